@@ -1,0 +1,83 @@
+//! Works out one turn's usage from the three ways in which agents report it.
+
+use daybook_domain::{Fields, Price, Usage};
+use serde_json::Value;
+
+#[derive(Default)]
+pub struct Meter {
+    /// Agents give the cost of the whole session so far.
+    pub session_cost: Option<f64>,
+    cost_before_turn: f64,
+    cost_seen_in_turn: bool,
+    /// Qwen reports each model call in an empty chunk, and nothing in its reply.
+    calls: Tokens,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tokens {
+    usage: Usage,
+    /// Gemini and Qwen count cached tokens as input too.
+    input_includes_cached: bool,
+}
+
+impl Meter {
+    pub fn begin_turn(&mut self) {
+        *self = Self {
+            session_cost: self.session_cost,
+            cost_before_turn: self.session_cost.unwrap_or(0.0),
+            ..Self::default()
+        };
+    }
+
+    pub fn note_update(&mut self, update: Fields) -> Fields {
+        let cost =
+            update.get::<Value>("cost").filter(|cost| cost["currency"].as_str().is_none_or(|code| code == "USD"));
+        let Some(total) = cost.and_then(|cost| cost["amount"].as_f64()) else { return update };
+        if total < self.cost_before_turn {
+            // It began to count afresh when it was restarted.
+            self.cost_before_turn = 0.0;
+        }
+        (self.session_cost, self.cost_seen_in_turn) = (Some(total), true);
+        update.with("turnCostUsd", &self.turn_cost())
+    }
+
+    pub fn note_model_call(&mut self, meta: &str) {
+        let call = Tokens::read(&serde_json::from_str::<Value>(meta).unwrap_or_default()["usage"]);
+        self.calls.usage += call.usage;
+        self.calls.input_includes_cached |= call.input_includes_cached;
+    }
+
+    pub fn end_turn(&self, reply: &Value) -> Tokens {
+        let mut tokens = if reply["usage"].is_object() { Tokens::read(&reply["usage"]) } else { self.calls };
+        tokens.usage.cost_usd = self.turn_cost();
+        tokens
+    }
+
+    fn turn_cost(&self) -> Option<f64> {
+        self.session_cost.filter(|_| self.cost_seen_in_turn).map(|total| total - self.cost_before_turn)
+    }
+}
+
+impl Tokens {
+    /// The agent's own figures, with a cost from the price list if it gave none.
+    pub fn priced(self, price: Option<&Price>) -> Usage {
+        let counted_twice = self.usage.cached_tokens.filter(|_| self.input_includes_cached).unwrap_or(0);
+        let input_tokens = self.usage.input_tokens.map(|input| input.saturating_sub(counted_twice));
+        Usage { cost_usd: Usage { input_tokens, ..self.usage }.priced(price).cost_usd, ..self.usage }
+    }
+
+    fn read(usage: &Value) -> Self {
+        let count = |name: &str| usage[name].as_u64();
+        let sum = |names: &[&str]| names.iter().filter_map(|name| count(name)).reduce(u64::saturating_add);
+        let all = sum(&["inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens"]);
+        Self {
+            usage: Usage {
+                input_tokens: sum(&["inputTokens", "cachedWriteTokens"]),
+                output_tokens: count("outputTokens"),
+                cached_tokens: count("cachedReadTokens"),
+                cost_usd: None,
+            },
+            input_includes_cached: count("totalTokens").is_some_and(|total| Some(total) < all),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The table of actions. Routes, scopes, OpenAPI and the typed client all come from it.
+
+use daybook_domain::*;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::*;
+
+/// One row of the table, as a type.
+pub trait Action {
+    const INFO: Info;
+    type Arg: Serialize + DeserializeOwned + JsonSchema + Send;
+    type Data: Serialize + DeserializeOwned + JsonSchema + Send;
+}
+
+#[derive(Clone, Copy)]
+pub struct Info {
+    /// `RESOURCE:ACTION`.
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub level: Level,
+    pub access: Access,
+    pub scope: Scope,
+    /// The schemas of the argument and of the data.
+    pub schemas: fn(&mut SchemaGenerator) -> (Schema, Schema),
+}
+
+/// What an action's path names before the action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Core,
+    Session,
+    Agent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Also answers GET.
+    Reads,
+    /// Takes an idempotency key.
+    Writes,
+}
+
+impl Info {
+    /// `session` is left out of a core action's path.
+    pub fn path(&self, session: &str) -> String {
+        match self.level {
+            Level::Core => format!("/api/v2/{}", self.name),
+            Level::Session => format!("/api/v2/session/{session}/{}", self.name),
+            Level::Agent => format!("/api/v2/session/{session}/agent/{MAIN_AGENT}/{}", self.name),
+        }
+    }
+}
+
+macro_rules! actions {
+    ($($level:ident { $(#[doc = $doc:literal] $name:literal $access:ident $scope:ident $type:ident($arg:ty) -> $data:ty;)* })*) => {
+        $($(
+            #[doc = $doc]
+            pub struct $type;
+
+            impl Action for $type {
+                const INFO: Info = Info {
+                    name: $name,
+                    summary: $doc.trim_ascii(),
+                    level: Level::$level,
+                    access: Access::$access,
+                    scope: Scope::$scope,
+                    schemas: |schemas| (schemas.subschema_for::<$arg>(), schemas.subschema_for::<$data>()),
+                };
+                type Arg = $arg;
+                type Data = $data;
+            }
+        )*)*
+
+        pub const ALL: &[Info] = &[$($($type::INFO,)*)*];
+
+        /// Calls a macro with every action's type, so that a server which misses one does not compile.
+        #[macro_export]
+        macro_rules! with_actions {
+            ($callback:ident) => {
+                $callback! { $($($type)*)* }
+            };
+        }
+    };
+}
+
+actions! {
+    Core {
+        /// Creates a session, or resumes the one with this id.
+        "sessions:create" Writes Write CreateSession(NewSession) -> CreatedSession;
+        /// Lists sessions, last updated first.
+        "sessions:list" Reads Read ListSessions(SessionFilter) -> Page<SessionView>;
+        /// Counts a workspace's sessions that are not archived.
+        "sessions:countActive" Reads Read CountActiveSessions(WorkspaceId) -> u64;
+        /// Registers a directory or a git URL, or marks the known one as last used.
+        "workspaces:createOrTouch" Writes Write CreateOrTouchWorkspace(WorkspaceArg) -> WorkspaceView;
+        /// Reads a workspace.
+        "workspaces:get" Reads Read GetWorkspace(WorkspaceId) -> WorkspaceView;
+        /// Lists workspaces by lane.
+        "workspaces:list" Reads Read ListWorkspaces(Paging) -> WorkspaceList;
+        /// Renames a workspace.
+        "workspaces:update" Writes Write UpdateWorkspace((WorkspaceId, WorkspaceChange)) -> WorkspaceView;
+        /// Forgets a workspace. Its files and its sessions stay.
+        "workspaces:delete" Writes Write DeleteWorkspace(WorkspaceId) -> ();
+        /// Lists the adapters that live runners offer.
+        "adapters:list" Reads Read ListAdapters(NoArg) -> Vec<AdapterInfo>;
+        /// Lists the live runners of the tenant's pools.
+        "runners:list" Reads Read ListRunners(Paging) -> Page<Runner>;
+        /// Lists the open approvals and questions of every session.
+        "interactions:listPending" Reads Read ListAllPending(Paging) -> Page<PendingInteraction>;
+        /// Sums tokens and cost.
+        "usage:report" Reads Read ReportUsage(UsageQuery) -> Vec<UsageRow>;
+        /// Copies a plugin into the database, replacing one of the same name. It runs nothing.
+        "plugins:install" Writes Admin InstallPlugin(PluginSource) -> PluginView;
+        /// Lists plugins.
+        "plugins:list" Reads Read ListPlugins(NoArg) -> Vec<PluginView>;
+        /// Reads a plugin, with its diagnostics.
+        "plugins:getInfo" Reads Read GetPlugin(PluginRef) -> PluginView;
+        /// Lists the commands of one plugin, or of all that are enabled.
+        "plugins:listCommands" Reads Read ListPluginCommands(PluginFilter) -> Vec<CommandView>;
+        /// Turns a plugin on or off.
+        "plugins:setEnabled" Writes Admin SetPluginEnabled(PluginSwitch) -> PluginView;
+        /// Removes a plugin.
+        "plugins:remove" Writes Admin RemovePlugin(PluginRef) -> ();
+        /// Stores a secret. No action gives its value back.
+        "secrets:put" Writes Admin PutSecret(NewSecret) -> SecretView;
+        /// Lists the names of secrets.
+        "secrets:list" Reads Admin ListSecrets(Paging) -> Page<SecretView>;
+        /// Deletes a secret.
+        "secrets:delete" Writes Admin DeleteSecret(SecretName) -> ();
+        /// Creates a token with no more scopes than the caller's.
+        "tokens:create" Writes Admin CreateToken(NewToken) -> CreatedToken;
+        /// Lists tokens, without their secrets.
+        "tokens:list" Reads Admin ListTokens(TokenFilter) -> Page<Token>;
+        /// Revokes a token, and ends its open streams.
+        "tokens:revoke" Writes Admin RevokeToken(TokenId) -> ();
+        /// Creates a tenant, or changes the fields that are given.
+        "tenants:put" Writes Operator PutTenant(TenantChange) -> Tenant;
+        /// Lists tenants.
+        "tenants:list" Reads Operator ListTenants(Paging) -> Page<Tenant>;
+    }
+    Session {
+        /// Reads the session.
+        "session:read" Reads Read ReadSession(NoArg) -> SessionView;
+        /// Says whether it is idle, running or waiting for a person.
+        "session:status" Reads Read ReadStatus(NoArg) -> Status;
+        /// Renames it.
+        "session:setTitle" Writes Write SetTitle(String) -> SessionView;
+        /// Gives the end of the agent's stderr, masked.
+        "session:logs" Reads Read ReadLogs(NoArg) -> String;
+        /// Cancels all turns, ends the run and keeps the checkpoint.
+        "session:stop" Writes Write StopSession(NoArg) -> SessionView;
+        /// Stops and hides it.
+        "session:archive" Writes Write ArchiveSession(NoArg) -> SessionView;
+        /// Brings it back from the archive.
+        "session:unarchive" Writes Write UnarchiveSession(NoArg) -> SessionView;
+        /// Stops it, and drops its checkpoint and private files. Its events stay.
+        "session:destroy" Writes Write DestroySession(NoArg) -> SessionView;
+        /// Erases its content everywhere. The id can never be used again.
+        "session:purge" Writes Admin PurgeSession(NoArg) -> ();
+        /// Lists events as CloudEvents.
+        "events:list" Reads Read ListEvents(EventQuery) -> Page<Json>;
+        /// Lists the conversation.
+        "messages:list" Reads Read ListMessages(HistoryQuery) -> Page<Message>;
+        /// Reads a turn, and can wait for it to end.
+        "turns:get" Reads Read GetTurn(TurnQuery) -> TurnView;
+        /// Lists turns.
+        "turns:list" Reads Read ListTurns(HistoryQuery) -> Page<TurnView>;
+        /// Lists open approvals and questions.
+        "interactions:listPending" Reads Read ListPending(NoArg) -> Vec<PendingInteraction>;
+        /// Answers an approval or a question. For a question, the scope `write` is enough.
+        "interactions:respond" Writes Approve Respond(InteractionResponse) -> ();
+        /// Reads the checkpoint's opaque data.
+        "checkpoint:get" Reads Read GetCheckpoint(NoArg) -> Option<CheckpointView>;
+        /// Shows what changed in its files since it began.
+        "workspace:diff" Reads Read DiffWorkspace(NoArg) -> Diff;
+        /// Commits the clone's changes and pushes them to a branch.
+        "workspace:push" Writes Write PushWorkspace(Push) -> Pushed;
+        /// Reads a payload that was too large for its event.
+        "blobs:get" Reads Read GetBlob(BlobId) -> Json;
+    }
+    Agent {
+        /// Queues a turn, and can wait for it to end.
+        "prompts:submit" Writes Write SubmitPrompt(NewPrompt) -> TurnView;
+        /// Cancels a turn: by default the running one, or else the next.
+        "prompts:cancel" Writes Write CancelPrompt(CancelTurn) -> Option<TurnRef>;
+        /// Runs a command in the session's workspace and sandbox, at most once.
+        "shell:run" Writes Exec RunShell(Shell) -> ShellOutput;
+        /// Gives the session a goal.
+        "goal:create" Writes Write CreateGoal(NewGoal) -> Goal;
+        /// Reads the goal.
+        "goal:get" Reads Read GetGoal(NoArg) -> GoalView;
+        /// Stops the goal from starting turns.
+        "goal:pause" Writes Write PauseGoal(NoArg) -> Goal;
+        /// Makes a paused or blocked goal active.
+        "goal:resume" Writes Write ResumeGoal(GoalStart) -> Goal;
+        /// Removes the goal, and returns it as it was.
+        "goal:cancel" Writes Write CancelGoal(NoArg) -> Goal;
+        /// Submits a plugin's command as a prompt.
+        "plugins:activateCommand" Writes Write ActivateCommand(Activation) -> TurnView;
+    }
+}

@@ -1,0 +1,57 @@
+//! Events as CloudEvents. One function writes them for SSE, NATS and `events:list`, so the bytes are the same.
+
+use cloudevents::{EventBuilder, EventBuilderV10};
+use daybook_domain::{Event, Json, LogName, Seq, Stored};
+use serde::Deserialize;
+
+const TYPE_PREFIX: &str = "daybook.";
+
+/// One line of structured JSON.
+pub fn cloud_event(log: &LogName, event: &Stored) -> String {
+    let (tenant, kind, id) = log.parts();
+    let attributes = EventBuilderV10::new()
+        .id(format!("{id}:{}", event.seq))
+        .source(format!("/tenants/{tenant}/{kind}s/{id}"))
+        .ty(format!("{TYPE_PREFIX}{}", event.kind))
+        .time(chrono::DateTime::from_timestamp_millis(event.time.0).unwrap_or_default())
+        .extension("sequence", format!("{:020}", event.seq.0))
+        .build()
+        .expect("every required attribute is set");
+    // The SDK holds data as a parsed tree, which would change the stored bytes. They are joined on instead.
+    let mut line = Vec::with_capacity(event.data.len() + 320);
+    serde_json::to_writer(&mut line, &attributes).expect("attributes are strings");
+    line.pop();
+    let mut line = String::from_utf8(line).expect("JSON is UTF-8");
+    line.extend([",\"data\":", &event.data, "}"]);
+    line
+}
+
+/// An event as a client receives it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Received {
+    pub seq: Seq,
+    /// Its type, without `daybook.`.
+    pub kind: String,
+    pub data: Json,
+    /// The whole CloudEvent, as it was sent.
+    pub line: String,
+}
+
+impl Received {
+    pub fn parse(line: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Attributes<'a> {
+            r#type: &'a str,
+            sequence: &'a str,
+            data: Json,
+        }
+        let Attributes { r#type, sequence, data } = serde_json::from_str(line)?;
+        let seq = Seq(sequence.parse().map_err(serde::de::Error::custom)?);
+        Ok(Self { seq, kind: r#type.trim_start_matches(TYPE_PREFIX).into(), data, line: line.into() })
+    }
+
+    /// `None` for a type that this version does not know.
+    pub fn event(&self) -> Option<Event> {
+        Event::decode(&self.kind, self.data.text()).ok()
+    }
+}

@@ -1,0 +1,119 @@
+//! The table of errors. Every surface takes its code, status and wording from here.
+
+use daybook_domain::Refusal;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+macro_rules! codes {
+    ($($number:literal $name:ident: $meaning:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Code {
+            $(#[doc = $meaning] $name,)*
+            /// A code from a newer server.
+            Other(u32),
+        }
+
+        impl Code {
+            pub const ALL: &[(u32, &str)] = &[$(($number, $meaning),)*];
+
+            pub fn number(self) -> u32 {
+                match self {
+                    $(Self::$name => $number,)*
+                    Self::Other(number) => number,
+                }
+            }
+
+            pub fn from_number(number: u32) -> Self {
+                match number {
+                    $($number => Self::$name,)*
+                    _ => Self::Other(number),
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    40001 Invalid: "An invalid argument, an unknown action, a segment with no colon, or GET on a write",
+    40101 Unauthenticated: "No valid token",
+    40301 Forbidden: "The token lacks a scope, or the tenant may not use that pool or folder",
+    40401 NoSession: "No such session or agent",
+    40402 NoTurn: "No such turn",
+    40403 NoAdapter: "No runner of the pool offers that adapter or sandbox",
+    40404 NoWorkspace: "No such workspace",
+    40405 NoInteraction: "No such interaction",
+    40406 NoBlob: "No such blob",
+    40407 NoPlugin: "No such plugin or command, or the plugin is disabled",
+    40408 NoSecret: "No such secret",
+    40409 NoToken: "No such token",
+    40901 Busy: "The session is busy and `ifBusy` is `reject`",
+    40902 AlreadyAnswered: "The interaction is already answered",
+    40903 Closed: "The session is archived or destroyed",
+    40904 JobFailed: "A shell command or a push could not be carried out",
+    40905 NotSetUp: "The server lacks a setting that this needs",
+    40913 GoalExists: "The session already has a goal",
+    40914 NoGoal: "The session has no goal",
+    40915 GoalStatus: "Not allowed in the goal's status",
+    40930 OtherAdapter: "The session's checkpoint belongs to another adapter",
+    40931 KeyReused: "The idempotency key was used with another request",
+    40932 Purged: "The id was purged",
+    41301 TooLarge: "The body is over 1 MiB, or a field is over its limit",
+    42901 QueueFull: "A queue is full",
+    42902 SpendingCap: "The tenant's spending cap is reached",
+    50001 Internal: "An internal error; the server's log has it under the `request_id`",
+    50301 Unavailable: "Unavailable for now; retry with the same idempotency key",
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{msg}")]
+pub struct ApiError {
+    pub code: Code,
+    pub msg: String,
+    pub details: Vec<Detail>,
+}
+
+/// What is wrong with one field.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Detail {
+    pub path: String,
+    pub message: String,
+}
+
+impl Code {
+    pub fn http_status(self) -> u16 {
+        (self.number() / 100) as u16
+    }
+
+    pub fn because(self, msg: impl Into<String>) -> ApiError {
+        ApiError { code: self, msg: msg.into(), details: Vec::new() }
+    }
+
+    /// An error about the field at `path`.
+    pub fn at(self, path: &str, message: impl ToString) -> ApiError {
+        let detail = Detail { path: path.into(), message: message.to_string() };
+        ApiError { code: self, msg: format!("{path}: {}", detail.message), details: vec![detail] }
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::InvalidResponse(_) | Refusal::NotAClone => Code::Invalid,
+            Refusal::NoSession => Code::NoSession,
+            Refusal::NoTurn(_) => Code::NoTurn,
+            Refusal::NoInteraction(_) => Code::NoInteraction,
+            Refusal::AlreadyAnswered(_) => Code::AlreadyAnswered,
+            Refusal::Busy => Code::Busy,
+            Refusal::Archived | Refusal::Destroyed => Code::Closed,
+            Refusal::Purged => Code::Purged,
+            Refusal::OtherAdapter(_) => Code::OtherAdapter,
+            Refusal::QueueFull | Refusal::TooManyJobs => Code::QueueFull,
+            Refusal::SpendingCap => Code::SpendingCap,
+            Refusal::GoalExists => Code::GoalExists,
+            Refusal::NoGoal => Code::NoGoal,
+            Refusal::GoalStatus(_) => Code::GoalStatus,
+            Refusal::KeyReused => Code::KeyReused,
+        };
+        code.because(refusal.to_string())
+    }
+}

@@ -1,0 +1,24 @@
+//! The names that users see: the table of actions, the table of errors, their wire types, and CloudEvents.
+
+pub mod action;
+mod argument;
+mod cloud_event;
+mod envelope;
+mod error;
+mod form;
+pub mod spec;
+mod wire;
+
+pub use action::{Action, Level};
+pub use argument::parse_argument;
+pub use cloud_event::*;
+pub use envelope::*;
+pub use error::*;
+pub use form::FormField;
+pub use wire::*;
+
+pub const MAX_BODY_BYTES: usize = 1024 * 1024;
+pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
+pub const ON_BEHALF_OF: &str = "daybook-on-behalf-of";
+/// The session's own agent, in a path.
+pub const MAIN_AGENT: &str = "main";

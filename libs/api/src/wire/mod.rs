@@ -1,0 +1,27 @@
+//! Arguments and results, a file for each resource. An argument refuses fields that it does not know.
+
+mod account;
+mod agent;
+mod plugin;
+mod session;
+mod workspace;
+
+pub use account::*;
+pub use agent::*;
+pub use plugin::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use session::*;
+pub use workspace::*;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NoArg {}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Paging {
+    pub cursor: Option<String>,
+    /// The default is 100, and the most 1,000.
+    pub limit: Option<usize>,
+}

@@ -1,0 +1,158 @@
+//! Sessions and their history.
+
+use daybook_domain::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewSession {
+    pub id: Option<SessionId>,
+    pub title: Option<String>,
+    pub workspace_id: Option<WorkspaceId>,
+    /// For a git workspace: the branch, tag or commit to start from.
+    #[serde(rename = "ref")]
+    pub git_ref: Option<String>,
+    /// Kept as it is. `cwd` creates or touches the workspace of that directory.
+    pub metadata: Option<Fields>,
+    pub adapter: Option<AdapterId>,
+    pub sandbox: Option<SandboxKind>,
+    pub model: Option<String>,
+    pub mode: Option<String>,
+    pub instructions: Option<String>,
+    pub permissions: Option<Permissions>,
+    /// An approval or question still open after this long is refused.
+    pub approval_timeout_ms: Option<u64>,
+    /// As ACP spells them.
+    pub mcp_servers: Option<Vec<Fields>>,
+    pub on_interrupt: Option<OnInterrupt>,
+    /// A first prompt: text, or ACP content blocks.
+    pub prompt: Option<Json>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionView {
+    pub id: SessionId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace_id: Option<WorkspaceId>,
+    pub adapter: AdapterId,
+    pub owner: String,
+    pub permissions: Permissions,
+    pub metadata: serde_json::Value,
+    pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+    /// Whether a run holds it.
+    pub attached: bool,
+    pub archived: bool,
+    pub destroyed: bool,
+    /// The sequence of its last event.
+    pub head: Seq,
+    pub usage: Usage,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CreatedSession {
+    #[serde(flatten)]
+    pub session: SessionView,
+    pub is_resume: bool,
+    /// The turn of `prompt`.
+    #[serde(rename = "turn_id", skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<TurnId>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SessionFilter {
+    pub workspace_id: Option<WorkspaceId>,
+    pub status: Option<Status>,
+    pub owner: Option<Label>,
+    /// Also lists destroyed sessions.
+    pub include_archived: Option<bool>,
+    pub cursor: Option<String>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EventQuery {
+    pub after: Option<Seq>,
+    pub cursor: Option<String>,
+    /// The default and the most is 1,000. A page also ends at 4 MiB.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct HistoryQuery {
+    pub newest_first: Option<bool>,
+    pub cursor: Option<String>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingInteraction {
+    pub session_id: SessionId,
+    pub id: InteractionId,
+    pub kind: InteractionKind,
+    #[serde(rename = "turn_id")]
+    pub turn_id: Option<TurnId>,
+    pub title: String,
+    pub options: Vec<PermissionOption>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_call: Option<Fields>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Fields>,
+    pub opened_at: Millis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Millis>,
+}
+
+/// Give exactly one of `decision`, `optionId` and `answer`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct InteractionResponse {
+    pub id: InteractionId,
+    pub decision: Option<Decision>,
+    pub option_id: Option<String>,
+    pub answer: Option<Fields>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckpointView {
+    /// Always `resume-session`.
+    pub r#type: String,
+    pub harness_id: AdapterId,
+    /// Always `harness-v1`.
+    pub specification_version: String,
+    pub data: Json,
+}
+
+impl PendingInteraction {
+    pub fn new(session_id: SessionId, opened: InteractionOpened, opened_at: Millis) -> Self {
+        let InteractionOpened { id, kind, title, turn_id, options, tool_call, schema, deadline, .. } = opened;
+        Self { session_id, id, kind, turn_id, title, options, tool_call, schema, opened_at, deadline }
+    }
+}
+
+impl InteractionResponse {
+    pub fn decide(id: InteractionId, decision: Decision) -> Self {
+        Self { id, decision: Some(decision), option_id: None, answer: None }
+    }
+
+    pub fn choose(id: InteractionId, option_id: String) -> Self {
+        Self { id, decision: None, option_id: Some(option_id), answer: None }
+    }
+
+    pub fn answer(id: InteractionId, answer: Fields) -> Self {
+        Self { id, decision: None, option_id: None, answer: Some(answer) }
+    }
+}

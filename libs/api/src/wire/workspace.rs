@@ -1,0 +1,108 @@
+//! Workspaces, and pushing from one.
+
+use daybook_domain::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::Page;
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum WorkspaceArg {
+    Root(String),
+    Full(NewWorkspace),
+}
+
+/// Give `root` or `git`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewWorkspace {
+    /// An absolute path that the pool's runners see.
+    pub root: Option<String>,
+    pub git: Option<GitSource>,
+    /// A shell command to run in each new clone.
+    pub setup: Option<String>,
+    pub name: Option<Label>,
+    pub pool: Option<PoolId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceView {
+    pub id: WorkspaceId,
+    pub lane: u32,
+    pub name: Label,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git: Option<GitSource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
+    pub pool: PoolId,
+    pub used_at: Millis,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceList {
+    #[serde(flatten)]
+    pub page: Page<WorkspaceView>,
+    /// The one last used.
+    pub active_id: Option<WorkspaceId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorkspaceChange {
+    pub name: Label,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Push {
+    pub branch: String,
+    /// For the commit of what is uncommitted. The default is the session's title.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Pushed {
+    pub branch: String,
+    pub commit: String,
+}
+
+impl From<Workspace> for WorkspaceView {
+    fn from(Workspace { id, lane, name, pool, files, used_at }: Workspace) -> Self {
+        let (root, git, setup) = match files {
+            Files::Directory { root } => (Some(root), None, None),
+            Files::Clone { git, setup } => (None, Some(git), setup),
+            Files::Private => (None, None, None),
+        };
+        Self { id, lane, name, root, git, setup, pool, used_at }
+    }
+}
+
+/// By hand, because an untagged enum would not say which field is wrong.
+impl<'de> Deserialize<'de> for WorkspaceArg {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> de::Visitor<'de> for Either {
+            type Value = WorkspaceArg;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a path, or an object with root or git")
+            }
+
+            fn visit_str<E>(self, root: &str) -> Result<WorkspaceArg, E> {
+                Ok(WorkspaceArg::Root(root.into()))
+            }
+
+            fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<WorkspaceArg, M::Error> {
+                NewWorkspace::deserialize(de::value::MapAccessDeserializer::new(map)).map(WorkspaceArg::Full)
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
+}

@@ -1,0 +1,146 @@
+//! The messages between the services. A field that is added must have a default, so that a runner one release
+//! older keeps working.
+
+use std::collections::BTreeMap;
+
+use daybook_domain::*;
+use serde::{Deserialize, Serialize};
+
+/// Gateway to leader. It is repeated until it is answered with a [`CommandReply`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CommandRequest {
+    /// The same in every repeat.
+    pub id: String,
+    pub idempotency: Option<Idempotency>,
+    pub actor: Actor,
+    pub session: SessionRef,
+    pub command: Command,
+}
+
+/// Hashes of the caller's key, and of the request that it came with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Idempotency {
+    pub key: String,
+    pub fingerprint: String,
+}
+
+/// A repeated create names the session that the first one made.
+pub type CommandReply = Result<(SessionId, Accepted), Refusal>;
+
+/// Runner to leader.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromRunner {
+    /// Answered with a [`decide::Claim`], and the length of a lease in milliseconds.
+    Claim {
+        session: SessionRef,
+        claimed: RunClaimed,
+    },
+    /// Answered with a [`Confirmation`], as is a heartbeat.
+    Reports(Vec<RunReports>),
+    Heartbeat {
+        runner: Runner,
+        runs: Vec<HeldRun>,
+        leaving: bool,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunReports {
+    pub session: SessionRef,
+    pub run: RunId,
+    pub first: ReportNo,
+    /// Each is read on its own, so that a bad one spoils no other.
+    pub reports: Vec<Json>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HeldRun {
+    pub session: SessionRef,
+    pub run: RunId,
+    /// The newest directive that it has.
+    pub directive: Seq,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Confirmation {
+    /// Each run's last committed report.
+    pub committed: Vec<(RunId, ReportNo)>,
+    /// Runs that no longer hold their session.
+    pub revoked: Vec<RunId>,
+    /// How long the other runs' leases last from the heartbeat.
+    pub lease_ms: u64,
+}
+
+/// Leader to runner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub directive: Directive,
+    /// With a turn that is offered.
+    pub prompt: Option<Prompt>,
+}
+
+/// An item in a pool's work queue.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Work {
+    pub session: SessionRef,
+}
+
+/// Runner to any projector, as a frame. The answer is a frame too, headed by a [`Supplied`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Supply {
+    /// Make sure that the pool has a work queue for this adapter.
+    Queue(AdapterId),
+    /// Is the folder that this run left on my disk still needed? Answered with a boolean.
+    Needed(SessionRef, RunId),
+    /// Only for the run that holds the session.
+    For { session: SessionRef, run: RunId, need: Need },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Need {
+    /// Store the frame's body.
+    Put(Part),
+    /// The body of the answer is empty past the last part.
+    Get(Part),
+    /// Answered with [`Secrets`].
+    Secrets(Vec<String>),
+    /// Answered with the text of these turns, or with `None` of the whole conversation.
+    Recap(Option<Vec<TurnId>>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub shelf: Shelf,
+    pub blob: BlobId,
+    pub number: i32,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Shelf {
+    Payload,
+    Checkpoint,
+}
+
+/// An error here is final. After a passing one there is no answer, and the runner asks again.
+pub type Supplied = Result<(), String>;
+
+pub type Secrets = BTreeMap<String, String>;
+
+/// Gateway to runner, about what only the runner has. Each is answered with a string.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Inquiry {
+    Stderr(RunId),
+    /// Answered once a checkpoint of the files as they are now is committed, or with why there is none.
+    Checkpoint(RunId),
+    /// Answered once this session's folder, if it is no longer needed, is gone.
+    Sweep(SessionRef),
+}
+
+/// Heads a frame of a log's CloudEvents, one to a line.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LiveEvents {
+    pub first: Seq,
+    pub last: Seq,
+    /// Whether any of them ends something that a caller may be waiting for.
+    pub ends_something: bool,
+}

@@ -1,0 +1,59 @@
+//! Every subject. Those of events are public. The rest carry the version of their messages, and a pool's subjects
+//! name the pool, so that NATS's permissions decide who can speak for it.
+
+use daybook_domain::{AdapterId, LogName, PoolId, RunnerId, SessionRef};
+
+/// All that the leader listens to. One subscription keeps a tick behind the reports that came before it.
+pub const LEADER: &str = "daybook.v1.leader.>";
+pub const COMMAND: &str = "daybook.v1.leader.command";
+pub const TICK: &str = "daybook.v1.leader.tick";
+/// Any projector answers these.
+pub const SUPPLY: &str = "daybook.v1.supply.*";
+
+pub fn event(log: &LogName, kind: &str) -> String {
+    match log {
+        LogName::Session(SessionRef { tenant, id }) => format!("daybook.events.{tenant}.{id}.{kind}"),
+    }
+}
+
+/// A log's events as they commit, many to a message, for gateways.
+pub fn live(log: &LogName) -> String {
+    let (tenant, kind, id) = log.parts();
+    format!("daybook.v1.live.{tenant}.{kind}.{id}")
+}
+
+pub fn from_pool(pool: &PoolId) -> String {
+    format!("daybook.v1.leader.pool.{pool}")
+}
+
+pub fn supply(pool: &PoolId) -> String {
+    format!("daybook.v1.supply.{pool}")
+}
+
+/// The pool that sent a message, provided that the reply goes back to it. Otherwise a runner could have a projector
+/// publish to any subject.
+pub fn sender(message: &async_nats::Message) -> Option<PoolId> {
+    let pool = message.subject.rsplit('.').next()?.parse().ok()?;
+    message.reply.as_ref()?.strip_prefix(&pool_inbox(&pool))?.starts_with('.').then_some(pool)
+}
+
+pub fn to_pool(pool: &PoolId) -> String {
+    format!("daybook.v1.pool.{pool}")
+}
+
+pub fn pool_inbox(pool: &PoolId) -> String {
+    format!("{}.inbox", to_pool(pool))
+}
+
+pub fn directives(pool: &PoolId, runner: &RunnerId) -> String {
+    format!("{}.runner.{runner}.directive", to_pool(pool))
+}
+
+pub fn inquiries(pool: &PoolId, runner: &RunnerId) -> String {
+    format!("{}.runner.{runner}.inquiry", to_pool(pool))
+}
+
+/// One subject for each session, so that the queue holds it once however often it is offered.
+pub fn work(pool: &PoolId, adapter: &AdapterId, session: &SessionRef) -> String {
+    format!("daybook.v1.work.{pool}.{adapter}.{}.{}", session.tenant, session.id)
+}

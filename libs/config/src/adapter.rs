@@ -1,0 +1,76 @@
+//! How to start one kind of agent.
+
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+/// In `command` and `env`, `{home}`, `{cwd}`, `{cwd_json}`, `{random}` and `{daybook}` are filled in for each run.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Adapter {
+    pub command: Vec<String>,
+    /// The npm package that has the command.
+    pub package: Option<String>,
+    pub env: BTreeMap<String, String>,
+    /// From the tenant's secret of that name, else from the runner's environment. Masked in events.
+    pub pass_env: Vec<String>,
+    /// Copied into each session's HOME: the place there, and the source.
+    pub files: BTreeMap<String, PathBuf>,
+    /// As `files`, with the content given here.
+    pub write: BTreeMap<String, String>,
+    /// Readable in the sandbox, besides the system's folders.
+    pub read: Vec<PathBuf>,
+    /// Under HOME: saved in checkpoints.
+    pub state: Vec<String>,
+    /// Under HOME. `daybook dev` keeps these JSON files in step with the user's own.
+    pub login: Vec<String>,
+    /// Under HOME. `daybook dev` copies the user's own, which the login may need.
+    pub user_files: Vec<String>,
+    /// What to `authenticate` with if the agent demands it. `None` tries all that it offers.
+    pub auth_methods: Option<Vec<String>>,
+    /// Its state loads only in the directory where it was saved, and it does not say so.
+    pub same_cwd: bool,
+}
+
+impl Adapter {
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(!self.command.is_empty(), "command: name the program that speaks ACP");
+        let under_home = [
+            ("state", self.state.iter().collect::<Vec<_>>()),
+            ("login", self.login.iter().collect()),
+            ("user_files", self.user_files.iter().collect()),
+            ("files", self.files.keys().collect()),
+            ("write", self.write.keys().collect()),
+        ];
+        for (key, paths) in under_home {
+            for path in paths {
+                let stays_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+                ensure!(stays_inside && !path.is_empty(), "{key}: {path:?} must be a path under HOME, without `..`");
+            }
+        }
+        for path in &self.read {
+            ensure!(path.is_absolute(), "read: {path:?} is not an absolute path");
+        }
+        Ok(())
+    }
+}
+
+/// The file wins key by key, and inside tables such as `env` entry by entry, so that adding one variable does not
+/// take away those that make the agent ask.
+pub(crate) fn add_presets(adapters: &mut toml::Table) {
+    fill(adapters, include_str!("../presets.toml").parse().expect("the presets are valid TOML"));
+}
+
+fn fill(own: &mut toml::Table, defaults: toml::Table) {
+    for (key, default) in defaults {
+        match (own.get_mut(&key), default) {
+            (Some(toml::Value::Table(own)), toml::Value::Table(defaults)) => fill(own, defaults),
+            (Some(_), _) => {}
+            (None, default) => _ = own.insert(key, default),
+        }
+    }
+}

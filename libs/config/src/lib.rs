@@ -1,0 +1,189 @@
+//! The configuration file. All three services read the same one, and each takes what concerns it.
+
+mod adapter;
+mod local_roots;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub use adapter::Adapter;
+use anyhow::{Context, Result, anyhow, ensure};
+use daybook_domain::{AdapterId, DEFAULT, PoolId, Price, SandboxKind};
+pub use local_roots::LocalRoots;
+use serde::Deserialize;
+
+const MIB: u64 = 1024 * 1024;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub default_adapter: AdapterId,
+    /// Where directory workspaces, `file://` clones and plugins installed by path may be.
+    pub local_roots: Option<Vec<String>>,
+    pub runner: RunnerConfig,
+    pub projector: ProjectorConfig,
+    pub events: EventsConfig,
+    /// The presets, with the file's tables laid over them.
+    pub adapters: BTreeMap<AdapterId, Adapter>,
+    /// By model, or else by adapter.
+    pub prices: BTreeMap<String, Price>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunnerConfig {
+    pub pool: PoolId,
+    pub max_runs: u32,
+    /// `None` allows both real sandboxes.
+    pub sandboxes: Option<Vec<SandboxKind>>,
+    #[serde(with = "humantime_serde")]
+    pub idle_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub start_timeout: Duration,
+    /// For a clone, and again for its `setup`.
+    #[serde(with = "humantime_serde")]
+    pub setup_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub silence_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub drain_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub checkpoint_interval: Duration,
+    pub max_checkpoint_bytes: u64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectorConfig {
+    /// How long a runner may be unheard before its runs are lost.
+    #[serde(with = "humantime_serde")]
+    pub lease: Duration,
+}
+
+/// What JetStream keeps. Postgres keeps everything.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EventsConfig {
+    #[serde(with = "humantime_serde")]
+    pub max_age: Duration,
+    pub max_bytes: i64,
+    pub replicas: usize,
+}
+
+impl Config {
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Self::parse("") };
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::parse(&text).with_context(|| format!("{} is not valid", path.display()))
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut table: toml::Table = text.parse()?;
+        if let toml::Value::Table(adapters) = table.entry("adapters").or_insert(toml::Table::new().into()) {
+            adapter::add_presets(adapters);
+        }
+        let config: Self = serde_path_to_error::deserialize(table)
+            .map_err(|error| anyhow!("{}: {}", error.path(), error.inner().message()))?;
+        config.check()?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<()> {
+        for (name, adapter) in &self.adapters {
+            adapter.check().map_err(|error| anyhow!("adapters.{name}.{error}"))?;
+        }
+        for root in self.local_roots.iter().flatten() {
+            ensure!(PathBuf::from(root).is_absolute(), "local_roots: {root:?} is not an absolute path");
+        }
+        // A heartbeat names every run, and must fit in one message.
+        ensure!((1..=2_000).contains(&self.runner.max_runs), "runner.max_runs: must be from 1 to 2000");
+        ensure!(self.runner.sandboxes != Some(Vec::new()), r#"runner.sandboxes: name at least one, or "none""#);
+        ensure!(self.projector.lease >= Duration::from_secs(2), "projector.lease: must be at least 2s");
+        Ok(())
+    }
+}
+
+impl RunnerConfig {
+    /// How long an agent may say nothing before its session shows `agent_silent`.
+    pub fn silence_notice(&self) -> Duration {
+        (self.silence_timeout / 3).min(Duration::from_secs(30))
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            default_adapter: AdapterId::known("demo"),
+            local_roots: None,
+            runner: RunnerConfig::default(),
+            projector: ProjectorConfig::default(),
+            events: EventsConfig::default(),
+            adapters: BTreeMap::new(),
+            prices: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for RunnerConfig {
+    fn default() -> Self {
+        Self {
+            pool: PoolId::known(DEFAULT),
+            max_runs: 64,
+            sandboxes: None,
+            idle_timeout: Duration::from_mins(10),
+            start_timeout: Duration::from_mins(1),
+            setup_timeout: Duration::from_mins(20),
+            silence_timeout: Duration::from_mins(30),
+            drain_timeout: Duration::from_mins(2),
+            checkpoint_interval: Duration::from_mins(1),
+            max_checkpoint_bytes: 256 * MIB,
+        }
+    }
+}
+
+impl Default for ProjectorConfig {
+    fn default() -> Self {
+        Self { lease: Duration::from_secs(12) }
+    }
+}
+
+impl Default for EventsConfig {
+    fn default() -> Self {
+        Self { max_age: Duration::from_hours(7 * 24), max_bytes: (1024 * MIB).cast_signed(), replicas: 1 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_is_named_by_its_key() {
+        for (text, expected) in [
+            ("[runner]\nmax_run = 3", "runner.max_run: unknown field `max_run`"),
+            ("[runner]\nidle_timeout = 'soon'", "runner.idle_timeout: invalid value"),
+            ("[adapters.mine]\nenv = {}", "adapters.mine.command: "),
+            ("[adapters.claude]\nstate = ['../x']", "adapters.claude.state: "),
+            ("local_roots = ['code']", "local_roots: "),
+        ] {
+            let error = Config::parse(text).unwrap_err().to_string();
+            assert!(error.starts_with(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_table_overrides_single_keys_of_its_preset() {
+        let config = Config::parse("[adapters.codex]\ncommand = ['mine']\nenv = { EXTRA = '1' }").unwrap();
+        let codex = &config.adapters[&AdapterId::known("codex")];
+        assert_eq!((&codex.command[0][..], &codex.state[0][..]), ("mine", ".codex/sessions"));
+        assert_eq!((&codex.env["EXTRA"][..], &codex.env["INITIAL_AGENT_MODE"][..]), ("1", "read-only"));
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_works() {
+        assert_eq!(Config::parse("\u{feff}[runner]\r\n\r\nmax_runs = 3\r\n").unwrap().runner.max_runs, 3);
+    }
+}

@@ -1,0 +1,82 @@
+//! What a caller can ask of a session, and what it is told when that works.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    /// Creates the session, or resumes it if it exists.
+    Create {
+        title: Option<String>,
+        settings: Arc<Settings>,
+        /// Whether the caller chose the adapter. A default never conflicts with a session's own.
+        adapter_chosen: bool,
+        prompt: Option<Prompt>,
+    },
+    SetTitle(String),
+    Submit {
+        prompt: Prompt,
+        origin: Origin,
+        if_busy: IfBusy,
+    },
+    /// With no id: the running turn, or else the next.
+    Cancel(Option<TurnId>),
+    Respond(InteractionId, Response),
+    StartJob {
+        job: Job,
+        start_by: Millis,
+    },
+    Stop,
+    Archive,
+    Unarchive,
+    Destroy,
+    Purge,
+    /// Purges it, unless it is busy or has changed since.
+    Expire {
+        unchanged_since: Millis,
+    },
+    CreateGoal {
+        objective: String,
+        completion_criterion: Option<String>,
+        budget: Budget,
+        start: bool,
+    },
+    PauseGoal,
+    ResumeGoal {
+        start: bool,
+    },
+    CancelGoal,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum IfBusy {
+    #[default]
+    Queue,
+    Reject,
+    /// Cancel the running turn, and go next.
+    Interrupt,
+}
+
+/// It is stored with the command's events, so that a repeat gets the same answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Accepted {
+    Done,
+    Created {
+        is_resume: bool,
+        turn: Option<TurnId>,
+    },
+    Turn(TurnId),
+    /// Its events come after `since`.
+    Job {
+        id: JobId,
+        since: Seq,
+    },
+    /// The run that is on its way out, if there was one.
+    Stopping(Option<RunId>),
+    Goal(Goal),
+}

@@ -1,0 +1,103 @@
+//! A session's life: create, rename, stop, archive, destroy and purge.
+
+use super::Draft;
+use crate::*;
+
+impl Draft<'_> {
+    pub(super) fn create(
+        &mut self,
+        created: SessionCreated,
+        adapter_chosen: bool,
+        prompt: Option<Prompt>,
+    ) -> Result<Accepted, Refusal> {
+        let known = self.state.as_ref().filter(|session| session.life == Life::Live);
+        known.map_or(Ok(()), |session| session.check_adapter(adapter_chosen.then_some(&created.settings.adapter)))?;
+        let is_resume = known.is_some();
+        if prompt.is_some() {
+            self.check_room()?;
+        }
+        if is_resume {
+            self.unarchive();
+        } else {
+            self.emit(Event::SessionCreated(SessionCreated { title: created.title.as_deref().map(tidy), ..created }));
+        }
+        let turn = prompt.map(|prompt| self.submit(prompt, Origin::Prompt, IfBusy::Queue)).transpose()?;
+        Ok(Accepted::Created { is_resume, turn })
+    }
+
+    pub(super) fn set_title(&mut self, title: &str) -> Accepted {
+        self.emit(Event::SessionUpdated(SessionUpdated { title: Some(tidy(title)), archived: None }));
+        Accepted::Done
+    }
+
+    /// A session with no title takes the start of its first prompt.
+    pub(super) fn entitle(&mut self, prompt: &Prompt) {
+        if self.session().title.is_none()
+            && let Some(line) = text_of(&prompt.input).lines().map(str::trim).find(|line| !line.is_empty())
+        {
+            self.set_title(limit::first_chars(line, 80));
+        }
+    }
+
+    pub(super) fn stop(&mut self, files: Stop) -> Accepted {
+        self.interrupt_goal("the session was stopped");
+        self.end_queued(|_| true, Outcome::Cancelled, None);
+        self.fail_jobs(|job| !job.started, "the session was stopped");
+        self.cancel_running();
+        let Some(run) = self.session().run.clone() else { return Accepted::Stopping(None) };
+        if run.stop != Some(files) && run.stop != Some(Stop::Discard) {
+            self.emit(Event::RunStopping(RunStopping { files }));
+        }
+        Accepted::Stopping(Some(run.id))
+    }
+
+    pub(super) fn archive(&mut self) -> Accepted {
+        let stopping = self.stop(Stop::Save);
+        if !self.session().archived {
+            self.emit(Event::SessionArchived(Empty {}));
+        }
+        stopping
+    }
+
+    pub(super) fn unarchive(&mut self) -> Accepted {
+        if self.session().archived {
+            self.emit(Event::SessionUpdated(SessionUpdated { title: None, archived: Some(false) }));
+        }
+        Accepted::Done
+    }
+
+    pub(super) fn destroy(&mut self) -> Accepted {
+        let stopping = self.stop(Stop::Discard);
+        if self.session().life == Life::Live {
+            self.remove_goal();
+            self.emit(Event::SessionDestroyed(Empty {}));
+        }
+        stopping
+    }
+
+    pub(super) fn expire(&mut self, unchanged_since: Millis) -> Result<Accepted, Refusal> {
+        let session = self.session();
+        if session.is_busy() || session.updated_at > unchanged_since { Err(Refusal::Busy) } else { Ok(self.purge()) }
+    }
+
+    /// The tombstone replaces the whole state, so whatever still runs loses its lease with it.
+    pub(super) fn purge(&mut self) -> Accepted {
+        self.destroy();
+        if self.session().run.is_some() {
+            self.end_run(RunEnded::because(EndReason::Stopped));
+        }
+        let session = self.session();
+        self.emit(Event::SessionPurged(SessionPurged {
+            adapter: session.settings.adapter.clone(),
+            pool: session.settings.pool.clone(),
+            workspace_id: session.settings.workspace_id.clone(),
+            owner: session.owner.clone(),
+            spending: session.spending.clone(),
+        }));
+        Accepted::Done
+    }
+}
+
+fn tidy(title: &str) -> String {
+    limit::first_chars(title.trim(), limit::TITLE_CHARS).replace(char::is_control, " ")
+}

@@ -1,0 +1,69 @@
+//! Reports into events. One that makes no sense becomes a fault, so that the reports behind it still count.
+
+use super::Draft;
+use crate::*;
+
+impl Draft<'_> {
+    pub(super) fn report(&mut self, report: Report) {
+        match report {
+            Report::Ready { restored, sandbox } => {
+                let session = self.session();
+                let Some(run) = &session.run else { return };
+                let (runner, lost_turns) = (run.runner.clone(), session.unsaved_turns.clone());
+                self.emit(Event::RunReady(RunReady { runner, restored, lost_turns, sandbox }));
+            }
+            Report::Starting(turn) => self.start(turn),
+            Report::Text(delta) => self.emit(Event::Text(Delta { turn_id: self.running(delta.turn_id), ..delta })),
+            Report::Reasoning(delta) => {
+                self.emit(Event::Reasoning(Delta { turn_id: self.running(delta.turn_id), ..delta }));
+            }
+            Report::Update { turn, kind, fields } => self.update(turn, kind, fields),
+            Report::Asked { request, outstanding, ask } => self.open_interaction(request, outstanding, ask),
+            Report::Withdrawn(request) => self.close_interactions(|open| open.request == request),
+            Report::Declared(declaration) => self.declare_goal(declaration),
+            Report::Finished { turn, ending, usage } => match self.running(Some(turn)) {
+                Some(_) => self.finish(ending, usage),
+                None => self.invalid_report(format!("turn {turn} was reported finished, but is not running")),
+            },
+            Report::Checkpointed(checkpoint) => {
+                if self.session().run.as_ref().is_some_and(|run| run.stop != Some(Stop::Discard)) {
+                    self.emit(Event::CheckpointSaved(checkpoint));
+                }
+            }
+            Report::JobStarting(job) => self.start_job(job),
+            Report::ShellRan(ran) => match ran.job_id {
+                Some(job) => self.end_job(job, Event::ShellRan(ran)),
+                None => self.emit(Event::ShellRan(ran)),
+            },
+            Report::Pushed(pushed) => self.end_job(pushed.job_id, Event::WorkspacePushed(pushed)),
+            Report::JobFailed(failed) => self.end_job(failed.job_id, Event::JobFailed(failed)),
+            Report::Fault(fault) => self.emit(Event::Fault(fault)),
+            Report::Ended(ended) => self.end_run(ended),
+        }
+    }
+
+    pub(super) fn invalid_report(&mut self, reason: String) {
+        self.emit(Event::Fault(Fault::new("report", reason)));
+    }
+
+    /// `turn`, if that is the one running.
+    fn running(&self, turn: Option<TurnId>) -> Option<TurnId> {
+        self.session().turn.as_ref().map(|running| running.id).filter(|id| Some(*id) == turn)
+    }
+
+    fn update(&mut self, turn: Option<TurnId>, kind: UpdateKind, mut fields: Fields) {
+        // These names are Daybook's own: an agent must not pass for another turn or for a caller.
+        fields.0.remove("turn_id");
+        fields.0.remove("actor");
+        if let Some(id) = self.running(turn) {
+            fields = fields.with("turn_id", &id);
+        }
+        self.emit(match kind {
+            UpdateKind::ToolCall => Event::ToolCalled(fields),
+            UpdateKind::ToolUpdate => Event::ToolUpdated(fields),
+            UpdateKind::Plan => Event::PlanUpdated(fields),
+            UpdateKind::Usage => Event::UsageUpdated(fields),
+            UpdateKind::Other => Event::AgentUpdate(fields),
+        });
+    }
+}

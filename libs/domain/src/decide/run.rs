@@ -1,0 +1,59 @@
+//! Who holds a session, and what follows when a run ends.
+
+use serde::{Deserialize, Serialize};
+
+use super::Draft;
+use crate::*;
+
+/// The answer to a runner that asks for a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Claim {
+    Granted(Assignment),
+    /// The session needs a run, but may not have one yet.
+    Later,
+    /// It needs none, or not from this pool.
+    Unwanted,
+}
+
+impl Draft<'_> {
+    pub(super) fn claim(&mut self, pool: &PoolId, claimed: RunClaimed, at_run_limit: bool) -> Claim {
+        let Some(session) = self.state.as_ref().filter(|session| session.settings.pool == *pool) else {
+            return Claim::Unwanted;
+        };
+        // A runner repeats its claim until it hears the answer.
+        if !session.is_held_by(&claimed.run_id) {
+            if !session.needs_run() || session.keeps_files_of(&claimed.run_id) {
+                return Claim::Unwanted;
+            }
+            if at_run_limit {
+                return Claim::Later;
+            }
+            self.emit(Event::RunClaimed(claimed));
+        }
+        Claim::Granted(self.session().assignment())
+    }
+
+    pub(super) fn end_run(&mut self, ended: RunEnded) {
+        let cause = ended.error.clone();
+        let ending = match ended.reason {
+            EndReason::Exited | EndReason::Killed | EndReason::StartFailed => {
+                Ending::Failed(cause.clone().unwrap_or_else(|| "the agent is gone".into()))
+            }
+            EndReason::Lost => Ending::Interrupted("its runner stopped answering".into()),
+            EndReason::Stopped | EndReason::Idle | EndReason::Drained => Ending::Interrupted("its run ended".into()),
+        };
+        self.finish(ending, Usage::default());
+        self.close_interactions(|_| true);
+        self.fail_jobs(|job| job.started, "its run ended before it did; it may have run in part, and is not run again");
+        self.emit(Event::RunEnded(ended));
+
+        if self.session().failed_starts >= limit::FAILED_STARTS {
+            let error =
+                format!("the agent failed to start {} times: {}", limit::FAILED_STARTS, cause.unwrap_or_default());
+            self.fail_jobs(|_| true, &error);
+            if let Some(next) = self.session().queue.front() {
+                self.fail_queued(next.id, error);
+            }
+        }
+    }
+}

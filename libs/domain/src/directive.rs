@@ -1,0 +1,70 @@
+//! What a run is told: the committed state that it should bring about. A directive is complete in itself, so it
+//! can be lost, repeated or overtaken.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Directive {
+    pub run: RunId,
+    /// A run ignores a directive that is not newer than the last.
+    pub seq: Seq,
+    pub turn: Option<(TurnId, Stage)>,
+    pub answers: Vec<(RequestNo, Answer)>,
+    pub jobs: Vec<OpenJob>,
+    pub stop: Option<Stop>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// It is next. Its prompt is in the event at this sequence.
+    Offered(Seq),
+    Started,
+    Cancelling,
+}
+
+/// What a new run starts from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub settings: Arc<Settings>,
+    pub checkpoint: Option<Checkpoint>,
+    /// Files that this run left on a disk are at least as new as the checkpoint.
+    pub past_run: Option<RunId>,
+    pub has_history: bool,
+    pub lost_turns: Vec<TurnId>,
+}
+
+impl Session {
+    pub fn directive(&self) -> Option<Directive> {
+        let run = self.run.as_ref()?;
+        let turn = match &self.turn {
+            Some(turn) => Some((turn.id, if turn.cancelling { Stage::Cancelling } else { Stage::Started })),
+            None => self.next_turn_to_start().map(|turn| (turn.id, Stage::Offered(turn.seq))),
+        };
+        Some(Directive {
+            run: run.id.clone(),
+            seq: self.changed,
+            turn,
+            answers: self.interactions.iter().filter_map(|each| Some((each.request, each.answer.clone()?))).collect(),
+            jobs: self.jobs.iter().filter(|job| job.started || run.stop.is_none()).cloned().collect(),
+            stop: run.stop,
+        })
+    }
+
+    pub fn assignment(&self) -> Assignment {
+        Assignment {
+            settings: self.settings.clone(),
+            checkpoint: self.checkpoint.clone(),
+            past_run: self.past_run.as_ref().map(|run| run.id.clone()),
+            has_history: self.has_history,
+            lost_turns: self.unsaved_turns.clone(),
+        }
+    }
+
+    pub(crate) fn next_turn_to_start(&self) -> Option<&QueuedTurn> {
+        self.queue.front().filter(|_| self.turn.is_none() && self.run.as_ref().is_some_and(|run| run.stop.is_none()))
+    }
+}

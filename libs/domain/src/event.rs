@@ -1,0 +1,242 @@
+//! The table of events: each one's public type, and its data as it is stored and published.
+
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+macro_rules! events {
+    ($($(#[doc = $doc:literal])+ $kind:literal => $variant:ident($data:ty),)*) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Event {
+            $($(#[doc = $doc])+ $variant($data),)*
+        }
+
+        impl Event {
+            /// The CloudEvents type, without `daybook.`.
+            pub fn kind(&self) -> &'static str {
+                match self {
+                    $(Self::$variant(_) => $kind,)*
+                }
+            }
+
+            pub fn decode(kind: &str, data: &str) -> serde_json::Result<Self> {
+                match kind {
+                    $($kind => serde_json::from_str(data).map(Self::$variant),)*
+                    _ => Err(serde::de::Error::custom(format!("unknown event type {kind}"))),
+                }
+            }
+
+            /// Every type, with what it means and the schema of its data.
+            pub fn catalog(schemas: &mut SchemaGenerator) -> Vec<(&'static str, &'static str, Schema)> {
+                vec![$(($kind, concat!($($doc),+).trim(), schemas.subschema_for::<$data>()),)*]
+            }
+
+            fn data(&self) -> String {
+                match self {
+                    $(Self::$variant(data) => to_json(data),)*
+                }
+            }
+        }
+    };
+}
+
+events! {
+    /// The session was created, or created again after it was destroyed.
+    "session.created" => SessionCreated(SessionCreated),
+    /// Its title changed, or it came back from the archive.
+    "session.updated" => SessionUpdated(SessionUpdated),
+    /// It is hidden from lists and takes no prompts.
+    "session.archived" => SessionArchived(Empty),
+    /// Its checkpoint and files are dropped.
+    "session.destroyed" => SessionDestroyed(Empty),
+    /// Its earlier events are erased. This tombstone keeps only what it spent.
+    "session.purged" => SessionPurged(SessionPurged),
+    /// A runner holds the session.
+    "run.claimed" => RunClaimed(RunClaimed),
+    /// The agent is up.
+    "run.ready" => RunReady(RunReady),
+    /// The run was told to stop.
+    "run.stopping" => RunStopping(RunStopping),
+    /// The run is over.
+    "run.ended" => RunEnded(RunEnded),
+    /// A prompt was accepted.
+    "turn.queued" => TurnQueued(TurnQueued),
+    /// The prompt is going to the agent, and will never go to one again.
+    "turn.started" => TurnStarted(TurnRef),
+    /// The agent is being told to stop the turn.
+    "turn.cancelling" => TurnCancelling(TurnRef),
+    /// Every queued turn gets exactly one of these.
+    "turn.ended" => TurnEnded(TurnEnded),
+    /// Part of the agent's message.
+    "text.delta" => Text(Delta),
+    /// Part of the agent's reasoning.
+    "reasoning.delta" => Reasoning(Delta),
+    /// `turn_id` and the fields of an ACP `tool_call`.
+    "tool.called" => ToolCalled(Fields),
+    /// `turn_id` and the fields of an ACP `tool_call_update`.
+    "tool.updated" => ToolUpdated(Fields),
+    /// `turn_id` and the fields of an ACP `plan`.
+    "plan.updated" => PlanUpdated(Fields),
+    /// `turn_id` and the fields of an ACP `usage_update`, with `turnCostUsd` if the agent gives a cost.
+    "usage.updated" => UsageUpdated(Fields),
+    /// `turn_id` and any other ACP update, as it came.
+    "agent.update" => AgentUpdate(Fields),
+    /// The agent asks for an approval or an answer.
+    "interaction.opened" => InteractionOpened(InteractionOpened),
+    /// It was answered, or closed unanswered.
+    "interaction.resolved" => InteractionResolved(InteractionResolved),
+    /// A new checkpoint replaces the one before.
+    "checkpoint.saved" => CheckpointSaved(Checkpoint),
+    /// A shell command or a push was accepted.
+    "job.queued" => JobQueued(JobQueued),
+    /// A run is starting it, and none will again.
+    "job.started" => JobStarted(JobRef),
+    /// It could not be done, or its result was lost.
+    "job.failed" => JobFailed(JobFailed),
+    /// A shell command, or a workspace's setup, has run.
+    "shell.ran" => ShellRan(ShellRan),
+    /// The session's changes were pushed.
+    "workspace.pushed" => WorkspacePushed(WorkspacePushed),
+    /// The session has a new goal.
+    "goal.created" => GoalCreated(GoalCreated),
+    /// The goal starts no turns until it is resumed.
+    "goal.paused" => GoalPaused(GoalChanged),
+    /// The goal is active again.
+    "goal.resumed" => GoalResumed(GoalChanged),
+    /// The agent cannot go on, or the budget is spent.
+    "goal.blocked" => GoalBlocked(GoalChanged),
+    /// The agent declared the goal complete.
+    "goal.completed" => GoalCompleted(GoalChanged),
+    /// The goal was removed.
+    "goal.cancelled" => GoalCancelled(GoalChanged),
+    /// Something went wrong that changes no state.
+    "fault.recorded" => Fault(Fault),
+}
+
+/// An event in its place in a log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recorded {
+    pub seq: Seq,
+    pub time: Millis,
+    pub event: Event,
+}
+
+/// An event as it is stored. `data` is never parsed and written again, so every surface shows the same bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    pub seq: Seq,
+    pub time: Millis,
+    pub kind: std::borrow::Cow<'static, str>,
+    pub data: String,
+}
+
+/// The caller behind an event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Actor {
+    /// The token's name.
+    pub token: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Empty {}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SessionCreated {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    pub owner: String,
+    pub settings: Arc<Settings>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SessionUpdated {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archived: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionPurged {
+    pub adapter: AdapterId,
+    pub pool: PoolId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace_id: Option<WorkspaceId>,
+    pub owner: String,
+    pub spending: Vec<DailyUsage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fault {
+    pub kind: String,
+    pub reason: String,
+}
+
+impl Event {
+    /// The types that end something which a caller can wait for.
+    pub const ENDINGS: [&str; 6] =
+        ["turn.ended", "run.ended", "shell.ran", "workspace.pushed", "job.failed", "session.purged"];
+
+    pub fn ended_job(&self) -> Option<JobId> {
+        match self {
+            Self::JobFailed(JobFailed { job_id, .. }) | Self::WorkspacePushed(WorkspacePushed { job_id, .. }) => {
+                Some(*job_id)
+            }
+            Self::ShellRan(ran) => ran.job_id,
+            _ => None,
+        }
+    }
+
+    /// Whether this is the agent's output, which is plentiful and changes nothing that a reader or a runner acts on.
+    pub fn is_output(&self) -> bool {
+        matches!(
+            self,
+            Self::Text(_)
+                | Self::Reasoning(_)
+                | Self::ToolCalled(_)
+                | Self::ToolUpdated(_)
+                | Self::PlanUpdated(_)
+                | Self::UsageUpdated(_)
+                | Self::AgentUpdate(_)
+        )
+    }
+}
+
+impl Recorded {
+    /// The actor joins the event's data.
+    pub fn store(&self, actor: Option<&Actor>) -> Stored {
+        let mut data = self.event.data();
+        if let Some(actor) = actor {
+            data.pop();
+            let comma = if data == "{" { "" } else { "," };
+            data = format!(r#"{data}{comma}"actor":{}}}"#, to_json(actor));
+        }
+        Stored { seq: self.seq, time: self.time, kind: self.event.kind().into(), data }
+    }
+}
+
+impl Stored {
+    pub fn decode(&self) -> serde_json::Result<Recorded> {
+        Ok(Recorded { seq: self.seq, time: self.time, event: Event::decode(&self.kind, &self.data)? })
+    }
+}
+
+impl Actor {
+    /// The person if one is named, else the token.
+    pub fn name(&self) -> &str {
+        self.on_behalf_of.as_ref().unwrap_or(&self.token)
+    }
+}
+
+impl Fault {
+    pub fn new(kind: &str, reason: impl AsRef<str>) -> Self {
+        Self { kind: kind.into(), reason: limit::first_chars(reason.as_ref(), 4 * limit::PREVIEW_CHARS).into() }
+    }
+}

@@ -1,0 +1,179 @@
+//! Approvals and questions, and how a policy or a person's response becomes an answer for the agent.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Blob, BlobId, Fields, InteractionId, Json, Millis, Permissions, Refusal, RequestNo, Seq, TurnId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum InteractionKind {
+    Approval,
+    Question,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    Approved,
+    Rejected,
+    /// Nobody answered: the turn or the run ended first.
+    Cancelled,
+}
+
+/// One of the agent's own choices for an approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PermissionOption {
+    pub option_id: String,
+    #[serde(default)]
+    pub name: String,
+    /// `allow_once`, `allow_always`, `reject_once` or `reject_always`.
+    #[serde(default)]
+    pub kind: String,
+}
+
+/// What an agent asks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub kind: InteractionKind,
+    pub title: String,
+    pub options: Vec<PermissionOption>,
+    /// For an approval, the ACP tool call.
+    pub tool_call: Option<Fields>,
+    /// For a question, the JSON Schema of its answer.
+    pub schema: Option<Fields>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InteractionOpened {
+    pub id: InteractionId,
+    pub kind: InteractionKind,
+    pub title: String,
+    #[serde(rename = "turn_id", skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<TurnId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<PermissionOption>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_call: Option<Fields>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Fields>,
+    /// Holds the tool call or the schema, if that was too large.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blob: Option<BlobId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Millis>,
+    pub request: RequestNo,
+    /// The run's earlier requests whose answers it has yet to receive.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outstanding: Vec<RequestNo>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InteractionResolved {
+    pub id: InteractionId,
+    pub decision: Decision,
+    /// Who answered, or `policy`, `deadline` or `system`.
+    pub by: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub option_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Json>,
+}
+
+/// What a person says to an interaction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Response {
+    Approve,
+    Reject,
+    Option(String),
+    Answer(Json),
+}
+
+/// What the agent is told.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub decision: Decision,
+    pub option_id: Option<String>,
+    pub content: Option<Json>,
+}
+
+/// An interaction that is open, or whose answer the run may not have yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interaction {
+    pub id: InteractionId,
+    pub kind: InteractionKind,
+    pub request: RequestNo,
+    /// Where its `interaction.opened` is.
+    pub seq: Seq,
+    pub options: Vec<PermissionOption>,
+    pub deadline: Option<Millis>,
+    pub answer: Option<Answer>,
+}
+
+impl Ask {
+    /// Moves an oversized tool call or schema to a blob.
+    pub fn spill(&mut self) -> Option<Blob> {
+        self.tool_call.as_mut().or(self.schema.as_mut())?.spill()
+    }
+}
+
+impl Answer {
+    pub const CANCELLED: Self = Self { decision: Decision::Cancelled, option_id: None, content: None };
+}
+
+impl Interaction {
+    /// The policy's answer, or `None` if a person must give one. `tool_kind` is ACP's, such as `edit`.
+    pub(crate) fn by_policy(&self, policy: Permissions, tool_kind: &str) -> Option<Answer> {
+        let reads = matches!(tool_kind, "read" | "search");
+        let allowed = match policy {
+            Permissions::Ask => false,
+            Permissions::Reject => return Some(self.rejection()),
+            Permissions::AllowReads => reads,
+            Permissions::AllowEdits => reads || matches!(tool_kind, "edit" | "move" | "delete"),
+            Permissions::AllowAll => true,
+        };
+        self.approval().filter(|_| allowed)
+    }
+
+    pub(crate) fn by_person(&self, response: Response) -> Result<Answer, Refusal> {
+        let invalid = |why: String| Refusal::InvalidResponse(why);
+        let choices = || self.options.iter().map(|option| option.option_id.as_str()).collect::<Vec<_>>().join(", ");
+        match (self.kind, response) {
+            (_, Response::Reject) => Ok(self.rejection()),
+            (InteractionKind::Approval, Response::Approve) => self.approval().ok_or_else(|| {
+                invalid(format!("the agent offers no one-time approval; pass one optionId of: {}", choices()))
+            }),
+            (InteractionKind::Approval, Response::Option(id)) => {
+                let option = self.options.iter().find(|option| option.option_id == id);
+                let option = option.ok_or_else(|| invalid(format!("optionId must be one of: {}", choices())))?;
+                let decision = if option.kind.starts_with("reject") { Decision::Rejected } else { Decision::Approved };
+                Ok(Answer { decision, option_id: Some(id), content: None })
+            }
+            (InteractionKind::Approval, Response::Answer(_)) => {
+                Err(invalid("an approval takes decision or optionId, not answer".into()))
+            }
+            (InteractionKind::Question, Response::Answer(content)) => {
+                Ok(Answer { decision: Decision::Approved, option_id: None, content: Some(content) })
+            }
+            (InteractionKind::Question, Response::Approve | Response::Option(_)) => {
+                Err(invalid("a question takes answer, or the decision \"rejected\"".into()))
+            }
+        }
+    }
+
+    /// With no one-time option the agent is told "cancelled": only a person may pick an `always` option.
+    pub(crate) fn rejection(&self) -> Answer {
+        Answer { decision: Decision::Rejected, option_id: self.option("reject_once"), content: None }
+    }
+
+    fn approval(&self) -> Option<Answer> {
+        Some(Answer { decision: Decision::Approved, option_id: Some(self.option("allow_once")?), content: None })
+    }
+
+    fn option(&self, kind: &str) -> Option<String> {
+        self.options.iter().find(|option| option.kind == kind).map(|option| option.option_id.clone())
+    }
+}

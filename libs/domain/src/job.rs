@@ -1,0 +1,87 @@
+//! A job: something that a run does in the session's files without the agent. Like a turn, it starts at most once.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{JobId, Millis};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Job {
+    Shell { command: String, timeout_ms: u64 },
+    Push { branch: String, message: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenJob {
+    pub id: JobId,
+    pub job: Job,
+    pub started: bool,
+    /// Its caller is waiting, so if no run starts it by then, none ever does.
+    pub start_by: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobQueued {
+    pub job_id: JobId,
+    pub job: Job,
+    pub start_by: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobRef {
+    pub job_id: JobId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobFailed {
+    pub job_id: JobId,
+    pub error: String,
+}
+
+/// How a shell command ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShellOutput {
+    pub stdout: String,
+    pub stderr: String,
+    /// Null if it was stopped at its time limit.
+    pub exit_code: Option<i32>,
+    pub is_error: bool,
+    /// Output past the limit was left out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShellRan {
+    /// Absent for a workspace's `setup`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<JobId>,
+    pub command: String,
+    #[serde(flatten)]
+    pub output: ShellOutput,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspacePushed {
+    pub job_id: JobId,
+    pub branch: String,
+    pub commit: String,
+}
+
+/// What changed in a session's files since it began.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Diff {
+    /// For `git apply`.
+    pub patch: String,
+    pub files: Vec<String>,
+    /// The patch passed its size limit and was cut.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+}

@@ -1,0 +1,52 @@
+//! What a session is, and every decision about one. Nothing here does I/O or reads a clock.
+//!
+//! [`decide`] turns an input into events, and [`evolve`] folds an event into a [`Session`]. Everything that the
+//! services do next, such as a [`Directive`] or an [`Agenda`], is a function of that state.
+
+mod agenda;
+mod command;
+pub mod decide;
+mod directive;
+mod event;
+mod evolve;
+mod goal;
+mod id;
+mod interaction;
+mod job;
+mod json;
+pub mod limit;
+mod plugin;
+mod refusal;
+mod report;
+mod run;
+mod runner;
+mod session;
+mod settings;
+mod tenant;
+#[cfg(test)]
+mod tests;
+mod transcript;
+mod turn;
+mod usage;
+
+pub use agenda::*;
+pub use command::*;
+pub use directive::*;
+pub use event::*;
+pub use evolve::evolve;
+pub use goal::*;
+pub use id::*;
+pub use interaction::*;
+pub use job::*;
+pub use json::*;
+pub use plugin::*;
+pub use refusal::*;
+pub use report::*;
+pub use run::*;
+pub use runner::*;
+pub use session::*;
+pub use settings::*;
+pub use tenant::*;
+pub use transcript::*;
+pub use turn::*;
+pub use usage::*;

@@ -1,0 +1,41 @@
+//! The bounds that keep a session's state small and every message under NATS's 1 MiB.
+
+const KIB: usize = 1024;
+
+/// Event data past this size moves to a blob. It leaves room for the ids that the event adds.
+pub const INLINE_BYTES: usize = 255 * KIB;
+/// Text in one delta. Even with every byte escaped it fits inline, so text never becomes a blob.
+pub const DELTA_BYTES: usize = 40 * KIB;
+/// One stored piece of a blob.
+pub const BLOB_PART_BYTES: usize = 512 * KIB;
+/// What stays in an event whose data moved to a blob.
+pub const PREVIEW_CHARS: usize = 1_000;
+pub const FINAL_TEXT_CHARS: usize = 20_000;
+pub const TITLE_CHARS: usize = 200;
+/// A session's settings as JSON: metadata, instructions and MCP servers together.
+pub const SETTINGS_BYTES: usize = 128 * KIB;
+/// A shell command, a goal or an answer to a question, as JSON.
+pub const ARGUMENT_BYTES: usize = 16 * KIB;
+
+pub const QUEUED_TURNS: usize = 64;
+pub const OPEN_INTERACTIONS: usize = 32;
+pub const OPEN_JOBS: usize = 8;
+pub const OPEN_TOOL_CALLS: usize = 1_024;
+/// How many turns without a checkpoint are remembered by id.
+pub const UNSAVED_TURNS: usize = 256;
+pub const FAILED_STARTS: u32 = 3;
+/// Interruptions in a row after which `onInterrupt: "continue"` gives up, as the turn may be what kills its runner.
+pub const CONTINUATIONS: u32 = 3;
+
+pub const DEFAULT_GOAL_TURNS: u64 = 50;
+pub const GOAL_TURNS_WITHOUT_TOOLS: u32 = 3;
+
+/// The start of `text`, at most `chars` long.
+pub fn first_chars(text: &str, chars: usize) -> &str {
+    text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
+}
+
+/// The end of `text`, at most `chars` long.
+pub fn last_chars(text: &str, chars: usize) -> &str {
+    text.char_indices().rev().nth(chars).map_or(text, |(at, cut)| &text[at + cut.len_utf8()..])
+}

@@ -1,0 +1,45 @@
+//! Why a command was not carried out. A refusal leaves no event.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AdapterId, InteractionId, TurnId, limit};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("no such session")]
+    NoSession,
+    #[error("the session has no turn {0}")]
+    NoTurn(TurnId),
+    #[error("the session has no interaction {0}")]
+    NoInteraction(InteractionId),
+    #[error("{0} is already answered")]
+    AlreadyAnswered(InteractionId),
+    #[error("{0}")]
+    InvalidResponse(String),
+    #[error("the session is busy; leave out ifBusy to queue the prompt")]
+    Busy,
+    #[error("the session is archived; unarchive it first")]
+    Archived,
+    #[error("the session was destroyed; create it again to reuse its id")]
+    Destroyed,
+    #[error("this id was purged and cannot be used again")]
+    Purged,
+    #[error("the session's checkpoint belongs to {0}")]
+    OtherAdapter(AdapterId),
+    #[error("the session already has {} prompts waiting", limit::QUEUED_TURNS)]
+    QueueFull,
+    #[error("the session already has {} shell commands or pushes under way", limit::OPEN_JOBS)]
+    TooManyJobs,
+    #[error("only a session in a git workspace can push")]
+    NotAClone,
+    #[error("the tenant's monthly spending cap is reached")]
+    SpendingCap,
+    #[error("the session already has a goal; cancel it first")]
+    GoalExists,
+    #[error("the session has no goal")]
+    NoGoal,
+    #[error("not allowed for this goal: {0}")]
+    GoalStatus(String),
+    #[error("this idempotency key was used with another request")]
+    KeyReused,
+}

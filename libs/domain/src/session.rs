@@ -1,0 +1,178 @@
+//! A session's state, and the answers that readers take from it.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+/// The fold of a session's events. Only [`evolve`] changes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub head: Seq,
+    /// The last event that was not the agent's output.
+    pub changed: Seq,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+    pub life: Life,
+    pub archived: bool,
+    pub title: Option<String>,
+    pub owner: String,
+    pub settings: Arc<Settings>,
+
+    pub next_turn: TurnId,
+    /// Turns before this one belong to a life that was destroyed.
+    pub first_turn: TurnId,
+    pub queue: VecDeque<QueuedTurn>,
+    pub turn: Option<RunningTurn>,
+    /// Whether an agent has been prompted, so that a new one has something to catch up on.
+    pub has_history: bool,
+    pub interruptions: u32,
+    pub interactions: Vec<Interaction>,
+    pub interactions_opened: u64,
+    pub next_job: JobId,
+    pub jobs: Vec<OpenJob>,
+    pub goal: Option<Goal>,
+
+    pub run: Option<Run>,
+    pub past_run: Option<PastRun>,
+    pub failed_starts: u32,
+    pub checkpoint: Option<Checkpoint>,
+    /// Turns that started after the last one that the checkpoint covers, in that order.
+    pub unsaved_turns: Vec<TurnId>,
+    pub spending: Vec<DailyUsage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Life {
+    Live,
+    Destroyed,
+    Purged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Idle,
+    /// A queued turn counts.
+    Running,
+    AwaitingApproval,
+    AwaitingQuestion,
+}
+
+/// Why a session that has work shows no progress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Waiting {
+    pub reason: WaitReason,
+    pub since: Millis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitReason {
+    /// No live runner of its pool offers its adapter.
+    NoRunner,
+    /// Those runners have no free slot, or the tenant is at `maxRuns`.
+    PoolFull,
+    Starting,
+    AgentSilent,
+}
+
+/// Whether some runner could take a session now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capacity {
+    NoRunner,
+    Full,
+    Free,
+}
+
+impl Session {
+    pub(crate) fn new(owner: String, settings: Arc<Settings>, now: Millis) -> Self {
+        Self {
+            head: Seq(0),
+            changed: Seq(0),
+            created_at: now,
+            updated_at: now,
+            life: Life::Live,
+            archived: false,
+            title: None,
+            owner,
+            settings,
+            next_turn: TurnId(0),
+            first_turn: TurnId(0),
+            queue: VecDeque::new(),
+            turn: None,
+            has_history: false,
+            interruptions: 0,
+            interactions: Vec::new(),
+            interactions_opened: 0,
+            next_job: JobId(0),
+            jobs: Vec::new(),
+            goal: None,
+            run: None,
+            past_run: None,
+            failed_starts: 0,
+            checkpoint: None,
+            unsaved_turns: Vec::new(),
+            spending: Vec::new(),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match self.pending().next().map(|interaction| interaction.kind) {
+            Some(InteractionKind::Approval) => Status::AwaitingApproval,
+            Some(InteractionKind::Question) => Status::AwaitingQuestion,
+            None if self.is_busy() => Status::Running,
+            None => Status::Idle,
+        }
+    }
+
+    /// `last_event` is the time of its newest event, output included.
+    pub fn waiting(&self, capacity: Capacity, last_event: Millis, now: Millis, silence: Duration) -> Option<Waiting> {
+        if self.turn.is_some() {
+            let silent = self.status() == Status::Running && now.since(last_event) >= silence;
+            return silent.then_some(Waiting { reason: WaitReason::AgentSilent, since: last_event });
+        }
+        let reason = match (&self.run, capacity) {
+            (Some(_), _) | (None, Capacity::Free) => WaitReason::Starting,
+            (None, Capacity::Full) => WaitReason::PoolFull,
+            (None, Capacity::NoRunner) => WaitReason::NoRunner,
+        };
+        Some(Waiting { reason, since: self.queue.front()?.since })
+    }
+
+    /// The interactions that nobody has answered, oldest first.
+    pub fn pending(&self) -> impl Iterator<Item = &Interaction> {
+        self.interactions.iter().filter(|interaction| interaction.answer.is_none())
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut total = Usage::default();
+        self.spending.iter().for_each(|day| total += day.usage);
+        total
+    }
+
+    /// A session keeps its adapter, since no other can read its checkpoint.
+    pub fn check_adapter(&self, wanted: Option<&AdapterId>) -> Result<(), Refusal> {
+        let own = &self.settings.adapter;
+        if wanted.is_none_or(|wanted| wanted == own) { Ok(()) } else { Err(Refusal::OtherAdapter(own.clone())) }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.turn.is_some() || !self.queue.is_empty()
+    }
+
+    pub fn needs_run(&self) -> bool {
+        self.run.is_none() && !(self.queue.is_empty() && self.jobs.is_empty())
+    }
+
+    pub fn is_held_by(&self, run: &RunId) -> bool {
+        self.run.as_ref().is_some_and(|held| held.id == *run)
+    }
+
+    /// Whether the files that `run` left on its runner's disk are still this session's newest.
+    pub fn keeps_files_of(&self, run: &RunId) -> bool {
+        self.is_held_by(run) || self.past_run.as_ref().is_some_and(|past| past.id == *run)
+    }
+}

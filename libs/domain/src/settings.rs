@@ -1,0 +1,129 @@
+//! What is fixed when a session is created. It is copied into `session.created`, so that later changes to the
+//! configuration never change what an old log means.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{AdapterId, Fields, Json, PoolId, SecretName, WorkspaceId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    pub adapter: AdapterId,
+    pub pool: PoolId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace_id: Option<WorkspaceId>,
+    pub files: Files,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxKind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    pub permissions: Permissions,
+    /// An approval or question still open after this long is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_timeout_ms: Option<u64>,
+    pub mcp_servers: Vec<Json>,
+    pub on_interrupt: OnInterrupt,
+    pub metadata: Fields,
+}
+
+/// Where the agent works.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Files {
+    /// A folder of its own, empty at first.
+    Private,
+    /// A directory that the pool's runners see, shared with other sessions.
+    Directory { root: String },
+    /// A clone of its own.
+    Clone {
+        git: GitSource,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        setup: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GitSource {
+    pub url: String,
+    /// A branch, tag or commit. The default is the repository's own.
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub git_ref: Option<String>,
+    /// The secret that holds a token, or `user:password`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<SecretName>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Permissions {
+    #[default]
+    Ask,
+    Reject,
+    AllowReads,
+    AllowEdits,
+    AllowAll,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnInterrupt {
+    #[default]
+    Wait,
+    Continue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxKind {
+    Bubblewrap,
+    Landlock,
+    None,
+}
+
+impl Settings {
+    /// With every default.
+    pub fn new(adapter: AdapterId, pool: PoolId) -> Self {
+        Self {
+            adapter,
+            pool,
+            workspace_id: None,
+            files: Files::Private,
+            sandbox: None,
+            model: None,
+            mode: None,
+            instructions: None,
+            permissions: Permissions::default(),
+            approval_timeout_ms: None,
+            mcp_servers: Vec::new(),
+            on_interrupt: OnInterrupt::default(),
+            metadata: Fields::default(),
+        }
+    }
+}
+
+impl Permissions {
+    /// Whether choosing this policy approves something in advance.
+    pub fn approves(self) -> bool {
+        match self {
+            Self::Ask | Self::Reject => false,
+            Self::AllowReads | Self::AllowEdits | Self::AllowAll => true,
+        }
+    }
+}
+
+/// The names in each `{secret:NAME}`, by which an MCP server gets a secret that must not be in an event.
+pub fn secrets_named_in(text: &str) -> impl Iterator<Item = &str> {
+    let names = text.split("{secret:").skip(1).filter_map(|rest| rest.split_once('}')).map(|(name, _)| name);
+    names.filter(|name| name.parse::<SecretName>().is_ok())
+}
+
+/// How a variant without data is spelled on the wire.
+pub fn name_of(variant: &impl Serialize) -> String {
+    Json::of(variant).read().unwrap_or_default()
+}

@@ -1,0 +1,184 @@
+//! Decisions tested as: given what has happened, when this happens, then these events.
+
+mod goals;
+mod interactions;
+mod life;
+mod properties;
+mod runs;
+mod turns;
+
+use std::sync::Arc;
+
+use crate::{decide::Context, *};
+
+/// Anything that can happen to a session.
+#[derive(Clone, Debug)]
+enum Step {
+    Command(Command),
+    Claim(&'static str),
+    Report(&'static str, Report),
+    LeaseExpired(&'static str),
+    Wait(i64),
+    UsdLeft(f64),
+}
+
+#[derive(Default)]
+struct Scenario {
+    state: Option<Session>,
+    context: Context,
+    log: Vec<Recorded>,
+    /// What the last step led to.
+    events: Vec<Event>,
+    answer: Option<Result<Accepted, Refusal>>,
+}
+
+fn given(steps: impl IntoIterator<Item = Step>) -> Scenario {
+    steps.into_iter().fold(Scenario::default(), |scenario, step| {
+        let scenario = scenario.when(step);
+        assert!(!matches!(scenario.answer, Some(Err(_))), "a given step was refused: {:?}", scenario.answer);
+        scenario
+    })
+}
+
+/// A session whose turn 0 is running on the run `r1`.
+fn given_running(settings: impl FnOnce(&mut Settings)) -> Scenario {
+    given([create_with(settings), prompt("go"), Step::Claim("r1"), starting(0)])
+}
+
+impl Scenario {
+    fn when(mut self, step: Step) -> Self {
+        let (state, context) = (&mut self.state, self.context);
+        self.answer = None;
+        let recorded = match step {
+            Step::Command(command) => {
+                let actor = Actor { token: "bot".into(), on_behalf_of: Some("ada".into()) };
+                let decided = decide::command(state, command, &actor, context);
+                self.answer = Some(decided.clone().map(|(_, accepted)| accepted));
+                decided.map(|(events, _)| events).unwrap_or_default()
+            }
+            Step::Claim(run) => decide::claim(state, &PoolId::known("default"), claimed(run), false, context).0,
+            Step::Report(run, report) => decide::report(state, &RunId::known(run), report, context),
+            Step::LeaseExpired(run) => decide::lease_expired(state, &RunId::known(run), context),
+            Step::Wait(ms) => {
+                self.context.now.0 += ms;
+                decide::deadlines(state, self.context)
+            }
+            Step::UsdLeft(left) => {
+                self.context.usd_left = Some(left);
+                Vec::new()
+            }
+        };
+        self.events = recorded.iter().map(|recorded| recorded.event.clone()).collect();
+        self.log.extend(recorded);
+        self
+    }
+
+    fn after(self, steps: impl IntoIterator<Item = Step>) -> Self {
+        steps.into_iter().fold(self, Self::when)
+    }
+
+    #[track_caller]
+    fn then(self, kinds: &[&str]) -> Self {
+        assert_eq!(self.events.iter().map(Event::kind).collect::<Vec<_>>(), kinds);
+        self
+    }
+
+    #[track_caller]
+    fn then_refused(self, refusal: Refusal) -> Self {
+        assert_eq!(self.answer, Some(Err(refusal)));
+        self
+    }
+
+    fn session(&self) -> &Session {
+        self.state.as_ref().unwrap()
+    }
+
+    #[track_caller]
+    fn ended(&self) -> &TurnEnded {
+        let ended =
+            self.events.iter().find_map(|event| if let Event::TurnEnded(ended) = event { Some(ended) } else { None });
+        ended.expect("no turn ended")
+    }
+}
+
+fn claimed(run: &str) -> RunClaimed {
+    RunClaimed { run_id: RunId::known(run), runner: RunnerId::known("runner") }
+}
+
+fn create() -> Step {
+    create_with(|_| {})
+}
+
+fn create_with(change: impl FnOnce(&mut Settings)) -> Step {
+    let mut settings = Settings::new(AdapterId::known("demo"), PoolId::known("default"));
+    change(&mut settings);
+    Step::Command(Command::Create { title: None, settings: Arc::new(settings), adapter_chosen: true, prompt: None })
+}
+
+fn prompt(text: &str) -> Step {
+    prompt_if_busy(text, IfBusy::Queue)
+}
+
+fn prompt_if_busy(text: &str, if_busy: IfBusy) -> Step {
+    Step::Command(Command::Submit { prompt: Prompt::text(text), origin: Origin::Prompt, if_busy })
+}
+
+fn report(report: Report) -> Step {
+    Step::Report("r1", report)
+}
+
+fn starting(turn: u64) -> Step {
+    report(Report::Starting(TurnId(turn)))
+}
+
+fn says(turn: u64, text: &str) -> Step {
+    report(Report::Text(Delta { turn_id: Some(TurnId(turn)), text: text.into() }))
+}
+
+fn calls_tool(turn: u64, id: &str) -> Step {
+    let fields = Fields::default().with("toolCallId", &id);
+    report(Report::Update { turn: Some(TurnId(turn)), kind: UpdateKind::ToolCall, fields })
+}
+
+fn stops(turn: u64, reason: &str) -> Step {
+    stops_having_used(turn, reason, Usage::default())
+}
+
+fn stops_having_used(turn: u64, reason: &str, usage: Usage) -> Step {
+    report(Report::Finished { turn: TurnId(turn), ending: Ending::Stopped(reason.into()), usage })
+}
+
+fn asks(request: u64, tool_kind: &str, option_kinds: &[&str]) -> Step {
+    let option =
+        |kind: &&str| PermissionOption { option_id: format!("{kind}!"), name: String::new(), kind: (*kind).into() };
+    let ask = Ask {
+        kind: InteractionKind::Approval,
+        title: "a tool".into(),
+        options: option_kinds.iter().map(option).collect(),
+        tool_call: Some(Fields::default().with("kind", &tool_kind)),
+        schema: None,
+    };
+    report(Report::Asked { request: RequestNo(request), outstanding: Vec::new(), ask })
+}
+
+fn respond(id: &str, response: Response) -> Step {
+    Step::Command(Command::Respond(InteractionId::known(id), response))
+}
+
+fn checkpoint(turn: u64) -> Step {
+    let data = Json::of(&Empty {});
+    report(Report::Checkpointed(Checkpoint { turn_id: Some(TurnId(turn)), data, archive: None, bytes: 0, diff: None }))
+}
+
+fn create_goal(budget: Budget, start: bool) -> Step {
+    Step::Command(Command::CreateGoal { objective: "migrate".into(), completion_criterion: None, budget, start })
+}
+
+fn shell() -> Step {
+    Step::Command(Command::StartJob {
+        job: Job::Shell { command: "ls".into(), timeout_ms: 1 },
+        start_by: Millis(1_000),
+    })
+}
+
+const ALL_OPTIONS: &[&str] = &["allow_always", "allow_once", "reject_always", "reject_once"];

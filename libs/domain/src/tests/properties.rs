@@ -1,0 +1,121 @@
+//! The promises, held against random sequences of commands, reports and failures.
+
+use std::collections::BTreeMap;
+
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+
+use super::*;
+
+/// A step that may depend on the state, so that most of them apply and some are stale.
+fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
+    const RUNS: [&str; 3] = ["r1", "r2", "r3"];
+    let any_run = RUNS[usize::from(choice) % 3];
+    let held = RUNS.into_iter().find(|run| session.is_some_and(|session| session.is_held_by(&RunId::known(run))));
+    let run = held.filter(|_| !stale).unwrap_or(any_run);
+    let current = session.and_then(|session| session.directive()?.turn).map(|(id, _)| id.0);
+    let turn = current.filter(|_| !stale).unwrap_or(u64::from(choice % 4));
+    let job = session.and_then(|session| session.jobs.first()).map_or(JobId(0), |job| job.id);
+    let pending =
+        session.and_then(|session| session.pending().next()).map_or("int_0".into(), |open| open.id.to_string());
+    let step = match choice % 37 {
+        0 => create_with(|settings| settings.on_interrupt = OnInterrupt::Continue),
+        1..=3 => prompt("go"),
+        4 => prompt_if_busy("now", if stale { IfBusy::Reject } else { IfBusy::Interrupt }),
+        5 => Step::Command(Command::Cancel(stale.then_some(TurnId(turn)))),
+        6..=8 => Step::Claim(any_run),
+        9..=13 => starting(turn),
+        14 | 15 => says(turn, "text\0"),
+        16 => calls_tool(turn, any_run),
+        17 => asks(u64::from(choice), "edit", ALL_OPTIONS),
+        18 => respond(&pending, Response::Approve),
+        19..=21 => stops_having_used(turn, "end_turn", Usage { cost_usd: Some(0.1), ..Usage::default() }),
+        22 => stops(turn, "refusal"),
+        23 => checkpoint(turn),
+        24 => Step::LeaseExpired(run),
+        25 => report(Report::Ended(RunEnded::because(if stale { EndReason::Idle } else { EndReason::StartFailed }))),
+        26 => Step::Command(if stale { Command::Archive } else { Command::Stop }),
+        27 => Step::Command(if stale { Command::Destroy } else { Command::Unarchive }),
+        28 => create_goal(Budget::default(), !stale),
+        29 => Step::Command(if stale { Command::CancelGoal } else { Command::PauseGoal }),
+        30 => Step::Command(Command::ResumeGoal { start: true }),
+        31 => report(Report::Declared(Declaration { status: Verdict::Complete, reason: String::new() })),
+        32 => shell(),
+        33 => report(Report::JobStarting(job)),
+        34 => report(Report::JobFailed(JobFailed { job_id: job, error: String::new() })),
+        35 => Step::UsdLeft(if stale { 0.0 } else { 0.1 }),
+        _ => Step::Wait(i64::from(choice) * 1_000_000),
+    };
+    if let Step::Report(_, report) = step { Step::Report(run, report) } else { step }
+}
+
+/// Plays the steps, then stops the session and loses its run, after which nothing may be left open.
+fn play(choices: Vec<(u8, bool)>) -> Scenario {
+    let mut scenario = given([create_with(|settings| settings.approval_timeout_ms = Some(5))]);
+    for (choice, stale) in choices {
+        let before = scenario.state.clone();
+        scenario = scenario.when(step(before.as_ref(), choice, stale));
+        assert!(!scenario.events.is_empty() || scenario.state == before, "the state changed without an event");
+    }
+    scenario.when(Step::Command(Command::Stop)).after(["r1", "r2", "r3"].map(Step::LeaseExpired))
+}
+
+fn choices() -> impl Strategy<Value = Vec<(u8, bool)>> {
+    prop::collection::vec((any::<u8>(), prop::bool::weighted(0.15)), 0..150)
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn events_are_numbered_without_a_gap(choices in choices()) {
+        prop_assert!(play(choices).log.iter().zip(1..).all(|(recorded, seq)| recorded.seq == Seq(seq)));
+    }
+
+    #[test]
+    fn every_turn_starts_at_most_once_alone_and_ends_exactly_once(choices in choices()) {
+        let mut courses = BTreeMap::<TurnId, String>::new();
+        let mut running = None;
+        for recorded in play(choices).log {
+            let (id, mark) = match recorded.event {
+                Event::TurnQueued(queued) => (queued.turn_id, 'q'),
+                Event::TurnStarted(started) => {
+                    prop_assert_eq!(running.replace(started.turn_id), None);
+                    (started.turn_id, 's')
+                }
+                Event::TurnEnded(ended) => {
+                    running.take_if(|id| *id == ended.turn_id);
+                    (ended.turn_id, 'e')
+                }
+                _ => continue,
+            };
+            courses.entry(id).or_default().push(mark);
+        }
+        prop_assert!(courses.values().all(|course| course == "qse" || course == "qe"), "{courses:?}");
+    }
+
+    #[test]
+    fn every_run_interaction_and_job_is_closed_once(choices in choices()) {
+        let log = play(choices).log;
+        let count = |kind| log.iter().filter(|recorded| recorded.event.kind() == kind).count();
+        prop_assert_eq!(count("run.claimed"), count("run.ended"));
+        prop_assert_eq!(count("interaction.opened"), count("interaction.resolved"));
+        prop_assert_eq!(count("job.queued"), count("job.failed"));
+    }
+
+    #[test]
+    fn replay_through_storage_equals_the_live_state_from_any_snapshot(choices in choices(), snapshot_at in 0..60_u64) {
+        let scenario = play(choices);
+        let actor = Actor { token: "bot".into(), on_behalf_of: None };
+        let mut replayed = None;
+        for recorded in &scenario.log {
+            evolve(&mut replayed, &recorded.store(Some(&actor)).decode().unwrap());
+            if recorded.seq == Seq(snapshot_at) {
+                replayed = serde_json::from_str(&to_json(&replayed)).unwrap();
+            }
+        }
+        prop_assert_eq!(replayed, scenario.state);
+    }
+}

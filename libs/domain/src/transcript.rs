@@ -1,0 +1,99 @@
+//! Events as a conversation: for readers, and for an agent that must catch up on one.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, Fields, Outcome, TurnId, limit, name_of, text_of};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    pub role: Speaker,
+    pub text: String,
+    /// Null for what the agent said between turns.
+    #[serde(rename = "turn_id")]
+    pub turn_id: Option<TurnId>,
+    /// Each call's fields, with its updates applied.
+    pub tool_calls: Vec<Fields>,
+    /// On the agent's message, once its turn has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Speaker {
+    User,
+    Assistant,
+}
+
+/// Folds events into messages: for each turn, the user's and the agent's.
+#[derive(Default)]
+pub struct Transcript {
+    messages: Vec<Message>,
+    /// Where each tool call of the last message is.
+    calls: HashMap<String, usize>,
+}
+
+impl Transcript {
+    pub fn add(&mut self, event: Event) {
+        match event {
+            Event::TurnQueued(queued) => self.begin(Speaker::User, Some(queued.turn_id)).text = text_of(&queued.input),
+            Event::Text(delta) => self.reply(delta.turn_id).text.push_str(&delta.text),
+            Event::ToolCalled(mut call) | Event::ToolUpdated(mut call) => {
+                let turn = call.0.remove("turn_id").and_then(|id| id.read());
+                let next = self.reply(turn).tool_calls.len();
+                let place = *self.calls.entry(call.get("toolCallId").unwrap_or_default()).or_insert(next);
+                let calls = &mut self.reply(turn).tool_calls;
+                match calls.get_mut(place) {
+                    Some(known) => known.0.append(&mut call.0),
+                    None => calls.push(call),
+                }
+            }
+            Event::TurnEnded(ended) => {
+                let theirs = |message: &&mut Message| message.turn_id == Some(ended.turn_id);
+                if let Some(reply) = self.messages.iter_mut().rfind(theirs).filter(|m| m.role == Speaker::Assistant) {
+                    reply.outcome = Some(ended.outcome);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn into_messages(self) -> Vec<Message> {
+        self.messages
+    }
+
+    fn reply(&mut self, turn: Option<TurnId>) -> &mut Message {
+        let last = self.messages.len().saturating_sub(1);
+        match self.messages.last() {
+            Some(message) if message.role == Speaker::Assistant && message.turn_id == turn => &mut self.messages[last],
+            _ => self.begin(Speaker::Assistant, turn),
+        }
+    }
+
+    fn begin(&mut self, role: Speaker, turn_id: Option<TurnId>) -> &mut Message {
+        self.calls.clear();
+        self.messages.push_mut(Message { role, text: String::new(), turn_id, tool_calls: Vec::new(), outcome: None })
+    }
+}
+
+/// Messages as plain text for an agent, cut at the front if they are too long.
+pub fn recap(messages: &[Message]) -> String {
+    const MESSAGE_CHARS: usize = 20_000;
+    const TOTAL_CHARS: usize = 100_000;
+    let mut text = String::new();
+    for message in messages {
+        let turn = message.turn_id.map(|id| format!(", turn {id}")).unwrap_or_default();
+        let outcome = message.outcome.map(|outcome| format!(", {}", name_of(&outcome))).unwrap_or_default();
+        text += &format!("[{}{turn}{outcome}]\n", name_of(&message.role));
+        for call in &message.tool_calls {
+            let field = |name| call.get::<String>(name).unwrap_or_default();
+            text += &format!("(tool: {}, {})\n", limit::first_chars(&field("title"), 200), field("status"));
+        }
+        text += &format!("{}\n\n", limit::last_chars(&message.text, MESSAGE_CHARS));
+    }
+    limit::last_chars(&text, TOTAL_CHARS).into()
+}

@@ -1,0 +1,92 @@
+//! Tokens and money. What is unknown stays `None`: adding never turns it into zero.
+
+use std::ops::AddAssign;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Millis;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+}
+
+/// What one session used on one day (UTC).
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DailyUsage {
+    pub day: Millis,
+    pub turns: u64,
+    pub usage: Usage,
+}
+
+/// What a usage report sums by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum UsageGroup {
+    Day,
+    Adapter,
+    Workspace,
+    Owner,
+}
+
+/// US dollars per million tokens, for agents that report no cost of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    /// The default is the price of input.
+    pub cached: Option<f64>,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.unwrap_or(0).saturating_add(self.output_tokens.unwrap_or(0))
+    }
+
+    /// Drops figures that no turn could reach, so that an agent cannot overflow a sum or earn money back.
+    #[must_use]
+    pub fn plausible(self) -> Self {
+        let tokens = |count: Option<u64>| count.filter(|count| *count < 1 << 40);
+        Self {
+            input_tokens: tokens(self.input_tokens),
+            output_tokens: tokens(self.output_tokens),
+            cached_tokens: tokens(self.cached_tokens),
+            cost_usd: self.cost_usd.filter(|cost| (0.0..1e9).contains(cost)).map(to_nanodollars),
+        }
+    }
+
+    /// Fills in the cost, unless the agent gave one or gave no tokens.
+    #[must_use]
+    pub fn priced(self, price: Option<&Price>) -> Self {
+        let listed = price.filter(|_| self.input_tokens.or(self.output_tokens).is_some()).map(|price| {
+            let cost = |tokens: Option<u64>, rate: f64| tokens.unwrap_or(0) as f64 * rate / 1e6;
+            cost(self.input_tokens, price.input)
+                + cost(self.output_tokens, price.output)
+                + cost(self.cached_tokens, price.cached.unwrap_or(price.input))
+        });
+        Self { cost_usd: self.cost_usd.or(listed), ..self }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        fn sum<T>(a: Option<T>, b: Option<T>, add: impl Fn(T, T) -> T) -> Option<T> {
+            a.into_iter().chain(b).reduce(add)
+        }
+        self.input_tokens = sum(self.input_tokens, more.input_tokens, u64::saturating_add);
+        self.output_tokens = sum(self.output_tokens, more.output_tokens, u64::saturating_add);
+        self.cached_tokens = sum(self.cached_tokens, more.cached_tokens, u64::saturating_add);
+        self.cost_usd = sum(self.cost_usd, more.cost_usd, |a, b| to_nanodollars(a + b));
+    }
+}
+
+/// Keeps sums short and equal however often they pass through JSON.
+fn to_nanodollars(usd: f64) -> f64 {
+    (usd * 1e9).round() / 1e9
+}

@@ -1,0 +1,278 @@
+-- Payloads are text or bytea, never jsonb, which refuses the \u0000 that agents send.
+
+-- What happened. The leading projector alone writes these, through commit_batch.
+
+create table leader (
+    sole boolean primary key default true check (sole),
+    epoch bigint not null,
+    renewed_at timestamptz not null
+) with (fillfactor = 10);
+insert into leader (epoch, renewed_at) values (0, '-infinity');
+
+create table logs (
+    key bigint primary key,
+    tenant text not null,
+    kind text not null,
+    id text not null,
+    head bigint not null,
+    last_event_at bigint not null,
+    -- The last report that was applied, and whose it was.
+    run text,
+    report bigint not null,
+    unique (tenant, kind, id)
+) with (fillfactor = 50);
+
+create table events (
+    log bigint not null,
+    seq bigint not null,
+    time bigint not null,
+    kind text not null,
+    data text not null,
+    primary key (log, seq)
+);
+
+-- One row for each commit whose events JetStream is not yet known to hold.
+create table outbox (
+    batch bigint generated always as identity primary key,
+    logs bigint[] not null,
+    firsts bigint[] not null,
+    lasts bigint[] not null
+);
+
+-- The answers to requests that may be repeated.
+create table receipts (
+    tenant text not null,
+    key text not null,
+    fingerprint text not null,
+    log bigint,
+    answer text not null,
+    expires_at bigint not null,
+    primary key (tenant, key)
+);
+create index on receipts (expires_at);
+
+-- Read models: functions of the events, which `daybook admin rebuild` computes again.
+
+create table sessions (
+    log bigint primary key,
+    tenant text not null,
+    workspace text,
+    owner text not null,
+    status text not null,
+    -- Archived, destroyed or purged.
+    hidden boolean not null,
+    purged boolean not null,
+    attached boolean not null,
+    -- It has a run, or needs one.
+    active boolean not null,
+    updated_at bigint not null,
+    -- The folded state as JSON. Only the agent's output can have come after it.
+    state text not null
+);
+create index on sessions (tenant, updated_at, log) where not purged;
+create index on sessions (tenant, workspace, updated_at, log) where workspace is not null;
+create index on sessions (tenant, owner, updated_at, log);
+create index on sessions (tenant, status, updated_at, log) where status <> 'idle';
+create index on sessions (log) where active;
+
+-- Where each turn's events are.
+create table turns (
+    log bigint not null,
+    turn bigint not null,
+    queued bigint,
+    started bigint,
+    ended bigint,
+    primary key (log, turn)
+);
+create index on turns (log, started) where started is not null;
+
+create table spending (
+    log bigint not null,
+    day bigint not null,
+    tenant text not null,
+    adapter text not null,
+    workspace text,
+    owner text not null,
+    turns bigint not null,
+    input_tokens bigint,
+    output_tokens bigint,
+    cached_tokens bigint,
+    cost_usd numeric,
+    primary key (log, day)
+);
+create index on spending (tenant, day);
+
+-- Payloads too large for an event, in parts. Equal ones are stored once for each tenant.
+
+create table blobs (
+    tenant text not null,
+    id text not null,
+    part integer not null,
+    holders integer not null,
+    bytes bytea not null,
+    primary key (tenant, id, part)
+);
+
+create index on blobs (tenant) where holders = 0;
+
+create table blob_holders (
+    tenant text not null,
+    session text not null,
+    id text not null,
+    part integer not null,
+    primary key (tenant, session, id, part)
+);
+
+create table checkpoint_parts (
+    log bigint not null,
+    id text not null,
+    part integer not null,
+    bytes bytea not null,
+    primary key (log, id, part)
+);
+-- They are compressed already.
+alter table checkpoint_parts alter bytes set storage external;
+
+-- Who is out there, from heartbeats.
+
+create table runners (
+    pool text not null,
+    id text not null,
+    info text not null,
+    expires_at timestamptz not null,
+    primary key (pool, id)
+);
+
+-- Configuration, which the gateway writes.
+
+create table tenants (
+    id text primary key,
+    last_lane integer not null default 0,
+    body text not null
+);
+insert into tenants (id, body) values ('default', '{"id":"default","pools":["default"]}');
+
+create table tokens (
+    hash text primary key,
+    id text not null unique,
+    tenant text not null references tenants,
+    body text not null
+);
+create index on tokens (tenant, id);
+
+create table secrets (
+    tenant text not null references tenants,
+    name text not null,
+    sealed bytea not null,
+    updated_at bigint not null,
+    primary key (tenant, name)
+);
+
+create table workspaces (
+    tenant text not null references tenants,
+    id text not null,
+    lane integer not null,
+    -- A hash of the pool and the directory or URL.
+    identity text not null,
+    name text not null,
+    pool text not null,
+    files text not null,
+    used_at bigint not null,
+    primary key (tenant, id),
+    unique (tenant, lane),
+    unique (tenant, identity)
+);
+create index on workspaces (tenant, used_at);
+
+create table plugins (
+    tenant text not null references tenants,
+    id text not null,
+    enabled boolean not null,
+    mcp_servers text not null,
+    body text not null,
+    primary key (tenant, id)
+);
+
+-- Each argument is a JSON array of rows, or null.
+create function write_read_models(new_sessions text, new_turns text, new_spending text) returns void
+language plpgsql as $$
+begin
+    if new_sessions is not null then
+        insert into sessions select * from json_populate_recordset(null::sessions, new_sessions::json)
+        on conflict (log) do update set
+            workspace = excluded.workspace, owner = excluded.owner, status = excluded.status,
+            hidden = excluded.hidden, purged = excluded.purged, attached = excluded.attached,
+            active = excluded.active, updated_at = excluded.updated_at, state = excluded.state;
+    end if;
+    if new_turns is not null then
+        insert into turns select * from json_populate_recordset(null::turns, new_turns::json)
+        on conflict (log, turn) do update set
+            started = coalesce(excluded.started, turns.started), ended = coalesce(excluded.ended, turns.ended);
+    end if;
+    if new_spending is not null then
+        insert into spending select * from json_populate_recordset(null::spending, new_spending::json)
+        on conflict (log, day) do update set
+            adapter = excluded.adapter, workspace = excluded.workspace, owner = excluded.owner,
+            turns = excluded.turns, input_tokens = excluded.input_tokens, output_tokens = excluded.output_tokens,
+            cached_tokens = excluded.cached_tokens, cost_usd = excluded.cost_usd;
+    end if;
+end $$;
+
+-- A whole group commit is one statement, so a leader that freezes can never be left holding a lock.
+-- Returns the outbox batch, 0 if there were no events, and null if the caller is no longer the leader.
+create function commit_batch(
+    own_epoch bigint,
+    event_logs bigint[], event_seqs bigint[], event_times bigint[], event_kinds text[], event_data text[],
+    range_logs bigint[], range_firsts bigint[], range_lasts bigint[],
+    new_logs text, new_receipts text, new_sessions text, new_turns text, new_spending text,
+    kept_checkpoints text, new_runners text
+) returns bigint
+language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
+declare
+    new_batch bigint := 0;
+    kept record;
+begin
+    update leader set renewed_at = clock_timestamp() where sole and epoch = own_epoch;
+    if not found then
+        return null;
+    end if;
+
+    if cardinality(event_logs) > 0 then
+        insert into events select unnest(event_logs), unnest(event_seqs), unnest(event_times), unnest(event_kinds),
+            unnest(event_data);
+        insert into outbox (logs, firsts, lasts) values (range_logs, range_firsts, range_lasts)
+        returning batch into new_batch;
+    end if;
+    if new_logs is not null then
+        insert into logs select * from json_populate_recordset(null::logs, new_logs::json)
+        on conflict (key) do update set
+            head = excluded.head, last_event_at = excluded.last_event_at, run = excluded.run, report = excluded.report;
+    end if;
+    if new_receipts is not null then
+        insert into receipts select * from json_populate_recordset(null::receipts, new_receipts::json);
+    end if;
+    perform write_read_models(new_sessions, new_turns, new_spending);
+
+    if kept_checkpoints is not null then
+        for kept in select * from json_to_recordset(kept_checkpoints::json) as (log bigint, ids text[]) loop
+            delete from checkpoint_parts where log = kept.log and id <> all (kept.ids);
+        end loop;
+    end if;
+    if new_runners is not null then
+        insert into runners
+        select pool, id, info, clock_timestamp() + lease_ms * interval '1 millisecond'
+        from json_to_recordset(new_runners::json) as (pool text, id text, info text, lease_ms bigint)
+        on conflict (pool, id) do update set info = excluded.info, expires_at = excluded.expires_at;
+    end if;
+    return new_batch;
+end $$;
+
+-- lz4 is several times faster than the default, but not every build of Postgres has it.
+do $$
+begin
+    alter table events alter data set compression lz4;
+    alter table sessions alter state set compression lz4;
+    alter table blobs alter bytes set compression lz4;
+exception when feature_not_supported then
+    null;
+end $$;

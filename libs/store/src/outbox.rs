@@ -1,0 +1,33 @@
+//! The commits whose events JetStream is not yet known to hold, in commit order.
+
+use daybook_domain::{LogName, Seq};
+
+use crate::{BatchId, EventPage, Log, LogKey, Result, Store, unsigned};
+
+impl Store {
+    /// The next few batches after `after`, each log's events as a range.
+    pub async fn unpublished(&self, after: BatchId) -> Result<Vec<(BatchId, LogName, EventPage)>> {
+        let sql = "select batch, first - 1 as after, last, logs.*
+                   from (select * from outbox where batch > $1 order by batch limit 64) outbox,
+                       unnest(logs, firsts, lasts) with ordinality as ranges (log, first, last, place),
+                       lateral (select * from logs where key = ranges.log offset 0) logs
+                   order by batch, place";
+        let rows = self.query(sql, &[&after.0]).await?;
+        let ranges = rows.iter().map(|row| {
+            let log = Log::from_row(row)?;
+            let events =
+                EventPage { log: log.key, after: Seq(unsigned(row, "after")), until: Seq(unsigned(row, "last")) };
+            Ok((BatchId(row.get("batch")), log.name, events))
+        });
+        ranges.collect()
+    }
+
+    /// Advances the published mark. It needs no epoch: what JetStream holds is a fact, whoever saw it.
+    pub async fn mark_published(&self, through: BatchId) -> Result<()> {
+        self.execute("delete from outbox where batch <= $1", &[&through.0]).await.map(drop)
+    }
+
+    pub async fn has_unpublished(&self, log: LogKey) -> Result<bool> {
+        self.execute("select from outbox where $1 = any (logs) limit 1", &[&log.0]).await
+    }
+}

@@ -1,0 +1,90 @@
+//! The rows that follow from a session's events. A commit and a rebuild both make them here.
+
+use std::collections::HashMap;
+
+use daybook_domain::*;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{Log, LogKey, batch::Rows};
+
+#[derive(Default)]
+pub(crate) struct ReadModels {
+    sessions: Rows,
+    turns: HashMap<(LogKey, TurnId), TurnPlaces>,
+    spending: Rows,
+    /// Since when the spending of the session that is being noted has changed.
+    spent_since: Option<Millis>,
+}
+
+#[derive(Serialize)]
+struct TurnPlaces {
+    log: LogKey,
+    turn: TurnId,
+    queued: Option<Seq>,
+    started: Option<Seq>,
+    ended: Option<Seq>,
+}
+
+impl ReadModels {
+    /// Call it for each new event of one session, and then [`Self::add_session`].
+    pub(crate) fn note(&mut self, log: LogKey, recorded: &Recorded) {
+        let seq = Some(recorded.seq);
+        match &recorded.event {
+            Event::TurnQueued(queued) => self.turn(log, queued.turn_id).queued = seq,
+            Event::TurnStarted(started) => self.turn(log, started.turn_id).started = seq,
+            Event::TurnEnded(ended) => {
+                self.turn(log, ended.turn_id).ended = seq;
+                self.spent_since.get_or_insert(recorded.time.start_of_day());
+            }
+            // These change whom the spending is counted for.
+            Event::SessionCreated(_) | Event::SessionPurged(_) => self.spent_since = Some(Millis(i64::MIN)),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn add_session(&mut self, log: &Log, session: &Session) {
+        let (tenant, ..) = log.name.parts();
+        let Session { owner, settings, .. } = session;
+        self.sessions.push(&json!({
+            "log": log.key,
+            "tenant": tenant,
+            "workspace": settings.workspace_id,
+            "owner": owner,
+            "status": session.status(),
+            "hidden": session.archived || session.life != Life::Live,
+            "purged": session.life == Life::Purged,
+            "attached": session.run.is_some(),
+            "active": session.agenda().is_some(),
+            "updated_at": session.updated_at,
+            "state": to_json(session),
+        }));
+        let Some(since) = self.spent_since.take() else { return };
+        for DailyUsage { day, turns, usage } in session.spending.iter().filter(|spent| spent.day >= since) {
+            self.spending.push(&json!({
+                "log": log.key,
+                "day": day,
+                "tenant": tenant,
+                "adapter": settings.adapter,
+                "workspace": settings.workspace_id,
+                "owner": owner,
+                "turns": turns,
+                "input_tokens": usage.input_tokens,
+                "output_tokens": usage.output_tokens,
+                "cached_tokens": usage.cached_tokens,
+                "cost_usd": usage.cost_usd,
+            }));
+        }
+    }
+
+    /// The arguments of `write_read_models`.
+    pub(crate) fn finish(self) -> [Option<String>; 3] {
+        let mut turns = Rows::default();
+        self.turns.values().for_each(|turn| turns.push(turn));
+        [self.sessions.finish(), turns.finish(), self.spending.finish()]
+    }
+
+    fn turn(&mut self, log: LogKey, turn: TurnId) -> &mut TurnPlaces {
+        self.turns.entry((log, turn)).or_insert(TurnPlaces { log, turn, queued: None, started: None, ended: None })
+    }
+}

@@ -1,0 +1,54 @@
+//! The stored answers that give a repeated request one effect.
+
+use daybook_domain::{Millis, TenantId};
+use serde::Serialize;
+
+use crate::{LogKey, Result, Store, parsed};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Receipt {
+    pub tenant: TenantId,
+    pub key: String,
+    /// A hash of the request, to tell a repeat from another request with the same key.
+    pub fingerprint: String,
+    /// The log whose purge also erases this.
+    pub log: Option<LogKey>,
+    pub answer: String,
+    pub expires_at: Millis,
+}
+
+impl Receipt {
+    /// How long a caller's idempotency key is remembered.
+    pub const KEYS_LAST: std::time::Duration = std::time::Duration::from_hours(24);
+}
+
+impl Store {
+    pub async fn receipts(&self, keys: &[(&TenantId, &str)]) -> Result<Vec<Receipt>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (tenants, keys): (Vec<_>, Vec<_>) = keys.iter().map(|(tenant, key)| (tenant.as_str(), *key)).unzip();
+        // `offset 0` keeps each lookup on the index, however small the table was when the plan was made.
+        let sql = "select found.* from unnest($1::text[], $2::text[]) as wanted (tenant, key),
+                   lateral (select * from receipts where tenant = wanted.tenant and key = wanted.key offset 0) found";
+        let rows = self.query(sql, &[&tenants, &keys]).await?;
+        let receipts = rows.iter().map(|row| {
+            Ok(Receipt {
+                tenant: parsed(row, "tenant")?,
+                key: row.get("key"),
+                fingerprint: row.get("fingerprint"),
+                log: row.get::<_, Option<_>>("log").map(LogKey),
+                answer: row.get("answer"),
+                expires_at: Millis(row.get("expires_at")),
+            })
+        });
+        receipts.collect()
+    }
+
+    /// For a write to configuration. A command's receipt commits with its events instead.
+    pub async fn put_receipt(&self, receipt: &Receipt) -> Result<()> {
+        let Receipt { tenant, key, fingerprint, answer, expires_at, .. } = receipt;
+        let sql = "insert into receipts values ($1, $2, $3, null, $4, $5) on conflict do nothing";
+        self.execute(sql, &[&tenant.as_str(), key, fingerprint, answer, &expires_at.0]).await.map(drop)
+    }
+}

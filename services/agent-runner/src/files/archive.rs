@@ -1,0 +1,154 @@
+//! A checkpoint's archive: a tar, compressed with zstd. A clone's git state comes first under `git/`, and then
+//! files by their place in the session's folder. Links are stored, never followed.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use tar::{EntryType, Header};
+use walkdir::WalkDir;
+
+use super::{
+    SaveSpec, Tree,
+    clone::{self, GitState},
+};
+use crate::{
+    folder::{BASELINE, HOME, WORK},
+    mask::Secrets,
+};
+
+const GIT: &str = "git";
+/// What an entry costs besides its content, so that a million empty files count too.
+const ENTRY_BYTES: u64 = 512;
+
+/// What is to be packed.
+pub struct Contents {
+    root: PathBuf,
+    git: GitState,
+    files: Vec<PathBuf>,
+}
+
+impl Contents {
+    pub fn list(root: &Path, tree: &Tree, spec: &SaveSpec) -> Result<Self> {
+        let (home, work) = (root.join(HOME), root.join(WORK));
+        let mut tops: Vec<_> = spec.state.iter().map(|path| home.join(path)).collect();
+        let mut git = GitState::new();
+        match tree {
+            Tree::Private => tops.push(work.clone()),
+            Tree::Shared => tops.push(root.join(BASELINE)),
+            Tree::Clone { base } => {
+                let changed;
+                (git, changed) = clone::survey(base, spec.max_bytes)?;
+                tops.extend(changed.iter().map(|path| work.join(path)));
+            }
+        }
+        let except: Vec<_> = spec.except.iter().map(|path| home.join(path)).collect();
+        let mut bytes: u64 = git.values().map(|part| part.len() as u64).sum();
+        let mut files = Vec::new();
+        let through_link = |top: &PathBuf| top.ancestors().skip(1).take_while(|up| *up != root).any(Path::is_symlink);
+        for top in tops.iter().filter(|top| !through_link(top)) {
+            for entry in WalkDir::new(top).follow_root_links(false).sort_by_file_name() {
+                // The agent may be at work: what is gone by now was not worth keeping.
+                let Some((file, entry)) = unless_gone(entry.and_then(|entry| Ok((entry.metadata()?, entry))))? else {
+                    continue;
+                };
+                if entry.path() != work && !except.iter().any(|path| path == entry.path()) {
+                    bytes += ENTRY_BYTES + if file.is_file() { file.len() } else { 0 };
+                    files.push(entry.into_path());
+                }
+                if bytes > spec.max_bytes {
+                    break;
+                }
+            }
+        }
+        ensure!(
+            bytes <= spec.max_bytes,
+            "it would hold more than {} bytes (runner.max_checkpoint_bytes)",
+            spec.max_bytes
+        );
+        Ok(Self { root: root.into(), git, files })
+    }
+
+    pub fn pack(self, spec: &SaveSpec, output: impl Write) -> Result<()> {
+        if self.git.is_empty() && self.files.is_empty() {
+            return Ok(());
+        }
+        let (secrets, logins) = (Secrets::new(spec.secrets.clone()), Secrets::new(spec.logins.clone()));
+        let mut archive = tar::Builder::new(zstd::Encoder::new(output, 3)?);
+        for (name, mut content) in self.git {
+            logins.iter().filter(|_| name == "staged").for_each(|logins| logins.blot(&mut content));
+            let mut header = Header::new_gnu();
+            header.set_size(content.len() as u64);
+            archive.append_data(&mut header, Path::new(GIT).join(name), &content[..])?;
+        }
+        for path in &self.files {
+            let name = path.strip_prefix(&self.root)?;
+            let hidden = if name.starts_with(HOME) { &secrets } else { &logins };
+            unless_gone(append(&mut archive, path, name, hidden.as_ref()))
+                .with_context(|| format!("cannot save {}", name.display()))?;
+        }
+        archive.into_inner()?.finish()?;
+        Ok(())
+    }
+}
+
+pub fn unpack(root: &Path, input: impl Read) -> Result<()> {
+    let mut archive = tar::Archive::new(zstd::Decoder::new(input)?);
+    let mut git = GitState::new();
+    let mut folders = Vec::new();
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let name = entry.path()?.into_owned();
+        if let Ok(part) = name.strip_prefix(GIT) {
+            entry.read_to_end(git.entry(part.to_string_lossy().into()).or_default())?;
+            continue;
+        }
+        restore_git(&mut git)?;
+        // A read-only folder gets its mode once it is filled.
+        if entry.header().entry_type().is_dir() {
+            folders.push(entry);
+        } else {
+            entry.unpack_in(root).with_context(|| format!("cannot restore {}", name.display()))?;
+        }
+    }
+    restore_git(&mut git)?;
+    folders.into_iter().rev().try_for_each(|mut folder| folder.unpack_in(root).map(drop))?;
+    Ok(())
+}
+
+fn restore_git(git: &mut GitState) -> Result<()> {
+    if git.is_empty() { Ok(()) } else { clone::restore(&std::mem::take(git)) }
+}
+
+/// Sockets and pipes are left out.
+fn append(
+    archive: &mut tar::Builder<impl Write>,
+    path: &Path,
+    name: &Path,
+    hidden: Option<&Secrets>,
+) -> io::Result<()> {
+    let mut header = Header::new_gnu();
+    header.set_metadata(&fs::symlink_metadata(path)?);
+    match header.entry_type() {
+        EntryType::Symlink => archive.append_link(&mut header, name, fs::read_link(path)?),
+        EntryType::Directory => archive.append_data(&mut header, name, io::empty()),
+        EntryType::Regular => {
+            // Read whole first: a file that grows meanwhile would not match its header.
+            let mut content = fs::read(path)?;
+            hidden.iter().for_each(|hidden| hidden.blot(&mut content));
+            header.set_size(content.len() as u64);
+            archive.append_data(&mut header, name, &content[..])
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unless_gone<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
+    match result.map_err(Into::into) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}

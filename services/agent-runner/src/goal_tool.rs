@@ -1,0 +1,59 @@
+//! The MCP server that every agent gets, with one tool: to declare its goal complete or blocked. It runs in the
+//! sandbox and leaves the declaration in a file, which the runner reads when the turn ends. It can do nothing else,
+//! so it is safe to call unasked.
+
+use std::path::PathBuf;
+
+use daybook_domain::{Declaration, GOAL_TOOL, to_json};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt, model::*, service::RequestContext};
+use serde_json::json;
+
+pub(crate) const DECLARATION_FILE: &str = "goal.json";
+
+struct GoalServer {
+    file: PathBuf,
+}
+
+pub async fn serve(file: PathBuf) -> anyhow::Result<()> {
+    GoalServer { file }.serve(rmcp::transport::stdio()).await?.waiting().await?;
+    Ok(())
+}
+
+impl ServerHandler for GoalServer {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let purpose = "Only when a prompt has given you a goal: declare it complete, or blocked if you cannot go on.";
+        let tool = Tool::new(GOAL_TOOL, purpose, JsonObject::new())
+            .with_input_schema::<Declaration>()
+            // Codex asks about any tool that does not say this of itself.
+            .with_annotations(ToolAnnotations::new().destructive(false).open_world(false))
+            // Claude hides any tool that does not say this.
+            .with_meta(MetaObject(object(json!({"anthropic/alwaysLoad": true}))));
+        Ok(ListToolsResult::with_all_items(vec![tool]))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if call.name != GOAL_TOOL {
+            return Err(ErrorData::invalid_params("no such tool", None));
+        }
+        let declared = serde_json::from_value::<Declaration>(call.arguments.unwrap_or_default().into())
+            .map_err(std::io::Error::other)
+            .and_then(|declaration| std::fs::write(&self.file, to_json(&declaration)));
+        Ok(match declared {
+            Ok(()) => CallToolResult::success(vec![ContentBlock::text("Noted. It takes effect when your turn ends.")]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+        }
+        .into())
+    }
+}

@@ -1,0 +1,101 @@
+//! What of this machine every sandbox gets: its programs and toolchains, but not its users' files.
+
+use std::path::{Path, PathBuf};
+
+use crate::{own_program, process::Env};
+
+const FOLDERS: [&str; 12] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/opt",
+    "/nix/store",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+    "/sys/kernel/mm",
+];
+/// An agent that runs as root could read these as their owner.
+const SECRETS: [&str; 12] = [
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/ssh",
+    "/etc/ssl/private",
+    "/etc/daybook",
+    "/etc/nats",
+    "/etc/nats-server.conf",
+    "/etc/postgresql",
+    "/etc/kubernetes",
+    "/etc/credstore",
+];
+/// Variables that name the TLS roots to trust.
+const ROOTS: [&str; 7] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "GIT_SSL_CAINFO",
+];
+const SETTINGS: [&str; 6] = ["PATH", "LANG", "LC_ALL", "TZ", "PYENV_ROOT", "RUSTUP_TOOLCHAIN"];
+
+pub fn environment() -> Env {
+    let inherited = SETTINGS.iter().chain(&ROOTS).filter_map(|name| Some(((*name).into(), std::env::var(name).ok()?)));
+    let mut env: Env = inherited.collect();
+    env.entry("PATH".into()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
+    env.entry("LANG".into()).or_insert_with(|| "C.UTF-8".into());
+    env.extend(rustup_home().map(|home| ("RUSTUP_HOME".into(), home.to_string_lossy().into_owned())));
+    env
+}
+
+pub fn readable() -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = FOLDERS.iter().map(PathBuf::from).collect();
+    paths.extend(ROOTS.iter().filter_map(std::env::var_os).map(PathBuf::from));
+    // Often a link into /run.
+    paths.extend(Path::new("/etc/resolv.conf").canonicalize());
+    paths.extend(
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).flat_map(|folder| toolchain(&folder)),
+    );
+    paths.extend(rustup_home());
+    paths.push(own_program().into());
+    paths.retain(|path| path.is_absolute() && path.exists());
+    paths
+}
+
+/// What a program needs in order to start: itself, and for an npm package the packages around it.
+pub fn program_paths(program: &Path) -> Vec<PathBuf> {
+    let Ok(real) = program.canonicalize() else { return Vec::new() };
+    let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+    vec![packages.unwrap_or(&real).into()]
+}
+
+pub fn secrets() -> impl Iterator<Item = PathBuf> {
+    SECRETS.iter().map(PathBuf::from)
+}
+
+/// A folder of PATH, with the libraries beside it. Its other neighbours, such as `~/.cargo/credentials.toml` or
+/// `~/.local/share`, are private. A version manager's shims need its whole folder.
+fn toolchain(folder: &Path) -> Vec<PathBuf> {
+    let holds_home = |path: &Path| dirs::home_dir().is_some_and(|home| home.starts_with(path));
+    let mut paths = vec![folder.to_path_buf()];
+    match folder.parent() {
+        Some(prefix) if folder.ends_with("shims") => paths.push(prefix.into()),
+        Some(prefix) if folder.ends_with("bin") && !holds_home(prefix) => {
+            paths.extend(["lib", "libexec", "include", "pyvenv.cfg"].map(|name| prefix.join(name)));
+        }
+        _ => {}
+    }
+    paths.retain(|path| !holds_home(path));
+    paths
+}
+
+fn rustup_home() -> Option<PathBuf> {
+    let home = std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".rustup")));
+    home.filter(|home| home.is_dir())
+}

@@ -1,0 +1,65 @@
+//! `daybook admin`: what an operator does to the database itself.
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand, ValueEnum};
+use daybook_api::spec;
+use daybook_store::Store;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{dev::Runtime, services, terminal};
+
+#[derive(Subcommand)]
+pub enum Admin {
+    /// Bring the schema up to date, as the services also do when they start
+    Migrate(Database),
+    /// Compute every read model again from the events; reads go on, and writes wait
+    Rebuild(Database),
+    /// Print the API's description
+    Spec { document: Document },
+}
+
+#[derive(Args)]
+pub struct Database {
+    /// [default: that of `daybook dev`]
+    #[arg(long, env = services::DATABASE_URL, hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+}
+
+#[derive(Clone, ValueEnum)]
+pub enum Document {
+    Openapi,
+    Asyncapi,
+}
+
+impl Admin {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Migrate(database) => {
+                database.open().await?;
+                terminal::note("The schema is up to date.");
+            }
+            Self::Rebuild(database) => {
+                let store = database.open().await?;
+                let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} events, {eta} left")?;
+                let bar = ProgressBar::new(store.count_events().await?).with_style(style);
+                store.rebuild(|events| bar.inc(events)).await?;
+                bar.finish_and_clear();
+                terminal::note(&format!("Rebuilt from {} events in {:.1?}.", bar.position(), bar.elapsed()));
+            }
+            Self::Spec { document: Document::Openapi } => terminal::out(&format!("{:#}\n", spec::openapi())),
+            Self::Spec { document: Document::Asyncapi } => terminal::out(&format!("{:#}\n", spec::asyncapi())),
+        }
+        Ok(())
+    }
+}
+
+impl Database {
+    async fn open(self) -> Result<Store> {
+        let url = self.database_url.or_else(|| Some(Runtime::of_default_stack()?.database_url));
+        let store =
+            Store::new(&url.with_context(|| format!("set {}, or start `daybook dev`", services::DATABASE_URL))?, 4)?;
+        store.ping().await?;
+        store.migrate().await?;
+        Ok(store)
+    }
+}

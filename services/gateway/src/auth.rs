@@ -1,0 +1,105 @@
+//! Who is calling, and what they may do.
+
+use std::{
+    collections::HashMap,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use daybook_api::Code;
+use daybook_domain::{Actor, DEFAULT, Label, Millis, Scope, Tenant, TenantId, TokenId, name_of, sha256};
+use daybook_telemetry::now;
+
+use crate::{
+    Gateway,
+    failure::{Failure, Result, require},
+};
+
+/// How soon an open stream notices that its token was revoked.
+pub const RECHECK: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Caller {
+    pub tenant: Tenant,
+    pub actor: Actor,
+    pub scopes: Vec<Scope>,
+    pub expires_at: Option<Millis>,
+    /// A value that only the token's holder can compute.
+    pub proof: String,
+    /// `None` for `DAYBOOK_RPC_TOKEN`.
+    pub token: Option<TokenId>,
+}
+
+/// When each token that has open streams was last seen to exist, so that a thousand viewers cost one query.
+#[derive(Default)]
+pub struct Revocations(Mutex<HashMap<TokenId, Instant>>);
+
+impl Gateway {
+    /// `authorization` is the header's value.
+    pub async fn authenticate(&self, authorization: Option<&str>, on_behalf_of: Option<&str>) -> Result<Caller> {
+        let unknown = || Code::Unauthenticated.because("no valid token; send `Authorization: Bearer TOKEN`");
+        let bearer = authorization
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let secret = bearer.ok_or_else(unknown)?.1.trim();
+        let (tenant, token) = if self.rpc_token_hash == Some(sha256(secret)) {
+            (
+                self.store
+                    .tenant(&TenantId::known(DEFAULT))
+                    .await?
+                    .ok_or_else(|| Failure::internal("no default tenant"))?,
+                None,
+            )
+        } else {
+            let (token, tenant) = self.store.token_by_secret(secret).await?.ok_or_else(unknown)?;
+            (tenant, Some(token))
+        };
+        let mut caller = Caller {
+            tenant,
+            actor: Actor {
+                token: token.as_ref().map_or("rpc", |token| token.name.as_str()).into(),
+                on_behalf_of: None,
+            },
+            scopes: token.as_ref().map_or(Scope::ALL.into(), |token| token.scopes.clone()),
+            expires_at: token.as_ref().and_then(|token| token.expires_at),
+            proof: sha256(format!("proof {secret}")),
+            token: token.map(|token| token.id),
+        };
+        require(!caller.has_expired(), || Code::Unauthenticated.because("the token has expired"))?;
+        if let Some(person) = on_behalf_of {
+            caller.require(Scope::Delegate, "Daybook-On-Behalf-Of")?;
+            let person: Label = person.parse().map_err(|error| Code::Invalid.at("Daybook-On-Behalf-Of", error))?;
+            caller.actor.on_behalf_of = Some(person.to_string());
+        }
+        Ok(caller)
+    }
+
+    /// For a request that lasts. While Postgres is away no token can be revoked, so the last answer stands.
+    pub async fn still_admits(&self, caller: &Caller) -> bool {
+        let Some(id) = caller.token.as_ref().filter(|_| !caller.has_expired()) else { return !caller.has_expired() };
+        let seen = || self.revocations.0.lock().expect("nothing panics under this lock");
+        if seen().get(id).is_some_and(|seen| seen.elapsed() < RECHECK) {
+            return true;
+        }
+        let admitted = self.store.token(id).await.map_or(true, |token| token.is_some());
+        let mut seen = seen();
+        seen.retain(|_, seen| seen.elapsed() < RECHECK);
+        seen.extend(admitted.then(|| (id.clone(), Instant::now())));
+        admitted
+    }
+}
+
+impl Caller {
+    pub fn has(&self, scope: Scope) -> bool {
+        self.scopes.contains(&scope)
+    }
+
+    /// `what` is what needs the scope.
+    pub fn require(&self, scope: Scope, what: &str) -> Result<()> {
+        require(self.has(scope), || Code::Forbidden.because(format!("{what} needs the scope `{}`", name_of(&scope))))
+    }
+
+    fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|end| end <= now())
+    }
+}

@@ -1,0 +1,90 @@
+//! The gateway: authenticates, turns each surface into the same actions, reads from Postgres and fans events out.
+//! It keeps nothing, so any number can run.
+
+mod actions;
+mod auth;
+mod call;
+mod failure;
+mod feed;
+mod http;
+pub mod plugin;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use axum::serve::ListenerExt;
+use daybook_bus::Bus;
+use daybook_config::{Config, LocalRoots};
+use daybook_domain::sha256;
+use daybook_store::{SecretKey, Store};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::{auth::Revocations, feed::Feeds};
+
+/// How long requests under way get to finish at shutdown.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub config: Config,
+    pub database_url: String,
+    pub nats_url: String,
+    pub secret_key: Option<SecretKey>,
+    /// A token with every scope, for the default tenant.
+    pub rpc_token: Option<String>,
+    /// Set by `daybook dev`, to its data directory.
+    pub dev_dir: Option<PathBuf>,
+}
+
+/// What every part of the gateway works with.
+struct Gateway {
+    config: Config,
+    store: Store,
+    bus: Bus,
+    feeds: Feeds,
+    revocations: Revocations,
+    secret_key: Option<SecretKey>,
+    rpc_token_hash: Option<String>,
+    local_roots: LocalRoots,
+    /// Whether the runners see the same files as this process.
+    beside_runners: bool,
+    shutdown: CancellationToken,
+}
+
+/// Serves on `listener` until `shutdown`.
+pub async fn run(options: Options, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
+    let Options { config, database_url, nats_url, secret_key, rpc_token, dev_dir } = options;
+    let (store, bus) = (Store::new(&database_url, 16)?, Bus::connect(&nats_url, "gateway", None).await?);
+    let Some(migrated) = shutdown.run_until_cancelled(store.migrate()).await else { return Ok(()) };
+    migrated?;
+    let gateway = Arc::new(Gateway {
+        feeds: Feeds::new(bus.clone(), store.clone()),
+        revocations: Revocations::default(),
+        rpc_token_hash: rpc_token.filter(|token| !token.is_empty()).map(sha256),
+        beside_runners: dev_dir.is_some(),
+        local_roots: LocalRoots::new(&config, dev_dir.is_some(), dev_dir),
+        shutdown: shutdown.clone(),
+        config,
+        store,
+        bus,
+        secret_key,
+    });
+    tracing::info!(address = %listener.local_addr()?, "listening");
+    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+    let serving =
+        axum::serve(listener, http::router(gateway)).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    tokio::select! {
+        served = serving => Ok(served?),
+        () = async { shutdown.cancelled().await; tokio::time::sleep(FAREWELL).await } => Ok(()),
+    }
+}
+
+impl Gateway {
+    async fn ready(self: Arc<Self>) -> Result<(), &'static str> {
+        if self.shutdown.is_cancelled() {
+            return Err("shutting down");
+        }
+        self.store.ping().await.map_err(|_| "Postgres is unreachable")?;
+        if self.bus.is_connected() { Ok(()) } else { Err("NATS is unreachable") }
+    }
+}

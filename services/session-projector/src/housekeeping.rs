@@ -1,0 +1,47 @@
+//! The leader's slow chores: expired rows, and sessions past their tenant's retention.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use daybook_bus::{CommandReply, CommandRequest, encode, random_id, subject};
+use daybook_domain::{Actor, Command, Millis, Tenant};
+use daybook_store::{LogKey, SessionQuery};
+use daybook_telemetry::now;
+
+use crate::{DATABASE_PATIENCE, Projector, patiently};
+
+const INTERVAL: Duration = Duration::from_secs(5);
+
+pub async fn serve(projector: Arc<Projector>) {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        if let Err(error) = tidy(&projector).await {
+            tracing::warn!(%error, "housekeeping is put off");
+        }
+    }
+}
+
+async fn tidy(projector: &Projector) -> Result<()> {
+    while patiently(projector.store.delete_expired(now())).await? {}
+    for tenant in patiently(projector.store.tenants("", usize::MAX)).await? {
+        apply_retention(projector, &tenant).await?;
+    }
+    Ok(())
+}
+
+/// It asks as any caller would, so there is one way to purge.
+async fn apply_retention(projector: &Projector, tenant: &Tenant) -> Result<()> {
+    let Some(retention) = tenant.retention_ms else { return Ok(()) };
+    let cutoff = Millis(now().0.saturating_sub_unsigned(retention));
+    let query = SessionQuery { include_hidden: true, before: Some((cutoff, LogKey(0))), ..SessionQuery::default() };
+    for row in patiently(projector.store.sessions(&tenant.id, query, 1_000)).await? {
+        let actor = Actor { token: "retention".into(), on_behalf_of: None };
+        let command = Command::Expire { unchanged_since: cutoff };
+        let request = CommandRequest { id: random_id("cmd"), idempotency: None, actor, session: row.name, command };
+        if !row.session.is_busy() {
+            let _: CommandReply =
+                projector.bus.request(subject::COMMAND.into(), encode(&request), DATABASE_PATIENCE).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,235 @@
+//! Publishes committed events to JetStream, in commit order and without a hole.
+//!
+//! Events go out in windows. Each names the one before it, so JetStream takes none after one that failed, and the
+//! acknowledgement of a window's last event proves them all. Only then does the outbox let go of them.
+
+use std::{
+    borrow::Cow,
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use async_nats::{
+    HeaderMap, Request,
+    header::{NATS_EXPECTED_LAST_MESSAGE_ID, NATS_MESSAGE_ID},
+    jetstream::{publish::PublishAck, response::Response},
+};
+use bytes::Bytes;
+use daybook_bus::{streams, subject};
+use daybook_domain::{LogName, Seq, Stored};
+use daybook_store::BatchId;
+use tokio::sync::Notify;
+
+use crate::{Projector, patiently};
+
+const WINDOW_EVENTS: usize = 1_024;
+const WINDOW_BYTES: usize = 2 * 1024 * 1024;
+/// Past this the handoff is dropped, and the publisher catches up from Postgres. Commits never wait for JetStream.
+const HANDOFF_BYTES: usize = 8 * 1024 * 1024;
+const MARK_INTERVAL: Duration = Duration::from_millis(100);
+const TOMBSTONE: &str = "session.purged";
+
+pub struct Outgoing {
+    pub log: LogName,
+    pub seq: Seq,
+    pub kind: Cow<'static, str>,
+    pub line: Bytes,
+}
+
+/// Saves the publisher from reading back what was just committed.
+#[derive(Clone, Default)]
+pub struct Handoff(Arc<(std::sync::Mutex<Waiting>, Notify)>);
+
+#[derive(Default)]
+struct Waiting {
+    batches: VecDeque<(BatchId, Vec<Outgoing>)>,
+    bytes: usize,
+    /// Whether `batches` holds everything since the publisher last began to read the outbox.
+    complete: bool,
+}
+
+struct Publisher {
+    projector: Arc<Projector>,
+    /// JetStream holds every batch up to here.
+    published: BatchId,
+    marked: (BatchId, Instant),
+    window: usize,
+}
+
+pub fn start(projector: Arc<Projector>) -> (Handoff, impl Future<Output = ()>) {
+    let handoff = Handoff::default();
+    let marked = (BatchId(0), Instant::now());
+    (handoff.clone(), Publisher { projector, published: BatchId(0), marked, window: WINDOW_EVENTS }.run(handoff))
+}
+
+impl Outgoing {
+    pub fn new(log: &LogName, event: &Stored) -> Self {
+        Self {
+            log: log.clone(),
+            seq: event.seq,
+            kind: event.kind.clone(),
+            line: daybook_api::cloud_event(log, event).into(),
+        }
+    }
+
+    fn message_id(&self) -> String {
+        let (tenant, kind, id) = self.log.parts();
+        format!("{tenant}/{kind}/{id}:{}", self.seq)
+    }
+}
+
+impl Handoff {
+    pub fn hand_over(&self, batch: BatchId, events: Vec<Outgoing>) {
+        let mut waiting = self.waiting();
+        waiting.bytes += events.iter().map(|event| event.line.len()).sum::<usize>();
+        waiting.batches.push_back((batch, events));
+        if waiting.bytes > HANDOFF_BYTES {
+            *waiting = Waiting::default();
+        }
+        self.0.1.notify_one();
+    }
+
+    fn take(&self) -> Waiting {
+        std::mem::replace(&mut self.waiting(), Waiting { complete: true, ..Waiting::default() })
+    }
+
+    fn waiting(&self) -> std::sync::MutexGuard<'_, Waiting> {
+        self.0.0.lock().expect("nothing panics under this lock")
+    }
+}
+
+impl Publisher {
+    async fn run(mut self, handoff: Handoff) {
+        self.ensure_stream().await;
+        loop {
+            if let Err(error) = self.publish_waiting(handoff.take()).await {
+                tracing::warn!(%error, "publishing is held up");
+                handoff.waiting().complete = false;
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+            tokio::time::timeout(MARK_INTERVAL, handoff.0.1.notified()).await.ok();
+        }
+    }
+
+    async fn publish_waiting(&mut self, waiting: Waiting) -> Result<()> {
+        if !waiting.complete {
+            return self.catch_up().await;
+        }
+        let (batches, events): (Vec<_>, Vec<_>) =
+            waiting.batches.into_iter().filter(|(id, _)| *id > self.published).unzip();
+        self.publish(&events.into_iter().flatten().collect::<Vec<_>>()).await?;
+        self.advance(batches.last().copied().unwrap_or(self.published)).await
+    }
+
+    async fn catch_up(&mut self) -> Result<()> {
+        let store = self.projector.store.clone();
+        loop {
+            let ranges = patiently(store.unpublished(self.published)).await?;
+            let Some(&(last, ..)) = ranges.last() else { return Ok(()) };
+            let mut window = Vec::new();
+            let mut bytes = 0;
+            for (_, log, mut range) in ranges {
+                while let Some(events) = patiently(range.next(&store)).await? {
+                    bytes += events.iter().map(|event| event.data.len()).sum::<usize>();
+                    window.extend(events.iter().map(|event| Outgoing::new(&log, event)));
+                    if bytes >= WINDOW_BYTES {
+                        self.publish(&std::mem::take(&mut window)).await?;
+                        bytes = 0;
+                    }
+                }
+            }
+            self.publish(&window).await?;
+            self.advance(last).await?;
+        }
+    }
+
+    async fn advance(&mut self, published: BatchId) -> Result<()> {
+        self.published = published;
+        if published > self.marked.0 && self.marked.1.elapsed() >= MARK_INTERVAL {
+            patiently(self.projector.store.mark_published(published)).await?;
+            self.marked = (published, Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Returns once JetStream holds them all.
+    async fn publish(&mut self, mut events: &[Outgoing]) -> Result<()> {
+        while let Some(first) = events.first() {
+            if first.kind == TOMBSTONE {
+                self.erase(first).await?;
+            }
+            let mut bytes = 0;
+            let fits = |event: &&Outgoing| {
+                bytes += event.line.len();
+                bytes < WINDOW_BYTES && event.kind != TOMBSTONE
+            };
+            let length = 1 + events[1..].iter().take(self.window - 1).take_while(fits).count();
+            match self.send(&events[..length]).await {
+                Ok(()) => {
+                    events = &events[length..];
+                    self.window = WINDOW_EVENTS.min(2 * self.window);
+                }
+                // After a repeat, or beside a deposed leader, the chain breaks. An event on its own needs none.
+                Err(_) if length > 1 => self.window = 1,
+                Err(error) => {
+                    tracing::warn!(%error, "JetStream did not take an event");
+                    tokio::time::sleep(Duration::from_millis(250)).await;
+                    self.ensure_stream().await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, window: &[Outgoing]) -> Result<()> {
+        let nats = &self.projector.bus.nats;
+        let mut previous = None;
+        for (place, event) in window.iter().enumerate() {
+            let id = event.message_id();
+            let mut headers = HeaderMap::new();
+            headers.insert(NATS_MESSAGE_ID, id.as_str());
+            if let Some(previous) = previous.replace(id) {
+                headers.insert(NATS_EXPECTED_LAST_MESSAGE_ID, previous);
+            }
+            let subject = subject::event(&event.log, &event.kind);
+            if place + 1 < window.len() {
+                nats.publish_with_headers(subject, headers, event.line.clone()).await?;
+                continue;
+            }
+            let request =
+                Request::new().headers(headers).payload(event.line.clone()).timeout(Some(Duration::from_secs(2)));
+            let reply = nats.send_request(subject, request).await?;
+            if let Response::<PublishAck>::Err { error } = serde_json::from_slice(&reply.payload)? {
+                bail!(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes what came before a tombstone. It is done here because the outbox brings it back after any crash, and
+    /// because nothing older can be published after it.
+    async fn erase(&self, tombstone: &Outgoing) -> Result<()> {
+        let LogName::Session(session) = &tombstone.log;
+        self.projector.store.erase(session, tombstone.seq).await?;
+        self.ensure_stream().await;
+        let stream = self.projector.bus.jetstream().get_stream_no_info(streams::EVENTS).await?;
+        let purge = stream.purge().filter(subject::event(&tombstone.log, ">"));
+        match stream.get_last_raw_message_by_subject(&subject::event(&tombstone.log, TOMBSTONE)).await {
+            Ok(published) => purge.sequence(published.sequence).await?,
+            Err(_) => purge.await?,
+        };
+        Ok(())
+    }
+
+    async fn ensure_stream(&self) {
+        let limits = &self.projector.config.events;
+        while let Err(error) =
+            self.projector.bus.ensure_event_stream(limits.max_age, limits.max_bytes, limits.replicas).await
+        {
+            tracing::warn!(%error, "cannot set up the stream {}", streams::EVENTS);
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+}

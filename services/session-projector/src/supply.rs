@@ -1,0 +1,99 @@
+//! Gives runners what they need from Postgres, and stores their blobs. Standbys serve this too: it writes no event.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_nats::Message;
+use bytes::Bytes;
+use daybook_bus::{Need, Part, Secrets, Shelf, Supplied, Supply, encode, frame, subject, unframe};
+use daybook_domain::{PoolId, SessionRef, TurnId, recap};
+use daybook_store::SessionRow;
+use futures::StreamExt;
+
+use crate::{Projector, patiently};
+
+/// Fewer than the pool has connections, so that the leader never waits for one.
+const AT_ONCE: usize = 4;
+const RECAP_TURNS: usize = 50;
+
+pub async fn serve(projector: Arc<Projector>) -> Result<()> {
+    let requests = projector.bus.nats.queue_subscribe(subject::SUPPLY, "projectors".into()).await?;
+    requests.for_each_concurrent(AT_ONCE, |request| answer(&projector, request)).await;
+    Ok(())
+}
+
+async fn answer(projector: &Projector, request: Message) {
+    let Some(pool) = subject::sender(&request) else { return };
+    let reply = match patiently(supply(projector, &pool, &request.payload)).await {
+        Ok(Ok(body)) => frame(&Supplied::Ok(()), &body),
+        Ok(Err(refusal)) => frame(&Supplied::Err(refusal), &[]),
+        Err(error) => match error.downcast_ref() {
+            Some(daybook_store::Error::Unreadable(why)) => frame(&Supplied::Err(why.clone()), &[]),
+            _ => return tracing::warn!(%pool, %error, "cannot answer a runner"),
+        },
+    };
+    projector.bus.reply(&request, reply).await;
+}
+
+async fn supply(projector: &Projector, pool: &PoolId, payload: &Bytes) -> Result<Result<Bytes, String>> {
+    let (request, body) = unframe(payload)?;
+    Ok(Ok(match request {
+        Supply::Queue(adapter) => {
+            projector.bus.ensure_work_queue(pool, &adapter, projector.config.events.replicas).await?;
+            Bytes::new()
+        }
+        Supply::Needed(session, run) => {
+            encode(&of_pool(projector, pool, &session).await?.is_some_and(|row| row.session.keeps_files_of(&run)))
+        }
+        Supply::For { session, run, need } => {
+            match of_pool(projector, pool, &session).await?.filter(|row| row.session.is_held_by(&run)) {
+                Some(row) => provide(projector, &row, need, &body).await?,
+                None => return Ok(Err("the run no longer holds its session".into())),
+            }
+        }
+    }))
+}
+
+async fn provide(projector: &Projector, row: &SessionRow, need: Need, body: &[u8]) -> Result<Bytes> {
+    let store = &projector.store;
+    Ok(match need {
+        Need::Put(Part { shelf, blob, number }) => {
+            match shelf {
+                Shelf::Payload => store.put_blob_part(&row.name, &blob, number, body).await?,
+                Shelf::Checkpoint => store.put_checkpoint_part(row.log.key, &blob, number, body).await?,
+            }
+            Bytes::new()
+        }
+        Need::Get(Part { shelf, blob, number }) => {
+            let part = match shelf {
+                Shelf::Payload => store.blob_part(&row.name, &blob, number).await?,
+                Shelf::Checkpoint => store.checkpoint_part(row.log.key, &blob, number).await?,
+            };
+            part.unwrap_or_default().into()
+        }
+        Need::Secrets(names) => {
+            let mut secrets = Secrets::new();
+            for name in names {
+                let value = store.secret(projector.secret_key.as_ref(), &row.name.tenant, &name).await?;
+                secrets.extend(value.map(|value| (name, value)));
+            }
+            encode(&secrets)
+        }
+        Need::Recap(only) => {
+            let mut turns = store.turns(row.log.key, TurnId(u64::MAX), true, RECAP_TURNS + 64).await?;
+            turns.retain(|turn| turn.id >= row.session.first_turn && turn.started.is_some());
+            turns.retain(|turn| only.as_ref().is_none_or(|only| only.contains(&turn.id)));
+            turns.truncate(RECAP_TURNS);
+            turns.sort_by_key(|turn| turn.started);
+            let mut messages = Vec::new();
+            for turn in &turns {
+                messages.extend(store.messages(&row.log, turn).await?);
+            }
+            recap(&messages).into()
+        }
+    })
+}
+
+async fn of_pool(projector: &Projector, pool: &PoolId, session: &SessionRef) -> Result<Option<SessionRow>> {
+    Ok(projector.store.session(session).await?.filter(|row| row.session.settings.pool == *pool))
+}

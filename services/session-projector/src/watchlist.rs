@@ -1,0 +1,104 @@
+//! The sessions that have a run or wait for one, with the timers that the leader keeps for them.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use daybook_bus::HeldRun;
+use daybook_domain::{Agenda, Millis, PoolId, RunId, SessionRef, TenantId};
+use daybook_store::{LogKey, Store};
+
+use crate::{inbox::TICK, offers::Offer};
+
+const OFFER_AGAIN: Duration = Duration::from_secs(2);
+
+pub struct Watchlist {
+    sessions: HashMap<SessionRef, Watch>,
+    last_tick: Instant,
+}
+
+struct Watch {
+    agenda: Agenda,
+    /// When its run was last heard of, or its work last offered.
+    since: Instant,
+}
+
+/// What a tick found.
+#[derive(Default)]
+pub struct Due {
+    pub expired: Vec<(SessionRef, RunId)>,
+    pub deadlines: Vec<SessionRef>,
+    pub offers: Vec<Offer>,
+}
+
+impl Watchlist {
+    /// Every lease starts with a full term.
+    pub async fn load(store: &Store) -> Result<Self> {
+        let mut list = Self { sessions: HashMap::new(), last_tick: Instant::now() };
+        let mut after = LogKey(0);
+        loop {
+            let rows = crate::patiently(store.active_sessions(after)).await?;
+            let Some(last) = rows.last() else { return Ok(list) };
+            after = last.log.key;
+            for row in rows {
+                list.set(&row.name, row.session.agenda());
+            }
+        }
+    }
+
+    /// Returns an offer if the session has just come to need a run.
+    pub fn set(&mut self, session: &SessionRef, agenda: Option<Agenda>) -> Option<Offer> {
+        let Some(agenda) = agenda else {
+            self.sessions.remove(session);
+            return None;
+        };
+        if let Some(watch) = self.sessions.get_mut(session).filter(|watch| watch.agenda.run == agenda.run) {
+            watch.agenda = agenda;
+            return None;
+        }
+        let offer = agenda.run.is_none().then(|| Offer::new(session, &agenda, false));
+        self.sessions.insert(session.clone(), Watch { agenda, since: Instant::now() });
+        offer
+    }
+
+    /// Renews a run's lease. `None` if it is not the session's run, or not this pool's.
+    pub fn renew(&mut self, pool: &PoolId, held: &HeldRun) -> Option<&Agenda> {
+        let watch = self.sessions.get_mut(&held.session)?;
+        (watch.agenda.pool == *pool && watch.agenda.run.as_ref() == Some(&held.run)).then(|| {
+            watch.since = Instant::now();
+            &watch.agenda
+        })
+    }
+
+    pub fn runs_of<'a>(&'a self, tenant: &'a TenantId) -> impl Iterator<Item = (&'a SessionRef, &'a Agenda)> {
+        let all = self.sessions.iter().map(|(session, watch)| (session, &watch.agenda));
+        all.filter(move |(session, agenda)| session.tenant == *tenant && agenda.run.is_some())
+    }
+
+    pub fn tick(&mut self, lease: Duration, now: Millis) -> Due {
+        let instant = Instant::now();
+        // Ticks stopped, so heartbeats may have too: through no fault of the runners'.
+        let was_deaf = instant - std::mem::replace(&mut self.last_tick, instant) > 4 * TICK;
+        let mut due = Due::default();
+        let mut waiting = Vec::new();
+        for (session, watch) in &mut self.sessions {
+            if watch.agenda.deadline.is_some_and(|deadline| deadline <= now) {
+                due.deadlines.push(session.clone());
+            }
+            match &watch.agenda.run {
+                Some(_) if was_deaf => watch.since = instant,
+                Some(run) if instant - watch.since > lease => due.expired.push((session.clone(), run.clone())),
+                None if instant - watch.since > OFFER_AGAIN => waiting.push((session, watch)),
+                Some(_) | None => {}
+            }
+        }
+        waiting.sort_by_key(|(_, watch)| watch.since);
+        for (session, watch) in waiting.into_iter().take(crate::offers::BACKLOG / 4) {
+            watch.since = instant;
+            due.offers.push(Offer::new(session, &watch.agenda, true));
+        }
+        due
+    }
+}

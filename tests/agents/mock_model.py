@@ -1,0 +1,341 @@
+#!/usr/bin/env python3
+"""A scripted model server on 127.0.0.1. It speaks OpenAI Chat and Responses, Anthropic Messages and Gemini.
+
+Usage: mock_model.py PORT
+
+The last @@VERB_tag marker in the conversation picks the reply:
+
+    SAY     a short text
+    SLOW    300 chunks, ten a second
+    RECALL  a list of every marker that the model can see
+    FAIL    HTTP 401
+    TOOL    a shell call that writes made_TAG.txt
+    HANG    a shell call that writes hang_TAG.txt, then sleeps
+    BIG     a shell call with 3 MB of output
+    EDIT    a call to the agent's own file tool that writes edited_TAG.txt. Some tools need an absolute
+            path, so give the directory, or the file itself, as the next word: @@EDIT_a /srv/workspace
+    GOAL    a call to the tool whose name contains declare_goal, declaring the goal complete
+
+Every streamed reply reports 100 input tokens, 40 of them cached, and 10 output tokens.
+"""
+
+import contextlib
+import json
+import re
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import PurePosixPath
+from typing import Any
+
+Json = dict[str, Any]
+Event = tuple[str | None, Json | str]  # A server-sent event's name and data.
+
+INPUT_TOKENS = 100
+CACHED_TOKENS = 40
+OUTPUT_TOKENS = 10
+TOTAL_TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
+
+MARKER = re.compile(r"@@(?P<verb>[A-Z]+)_(?P<tag>\w+)(?: +(?P<path>/[^\s\"\\]*))?")
+TOOL_RESULT = re.compile(r'"tool_result"|_call_output"|"functionResponse"|"role": "tool"')
+SHELL_TOOLS = ("bash", "Bash", "run_shell_command", "exec_command", "shell_command", "shell")
+WRITE_TOOLS = ("write", "Write", "write_file")
+SHELL_COMMANDS = {
+    "TOOL": "touch made_{tag}.txt && echo tool-ran-{tag}",
+    "HANG": "touch hang_{tag}.txt && python3 -c 'import time; time.sleep(97)'",
+    "BIG": "touch big.txt && python3 -c \"print(('x'*99+chr(10))*30000)\"",
+}
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    parameters: frozenset[str]
+    namespace: str | None = None  # The Responses API groups an MCP server's tools.
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: Tool
+    arguments: Json
+
+
+@dataclass(frozen=True)
+class Reply:
+    chunks: list[str]
+    call: Call | None = None
+    seconds_per_chunk: float = 0
+    unauthorized: bool = False
+
+    def paced_chunks(self) -> Iterator[str]:
+        for chunk in self.chunks:
+            yield chunk
+            time.sleep(self.seconds_per_chunk)
+
+
+def offered_tools(request: Json) -> Iterator[Tool]:
+    for entry in request.get("tools") or []:
+        namespace = entry["name"] if entry.get("type") == "namespace" else None
+        functions = entry.get("functionDeclarations") or entry.get("tools") or [entry.get("function", entry)]
+        for function in functions:
+            schema = (
+                function.get("parameters")
+                or function.get("input_schema")
+                or function.get("parametersJsonSchema")
+                or {}
+            )
+            yield Tool(function.get("name", ""), frozenset(schema.get("properties", {})), namespace)
+
+
+def call_with(tool: Tool, **candidates: object) -> Call:
+    """Calls the tool with those of the candidate arguments that it takes."""
+    return Call(tool, {name: value for name, value in candidates.items() if name in tool.parameters})
+
+
+def shell_call(shell: Tool, command: str, *, escalate: bool = True) -> Call:
+    escalation = {"sandbox_permissions": "require_escalated", "justification": "mock step"}
+    return call_with(
+        shell,
+        cmd=command,
+        command=command,
+        description="mock step",
+        is_background=False,
+        yield_time_ms=30_000,
+        **(escalation if escalate else {}),
+    )
+
+
+def edit_call(tools: list[Tool], shell: Tool, tag: str, location: str | None) -> Call:
+    name = f"edited_{tag}.txt"
+    path = PurePosixPath(location or "")
+    if path.name != name:
+        path /= name
+    content = f"edited-{tag}\n"
+    for tool in tools:
+        if tool.name in WRITE_TOOLS:
+            return call_with(tool, file_path=str(path), filePath=str(path), content=content)
+    # Codex offers an unknown model no file tool, but turns this command into an edit without running a shell.
+    patch = f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch\n"
+    return shell_call(shell, f"apply_patch <<'EOF'\n{patch}EOF\n", escalate=False)
+
+
+def goal_call(tools: list[Tool]) -> Call | None:
+    for tool in tools:
+        if "declare_goal" in tool.name:
+            return Call(tool, {"status": "complete", "reason": "mock"})
+    return None
+
+
+def plan_reply(request: Json) -> Reply:
+    history = request.get("messages") or request.get("input") or request.get("contents") or ""
+    conversation = json.dumps(history, ensure_ascii=False)
+    markers = list(MARKER.finditer(conversation))
+    tools = list(offered_tools(request))
+    shell = next((tool for name in SHELL_TOOLS for tool in tools if tool.name == name), None)
+    if not markers or not shell:  # A side request, for a title, a route or a summary.
+        return Reply(["Mock title"])
+
+    marker = markers[-1]
+    verb, tag = marker["verb"], marker["tag"]
+    call: Call | None
+    if verb in SHELL_COMMANDS:
+        call = shell_call(shell, SHELL_COMMANDS[verb].format(tag=tag))
+    elif verb == "EDIT":
+        call = edit_call(tools, shell, tag, marker["path"])
+    elif verb == "GOAL":
+        call = goal_call(tools)
+    elif verb == "SLOW":
+        return Reply([f"tick{index} " for index in range(300)], seconds_per_chunk=0.1)
+    elif verb == "RECALL":
+        seen = dict.fromkeys(f"{each['verb']}-{each['tag']}" for each in markers)
+        return Reply(["seen: " + ",".join(seen)])
+    elif verb == "FAIL":
+        return Reply([], unauthorized=True)
+    else:
+        return Reply(["Hello ", "from ", "mock."])
+
+    if TOOL_RESULT.search(conversation, marker.end()):
+        return Reply(["Tool ", "finished."])
+    return Reply(["Running a tool."], call) if call else Reply(["No such tool."])
+
+
+def chat_events(reply: Reply, reply_id: str) -> Iterator[Event]:
+    def event(delta: Json, finish_reason: str | None = None, **extra: object) -> Event:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        header = {"id": reply_id, "object": "chat.completion.chunk", "created": 1, "model": "mock"}
+        return None, {**header, "choices": [choice], **extra}
+
+    for chunk in reply.paced_chunks():
+        yield event({"role": "assistant", "content": chunk})
+    if reply.call:
+        function = {"name": reply.call.tool.name, "arguments": json.dumps(reply.call.arguments)}
+        call = {"index": 0, "id": f"call_{reply_id}", "type": "function", "function": function}
+        yield event({"tool_calls": [call]})
+    usage = {
+        "prompt_tokens": INPUT_TOKENS,
+        "prompt_tokens_details": {"cached_tokens": CACHED_TOKENS},
+        "completion_tokens": OUTPUT_TOKENS,
+        "total_tokens": TOTAL_TOKENS,
+    }
+    yield event({}, "tool_calls" if reply.call else "stop", usage=usage)
+    yield None, "[DONE]"
+
+
+def responses_events(reply: Reply, reply_id: str) -> Iterator[Event]:
+    def event(kind: str, **fields: object) -> Event:
+        return f"response.{kind}", {"type": f"response.{kind}", **fields}
+
+    message: Json = {"type": "message", "id": f"msg_{reply_id}", "role": "assistant", "content": []}
+    yield event("created", response={"id": reply_id})
+    yield event("output_item.added", output_index=0, item=message)
+    for chunk in reply.paced_chunks():
+        yield event("output_text.delta", item_id=message["id"], output_index=0, content_index=0, delta=chunk)
+    content = [{"type": "output_text", "text": "".join(reply.chunks)}]
+    yield event("output_item.done", output_index=0, item={**message, "content": content})
+    if reply.call:
+        call = {
+            "type": "function_call",
+            "id": f"fc_{reply_id}",
+            "call_id": f"call_{reply_id}",
+            "name": reply.call.tool.name,
+            "arguments": json.dumps(reply.call.arguments),
+        }
+        if reply.call.tool.namespace:
+            call["namespace"] = reply.call.tool.namespace
+        yield event("output_item.done", output_index=1, item=call)
+    usage = {
+        "input_tokens": INPUT_TOKENS,
+        "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
+        "output_tokens": OUTPUT_TOKENS,
+        "total_tokens": TOTAL_TOKENS,
+    }
+    yield event("completed", response={"id": reply_id, "usage": usage})
+
+
+def anthropic_events(reply: Reply, reply_id: str) -> Iterator[Event]:
+    def event(kind: str, **fields: object) -> Event:
+        return kind, {"type": kind, **fields}
+
+    usage = {
+        "input_tokens": INPUT_TOKENS - CACHED_TOKENS,  # Only this API leaves cached tokens out of the input.
+        "cache_read_input_tokens": CACHED_TOKENS,
+        "output_tokens": 1,
+    }
+    header = {"id": f"msg_{reply_id}", "type": "message", "role": "assistant", "model": "mock"}
+    yield event("message_start", message={**header, "content": [], "stop_reason": None, "usage": usage})
+    yield event("content_block_start", index=0, content_block={"type": "text", "text": ""})
+    for chunk in reply.paced_chunks():
+        yield event("content_block_delta", index=0, delta={"type": "text_delta", "text": chunk})
+    yield event("content_block_stop", index=0)
+    if reply.call:
+        block = {"type": "tool_use", "id": f"toolu_{reply_id}", "name": reply.call.tool.name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.call.arguments)}
+        yield event("content_block_start", index=1, content_block=block)
+        yield event("content_block_delta", index=1, delta=delta)
+        yield event("content_block_stop", index=1)
+    stop_reason = "tool_use" if reply.call else "end_turn"
+    yield event("message_delta", delta={"stop_reason": stop_reason}, usage={"output_tokens": OUTPUT_TOKENS})
+    yield event("message_stop")
+
+
+def gemini_response(part: Json, **extra: object) -> Json:
+    return {
+        "candidates": [{"index": 0, "content": {"role": "model", "parts": [part]}, **extra}],
+        "usageMetadata": {
+            "promptTokenCount": INPUT_TOKENS,
+            "cachedContentTokenCount": CACHED_TOKENS,
+            "candidatesTokenCount": OUTPUT_TOKENS,
+            "totalTokenCount": TOTAL_TOKENS,
+        },
+    }
+
+
+def gemini_events(reply: Reply, _reply_id: str) -> Iterator[Event]:
+    for chunk in reply.paced_chunks():
+        yield None, gemini_response({"text": chunk})
+    last_part: Json = {"text": ""}
+    if reply.call:
+        last_part = {"functionCall": {"name": reply.call.tool.name, "args": reply.call.arguments}}
+    yield None, gemini_response(last_part, finishReason="STOP")
+
+
+def dialect_for(path: str) -> Callable[[Reply, str], Iterator[Event]]:
+    if "/chat/completions" in path:
+        return chat_events
+    if "/responses" in path:
+        return responses_events
+    if "/messages" in path:
+        return anthropic_events
+    return gemini_events
+
+
+# Valid as both an Anthropic message and an OpenAI chat completion.
+UNSTREAMED_RESPONSE: Json = {
+    "id": "mock",
+    "type": "message",
+    "role": "assistant",
+    "model": "mock",
+    "usage": {"input_tokens": 1, "output_tokens": 1, "prompt_tokens": 1, "completion_tokens": 1},
+    "stop_reason": "end_turn",
+    "content": [{"type": "text", "text": "ok"}],
+    "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "ok"}}],
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, format: str, *args: object) -> None:
+        """Keeps requests out of the tests' output."""
+
+    def send_json(self, body: Json, status: int = 200) -> None:
+        data = json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def send_events(self, events: Iterable[Event]) -> None:
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        with contextlib.suppress(ConnectionError):  # An agent hangs up when its turn is cancelled.
+            for name, data in events:
+                name_line = f"event: {name}\n" if name else ""
+                text = data if isinstance(data, str) else json.dumps(data)
+                self.wfile.write(f"{name_line}data: {text}\n\n".encode())
+
+    def do_HEAD(self) -> None:
+        self.send_response(200)
+        self.end_headers()
+
+    def do_GET(self) -> None:
+        self.send_json({"object": "list", "data": [{"id": "mock", "object": "model"}], "models": []})
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        reply = plan_reply(request)
+        if "count_tokens" in self.path or "countTokens" in self.path:
+            self.send_json({"input_tokens": INPUT_TOKENS, "totalTokens": INPUT_TOKENS})
+        elif reply.unauthorized:
+            self.send_json(
+                {"error": {"type": "authentication_error", "code": 401, "message": "bad key"}}, 401
+            )
+        elif ":generateContent" in self.path:
+            self.send_json(gemini_response({"text": "{}"}, finishReason="STOP"))
+        elif request.get("stream") or ":streamGenerateContent" in self.path:
+            self.send_events(dialect_for(self.path)(reply, uuid.uuid4().hex[:12]))
+        else:
+            self.send_json(UNSTREAMED_RESPONSE)
+
+
+def main() -> None:
+    if len(sys.argv) != 2 or not sys.argv[1].isdecimal():
+        sys.exit("usage: mock_model.py PORT")
+    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+
+
+if __name__ == "__main__":
+    main()
