@@ -41,7 +41,8 @@ const CHECKPOINTS_AT_ONCE: usize = 8;
 
 pub struct Options {
     pub config: Config,
-    pub config_path: Option<PathBuf>,
+    /// The runner's own settings and credentials, which no sandbox shows.
+    pub private_files: Vec<PathBuf>,
     pub nats_url: String,
     pub data_dir: PathBuf,
     /// Set by `daybook dev`, to its own data directory. The default tenant is then the user of this machine.
@@ -71,11 +72,11 @@ struct Runner {
 
 /// Runs until `shutdown`, and then drains. `hurry` brings the drain's deadline forward to now.
 pub async fn run(options: Options, shutdown: CancellationToken, hurry: CancellationToken) -> Result<()> {
-    let Options { config, config_path, nats_url, data_dir, dev_dir, listen } = options;
+    let Options { config, private_files, nats_url, data_dir, dev_dir, listen } = options;
     let folders = Folders::open(&data_dir).with_context(|| format!("cannot use {}", data_dir.display()))?;
     let data_dirs: Vec<_> = dev_dir.iter().cloned().chain([folders.root().into()]).collect();
     let copied = config.adapters.values().flat_map(|adapter| adapter.files.values());
-    let private = data_dirs.iter().chain(&config_path).chain(copied).map(PathBuf::as_path);
+    let private = data_dirs.iter().chain(&private_files).chain(copied).map(PathBuf::as_path);
     let sandboxes = Sandboxes::find(config.runner.sandboxes.as_deref(), private, dev_dir.is_some()).await?;
 
     let runner = Arc::new(Runner {

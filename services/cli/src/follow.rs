@@ -26,18 +26,25 @@ pub async fn turn(remote: &Remote, session: &SessionId, turn: TurnId, after: Seq
     let mut events = pin!(client.events(session, after));
     let mut view = View::new(remote, session, Some(turn));
     let (mut prompter, mut interrupts) = (Prompter::new(), signal(SignalKind::interrupt())?);
+    let interactive = prompter.is_some();
     let (mut open, mut cancelling, mut explained) = (Vec::<InteractionOpened>::new(), false, None);
     loop {
         // A question stays up, through other events, until it is answered here or elsewhere.
         let shown = open.first().cloned();
         let asking: OptionFuture<_> =
-            prompter.as_mut().zip(shown.as_ref()).map(|(prompter, shown)| view.put(prompter, shown)).into();
+            prompter.as_mut().zip(shown.as_ref()).map(|(prompter, shown)| prompter.ask(shown)).into();
         let mut asking = Box::pin(asking);
         let mut at_end_of_input = false;
         while open.first().map(|first| &first.id) == shown.as_ref().map(|shown| &shown.id) {
             tokio::select! {
                 received = events.next() => match view.show(&received.context("the stream ended")??) {
-                    Some(Event::InteractionOpened(opened)) if opened.turn_id == Some(turn) => open.push(opened),
+                    Some(Event::InteractionOpened(opened)) if opened.turn_id == Some(turn) => {
+                        if !interactive {
+                            view.say_how_to_answer(&opened).await;
+                        } else if is_open(remote, session, &opened).await {
+                            open.push(opened);
+                        }
+                    }
                     Some(Event::InteractionResolved(resolved)) => open.retain(|each| each.id != resolved.id),
                     Some(Event::TurnEnded(ended)) if ended.turn_id == turn => return Ok(exit_code(ended.outcome, cancelling)),
                     Some(Event::SessionPurged(_)) => return Ok(ExitCode::FAILURE),
@@ -71,11 +78,19 @@ pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result
     let mut events = pin!(remote.client.clone().patience(PATIENCE).events(session, after));
     let mut view = View::new(remote, session, None);
     while let Some(received) = events.next().await {
-        if let Some(Event::SessionPurged(_)) = view.show(&received?) {
-            break;
+        match view.show(&received?) {
+            Some(Event::InteractionOpened(opened)) => view.say_how_to_answer(&opened).await,
+            Some(Event::SessionPurged(_)) => break,
+            _ => {}
         }
     }
     Ok(())
+}
+
+/// A policy answers in the same commit that opens an interaction, so its event alone does not show.
+async fn is_open(remote: &Remote, session: &SessionId, opened: &InteractionOpened) -> bool {
+    let pending = remote.client.call_on::<action::ListPending>(session, &NoArg {}).await;
+    pending.map_or(true, |pending| pending.iter().any(|open| open.id == opened.id))
 }
 
 fn exit_code(outcome: Outcome, cancelled_here: bool) -> ExitCode {
@@ -174,25 +189,13 @@ impl<'a> View<'a> {
             .map(prompter::details)
             .filter(|text| !text.is_empty())
             .for_each(|text| terminal::note(&text));
-        if self.only.is_none() || !std::io::IsTerminal::is_terminal(&std::io::stdin()) {
-            let how = if opened.kind == InteractionKind::Question { " --answer JSON" } else { "" };
-            terminal::note(&format!("To answer: daybook approve {} {}{how} (or --reject)", self.session, opened.id));
-        }
     }
 
-    /// Asks the person, unless a policy has answered already.
-    fn put<'b>(
-        &self,
-        prompter: &'b mut Prompter,
-        shown: &'b InteractionOpened,
-    ) -> impl Future<Output = Option<daybook_api::InteractionResponse>> + use<'a, 'b> {
-        let (remote, session) = (self.remote, self.session);
-        async move {
-            let pending = remote.client.call_on::<action::ListPending>(session, &NoArg {}).await;
-            if pending.is_ok_and(|pending| pending.iter().all(|open| open.id != shown.id)) {
-                return None;
-            }
-            prompter.ask(shown).await
+    /// Without a terminal to ask at, says how to answer.
+    async fn say_how_to_answer(&self, opened: &InteractionOpened) {
+        if is_open(self.remote, self.session, opened).await {
+            let how = if opened.kind == InteractionKind::Question { " --answer JSON" } else { "" };
+            terminal::note(&format!("To answer: daybook approve {} {}{how} (or --reject)", self.session, opened.id));
         }
     }
 

@@ -59,12 +59,12 @@ impl Connection {
     }
 
     pub fn server(&self) -> Result<Server> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty() && self.context.is_none());
+        let variable = |name| if self.context.is_none() { crate::services::setting(name) } else { Ok(None) };
         // A saved token never goes to a URL from elsewhere.
-        if let Some(url) = variable("DAYBOOK_URL") {
+        if let Some(url) = variable("DAYBOOK_URL")? {
             return Ok(Server {
                 url,
-                token: variable("DAYBOOK_TOKEN").context("DAYBOOK_URL is set, so set DAYBOOK_TOKEN too")?,
+                token: variable("DAYBOOK_TOKEN")?.context("DAYBOOK_URL is set, so set DAYBOOK_TOKEN too")?,
             });
         }
         let contexts = Contexts::load()?;
@@ -77,7 +77,7 @@ impl Connection {
                 Server { url: runtime.url, token: runtime.token }
             }
         };
-        Ok(Server { token: variable("DAYBOOK_TOKEN").unwrap_or(server.token), ..server })
+        Ok(Server { token: variable("DAYBOOK_TOKEN")?.unwrap_or(server.token), ..server })
     }
 }
 

@@ -70,7 +70,7 @@ impl Service {
             (Config::load(common.config.as_deref())?, required(NATS_URL)?, common.dev_dir.clone());
         match self {
             Self::Gateway { listen, .. } => {
-                let (database_url, rpc_token) = (required(DATABASE_URL)?, std::env::var(RPC_TOKEN).ok());
+                let (database_url, rpc_token) = (required(DATABASE_URL)?, setting(RPC_TOKEN)?);
                 let options = daybook_gateway::Options {
                     config,
                     database_url,
@@ -95,18 +95,41 @@ impl Service {
             Self::Runner { listen, data_dir, common } => {
                 let data_dir =
                     data_dir.or_else(|| Some(dirs::data_dir()?.join("daybook-runner"))).context("pass --data-dir")?;
-                let options =
-                    daybook_runner::Options { config, config_path: common.config, nats_url, data_dir, dev_dir, listen };
+                let options = daybook_runner::Options {
+                    config,
+                    private_files: common.config.into_iter().chain(setting_file(NATS_URL)).collect(),
+                    nats_url,
+                    data_dir,
+                    dev_dir,
+                    listen,
+                };
                 daybook_runner::run(options, shutdown, daybook_telemetry::interrupt_signal()?).await
             }
         }
     }
 }
 
+/// The variable, or the content of the file that `NAME_FILE` names.
+pub fn setting(name: &str) -> Result<Option<String>> {
+    let from_file = |file: PathBuf| {
+        std::fs::read_to_string(&file).with_context(|| format!("{name}_FILE: cannot read {}", file.display()))
+    };
+    let value = std::env::var(name)
+        .ok()
+        .filter(|value| !value.is_empty())
+        .map(Ok)
+        .or_else(|| setting_file(name).map(from_file));
+    Ok(value.transpose()?.map(|value| value.trim().into()))
+}
+
+fn setting_file(name: &str) -> Option<PathBuf> {
+    std::env::var_os(format!("{name}_FILE")).filter(|file| !file.is_empty()).map(PathBuf::from)
+}
+
 fn required(name: &str) -> Result<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty()).with_context(|| format!("{name} is not set"))
+    setting(name)?.with_context(|| format!("{name} is not set"))
 }
 
 fn secret_key() -> Result<Option<SecretKey>> {
-    required(SECRET_KEY).ok().map(|key| key.parse().map_err(|error| anyhow!("{SECRET_KEY}: {error}"))).transpose()
+    setting(SECRET_KEY)?.map(|key| key.parse().map_err(|error| anyhow!("{SECRET_KEY}: {error}"))).transpose()
 }

@@ -14,6 +14,10 @@ pub enum Admin {
     Migrate(Database),
     /// Compute every read model again from the events; reads go on, and writes wait
     Rebuild(Database),
+    /// Print the NATS users, with their permissions, as a file for the server's configuration to include
+    NatsConfig(super::nats_config::NatsConfig),
+    /// Exit 0 if the service at this URL is ready; for images that have no curl
+    Probe { url: String },
     /// Print the API's description
     Spec { document: Document },
 }
@@ -46,6 +50,11 @@ impl Admin {
                 bar.finish_and_clear();
                 terminal::note(&format!("Rebuilt from {} events in {:.1?}.", bar.position(), bar.elapsed()));
             }
+            Self::NatsConfig(config) => config.run()?,
+            Self::Probe { url } => daybook_client::Client::new(&url, "")?
+                .unready()
+                .await?
+                .map_or(Ok(()), |why| Err(anyhow::anyhow!(why)))?,
             Self::Spec { document: Document::Openapi } => terminal::out(&format!("{:#}\n", spec::openapi())),
             Self::Spec { document: Document::Asyncapi } => terminal::out(&format!("{:#}\n", spec::asyncapi())),
         }
@@ -55,7 +64,10 @@ impl Admin {
 
 impl Database {
     async fn open(self) -> Result<Store> {
-        let url = self.database_url.or_else(|| Some(Runtime::of_default_stack()?.database_url));
+        let url = self
+            .database_url
+            .or(services::setting(services::DATABASE_URL)?)
+            .or_else(|| Some(Runtime::of_default_stack()?.database_url));
         let store =
             Store::new(&url.with_context(|| format!("set {}, or start `daybook dev`", services::DATABASE_URL))?, 4)?;
         store.ping().await?;

@@ -49,7 +49,11 @@ async fn examine(connection: &Connection, find: &mut impl FnMut(&str, State, Str
     };
     match client.unready().await {
         Err(error) => {
-            return find("gateway", State::Problem, format!("{error}; start it, or correct DAYBOOK_URL or the context"));
+            return find(
+                "gateway",
+                State::Problem,
+                format!("{error}; start it, or correct DAYBOOK_URL or the context"),
+            );
         }
         Ok(Some(wanting)) => {
             let fix = "start it, and check the gateway's DAYBOOK_DATABASE_URL and DAYBOOK_NATS_URL";

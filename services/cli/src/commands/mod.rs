@@ -4,6 +4,7 @@ mod account;
 pub mod admin;
 pub mod doctor;
 mod goal;
+mod nats_config;
 mod plugins;
 mod prompts;
 mod sessions;

@@ -41,7 +41,7 @@ pub fn start_nats(dir: &DataDir, pool: &PoolId, supervisor: &mut Supervisor) -> 
         "listen": format!("127.0.0.1:{port}"),
         // Without a figure, it would refuse the stream on a disk that has less free than the stream may grow to.
         "jetstream": {"store_dir": dir.path.join("nats"), "max_file_store": 1_u64 << 40},
-        "authorization": {"users": users.each_ref().map(|(user, password)| user.entry(password))},
+        "authorization": User::authorization(users.iter().map(|(user, password)| (user, password.as_str()))),
     });
     let file = dir.path.join("nats.conf");
     private_file::write(&file, &serde_json::to_string_pretty(&config)?)?;
