@@ -1,1 +1,83 @@
+//! What the end-to-end tests and the benchmarks stand on: real servers, real services, and a plain HTTP client.
+//! Every helper panics when something is wrong, so that a test is a few lines about behaviour.
 
+mod api;
+mod events;
+mod journal;
+mod process;
+mod servers;
+mod stack;
+
+use std::time::Duration;
+
+pub use api::{Answer, Api, Session};
+pub use events::{Events, Viewer};
+pub use process::{Process, binary, free_port, processes_mentioning};
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+pub use servers::{Nats, Postgres};
+pub use stack::{Ran, Stack};
+
+/// Far longer than anything takes, so that only a hang reaches it.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Looks until `look` finds something.
+pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = tokio::time::Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look().await {
+            return found;
+        }
+        assert!(tokio::time::Instant::now() < deadline, "waited in vain for {what}");
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    eventually(what, async || holds().await.then_some(())).await;
+}
+
+/// What the scripted agent's `count` says.
+pub fn counted(count: usize) -> String {
+    (0..count).map(|n| format!("{n} ")).collect()
+}
+
+/// A chunk of at least `bytes` that holds its number and when it was made: `<NUMBER:NANOS>`, padded with dots.
+pub fn stamp(number: usize, bytes: usize) -> String {
+    let mut stamp = format!("<{number}:{}>", monotonic_nanos());
+    stamp.extend(std::iter::repeat_n('.', bytes.saturating_sub(stamp.len())));
+    stamp
+}
+
+/// The same clock in every process.
+pub fn monotonic_nanos() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// Fails unless every field of the second JSON value is in the first, and equal.
+#[macro_export]
+macro_rules! assert_has {
+    ($actual:expr, $($expected:tt)+) => {{
+        let (actual, expected) = (&$actual, $crate::json!($($expected)+));
+        assert!($crate::includes(actual, &expected), "expected {expected}\n   found {actual}");
+    }};
+}
+
+#[macro_export]
+macro_rules! assert_mentions {
+    ($text:expr, $($part:expr),+) => {{
+        let text = $text.to_string();
+        $(assert!(text.contains($part), "{:?} is not in {text}", $part);)+
+    }};
+}
+
+pub fn includes(actual: &Value, expected: &Value) -> bool {
+    match (actual, expected) {
+        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, value)| includes(&actual[name], value)),
+        (Value::Array(actual), Value::Array(expected)) => {
+            actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, e)| includes(a, e))
+        }
+        _ => actual == expected,
+    }
+}
