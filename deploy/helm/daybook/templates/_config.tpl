@@ -1,0 +1,34 @@
+{{/* The pools as a JSON array, each with its name and the defaults filled in. */}}
+{{- define "daybook.pools" -}}
+{{- $pools := list }}
+{{- range $name, $own := .Values.pools }}
+{{- if kindIs "map" $own }}
+{{- $pools = append $pools (mergeOverwrite (deepCopy $.Values.poolDefaults) (deepCopy $own) (dict "name" $name)) }}
+{{- end }}
+{{- end }}
+{{- toJson $pools }}
+{{- end }}
+
+{{/* daybook.toml for a pool, or else for the gateway and the projector. */}}
+{{- define "daybook.config" -}}
+{{- $config := deepCopy .root.Values.config }}
+{{- if .pool }}
+{{- $runner := dict "pool" .pool.name "max_runs" .pool.maxRuns "drain_timeout" (printf "%ds" (int .pool.drainSeconds)) }}
+{{- $config = mergeOverwrite $config .pool.config (dict "runner" $runner) }}
+{{- else if .root.Values.ingress.enabled }}
+{{- $_ := set $config "hosts" (append ($config.hosts | default list) .root.Values.ingress.host | uniq) }}
+{{- end }}
+{{- include "daybook.toml" (dict "prefix" "" "table" $config) | trim }}
+{{- end }}
+
+{{/* A dotted key for each value. Helm's own toToml writes 8 as 8.0, which is not an integer. */}}
+{{- define "daybook.toml" -}}
+{{- range $key, $value := .table }}
+{{- $path := print $.prefix (ternary $key (toJson $key) (regexMatch "^[A-Za-z0-9_-]+$" $key)) }}
+{{- if kindIs "map" $value }}
+{{- include "daybook.toml" (dict "prefix" (print $path ".") "table" $value) }}
+{{- else if not (kindIs "invalid" $value) }}
+{{ $path }} = {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
