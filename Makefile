@@ -14,6 +14,7 @@ build: ## Build every program, after installing the servers if they are missing
 	cargo build --locked --workspace
 
 test: build ## Run the tests, against real servers
+	@scripts/need tmux python node
 	cargo test --locked --workspace
 
 lint: ## Check formats, lints and types in every language

@@ -7,6 +7,7 @@ mod journal;
 mod process;
 mod servers;
 mod stack;
+mod terminal;
 
 use std::time::Duration;
 
@@ -15,8 +16,9 @@ pub use events::{Events, Viewer};
 pub use process::{Process, binary, free_port, processes_mentioning};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
-pub use servers::{Nats, Postgres};
+pub use servers::{Nats, Postgres, tables_holding};
 pub use stack::{Ran, Stack};
+pub use terminal::Terminal;
 
 /// Far longer than anything takes, so that only a hang reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -66,6 +66,10 @@ impl Postgres {
         self.connect().await.query_one(&format!("select count(*) from {from}"), &[]).await.unwrap().get(0)
     }
 
+    pub async fn tables_holding(&self, text: &str) -> Vec<String> {
+        tables_holding(&self.url, text).await
+    }
+
     /// One of Postgres's programs, as a user that it will run as.
     pub fn command(program: &str) -> Command {
         let mut command = Command::new(find(program, "postgresql"));
@@ -120,6 +124,27 @@ impl Nats {
         self.process.kill();
         fs::remove_dir_all(&self.store).ok();
     }
+}
+
+/// The tables in which some value has `text`, plain or compressed.
+pub async fn tables_holding(url: &str, text: &str) -> Vec<String> {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let holds = |bytes: &[u8]| bytes.windows(text.len()).any(|window| window == text.as_bytes());
+    let sql = "select table_name::text, column_name::text, data_type = 'bytea' from information_schema.columns \
+               where table_schema = 'public' and data_type in ('text', 'bytea') order by 1";
+    let mut tables = Vec::new();
+    for column in client.query(sql, &[]).await.unwrap() {
+        let (table, name): (String, &str) = (column.get(0), column.get(1));
+        let value = if column.get(2) { name.into() } else { format!("convert_to({name}, 'UTF8')") };
+        let rows = client.query(&format!("select {value} from {table} where {name} is not null"), &[]).await.unwrap();
+        let mut values = rows.iter().map(|row| row.get::<_, &[u8]>(0));
+        if values.any(|bytes| holds(bytes) || zstd::decode_all(bytes).is_ok_and(|plain| holds(&plain))) {
+            tables.push(table);
+        }
+    }
+    tables.dedup();
+    tables
 }
 
 /// A new cluster's files, made once and copied for each test.

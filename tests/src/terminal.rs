@@ -1,0 +1,54 @@
+//! The `daybook` command on a real terminal: a pane of a tmux server that is the test's own.
+
+use std::{path::PathBuf, process::Command};
+
+use crate::{Stack, binary, servers::succeed};
+
+pub struct Terminal {
+    socket: PathBuf,
+}
+
+impl Terminal {
+    /// When the command ends, the screen shows `exit STATUS`.
+    pub fn run(stack: &Stack, args: &[&str]) -> Self {
+        let terminal = Self { socket: stack.path(&format!("tmux-{}", rand::random::<u32>())) };
+        let mut tmux = terminal.tmux();
+        for (name, value) in stack.command(&[]).as_std().get_envs() {
+            match value {
+                Some(value) => tmux.env(name, value),
+                None => tmux.env_remove(name),
+            };
+        }
+        let script = r#"trap : INT; unset TMUX; "$0" "$@"; echo exit $?; sleep 1000"#;
+        tmux.current_dir(stack.path("code")).args(["new-session", "-d", "-x", "200", "-y", "100", "sh", "-c", script]);
+        succeed(tmux.arg(binary("daybook")).args(args));
+        terminal
+    }
+
+    pub fn press(&self, keys: &[&str]) {
+        succeed(self.tmux().arg("send-keys").args(keys));
+    }
+
+    pub async fn shows(&self, text: &str) {
+        crate::until(text, async || self.screen().contains(text)).await;
+    }
+
+    fn screen(&self) -> String {
+        succeed(self.tmux().args(["capture-pane", "-p"]))
+    }
+
+    fn tmux(&self) -> Command {
+        let mut command = Command::new("tmux");
+        command.args(["-f", "/dev/null", "-S"]).arg(&self.socket);
+        command
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- the terminal\n{}", self.screen().trim());
+        }
+        self.tmux().arg("kill-server").output().ok();
+    }
+}

@@ -1,0 +1,132 @@
+//! A runner dies, freezes or drains, and its sessions go on elsewhere.
+
+use daybook_tests::*;
+
+const SHORT_LEASE: &str = "[projector]\nlease = '4s'";
+
+/// The sessions that exist so far stay on the first runner.
+async fn add_second_runner(stack: &mut Stack) {
+    stack.add_runner();
+    stack.api.until_runners(2).await;
+}
+
+#[tokio::test]
+async fn a_killed_runner_interrupts_its_turn_and_the_queue_goes_on_elsewhere() {
+    let mut stack = Stack::start().await;
+    let session = stack.session().await;
+    session.run("remember blue\nsh echo one > one.txt").await;
+    session.until("checkpoint.saved").await;
+    let doomed = "say so far\ntool build\nask execute";
+    session.submit(doomed).await;
+    session.submit("recall\nsh cat one.txt").await;
+    session.asked().await;
+    add_second_runner(&mut stack).await;
+
+    stack.runners[0].kill();
+
+    assert_has!(session.ended(1).await, {"outcome": "interrupted", "text": "so far"});
+    assert_has!(session.ended(2).await, {"outcome": "done", "text": "blueone\n"});
+    let events = session.events().await;
+    assert_has!(events.of("tool.updated"), [{"toolCallId": "build", "status": "failed"}]);
+    assert_has!(events.of("interaction.resolved"), [{"decision": "cancelled"}]);
+    assert_has!(events.of("run.ended"), [{"reason": "lost"}]);
+    assert_has!(events.of("run.ready")[1], {"restored": "native", "lostTurns": [1]});
+    let prompts = stack.agents.await_prompts(3).await;
+    assert_eq!((prompts.len(), &prompts[1][..]), (3, doomed));
+    assert_mentions!(prompts[2], "lacks the turns below", "so far");
+}
+
+#[tokio::test]
+async fn a_prompt_to_an_idle_session_whose_runner_just_died_runs_on_another() {
+    let mut stack = Stack::with(SHORT_LEASE).await;
+    let session = stack.session().await;
+    session.run("hello").await;
+    add_second_runner(&mut stack).await;
+
+    stack.runners[0].kill();
+
+    assert_has!(session.run("say moved").await, {"outcome": "done", "text": "moved"});
+}
+
+#[tokio::test]
+async fn on_interrupt_continue_queues_a_new_turn() {
+    let mut stack = Stack::with(SHORT_LEASE).await;
+    let session = stack.api.create(json!({"onInterrupt": "continue", "prompt": "say begun\nhang"})).await;
+    session.until("text.delta").await;
+
+    stack.runners[0].restart();
+
+    assert_eq!(session.ended(0).await["outcome"], "interrupted");
+    assert_eq!(session.ended(1).await["outcome"], "done");
+    assert_mentions!(stack.agents.await_prompts(2).await[1], "was interrupted");
+}
+
+#[tokio::test]
+async fn a_frozen_runner_loses_its_agents_and_writes_nothing_when_it_thaws() {
+    let mut stack = Stack::with(SHORT_LEASE).await;
+    let folder = stack.folder("shared", &[]);
+    let session = stack.api.create(json!({"metadata": {"cwd": folder}})).await;
+    let marker = format!("ticking-{}", session.id);
+    session.submit(&format!("say old\nsh while :; do echo {marker} >> ticks; sleep 0.05; done")).await;
+    until("the tool to run", async || std::fs::exists(format!("{folder}/ticks")).unwrap()).await;
+    add_second_runner(&mut stack).await;
+
+    stack.runners[0].signal(Signal::STOP);
+    assert_eq!(session.ended(0).await["outcome"], "interrupted");
+    let ticks = stack.sh(&folder, "wc -l ticks");
+    session.run("count 5 10").await;
+    stack.runners[0].signal(Signal::CONT);
+
+    until("the old agent to be killed", async || processes_mentioning(&marker).is_empty()).await;
+    assert_eq!(stack.sh(&folder, "wc -l ticks"), ticks);
+    let events = session.events().await;
+    assert_eq!((events.text(), events.count("run.ended")), (format!("old{}", counted(5)), 1));
+}
+
+#[tokio::test]
+async fn a_draining_runner_hands_off_idle_sessions_and_finishes_turns() {
+    let mut stack = Stack::start().await;
+    let (idle, busy) = (stack.session().await, stack.session().await);
+    idle.run("remember blue").await;
+    busy.submit("say a\nwait go\nsay b").await;
+    busy.submit("say queued").await;
+    busy.until("text.delta").await;
+    add_second_runner(&mut stack).await;
+
+    stack.runners[0].signal(Signal::TERM);
+
+    assert_eq!(idle.until("run.ended").await.last()["reason"], "drained");
+    assert_eq!(idle.run("recall").await["text"], "blue");
+    assert!(!stack.runners[0].has_exited());
+    stack.open_gate("go");
+    assert_has!(busy.ended(0).await, {"outcome": "done", "text": "ab"});
+    assert!(stack.runners[0].exit().await.success());
+    assert_eq!(busy.ended(1).await["text"], "queued");
+    assert_has!(busy.events().await.of("run.ready"), [{}, {"lostTurns": []}]);
+}
+
+#[tokio::test]
+async fn at_the_drain_deadline_a_turn_is_checkpointed_and_interrupted() {
+    let mut stack = Stack::with("[runner]\ndrain_timeout = '500ms'").await;
+    let session = stack.session().await;
+    session.submit("sh echo half > work.txt\nsay working\nhang").await;
+    session.until("text.delta").await;
+
+    stack.replace_runner().await;
+
+    assert_eq!(session.ended(0).await["outcome"], "interrupted");
+    assert_eq!(session.run("sh cat work.txt").await["text"], "half\n");
+}
+
+#[tokio::test]
+async fn a_long_turn_is_checkpointed_as_it_goes() {
+    let mut stack = Stack::with(&format!("{SHORT_LEASE}\n[runner]\ncheckpoint_interval = '300ms'")).await;
+    let session = stack.session().await;
+    session.submit("sh echo half > work.txt\nhang").await;
+    until("a checkpoint of the file", async || session.events().await.mention(r#""archive":"#)).await;
+    add_second_runner(&mut stack).await;
+
+    stack.runners[0].kill();
+
+    assert_eq!(session.run("sh cat work.txt").await["text"], "half\n");
+}

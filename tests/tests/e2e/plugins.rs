@@ -1,0 +1,88 @@
+//! Installing plugins and running their commands.
+
+use base64::prelude::*;
+use daybook_tests::*;
+
+fn archive(files: &[(&str, &[u8])]) -> Value {
+    let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    for (name, content) in files {
+        let mut header = tar::Header::new_old();
+        // The library's own setter refuses the paths that these tests need.
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(content.len() as u64);
+        header.set_cksum();
+        tar.append(&header, *content).unwrap();
+    }
+    json!({"archive": BASE64_STANDARD.encode(tar.into_inner().unwrap().finish().unwrap())})
+}
+
+#[tokio::test]
+async fn a_plugin_is_copied_and_its_commands_become_prompts() {
+    let stack = Stack::start().await;
+    let (api, session) = (&stack.api, stack.session().await);
+    assert_eq!(api.ok("plugins:list", json!({})).await, json!([]));
+    let files = [
+        ("kimi.plugin.json", r#"{"name": "tools", "mcpServers": {"docs": {"url": "http://127.0.0.1:1"}}}"#),
+        ("commands/greet.md", "---\ndescription: Greets\n---\nsay hello $ARGUMENTS!"),
+        ("commands/plain.md", "say plain"),
+    ];
+    let folder = stack.folder("tools", &files);
+
+    assert_has!(api.ok("plugins:install", json!({"source": folder})).await, {"id": "tools", "state": "ok"});
+    std::fs::remove_dir_all(folder).unwrap();
+
+    assert_has!(api.ok("plugins:listCommands", json!({})).await, [
+        {"pluginId": "tools", "name": "greet", "description": "Greets"}, {"name": "plain"},
+    ]);
+    let activate = async |name| {
+        session.call("plugins:activateCommand", json!({"pluginId": "tools", "commandName": name, "args": "you"})).await
+    };
+    activate("greet").await.data();
+    activate("plain").await.data();
+    assert_eq!(stack.agents.await_prompts(2).await, ["say hello you!", "say plain\n\nyou"]);
+    stack.session().await.run("hello").await;
+    assert_eq!(stack.agents.params("session/new")[1]["mcpServers"][0]["name"], "docs");
+    api.ok("plugins:setEnabled", json!({"id": "tools", "enabled": false})).await;
+    activate("greet").await.refused(40407);
+    api.ok("plugins:remove", json!({"id": "tools"})).await;
+    api.call("plugins:getInfo", json!({"id": "tools"})).await.refused(40407);
+}
+
+#[tokio::test]
+async fn the_command_line_uploads_a_folder_saved_on_windows_and_a_bad_entry_is_named() {
+    let stack = Stack::start().await;
+    let files = [
+        (
+            ".claude-plugin/plugin.json",
+            "\u{feff}{\r\n\"name\": \"win\", \"commands\": [\".\\\\cmd\", \"gone.md\"]}\r\n",
+        ),
+        ("cmd/ok.md", "\u{feff}---\r\ndescription: Fine\r\n---\r\n\r\nsay a\r\nsay b\r\n"),
+        ("cmd/open.md", "---\ndescription: never closed"),
+    ];
+
+    let plugin = stack.cli(&["plugins", "install", "--json", &stack.folder("win", &files)]).await.json();
+
+    assert_has!(plugin, {"state": "error", "commands": ["ok"]});
+    assert_mentions!(plugin["diagnostics"], "gone.md", "cmd/open.md");
+    assert_eq!(stack.cli(&["plugins", "run", &stack.session().await.id, "win", "ok"]).await.ok(), "ab\n");
+}
+
+#[tokio::test]
+async fn what_leaves_the_folder_or_unpacks_too_far_is_refused() {
+    let stack = Stack::start().await;
+    let manifest = ("kimi.plugin.json", &br#"{"name": "p"}"#[..]);
+    std::fs::write(stack.path("home/private.md"), "private").unwrap();
+    let linked = stack.folder("linked", &[("kimi.plugin.json", r#"{"name": "p"}"#)]);
+    std::os::unix::fs::symlink(stack.path("home"), format!("{linked}/commands")).unwrap();
+
+    for (source, cause) in [
+        (archive(&[manifest, ("../up.md", b"x")]), "leaves"),
+        (archive(&[("kimi.plugin.json", br#"{"name": "p", "commands": ["../x"]}"#)]), "leaves"),
+        (json!({"source": linked}), "leaves"),
+        (archive(&[manifest, ("commands/big.md", &vec![b'x'; 9 << 20])]), "more than 8 MiB"),
+        (archive(&[("kimi.plugin.json", b"{}")]), "name"),
+    ] {
+        assert_mentions!(stack.api.call("plugins:install", source).await.refused(40001), cause);
+    }
+    assert_eq!(stack.api.ok("plugins:list", json!({})).await, json!([]));
+}
