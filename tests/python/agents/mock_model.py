@@ -1,7 +1,4 @@
-#!/usr/bin/env python3
 """A scripted model server on 127.0.0.1. It speaks OpenAI Chat and Responses, Anthropic Messages and Gemini.
-
-Usage: mock_model.py PORT
 
 The last @@VERB_tag marker in the conversation picks the reply:
 
@@ -22,7 +19,6 @@ Every streamed reply reports 100 input tokens, 40 of them cached, and 10 output 
 import contextlib
 import json
 import re
-import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -286,6 +282,8 @@ UNSTREAMED_RESPONSE: Json = {
 
 
 class Handler(BaseHTTPRequestHandler):
+    server: "MockModel"
+
     def log_message(self, format: str, *args: object) -> None:
         """Keeps requests out of the tests' output."""
 
@@ -315,7 +313,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_json({"object": "list", "data": [{"id": "mock", "object": "model"}], "models": []})
 
     def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
+        self.server.requests.append(body)
+        request = json.loads(body or "{}")
         reply = plan_reply(request)
         if "count_tokens" in self.path or "countTokens" in self.path:
             self.send_json({"input_tokens": INPUT_TOKENS, "totalTokens": INPUT_TOKENS})
@@ -331,11 +331,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_json(UNSTREAMED_RESPONSE)
 
 
-def main() -> None:
-    if len(sys.argv) != 2 or not sys.argv[1].isdecimal():
-        sys.exit("usage: mock_model.py PORT")
-    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+class MockModel(ThreadingHTTPServer):
+    def __init__(self, port: int) -> None:
+        super().__init__(("127.0.0.1", port), Handler)
+        self.requests: list[str] = []
 
-
-if __name__ == "__main__":
-    main()
+    def requests_with(self, text: str) -> list[str]:
+        return [request for request in self.requests if text in request]

@@ -1,0 +1,1 @@
+"""The real agents, against a mock model. `tests/python/agents/run` runs these tests."""

@@ -1,0 +1,42 @@
+"""A stack whose presets start the installed agents, and the mock model that they talk to."""
+
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from agents import install, settings
+from agents.mock_model import MockModel
+from harness import Stack, running_stack
+
+
+@pytest.fixture(scope="session")
+def model() -> Iterator[MockModel]:
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    if routes:
+        pytest.exit("Real agents may run only where there is no network: use tests/python/agents/run.", 1)
+    with MockModel(settings.MODEL_PORT) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory: pytest.TempPathFactory, config: str, model: MockModel) -> Iterator[Stack]:
+    # Every agent's command is in the first folder, so none that the user has installed can be started.
+    path = f"{install.ROOT}/bin:/usr/local/bin:/usr/bin:/bin"
+    folder = tmp_path_factory.mktemp("stack")
+    with running_stack(folder, config + settings.adapter_tables(), PATH=path, **settings.keys()) as stack:
+        for agent in settings.AGENTS.values():
+            settings.write_files(stack.home, agent.files)
+        yield stack
+
+
+@pytest.fixture(autouse=True)
+def stop_sessions(stack: Stack) -> Iterator[None]:
+    """An idle agent keeps half a gigabyte."""
+    yield
+    for session in stack.api.items("sessions:list"):
+        if session["attached"] and session["adapter"] in settings.AGENTS:
+            stack.api.call(f"session/{session['id']}/session:stop")

@@ -1,0 +1,110 @@
+"""Each preset with its real agent. The markers in the prompts are the mock model's."""
+
+import json
+import uuid
+
+import pytest
+
+from agents import settings
+from harness import until
+from harness.feeds import over_nats, over_sse, take_through
+
+each_agent = pytest.mark.parametrize("adapter", settings.AGENTS)
+each_sandbox = pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+
+
+def files(session):
+    return session.call_agent("shell:run", {"command": "ls"})["stdout"].split()
+
+
+@each_agent
+@each_sandbox
+@pytest.mark.anyio
+async def test_an_approved_tool_writes_a_file_and_every_feed_shows_the_same(stack, adapter, sandbox):
+    session_id = f"approved-{adapter}-{sandbox}"
+    async with over_nats(stack.nats_url, session_id) as nats_feed:
+        session = stack.api.create_session(id=session_id, adapter=adapter, sandbox=sandbox)
+        async with over_sse(session) as sse_feed:
+            turn = session.submit("@@TOOL_a")
+            approval = session.pending()
+            assert "made_a.txt" in json.dumps(approval)
+            assert files(session) == []
+            session.decide(approval, "approved")
+            assert session.reply(turn).endswith("Tool finished.")
+            assert files(session) == ["made_a.txt"]
+
+            listed = session.events()
+            from_sse = await take_through(sse_feed, listed[-1]["sequence"])
+        from_nats = await take_through(nats_feed, listed[-1]["sequence"])
+
+    assert from_nats == from_sse
+    assert [json.loads(event) for event in from_sse] == listed
+    assert [ready["sandbox"] for ready in session.data_of("run.ready")] == [sandbox]
+    assert session.data_of("fault.recorded") == []
+    assert settings.KEY not in json.dumps(listed)
+
+
+@each_agent
+def test_a_rejected_command_does_not_run_nor_a_rejected_edit(stack, adapter, tmp_path):
+    session = stack.api.create_session(adapter=adapter, metadata={"cwd": str(tmp_path)})
+    for prompt in ["@@TOOL_a", f"@@EDIT_b {tmp_path}"]:
+        turn = session.submit(prompt)
+        session.decide(session.pending(), "rejected")
+        assert session.ended(turn)["outcome"] in ("done", "cancelled")
+
+    assert list(tmp_path.iterdir()) == []
+
+
+@each_agent
+def test_allow_edits_lets_an_edit_through_and_still_asks_about_a_command(stack, adapter, tmp_path):
+    session = stack.api.create_session(
+        adapter=adapter, permissions="allow-edits", metadata={"cwd": str(tmp_path)}
+    )
+    session.ask(f"@@EDIT_a {tmp_path}")
+    session.submit("@@TOOL_b")
+
+    assert "made_b.txt" in json.dumps(session.pending())
+    assert [file.name for file in tmp_path.iterdir()] == ["edited_a.txt"]
+
+
+@each_agent
+@each_sandbox
+def test_it_moves_to_an_empty_runner_with_its_memory_files_and_instructions(stack, model, adapter, sandbox):
+    instructions, last_tag = f"Sign as {uuid.uuid4().hex}.", uuid.uuid4().hex
+    session = stack.api.create_session(
+        adapter=adapter, sandbox=sandbox, permissions="allow-all", instructions=instructions
+    )
+    session.ask("@@TOOL_a")
+    assert model.requests_with(instructions)
+
+    session.call("session:stop")
+    stack.replace_runner()
+
+    assert session.ask(f"@@RECALL_{last_tag}") == f"seen: TOOL-a,RECALL-{last_tag}"
+    assert any(instructions in request for request in model.requests_with(last_tag))
+    assert files(session) == ["made_a.txt"]
+    restored = [(ready["restored"], ready["lostTurns"]) for ready in session.data_of("run.ready")]
+    assert restored == [("none", []), ("native", [])]
+    assert session.data_of("fault.recorded") == []
+
+
+@each_agent
+def test_a_cancelled_turn_ends_and_the_same_agent_takes_the_next(stack, adapter):
+    session = stack.api.create_session(adapter=adapter, prompt="@@SLOW_a")
+    until("the first words", lambda: "tick" in session.call("turns:get", {"turn_id": 0})["text"])
+    session.call_agent("prompts:cancel")
+
+    assert session.ended(0)["outcome"] == "cancelled"
+    assert session.ask("@@SAY_b").endswith("Hello from mock.")
+    assert len(session.data_of("run.ready")) == 1
+
+
+@each_agent
+def test_it_completes_a_goal_through_the_goal_tool_unasked(stack, adapter):
+    session = stack.api.create_session(adapter=adapter)
+    session.call_agent("goal:create", {"objective": "@@GOAL_a", "start": True})
+    session.reply(0)
+
+    goal = session.call_agent("goal:get")["goal"]
+    assert (goal["status"], goal["turnsUsed"]) == ("complete", 1)
+    assert goal["tokensUsed"] > 0
