@@ -92,7 +92,8 @@ bundled:
       requests: {cpu: 100m, memory: 256Mi}
   nats:
     image: nats:2.15.1-alpine
-    storage: 2Gi
+    # At least three times config.events.max_bytes: NATS allows itself only part of the free space.
+    storage: 4Gi
     resources:
       requests: {cpu: 50m, memory: 64Mi}
     # The tenants that get a NATS user, each as TENANT or TENANT:CONSUMER,CONSUMER.

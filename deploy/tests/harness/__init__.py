@@ -1,0 +1,1 @@
+"""What the deployment tests share. It needs only the standard library."""

@@ -1,0 +1,78 @@
+"""The build context of the tests, the base images that they use, and the images that a cluster runs."""
+
+import os
+import secrets
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .steps import FIXTURES, REPOSITORY, run
+
+PREBUILT = "target/release/daybook"
+
+
+@dataclass
+class Images:
+    tag: str
+    # By component, if the chart's own cannot be pulled.
+    servers: dict[str, str]
+
+    @property
+    def runner(self) -> str:
+        return f"daybook-test-extended:{self.tag}"
+
+
+def copy_checkout(folder: Path) -> None:
+    """Copies the deployment files and the binary, so that a test never reads the user's own .env."""
+    shutil.copytree(REPOSITORY / "deploy", folder / "deploy", ignore=shutil.ignore_patterns("tests"))
+    for name in ("docker-compose.yml", ".dockerignore"):
+        shutil.copy(REPOSITORY / name, folder)
+    (folder / PREBUILT).parent.mkdir(parents=True)
+    shutil.copy(os.environ["DAYBOOK_BINARY"], folder / PREBUILT)
+
+
+def stand_ins() -> dict[str, str]:
+    """Loads the stand-ins, and returns each by the setting that it replaces. Empty on an ordinary engine."""
+    if "STAND_INS" not in os.environ:
+        return {}
+    for name in ("base", "runner", "servers"):
+        archive = Path(os.environ["STAND_INS"], f"{name}.tar")
+        image = f"daybook-stand-in:{name}-{archive.stat().st_mtime_ns}"
+        if not run("docker", "images", "--quiet", image):
+            path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+            run("docker", "import", "--change", path, archive, image)
+        run("docker", "tag", image, f"daybook-stand-in:{name}")
+    for name in ("postgres", "nats"):
+        context = REPOSITORY / "deploy/tests/stand-ins"
+        run("docker", "build", "--target", name, "--tag", f"daybook-stand-in:{name}", context)
+    names = {"BASE": "base", "NODE": "runner", "POSTGRES": "postgres", "NATS": "nats"}
+    return {f"{setting}_IMAGE": f"daybook-stand-in:{name}" for setting, name in names.items()}
+
+
+def extend(runner: str, target: str, tag: str) -> None:
+    run("docker", "build", f"--build-arg=RUNNER_IMAGE={runner}", "--target", target, "--tag", tag, FIXTURES)
+
+
+@contextmanager
+def in_cluster(folder: Path) -> Iterator[Images]:
+    """Builds both images and one with the test's agent, and hands them to the cluster with LOAD_IMAGES."""
+    copy_checkout(folder)
+    bases = stand_ins()
+    servers = {name: bases[f"{name.upper()}_IMAGE"] for name in ("postgres", "nats") if bases}
+    images = Images(secrets.token_hex(4), servers)
+    services, runner = (f"daybook-test-{target}:{images.tag}" for target in ("services", "runner"))
+    settings = {"PREBUILT": PREBUILT, "AGENTS": "", **bases}
+    arguments = [f"--build-arg={name}={value}" for name, value in settings.items()]
+    for target, tag in (("services", services), ("runner", runner)):
+        dockerfile = folder / "deploy/Dockerfile"
+        run("docker", "build", "--file", dockerfile, "--target", target, "--tag", tag, *arguments, folder)
+    extend(runner, "extended", images.runner)
+    try:
+        if load := shlex.split(os.environ.get("LOAD_IMAGES", "")):
+            run(*load, services, images.runner, *servers.values())
+        yield images
+    finally:
+        run("docker", "rmi", images.runner, runner, services)

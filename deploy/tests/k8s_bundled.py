@@ -1,0 +1,205 @@
+"""The chart with its own Postgres and NATS: a rolling restart under load, a lost pod, and a reinstall."""
+
+import json
+import os
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+from harness import dashboard
+from harness.api import DIRECT, Api, Json, Session, Viewer, data_of
+from harness.cluster import Release
+from harness.images import Images
+from harness.steps import CHART, passed, run, until
+from harness.subscriber import Subscriber
+
+SESSIONS = 20
+# Ten seconds of streaming.
+COUNT = 50
+
+
+def install(release: Release) -> None:
+    values: Json = {"bundled": {"enabled": True}}
+    release.install(values)
+    # A cluster without DNS needs the addresses, which exist only now.
+    if "STAND_INS" in os.environ:
+        names = ("daybook-postgres", "daybook-nats")
+        aliases = [{"ip": release.address(name), "hostnames": [name]} for name in names]
+        pod = {"pod": {"hostAliases": aliases}}
+        values |= {"gateway": pod, "projector": pod, "poolDefaults": pod}
+    release.install(values)
+    release.settle()
+
+
+def add_volumes(folder: Path) -> None:
+    """For a cluster on this machine that has no storage class."""
+    on_any_node = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}
+    for name in ("first", "second"):
+        (folder / name).mkdir()
+        spec = {
+            "capacity": {"storage": "8Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "local": {"path": str(folder / name)},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [on_any_node]}},
+        }
+        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}
+        run("kubectl", "create", "-f-", stdin=json.dumps(volume))
+
+
+def agents_are_confined(release: Release, api: Api) -> None:
+    session = api.session()
+    assert 'You said: "hello"' in session.finish("hello")
+    [ready] = session.data_of("run.ready")
+    assert ready["sandbox"] in ("landlock", "bubblewrap"), ready
+    in_pod = ("exec", release.pod_of(ready["runner"]), "--", "sh", "-c")
+    assert release.kubectl(*in_pod, "cat /run/daybook/*").startswith("nats://pool-default:")
+    assert "serviceaccount" not in release.kubectl(*in_pod, "cat /proc/mounts")
+    assert "postgres://" not in release.kubectl(*in_pod, "env")
+    assert session.shell("id -u")["stdout"] == "10001\n"
+    assert session.shell("cat /run/daybook/nats-url")["exitCode"] != 0
+    session.call("session:stop")
+    passed(f"an agent runs in {ready['sandbox']}, and its pod has no token and only its pool's NATS user")
+
+
+def keep_streaming(session: Session, stop: Event) -> int:
+    """Always has a turn queued behind the one that runs. Returns how many there were."""
+    turn = session.prompt(str(COUNT))
+    while not stop.is_set():
+        turn, running = session.prompt(str(COUNT)), turn
+        session.ended(running)
+    session.ended(turn)
+    return turn + 1
+
+
+def count_refusals(api: Api, stop: Event) -> tuple[int, int]:
+    """Asks the Service without retrying. Returns how many requests failed, and how many there were."""
+    failed = asked = 0
+    while not stop.wait(0.1):
+        asked += 1
+        try:
+            DIRECT.open(f"{api.url}/readyz", timeout=10).close()
+        except OSError:
+            failed += 1
+    return failed, asked
+
+
+def is_whole(session: Session, turns: int, viewer: Viewer, subscriber: Subscriber) -> int:
+    """Returns the number of its events."""
+    events = session.events()
+    assert [int(event["sequence"]) for event in events] == list(range(1, len(events) + 1))
+    endings = data_of("turn.ended", events)
+    assert [(end["turn_id"], end["outcome"]) for end in endings] == [(n, "done") for n in range(turns)], (
+        endings
+    )
+    counted = "".join(f"{number} " for number in range(1, COUNT + 1))
+    assert "".join(delta["text"] for delta in data_of("text.delta", events)) == counted * turns
+    assert {end["reason"] for end in data_of("run.ended", events)} == {"drained"}
+    assert all(ready["lostTurns"] == [] for ready in data_of("run.ready", events))
+    until("the viewer", lambda: viewer.events[: len(events)] == events, 30)
+    until("the subscriber", lambda: subscriber.events(session.id)[: len(events)] == events, 30)
+    assert viewer.connections > 1
+    viewer.closed = True
+    return len(events)
+
+
+def a_rolling_restart_interrupts_nothing(release: Release, api: Api) -> None:
+    password = release.secret("daybook-passwords", "tenant-default")
+    subscriber = Subscriber(release.forward("pod/daybook-nats-0", 4222), "default", password)
+    sessions = [api.session(adapter="counter") for _ in range(SESSIONS)]
+    viewers = [Viewer(session) for session in sessions]
+    stop = Event()
+    with ThreadPoolExecutor(SESSIONS + 1) as threads:
+        try:
+            streams = [threads.submit(keep_streaming, session, stop) for session in sessions]
+            until("every session to stream", lambda: all(data_of("text.delta", v.events) for v in viewers))
+            refusals = threads.submit(count_refusals, api, stop)
+            began = time.monotonic()
+            assert len(release.kubectl("rollout", "restart", "deployments").splitlines()) == 3
+            release.settle()
+            took = time.monotonic() - began
+        finally:
+            stop.set()
+    turns = [stream.result() for stream in streams]
+    events = sum(is_whole(*each, subscriber) for each in zip(sessions, turns, viewers, strict=True))
+    failed, asked = refusals.result()
+    assert failed == 0 < asked, f"{failed} of {asked} requests failed"
+    for session in sessions:
+        session.call("session:stop")
+    passed(
+        f"{SESSIONS} sessions streamed through a {took:.0f}s restart of all three Deployments: "
+        f"{sum(turns)} turns done, {events} events with no gap over SSE or NATS, {asked} probes answered"
+    )
+
+
+def a_session_outlives_its_pod(release: Release, api: Api) -> Session:
+    session = api.session(adapter="counter")
+    assert session.shell("echo kept >note.txt")["exitCode"] == 0
+    session.finish("1")
+    until("a checkpoint", lambda: any(c.get("turn_id") == 0 for c in session.data_of("checkpoint.saved")))
+    endless = session.prompt("10000")
+    until("the turn to stream", lambda: session.data_of("text.delta")[-1]["turn_id"] == endless)
+    runner = session.data_of("run.ready")[-1]["runner"]
+
+    began = time.monotonic()
+    release.kubectl("delete", "pod", release.pod_of(runner), "--force", "--grace-period=0")
+    assert session.ended(endless)["outcome"] == "interrupted"
+    assert session.finish("3") == "1 2 3 "
+    took = time.monotonic() - began
+    assert [end["reason"] for end in session.data_of("run.ended")] == ["lost"], session.data_of("run.ended")
+    assert session.data_of("run.ready")[-1]["runner"] != runner
+    assert session.shell("cat note.txt")["stdout"] == "kept\n"
+    passed(f"{took:.0f}s after its pod was force-deleted, a session had run a turn elsewhere, with its files")
+    return session
+
+
+def the_metrics_are_there(release: Release, api: Api) -> None:
+    """Reads the endpoints that the ServiceMonitor selects."""
+    release.settle()
+    api.session(adapter="counter").finish("1")
+    slices = release.get("endpointslices", "--selector=kubernetes.io/service-name=daybook-metrics")["items"]
+    urls = [
+        f"http://{endpoint['addresses'][0]}:{port['port']}/metrics"
+        for each in slices
+        for port in each["ports"] or []
+        for endpoint in each["endpoints"]
+    ]
+    assert len(urls) == 6, urls
+    queries = " ".join([*dashboard.queries(), (CHART / "files/alerts.yaml").read_text()])
+    used = set(re.findall(r"daybook_\w+", queries))
+
+    def scrape() -> str:
+        return release.kubectl("exec", "relay", "--", "curl", "--fail", "--fail-early", "-sS", *urls)
+
+    served = scrape()
+    missing = used - set(re.findall(r"^daybook_\w+", served, re.MULTILINE))
+    assert not missing, missing
+    assert served.splitlines().count("daybook_leader 1") == 1
+    passed(f"six pods serve the {len(used)} metrics of the dashboard and the alerts, and one projector leads")
+
+
+def a_reinstall_keeps_everything(release: Release, session: Session) -> None:
+    session.call("session:stop")
+    before = session.events()
+    release.helm("uninstall", "daybook")
+    until("the pods to go", lambda: not release.pods())
+    install(release)
+    session.api = release.connect(session.api.token)
+    assert session.events() == before
+    assert session.shell("cat note.txt")["stdout"] == "kept\n"
+    passed("credentials, events and files survive uninstall, install and upgrade")
+
+
+def test(images: Images, folder: Path) -> None:
+    if "STAND_INS" in os.environ:
+        add_volumes(folder)
+    with Release(images) as release:
+        install(release)
+        api = release.connect(release.secret("daybook-services", "rpc-token"))
+        passed("installed with the bundled servers, under the restricted Pod Security Standard")
+        agents_are_confined(release, api)
+        a_rolling_restart_interrupts_nothing(release, api)
+        session = a_session_outlives_its_pod(release, api)
+        a_reinstall_keeps_everything(release, session)
+        the_metrics_are_there(release, session.api)

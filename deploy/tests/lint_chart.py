@@ -1,0 +1,111 @@
+"""What the chart renders, and what it refuses to."""
+
+import json
+import os
+import re
+import tomllib
+import unittest
+from functools import partial
+
+from harness.api import Json
+from harness.chart import BUNDLED, EVERYTHING, EXTERNAL, pods, render
+from harness.steps import CHART, failure_of, run
+
+
+class Chart(unittest.TestCase):
+    def test_helm_finds_nothing(self) -> None:
+        for values in (BUNDLED, EXTERNAL, EVERYTHING):
+            run("helm", "lint", "--strict", CHART, "--values=-", stdin=json.dumps(values))
+
+    def test_it_has_the_version_of_the_binary(self) -> None:
+        version = run(os.environ["DAYBOOK_BINARY"], "--version").split()[-1]
+        [gateway] = pods(render(BUNDLED))["Deployment/daybook-gateway"]["spec"]["containers"]
+        self.assertEqual(gateway["image"], f"daybook:{version}")
+
+    def test_a_mistake_is_refused_by_name(self) -> None:
+        mistakes: list[tuple[Json, str]] = [
+            ({}, "existingSecret"),
+            (BUNDLED | {"existingSecret": "services"}, "set one of"),
+            (BUNDLED | {"gatway": {}}, "gatway"),
+            (BUNDLED | {"pools": {"Big_One": {}}}, "Big_One"),
+            (BUNDLED | {"pools": {"gpu": {"maxRuns": 0}}}, "maxRuns"),
+            (BUNDLED | {"pools": {"gpu": {"existingSecret": "gpu"}}}, "pools.gpu.existingSecret"),
+            (BUNDLED | {"pools": {"gpu": {"autoscaling": {"enabled": True}}}}, "prometheusUrl"),
+            (BUNDLED | {"config": {"events": {"replicas": 3}}}, "config.events.replicas"),
+            (BUNDLED | {"config": {"runner": {"drain_timeout": "1h"}}}, "drainSeconds"),
+            (BUNDLED | {"ingress": {"enabled": True}}, "ingress.host"),
+            (BUNDLED | {"networkPolicy": {"metricsFrom": []}}, "metricsFrom"),
+            (EXTERNAL | {"pools": {}}, "pools.default.existingSecret"),
+            (EXTERNAL | {"pools": {"default": {"existingSecret": "services"}}}, "a Secret of its own"),
+            (
+                EXTERNAL | {"poolDefaults": {"existingSecret": "one"}, "pools": {"b": {}}},
+                "a Secret of its own",
+            ),
+        ]
+        for values, expected in mistakes:
+            with self.subTest(expected):
+                self.assertIn(expected, failure_of(partial(render, values)).split("\n", 1)[1])
+
+    def test_a_pool_overrides_the_defaults(self) -> None:
+        objects = render(EVERYTHING)
+        self.assertEqual(objects["Deployment/daybook-runner-default"]["spec"]["replicas"], 0)
+        self.assertNotIn("ScaledObject/daybook-runner-default", objects)
+        self.assertNotIn("replicas", objects["Deployment/daybook-runner-gpu"]["spec"])
+        gpu = pods(objects)["Deployment/daybook-runner-gpu"]["spec"]
+        self.assertEqual((gpu["runtimeClassName"], gpu["nodeSelector"]), ("nvidia", {"zone": "a"}))
+        self.assertEqual(gpu["terminationGracePeriodSeconds"], 1840)
+        self.assertEqual(
+            tomllib.loads(objects["ConfigMap/daybook-runner-gpu"]["data"]["daybook.toml"])["runner"],
+            {
+                "pool": "gpu",
+                "max_runs": 3,
+                "drain_timeout": "1800s",
+                "idle_timeout": "5m",
+                "sandboxes": ["landlock"],
+            },
+        )
+
+    def test_the_default_pool_can_be_removed(self) -> None:
+        objects = render(BUNDLED | {"pools": {"default": None, "gpu": {}}})
+        self.assertEqual(
+            [name for name in pods(objects) if "runner" in name], ["Deployment/daybook-runner-gpu"]
+        )
+
+    def test_the_binary_reads_every_configuration(self) -> None:
+        objects = render(EVERYTHING)
+        texts = {
+            name: objects[f"ConfigMap/{name.split('/')[1]}"] for name in objects if "Deployment/" in name
+        }
+        gateway = tomllib.loads(texts["Deployment/daybook-gateway"]["data"]["daybook.toml"])
+        self.assertEqual(gateway["hosts"], ["other.example.com", "daybook.example.com"])
+        self.assertEqual(gateway["adapters"], EVERYTHING["config"]["adapters"])
+        start = partial(run, os.environ["DAYBOOK_BINARY"], "gateway", "--config=/dev/stdin", env={})
+        for found in texts.values():
+            # It asks for its servers only once it has accepted the file.
+            self.assertIn("_URL is not set", failure_of(partial(start, stdin=found["data"]["daybook.toml"])))
+
+    def test_a_change_of_configuration_restarts_only_its_readers(self) -> None:
+        before, after = pods(render(BUNDLED)), pods(render(BUNDLED | {"poolDefaults": {"maxRuns": 9}}))
+        self.assertEqual(
+            [name for name in before if before[name] != after[name]], ["Deployment/daybook-runner-default"]
+        )
+
+    def test_every_pod_is_restricted_and_has_no_token(self) -> None:
+        for name, pod in (pods(render(BUNDLED)) | pods(render(EVERYTHING))).items():
+            with self.subTest(name):
+                spec = pod["spec"]
+                self.assertIs(spec["automountServiceAccountToken"], False)
+                self.assertIs(spec["securityContext"]["runAsNonRoot"], True)
+                self.assertEqual(spec["securityContext"]["seccompProfile"], {"type": "RuntimeDefault"})
+                for container in spec["containers"] + spec.get("initContainers", []):
+                    self.assertIs(container["securityContext"]["allowPrivilegeEscalation"], False)
+                    self.assertEqual(container["securityContext"]["capabilities"], {"drop": ["ALL"]})
+
+    def test_a_runner_gets_no_other_credentials(self) -> None:
+        runner = json.dumps(pods(render(EVERYTHING))["Deployment/daybook-runner-gpu"])
+        secrets = re.findall(r'"(?:secretName": |secret(?:Key)?Ref": \{[^}]*"name": )"(\w+)"', runner)
+        self.assertEqual(sorted(secrets), ["ca", "gpu", "keys"])
+
+    def test_the_longest_names_fit(self) -> None:
+        for name in render(BUNDLED | {"pools": {"p" * 20: {}}}, release="r" * 53):
+            self.assertLessEqual(len(name.split("/")[1]), 52 if "StatefulSet" in name else 63, name)

@@ -1,0 +1,48 @@
+"""docker-compose.yml as Compose reads it, and the pins that it shares with other files."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+import unittest
+from pathlib import Path
+
+import yaml
+
+from harness.api import Json
+from harness.steps import CHART, REPOSITORY, run
+
+
+def services(env_file: str) -> Json:
+    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(REPOSITORY / "docker-compose.yml", folder)
+        Path(folder, ".env").write_text(env_file)
+        env = {name: os.environ[name] for name in ("PATH", "HOME")}
+        found: Json = json.loads(
+            run(*compose, "--project-directory", folder, "config", "--format=json", env=env)
+        )
+    return dict(found["services"])
+
+
+class Compose(unittest.TestCase):
+    def test_every_line_of_the_example_works_and_keys_go_to_runners_alone(self) -> None:
+        example = re.sub(r"^#(?=[A-Z_]+=)", "", (REPOSITORY / ".env.example").read_text(), flags=re.MULTILINE)
+        found = services(example.replace("ANTHROPIC_API_KEY=", "ANTHROPIC_API_KEY=the-key"))
+        self.assertEqual([name for name in found if "the-key" in json.dumps(found[name])], ["runner"])
+        published = {(name, port["host_ip"]) for name in found for port in found[name].get("ports", [])}
+        self.assertEqual(published, {(name, "127.0.0.1") for name in ("gateway", "nats", "jaeger")})
+        for name in re.findall(r"^DAYBOOK_\w+", example, re.MULTILINE):
+            self.assertIn(f"${{{name}", (REPOSITORY / "docker-compose.yml").read_text())
+
+    def test_it_has_the_same_servers_as_the_chart(self) -> None:
+        bundled, found = yaml.safe_load((CHART / "values.yaml").read_text())["bundled"], services("")
+        for server in ("postgres", "nats"):
+            self.assertEqual(found[server]["image"], bundled[server]["image"])
+
+    def test_the_image_has_the_agents_that_are_tested(self) -> None:
+        pins = re.findall(r"@(\d+\.\d+\.\d+)", (REPOSITORY / "deploy/image/install-agents").read_text())
+        tested = (REPOSITORY / "tests/python/agents/install.py").read_text()
+        self.assertEqual(len(pins), 5)
+        self.assertEqual([pin for pin in pins if f'"{pin}"' not in tested], [])
