@@ -140,9 +140,11 @@ services:
       - runner-credentials:/run/daybook:ro
     # drain_timeout in daybook.toml, 30 s to save checkpoints, and a margin.
     stop_grace_period: 2m40s
-    # So that `down` keeps the projector until the runner has handed its sessions over.
+    # It needs all three to hand its sessions over. With `restart`, it stops before `up` replaces any of them.
     depends_on:
-      projector: {condition: service_healthy}
+      postgres: &needed {condition: service_healthy, restart: true}
+      nats: *needed
+      projector: *needed
 
   collector:
     <<: *lasting

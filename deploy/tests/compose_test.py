@@ -13,6 +13,7 @@ from harness.steps import passed, run, until
 from harness.subscriber import Subscriber
 
 AGENT_KEY = "a-key-from-the-env-file"
+COLLECTOR = "http://collector:4318"
 
 
 class Stack:
@@ -24,11 +25,15 @@ class Stack:
         images.copy_checkout(folder)
         settings = {"PREBUILT": images.PREBUILT, "AGENTS": "", "PORT": "0", "NATS_PORT": "0"}
         lines = [f"DAYBOOK_{name}={value}" for name, value in (settings | images.stand_ins()).items()]
-        (folder / ".env").write_text("\n".join([*lines, f"TEST_API_KEY={AGENT_KEY}", ""]))
+        self.add_to_env(*lines, f"TEST_API_KEY={AGENT_KEY}")
         with (folder / "deploy/compose/daybook.toml").open("a") as config:
             # It starts only if it was given the key.
             command = ["sh", "-c", f'test "$TEST_API_KEY" = {AGENT_KEY} && exec daybook internal demo']
             config.write(f'[adapters.keyed]\ncommand = {json.dumps(command)}\npass_env = ["TEST_API_KEY"]\n')
+
+    def add_to_env(self, *lines: str) -> None:
+        with (self.folder / ".env").open("a") as env:
+            print(*lines, sep="\n", file=env)
 
     def compose(self, *arguments: str) -> str:
         # The user's own settings would win over the test's .env.
@@ -47,8 +52,8 @@ class Stack:
     def credential(self, name: str) -> str:
         return self.compose("exec", "-T", "gateway", "cat", f"/run/daybook/{name}")
 
-    def subscriber(self, password: str) -> Subscriber:
-        return Subscriber(int(self.compose("port", "nats", "4222").split(":")[1]), "default", password)
+    def subscriber(self, password: str, tenant: str = "default") -> Subscriber:
+        return Subscriber(int(self.compose("port", "nats", "4222").split(":")[1]), tenant, password)
 
     def containers(self, *services: str) -> list[Json]:
         found: list[Json] = json.loads(run("docker", "inspect", *self.compose("ps", "-q", *services).split()))
@@ -109,16 +114,24 @@ def runners_scale(stack: Stack) -> None:
     passed("--scale runner=2 shares 12 sessions between two runners")
 
 
-def traces_reach_the_collector(stack: Stack) -> None:
+def a_change_of_settings_loses_no_run(stack: Stack, session: Session) -> None:
+    stack.add_to_env("DAYBOOK_SUBSCRIBERS=default acme:audit", f"OTEL_EXPORTER_OTLP_ENDPOINT={COLLECTOR}")
+    session.api = stack.up()
+    assert [end["reason"] for end in session.data_of("run.ended")] == ["drained", "drained"]
+    stack.subscriber(stack.credential("tenant-acme"), "acme")
+    passed("`up` applies a changed .env, and runners hand their sessions over first")
+
+
+def traces_reach_the_collector(stack: Stack, api: Api) -> None:
     collector = f"{stack.name}-collector"
     images.extend(f"{stack.name}-runner", "collector", collector)
-    with (stack.folder / ".env").open("a") as env:
-        env.write(f"DAYBOOK_COLLECTOR_IMAGE={collector}\nOTEL_EXPORTER_OTLP_ENDPOINT=http://collector:4318\n")
+    stack.add_to_env(f"DAYBOOK_COLLECTOR_IMAGE={collector}")
     try:
-        stack.up("collector", "gateway", "projector", "runner").session().finish("hello")
+        stack.up("collector")
         senders = [stack.addresses(service) for service in ("gateway", "projector", "runner")]
 
         def heard_from_all() -> bool:
+            api.session().finish("hello")
             lines = stack.compose("logs", "--no-log-prefix", "collector").splitlines()
             return all(any(f"/v1/traces from {address}" in lines for address in own) for own in senders)
 
@@ -153,7 +166,8 @@ def test(stack: Stack) -> None:
     assert session.shell("cat note.txt")["stdout"] == "kept\n"
     assert [end["reason"] for end in session.data_of("run.ended")] == ["drained"]
     passed("credentials, events and files survive down and up")
-    traces_reach_the_collector(stack)
+    a_change_of_settings_loses_no_run(stack, session)
+    traces_reach_the_collector(stack, session.api)
 
 
 def main() -> None:
@@ -165,7 +179,9 @@ def main() -> None:
             print(stack.compose("logs", "--tail", "30"), file=sys.stderr)
             raise
         finally:
-            stack.compose("down", "--volumes", "--rmi", "local")
+            stack.compose("down", "--volumes")
+            if built := run("docker", "images", "--format={{.Repository}}", f"{stack.name}-*").split():
+                run("docker", "rmi", *built)
 
 
 if __name__ == "__main__":
