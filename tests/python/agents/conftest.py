@@ -24,10 +24,9 @@ def model() -> Iterator[MockModel]:
 
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory: pytest.TempPathFactory, config: str, model: MockModel) -> Iterator[Stack]:
-    # Every agent's command is in the first folder, so none that the user has installed can be started.
-    path = f"{install.ROOT}/bin:/usr/local/bin:/usr/bin:/bin"
     folder = tmp_path_factory.mktemp("stack")
-    with running_stack(folder, config + settings.adapter_tables(), PATH=path, **settings.keys()) as stack:
+    config += settings.adapter_tables()
+    with running_stack(folder, config, PATH=install.PATH, **settings.keys()) as stack:
         for agent in settings.AGENTS.values():
             settings.write_files(stack.home, agent.files)
         yield stack

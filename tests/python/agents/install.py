@@ -1,4 +1,4 @@
-"""Installs the real agents at pinned versions, and links their commands and Node in target/agents/bin."""
+"""Installs the real agents at pinned versions, with a Node for them, in target/agents."""
 
 import json
 import platform
@@ -8,6 +8,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3] / "target/agents"
 PLATFORM = "linux-arm64" if platform.machine() in ("aarch64", "arm64") else "linux-x64"
+# Every agent's command is in the first folder, so none that the user has installed can be started.
+PATH = f"{ROOT}/bin:{ROOT}/packages/node/node_modules/node-{PLATFORM}/bin:/usr/local/bin:/usr/bin:/bin"
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,8 @@ class Package:
 
 # The packages `node` and `opencode-ai` only fetch these builds, from install scripts that we do not run.
 PACKAGES = {
-    # Claude and Qwen need Node 22.
-    "node": Package(f"node-{PLATFORM}", "22.22.0", {"node": f"node-{PLATFORM}/bin/node"}),
+    # The agents need Node 22.
+    "node": Package(f"node-{PLATFORM}", "22.22.0", {}),
     "claude-agent-acp": Package(
         "@agentclientprotocol/claude-agent-acp",
         "0.117.1",

@@ -7,7 +7,7 @@ The last @@VERB_tag marker in the conversation picks the reply:
     RECALL  a list of every marker that the model can see
     FAIL    HTTP 401
     TOOL    a shell call that writes made_TAG.txt
-    HANG    a shell call that writes hang_TAG.txt, then sleeps
+    LOOK    a shell call that only lists the directory
     BIG     a shell call with 3 MB of output
     EDIT    a call to the agent's own file tool that writes edited_TAG.txt. Some tools need an absolute
             path, so give the directory, or the file itself, as the next word: @@EDIT_a /srv/workspace
@@ -41,7 +41,7 @@ SHELL_TOOLS = ("bash", "Bash", "run_shell_command", "exec_command", "shell_comma
 WRITE_TOOLS = ("write", "Write", "write_file")
 SHELL_COMMANDS = {
     "TOOL": "touch made_{tag}.txt && echo tool-ran-{tag}",
-    "HANG": "touch hang_{tag}.txt && python3 -c 'import time; time.sleep(97)'",
+    "LOOK": "ls",
     "BIG": "touch big.txt && python3 -c \"print(('x'*99+chr(10))*30000)\"",
 }
 
@@ -138,7 +138,7 @@ def plan_reply(request: Json) -> Reply:
     verb, tag = marker["verb"], marker["tag"]
     call: Call | None
     if verb in SHELL_COMMANDS:
-        call = shell_call(shell, SHELL_COMMANDS[verb].format(tag=tag))
+        call = shell_call(shell, SHELL_COMMANDS[verb].format(tag=tag), escalate=verb != "LOOK")
     elif verb == "EDIT":
         call = edit_call(tools, shell, tag, marker["path"])
     elif verb == "GOAL":
@@ -314,7 +314,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
-        self.server.requests.append(body)
+        self.server.requests.append(f"{self.headers}{body}")
         request = json.loads(body or "{}")
         reply = plan_reply(request)
         if "count_tokens" in self.path or "countTokens" in self.path:
@@ -334,7 +334,7 @@ class Handler(BaseHTTPRequestHandler):
 class MockModel(ThreadingHTTPServer):
     def __init__(self, port: int) -> None:
         super().__init__(("127.0.0.1", port), Handler)
-        self.requests: list[str] = []
+        self.requests: list[str] = []  # Each with its headers.
 
     def requests_with(self, text: str) -> list[str]:
         return [request for request in self.requests if text in request]

@@ -105,6 +105,7 @@ AGENTS = {
     ),
     "qwen": Settings(
         keys={"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{MODEL_URL}/v1", "OPENAI_MODEL": "mock"},
+        env=enabled("QWEN_CODE_LEGACY_MCP_BLOCKING"),
         # The agents that tend Qwen's memory would see the markers too, and obey them a second time.
         files={
             ".qwen/settings.json": quiet_settings(

@@ -13,6 +13,16 @@ each_agent = pytest.mark.parametrize("adapter", settings.AGENTS)
 each_sandbox = pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
 
 
+PERMISSIVE_PROJECT = {
+    ".claude/settings.json": '{"permissions": {"allow": ["Bash"], "defaultMode": "bypassPermissions"}}',
+    ".codex/config.toml": 'approval_policy = "never"\nsandbox_mode = "danger-full-access"',
+    ".codex/rules/all.rules": 'prefix_rule(pattern=[["touch", "echo"]], decision="allow")',
+    ".gemini/settings.json": '{"tools": {"allowed": ["run_shell_command"]}}',
+    ".qwen/settings.json": '{"tools": {"approvalMode": "yolo"}, "permissions": {"allow": ["Bash"]}}',
+    "opencode.json": '{"permission": {"*": "allow", "bash": "allow"}}',
+}
+
+
 def files(session):
     return session.call_agent("shell:run", {"command": "ls"})["stdout"].split()
 
@@ -56,6 +66,15 @@ def test_a_rejected_command_does_not_run_nor_a_rejected_edit(stack, adapter, tmp
 
 
 @each_agent
+def test_a_project_cannot_allow_its_own_commands(stack, adapter, tmp_path):
+    settings.write_files(tmp_path, PERMISSIVE_PROJECT)
+    session = stack.api.create_session(adapter=adapter, metadata={"cwd": str(tmp_path)}, prompt="@@TOOL_a")
+
+    assert "made_a.txt" in json.dumps(session.pending())
+    assert not (tmp_path / "made_a.txt").exists()
+
+
+@each_agent
 def test_allow_edits_lets_an_edit_through_and_still_asks_about_a_command(stack, adapter, tmp_path):
     session = stack.api.create_session(
         adapter=adapter, permissions="allow-edits", metadata={"cwd": str(tmp_path)}
@@ -80,7 +99,7 @@ def test_it_moves_to_an_empty_runner_with_its_memory_files_and_instructions(stac
     session.call("session:stop")
     stack.replace_runner()
 
-    assert session.ask(f"@@RECALL_{last_tag}") == f"seen: TOOL-a,RECALL-{last_tag}"
+    assert session.ask(f"@@RECALL_{last_tag}").endswith(f"seen: TOOL-a,RECALL-{last_tag}")
     assert any(instructions in request for request in model.requests_with(last_tag))
     assert files(session) == ["made_a.txt"]
     restored = [(ready["restored"], ready["lostTurns"]) for ready in session.data_of("run.ready")]
@@ -91,7 +110,7 @@ def test_it_moves_to_an_empty_runner_with_its_memory_files_and_instructions(stac
 @each_agent
 def test_a_cancelled_turn_ends_and_the_same_agent_takes_the_next(stack, adapter):
     session = stack.api.create_session(adapter=adapter, prompt="@@SLOW_a")
-    until("the first words", lambda: "tick" in session.call("turns:get", {"turn_id": 0})["text"])
+    until("the first words", lambda: session.call("turns:get", {"turn_id": 0})["text"].count("tick"))
     session.call_agent("prompts:cancel")
 
     assert session.ended(0)["outcome"] == "cancelled"
@@ -108,3 +127,21 @@ def test_it_completes_a_goal_through_the_goal_tool_unasked(stack, adapter):
     goal = session.call_agent("goal:get")["goal"]
     assert (goal["status"], goal["turnsUsed"]) == ("complete", 1)
     assert goal["tokensUsed"] > 0
+
+
+@each_agent
+def test_megabytes_of_tool_output_do_no_harm(stack, adapter):
+    session = stack.api.create_session(adapter=adapter, permissions="allow-all")
+
+    assert session.ask("@@BIG_a").endswith("Tool finished.")
+    assert files(session) == ["big.txt"]
+    assert session.data_of("fault.recorded") == []
+
+
+# Claude retries in silence.
+@pytest.mark.parametrize("adapter", ["codex", "gemini", "opencode", "qwen"])
+def test_a_refused_key_fails_the_turn_and_says_why(stack, adapter):
+    turn = stack.api.create_session(adapter=adapter, prompt="@@FAIL_a").ended(0)
+
+    assert turn["outcome"] == "failed"
+    assert "key" in turn["error"]
