@@ -76,7 +76,7 @@ def keep_streaming(session: Session, stop: Event) -> int:
 def count_refusals(api: Api, stop: Event) -> tuple[int, int]:
     """Asks the Service without retrying. Returns how many requests failed, and how many there were."""
     failed = asked = 0
-    while not stop.wait(0.1):
+    while not stop.wait(0.005):
         asked += 1
         try:
             DIRECT.open(f"{api.url}/readyz", timeout=10).close()

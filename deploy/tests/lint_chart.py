@@ -7,9 +7,11 @@ import tomllib
 import unittest
 from functools import partial
 
+import yaml
+
 from harness.api import Json
 from harness.chart import BUNDLED, EVERYTHING, EXTERNAL, pods, render
-from harness.steps import CHART, failure_of, run
+from harness.steps import CHART, REPOSITORY, failure_of, run
 
 
 class Chart(unittest.TestCase):
@@ -21,6 +23,10 @@ class Chart(unittest.TestCase):
         version = run(os.environ["DAYBOOK_BINARY"], "--version").split()[-1]
         [gateway] = pods(render(BUNDLED))["Deployment/daybook-gateway"]["spec"]["containers"]
         self.assertEqual(gateway["image"], f"daybook:{version}")
+
+    def test_the_manuals_example_renders(self) -> None:
+        [example] = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/deploy.md").read_text(), re.DOTALL)
+        self.assertIn("Deployment/daybook-runner-gpu", render(yaml.safe_load(example)))
 
     def test_a_mistake_is_refused_by_name(self) -> None:
         mistakes: list[tuple[Json, str]] = [
