@@ -157,7 +157,11 @@ def a_session_outlives_its_pod(release: Release, api: Api) -> Session:
 def the_metrics_are_there(release: Release, api: Api) -> None:
     """Reads the endpoints that the ServiceMonitor selects."""
     release.settle()
-    api.session(adapter="counter").finish("1")
+    session = api.session(adapter="counter")
+    viewer = Viewer(session)
+    until("the viewer to connect", lambda: viewer.events)
+    session.finish("5")
+    viewer.closed = True
     slices = release.get("endpointslices", "--selector=kubernetes.io/service-name=daybook-metrics")["items"]
     urls = [
         f"http://{endpoint['addresses'][0]}:{port['port']}/metrics"
@@ -169,10 +173,7 @@ def the_metrics_are_there(release: Release, api: Api) -> None:
     queries = " ".join([*dashboard.queries(), (CHART / "files/alerts.yaml").read_text()])
     used = set(re.findall(r"daybook_\w+", queries))
 
-    def scrape() -> str:
-        return release.kubectl("exec", "relay", "--", "curl", "--fail", "--fail-early", "-sS", *urls)
-
-    served = scrape()
+    served = release.kubectl("exec", "relay", "--", "curl", "--fail", "--fail-early", "-sS", *urls)
     missing = used - set(re.findall(r"^daybook_\w+", served, re.MULTILINE))
     assert not missing, missing
     assert served.splitlines().count("daybook_leader 1") == 1
