@@ -3,7 +3,7 @@
 use daybook_api::{Level, action};
 use serde_json::{Value, json};
 
-use crate::{Events, PATIENCE, Viewer, eventually, until};
+use crate::{Events, PATIENCE, Viewer, events::RawStream, eventually, until};
 
 #[derive(Clone)]
 pub struct Api {
@@ -167,6 +167,11 @@ impl Session {
 
     pub fn viewer(&self, after: u64) -> Viewer {
         Viewer::new(self, after)
+    }
+
+    pub async fn raw_stream(&self, query: &str) -> RawStream {
+        let path = format!("/api/v2/session/{}/events{query}", self.id);
+        RawStream(self.api.request(reqwest::Method::GET, &path).send().await.unwrap())
     }
 
     /// All events up to the first of this type.

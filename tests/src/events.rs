@@ -104,3 +104,22 @@ impl Viewer {
         }
     }
 }
+
+/// One SSE connection, which is not opened again.
+pub struct RawStream(pub reqwest::Response);
+
+impl RawStream {
+    /// What arrives, until it has `text`.
+    pub async fn until(&mut self, text: &str) -> String {
+        let mut received = String::new();
+        while !received.contains(text) {
+            received += &self.next().await.expect("the stream ended");
+        }
+        received
+    }
+
+    pub async fn next(&mut self) -> Option<String> {
+        let chunk = tokio::time::timeout(PATIENCE, self.0.chunk()).await.expect("the stream is silent");
+        Some(String::from_utf8_lossy(&chunk.ok()??).into())
+    }
+}

@@ -12,7 +12,7 @@ mod terminal;
 use std::time::Duration;
 
 pub use api::{Answer, Api, Session};
-pub use events::{Events, Viewer};
+pub use events::{Events, RawStream, Viewer};
 pub use process::{Process, binary, free_port, processes_mentioning};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -70,6 +70,22 @@ impl Postgres {
         tables_holding(&self.url, text).await
     }
 
+    /// As SQL that any client can run.
+    pub fn dump(&self) -> String {
+        let dump = succeed(Self::command("pg_dump").args(["--inserts", "--no-owner", &self.url]));
+        // Newer versions add commands for psql.
+        dump.lines().filter(|line| !line.starts_with('\\')).flat_map(|line| [line, "\n"]).collect()
+    }
+
+    /// Replaces all that is there.
+    pub async fn restore(&self, dump: &str) {
+        self.connect()
+            .await
+            .batch_execute(&format!("drop schema public cascade; create schema public; {dump}"))
+            .await
+            .unwrap();
+    }
+
     /// One of Postgres's programs, as a user that it will run as.
     pub fn command(program: &str) -> Command {
         let mut command = Command::new(find(program, "postgresql"));

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::Command};
 
-use crate::{Stack, binary, servers::succeed};
+use crate::{Stack, servers::succeed};
 
 pub struct Terminal {
     socket: PathBuf,
@@ -10,10 +10,11 @@ pub struct Terminal {
 
 impl Terminal {
     /// When the command ends, the screen shows `exit STATUS`.
-    pub fn run(stack: &Stack, args: &[&str]) -> Self {
+    pub fn of(stack: &Stack, command: tokio::process::Command) -> Self {
+        let command = command.as_std();
         let terminal = Self { socket: stack.path(&format!("tmux-{}", rand::random::<u32>())) };
         let mut tmux = terminal.tmux();
-        for (name, value) in stack.command(&[]).as_std().get_envs() {
+        for (name, value) in command.get_envs() {
             match value {
                 Some(value) => tmux.env(name, value),
                 None => tmux.env_remove(name),
@@ -21,7 +22,7 @@ impl Terminal {
         }
         let script = r#"trap : INT; unset TMUX; "$0" "$@"; echo exit $?; sleep 1000"#;
         tmux.current_dir(stack.path("code")).args(["new-session", "-d", "-x", "200", "-y", "100", "sh", "-c", script]);
-        succeed(tmux.arg(binary("daybook")).args(args));
+        succeed(tmux.arg(command.get_program()).args(command.get_args().map(for_tmux)));
         terminal
     }
 
@@ -51,4 +52,10 @@ impl Drop for Terminal {
         }
         self.tmux().arg("kill-server").output().ok();
     }
+}
+
+/// tmux takes a final `;` for the end of its own command.
+fn for_tmux(arg: &std::ffi::OsStr) -> String {
+    let arg = arg.to_str().unwrap();
+    arg.strip_suffix(';').map_or(arg.into(), |start| format!("{start}\\;"))
 }

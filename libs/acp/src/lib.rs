@@ -13,3 +13,4 @@ mod update;
 pub use agent::{Agent, Error, Incoming, TurnEnd};
 pub use handshake::{Opened, SessionSpec};
 pub use meter::Tokens;
+pub use surrogates::mend;

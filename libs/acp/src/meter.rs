@@ -59,11 +59,13 @@ impl Meter {
 }
 
 impl Tokens {
-    /// The agent's own figures, with a cost from the price list if it gave none.
+    /// The agent's own figures, with cached tokens apart from input, and with a cost from the price list if it gave none.
     pub fn priced(self, price: Option<&Price>) -> Usage {
         let counted_twice = self.usage.cached_tokens.filter(|_| self.input_includes_cached).unwrap_or(0);
         let input_tokens = self.usage.input_tokens.map(|input| input.saturating_sub(counted_twice));
-        Usage { cost_usd: Usage { input_tokens, ..self.usage }.priced(price).cost_usd, ..self.usage }
+        // opencode gives 0 for a model whose price it does not know.
+        let cost_usd = self.usage.cost_usd.filter(|cost| *cost > 0.0 || self.usage.tokens() == 0);
+        Usage { input_tokens, cost_usd, ..self.usage }.priced(price)
     }
 
     fn read(usage: &Value) -> Self {
@@ -78,6 +80,25 @@ impl Tokens {
                 cost_usd: None,
             },
             input_includes_cached: count("totalTokens").is_some_and(|total| Some(total) < all),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn cached_tokens_count_once_and_a_cost_of_zero_is_no_figure() {
+        let price = Price { input: 1e6, output: 0.0, cached: Some(0.0) };
+        for input in [60, 100] {
+            let mut meter = Meter::default();
+            meter.note_update(Fields::default().with("cost", &json!({"amount": 0.0})));
+            let usage = json!({"inputTokens": input, "cachedReadTokens": 40, "outputTokens": 5, "totalTokens": 105});
+            let usage = meter.end_turn(&json!({"usage": usage})).priced(Some(&price));
+            assert_eq!((usage.input_tokens, usage.cached_tokens, usage.cost_usd), (Some(60), Some(40), Some(60.0)));
         }
     }
 }

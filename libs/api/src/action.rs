@@ -122,6 +122,38 @@ actions! {
         "plugins:setEnabled" Writes Admin SetPluginEnabled(PluginSwitch) -> PluginView;
         /// Removes a plugin.
         "plugins:remove" Writes Admin RemovePlugin(PluginRef) -> ();
+        /// Creates a role, or replaces the one of this name.
+        "roles:put" Writes Admin PutRole(Role) -> Role;
+        /// Reads a role.
+        "roles:get" Reads Read GetRole(RoleName) -> Role;
+        /// Lists roles.
+        "roles:list" Reads Read ListRoles(Paging) -> Page<Role>;
+        /// Deletes a role. Its open tasks go on.
+        "roles:delete" Writes Admin DeleteRole(RoleName) -> ();
+        /// Queues a task. A known id changes nothing, unless that task failed: then this text starts a new attempt.
+        "tasks:submit" Writes Write SubmitTask(NewTask) -> TaskView;
+        /// Reads a task.
+        "tasks:get" Reads Read GetTask(TaskId) -> TaskView;
+        /// Reads a task once it has ended, or the time is up.
+        "tasks:wait" Reads Read WaitForTask(TaskWait) -> TaskView;
+        /// Lists tasks, last updated first.
+        "tasks:list" Reads Read ListTasks(TaskFilter) -> Page<TaskView>;
+        /// Queues a failed or cancelled task again, with its role as it is now.
+        "tasks:retry" Writes Write RetryTask(TaskId) -> TaskView;
+        /// Cancels a task, and answers once it has ended.
+        "tasks:cancel" Writes Write CancelTask(TaskId) -> TaskView;
+        /// Erases a task and the sessions of its attempts.
+        "tasks:purge" Writes Admin PurgeTask(TaskId) -> ();
+        /// Registers a terminal pane in a workspace's lane, replacing one in the same slot.
+        "panes:register" Writes Write RegisterPane(NewPane) -> RegisteredPane;
+        /// Reads a pane.
+        "panes:get" Reads Read GetPane(RunId) -> Pane;
+        /// Lists panes.
+        "panes:list" Reads Read ListPanes(Paging) -> Page<Pane>;
+        /// Forgets a pane. Its sessions stay.
+        "panes:remove" Writes Write RemovePane(RunId) -> ();
+        /// Gives the caller's token for posting hooks, which can do nothing else.
+        "hooks:createToken" Writes Write CreateHookToken(NoArg) -> String;
         /// Stores a secret. No action gives its value back.
         "secrets:put" Writes Admin PutSecret(NewSecret) -> SecretView;
         /// Lists the names of secrets.
@@ -134,6 +166,8 @@ actions! {
         "tokens:list" Reads Admin ListTokens(TokenFilter) -> Page<Token>;
         /// Revokes a token, and ends its open streams.
         "tokens:revoke" Writes Admin RevokeToken(TokenId) -> ();
+        /// Gives a path that signs in to the console as the caller, once and within ten minutes.
+        "console:createLink" Writes Read CreateConsoleLink(NoArg) -> String;
         /// Creates a tenant, or changes the fields that are given.
         "tenants:put" Writes Operator PutTenant(TenantChange) -> Tenant;
         /// Lists tenants.
@@ -156,7 +190,7 @@ actions! {
         "session:unarchive" Writes Write UnarchiveSession(NoArg) -> SessionView;
         /// Stops it, and drops its checkpoint and private files. Its events stay.
         "session:destroy" Writes Write DestroySession(NoArg) -> SessionView;
-        /// Erases its content everywhere. The id can never be used again.
+        /// Erases its content everywhere, and the task that it was an attempt at. The id can never be used again.
         "session:purge" Writes Admin PurgeSession(NoArg) -> ();
         /// Lists events as CloudEvents.
         "events:list" Reads Read ListEvents(EventQuery) -> Page<Json>;

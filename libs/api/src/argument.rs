@@ -11,7 +11,7 @@ pub fn parse_argument<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
     let body = if body.is_empty() { b"{}" } else { body };
     // Parts of an argument are kept unread, so this is the only check that they are sound Unicode of a sane depth.
     serde_json::from_slice::<serde_json::Value>(body)
-        .map_err(|error| Code::Invalid.because(format!("the argument is not valid JSON: {error}")))?;
+        .map_err(|error| Code::Invalid.because(format!("not valid JSON: {error}")))?;
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(body)).map_err(|error| {
         let message = error.inner().to_string();
         let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);

@@ -6,10 +6,15 @@ use serde::Deserialize;
 
 const TYPE_PREFIX: &str = "daybook.";
 
+#[derive(Deserialize)]
+struct Traced<'a> {
+    traceparent: &'a str,
+}
+
 /// One line of structured JSON.
 pub fn cloud_event(log: &LogName, event: &Stored) -> String {
     let (tenant, kind, id) = log.parts();
-    let attributes = EventBuilderV10::new()
+    let mut attributes = EventBuilderV10::new()
         .id(format!("{id}:{}", event.seq))
         .source(format!("/tenants/{tenant}/{kind}s/{id}"))
         .ty(format!("{TYPE_PREFIX}{}", event.kind))
@@ -17,6 +22,11 @@ pub fn cloud_event(log: &LogName, event: &Stored) -> String {
         .extension("sequence", format!("{:020}", event.seq.0))
         .build()
         .expect("every required attribute is set");
+    if matches!(&*event.kind, "turn.queued" | "turn.ended")
+        && let Ok(Traced { traceparent }) = serde_json::from_str(&event.data)
+    {
+        attributes.set_extension("traceparent", traceparent);
+    }
     // The SDK holds data as a parsed tree, which would change the stored bytes. They are joined on instead.
     let mut line = Vec::with_capacity(event.data.len() + 320);
     serde_json::to_writer(&mut line, &attributes).expect("attributes are strings");

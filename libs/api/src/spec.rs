@@ -19,6 +19,7 @@ pub fn openapi() -> Value {
     v1["post"]["operationId"] = json!("sessions_create_v1");
     paths.insert("/api/v1/sessions".into(), v1);
     paths.insert("/api/v2/session/{id}/events".into(), event_stream());
+    paths.extend(terminal_paths(&mut schemas));
 
     let codes: Vec<_> = Code::ALL.iter().map(|(code, meaning)| format!("- {code}: {meaning}")).collect();
     let error =
@@ -63,17 +64,32 @@ pub fn asyncapi() -> Value {
         messages
             .insert(kind.into(), json!({"name": format!("daybook.{kind}"), "summary": meaning, "payload": payload}));
     }
+    let (mut channels, mut operations) = (Map::new(), Map::new());
+    for (log, subjects) in [("session", "events"), ("task", "tasks"), ("pane", "panes")] {
+        let is_in_log = |kind: &str| match kind.split('.').next() {
+            Some(own @ ("task" | "pane")) => own == log,
+            Some("fault") => log != "pane",
+            _ => log == "session",
+        };
+        let own: Map<_, _> = messages.clone().into_iter().filter(|(kind, _)| is_in_log(kind)).collect();
+        let channel = json!({
+            "address": format!("daybook.{subjects}.{{tenant}}.{{{log}}}.{{type}}"),
+            "description": "In the JetStream stream DAYBOOK_EVENTS. An event that a caller caused has `actor` in its data.",
+            "parameters": {"tenant": {}, log: {}, "type": {"description": "The event's type, without `daybook.`."}},
+            "messages": own,
+        });
+        channels.insert(format!("{log}s"), channel);
+        operations.insert(
+            format!("{log}Events"),
+            json!({"action": "send", "channel": {"$ref": format!("#/channels/{log}s")}}),
+        );
+    }
     json!({
         "asyncapi": "3.0.0",
         "info": {"title": "Daybook events", "version": VERSION},
         "defaultContentType": "application/cloudevents+json",
-        "channels": {"sessions": {
-            "address": "daybook.events.{tenant}.{session}.{type}",
-            "description": "In the JetStream stream DAYBOOK_EVENTS. An event that a caller caused has `actor` in its data.",
-            "parameters": {"tenant": {}, "session": {}, "type": {"description": "The event's type, without `daybook.`."}},
-            "messages": messages,
-        }},
-        "operations": {"publishSessionEvents": {"action": "send", "channel": {"$ref": "#/channels/sessions"}}},
+        "channels": channels,
+        "operations": operations,
         "components": {"schemas": schemas.take_definitions(true)},
     })
 }
@@ -128,6 +144,29 @@ fn event_stream() -> Value {
         ],
         "responses": responses(json!({"description": "One CloudEvent a message.", "content": {"text/event-stream": {}}})),
     }})
+}
+
+fn terminal_paths(schemas: &mut SchemaGenerator) -> [(String, Value); 2] {
+    let recorded =
+        json!({"description": "Recorded.", "content": json_of(json!(schemas.subschema_for::<Envelope<()>>()))});
+    let hook = json!({"post": {
+        "operationId": "hooks_event",
+        "summary": "Records a hook from a terminal. Needs the scope `hook`.",
+        "tags": ["hooks"],
+        "parameters": [{"$ref": "#/components/parameters/IdempotencyKey"}],
+        "requestBody": {"content": json_of(json!(schemas.subschema_for::<crate::HookEvent>()))},
+        "responses": responses(recorded),
+    }});
+    let sessions =
+        json!({"type": "object", "properties": {"sessions": schemas.subschema_for::<Vec<crate::SessionView>>()}});
+    let lane = json!({"get": {
+        "operationId": "lane_sessions",
+        "summary": "Lists a lane's last 1,000 sessions, or with no lane the tenant's, with no envelope.",
+        "tags": ["panes"],
+        "parameters": [{"name": "lane", "in": "query", "schema": {"type": "integer", "minimum": 0}}],
+        "responses": responses(json!({"description": "Last updated first.", "content": json_of(sessions)})),
+    }});
+    [(crate::HOOK_PATH.into(), hook), ("/api/sessions".into(), lane)]
 }
 
 fn responses(success: Value) -> Value {

@@ -13,8 +13,18 @@ pub struct CommandRequest {
     pub id: String,
     pub idempotency: Option<Idempotency>,
     pub actor: Actor,
-    pub session: SessionRef,
-    pub command: Command,
+    pub tenant: TenantId,
+    pub change: Change,
+    pub traceparent: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change {
+    Session(SessionId, Command),
+    Task(TaskId, TaskCommand),
+    Pane(RunId, PaneCommand),
+    /// With the settings of its session, should that be new.
+    Hook(Sighting, Hook, std::sync::Arc<Settings>),
 }
 
 /// Hashes of the caller's key, and of the request that it came with.
@@ -24,8 +34,8 @@ pub struct Idempotency {
     pub fingerprint: String,
 }
 
-/// A repeated create names the session that the first one made.
-pub type CommandReply = Result<(SessionId, Accepted), Refusal>;
+/// With the id of what was changed: a repeated create names what the first one made.
+pub type CommandReply = Result<(String, Accepted), Refusal>;
 
 /// Runner to leader.
 #[derive(Debug, Serialize, Deserialize)]
@@ -90,6 +100,8 @@ pub struct Work {
 pub enum Supply {
     /// Make sure that the pool has a work queue for this adapter.
     Queue(AdapterId),
+    /// Does this session need a run? Answered with a boolean, or with null if the pool has no such session.
+    Wanted(SessionRef),
     /// Is the folder that this run left on my disk still needed? Answered with a boolean.
     Needed(SessionRef, RunId),
     /// Only for the run that holds the session.
@@ -141,6 +153,8 @@ pub enum Inquiry {
 pub struct LiveEvents {
     pub first: Seq,
     pub last: Seq,
+    /// When they were decided.
+    pub time: Millis,
     /// Whether any of them ends something that a caller may be waiting for.
     pub ends_something: bool,
 }

@@ -52,8 +52,8 @@ impl User {
                 "allow_responses": {"max": 1, "expires": "5m"},
             })),
             Self::Subscriber { tenant, consumers } => {
-                let own = [format!("daybook.events.{tenant}.>"), format!("daybook.tasks.{tenant}.>")];
-                let mut publish = vec!["daybook.rpc.>".to_owned()];
+                let own = subject::all_events(tenant.as_str());
+                let mut publish = vec![subject::RPC.to_owned()];
                 for consumer in consumers.iter().map(|name| format!("{tenant}~{name}")) {
                     // The server checks that a consumer's filter is the one in the subject that creates it.
                     publish.extend(

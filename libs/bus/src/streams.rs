@@ -6,11 +6,12 @@ use async_nats::{
     StatusCode,
     jetstream::{
         self,
-        consumer::{AckPolicy, pull},
+        consumer::{AckPolicy, DeliverPolicy, pull},
         stream::{Config, RetentionPolicy},
     },
 };
 use daybook_domain::{AdapterId, PoolId};
+use futures::TryStreamExt;
 use serde_json::json;
 
 use crate::{Bus, Error, Result, encode};
@@ -31,13 +32,31 @@ impl Bus {
     pub async fn ensure_event_stream(&self, max_age: Duration, max_bytes: i64, replicas: usize) -> Result<()> {
         let config = Config {
             name: EVENTS.into(),
-            subjects: vec!["daybook.events.>".into(), "daybook.tasks.>".into()],
+            subjects: crate::subject::all_events("*").into(),
             max_age,
             max_bytes,
             num_replicas: replicas,
             ..Config::default()
         };
         self.jetstream().create_or_update_stream(config).await.map(drop).map_err(Error::nats)
+    }
+
+    /// Empties the work queues and the feed. The feed is made anew, since a purged stream would take the events that
+    /// are published again for repeats. Its durable consumers come back, at its start.
+    pub async fn reset_streams(&self) -> Result<()> {
+        let jetstream = self.jetstream();
+        let names: Vec<String> = jetstream.stream_names().try_collect().await.map_err(Error::nats)?;
+        for name in names.iter().filter(|name| name.starts_with("DAYBOOK_")) {
+            let stream = jetstream.get_stream(name).await.map_err(Error::nats)?;
+            let consumers: Vec<_> = stream.consumers().try_collect().await.map_err(Error::nats)?;
+            jetstream.delete_stream(name).await.map_err(Error::nats)?;
+            let stream = jetstream.create_stream(stream.cached_info().config.clone()).await.map_err(Error::nats)?;
+            for consumer in consumers.into_iter().filter(|consumer| consumer.config.durable_name.is_some()) {
+                let config = jetstream::consumer::Config { deliver_policy: DeliverPolicy::All, ..consumer.config };
+                stream.create_consumer(config).await.map_err(Error::nats)?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn ensure_work_queue(&self, pool: &PoolId, adapter: &AdapterId, replicas: usize) -> Result<()> {

@@ -10,9 +10,19 @@ pub const TICK: &str = "daybook.v1.leader.tick";
 /// Any projector answers these.
 pub const SUPPLY: &str = "daybook.v1.supply.*";
 
+/// Any gateway answers these, for clients.
+pub const RPC: &str = "daybook.rpc.>";
+
+/// All events of one tenant, or with `*` of all.
+pub fn all_events(tenant: &str) -> [String; 3] {
+    ["events", "tasks", "panes"].map(|logs| format!("daybook.{logs}.{tenant}.>"))
+}
+
 pub fn event(log: &LogName, kind: &str) -> String {
     match log {
         LogName::Session(SessionRef { tenant, id }) => format!("daybook.events.{tenant}.{id}.{kind}"),
+        LogName::Task(tenant, id) => format!("daybook.tasks.{tenant}.{id}.{kind}"),
+        LogName::Pane(tenant, id) => format!("daybook.panes.{tenant}.{id}.{kind}"),
     }
 }
 

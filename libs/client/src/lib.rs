@@ -106,6 +106,14 @@ impl Client {
         }
     }
 
+    /// One try at posting a [`daybook_api::HookEvent`], as JSON.
+    pub async fn post_hook(&self, event: Vec<u8>, idempotency_key: &str) -> Result<()> {
+        let request =
+            self.authorized(self.http.post(format!("{}{}", self.url, daybook_api::HOOK_PATH))).timeout(STREAM_SILENCE);
+        let response = request.header(IDEMPOTENCY_KEY, idempotency_key).body(event).send().await;
+        self.data(response.map_err(|error| self.unreachable(&error))?).await.map(drop)
+    }
+
     /// What the gateway lacks, or `None` if it is ready.
     pub async fn unready(&self) -> Result<Option<String>> {
         let request = self.http.get(format!("{}/readyz", self.url)).timeout(Duration::from_secs(5));

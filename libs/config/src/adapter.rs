@@ -18,6 +18,8 @@ pub struct Adapter {
     pub env: BTreeMap<String, String>,
     /// From the tenant's secret of that name, else from the runner's environment. Masked in events.
     pub pass_env: Vec<String>,
+    /// From the runner's environment, and not masked: for a region or a model's name.
+    pub plain_env: Vec<String>,
     /// Copied into each session's HOME: the place there, and the source.
     pub files: BTreeMap<String, PathBuf>,
     /// As `files`, with the content given here.

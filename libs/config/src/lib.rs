@@ -23,6 +23,8 @@ pub struct Config {
     pub default_adapter: AdapterId,
     /// Where directory workspaces, `file://` clones and plugins installed by path may be.
     pub local_roots: Option<Vec<String>>,
+    /// The names under which browsers reach the gateway, besides `localhost` and IP addresses.
+    pub hosts: Vec<String>,
     pub runner: RunnerConfig,
     pub projector: ProjectorConfig,
     pub events: EventsConfig,
@@ -61,6 +63,9 @@ pub struct ProjectorConfig {
     /// How long a runner may be unheard before its runs are lost.
     #[serde(with = "humantime_serde")]
     pub lease: Duration,
+    /// How long a turn in a terminal may go without a hook before it counts as interrupted.
+    #[serde(with = "humantime_serde")]
+    pub terminal_timeout: Duration,
 }
 
 /// What JetStream keeps. Postgres keeps everything.
@@ -118,6 +123,7 @@ impl Default for Config {
         Self {
             default_adapter: AdapterId::known("demo"),
             local_roots: None,
+            hosts: Vec::new(),
             runner: RunnerConfig::default(),
             projector: ProjectorConfig::default(),
             events: EventsConfig::default(),
@@ -146,7 +152,7 @@ impl Default for RunnerConfig {
 
 impl Default for ProjectorConfig {
     fn default() -> Self {
-        Self { lease: Duration::from_secs(12) }
+        Self { lease: Duration::from_secs(12), terminal_timeout: Duration::from_hours(1) }
     }
 }
 

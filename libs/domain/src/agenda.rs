@@ -6,8 +6,9 @@ use crate::{AdapterId, Millis, PoolId, RunId, Seq, Session};
 pub struct Agenda {
     pub pool: PoolId,
     pub adapter: AdapterId,
-    /// The run whose lease must be renewed. With none, the session is waiting for one.
+    /// The run whose lease must be renewed.
     pub run: Option<RunId>,
+    pub needs_run: bool,
     /// The directive that the run should have.
     pub directive: Seq,
     /// When to call [`decide::deadlines`](crate::decide::deadlines).
@@ -34,12 +35,13 @@ impl Session {
         let jobs = self.jobs.iter().filter(|job| !job.started).map(|job| job.start_by);
         let stopping = self.run.as_ref().is_some_and(|run| run.stop.is_some());
         let idle = self.run.is_some() && !stopping && !self.is_busy() && self.jobs.is_empty();
-        (self.run.is_some() || self.needs_run()).then(|| Agenda {
+        (self.run.is_some() || self.needs_run() || self.turn.is_some()).then(|| Agenda {
+            needs_run: self.needs_run(),
             pool: self.settings.pool.clone(),
             adapter: self.settings.adapter.clone(),
             run: self.run.as_ref().map(|run| run.id.clone()),
             directive: self.changed,
-            deadline: interactions.chain(jobs).min(),
+            deadline: interactions.chain(jobs).chain(self.terminal_deadline()).min(),
             idle_since: idle.then_some(self.updated_at),
             stopping,
         })

@@ -35,6 +35,8 @@ pub enum Command {
     Unarchive,
     Destroy,
     Purge,
+    /// Ends its run and all that is open, after a restore from backup.
+    Recover,
     /// Purges it, unless it is busy or has changed since.
     Expire {
         unchanged_since: Millis,

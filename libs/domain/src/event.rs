@@ -46,7 +46,7 @@ macro_rules! events {
 events! {
     /// The session was created, or created again after it was destroyed.
     "session.created" => SessionCreated(SessionCreated),
-    /// Its title changed, or it came back from the archive.
+    /// Its title changed, it came back from the archive, or a pane gave it a workspace.
     "session.updated" => SessionUpdated(SessionUpdated),
     /// It is hidden from lists and takes no prompts.
     "session.archived" => SessionArchived(Empty),
@@ -112,6 +112,22 @@ events! {
     "goal.completed" => GoalCompleted(GoalChanged),
     /// The goal was removed.
     "goal.cancelled" => GoalCancelled(GoalChanged),
+    /// The task was submitted, or submitted again.
+    "task.queued" => TaskQueued(Arc<TaskWork>),
+    /// An attempt at it began, in a new session.
+    "task.started" => TaskStarted(Attempt),
+    /// That attempt's run was lost, and the task waits for another.
+    "task.requeued" => TaskRequeued(Attempt),
+    /// It is done, failed or cancelled.
+    "task.ended" => TaskEnded(TaskEnded),
+    /// Its earlier events are erased.
+    "task.purged" => TaskPurged(Empty),
+    /// A terminal pane is starting.
+    "pane.registered" => PaneRegistered(Pane),
+    /// It holds another session.
+    "pane.moved" => PaneMoved(PaneMoved),
+    /// It was stopped.
+    "pane.removed" => PaneRemoved(Empty),
     /// Something went wrong that changes no state.
     "fault.recorded" => Fault(Fault),
 }
@@ -155,7 +171,10 @@ pub struct SessionCreated {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct SessionUpdated {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace_id: Option<WorkspaceId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -180,9 +199,18 @@ pub struct Fault {
 }
 
 impl Event {
-    /// The types that end something which a caller can wait for.
-    pub const ENDINGS: [&str; 6] =
-        ["turn.ended", "run.ended", "shell.ran", "workspace.pushed", "job.failed", "session.purged"];
+    /// The types that end a caller's wait.
+    pub const ENDINGS: &[&str] = &[
+        "turn.ended",
+        "interaction.opened",
+        "task.ended",
+        "task.purged",
+        "run.ended",
+        "shell.ran",
+        "workspace.pushed",
+        "job.failed",
+        "session.purged",
+    ];
 
     pub fn ended_job(&self) -> Option<JobId> {
         match self {
@@ -229,6 +257,10 @@ impl Stored {
 }
 
 impl Actor {
+    pub fn named(token: &str) -> Self {
+        Self { token: token.into(), on_behalf_of: None }
+    }
+
     /// The person if one is named, else the token.
     pub fn name(&self) -> &str {
         self.on_behalf_of.as_ref().unwrap_or(&self.token)

@@ -15,6 +15,7 @@ pub fn evolve(state: &mut Option<Session>, recorded: &Recorded) {
     }
     let Some(session) = state else { return };
     session.head = recorded.seq;
+    session.turn.iter_mut().for_each(|turn| turn.last_heard = recorded.time);
     if !recorded.event.is_output() {
         session.changed = recorded.seq;
         session.updated_at = recorded.time;
@@ -34,6 +35,9 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
         Event::SessionUpdated(update) => {
             session.title = update.title.clone().or(session.title.take());
             session.archived = update.archived.unwrap_or(session.archived);
+            if update.workspace_id.is_some() {
+                Arc::make_mut(&mut session.settings).workspace_id.clone_from(&update.workspace_id);
+            }
         }
         Event::SessionArchived(_) => session.archived = true,
         Event::SessionDestroyed(_) => {
@@ -88,6 +92,8 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
             let answer = Answer { decision: *decision, option_id: option_id.clone(), content: answer.clone() };
             if let Some(interaction) = session.interactions.iter_mut().find(|open| open.id == *id) {
                 interaction.answer = Some(answer);
+                session.refused_approvals +=
+                    u32::from((interaction.kind, *decision) == (InteractionKind::Approval, Decision::Rejected));
             }
         }
 
@@ -119,6 +125,15 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
         | Event::AgentUpdate(_)
         | Event::ShellRan(ShellRan { job_id: None, .. })
         | Event::Fault(_) => {}
+        // These are in other logs.
+        Event::TaskQueued(_)
+        | Event::TaskStarted(_)
+        | Event::TaskRequeued(_)
+        | Event::TaskEnded(_)
+        | Event::TaskPurged(_)
+        | Event::PaneRegistered(_)
+        | Event::PaneMoved(_)
+        | Event::PaneRemoved(_) => {}
     }
 }
 
@@ -130,7 +145,16 @@ fn running(session: &mut Session, id: Option<TurnId>) -> impl Iterator<Item = &m
 fn enqueue(session: &mut Session, queued: &TurnQueued, seq: Seq, now: Millis) {
     let before_goal = session.queue.iter().take_while(|turn| turn.origin != Origin::Goal).count();
     let place = if queued.first { 0 } else { before_goal };
-    session.queue.insert(place, QueuedTurn { id: queued.turn_id, origin: queued.origin, seq, since: now });
+    session.queue.insert(
+        place,
+        QueuedTurn {
+            id: queued.turn_id,
+            origin: queued.origin,
+            seq,
+            since: now,
+            traceparent: queued.traceparent.clone(),
+        },
+    );
     session.next_turn = queued.turn_id.next();
 }
 

@@ -94,7 +94,7 @@ ids! {
     WorkspaceId,
     PoolId,
     AdapterId,
-    /// Minted by the runner that claims it.
+    /// Minted by the runner that claims it, or a pane's name.
     RunId,
     /// One start of one runner process.
     RunnerId,
@@ -104,6 +104,8 @@ ids! {
     SecretName,
     TokenId,
     PluginId,
+    TaskId,
+    RoleName,
 }
 
 counters! {
@@ -135,6 +137,8 @@ impl fmt::Display for SessionRef {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LogName {
     Session(SessionRef),
+    Task(TenantId, TaskId),
+    Pane(TenantId, RunId),
 }
 
 impl LogName {
@@ -142,12 +146,16 @@ impl LogName {
     pub fn parts(&self) -> (&TenantId, &'static str, &str) {
         match self {
             Self::Session(session) => (&session.tenant, "session", session.id.as_str()),
+            Self::Task(tenant, id) => (tenant, "task", id.as_str()),
+            Self::Pane(tenant, id) => (tenant, "pane", id.as_str()),
         }
     }
 
     pub fn from_parts(tenant: &str, kind: &str, id: &str) -> Option<Self> {
         match kind {
             "session" => Some(Self::Session(SessionRef { tenant: tenant.parse().ok()?, id: id.parse().ok()? })),
+            "task" => Some(Self::Task(tenant.parse().ok()?, id.parse().ok()?)),
+            "pane" => Some(Self::Pane(tenant.parse().ok()?, id.parse().ok()?)),
             _ => None,
         }
     }

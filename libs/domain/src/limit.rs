@@ -18,6 +18,12 @@ pub const SETTINGS_BYTES: usize = 128 * KIB;
 pub const ARGUMENT_BYTES: usize = 16 * KIB;
 
 pub const QUEUED_TURNS: usize = 64;
+/// For one role.
+pub const QUEUED_TASKS: usize = 10_000;
+/// A task's text, as JSON. With its settings, it fits in an event.
+pub const TASK_BYTES: usize = 120 * KIB;
+/// Past this many attempts, a task cannot be submitted again.
+pub const ATTEMPTS: usize = 100;
 pub const OPEN_INTERACTIONS: usize = 32;
 pub const OPEN_JOBS: usize = 8;
 pub const OPEN_TOOL_CALLS: usize = 1_024;
@@ -38,4 +44,18 @@ pub fn first_chars(text: &str, chars: usize) -> &str {
 /// The end of `text`, at most `chars` long.
 pub fn last_chars(text: &str, chars: usize) -> &str {
     text.char_indices().rev().nth(chars).map_or(text, |(at, cut)| &text[at + cut.len_utf8()..])
+}
+
+/// The start of `text` that takes at most `bytes` as a JSON string, and whether that is all of it.
+pub fn fitting(text: &str, bytes: usize) -> (&str, bool) {
+    let mut size = 0;
+    let end = text.char_indices().find_map(|(at, c)| {
+        size += match c {
+            '"' | '\\' | '\n' | '\r' | '\t' => 2,
+            ..' ' => 6,
+            _ => c.len_utf8(),
+        };
+        (size > bytes).then_some(at)
+    });
+    (&text[..end.unwrap_or(text.len())], end.is_none())
 }

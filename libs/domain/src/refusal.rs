@@ -40,6 +40,18 @@ pub enum Refusal {
     NoGoal,
     #[error("not allowed for this goal: {0}")]
     GoalStatus(String),
+    #[error("no such task")]
+    NoTask,
+    #[error("not allowed for this task: {0}")]
+    TaskState(String),
+    #[error("the role already has {} tasks waiting", limit::QUEUED_TASKS)]
+    TooManyTasks,
+    #[error("no such pane")]
+    NoPane,
+    #[error("this session runs in a person's terminal, and can be steered only there")]
+    InTerminal,
+    #[error("a runner drives this session, so hooks cannot change it")]
+    DrivenByRunner,
     #[error("this idempotency key was used with another request")]
     KeyReused,
 }

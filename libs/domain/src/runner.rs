@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AdapterId, Capacity, Millis, PoolId, RunnerId, SandboxKind};
+use crate::{AdapterId, Capacity, Fault, Millis, PoolId, RunnerId, SandboxKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +22,9 @@ pub struct Runner {
     pub adapters: Vec<AdapterInfo>,
     /// Adapters that it knows and cannot start, each with the remedy.
     pub missing: BTreeMap<AdapterId, String>,
+    /// The last things that went wrong and belong to no session.
+    #[serde(default)]
+    pub faults: Vec<Fault>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -31,6 +31,7 @@ pub struct Session {
     pub interruptions: u32,
     pub interactions: Vec<Interaction>,
     pub interactions_opened: u64,
+    pub refused_approvals: u32,
     pub next_job: JobId,
     pub jobs: Vec<OpenJob>,
     pub goal: Option<Goal>,
@@ -107,6 +108,7 @@ impl Session {
             interruptions: 0,
             interactions: Vec::new(),
             interactions_opened: 0,
+            refused_approvals: 0,
             next_job: JobId(0),
             jobs: Vec::new(),
             goal: None,
@@ -131,7 +133,9 @@ impl Session {
     /// `last_event` is the time of its newest event, output included.
     pub fn waiting(&self, capacity: Capacity, last_event: Millis, now: Millis, silence: Duration) -> Option<Waiting> {
         if self.turn.is_some() {
-            let silent = self.status() == Status::Running && now.since(last_event) >= silence;
+            // A terminal is heard from only between tool calls.
+            let silent =
+                self.status() == Status::Running && !self.settings.in_terminal() && now.since(last_event) >= silence;
             return silent.then_some(Waiting { reason: WaitReason::AgentSilent, since: last_event });
         }
         let reason = match (&self.run, capacity) {

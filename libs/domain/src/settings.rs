@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AdapterId, Fields, Json, PoolId, SecretName, WorkspaceId};
+use crate::{AdapterId, Fields, Json, PoolId, SecretName, TaskId, WorkspaceId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +29,12 @@ pub struct Settings {
     pub mcp_servers: Vec<Json>,
     pub on_interrupt: OnInterrupt,
     pub metadata: Fields,
+    /// The task that it is an attempt at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
+    /// Only for a session in a person's terminal: how long a turn may go without a hook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terminal_timeout_ms: Option<u64>,
 }
 
 /// Where the agent works.
@@ -103,7 +109,14 @@ impl Settings {
             mcp_servers: Vec::new(),
             on_interrupt: OnInterrupt::default(),
             metadata: Fields::default(),
+            task_id: None,
+            terminal_timeout_ms: None,
         }
+    }
+
+    /// Whether hooks report it, and no runner drives it.
+    pub fn in_terminal(&self) -> bool {
+        self.terminal_timeout_ms.is_some()
     }
 }
 

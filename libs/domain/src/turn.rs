@@ -13,6 +13,8 @@ pub struct Prompt {
     /// ACP content blocks. With `blob`, only a preview of their text.
     pub input: Json,
     pub blob: Option<BlobId>,
+    /// The span of the request that brought it.
+    pub traceparent: Option<String>,
 }
 
 /// Why a turn was queued.
@@ -48,6 +50,9 @@ pub struct TurnQueued {
     pub blob: Option<BlobId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,
+    /// Of the request that brought the prompt, if traces are exported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +73,9 @@ pub struct TurnEnded {
     pub usage: Usage,
     /// The closing message, at most its last 20,000 characters.
     pub final_text: String,
+    /// Of the request that brought the prompt, if traces are exported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,6 +93,7 @@ pub struct QueuedTurn {
     pub origin: Origin,
     pub seq: Seq,
     pub since: Millis,
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +101,8 @@ pub struct RunningTurn {
     pub id: TurnId,
     pub origin: Origin,
     pub since: Millis,
+    pub last_heard: Millis,
+    pub traceparent: Option<String>,
     pub cancelling: bool,
     pub used_tool: bool,
     pub open_tool_calls: BTreeSet<String>,
@@ -104,13 +115,13 @@ pub struct RunningTurn {
 
 impl Prompt {
     pub fn text(text: &str) -> Self {
-        Self { input: Json::of(&[text_block(text)]), blob: None }
+        Self { input: Json::of(&[text_block(text)]), blob: None, traceparent: None }
     }
 
     /// Input that is too large for an event comes back as a blob, which must be stored before the prompt is used.
     pub fn new(input: Json) -> (Self, Option<Blob>) {
         if input.text().len() <= limit::INLINE_BYTES {
-            return (Self { input, blob: None }, None);
+            return (Self { input, blob: None, traceparent: None }, None);
         }
         let preview = Self::text(limit::first_chars(&text_of(&input), limit::PREVIEW_CHARS));
         let blob = Blob::of(&Fields::default().with("input", &input));
@@ -121,6 +132,11 @@ impl Prompt {
 /// An ACP content block.
 pub fn text_block(text: &str) -> Fields {
     Fields::default().with("type", &"text").with("text", &text)
+}
+
+/// The start of the first line that says something.
+pub fn title_of(text: &str) -> Option<&str> {
+    text.lines().map(str::trim).find(|line| !line.is_empty()).map(|line| limit::first_chars(line, 80))
 }
 
 /// The text blocks of a prompt's input, one to a line.
@@ -135,6 +151,8 @@ impl RunningTurn {
             id: turn.id,
             origin: turn.origin,
             since: now,
+            last_heard: now,
+            traceparent: turn.traceparent.clone(),
             cancelling: false,
             used_tool: false,
             open_tool_calls: BTreeSet::new(),
@@ -151,7 +169,8 @@ impl RunningTurn {
     pub(crate) fn note_text(&mut self, text: &str) {
         // The most that the final text can take. Trimming at twice that keeps the cost per byte constant.
         const KEPT: usize = 4 * limit::FINAL_TEXT_CHARS;
-        if std::mem::take(&mut self.message_over) {
+        if self.message_over && !text.trim().is_empty() {
+            self.message_over = false;
             self.closing_text.clear();
         }
         self.closing_text.push_str(text);
@@ -178,6 +197,7 @@ impl RunningTurn {
     }
 }
 
-fn is_final(tool_call: &Fields) -> bool {
+/// Whether these fields of a tool call say that it is over.
+pub fn is_final(tool_call: &Fields) -> bool {
     matches!(tool_call.0.get("status").map(Json::text), Some(r#""completed""# | r#""failed""# | r#""cancelled""#))
 }

@@ -102,6 +102,31 @@ create table spending (
 );
 create index on spending (tenant, day);
 
+create table tasks (
+    log bigint primary key,
+    tenant text not null,
+    role text not null,
+    -- Null once it is purged.
+    status text,
+    updated_at bigint not null,
+    state text not null
+);
+create index on tasks (tenant, updated_at, log) where status is not null;
+create index on tasks (tenant, role, updated_at, log);
+create index on tasks (tenant, status, updated_at, log);
+create index on tasks (log) where status in ('queued', 'running');
+
+create table panes (
+    log bigint primary key,
+    tenant text not null,
+    workspace text,
+    session text,
+    -- Null once it is removed.
+    state text
+);
+create index on panes (tenant, session);
+create index on panes (tenant, workspace);
+
 -- Payloads too large for an event, in parts. Equal ones are stored once for each tenant.
 
 create table blobs (
@@ -156,9 +181,12 @@ create table tokens (
     hash text primary key,
     id text not null unique,
     tenant text not null references tenants,
-    body text not null
+    body text not null,
+    -- For a hook token: the token that it was made from, and is revoked with.
+    parent text references tokens (id) on delete cascade
 );
 create index on tokens (tenant, id);
+create index on tokens (parent);
 
 create table secrets (
     tenant text not null references tenants,
@@ -184,6 +212,21 @@ create table workspaces (
 );
 create index on workspaces (tenant, used_at);
 
+create table roles (
+    tenant text not null references tenants,
+    name text not null,
+    body text not null,
+    primary key (tenant, name)
+);
+
+-- The console's cookies, and the links that give one. Each stands for a token, and lasts no longer than it.
+create table sign_ins (
+    hash text primary key,
+    token_hash text not null,
+    is_link boolean not null,
+    expires_at bigint not null
+);
+
 create table plugins (
     tenant text not null references tenants,
     id text not null,
@@ -193,9 +236,15 @@ create table plugins (
     primary key (tenant, id)
 );
 
--- Each argument is a JSON array of rows, or null.
-create function write_read_models(new_sessions text, new_turns text, new_spending text) returns void
+-- Each element is a JSON array of rows, or null.
+create function write_read_models(models text[]) returns void
 language plpgsql as $$
+declare
+    new_sessions text := models[1];
+    new_turns text := models[2];
+    new_spending text := models[3];
+    new_tasks text := models[4];
+    new_panes text := models[5];
 begin
     if new_sessions is not null then
         insert into sessions select * from json_populate_recordset(null::sessions, new_sessions::json)
@@ -216,6 +265,16 @@ begin
             turns = excluded.turns, input_tokens = excluded.input_tokens, output_tokens = excluded.output_tokens,
             cached_tokens = excluded.cached_tokens, cost_usd = excluded.cost_usd;
     end if;
+    if new_tasks is not null then
+        insert into tasks select * from json_populate_recordset(null::tasks, new_tasks::json)
+        on conflict (log) do update set
+            role = excluded.role, status = excluded.status, updated_at = excluded.updated_at, state = excluded.state;
+    end if;
+    if new_panes is not null then
+        insert into panes select * from json_populate_recordset(null::panes, new_panes::json)
+        on conflict (log) do update set
+            workspace = excluded.workspace, session = excluded.session, state = excluded.state;
+    end if;
 end $$;
 
 -- A whole group commit is one statement, so a leader that freezes can never be left holding a lock.
@@ -224,7 +283,7 @@ create function commit_batch(
     own_epoch bigint,
     event_logs bigint[], event_seqs bigint[], event_times bigint[], event_kinds text[], event_data text[],
     range_logs bigint[], range_firsts bigint[], range_lasts bigint[],
-    new_logs text, new_receipts text, new_sessions text, new_turns text, new_spending text,
+    new_logs text, new_receipts text, models text[],
     kept_checkpoints text, new_runners text
 ) returns bigint
 language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
@@ -251,7 +310,7 @@ begin
     if new_receipts is not null then
         insert into receipts select * from json_populate_recordset(null::receipts, new_receipts::json);
     end if;
-    perform write_read_models(new_sessions, new_turns, new_spending);
+    perform write_read_models(models);
 
     if kept_checkpoints is not null then
         for kept in select * from json_to_recordset(kept_checkpoints::json) as (log bigint, ids text[]) loop

@@ -78,6 +78,14 @@ impl<'a> Batch<'a> {
         }
     }
 
+    pub fn add_task(&mut self, log: &Log, task: &Task) {
+        self.models.add_task(log, task);
+    }
+
+    pub fn add_pane(&mut self, log: &Log, pane: Option<&Pane>) {
+        self.models.add_pane(log, pane);
+    }
+
     pub fn add_receipt(&mut self, receipt: &Receipt) {
         self.receipts.push(receipt);
     }
@@ -98,10 +106,10 @@ impl Store {
             let lease_ms = big(lease.as_millis());
             runners.push(&json!({"pool": runner.pool, "id": runner.id, "info": to_json(runner), "lease_ms": lease_ms}));
         }
-        let [sessions, turns, spending] = batch.models.finish();
+
         let row = self
             .query_one(
-                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
                 &[
                     &epoch.0,
                     &events().map(|(key, _)| key.0).collect::<Vec<_>>(),
@@ -114,9 +122,7 @@ impl Store {
                     &ranges().map(|(_, events)| big(events[events.len() - 1].seq.0)).collect::<Vec<_>>(),
                     &batch.logs.finish(),
                     &batch.receipts.finish(),
-                    &sessions,
-                    &turns,
-                    &spending,
+                    &batch.models.finish(),
                     &batch.kept_checkpoints.finish(),
                     &runners.finish(),
                 ],

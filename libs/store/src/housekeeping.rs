@@ -1,6 +1,6 @@
 //! Deleting what is purged or has expired. Each statement can be repeated.
 
-use daybook_domain::{Millis, Seq, SessionRef};
+use daybook_domain::*;
 
 use crate::{Result, Store, big};
 
@@ -8,19 +8,19 @@ use crate::{Result, Store, big};
 const ERASE_EVENTS: usize = 200_000;
 
 impl Store {
-    /// Deletes all that came before a session's tombstone, which is at `tombstone`.
-    pub async fn erase(&self, session: &SessionRef, tombstone: Seq) -> Result<()> {
-        let (tenant, id) = (session.tenant.as_str(), session.id.as_str());
-        let sql = "with log as (select key from logs where tenant = $1 and kind = 'session' and id = $2),
+    /// Deletes all that came before a log's tombstone, which is at `tombstone`.
+    pub async fn erase(&self, log: &LogName, tombstone: Seq) -> Result<()> {
+        let (tenant, kind, id) = log.parts();
+        let sql = "with log as (select key from logs where tenant = $1 and kind = $4 and id = $2),
                    turns as (delete from turns where log = (table log)),
                    parts as (delete from checkpoint_parts where log = (table log)),
                    receipts as (update receipts set answer = '{\"Err\":\"Purged\"}'
                                 where log = (table log) and answer like '%\"Goal\"%')
                    delete from events where log = (table log) and seq < $3";
         for before in (0..tombstone.0).step_by(ERASE_EVENTS).skip(1).chain([tombstone.0]) {
-            self.execute(sql, &[&tenant, &id, &big(before)]).await?;
+            self.execute(sql, &[&tenant.as_str(), &id, &big(before), &kind]).await?;
         }
-        self.release_blobs(session).await
+        if let LogName::Session(session) = log { self.release_blobs(session).await } else { Ok(()) }
     }
 
     /// Lets go of a session's payloads, and deletes those that no other session holds.
@@ -36,6 +36,7 @@ impl Store {
     /// Returns whether there may be more to delete.
     pub async fn delete_expired(&self, now: Millis) -> Result<bool> {
         self.execute("delete from runners where expires_at < now()", &[]).await?;
+        self.execute("delete from sign_ins where expires_at < $1", &[&now.0]).await?;
         let sql = "with gone as (delete from receipts where ctid = any (array(
                        select ctid from receipts where expires_at < $1 limit 10000)) returning 1)
                    select from gone having count(*) = 10000";

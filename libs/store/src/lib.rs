@@ -7,6 +7,7 @@ mod history;
 mod housekeeping;
 mod leader;
 mod outbox;
+mod panes;
 mod plugins;
 mod read_models;
 mod rebuild;
@@ -14,7 +15,9 @@ mod receipts;
 mod runners;
 mod secrets;
 mod sessions;
+mod sign_ins;
 mod spending;
+mod tasks;
 mod tenants;
 mod workspaces;
 
@@ -29,6 +32,8 @@ pub use receipts::Receipt;
 pub use secrets::SecretKey;
 use serde::de::DeserializeOwned;
 pub use sessions::{SessionQuery, SessionRow};
+pub use sign_ins::SignIn;
+pub use tasks::{TaskQuery, TaskRow};
 use tokio_postgres::{Row, error::SqlState, types::ToSql};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -165,7 +170,8 @@ async fn query(client: &impl deadpool_postgres::GenericClient, sql: &str, params
 
 /// Reads a text column that holds JSON.
 fn json<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {
-    Ok(serde_json::from_str(row.get(column))?)
+    let missing = |_| Error::Unreadable("a read model is missing; run `daybook admin rebuild`".into());
+    Ok(serde_json::from_str(row.try_get(column).map_err(missing)?)?)
 }
 
 /// Reads a text column that holds an id or a label.

@@ -27,6 +27,14 @@ impl Store {
         self.execute("delete from outbox where batch <= $1", &[&through.0]).await.map(drop)
     }
 
+    /// Replaces the outbox with every log that has changed since `since`, whole.
+    pub async fn publish_again(&self, since: daybook_domain::Millis) -> Result<()> {
+        let sql = "with dropped as (delete from outbox)
+                   insert into outbox (logs, firsts, lasts)
+                   select array[key], '{1}', array[head] from logs where last_event_at >= $1 order by last_event_at";
+        self.execute(sql, &[&since.0]).await.map(drop)
+    }
+
     pub async fn has_unpublished(&self, log: LogKey) -> Result<bool> {
         self.execute("select from outbox where $1 = any (logs) limit 1", &[&log.0]).await
     }

@@ -1,4 +1,4 @@
-//! The rows that follow from a session's events. A commit and a rebuild both make them here.
+//! The rows that follow from a log's events. A commit and a rebuild both make them here.
 
 use std::collections::HashMap;
 
@@ -13,6 +13,8 @@ pub(crate) struct ReadModels {
     sessions: Rows,
     turns: HashMap<(LogKey, TurnId), TurnPlaces>,
     spending: Rows,
+    tasks: Rows,
+    panes: Rows,
     /// Since when the spending of the session that is being noted has changed.
     spent_since: Option<Millis>,
 }
@@ -38,7 +40,11 @@ impl ReadModels {
                 self.spent_since.get_or_insert(recorded.time.start_of_day());
             }
             // These change whom the spending is counted for.
-            Event::SessionCreated(_) | Event::SessionPurged(_) => self.spent_since = Some(Millis(i64::MIN)),
+            Event::SessionCreated(_)
+            | Event::SessionPurged(_)
+            | Event::SessionUpdated(SessionUpdated { workspace_id: Some(_), .. }) => {
+                self.spent_since = Some(Millis(i64::MIN))
+            }
             _ => {}
         }
     }
@@ -77,11 +83,32 @@ impl ReadModels {
         }
     }
 
-    /// The arguments of `write_read_models`.
-    pub(crate) fn finish(self) -> [Option<String>; 3] {
+    pub(crate) fn add_task(&mut self, log: &Log, task: &Task) {
+        self.tasks.push(&json!({
+            "log": log.key,
+            "tenant": log.name.parts().0,
+            "role": task.work.role,
+            "status": Some(task.state).filter(|_| !task.purged),
+            "updated_at": task.updated_at,
+            "state": to_json(task),
+        }));
+    }
+
+    pub(crate) fn add_pane(&mut self, log: &Log, pane: Option<&Pane>) {
+        self.panes.push(&json!({
+            "log": log.key,
+            "tenant": log.name.parts().0,
+            "workspace": pane.map(|pane| &pane.workspace_id),
+            "session": pane.map(|pane| &pane.session_id),
+            "state": pane.map(to_json),
+        }));
+    }
+
+    /// The argument of `write_read_models`.
+    pub(crate) fn finish(self) -> [Option<String>; 5] {
         let mut turns = Rows::default();
         self.turns.values().for_each(|turn| turns.push(turn));
-        [self.sessions.finish(), turns.finish(), self.spending.finish()]
+        [self.sessions, turns, self.spending, self.tasks, self.panes].map(Rows::finish)
     }
 
     fn turn(&mut self, log: LogKey, turn: TurnId) -> &mut TurnPlaces {

@@ -1,6 +1,6 @@
 //! Computing every read model again from the events.
 
-use daybook_domain::{Seq, evolve};
+use daybook_domain::*;
 
 use crate::{EventPage, Log, Result, Store, query, read_models::ReadModels, unsigned};
 
@@ -19,7 +19,7 @@ impl Store {
         transaction
             .batch_execute(
                 "update leader set epoch = epoch + 1, renewed_at = '-infinity';
-                 delete from sessions; delete from turns; delete from spending;",
+                 delete from sessions; delete from turns; delete from spending; delete from tasks; delete from panes;",
             )
             .await?;
         let mut last_key = 0;
@@ -35,25 +35,35 @@ impl Store {
                 last_key = log.key.0;
                 self.replay(&log, &mut models, &mut progress).await?;
             }
-            let [sessions, turns, spending] = models.finish();
-            query(&transaction, "select write_read_models($1, $2, $3)", &[&sessions, &turns, &spending]).await?;
+
+            query(&transaction, "select write_read_models($1)", &[&models.finish()]).await?;
         }
     }
 
     async fn replay(&self, log: &Log, models: &mut ReadModels, progress: &mut impl FnMut(u64)) -> Result<()> {
-        let mut state = None;
+        let (mut session, mut task, mut pane) = (None, None, None);
         let mut page = EventPage { log: log.key, after: Seq(0), until: log.head };
         let mut done = 0;
         while let Some(events) = page.next(self).await? {
             for stored in events {
                 let recorded = stored.decode()?;
-                evolve(&mut state, &recorded);
-                models.note(log.key, &recorded);
+                match log.name {
+                    LogName::Session(_) => {
+                        evolve(&mut session, &recorded);
+                        models.note(log.key, &recorded);
+                    }
+                    LogName::Task(..) => Task::evolve(&mut task, &recorded),
+                    LogName::Pane(..) => Pane::evolve(&mut pane, &recorded),
+                }
             }
             progress(page.after.0 - done);
             done = page.after.0;
         }
-        state.iter().for_each(|session| models.add_session(log, session));
+        session.iter().for_each(|session| models.add_session(log, session));
+        task.iter().for_each(|task| models.add_task(log, task));
+        if let LogName::Pane(..) = log.name {
+            models.add_pane(log, pane.as_ref());
+        }
         Ok(())
     }
 }

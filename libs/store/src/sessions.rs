@@ -3,7 +3,7 @@
 use daybook_domain::*;
 use tokio_postgres::{Row, types::ToSql};
 
-use crate::{Error, Log, LogKey, Result, Store, big, json, unsigned};
+use crate::{Log, LogKey, Result, Store, big, json, parsed, unsigned};
 
 const SELECT: &str = "select logs.*, state from logs join sessions on log = key";
 
@@ -72,6 +72,15 @@ impl Store {
         self.query(&sql, &params).await?.iter().map(session_row).collect()
     }
 
+    /// Those that belong to no workspace, and that a pane of this one holds.
+    pub async fn unstamped_sessions(&self, tenant: &TenantId, workspace: &WorkspaceId) -> Result<Vec<SessionRow>> {
+        let sql = format!(
+            "{SELECT} where logs.tenant = $1 and kind = 'session' and workspace is null and not hidden
+               and id in (select session from panes where tenant = $1 and workspace = $2)"
+        );
+        self.query(&sql, &[&tenant.as_str(), &workspace.as_str()]).await?.iter().map(session_row).collect()
+    }
+
     /// The next sessions of any tenant that have a run or need one.
     pub async fn active_sessions(&self, after: LogKey) -> Result<Vec<SessionRow>> {
         let sql = format!("{SELECT} where active and log > $1 order by log limit 500");
@@ -91,9 +100,6 @@ impl Store {
 
 fn session_row(row: &Row) -> Result<SessionRow> {
     let log = Log::from_row(row)?;
-    let LogName::Session(name) = log.name.clone();
-    if row.get::<_, Option<&str>>("state").is_none() {
-        return Err(Error::Unreadable(format!("{name} has no read model; run `daybook admin rebuild`")));
-    }
+    let name = SessionRef { tenant: log.name.parts().0.clone(), id: parsed(row, "id")? };
     Ok(SessionRow { name, log, session: json(row, "state")? })
 }

@@ -30,18 +30,27 @@ impl Store {
         Ok(tenant)
     }
 
-    /// A secret that is already stored keeps its token.
-    pub async fn put_token(&self, token: &Token, secret: &str) -> Result<()> {
-        let sql = "insert into tokens values ($1, $2, $3, $4) on conflict (hash) do nothing";
-        self.execute(sql, &[&sha256(secret), &token.id.as_str(), &token.tenant.as_str(), &to_json(token)])
-            .await
-            .map(drop)
+    /// A secret that is already stored keeps its token. Revoking `parent` revokes this one too.
+    pub async fn put_token(&self, token: &Token, secret: &str, parent: Option<&TokenId>) -> Result<()> {
+        let sql = "insert into tokens values ($1, $2, $3, $4, $5) on conflict (hash) do nothing";
+        self.execute(
+            sql,
+            &[
+                &sha256(secret),
+                &token.id.as_str(),
+                &token.tenant.as_str(),
+                &to_json(token),
+                &parent.map(TokenId::as_str),
+            ],
+        )
+        .await
+        .map(drop)
     }
 
-    pub async fn token_by_secret(&self, secret: &str) -> Result<Option<(Token, Tenant)>> {
+    pub async fn token_by_hash(&self, hash: &str) -> Result<Option<(Token, Tenant)>> {
         let sql = "select tokens.body as token, tenants.body as tenant from tokens join tenants on tenants.id = tenant
                    where hash = $1";
-        let row = self.query_opt(sql, &[&sha256(secret)]).await?;
+        let row = self.query_opt(sql, &[&hash]).await?;
         row.map(|row| Ok((json(&row, "token")?, json(&row, "tenant")?))).transpose()
     }
 

@@ -58,6 +58,11 @@ impl Store {
             .await
     }
 
+    pub async fn workspace_of_lane(&self, tenant: &TenantId, lane: u32) -> Result<Option<Workspace>> {
+        let sql = "select * from workspaces where tenant = $1 and lane = $2::bigint";
+        self.one_workspace(sql, &[&tenant.as_str(), &big(lane)]).await
+    }
+
     pub async fn touch_workspace(&self, tenant: &TenantId, id: &WorkspaceId, now: Millis) -> Result<Option<Workspace>> {
         let sql = "update workspaces set used_at = $3 where tenant = $1 and id = $2 returning *";
         self.one_workspace(sql, &[&tenant.as_str(), &id.as_str(), &now.0]).await

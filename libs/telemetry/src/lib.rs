@@ -1,4 +1,7 @@
-//! What every service has around it: logs, probes, the wall clock and a way to be told to stop.
+//! What every service has around it: logs, traces, metrics, probes, the wall clock and a way to be told to stop.
+
+pub mod metrics;
+pub mod trace;
 
 use std::{
     io::IsTerminal,
@@ -7,18 +10,47 @@ use std::{
 
 use axum::{Router, http::StatusCode, routing::get};
 use daybook_domain::Millis;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{EnvFilter, filter::Targets, prelude::*};
 
-/// Logs go to stderr: as text on a terminal, and as JSON lines elsewhere. `DAYBOOK_LOG` filters them.
-pub fn init_logs() {
+/// Dropping it sends the last spans.
+pub struct Telemetry(Option<SdkTracerProvider>);
+
+/// Logs go to stderr: as text on a terminal, and as JSON lines elsewhere. `DAYBOOK_LOG` filters them. Traces are
+/// exported if the standard variables name an OTLP endpoint.
+pub fn init(service: &str) -> anyhow::Result<Telemetry> {
     let filter = EnvFilter::try_from_env("DAYBOOK_LOG").unwrap_or_else(|_| EnvFilter::new("warn,daybook=info"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    if std::io::stderr().is_terminal() {
-        logs.init();
+    let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    let logs = if std::io::stderr().is_terminal() {
+        logs.boxed()
     } else {
-        logs.json().flatten_event(true).with_span_list(false).init();
+        logs.json().flatten_event(true).with_span_list(false).boxed()
+    };
+
+    let is_set = |name: &&str| std::env::var(name).is_ok_and(|value| !value.is_empty());
+    let mut provider = None;
+    if ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"].iter().any(is_set) {
+        let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
+        let resource = Resource::builder().with_service_name(format!("daybook-{service}")).build();
+        provider = Some(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build());
+    }
+    let traces = provider.as_ref().map(|provider| {
+        let layer = tracing_opentelemetry::layer()
+            .with_tracer(provider.tracer("daybook"))
+            .with_location(false)
+            .with_threads(false);
+        layer.with_filter(Targets::new().with_target("daybook_telemetry::trace", tracing::Level::INFO))
+    });
+    tracing_subscriber::registry().with(logs.with_filter(filter)).with(traces).init();
+    Ok(Telemetry(provider))
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|provider| _ = provider.shutdown());
     }
 }
 
@@ -63,10 +95,12 @@ where
     Router::new().route("/healthz", get("ok")).route("/readyz", get(readyz))
 }
 
-/// Serves `probes` in the background, for a service that has no HTTP of its own.
+/// Serves `probes` and `/metrics` in the background.
 pub async fn serve_probes(address: Option<std::net::SocketAddr>, probes: Router) -> std::io::Result<()> {
     if let Some(address) = address {
-        tokio::spawn(axum::serve(tokio::net::TcpListener::bind(address).await?, probes).into_future());
+        tokio::spawn(
+            axum::serve(tokio::net::TcpListener::bind(address).await?, probes.merge(metrics::route())).into_future(),
+        );
     }
     Ok(())
 }

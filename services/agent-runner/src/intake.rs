@@ -4,9 +4,12 @@
 use std::{sync::Arc, time::Duration};
 
 use async_nats::Message;
-use daybook_bus::{FromRunner, Supply, Work, encode, random_id, subject};
-use daybook_domain::{AdapterId, RunClaimed, RunId, decide::Claim};
-use tokio::time::{Instant, sleep};
+use daybook_bus::{FromRunner, Supply, Work, encode, random_id, streams::REDELIVERY, subject};
+use daybook_domain::{AdapterId, Fault, RunClaimed, RunId, SessionRef, decide::Claim};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{Instant, sleep},
+};
 use tracing::Instrument;
 
 use crate::{Runner, registry::Handle, run, uplink};
@@ -20,8 +23,9 @@ pub async fn take_work(runner: Arc<Runner>, adapter: AdapterId) {
     let mut has_queue = false;
     while let Some(pulled) = runner.draining.run_until_cancelled(pull(&runner, &adapter, &mut has_queue)).await {
         let Some(delivery) = pulled else { continue };
-        let Some(Some(slot)) = runner.draining.run_until_cancelled(runner.runs.take_slot()).await else { continue };
-        let serving = serve(runner.clone(), delivery);
+        let admitted = runner.draining.run_until_cancelled(admit(&runner, &delivery)).await;
+        let Some(Some((session, slot))) = admitted else { continue };
+        let serving = serve(runner.clone(), delivery, session);
         runner.tasks.spawn(async move {
             serving.await;
             drop(slot);
@@ -40,11 +44,7 @@ async fn pull(runner: &Runner, adapter: &AdapterId, has_queue: &mut bool) -> Opt
     if !runner.runs.has_free_slot() {
         sleep(PAUSE).await;
     }
-    let patience = match (runner.runs.has_free_slot(), runner.runs.has_idle_run()) {
-        (true, _) => LONG_PULL,
-        (false, true) => SHORT_PULL,
-        (false, false) => return None,
-    };
+    let patience = if runner.runs.has_free_slot() { LONG_PULL } else { SHORT_PULL };
     match runner.bus.pull_work(runner.pool(), adapter, patience).await {
         Ok(delivery) => delivery,
         Err(error) => {
@@ -56,16 +56,52 @@ async fn pull(runner: &Runner, adapter: &AdapterId, has_queue: &mut bool) -> Opt
     }
 }
 
-async fn serve(runner: Arc<Runner>, delivery: Message) {
+/// Finds a slot for the work. Without a free one it first asks whether the work is still wanted, so that stale work
+/// neither waits nor costs an idle run its slot.
+async fn admit(runner: &Runner, delivery: &Message) -> Option<(SessionRef, OwnedSemaphorePermit)> {
     let Ok(Work { session }) = serde_json::from_slice(&delivery.payload) else {
-        tracing::error!(subject = %delivery.subject, "refusing work that names no session");
-        return runner.bus.reply(&delivery, "+TERM".into()).await;
+        answer(runner, delivery, &Claim::Unknown).await;
+        return None;
     };
+    if !runner.runs.has_free_slot() {
+        let wanted = uplink::supply(runner, &Supply::Wanted(session.clone()), &[]).await.ok()?;
+        let wanted: Option<bool> = serde_json::from_slice(&wanted).ok()?;
+        if wanted != Some(true) {
+            answer(runner, delivery, &wanted.map_or(Claim::Unknown, |_| Claim::Unwanted)).await;
+            return None;
+        }
+    }
+    // It is this runner's until it is delivered again, so holding on to it keeps the queue's order.
+    let until = Instant::now() + REDELIVERY;
+    while Instant::now() < until {
+        if let Some(slot) = runner.runs.take_slot().await {
+            return Some((session, slot));
+        }
+        sleep(SHORT_PULL).await;
+    }
+    None
+}
+
+async fn answer(runner: &Runner, delivery: &Message, claim: &Claim) {
+    match claim {
+        Claim::Granted(_) | Claim::Unwanted => runner.bus.reply(delivery, "+ACK".into()).await,
+        Claim::Later => {}
+        Claim::Unknown => {
+            tracing::error!(subject = %delivery.subject, "refusing work that names no session");
+            // Every tenant of the pool can see this, so it names nothing.
+            runner.note_fault(Fault::new(
+                "delivery",
+                "work that names no task or session was refused; the log has its subject",
+            ));
+            runner.bus.reply(delivery, "+TERM".into()).await;
+        }
+    }
+}
+
+async fn serve(runner: Arc<Runner>, delivery: Message, session: SessionRef) {
     let handle = runner.runs.add(RunId::known(random_id("run")), session);
     let claim = claim(&runner, &handle).await;
-    if claim != Claim::Later {
-        runner.bus.reply(&delivery, "+ACK".into()).await;
-    }
+    answer(&runner, &delivery, &claim).await;
     if let Claim::Granted(assignment) = claim {
         let span = tracing::info_span!("run", session = %handle.session, run = %handle.id);
         // In a task of its own, so that even a panic leaves the run's lease to expire.

@@ -21,14 +21,14 @@ mod uplink;
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use daybook_bus::{Bus, random_id};
 use daybook_config::{Config, LocalRoots};
-use daybook_domain::{DEFAULT, Millis, PoolId, RunnerId, TenantId};
+use daybook_domain::{DEFAULT, Fault, Millis, PoolId, RunnerId, TenantId};
 pub use sandbox::Sandboxes;
 use tokio::{sync::Semaphore, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -38,6 +38,7 @@ use crate::{adapters::Adapters, folder::Folders, registry::Registry, uplink::Upl
 /// After the drain's deadline: the time to stop agents, save checkpoints and report.
 pub const DRAIN_GRACE: Duration = Duration::from_secs(30);
 const CHECKPOINTS_AT_ONCE: usize = 8;
+const KEPT_FAULTS: usize = 16;
 
 pub struct Options {
     pub config: Config,
@@ -64,6 +65,7 @@ struct Runner {
     folders: Folders,
     runs: Registry,
     uplink: Uplink,
+    faults: Mutex<Vec<Fault>>,
     checkpoints: Semaphore,
     draining: CancellationToken,
     hurry: CancellationToken,
@@ -90,6 +92,7 @@ pub async fn run(options: Options, shutdown: CancellationToken, hurry: Cancellat
         folders,
         runs: Registry::new(config.runner.max_runs),
         uplink: Uplink::default(),
+        faults: Mutex::default(),
         checkpoints: Semaphore::new(CHECKPOINTS_AT_ONCE),
         draining: shutdown,
         hurry,
@@ -135,6 +138,12 @@ impl Runner {
         self.personal && tenant.as_str() == DEFAULT
     }
 
+    fn note_fault(&self, fault: Fault) {
+        let mut faults = lock(&self.faults);
+        faults.truncate(KEPT_FAULTS - 1);
+        faults.insert(0, fault);
+    }
+
     fn ready(&self) -> Result<(), &'static str> {
         match (self.draining.is_cancelled(), self.bus.is_connected()) {
             (true, _) => Err("draining"),
@@ -165,6 +174,6 @@ fn internal(helper: &str) -> Vec<String> {
 }
 
 /// No code here panics while it holds a lock, so a lock is never poisoned.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

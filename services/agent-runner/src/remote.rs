@@ -11,7 +11,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use daybook_domain::{GitSource, SandboxKind};
 use url::Url;
 
-use crate::{mask::Masker, process::Process, sandbox::Jail, uplink::Supplier};
+use crate::{
+    mask::Masker,
+    process::Process,
+    sandbox::{Jail, inherited},
+    uplink::Supplier,
+};
 
 /// What the user's own git needs to find its keys and helpers.
 const USERS_OWN: [&str; 5] =
@@ -34,9 +39,6 @@ impl Remote {
         let Supplier { runner, run } = supplier;
         let mut jail = runner.sandboxes.jail(Some(sandbox))?;
         jail.lease = Some(run.lease.subscribe());
-        let inherited = |names: &[&str]| -> Vec<_> {
-            names.iter().filter_map(|name| Some(((*name).into(), std::env::var(name).ok()?))).collect()
-        };
         jail.env.extend(inherited(&PROXIES));
         let (mut url, mut local, mut protocols) = (source.url.clone(), None, "https:http");
         let parsed = Url::parse(&url).ok();

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A turn outlives an outage, so its viewer waits one out.
-const PATIENCE: Duration = Duration::from_mins(10);
+pub const PATIENCE: Duration = Duration::from_mins(10);
 const QUIET: Duration = Duration::from_secs(3);
 const INTERRUPTED: u8 = 128 + 2;
 

@@ -4,7 +4,9 @@ mod commands;
 mod context;
 mod demo;
 mod dev;
+mod editor;
 mod follow;
+mod hooks;
 mod internal;
 mod private_file;
 mod prompter;
@@ -35,6 +37,8 @@ enum Command {
     Dev(dev::Dev),
     #[command(flatten)]
     Remote(RemoteCommand),
+    /// Forward a terminal agent's hook from stdin; it prints nothing and never fails
+    Hook(hooks::HookCommand),
     /// Check the server, its runners, adapters and sandbox, and say how to fix what is wrong
     Doctor,
     /// Name the servers that you use, and switch between them
@@ -72,6 +76,7 @@ async fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Remote(command) => return command.run(&connection.open()?).await,
         Command::Doctor => return doctor::run(&connection).await,
+        Command::Hook(hook) => hook.run(&connection).await?,
         Command::Dev(dev) => dev.run().await?,
         Command::Context(command) => command.run(connection.json)?,
         Command::Service(service) => service.run().await?,

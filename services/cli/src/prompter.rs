@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Read};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use daybook_api::InteractionResponse;
 use daybook_domain::{Decision, Fields, InteractionKind, InteractionOpened};
 use serde_json::Value;
@@ -98,6 +98,19 @@ pub fn details(tool_call: &Fields) -> String {
             .map(|blob| format!("(too large to show; see `daybook sessions blob SESSION {blob}`)")),
     );
     visible(&lines.iter().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n"))
+}
+
+/// The words of a command line, or for `-` all of stdin.
+pub fn words_or_stdin(words: &[String]) -> Result<String> {
+    if words != ["-"] {
+        return Ok(words.join(" "));
+    }
+    let mut text = String::new();
+    std::io::stdin()
+        .take(2 * daybook_api::MAX_BODY_BYTES as u64)
+        .read_to_string(&mut text)
+        .context("cannot read stdin")?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// From stdin, so that it is in no command line or shell history. A terminal does not echo it.

@@ -33,6 +33,7 @@ pub struct Connection {
     on_behalf_of: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Remote {
     pub client: Client,
     pub json: bool,

@@ -21,12 +21,15 @@ pub enum Service {
     Gateway {
         #[arg(long, env = "DAYBOOK_LISTEN", default_value = "127.0.0.1:7410")]
         listen: SocketAddr,
+        /// Where to serve /metrics, which is not for the public
+        #[arg(long, env = "DAYBOOK_METRICS_LISTEN")]
+        metrics_listen: Option<SocketAddr>,
         #[command(flatten)]
         common: Common,
     },
     /// Write and publish events (reads DAYBOOK_DATABASE_URL and DAYBOOK_NATS_URL)
     Projector {
-        /// Where to serve /healthz and /readyz
+        /// Where to serve /healthz, /readyz and /metrics
         #[arg(long, env = "DAYBOOK_LISTEN")]
         listen: Option<SocketAddr>,
         #[command(flatten)]
@@ -34,7 +37,7 @@ pub enum Service {
     },
     /// Run agents (reads DAYBOOK_NATS_URL)
     Runner {
-        /// Where to serve /healthz and /readyz
+        /// Where to serve /healthz, /readyz and /metrics
         #[arg(long, env = "DAYBOOK_LISTEN")]
         listen: Option<SocketAddr>,
         /// Where sessions' files go [default: daybook-runner in your data directory]
@@ -56,7 +59,13 @@ pub struct Common {
 
 impl Service {
     pub async fn run(self) -> Result<()> {
-        daybook_telemetry::init_logs();
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds on any machine")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let _telemetry = daybook_telemetry::init(match self {
+            Self::Gateway { .. } => "gateway",
+            Self::Projector { .. } => "projector",
+            Self::Runner { .. } => "runner",
+        })?;
         // Each viewer and each run takes descriptors, and the usual soft limit is 1,024.
         let limit = getrlimit(Resource::Nofile);
         setrlimit(
@@ -69,7 +78,8 @@ impl Service {
         let (config, nats_url, dev_dir) =
             (Config::load(common.config.as_deref())?, required(NATS_URL)?, common.dev_dir.clone());
         match self {
-            Self::Gateway { listen, .. } => {
+            Self::Gateway { listen, metrics_listen, .. } => {
+                daybook_telemetry::serve_probes(metrics_listen, Default::default()).await?;
                 let (database_url, rpc_token) = (required(DATABASE_URL)?, setting(RPC_TOKEN)?);
                 let options = daybook_gateway::Options {
                     config,
@@ -126,7 +136,7 @@ fn setting_file(name: &str) -> Option<PathBuf> {
     std::env::var_os(format!("{name}_FILE")).filter(|file| !file.is_empty()).map(PathBuf::from)
 }
 
-fn required(name: &str) -> Result<String> {
+pub fn required(name: &str) -> Result<String> {
     setting(name)?.with_context(|| format!("{name} is not set"))
 }
 

@@ -26,6 +26,8 @@ pub struct Caller {
     pub expires_at: Option<Millis>,
     /// A value that only the token's holder can compute.
     pub proof: String,
+    /// Of the token's secret.
+    pub hash: String,
     /// `None` for `DAYBOOK_RPC_TOKEN`.
     pub token: Option<TokenId>,
 }
@@ -37,40 +39,38 @@ pub struct Revocations(Mutex<HashMap<TokenId, Instant>>);
 impl Gateway {
     /// `authorization` is the header's value.
     pub async fn authenticate(&self, authorization: Option<&str>, on_behalf_of: Option<&str>) -> Result<Caller> {
-        let unknown = || Code::Unauthenticated.because("no valid token; send `Authorization: Bearer TOKEN`");
         let bearer = authorization
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let secret = bearer.ok_or_else(unknown)?.1.trim();
-        let (tenant, token) = if self.rpc_token_hash == Some(sha256(secret)) {
-            (
-                self.store
-                    .tenant(&TenantId::known(DEFAULT))
-                    .await?
-                    .ok_or_else(|| Failure::internal("no default tenant"))?,
-                None,
-            )
-        } else {
-            let (token, tenant) = self.store.token_by_secret(secret).await?.ok_or_else(unknown)?;
-            (tenant, Some(token))
-        };
-        let mut caller = Caller {
-            tenant,
-            actor: Actor {
-                token: token.as_ref().map_or("rpc", |token| token.name.as_str()).into(),
-                on_behalf_of: None,
-            },
-            scopes: token.as_ref().map_or(Scope::ALL.into(), |token| token.scopes.clone()),
-            expires_at: token.as_ref().and_then(|token| token.expires_at),
-            proof: sha256(format!("proof {secret}")),
-            token: token.map(|token| token.id),
-        };
-        require(!caller.has_expired(), || Code::Unauthenticated.because("the token has expired"))?;
+        let mut caller = self.holder(sha256(secret), secret).await?;
         if let Some(person) = on_behalf_of {
             caller.require(Scope::Delegate, "Daybook-On-Behalf-Of")?;
             let person: Label = person.parse().map_err(|error| Code::Invalid.at("Daybook-On-Behalf-Of", error))?;
             caller.actor.on_behalf_of = Some(person.to_string());
         }
+        Ok(caller)
+    }
+
+    /// Whoever has the token of this hash. `shown` is the secret that they proved it with.
+    pub async fn holder(&self, hash: String, shown: &str) -> Result<Caller> {
+        let (tenant, token) = if self.rpc_token_hash.as_ref() == Some(&hash) {
+            let tenant = self.store.tenant(&TenantId::known(DEFAULT)).await?;
+            (tenant.ok_or_else(|| Failure::internal("no default tenant"))?, None)
+        } else {
+            let (token, tenant) = self.store.token_by_hash(&hash).await?.ok_or_else(unknown)?;
+            (tenant, Some(token))
+        };
+        let caller = Caller {
+            tenant,
+            actor: Actor::named(token.as_ref().map_or("rpc", |token| token.name.as_str())),
+            scopes: token.as_ref().map_or(Scope::ALL.into(), |token| token.scopes.clone()),
+            expires_at: token.as_ref().and_then(|token| token.expires_at),
+            proof: sha256(format!("proof {shown}")),
+            hash,
+            token: token.map(|token| token.id),
+        };
+        require(!caller.has_expired(), || Code::Unauthenticated.because("the token has expired"))?;
         Ok(caller)
     }
 
@@ -102,4 +102,8 @@ impl Caller {
     fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(|end| end <= now())
     }
+}
+
+pub fn unknown() -> daybook_api::ApiError {
+    Code::Unauthenticated.because("no valid token; send `Authorization: Bearer TOKEN`")
 }

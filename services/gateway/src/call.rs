@@ -2,13 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use daybook_api::{Action, Code};
-use daybook_bus::{CommandReply, CommandRequest, Idempotency, Inquiry, encode, random_id, subject};
+use daybook_api::{Action, Code, ON_BEHALF_OF};
+use daybook_bus::{Change, CommandReply, CommandRequest, Idempotency, Inquiry, encode, random_id, subject};
 use daybook_domain::*;
 use daybook_store::{Receipt, SessionRow, Store};
-use daybook_telemetry::now;
+use daybook_telemetry::{now, trace};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use crate::{
     Gateway,
@@ -28,6 +29,8 @@ pub struct Call {
     /// The session in the path, if the action has one.
     pub session: Option<SessionId>,
     pub idempotency: Option<Idempotency>,
+    /// The caller's own span.
+    pub traceparent: Option<String>,
 }
 
 /// What the gateway does for an action.
@@ -39,8 +42,14 @@ pub trait Handle: Action {
 }
 
 impl Call {
+    /// For the holder of a bearer token. `header` looks one up by its name in lower case.
+    pub async fn of_bearer(gateway: Arc<Gateway>, header: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let caller = gateway.authenticate(header("authorization").as_deref(), header(ON_BEHALF_OF).as_deref()).await?;
+        Ok(Self { traceparent: header(trace::TRACEPARENT), ..Self::new(gateway, caller) })
+    }
+
     pub fn new(gateway: Arc<Gateway>, caller: Caller) -> Self {
-        Self { gateway, caller, session: None, idempotency: None }
+        Self { gateway, caller, session: None, idempotency: None, traceparent: None }
     }
 
     #[must_use]
@@ -57,6 +66,12 @@ impl Call {
         Self { idempotency, ..self }
     }
 
+    /// For a step that can be repeated as it is, in a call whose key belongs to another step.
+    #[must_use]
+    pub fn unkeyed(&self) -> Self {
+        Self { idempotency: None, ..self.clone() }
+    }
+
     pub fn permit<A: Handle>(&self) -> Result<()> {
         match A::OR_SCOPE {
             Some(scope) if self.caller.has(scope) => Ok(()),
@@ -66,7 +81,8 @@ impl Call {
 
     pub async fn perform<A: Handle>(&self, arg: A::Arg) -> Result<A::Data> {
         self.permit::<A>()?;
-        A::handle(self, arg).await
+        let span = trace::span(A::INFO.name, self.session.as_ref().map(SessionId::as_str), self.traceparent.as_deref());
+        A::handle(self, arg).instrument(span).await
     }
 
     pub fn store(&self) -> &Store {
@@ -89,13 +105,20 @@ impl Call {
 
     /// Has the leader decide on the session. The answer comes after the commit, so any read after it sees it.
     pub async fn command(&self, command: Command) -> Result<Accepted> {
-        Ok(self.command_for_id(command).await?.1)
+        Ok(self.change(Change::Session(self.name()?.id, command)).await?.1)
     }
 
-    pub async fn command_for_id(&self, command: Command) -> Result<(SessionId, Accepted)> {
+    /// As [`Self::command`], for any log. It also returns the id of what was changed, which in a repeat is the first's.
+    pub async fn change(&self, change: Change) -> Result<(String, Accepted)> {
         let (idempotency, actor) = (self.idempotency.clone(), self.caller.actor.clone());
-        let request =
-            encode(&CommandRequest { id: random_id("cmd"), idempotency, actor, session: self.name()?, command });
+        let request = encode(&CommandRequest {
+            id: random_id("cmd"),
+            idempotency,
+            actor,
+            tenant: self.tenant().clone(),
+            change,
+            traceparent: trace::traceparent(),
+        });
         let (deadline, mut maybe_heard) = (Instant::now() + COMMAND_PATIENCE, false);
         loop {
             match self.gateway.bus.request::<CommandReply>(subject::COMMAND.into(), request.clone(), ONE_TRY).await {

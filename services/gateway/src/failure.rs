@@ -1,6 +1,7 @@
 //! What a handler can fail with, and how much of it a caller is told.
 
 use daybook_api::{ApiError, Code};
+use tracing::Span;
 
 pub enum Failure {
     Public(ApiError),
@@ -8,6 +9,8 @@ pub enum Failure {
     Hidden {
         cause: String,
         transient: bool,
+        /// Where it happened, which gives its line in the log a session and a trace.
+        span: Span,
     },
 }
 
@@ -15,18 +18,18 @@ pub type Result<T> = std::result::Result<T, Failure>;
 
 impl Failure {
     pub fn internal(cause: impl ToString) -> Self {
-        Self::Hidden { cause: cause.to_string(), transient: false }
+        Self::Hidden { cause: cause.to_string(), transient: false, span: Span::current() }
     }
 
-    pub fn publish(self, request_id: &str) -> ApiError {
+    fn publish(self, request_id: &str) -> ApiError {
         match self {
             Self::Public(error) => error,
-            Self::Hidden { cause, transient: true } => {
-                tracing::warn!(request_id, cause, "a request could not be served");
+            Self::Hidden { cause, transient: true, span } => {
+                tracing::warn!(parent: &span, request_id, cause, "a request could not be served");
                 Code::Unavailable.because("a dependency is unavailable; retry")
             }
-            Self::Hidden { cause, transient: false } => {
-                tracing::error!(request_id, cause, "a request failed");
+            Self::Hidden { cause, transient: false, span } => {
+                tracing::error!(parent: &span, request_id, cause, "a request failed");
                 Code::Internal.because("internal error")
             }
         }
@@ -47,13 +50,13 @@ impl From<daybook_domain::Refusal> for Failure {
 
 impl From<daybook_store::Error> for Failure {
     fn from(error: daybook_store::Error) -> Self {
-        Self::Hidden { transient: error.is_transient(), cause: error.to_string() }
+        Self::Hidden { transient: error.is_transient(), cause: error.to_string(), span: Span::current() }
     }
 }
 
 impl From<daybook_bus::Error> for Failure {
     fn from(error: daybook_bus::Error) -> Self {
-        Self::Hidden { transient: true, cause: error.to_string() }
+        Self::Hidden { transient: true, cause: error.to_string(), span: Span::current() }
     }
 }
 
@@ -61,6 +64,15 @@ impl From<serde_json::Error> for Failure {
     fn from(error: serde_json::Error) -> Self {
         Self::internal(error)
     }
+}
+
+/// What every surface does with an action's result. Returns the request's id too.
+pub fn conclude<T>(action: &'static str, result: Result<T>) -> (std::result::Result<T, ApiError>, String) {
+    let request_id = daybook_bus::random_id("req");
+    let result = result.map_err(|failure| failure.publish(&request_id));
+    let code = result.as_ref().err().map_or(0, |error| error.code.number());
+    daybook_telemetry::metrics::count_request(action, code);
+    (result, request_id)
 }
 
 /// Fails with `error` unless `condition` holds.

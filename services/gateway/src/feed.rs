@@ -15,6 +15,7 @@ use daybook_api::{Code, cloud_event};
 use daybook_bus::{Bus, LiveEvents, subject, unframe};
 use daybook_domain::{LogName, Seq};
 use daybook_store::{Log, PAGE_EVENTS, Store};
+use daybook_telemetry::{metrics, now};
 use futures::{Stream, StreamExt};
 use tokio::{
     sync::broadcast::{self, error::RecvError},
@@ -129,8 +130,11 @@ impl Follower {
     }
 
     /// SSE frames of every event after `cursor`, in order and once each. It ends at shutdown, or with the token.
-    pub fn frames(mut self, call: Call, log: Log, mut cursor: Seq) -> impl Stream<Item = Bytes> {
+    pub fn frames(self, call: Call, log: Log, mut cursor: Seq) -> impl Stream<Item = Bytes> {
         async_stream::stream! {
+            // The whole follower moves in: without its feed, no more would come.
+            let mut follower = self;
+            let _counted = metrics::Viewer::arrive();
             let (gateway, mut head) = (&call.gateway, log.head);
             let (mut checked, mut sent) = (Instant::now(), Instant::now());
             yield Bytes::from_static(b"retry: 500\n\n");
@@ -151,7 +155,7 @@ impl Follower {
                     events.iter().for_each(|event| write_frame(&mut frames, event.seq.0, cloud_event(&log.name, event).as_bytes()));
                     frames.into()
                 } else {
-                    match self.updates.recv().await {
+                    match follower.updates.recv().await {
                         Ok(Update::Events(live, frames)) if live.first == cursor.next() => {
                             cursor = live.last;
                             frames
@@ -184,6 +188,7 @@ async fn relay(mut messages: async_nats::Subscriber, updates: broadcast::Sender<
                 let Ok((mut live, lines)) = unframe::<LiveEvents>(&message.payload) else { continue };
                 live.ends_something |= head > Seq(0) && live.first > head.next();
                 head = live.last;
+                metrics::DELIVERY_SECONDS.observe(now().since(live.time).as_secs_f64());
                 let mut frames = Vec::with_capacity(lines.len() + 24 * (live.last.0 - live.first.0 + 1) as usize);
                 let mut start = 0;
                 for (seq, end) in (live.first.0..).zip(memchr::memchr_iter(b'\n', &lines)) {

@@ -7,12 +7,13 @@ mod call;
 mod failure;
 mod feed;
 mod http;
+mod mcp;
+mod nats_rpc;
 pub mod plugin;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use axum::serve::ListenerExt;
 use daybook_bus::Bus;
 use daybook_config::{Config, LocalRoots};
 use daybook_domain::sha256;
@@ -21,9 +22,6 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::{auth::Revocations, feed::Feeds};
-
-/// How long requests under way get to finish at shutdown.
-const FAREWELL: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub config: Config,
@@ -69,14 +67,11 @@ pub async fn run(options: Options, listener: TcpListener, shutdown: Cancellation
         bus,
         secret_key,
     });
+    let by_nats = nats_rpc::serve(gateway.clone());
+    tokio::spawn(async { by_nats.await.inspect_err(|error| tracing::error!(%error, "cannot serve requests by NATS")) });
     tracing::info!(address = %listener.local_addr()?, "listening");
-    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    let serving =
-        axum::serve(listener, http::router(gateway)).with_graceful_shutdown(shutdown.clone().cancelled_owned());
-    tokio::select! {
-        served = serving => Ok(served?),
-        () = async { shutdown.cancelled().await; tokio::time::sleep(FAREWELL).await } => Ok(()),
-    }
+    http::listener::serve(listener, http::router(gateway), shutdown).await;
+    Ok(())
 }
 
 impl Gateway {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use daybook_bus::{Bus, LiveEvents, Order, encode, frame, subject};
 use daybook_domain::*;
 use daybook_store::{BatchId, Result, Store};
+use daybook_telemetry::metrics;
 
 use crate::{leader::Leader, offers::Offer, publisher::Outgoing, round::Open};
 
@@ -17,6 +18,7 @@ const LIVE_BYTES: usize = 256 * 1024;
 pub async fn round(
     leader: &mut Leader,
     batch: Option<BatchId>,
+    logs: Vec<(&LogName, &[Stored])>,
     sessions: &HashMap<SessionRef, Open>,
     replies: Vec<(Subject, Bytes)>,
     offers: Vec<Offer>,
@@ -26,13 +28,17 @@ pub async fn round(
         bus.send(inbox, payload).await;
     }
     let mut outgoing = Vec::new();
-    for open in sessions.values() {
+    for (log, events) in logs {
         let start = outgoing.len();
-        outgoing.extend(open.stored.iter().map(|event| Outgoing::new(&open.cached.log.name, event)));
+        metrics::count_committed(events.len());
+        outgoing.extend(events.iter().map(|event| Outgoing::new(log, event)));
         send_live(bus, &outgoing[start..]).await;
     }
     if let Some(batch) = batch {
         leader.publisher.hand_over(batch, outgoing);
+    }
+    for (name, open) in sessions {
+        open.recorded.iter().for_each(|recorded| metrics::count_ending(&name.tenant, &recorded.event));
     }
     for offer in offers {
         leader.offers.try_send(offer).ok();
@@ -46,7 +52,7 @@ pub async fn round(
 async fn send_live(bus: &Bus, mut events: &[Outgoing]) {
     while let Some(first) = events.first() {
         let mut lines = Vec::new();
-        let mut head = LiveEvents { first: first.seq, last: first.seq, ends_something: false };
+        let mut head = LiveEvents { first: first.seq, last: first.seq, time: first.time, ends_something: false };
         while let Some(event) = events.first().filter(|_| lines.len() < LIVE_BYTES) {
             lines.extend_from_slice(&event.line);
             lines.push(b'\n');
@@ -67,8 +73,8 @@ async fn send_directive(bus: &Bus, store: &Store, open: &Open) -> Result<()> {
             Some(recorded) => recorded.event.clone(),
             None => store.event(open.cached.log.key, seq).await?.decode()?.event,
         };
-        if let Event::TurnQueued(TurnQueued { input, blob, .. }) = queued {
-            prompt = Some(Prompt { input, blob });
+        if let Event::TurnQueued(TurnQueued { input, blob, traceparent, .. }) = queued {
+            prompt = Some(Prompt { input, blob, traceparent });
         }
     }
     bus.send(subject::directives(&session.settings.pool, &run.runner), encode(&Order { directive, prompt })).await;

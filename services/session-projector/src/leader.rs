@@ -3,13 +3,15 @@
 use std::{collections::HashMap, convert::Infallible, num::NonZero, sync::Arc};
 
 use anyhow::Result;
-use daybook_domain::{Millis, Seq, Session, SessionRef, TenantId};
+use daybook_domain::{LogName, Millis, Seq, Session, SessionRef, TenantId};
 use daybook_store::{Epoch, Log, LogKey};
 use lru::LruCache;
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
-    Projector, housekeeping,
+    Projector,
+    board::Board,
+    housekeeping,
     inbox::Inbox,
     offers::{self, Offer},
     patiently,
@@ -27,6 +29,7 @@ pub struct Leader {
     pub last_key: LogKey,
     pub sessions: LruCache<SessionRef, Cached>,
     pub watchlist: Watchlist,
+    pub board: Board,
     /// For tenants with a cap: the day on which their month was summed, and the sum.
     pub spent: HashMap<TenantId, (Millis, f64)>,
     pub publisher: Handoff,
@@ -49,20 +52,38 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     helpers.spawn(publishing);
     helpers.spawn(housekeeping::serve(projector.clone()));
 
-    let mut leader = Leader {
-        projector: projector.clone(),
-        epoch,
-        last_key: patiently(projector.store.last_log_key()).await?,
-        sessions: LruCache::new(CACHED_SESSIONS),
-        watchlist: Watchlist::load(&projector.store).await?,
-        spent: HashMap::new(),
-        publisher: handoff,
-        offers,
-    };
+    let mut leader = Leader::new(projector.clone(), epoch, handoff, offers).await?;
+    leader.board = Board::load(&projector.store).await?;
     let mut inbox = Inbox::open(&projector.bus).await?;
     loop {
         let inputs = inbox.take().await?;
         patiently(Round::new(&mut leader).play(inputs)).await?;
         anyhow::ensure!(helpers.try_join_next().is_none(), "a task of the leader has stopped");
+    }
+}
+
+impl Leader {
+    pub async fn new(
+        projector: Arc<Projector>,
+        epoch: Epoch,
+        publisher: Handoff,
+        offers: mpsc::Sender<Offer>,
+    ) -> Result<Self> {
+        Ok(Self {
+            epoch,
+            last_key: patiently(projector.store.last_log_key()).await?,
+            sessions: LruCache::new(CACHED_SESSIONS),
+            watchlist: Watchlist::load(&projector.store).await?,
+            board: Board::default(),
+            spent: HashMap::new(),
+            projector,
+            publisher,
+            offers,
+        })
+    }
+
+    pub fn new_log(&mut self, name: LogName) -> Log {
+        self.last_key = LogKey(self.last_key.0 + 1);
+        Log::new(self.last_key, name)
     }
 }

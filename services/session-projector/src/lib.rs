@@ -4,11 +4,13 @@
 //! commits it all in one transaction, and only then replies and publishes.
 
 mod announce;
+mod board;
 mod housekeeping;
 mod inbox;
 mod leader;
 mod offers;
 mod publisher;
+mod recover;
 mod round;
 mod supply;
 mod watchlist;
@@ -19,6 +21,8 @@ use anyhow::Result;
 use daybook_bus::Bus;
 use daybook_config::Config;
 use daybook_store::{SecretKey, Store};
+use daybook_telemetry::metrics;
+pub use recover::recover;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// A leader that commits nothing for this long can be replaced.
@@ -46,14 +50,11 @@ struct Projector {
 
 /// Runs until `shutdown`.
 pub async fn run(options: Options, shutdown: CancellationToken) -> Result<()> {
-    let projector = Arc::new(Projector {
-        store: Store::new(&options.database_url, 8)?,
-        bus: Bus::connect(&options.nats_url, "projector", None).await?,
-        config: options.config,
-        secret_key: options.secret_key,
-    });
+    let listen = options.listen;
+    let projector = Projector::new(options).await?;
+    metrics::begin_projector();
     let probed = projector.clone();
-    daybook_telemetry::serve_probes(options.listen, daybook_telemetry::probes(move || probed.clone().ready())).await?;
+    daybook_telemetry::serve_probes(listen, daybook_telemetry::probes(move || probed.clone().ready())).await?;
 
     let Some(migrated) = shutdown.run_until_cancelled(projector.store.migrate()).await else { return Ok(()) };
     migrated?;
@@ -68,6 +69,11 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<()> {
 }
 
 impl Projector {
+    async fn new(Options { config, database_url, nats_url, secret_key, .. }: Options) -> Result<Arc<Self>> {
+        let (store, bus) = (Store::new(&database_url, 8)?, Bus::connect(&nats_url, "projector", None).await?);
+        Ok(Arc::new(Self { config, store, bus, secret_key }))
+    }
+
     /// Stands by, and leads whenever it can. Any failure ends the term, and with it all that the term remembered.
     async fn take_part(self: &Arc<Self>, own_epoch: &mut Option<daybook_store::Epoch>) {
         loop {
@@ -76,7 +82,9 @@ impl Projector {
                     Ok(Some(epoch)) => {
                         *own_epoch = Some(epoch);
                         tracing::info!(epoch = epoch.0, "leading");
+                        metrics::LEADER.set(1);
                         let Err(error) = leader::lead(self, epoch).await;
+                        metrics::end_term();
                         tracing::warn!(epoch = epoch.0, %error, "no longer leading");
                     }
                     Ok(None) => {}

@@ -18,8 +18,9 @@ use async_nats::{
 };
 use bytes::Bytes;
 use daybook_bus::{streams, subject};
-use daybook_domain::{LogName, Seq, Stored};
+use daybook_domain::{LogName, Millis, Seq, Stored};
 use daybook_store::BatchId;
+use daybook_telemetry::{metrics, now};
 use tokio::sync::Notify;
 
 use crate::{Projector, patiently};
@@ -29,11 +30,11 @@ const WINDOW_BYTES: usize = 2 * 1024 * 1024;
 /// Past this the handoff is dropped, and the publisher catches up from Postgres. Commits never wait for JetStream.
 const HANDOFF_BYTES: usize = 8 * 1024 * 1024;
 const MARK_INTERVAL: Duration = Duration::from_millis(100);
-const TOMBSTONE: &str = "session.purged";
 
 pub struct Outgoing {
     pub log: LogName,
     pub seq: Seq,
+    pub time: Millis,
     pub kind: Cow<'static, str>,
     pub line: Bytes,
 }
@@ -69,9 +70,14 @@ impl Outgoing {
         Self {
             log: log.clone(),
             seq: event.seq,
+            time: event.time,
             kind: event.kind.clone(),
             line: daybook_api::cloud_event(log, event).into(),
         }
+    }
+
+    fn is_tombstone(&self) -> bool {
+        self.kind.ends_with(".purged")
     }
 
     fn message_id(&self) -> String {
@@ -157,17 +163,18 @@ impl Publisher {
     /// Returns once JetStream holds them all.
     async fn publish(&mut self, mut events: &[Outgoing]) -> Result<()> {
         while let Some(first) = events.first() {
-            if first.kind == TOMBSTONE {
+            if first.is_tombstone() {
                 self.erase(first).await?;
             }
             let mut bytes = 0;
             let fits = |event: &&Outgoing| {
                 bytes += event.line.len();
-                bytes < WINDOW_BYTES && event.kind != TOMBSTONE
+                bytes < WINDOW_BYTES && !event.is_tombstone()
             };
             let length = 1 + events[1..].iter().take(self.window - 1).take_while(fits).count();
             match self.send(&events[..length]).await {
                 Ok(()) => {
+                    metrics::PUBLISH_SECONDS.observe(now().since(first.time).as_secs_f64());
                     events = &events[length..];
                     self.window = WINDOW_EVENTS.min(2 * self.window);
                 }
@@ -211,12 +218,11 @@ impl Publisher {
     /// Removes what came before a tombstone. It is done here because the outbox brings it back after any crash, and
     /// because nothing older can be published after it.
     async fn erase(&self, tombstone: &Outgoing) -> Result<()> {
-        let LogName::Session(session) = &tombstone.log;
-        self.projector.store.erase(session, tombstone.seq).await?;
+        self.projector.store.erase(&tombstone.log, tombstone.seq).await?;
         self.ensure_stream().await;
         let stream = self.projector.bus.jetstream().get_stream_no_info(streams::EVENTS).await?;
         let purge = stream.purge().filter(subject::event(&tombstone.log, ">"));
-        match stream.get_last_raw_message_by_subject(&subject::event(&tombstone.log, TOMBSTONE)).await {
+        match stream.get_last_raw_message_by_subject(&subject::event(&tombstone.log, &tombstone.kind)).await {
             Ok(published) => purge.sequence(published.sequence).await?,
             Err(_) => purge.await?,
         };

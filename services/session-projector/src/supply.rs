@@ -42,6 +42,9 @@ async fn supply(projector: &Projector, pool: &PoolId, payload: &Bytes) -> Result
             projector.bus.ensure_work_queue(pool, &adapter, projector.config.events.replicas).await?;
             Bytes::new()
         }
+        Supply::Wanted(session) => {
+            encode(&of_pool(projector, pool, &session).await?.map(|row| row.session.needs_run()))
+        }
         Supply::Needed(session, run) => {
             encode(&of_pool(projector, pool, &session).await?.is_some_and(|row| row.session.keeps_files_of(&run)))
         }

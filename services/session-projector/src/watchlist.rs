@@ -1,13 +1,13 @@
 //! The sessions that have a run or wait for one, with the timers that the leader keeps for them.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use daybook_bus::HeldRun;
-use daybook_domain::{Agenda, Millis, PoolId, RunId, SessionRef, TenantId};
+use daybook_domain::{AdapterId, Agenda, Millis, PoolId, RunId, SessionRef, TenantId};
 use daybook_store::{LogKey, Store};
 
 use crate::{inbox::TICK, offers::Offer};
@@ -17,12 +17,16 @@ const OFFER_AGAIN: Duration = Duration::from_secs(2);
 pub struct Watchlist {
     sessions: HashMap<SessionRef, Watch>,
     last_tick: Instant,
+    /// Every queue that was offered or served in this term, so that an empty one is measured too.
+    queues: HashSet<(PoolId, AdapterId)>,
 }
 
 struct Watch {
     agenda: Agenda,
     /// When its run was last heard of, or its work last offered.
     since: Instant,
+    /// When it came to have this run, or none.
+    entered: Instant,
 }
 
 /// What a tick found.
@@ -36,7 +40,7 @@ pub struct Due {
 impl Watchlist {
     /// Every lease starts with a full term.
     pub async fn load(store: &Store) -> Result<Self> {
-        let mut list = Self { sessions: HashMap::new(), last_tick: Instant::now() };
+        let mut list = Self { sessions: HashMap::new(), last_tick: Instant::now(), queues: HashSet::new() };
         let mut after = LogKey(0);
         loop {
             let rows = crate::patiently(store.active_sessions(after)).await?;
@@ -58,8 +62,9 @@ impl Watchlist {
             watch.agenda = agenda;
             return None;
         }
-        let offer = agenda.run.is_none().then(|| Offer::new(session, &agenda, false));
-        self.sessions.insert(session.clone(), Watch { agenda, since: Instant::now() });
+        let offer = agenda.needs_run.then(|| Offer::new(session, &agenda, false));
+        self.note_queue(&agenda.pool, &agenda.adapter);
+        self.sessions.insert(session.clone(), Watch { agenda, since: Instant::now(), entered: Instant::now() });
         offer
     }
 
@@ -77,6 +82,19 @@ impl Watchlist {
         all.filter(move |(session, agenda)| session.tenant == *tenant && agenda.run.is_some())
     }
 
+    pub fn note_queue(&mut self, pool: &PoolId, adapter: &AdapterId) {
+        self.queues.insert((pool.clone(), adapter.clone()));
+    }
+
+    pub fn measure_queues(&self) {
+        let waiting: Vec<_> = self.sessions.values().filter(|watch| watch.agenda.needs_run).collect();
+        for (pool, adapter) in &self.queues {
+            let own = waiting.iter().filter(|watch| watch.agenda.pool == *pool && watch.agenda.adapter == *adapter);
+            let oldest = own.clone().map(|watch| watch.entered.elapsed()).max().unwrap_or_default();
+            daybook_telemetry::metrics::set_queue(pool, adapter, own.count(), oldest);
+        }
+    }
+
     pub fn tick(&mut self, lease: Duration, now: Millis) -> Due {
         let instant = Instant::now();
         // Ticks stopped, so heartbeats may have too: through no fault of the runners'.
@@ -90,7 +108,7 @@ impl Watchlist {
             match &watch.agenda.run {
                 Some(_) if was_deaf => watch.since = instant,
                 Some(run) if instant - watch.since > lease => due.expired.push((session.clone(), run.clone())),
-                None if instant - watch.since > OFFER_AGAIN => waiting.push((session, watch)),
+                None if watch.agenda.needs_run && instant - watch.since > OFFER_AGAIN => waiting.push((session, watch)),
                 Some(_) | None => {}
             }
         }

@@ -34,7 +34,8 @@ async fn with_no_terminal_it_says_how_to_answer() {
 #[tokio::test]
 async fn on_a_terminal_it_asks_and_ctrl_c_cancels() {
     let stack = Stack::start().await;
-    let terminal = Terminal::run(&stack, &["run", "--id", "s", "ask execute\nquestion\nsay working\nhang"]);
+    let terminal =
+        Terminal::of(&stack, stack.command(&["run", "--id", "s", "ask execute\nquestion\nsay working\nhang"]));
 
     terminal.shows("command: make it").await;
     terminal.shows("Allow?").await;

@@ -48,6 +48,21 @@ async fn the_usual_tools_work_inside() {
 }
 
 #[tokio::test]
+async fn a_program_that_is_a_link_on_the_path_works_inside() {
+    let mut stack = Stack::servers("").await;
+    let real = stack
+        .folder("venv", &[("bin/tool", "#!/bin/sh\ncat $(dirname $(realpath $0))/../lib/data"), ("lib/data", "found")]);
+    let links = stack.folder("links", &[]);
+    stack.sh(&links, &format!("chmod +x {real}/bin/tool; ln -s {real}/bin/tool ."));
+    stack.env.push(("PATH", format!("{links}:{}", std::env::var("PATH").unwrap())));
+    stack.start_services().await;
+
+    for sandbox in sandboxes(&stack).await {
+        assert_eq!(stack.api.create(json!({"sandbox": sandbox})).await.shell("tool").await, "found");
+    }
+}
+
+#[tokio::test]
 async fn no_descendant_outlives_its_run_or_a_killed_runner() {
     let mut stack = Stack::start().await;
     let mut survivors = Vec::new();

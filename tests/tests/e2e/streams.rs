@@ -34,13 +34,20 @@ async fn any_cursor_replays_the_rest() {
     for after in 0..all.head() {
         assert_eq!(session.viewer(after).until("turn.ended").await.lines, all.lines[after as usize..]);
     }
-    let path = format!("/api/v2/session/{}/events?after=3", session.id);
-    let mut stream = stack.api.request(reqwest::Method::GET, &path).send().await.unwrap();
-    let mut text = String::new();
-    while !text.contains("data:") {
-        text += &String::from_utf8_lossy(&stream.chunk().await.unwrap().unwrap());
-    }
-    assert_mentions!(text, "\n\nid: 4\ndata: {");
+    assert_mentions!(session.raw_stream("?after=3").await.until("data: {").await, "\n\nid: 4\ndata: {");
+}
+
+/// The typed client would hide a stream that ends early, by opening another.
+#[tokio::test]
+async fn one_connection_carries_the_replay_and_then_what_is_live() {
+    let stack = Stack::start().await;
+    let session = stack.session().await;
+    let mut stream = session.raw_stream("").await;
+    stream.until("session.created").await;
+
+    session.submit("say live").await;
+
+    assert_mentions!(stream.until("turn.ended").await, r#""text":"live""#);
 }
 
 #[tokio::test]
@@ -65,8 +72,22 @@ async fn a_rebuild_from_nothing_gives_the_same_answers() {
     session.ok("goal:create", json!({"objective": "later"})).await;
     session.just("session:stop").await;
     purged.just("session:purge").await;
+    stack.api.ok("roles:put", json!({"name": "r"})).await;
+    stack.api.ok("tasks:submit", json!({"id": "t", "role": "r", "text": "stop refusal"})).await;
+    let task = stack.api.ok("tasks:wait", json!({"id": "t", "waitMs": 60_000})).await;
+    stack.api.session(task["attempts"][0]["sessionId"].as_str().unwrap()).until("run.ended").await;
+    let workspace = stack.api.ok("workspaces:createOrTouch", json!(stack.folder("app", &[]))).await;
+    stack.api.ok("panes:register", json!({"workspaceId": workspace["id"]})).await;
+    stack
+        .api
+        .post("/api/hooks/event", json!({"hook_type": "Stop", "data": {"session_id": "h"}, "run_id": "daybook-lane-1"}))
+        .await
+        .data();
     let answers = async || {
-        let mut answers = vec![stack.api.ok("sessions:list", json!({})).await];
+        let mut answers = Vec::new();
+        for list in ["sessions:list", "tasks:list", "panes:list"] {
+            answers.push(stack.api.ok(list, json!({})).await);
+        }
         answers.push(stack.api.ok("usage:report", json!({"groupBy": "day"})).await);
         for action in ["session:read", "turns:list", "messages:list", "goal:get", "checkpoint:get"] {
             answers.push(session.just(action).await);
@@ -75,7 +96,7 @@ async fn a_rebuild_from_nothing_gives_the_same_answers() {
     };
     let before = answers().await;
 
-    stack.postgres.connect().await.batch_execute("truncate sessions, turns, spending").await.unwrap();
+    stack.postgres.connect().await.batch_execute("truncate sessions, turns, spending, tasks, panes").await.unwrap();
     assert_mentions!(stack.cli(&["admin", "rebuild"]).await.stderr, "Rebuilt from");
 
     assert_eq!(answers().await, before);

@@ -64,6 +64,18 @@ async fn a_directorys_diff_shows_only_what_changed_since_the_session_began() {
 }
 
 #[tokio::test]
+async fn a_worktree_has_a_diff_though_its_repository_is_out_of_reach() {
+    let stack = Stack::start().await;
+    origin(&stack);
+    stack.sh(stack.path("code/source"), "git worktree add -q ../tree other");
+    let session = stack.api.create(json!({"metadata": {"cwd": stack.folder("tree", &[])}})).await;
+
+    session.shell("echo new > new.txt").await;
+
+    assert_eq!(session.just("workspace:diff").await["files"], json!(["new.txt"]));
+}
+
+#[tokio::test]
 async fn a_clone_moves_to_an_empty_runner_with_all_that_changed() {
     let mut stack = Stack::start().await;
     let git = json!({"url": format!("file://{}", origin(&stack))});
@@ -118,7 +130,13 @@ async fn a_private_repository_is_cloned_and_pushed_with_a_credential_that_the_ag
         format!("{} Fix it\n", pushed["commit"].as_str().unwrap())
     );
     assert_eq!(stack.sh(&bare, "git show fix:a.txt"), "fixed\n");
-    assert_eq!(stack.sh(stack.runner_dir(0), &format!("grep -rl {PASSWORD} . ; find . -name caught")), "");
+    assert_eq!(
+        stack.sh(
+            stack.runner_dir(0),
+            &format!("find . -type f -exec grep -l {PASSWORD} {{}} + || true; find . -name caught")
+        ),
+        ""
+    );
     let seen = session.run("sh env | rev; GIT_TERMINAL_PROMPT=0 git -c credential.helper= fetch || echo refused").await;
     assert_mentions!(seen["text"], "refused");
     assert!(!seen.to_string().contains(&PASSWORD.chars().rev().collect::<String>()));

@@ -2,16 +2,20 @@
 
 mod account;
 mod agent;
+mod pane;
 mod plugin;
 mod session;
+mod task;
 mod workspace;
 
 pub use account::*;
 pub use agent::*;
+pub use pane::*;
 pub use plugin::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use session::*;
+pub use task::*;
 pub use workspace::*;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]

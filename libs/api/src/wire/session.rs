@@ -41,6 +41,11 @@ pub struct SessionView {
     pub adapter: AdapterId,
     pub owner: String,
     pub permissions: Permissions,
+    /// The task that it is an attempt at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
+    /// Whether it runs in a person's terminal, and so takes no prompts or answers here.
+    pub terminal: bool,
     pub metadata: serde_json::Value,
     pub status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]

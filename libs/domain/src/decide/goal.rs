@@ -94,7 +94,7 @@ impl Draft<'_> {
     /// While other turns wait or run it queues nothing, since the last of them leads here again.
     fn next_goal_turn(&mut self) {
         let Some(goal) = self.active_goal() else { return };
-        let capped = self.check_spending().err().map(|refusal| refusal.to_string());
+        let capped = self.context.check_spending().err().map(|refusal| refusal.to_string());
         match goal.spent().or(goal.stalled()).or(capped) {
             Some(reason) => self.leave_active(Event::GoalBlocked, Some(reason)),
             None if self.session().is_busy() => {}

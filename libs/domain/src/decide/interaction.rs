@@ -69,7 +69,7 @@ impl Draft<'_> {
         }
     }
 
-    fn resolve(&mut self, id: InteractionId, Answer { decision, option_id, content }: Answer, by: &str) {
+    pub(super) fn resolve(&mut self, id: InteractionId, Answer { decision, option_id, content }: Answer, by: &str) {
         let resolved = InteractionResolved { id, decision, by: by.into(), option_id, answer: content };
         self.emit(Event::InteractionResolved(resolved));
     }

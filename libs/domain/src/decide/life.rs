@@ -14,6 +14,9 @@ impl Draft<'_> {
         known.map_or(Ok(()), |session| session.check_adapter(adapter_chosen.then_some(&created.settings.adapter)))?;
         let is_resume = known.is_some();
         if prompt.is_some() {
+            if known.is_some_and(|session| session.settings.in_terminal()) {
+                return Err(Refusal::InTerminal);
+            }
             self.check_room()?;
         }
         if is_resume {
@@ -26,16 +29,16 @@ impl Draft<'_> {
     }
 
     pub(super) fn set_title(&mut self, title: &str) -> Accepted {
-        self.emit(Event::SessionUpdated(SessionUpdated { title: Some(tidy(title)), archived: None }));
+        self.emit(Event::SessionUpdated(SessionUpdated { title: Some(tidy(title)), ..SessionUpdated::default() }));
         Accepted::Done
     }
 
     /// A session with no title takes the start of its first prompt.
     pub(super) fn entitle(&mut self, prompt: &Prompt) {
         if self.session().title.is_none()
-            && let Some(line) = text_of(&prompt.input).lines().map(str::trim).find(|line| !line.is_empty())
+            && let Some(title) = title_of(&text_of(&prompt.input))
         {
-            self.set_title(limit::first_chars(line, 80));
+            self.set_title(title);
         }
     }
 
@@ -43,6 +46,9 @@ impl Draft<'_> {
         self.interrupt_goal("the session was stopped");
         self.end_queued(|_| true, Outcome::Cancelled, None);
         self.fail_jobs(|job| !job.started, "the session was stopped");
+        if self.session().settings.in_terminal() {
+            self.close_terminal_turn("the session was stopped");
+        }
         self.cancel_running();
         let Some(run) = self.session().run.clone() else { return Accepted::Stopping(None) };
         if run.stop != Some(files) && run.stop != Some(Stop::Discard) {
@@ -61,7 +67,7 @@ impl Draft<'_> {
 
     pub(super) fn unarchive(&mut self) -> Accepted {
         if self.session().archived {
-            self.emit(Event::SessionUpdated(SessionUpdated { title: None, archived: Some(false) }));
+            self.emit(Event::SessionUpdated(SessionUpdated { archived: Some(false), ..SessionUpdated::default() }));
         }
         Accepted::Done
     }
@@ -73,6 +79,18 @@ impl Draft<'_> {
             self.emit(Event::SessionDestroyed(Empty {}));
         }
         stopping
+    }
+
+    pub(super) fn recover(&mut self) -> Accepted {
+        self.emit(Event::Fault(Fault::new("recover", super::RESTORED)));
+        self.interrupt_goal(super::RESTORED);
+        self.fail_jobs(|_| true, super::RESTORED);
+        self.finish(Ending::Interrupted(super::RESTORED.into()), Usage::default());
+        self.end_queued(|_| true, Outcome::Interrupted, Some(super::RESTORED.into()));
+        if self.session().run.is_some() {
+            self.end_run(RunEnded::because(EndReason::Lost));
+        }
+        Accepted::Done
     }
 
     pub(super) fn expire(&mut self, unchanged_since: Millis) -> Result<Accepted, Refusal> {

@@ -4,16 +4,22 @@
 //! folded into the state as it is emitted, through [`evolve`] alone. A refusal comes before the first event.
 
 mod goal;
+mod hook;
 mod interaction;
 mod job;
 mod life;
 mod report;
 mod run;
+mod task;
 mod turn;
+
+use std::sync::Arc;
 
 pub use run::Claim;
 
 use crate::*;
+
+const RESTORED: &str = "the database was restored from a backup, and this may have run since it was taken";
 
 /// What a decision may know of the world.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,6 +48,9 @@ pub fn command(
             let created = SessionCreated { title, owner: actor.name().into(), settings };
             draft.create(created, adapter_chosen, prompt)?
         }
+        Command::Cancel(_) | Command::Respond(..) if draft.session().settings.in_terminal() => {
+            return Err(Refusal::InTerminal);
+        }
         Command::SetTitle(title) => draft.set_title(&title),
         Command::Submit { prompt, origin, if_busy } => Accepted::Turn(draft.submit(prompt, origin, if_busy)?),
         Command::Cancel(turn) => draft.cancel(turn)?,
@@ -52,6 +61,7 @@ pub fn command(
         Command::Unarchive => draft.unarchive(),
         Command::Destroy => draft.destroy(),
         Command::Purge => draft.purge(),
+        Command::Recover => draft.recover(),
         Command::Expire { unchanged_since } => draft.expire(unchanged_since)?,
         Command::CreateGoal { objective, completion_criterion, budget, start } => {
             draft.create_goal(objective, completion_criterion, budget, start)?
@@ -61,6 +71,22 @@ pub fn command(
         Command::CancelGoal => draft.cancel_goal()?,
     };
     Ok((draft.events, accepted))
+}
+
+/// Records a hook from a terminal. `settings` are for a session that it is the first sign of, and `holder` is the
+/// pane that holds that session, by [`Sighting::holder`].
+pub fn hook(
+    state: &mut Option<Session>,
+    hook: Hook,
+    settings: Arc<Settings>,
+    holder: Option<&Pane>,
+    actor: &Actor,
+    context: Context,
+) -> Result<Vec<Recorded>, Refusal> {
+    let mut draft = Draft { state, context, events: Vec::new() };
+    draft.hook(hook, settings, actor.name())?;
+    holder.iter().for_each(|pane| draft.stamp(&pane.workspace_id));
+    Ok(draft.events)
 }
 
 /// Answers a runner that wants to hold the session. `at_run_limit` is whether the tenant has all the runs it may.
@@ -95,12 +121,13 @@ pub fn make_room(state: &mut Option<Session>, context: Context) -> Vec<Recorded>
     draft.events
 }
 
-/// Closes the interactions and jobs whose time is up.
+/// Closes the interactions, jobs and terminal turns whose time is up.
 pub fn deadlines(state: &mut Option<Session>, context: Context) -> Vec<Recorded> {
     let mut draft = Draft { state, context, events: Vec::new() };
     if draft.state.is_some() {
         draft.expire_interactions();
         draft.expire_jobs();
+        draft.expire_terminal_turn();
     }
     draft.events
 }
@@ -140,13 +167,16 @@ impl Draft<'_> {
     fn check_open(&self) -> Result<(), Refusal> {
         match self.session().life {
             Life::Live if self.session().archived => Err(Refusal::Archived),
+            Life::Live if self.session().settings.in_terminal() => Err(Refusal::InTerminal),
             Life::Live => Ok(()),
             Life::Destroyed => Err(Refusal::Destroyed),
             Life::Purged => Err(Refusal::NoSession),
         }
     }
+}
 
-    fn check_spending(&self) -> Result<(), Refusal> {
-        if self.context.usd_left.is_some_and(|left| left <= 0.0) { Err(Refusal::SpendingCap) } else { Ok(()) }
+impl Context {
+    fn check_spending(self) -> Result<(), Refusal> {
+        if self.usd_left.is_some_and(|left| left <= 0.0) { Err(Refusal::SpendingCap) } else { Ok(()) }
     }
 }

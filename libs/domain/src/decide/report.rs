@@ -51,7 +51,7 @@ impl Draft<'_> {
         self.session().turn.as_ref().map(|running| running.id).filter(|id| Some(*id) == turn)
     }
 
-    fn update(&mut self, turn: Option<TurnId>, kind: UpdateKind, mut fields: Fields) {
+    pub(super) fn update(&mut self, turn: Option<TurnId>, kind: UpdateKind, mut fields: Fields) {
         // These names are Daybook's own: an agent must not pass for another turn or for a caller.
         fields.0.remove("turn_id");
         fields.0.remove("actor");

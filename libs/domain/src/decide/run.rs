@@ -11,14 +11,16 @@ pub enum Claim {
     Granted(Assignment),
     /// The session needs a run, but may not have one yet.
     Later,
-    /// It needs none, or not from this pool.
+    /// It needs none.
     Unwanted,
+    /// The pool has no such session.
+    Unknown,
 }
 
 impl Draft<'_> {
     pub(super) fn claim(&mut self, pool: &PoolId, claimed: RunClaimed, at_run_limit: bool) -> Claim {
         let Some(session) = self.state.as_ref().filter(|session| session.settings.pool == *pool) else {
-            return Claim::Unwanted;
+            return Claim::Unknown;
         };
         // A runner repeats its claim until it hears the answer.
         if !session.is_held_by(&claimed.run_id) {

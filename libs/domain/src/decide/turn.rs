@@ -21,15 +21,15 @@ impl Draft<'_> {
 
     /// Whether one more turn may be queued.
     pub(super) fn check_room(&self) -> Result<(), Refusal> {
-        self.check_spending()?;
+        self.context.check_spending()?;
         let waiting = self.state.as_ref().map_or(0, |session| session.queue.len());
         if waiting >= limit::QUEUED_TURNS { Err(Refusal::QueueFull) } else { Ok(()) }
     }
 
-    pub(super) fn queue(&mut self, Prompt { input, blob }: Prompt, origin: Origin, first: bool) -> TurnId {
+    pub(super) fn queue(&mut self, Prompt { input, blob, traceparent }: Prompt, origin: Origin, first: bool) -> TurnId {
         let turn_id = self.session().next_turn;
         let preview = blob.as_ref().map(|_| text_of(&input));
-        self.emit(Event::TurnQueued(TurnQueued { turn_id, input, origin, first, blob, preview }));
+        self.emit(Event::TurnQueued(TurnQueued { turn_id, input, origin, first, blob, preview, traceparent }));
         turn_id
     }
 
@@ -38,7 +38,7 @@ impl Draft<'_> {
         if self.session().next_turn_to_start().is_none_or(|next| next.id != turn_id) {
             return;
         }
-        match self.check_spending() {
+        match self.context.check_spending() {
             Ok(()) => self.emit(Event::TurnStarted(TurnRef { turn_id })),
             Err(refusal) => self.fail_queued(turn_id, refusal.to_string()),
         }
@@ -92,7 +92,15 @@ impl Draft<'_> {
             self.emit(Event::ToolUpdated(closed.with("status", &"failed").with("unfinished", &true)));
         }
         let final_text = turn.final_text().into();
-        self.emit(Event::TurnEnded(TurnEnded { turn_id: turn.id, outcome, stop_reason, error, usage, final_text }));
+        self.emit(Event::TurnEnded(TurnEnded {
+            turn_id: turn.id,
+            outcome,
+            stop_reason,
+            error,
+            usage,
+            final_text,
+            traceparent: turn.traceparent,
+        }));
 
         self.context.usd_left = self.context.usd_left.map(|left| left - usage.cost_usd.unwrap_or(0.0));
         self.pursue_goal(outcome);
@@ -113,8 +121,8 @@ impl Draft<'_> {
 
     /// Ends turns that never reached an agent.
     pub(super) fn end_queued(&mut self, which: impl Fn(&QueuedTurn) -> bool, outcome: Outcome, error: Option<String>) {
-        let ids: Vec<_> = self.session().queue.iter().filter(|turn| which(turn)).map(|turn| turn.id).collect();
-        for turn_id in ids {
+        let turns: Vec<_> = self.session().queue.iter().filter(|turn| which(turn)).cloned().collect();
+        for QueuedTurn { id: turn_id, traceparent, .. } in turns {
             self.emit(Event::TurnEnded(TurnEnded {
                 turn_id,
                 outcome,
@@ -122,6 +130,7 @@ impl Draft<'_> {
                 error: error.clone(),
                 usage: Usage::default(),
                 final_text: String::new(),
+                traceparent,
             }));
         }
     }

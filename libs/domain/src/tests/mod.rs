@@ -1,10 +1,12 @@
 //! Decisions tested as: given what has happened, when this happens, then these events.
 
 mod goals;
+mod hooks;
 mod interactions;
 mod life;
 mod properties;
 mod runs;
+mod tasks;
 mod turns;
 
 use std::sync::Arc;
@@ -20,6 +22,8 @@ enum Step {
     LeaseExpired(&'static str),
     Wait(i64),
     UsdLeft(f64),
+    /// With the pane that holds the session.
+    Hook(Hook, Option<Pane>),
 }
 
 #[derive(Default)]
@@ -59,6 +63,16 @@ impl Scenario {
             Step::Claim(run) => decide::claim(state, &PoolId::known("default"), claimed(run), false, context).0,
             Step::Report(run, report) => decide::report(state, &RunId::known(run), report, context),
             Step::LeaseExpired(run) => decide::lease_expired(state, &RunId::known(run), context),
+            Step::Hook(hook, holder) => {
+                let settings = Settings {
+                    terminal_timeout_ms: Some(100),
+                    ..Settings::new(AdapterId::known(CLAUDE), PoolId::known("default"))
+                };
+                let decided =
+                    decide::hook(state, hook, Arc::new(settings), holder.as_ref(), &Actor::named("ada"), context);
+                self.answer = Some(decided.clone().map(|_| Accepted::Done));
+                decided.unwrap_or_default()
+            }
             Step::Wait(ms) => {
                 self.context.now.0 += ms;
                 decide::deadlines(state, self.context)

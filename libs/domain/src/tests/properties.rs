@@ -21,6 +21,7 @@ fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
     let pending =
         session.and_then(|session| session.pending().next()).map_or("int_0".into(), |open| open.id.to_string());
     let step = match choice % 37 {
+        0 if stale => Step::Command(Command::Recover),
         0 => create_with(|settings| settings.on_interrupt = OnInterrupt::Continue),
         1..=3 => prompt("go"),
         4 => prompt_if_busy("now", if stale { IfBusy::Reject } else { IfBusy::Interrupt }),

@@ -17,7 +17,7 @@ fn another_pool_cannot_claim_and_a_tenant_at_its_limit_waits() {
     let mut state = given([create(), prompt("go")]).state;
     let mut claim =
         |pool, full| decide::claim(&mut state, &PoolId::known(pool), claimed("r1"), full, Context::default());
-    assert_eq!(claim("other", false), (vec![], Claim::Unwanted));
+    assert_eq!(claim("other", false), (vec![], Claim::Unknown));
     assert_eq!(claim("default", true), (vec![], Claim::Later));
 }
 

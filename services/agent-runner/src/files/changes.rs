@@ -28,7 +28,7 @@ struct Scratch {
 pub fn take_baseline(root: &Path) -> Result<()> {
     let baseline = root.join(BASELINE);
     fs::create_dir_all(baseline.join("objects"))?;
-    let Scratch { git, is_repository, _folder } = Scratch::new(Path::new(".git").exists(), Some(&baseline), true)?;
+    let Scratch { git, is_repository, _folder } = Scratch::new(Path::new(".git").is_dir(), Some(&baseline), true)?;
     let (unsaved, whole) =
         git.start_of(&["ls-files", "-z", "--others", "--modified", "--exclude-standard"], &[], 1 << 20)?;
     let sizes: Vec<_> = entries(&unsaved)
@@ -61,7 +61,7 @@ pub fn diff(root: &Path, tree: &Tree) -> Result<Diff> {
                     BASELINE_BYTES >> 20
                 )
             })?;
-            (Scratch::new(Path::new(".git").exists(), Some(&baseline), false)?, base)
+            (Scratch::new(Path::new(".git").is_dir(), Some(&baseline), false)?, base)
         }
     };
     git.run(&["add", "--all", "--intent-to-add", "--ignore-errors"]).ok();

@@ -20,7 +20,7 @@ use crate::{
     login::{Logins, keys_in_settings},
     own_program,
     process::Process,
-    sandbox::{Jail, program_paths},
+    sandbox::{Jail, inherited, program_paths},
 };
 
 /// How long each step of stopping may take: `session/close`, the end of its input, and SIGTERM.
@@ -182,10 +182,11 @@ async fn equip(place: &Place, adapter: &Adapter, program: &Path) -> Result<(Jail
             .replace("{cwd_json}", &to_json(&cwd))
             .replace("{cwd}", &cwd)
     };
+    jail.env.extend(inherited(&adapter.plain_env));
     jail.env.extend(adapter.env.iter().map(|(name, value)| (name.clone(), filled(value))));
     for name in &adapter.pass_env {
-        let inherited = || std::env::var(name).ok().filter(|_| !adapter.env.contains_key(name));
-        if let Some(value) = secrets.get(name).cloned().or_else(inherited) {
+        let the_runners = || std::env::var(name).ok().filter(|_| !adapter.env.contains_key(name));
+        if let Some(value) = secrets.get(name).cloned().or_else(the_runners) {
             place.masker().add([value.clone()]);
             jail.env.insert(name.clone(), value);
         }

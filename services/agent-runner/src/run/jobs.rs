@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use daybook_domain::{Files, Job, JobFailed, JobId, Report, ShellOutput, ShellRan, WorkspacePushed};
+use daybook_domain::{Files, Job, JobFailed, JobId, Report, ShellOutput, ShellRan, WorkspacePushed, limit};
 
-use super::{fitting, place::Place};
+use super::place::Place;
 use crate::{files::FileJob, remote::Remote};
 
 /// Of stdout, and again of stderr, so that both fit in one event.
@@ -36,7 +36,7 @@ pub async fn shell(place: &Place, command: &str, timeout: Duration) -> Result<Sh
     let mut truncated = false;
     let [stdout, mut stderr] = [ended.stdout, ended.stderr].map(|bytes| {
         let text = place.masker().text(&String::from_utf8_lossy(&bytes));
-        let (kept, whole) = fitting(&text, OUTPUT_BYTES);
+        let (kept, whole) = limit::fitting(&text, OUTPUT_BYTES);
         truncated |= !whole;
         kept.to_owned()
     });

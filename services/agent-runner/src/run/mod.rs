@@ -89,18 +89,4 @@ impl From<EndReason> for Leaving {
     }
 }
 
-/// The start of `text` that takes at most `bytes` as a JSON string, and whether that is all of it.
-fn fitting(text: &str, bytes: usize) -> (&str, bool) {
-    let mut size = 0;
-    let end = text.char_indices().find_map(|(at, c)| {
-        size += match c {
-            '"' | '\\' | '\n' | '\r' | '\t' => 2,
-            ..' ' => 6,
-            _ => c.len_utf8(),
-        };
-        (size > bytes).then_some(at)
-    });
-    (&text[..end.unwrap_or(text.len())], end.is_none())
-}
-
 const ERROR_CHARS: usize = 4 * limit::PREVIEW_CHARS;

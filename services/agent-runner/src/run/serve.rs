@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use daybook_acp::{Error, Incoming, Tokens, TurnEnd};
 use daybook_bus::{Order, Shelf};
 use daybook_domain::*;
+use daybook_telemetry::trace::TurnTrace;
 use futures::future::OptionFuture;
 use tokio::{
     task::JoinSet,
@@ -35,7 +36,7 @@ pub struct Server {
     starting: JoinSet<Result<LiveAgent>>,
     agent: Option<LiveAgent>,
     /// The turn that was reported as starting. It is prompted, once, when a directive shows that committed.
-    announced: Option<(TurnId, Vec<Fields>)>,
+    announced: Option<(TurnId, Input)>,
     turn: Option<Turn>,
     turns_served: u64,
     jobs: JoinSet<Report>,
@@ -44,12 +45,19 @@ pub struct Server {
     drain_deadline: Option<Instant>,
 }
 
+/// A prompt as it goes to the agent.
+struct Input {
+    blocks: Vec<Fields>,
+    traceparent: Option<String>,
+}
+
 struct Turn {
     id: TurnId,
     last_output: Instant,
     last_checkpoint: Instant,
     said_something: bool,
     cancelled_at: Option<Instant>,
+    trace: TurnTrace,
 }
 
 impl Server {
@@ -143,7 +151,7 @@ impl Server {
         let announced = self.announced.take().filter(|(id, _)| directive.turn.is_some_and(|(turn, _)| turn == *id));
         match (directive.turn, announced) {
             (Some((id, Stage::Offered(_))), announced) => return self.announce(id, announced, prompt).await,
-            (Some((id, Stage::Started)), Some((_, blocks))) => self.prompt(id, blocks),
+            (Some((id, Stage::Started)), Some((_, input))) => self.prompt(id, input),
             (Some((id, Stage::Cancelling)), Some(_)) => {
                 self.place.outbox.push(Report::Finished {
                     turn: id,
@@ -159,7 +167,7 @@ impl Server {
 
     /// Says that the turn could start. It is said again for each directive that still offers it, in case another
     /// turn was ahead of it when the first report arrived.
-    async fn announce(&mut self, id: TurnId, announced: Option<(TurnId, Vec<Fields>)>, prompt: Option<Prompt>) -> Flow {
+    async fn announce(&mut self, id: TurnId, announced: Option<(TurnId, Input)>, prompt: Option<Prompt>) -> Flow {
         if announced.is_none() && self.drain_deadline.is_some() {
             return Flow::Continue(());
         }
@@ -172,7 +180,7 @@ impl Server {
         self.announced = match announced {
             Some(announced) => Some(announced),
             None => match read_prompt(&self.place, prompt).await {
-                Ok(blocks) => Some((id, blocks)),
+                Ok(input) => Some((id, input)),
                 Err(error) => {
                     return Flow::Break(Leaving::after(
                         EndReason::StartFailed,
@@ -185,7 +193,7 @@ impl Server {
         Flow::Continue(())
     }
 
-    fn prompt(&mut self, id: TurnId, blocks: Vec<Fields>) {
+    fn prompt(&mut self, id: TurnId, Input { blocks, traceparent }: Input) {
         let Some(agent) = &mut self.agent else { return };
         let (history, instructions) = agent.briefing.take().unwrap_or_default();
         self.output.end_message();
@@ -197,8 +205,10 @@ impl Server {
             progress.notes.cwd = Some(self.place.jail.cwd.to_string_lossy().into());
         });
         let now = Instant::now();
+        let (adapter, session) = (&self.place.assignment.settings.adapter, &self.place.supplier.run.session.id);
+        let trace = TurnTrace::start(adapter, session, id, traceparent.as_deref());
         self.turn =
-            Some(Turn { id, last_output: now, last_checkpoint: now, said_something: false, cancelled_at: None });
+            Some(Turn { id, trace, last_output: now, last_checkpoint: now, said_something: false, cancelled_at: None });
     }
 
     fn cancel(&mut self) {
@@ -228,7 +238,14 @@ impl Server {
 
     async fn pass_on(&mut self, incoming: Incoming) {
         let is_substance = !matches!(incoming, Incoming::Update(UpdateKind::Other | UpdateKind::Usage, _));
-        self.turn.iter_mut().for_each(|turn| turn.said_something |= is_substance);
+        if let Some(turn) = &mut self.turn {
+            turn.said_something |= is_substance;
+            match &incoming {
+                Incoming::Update(UpdateKind::ToolCall, call) => turn.trace.tool_called(call),
+                Incoming::Update(UpdateKind::ToolUpdate, update) => turn.trace.tool_updated(update),
+                _ => {}
+            }
+        }
         match incoming {
             Incoming::Text(chunk) => self.output.text(chunk),
             Incoming::Reasoning(chunk) => self.output.reasoning(chunk),
@@ -287,7 +304,7 @@ impl Server {
     }
 
     fn finish(&mut self, ending: Ending, tokens: Tokens) {
-        let Some(id) = self.close_turn() else { return };
+        let Some(Turn { id, trace, .. }) = self.close_turn() else { return };
         let declared = self.place.inside.read(Path::new(DECLARATION_FILE));
         if let Some(Declaration { status, reason }) = declared.and_then(|file| serde_json::from_slice(&file).ok()) {
             self.place.inside.remove(Path::new(DECLARATION_FILE));
@@ -296,19 +313,20 @@ impl Server {
                 .push(Report::Declared(Declaration { status, reason: self.place.supplier.run.stderr.brief(&reason) }));
         }
         let usage = tokens.priced(self.agent.as_ref().and_then(|agent| agent.price.as_ref()));
+        trace.end(usage, matches!(ending, Ending::Failed(_)));
         self.place.outbox.push(Report::Finished { turn: id, ending, usage });
         self.checkpointer.request();
     }
 
     /// From here on, checkpoints cover the turn.
-    fn close_turn(&mut self) -> Option<TurnId> {
+    fn close_turn(&mut self) -> Option<Turn> {
         self.output.end_message();
         let turn = self.turn.take()?;
         self.output.turn = None;
         self.turns_served += 1;
         let cost = self.agent.as_ref().and_then(|agent| agent.acp.session_cost());
         self.checkpointer.note(|progress| (progress.covers, progress.notes.cost_usd) = (Some(turn.id), cost));
-        Some(turn.id)
+        Some(turn)
     }
 
     async fn watch_clocks(&mut self) -> Flow {
@@ -411,10 +429,13 @@ impl Server {
     }
 }
 
-async fn read_prompt(place: &Place, prompt: Option<Prompt>) -> Result<Vec<Fields>> {
-    let Prompt { input, blob } = prompt.context("it did not come with its turn")?;
-    let Some(blob) = blob else { return Ok(serde_json::from_str(input.text())?) };
+async fn read_prompt(place: &Place, prompt: Option<Prompt>) -> Result<Input> {
+    let Prompt { input, blob, traceparent } = prompt.context("it did not come with its turn")?;
+    let Some(blob) = blob else { return Ok(Input { blocks: serde_json::from_str(input.text())?, traceparent }) };
     let mut payload = Vec::new();
     place.supplier.download(Shelf::Payload, &blob, &mut payload).await?;
-    serde_json::from_slice::<Fields>(&payload)?.get("input").context("its blob has no input")
+    Ok(Input {
+        blocks: serde_json::from_slice::<Fields>(&payload)?.get("input").context("its blob has no input")?,
+        traceparent,
+    })
 }

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use daybook_domain::{SandboxKind, name_of};
-pub use system::program_paths;
+pub use system::{inherited, program_paths};
 
 pub use self::landlock::Rules;
 use crate::process::{Env, Launch, Lease, Process};

@@ -46,12 +46,16 @@ const ROOTS: [&str; 7] = [
 const SETTINGS: [&str; 6] = ["PATH", "LANG", "LC_ALL", "TZ", "PYENV_ROOT", "RUSTUP_TOOLCHAIN"];
 
 pub fn environment() -> Env {
-    let inherited = SETTINGS.iter().chain(&ROOTS).filter_map(|name| Some(((*name).into(), std::env::var(name).ok()?)));
-    let mut env: Env = inherited.collect();
+    let mut env: Env = inherited(&SETTINGS).chain(inherited(&ROOTS)).collect();
     env.entry("PATH".into()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
     env.entry("LANG".into()).or_insert_with(|| "C.UTF-8".into());
     env.extend(rustup_home().map(|home| ("RUSTUP_HOME".into(), home.to_string_lossy().into_owned())));
     env
+}
+
+/// Those of these variables that the runner has.
+pub fn inherited(names: &[impl AsRef<str>]) -> impl Iterator<Item = (String, String)> {
+    names.iter().filter_map(|name| Some((name.as_ref().into(), std::env::var(name.as_ref()).ok()?)))
 }
 
 pub fn readable() -> Vec<PathBuf> {
@@ -59,12 +63,15 @@ pub fn readable() -> Vec<PathBuf> {
     paths.extend(ROOTS.iter().filter_map(std::env::var_os).map(PathBuf::from));
     // Often a link into /run.
     paths.extend(Path::new("/etc/resolv.conf").canonicalize());
-    paths.extend(
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).flat_map(|folder| toolchain(&folder)),
-    );
+    for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()) {
+        paths.extend(toolchain(&folder));
+        paths.extend(linked_programs(&folder));
+    }
     paths.extend(rustup_home());
     paths.push(own_program().into());
     paths.retain(|path| path.is_absolute() && path.exists());
+    paths.sort();
+    paths.dedup();
     paths
 }
 
@@ -92,6 +99,23 @@ fn toolchain(folder: &Path) -> Vec<PathBuf> {
         _ => {}
     }
     paths.retain(|path| !holds_home(path));
+    paths
+}
+
+/// Where the links in a folder of PATH lead, as pipx, uv and Homebrew make them.
+fn linked_programs(folder: &Path) -> Vec<PathBuf> {
+    let links = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let is_outside = |real: &PathBuf| real.is_file() && !FOLDERS.iter().any(|system| real.starts_with(system));
+    let mut paths = Vec::new();
+    for real in links.filter_map(|link| link.path().canonicalize().ok()).filter(is_outside) {
+        paths.extend(program_paths(&real));
+        paths.extend(real.parent().filter(|folder| folder.ends_with("bin")).into_iter().flat_map(toolchain));
+    }
     paths
 }
 

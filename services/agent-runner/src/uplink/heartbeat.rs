@@ -45,7 +45,9 @@ async fn beat(runner: &Runner, runs: &[Arc<Handle>], leaving: bool) -> daybook_b
         draining: runner.draining.is_cancelled(),
         adapters,
         missing,
+        faults: lock(&runner.faults).clone(),
     };
+    daybook_telemetry::metrics::set_runs(&info.pool, info.runs, info.max_runs);
     let heartbeat =
         FromRunner::Heartbeat { runner: info, runs: runs.iter().map(|run| run.describe()).collect(), leaving };
     runner.bus.request(subject::from_pool(runner.pool()), encode(&heartbeat), PATIENCE).await

@@ -14,6 +14,12 @@ pub enum Admin {
     Migrate(Database),
     /// Compute every read model again from the events; reads go on, and writes wait
     Rebuild(Database),
+    /// After a restore from backup, with the projectors stopped: end all that was open, and rebuild the streams
+    Recover {
+        /// The configuration file
+        #[arg(long, env = services::CONFIG, value_name = "FILE")]
+        config: Option<std::path::PathBuf>,
+    },
     /// Print the NATS users, with their permissions, as a file for the server's configuration to include
     NatsConfig(super::nats_config::NatsConfig),
     /// Exit 0 if the service at this URL is ready; for images that have no curl
@@ -49,6 +55,17 @@ impl Admin {
                 store.rebuild(|events| bar.inc(events)).await?;
                 bar.finish_and_clear();
                 terminal::note(&format!("Rebuilt from {} events in {:.1?}.", bar.position(), bar.elapsed()));
+            }
+            Self::Recover { config } => {
+                let (database_url, nats_url) =
+                    (services::required(services::DATABASE_URL)?, services::required(services::NATS_URL)?);
+                let config = daybook_config::Config::load(config.as_deref())?;
+                let options =
+                    daybook_projector::Options { config, database_url, nats_url, secret_key: None, listen: None };
+                let ended = daybook_projector::recover(options).await?;
+                terminal::note(&format!(
+                    "Ended what was open in {ended} sessions and tasks. Start the projectors now."
+                ));
             }
             Self::NatsConfig(config) => config.run()?,
             Self::Probe { url } => daybook_client::Client::new(&url, "")?

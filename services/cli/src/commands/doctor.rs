@@ -94,6 +94,9 @@ fn examine_runners(runners: Vec<Runner>, find: &mut impl FnMut(&str, State, Stri
         }
     }
     for runner in &runners {
+        if let Some(fault) = runner.faults.first() {
+            find("runners", State::Warning, format!("{}: {}", runner.id, fault.reason));
+        }
         match runner.adapters.first().and_then(|info| info.sandboxes.first()) {
             Some(SandboxKind::None) | None => {
                 let fix = "install bubblewrap or use a kernel with Landlock, and put \"none\" last in runner.sandboxes";

@@ -5,9 +5,11 @@ pub mod admin;
 pub mod doctor;
 mod goal;
 mod nats_config;
+mod panes;
 mod plugins;
 mod prompts;
 mod sessions;
+mod tasks;
 mod workspaces;
 
 use std::process::ExitCode;
@@ -17,6 +19,7 @@ use clap::Subcommand;
 use daybook_api::{Level, NoArg, action};
 use daybook_domain::SessionId;
 
+pub use self::sessions::{SessionOptions, absolute};
 use crate::{
     remote::{PageArgs, Remote},
     terminal,
@@ -34,6 +37,23 @@ pub enum RemoteCommand {
     /// Keep a session working toward an objective
     #[command(subcommand)]
     Goal(goal::Goal),
+    /// Hand work to a role
+    #[command(subcommand, alias = "tasks")]
+    Task(tasks::Tasks),
+    /// Define the presets that tasks run with
+    #[command(subcommand, alias = "role")]
+    Roles(tasks::Roles),
+    /// Run an agent in your own terminal, and record it
+    #[command(subcommand, alias = "panes")]
+    Pane(panes::Panes),
+    /// Be an ACP agent on stdio, for an editor; the options are those of its new sessions
+    Acp(Box<SessionOptions>),
+    /// Open the web console, signed in
+    Console {
+        /// Print the link, which works once, instead of opening it
+        #[arg(long)]
+        print: bool,
+    },
     /// Register directories and git repositories
     #[command(subcommand, alias = "workspace")]
     Workspaces(workspaces::Workspaces),
@@ -64,6 +84,16 @@ impl RemoteCommand {
             Self::Prompts(command) => return command.run(remote).await,
             Self::Files(command) => return command.run(remote).await,
             Self::Plugins(command) => return command.run(remote).await,
+            Self::Task(command) => return command.run(remote).await,
+            Self::Roles(command) => command.run(remote).await?,
+            Self::Pane(command) => command.run(remote).await?,
+            Self::Acp(options) => crate::editor::serve(remote, *options).await?,
+            Self::Console { print } => {
+                let link = console_link(&remote.client).await?;
+                if print || remote.json || open::that(&link).is_err() {
+                    remote.print_as(&link, || terminal::out(&format!("{link}\n")));
+                }
+            }
             Self::Sessions(command) => command.run(remote).await?,
             Self::Goal(command) => command.run(remote).await?,
             Self::Workspaces(command) => command.run(remote).await?,
@@ -87,4 +117,8 @@ impl RemoteCommand {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+pub async fn console_link(client: &daybook_client::Client) -> Result<String> {
+    Ok(format!("{}{}", client.url(), client.call::<action::CreateConsoleLink>(&NoArg {}).await?))
 }

@@ -1,6 +1,6 @@
 //! Running turns: `run`, `send`, `watch`, `cancel`, `pending` and `approve`.
 
-use std::{io::Read, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
@@ -9,7 +9,7 @@ use daybook_domain::*;
 
 use super::sessions::SessionOptions;
 use crate::{
-    follow,
+    follow, prompter,
     remote::{PageArgs, Remote, wire_name},
     terminal,
 };
@@ -84,7 +84,7 @@ impl Prompts {
         let client = &remote.client;
         match self {
             Self::Run { prompt, session } => {
-                let created = session.create(remote, Some(prompt.text()?)).await?;
+                let created = session.create(remote, Some(prompter::words_or_stdin(&prompt.prompt)?)).await?;
                 let id = &created.session.id;
                 if prompt.detach {
                     remote.print_as(&created, || terminal::out(&format!("{id}\n")));
@@ -105,7 +105,10 @@ impl Prompts {
             }
             Self::Send { session, prompt, if_busy } => {
                 let turn = client
-                    .call_on::<SubmitPrompt>(&session, &NewPrompt { if_busy, ..NewPrompt::text(&prompt.text()?) })
+                    .call_on::<SubmitPrompt>(
+                        &session,
+                        &NewPrompt { if_busy, ..NewPrompt::text(&prompter::words_or_stdin(&prompt.prompt)?) },
+                    )
                     .await?;
                 return see_through(remote, &session, &turn, prompt.detach).await;
             }
@@ -157,15 +160,4 @@ pub async fn see_through(remote: &Remote, session: &SessionId, turn: &TurnView, 
     }
     remote.print_as(turn, || terminal::out(&format!("{}\n", turn.turn_id)));
     Ok(ExitCode::SUCCESS)
-}
-
-impl PromptArgs {
-    fn text(&self) -> Result<String> {
-        if self.prompt != ["-"] {
-            return Ok(self.prompt.join(" "));
-        }
-        let mut text = String::new();
-        std::io::stdin().take(2 * MAX_BODY_BYTES as u64).read_to_string(&mut text).context("cannot read the prompt")?;
-        Ok(text.trim_start_matches('\u{feff}').into())
-    }
 }

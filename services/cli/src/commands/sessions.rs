@@ -76,7 +76,7 @@ pub enum Sessions {
     Purge { session: SessionId },
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct SessionOptions {
     /// The agent; see `daybook adapters`
     #[arg(long, short)]
@@ -205,6 +205,11 @@ impl Sessions {
 }
 
 impl SessionOptions {
+    /// In `directory`, unless a place was chosen.
+    pub fn or_in(self, directory: Option<&str>) -> Self {
+        Self { cwd: self.cwd.or(directory.map(PathBuf::from)), ..self }
+    }
+
     pub async fn create(self, remote: &Remote, prompt: Option<String>) -> Result<CreatedSession> {
         let mut workspace_id = self.workspace;
         if let Some(url) = self.repo {

@@ -91,7 +91,7 @@ impl Dev {
             if self.demo {
                 demo_turn(&Remote { client: client.clone(), json: false }).await?;
             }
-            welcome(&client, dir, &runner);
+            welcome(&client, dir, &runner, &crate::commands::console_link(&client).await.unwrap_or_default());
             std::future::pending().await
         };
         tokio::select! {
@@ -178,7 +178,11 @@ async fn seed(database_url: &str, config: &Config, secret: &str, is_external: bo
     store.change_tenant(&tenant, grant).await?;
     let (id, name) = (TokenId::known(random_id("tok")), Label::lossy("dev"));
     Ok(store
-        .put_token(&Token { id, tenant, name, scopes: Scope::ALL.into(), created_at: now(), expires_at: None }, secret)
+        .put_token(
+            &Token { id, tenant, name, scopes: Scope::ALL.into(), created_at: now(), expires_at: None },
+            secret,
+            None,
+        )
         .await?)
 }
 
@@ -209,14 +213,15 @@ async fn demo_turn(remote: &Remote) -> Result<()> {
     follow::turn(remote, &created.session.id, created.turn_id.unwrap_or_default(), Seq(0)).await.map(drop)
 }
 
-fn welcome(client: &Client, dir: &DataDir, runner: &Runner) {
+fn welcome(client: &Client, dir: &DataDir, runner: &Runner, console: &str) {
     let names: Vec<_> = runner.adapters.iter().map(|info| info.adapter.as_str()).collect();
     let sandbox = runner.adapters.first().and_then(|info| info.sandboxes.first()).copied().unwrap_or(SandboxKind::None);
     let unconfined = if sandbox == SandboxKind::None { ", so agents can reach all of your files" } else { "" };
     let agent = names.iter().find(|name| **name != "demo").unwrap_or(&"demo");
     let daybook = dir.command_prefix() + &std::env::args().next().unwrap_or_else(|| "daybook".into());
     terminal::out(&format!(
-        "\nDaybook is ready at {url}\n  Agents:   {agents}\n  Sandbox:  {sandbox}{unconfined}\n  Data:     {data} (the token and \
+        "\nDaybook is ready at {url}\n  Console:  {console}\n  \
+         Agents:   {agents}\n  Sandbox:  {sandbox}{unconfined}\n  Data:     {data} (the token and \
          the NATS URL are in runtime.json)\n\nIn another terminal, in a project's folder, try:\n  {daybook} run -a {agent} \"explain \
          this project\"\n  {daybook} sessions list\n  {daybook} doctor\n\nCtrl-C stops it all.\n",
         url = client.url(),

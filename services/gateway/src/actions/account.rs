@@ -5,7 +5,7 @@ use daybook_bus::{random_id, random_secret};
 use daybook_domain::*;
 use daybook_telemetry::now;
 
-use super::{check_text, page_size, read_cursor};
+use super::{after_id, check_text, page_size};
 use crate::{
     call::{Call, Handle},
     failure::{Result, require},
@@ -62,7 +62,7 @@ impl Handle for CreateToken {
         let create = async {
             let seed = random_secret();
             call.store().change_tenant(&token.tenant, |_| {}).await?;
-            call.store().put_token(&token, &secret(&seed)).await?;
+            call.store().put_token(&token, &secret(&seed), None).await?;
             Ok((token.clone(), seed, caller.token.clone()))
         };
         let (details, seed, maker) = call.once(create).await?;
@@ -98,6 +98,14 @@ impl Handle for RevokeToken {
             Ok(call.store().delete_token(&id).await?)
         })
         .await
+    }
+}
+
+impl Handle for CreateConsoleLink {
+    async fn handle(call: &Call, _: NoArg) -> Result<String> {
+        let (code, expires_at) = (random_secret(), now().plus(std::time::Duration::from_mins(10)));
+        call.store().put_sign_in(daybook_store::SignIn::Link, &code, &call.caller.hash, expires_at).await?;
+        Ok(format!("/console/enter?code={code}"))
     }
 }
 
@@ -152,8 +160,4 @@ fn managed_tenant(call: &Call, named: Option<TenantId>) -> Result<TenantId> {
         call.caller.require(Scope::Operator, "naming a tenant")?;
     }
     Ok(tenant)
-}
-
-fn after_id(cursor: Option<String>) -> Result<String> {
-    Ok(read_cursor::<TokenId>(cursor.as_deref())?.map(|id| id.to_string()).unwrap_or_default())
 }

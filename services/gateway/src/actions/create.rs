@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use daybook_api::{Code, CreatedSession, NewSession, NewWorkspace, action::CreateSession};
-use daybook_bus::random_id;
+use daybook_bus::{Change, random_id};
 use daybook_domain::*;
 use daybook_telemetry::now;
 
@@ -36,8 +36,12 @@ impl Handle for CreateSession {
         };
         let has_blob = prompt.as_ref().is_some_and(|prompt| prompt.blob.is_some());
         let title = title.map(|title| limit::first_chars(&title, 2 * limit::TITLE_CHARS).into());
-        let created =
-            call.command_for_id(Command::Create { title, settings: Arc::new(settings), adapter_chosen, prompt }).await;
+        let created = call
+            .change(Change::Session(
+                call.name()?.id,
+                Command::Create { title, settings: Arc::new(settings), adapter_chosen, prompt },
+            ))
+            .await;
         // The request was refused, or was a repeat that made no session of this name.
         let settled =
             !matches!(&created, Err(crate::failure::Failure::Public(error)) if error.code == Code::Unavailable);
@@ -45,9 +49,11 @@ impl Handle for CreateSession {
             call.store().release_blobs(&call.name()?).await?;
         }
         match created? {
-            (id, Accepted::Created { is_resume, turn }) => {
-                Ok(CreatedSession { session: sessions::read(&call.on(&id)).await?, is_resume, turn_id: turn })
-            }
+            (id, Accepted::Created { is_resume, turn }) => Ok(CreatedSession {
+                session: sessions::read(&call.on(&SessionId::known(id))).await?,
+                is_resume,
+                turn_id: turn,
+            }),
             (_, other) => unexpected(&other),
         }
     }
@@ -57,9 +63,7 @@ impl Handle for CreateSession {
 pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
     let caller = &call.caller;
     let permissions = new.permissions.unwrap_or_default();
-    if permissions.approves() {
-        caller.require(Scope::Approve, "an `allow-` policy")?;
-    }
+    check_policy(call, permissions)?;
     if new.mode.is_some() {
         caller.require(Scope::Approve, "choosing a mode")?;
     }
@@ -118,7 +122,13 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
         mcp_servers,
         on_interrupt: new.on_interrupt.unwrap_or_default(),
         metadata,
+        task_id: None,
+        terminal_timeout_ms: None,
     })
+}
+
+pub(super) fn check_policy(call: &Call, permissions: Permissions) -> Result<()> {
+    if permissions.approves() { call.caller.require(Scope::Approve, "an `allow-` policy") } else { Ok(()) }
 }
 
 /// Checks an MCP server in ACP's form, and adds the empty lists without which agents refuse it.
@@ -152,7 +162,7 @@ pub(super) fn mcp_server(call: &Call, path: &str, mut server: Fields) -> Result<
 }
 
 /// With no live runner nothing is known, and the session waits for one.
-async fn check_offered(call: &Call, Settings { pool, adapter, sandbox, .. }: &Settings) -> Result<()> {
+pub(super) async fn check_offered(call: &Call, Settings { pool, adapter, sandbox, .. }: &Settings) -> Result<()> {
     let mut runners = call.store().runners(std::slice::from_ref(pool)).await?;
     runners.retain(|runner| !runner.draining);
     let offers: Vec<_> = runners.iter().filter_map(|runner| runner.offer(pool, adapter)).collect();

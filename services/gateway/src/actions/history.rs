@@ -124,7 +124,8 @@ async fn view(call: &Call, log: &Log, row: &TurnRow) -> Result<TurnView> {
         (None, Some(_)) => TurnState::Running,
         (None, None) => TurnState::Queued,
     };
-    let (outcome, stop_reason, error, usage) =
-        ended.map(|end| (Some(end.outcome), end.stop_reason, end.error, end.usage)).unwrap_or_default();
-    Ok(TurnView { turn_id: row.id, state, outcome, stop_reason, error, usage, text, sequence: row.queued })
+    let (outcome, stop_reason, error, usage, final_text) = ended
+        .map(|end| (Some(end.outcome), end.stop_reason, end.error, end.usage, Some(end.final_text)))
+        .unwrap_or_default();
+    Ok(TurnView { turn_id: row.id, state, outcome, stop_reason, error, usage, text, final_text, sequence: row.queued })
 }

@@ -5,16 +5,17 @@ use std::time::Duration;
 use daybook_api::{Code, NoArg, SessionView, action::*};
 use daybook_bus::Inquiry;
 use daybook_domain::{Accepted, Command, LogName, PoolId, limit};
+use daybook_store::LogKey;
 use tokio::time::Instant;
 
-use super::sessions;
+use super::{sessions, tasks};
 use crate::{
     call::{Call, Handle, unexpected},
-    failure::{Result, require},
+    failure::{Failure, Result, require},
 };
 
 /// Time for an agent to ignore its cancel and for a large checkpoint, or for a dead runner's lease to expire.
-const PATIENCE: Duration = Duration::from_mins(2);
+pub(super) const PATIENCE: Duration = Duration::from_mins(2);
 
 impl Handle for SetTitle {
     async fn handle(call: &Call, title: String) -> Result<SessionView> {
@@ -53,18 +54,39 @@ impl Handle for DestroySession {
 
 impl Handle for PurgeSession {
     async fn handle(call: &Call, _: NoArg) -> Result<()> {
-        call.command(Command::Purge).await?;
-        let Some(tombstone) = call.store().session(&call.name()?).await? else { return Ok(()) };
-        sweep(call, &tombstone.session.settings.pool).await?;
-        // The publisher erases the content just before it publishes the tombstone.
-        let deadline = Instant::now() + PATIENCE;
-        while call.store().has_unpublished(tombstone.log.key).await? {
-            require(Instant::now() < deadline, || {
-                Code::Unavailable.because("the purge is recorded, and will finish when JetStream is back")
-            })?;
-            tokio::time::sleep(Duration::from_millis(25)).await;
+        // The task has the same text, and the end of the reply.
+        let known = call.store().session(&call.name()?).await?;
+        if let Some(task) = known.and_then(|row| row.session.settings.task_id.clone()) {
+            unless_gone(tasks::erase(&call.unkeyed(), &task).await)?;
         }
-        Ok(())
+        purge(call).await
+    }
+}
+
+pub(super) async fn purge(call: &Call) -> Result<()> {
+    call.command(Command::Purge).await?;
+    let Some(tombstone) = call.store().session(&call.name()?).await? else { return Ok(()) };
+    sweep(call, &tombstone.session.settings.pool).await?;
+    until_erased(call, tombstone.log.key).await
+}
+
+/// The publisher erases a log's content just before it publishes the tombstone.
+pub(super) async fn until_erased(call: &Call, log: LogKey) -> Result<()> {
+    let deadline = Instant::now() + PATIENCE;
+    while call.store().has_unpublished(log).await? {
+        require(Instant::now() < deadline, || {
+            Code::Unavailable.because("the purge is recorded, and will finish when JetStream is back")
+        })?;
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+    Ok(())
+}
+
+/// What was purged before is no obstacle to purging what belongs with it.
+pub(super) fn unless_gone(purged: Result<()>) -> Result<()> {
+    match purged {
+        Err(Failure::Public(error)) if matches!(error.code, Code::NoSession | Code::NoTask) => Ok(()),
+        other => other,
     }
 }
 

@@ -7,9 +7,11 @@ mod history;
 mod interactions;
 mod jobs;
 mod life;
+mod panes;
 mod plugins;
 mod prompts;
 mod sessions;
+mod tasks;
 mod workspaces;
 
 use std::{str::FromStr, time::Duration};
@@ -19,9 +21,11 @@ use daybook_api::{
     action::{self, Access, Info},
     parse_argument,
 };
-use daybook_domain::{Json, Refusal, SessionId, limit, to_json};
+use daybook_domain::{Json, Millis, Refusal, SessionId, limit, to_json};
+use daybook_store::LogKey;
 use futures::{FutureExt, future::BoxFuture};
 
+pub use self::{panes::record_hook, sessions::of_lane};
 use crate::{
     call::{Call, Handle},
     failure::{Result, require},
@@ -81,7 +85,7 @@ impl Route {
 
 async fn handle<A: Handle>(call: &Call, argument: &[u8]) -> Result<Json> {
     call.permit::<A>()?;
-    Ok(Json::of(&A::handle(call, parse_argument(argument)?).await?))
+    Ok(Json::of(&call.perform::<A>(parse_argument(argument)?).await?))
 }
 
 fn page_size(limit: Option<usize>) -> Result<usize> {
@@ -106,7 +110,17 @@ impl<A: FromStr, B: FromStr> FromStr for Pair<A, B> {
     }
 }
 
-fn wait_for(wait_ms: Option<u64>) -> Duration {
+/// A cursor in a list that is ordered by last update.
+fn position(cursor: Option<&str>) -> Result<Option<(Millis, LogKey)>> {
+    Ok(read_cursor(cursor)?.map(|Pair(time, log)| (Millis(time), LogKey(log))))
+}
+
+/// A cursor in a list that is ordered by id.
+fn after_id(cursor: Option<String>) -> Result<String> {
+    Ok(read_cursor::<SessionId>(cursor.as_deref())?.map(|id| id.to_string()).unwrap_or_default())
+}
+
+pub fn wait_for(wait_ms: Option<u64>) -> Duration {
     Duration::from_millis(wait_ms.unwrap_or(0)).min(LONGEST_WAIT)
 }
 

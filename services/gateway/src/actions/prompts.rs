@@ -52,7 +52,7 @@ pub(super) async fn stow(call: &Call, input: &[Fields]) -> Result<Prompt> {
     if let Some(blob) = blob {
         call.store().put_blob(&call.name()?, &blob).await?;
     }
-    Ok(prompt)
+    Ok(Prompt { traceparent: daybook_telemetry::trace::traceparent(), ..prompt })
 }
 
 pub(super) fn check_input(path: &str, blocks: &[Fields]) -> Result<()> {

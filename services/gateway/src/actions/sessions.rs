@@ -5,10 +5,10 @@ use std::time::Duration;
 use daybook_api::{action::*, *};
 use daybook_bus::Inquiry;
 use daybook_domain::*;
-use daybook_store::{LogKey, SessionQuery, SessionRow};
+use daybook_store::{SessionQuery, SessionRow};
 use daybook_telemetry::now;
 
-use super::{Pair, page_size, read_cursor, workspaces};
+use super::{page_size, position, read_cursor, workspaces};
 use crate::{
     call::{Call, Handle},
     failure::Result,
@@ -91,6 +91,24 @@ impl Handle for ListRunners {
     }
 }
 
+/// The sessions stamped with the lane, and the unstamped ones that its panes hold. With no lane, any.
+pub async fn of_lane(call: &Call, lane: Option<u32>) -> Result<Vec<SessionView>> {
+    call.permit::<ListSessions>()?;
+    let (mut rows, mut workspace) = (Vec::new(), None);
+    if let Some(lane) = lane {
+        let Some(found) = call.store().workspace_of_lane(call.tenant(), lane).await? else { return Ok(Vec::new()) };
+        rows = call.store().unstamped_sessions(call.tenant(), workspace.insert(found.id)).await?;
+    }
+    let query = SessionQuery { workspace: workspace.as_ref(), ..SessionQuery::default() };
+    rows.extend(page_of(call, query, None, Some(usize::MAX)).await?.items);
+    rows.sort_by_key(|row| std::cmp::Reverse((row.session.updated_at, row.log.key)));
+    // One may have been stamped between the two reads.
+    let mut seen = std::collections::HashSet::new();
+    rows.retain(|row| seen.insert(row.log.key));
+    let outlook = Outlook::for_sessions(call, &rows).await?;
+    Ok(rows.into_iter().map(|row| outlook.view(call, row)).collect())
+}
+
 pub(super) async fn read(call: &Call) -> Result<SessionView> {
     let row = call.row().await?;
     Ok(Outlook::for_sessions(call, std::slice::from_ref(&row)).await?.view(call, row))
@@ -102,7 +120,7 @@ pub(super) async fn page_of(
     cursor: Option<&str>,
     limit: Option<usize>,
 ) -> Result<Page<SessionRow>> {
-    let (limit, before) = (page_size(limit)?, read_cursor(cursor)?.map(|Pair(time, log)| (Millis(time), LogKey(log))));
+    let (limit, before) = (page_size(limit)?, position(cursor)?);
     let rows = call.store().sessions(call.tenant(), SessionQuery { before, ..query }, limit + 1).await?;
     Ok(Page::of(rows, limit, |row| format!("{}.{}", row.session.updated_at.0, row.log.key.0)))
 }
@@ -138,6 +156,8 @@ impl Outlook {
             workspace_id: settings.workspace_id.clone(),
             adapter: settings.adapter.clone(),
             permissions: settings.permissions,
+            task_id: settings.task_id.clone(),
+            terminal: settings.in_terminal(),
             metadata: Json::of(&settings.metadata).read().unwrap_or_default(),
             status: session.status(),
             waiting: session.waiting(capacity, log.last_event_at, now(), call.gateway.config.runner.silence_notice()),

@@ -24,22 +24,22 @@ const COURTESY_BYTES: usize = 16 * MAX_BODY_BYTES;
 
 pub async fn serve(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
-    super::answer(perform(gateway, &parts, body).await)
+    let mut action = "unknown";
+    let result = perform(gateway, &parts, body, &mut action).await;
+    super::answer(action, result)
 }
 
-async fn perform(gateway: Arc<Gateway>, parts: &Parts, body: Body) -> Result<Json> {
-    let call = super::authenticate(gateway, &parts.headers).await?;
-    let body = read_body(body).await?;
+async fn perform(gateway: Arc<Gateway>, parts: &Parts, body: Body, action: &mut &'static str) -> Result<Json> {
+    let call = super::authenticate(gateway, parts).await?;
+    let body = read_body(body, MAX_BODY_BYTES).await?;
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
     let path =
         if path == "/api/v1/sessions" { "sessions:create" } else { path.strip_prefix("/api/v2/").unwrap_or(&path) };
     let route = Route::find(&path.split('/').collect::<Vec<_>>())?;
+    *action = route.info.name;
     let argument = match (&parts.method, route.info.access) {
         (&Method::POST, _) => body,
-        (&Method::GET, Access::Reads) => {
-            let mut query = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-            query.find(|(name, _)| name == "arg").map(|(_, arg)| arg.as_bytes().into()).unwrap_or_default()
-        }
+        (&Method::GET, Access::Reads) => super::parameter(&parts.uri, "arg").unwrap_or_default().into(),
         (method, _) => {
             return Err(Code::Invalid.because(format!("{} does not take {method}; use POST", route.info.name)).into());
         }
@@ -47,22 +47,22 @@ async fn perform(gateway: Arc<Gateway>, parts: &Parts, body: Body) -> Result<Jso
     route.perform(call, parts.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes()), &argument).await
 }
 
-pub async fn read_body(body: Body) -> Result<Vec<u8>> {
+pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
     let (mut pieces, mut kept, mut length) = (body.into_data_stream(), Vec::new(), 0);
     let read = async {
-        while length <= COURTESY_BYTES
+        while length <= limit + COURTESY_BYTES
             && let Some(piece) = pieces.next().await
         {
             let piece = piece?;
             length += piece.len();
-            if length <= MAX_BODY_BYTES {
+            if length <= limit {
                 kept.extend_from_slice(&piece);
             }
         }
         Ok::<_, axum::Error>(())
     };
     let whole = matches!(tokio::time::timeout(BODY_PATIENCE, read).await, Ok(Ok(())));
-    require(length <= MAX_BODY_BYTES, || Code::TooLarge.because("the body is over 1 MiB"))?;
+    require(length <= limit, || Code::TooLarge.because(format!("the body is over {} MiB", limit >> 20)))?;
     require(whole, || Code::Invalid.because(format!("the body did not arrive whole within {BODY_PATIENCE:?}")))?;
     Ok(kept)
 }

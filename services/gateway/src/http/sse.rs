@@ -4,8 +4,8 @@ use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     body::Body,
-    extract::{Path, RawQuery, State, rejection::PathRejection},
-    http::{HeaderMap, header},
+    extract::{Path, State, rejection::PathRejection},
+    http::{HeaderMap, Uri, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use daybook_api::Code;
@@ -17,24 +17,20 @@ use crate::{Gateway, call::Call, failure::Result};
 pub async fn events(
     State(gateway): State<Arc<Gateway>>,
     id: std::result::Result<Path<String>, PathRejection>,
-    RawQuery(query): RawQuery,
-    headers: HeaderMap,
+    parts: Parts,
 ) -> Response {
     let opened = async {
         let session = id.ok().and_then(|id| id.parse().ok());
-        open(Call { session, ..super::authenticate(gateway, &headers).await? }, query, &headers).await
+        open(Call { session, ..super::authenticate(gateway, &parts).await? }, &parts.uri, &parts.headers).await
     };
-    opened.await.unwrap_or_else(|failure| super::answer(Err(failure)))
+    opened.await.unwrap_or_else(|failure| super::answer("events", Err(failure)))
 }
 
-async fn open(call: Call, query: Option<String>, headers: &HeaderMap) -> Result<Response> {
+async fn open(call: Call, uri: &Uri, headers: &HeaderMap) -> Result<Response> {
     call.caller.require(Scope::Read, "following events")?;
     // A browser that reconnects repeats its URL and adds the header, so the header wins.
     let resumed = headers.get("last-event-id").map(|id| ("Last-Event-ID", String::from_utf8_lossy(id.as_bytes())));
-    let query = query.unwrap_or_default();
-    let asked = url::form_urlencoded::parse(query.as_bytes())
-        .find(|(name, _)| name == "after")
-        .map(|(_, after)| ("after", after));
+    let asked = super::parameter(uri, "after").map(|after| ("after", after.into()));
     let cursor = match resumed.filter(|(_, id)| !id.is_empty()).or(asked) {
         Some((name, text)) => Seq(text.parse().map_err(|_| Code::Invalid.at(name, "must be an event's sequence"))?),
         None => Seq(0),

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use async_nats::Subject;
-use daybook_bus::{CommandReply, CommandRequest, encode};
-use daybook_domain::{Refusal, decide, to_json};
+use daybook_bus::{Change, CommandReply, CommandRequest, encode};
+use daybook_domain::{Refusal, SessionRef, decide, to_json};
 use daybook_store::{Receipt, Result};
 
 use super::Round;
@@ -18,7 +18,7 @@ impl Round<'_> {
         let mut wanted = Vec::new();
         for input in inputs {
             if let Input::Command(_, request) = input {
-                wanted.extend(keys(request).map(|key| (&request.session.tenant, key)));
+                wanted.extend(keys(request).map(|key| (&request.tenant, key)));
             }
         }
         for receipt in self.leader.projector.store.receipts(&wanted).await? {
@@ -28,7 +28,7 @@ impl Round<'_> {
     }
 
     pub(super) async fn command(&mut self, reply: Subject, request: CommandRequest) -> Result<()> {
-        let tenant = request.session.tenant.clone();
+        let tenant = request.tenant.clone();
         let fingerprint = request.idempotency.as_ref().map(|given| given.fingerprint.clone()).unwrap_or_default();
         if let Some((receipt, _)) = keys(&request).find_map(|key| self.receipts.get(&(tenant.clone(), key.into()))) {
             let same_request = receipt.fingerprint == fingerprint;
@@ -41,15 +41,28 @@ impl Round<'_> {
             return Ok(());
         }
 
-        let CommandRequest { id, idempotency, actor, session, command } = request;
-        let context = self.context(&tenant).await?;
-        let cached = &mut self.open(&session).await?.cached;
-        let log = Some(cached.log.key);
-        let answer: CommandReply =
-            decide::command(&mut cached.state, command, &actor, context).map(|(events, accepted)| {
-                self.record(&session, events, Some(&actor));
-                (session.id, accepted)
-            });
+        let CommandRequest { id, idempotency, actor, change, traceparent, .. } = request;
+        self.spans
+            .extend(traceparent.map(|parent| daybook_telemetry::trace::span("commit command", None, Some(&parent))));
+        let mut log = None;
+        let (changed, decided) = match change {
+            Change::Session(id, command) => {
+                let (session, context) = (SessionRef { tenant: tenant.clone(), id }, self.context(&tenant).await?);
+                let cached = &mut self.open(&session).await?.cached;
+                log = Some(cached.log.key);
+                let decided = decide::command(&mut cached.state, command, &actor, context).map(|(events, accepted)| {
+                    self.record(&session, events, Some(&actor));
+                    accepted
+                });
+                (session.id.to_string(), decided)
+            }
+            Change::Task(id, command) => (id.to_string(), self.task_command(&tenant, &id, command, &actor).await?),
+            Change::Pane(id, command) => (id.to_string(), self.pane_command(&tenant, &id, command, &actor).await?),
+            Change::Hook(sighting, hook, settings) => {
+                (sighting.session.to_string(), self.hook(&tenant, sighting, hook, settings, &actor).await?)
+            }
+        };
+        let answer: CommandReply = decided.map(|accepted| (changed, accepted));
 
         // A refusal binds only this request's own repeats: the caller may try the same key again later.
         let (key, lasts) = match idempotency {

@@ -1,20 +1,26 @@
 //! One round: decide on every input, commit once, and then announce.
 
 mod commands;
+mod panes;
 mod runners;
+mod short;
+mod tasks;
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::{HashMap, HashSet, hash_map::Entry},
     time::Duration,
 };
 
 use async_nats::Subject;
 use bytes::Bytes;
 use daybook_domain::{decide::Context, *};
-use daybook_store::{Batch, BatchId, Log, LogKey, Receipt, Result};
+use daybook_store::{Batch, BatchId, Receipt, Result};
+use daybook_telemetry::{metrics, trace};
 
+use self::short::Short;
 use crate::{
     announce,
+    board::RoleRef,
     inbox::Input,
     leader::{Cached, Leader},
     offers::Offer,
@@ -24,16 +30,25 @@ use crate::{
 const SNAPSHOT_EVENTS: u64 = 5_000;
 const SNAPSHOT_BYTES: usize = 8 * 1024 * 1024;
 
+type Decided = std::result::Result<Accepted, Refusal>;
+
 pub struct Round<'a> {
     leader: &'a mut Leader,
     now: Millis,
     sessions: HashMap<SessionRef, Open>,
+    tasks: HashMap<LogName, Short<Task>>,
+    panes: HashMap<LogName, Short<Pane>>,
+    ended_attempts: Vec<tasks::Ended>,
+    /// Those that may have room for a task that waits.
+    stirred_roles: HashSet<RoleRef>,
     tenants: HashMap<TenantId, Option<Tenant>>,
     /// Those that were stored before, and with `true` those that this round adds.
     receipts: HashMap<(TenantId, String), (Receipt, bool)>,
     runners: Vec<(Runner, Duration)>,
     replies: Vec<(Subject, Bytes)>,
     offers: Vec<Offer>,
+    /// Each lasts until the round is committed and announced.
+    spans: Vec<tracing::Span>,
 }
 
 /// A session that the round has out of the cache.
@@ -42,6 +57,8 @@ pub struct Open {
     pub recorded: Vec<Recorded>,
     pub stored: Vec<Stored>,
     log_changed: bool,
+    /// The task that it is an attempt at, which a purge takes out of its state.
+    task: Option<TaskId>,
     /// Its run is owed a directive.
     pub owes_directive: bool,
 }
@@ -52,11 +69,16 @@ impl<'a> Round<'a> {
             leader,
             now: daybook_telemetry::now(),
             sessions: HashMap::new(),
+            tasks: HashMap::new(),
+            panes: HashMap::new(),
+            ended_attempts: Vec::new(),
+            stirred_roles: HashSet::new(),
             tenants: HashMap::new(),
             receipts: HashMap::new(),
             runners: Vec::new(),
             replies: Vec::new(),
             offers: Vec::new(),
+            spans: Vec::new(),
         }
     }
 
@@ -70,10 +92,16 @@ impl<'a> Round<'a> {
             };
             tolerate(decided)?;
         }
+        self.advance_tasks().await?;
+        let began = std::time::Instant::now();
         let batch = self.commit().await?;
+        metrics::COMMIT_SECONDS.observe(began.elapsed().as_secs_f64());
 
-        let Self { leader, sessions, replies, offers, .. } = self;
-        announce::round(leader, batch, &sessions, replies, offers).await?;
+        let Self { leader, sessions, tasks, panes, replies, offers, .. } = self;
+        let logs = sessions.values().map(|open| (&open.cached.log.name, &open.stored[..]));
+        let logs = logs.chain(tasks.iter().map(|(name, open)| (name, &open.stored[..])));
+        let logs = logs.chain(panes.iter().map(|(name, open)| (name, &open.stored[..])));
+        announce::round(leader, batch, logs.collect(), &sessions, replies, offers).await?;
         for (name, open) in sessions.into_iter().filter(|(_, open)| open.cached.state.is_some()) {
             leader.sessions.put(name, open.cached);
         }
@@ -83,13 +111,19 @@ impl<'a> Round<'a> {
     async fn tick(&mut self) -> Result<()> {
         let due = self.leader.watchlist.tick(self.leader.projector.config.projector.lease, self.now);
         self.offers.extend(due.offers);
+        self.leader.watchlist.measure_queues();
         for (session, run) in due.expired {
             tracing::warn!(%session, %run, "a run's lease has expired");
             tolerate(self.decide(&session, |state, context| decide::lease_expired(state, &run, context)).await)?;
         }
         for session in due.deadlines {
             tolerate(self.decide(&session, decide::deadlines).await)?;
+            // The agent's output can put a deadline off, and does not update the watchlist by itself.
+            if let Some(state) = self.sessions.get(&session).and_then(|open| open.cached.state.as_ref()) {
+                self.offers.extend(self.leader.watchlist.set(&session, state.agenda()));
+            }
         }
+        self.stirred_roles.extend(self.leader.board.roles_with_waiting_tasks().cloned());
         Ok(())
     }
 
@@ -114,10 +148,8 @@ impl<'a> Round<'a> {
             Some(cached) => cached,
             None => {
                 let found = self.leader.projector.store.current_session(session).await?;
-                let (log, state) = found.unwrap_or_else(|| {
-                    self.leader.last_key = LogKey(self.leader.last_key.0 + 1);
-                    (Log::new(self.leader.last_key, LogName::Session(session.clone())), None)
-                });
+                let (log, state) =
+                    found.unwrap_or_else(|| (self.leader.new_log(LogName::Session(session.clone())), None));
                 Cached {
                     snapshot: state.as_ref().map_or(Seq(0), |state| state.changed),
                     log,
@@ -127,6 +159,7 @@ impl<'a> Round<'a> {
             }
         };
         Ok(vacant.insert(Open {
+            task: cached.state.as_ref().and_then(|state| state.settings.task_id.clone()),
             cached,
             recorded: Vec::new(),
             stored: Vec::new(),
@@ -144,6 +177,20 @@ impl<'a> Round<'a> {
                 && let Some((_, spent)) = self.leader.spent.get_mut(&session.tenant)
             {
                 *spent += cost;
+            }
+            if let (Event::TurnEnded(turn @ TurnEnded { turn_id: TurnId(0), .. }), Some(task)) =
+                (&recorded.event, &open.task)
+            {
+                let refused = open.cached.state.as_ref().map_or(0, |state| state.refused_approvals);
+                self.ended_attempts.push(tasks::Ended {
+                    task: task.clone(),
+                    session: session.clone(),
+                    turn: turn.clone(),
+                    refused,
+                });
+            }
+            if let Event::TurnEnded(TurnEnded { traceparent: Some(parent), .. }) = &recorded.event {
+                self.spans.push(trace::span("commit turn.ended", Some(session.id.as_str()), Some(parent)));
             }
             let stored = recorded.store(actor);
             changed |= !recorded.event.is_output();
@@ -194,6 +241,14 @@ impl<'a> Round<'a> {
                 batch.add_session(&cached.log, session, recorded);
                 (cached.snapshot, cached.bytes_since_snapshot) = (session.head, 0);
             }
+        }
+        for Short { log, ledger, stored } in self.tasks.values().filter(|open| !open.stored.is_empty()) {
+            batch.add_log(log, stored);
+            ledger.state.iter().for_each(|task| batch.add_task(log, task));
+        }
+        for Short { log, ledger, stored } in self.panes.values().filter(|open| !open.stored.is_empty()) {
+            batch.add_log(log, stored);
+            batch.add_pane(log, ledger.state.as_ref());
         }
         self.receipts.values().filter(|(_, new)| *new).for_each(|(receipt, _)| batch.add_receipt(receipt));
         self.runners.iter().for_each(|(runner, lease)| batch.add_runner(runner, *lease));

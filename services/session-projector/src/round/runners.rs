@@ -31,6 +31,7 @@ impl Round<'_> {
                 }
             }
             FromRunner::Heartbeat { runner, runs, leaving } => {
+                runner.adapters.iter().for_each(|info| self.leader.watchlist.note_queue(pool, &info.adapter));
                 self.runners
                     .push((Runner { pool: pool.clone(), ..runner }, if leaving { Duration::ZERO } else { lease }));
                 for held in runs {

@@ -1,0 +1,48 @@
+//! Accepts connections, and lets go of those that are idle, slow or no longer read.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use axum::{Router, serve::Listener};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpListener, sync::Semaphore};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// More wait in the kernel's backlog.
+const CONNECTIONS: usize = 20_000;
+/// For a request's headers, counted from the end of the last one. It outlasts a load balancer's usual minute.
+const HEADER_PATIENCE: Duration = Duration::from_secs(75);
+const HEADER_BYTES: usize = 64 * 1024;
+/// For a client that takes nothing of what it is sent.
+#[cfg(target_os = "linux")]
+const WRITE_PATIENCE: Duration = Duration::from_mins(1);
+/// How long requests under way get to finish at shutdown.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+pub async fn serve(mut listener: TcpListener, router: Router, shutdown: CancellationToken) {
+    let (connections, slots) = (TaskTracker::new(), Arc::new(Semaphore::new(CONNECTIONS)));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_buf_size(HEADER_BYTES);
+    let mut accept = async || (slots.clone().acquire_owned().await, Listener::accept(&mut listener).await.0);
+    while let Some((slot, stream)) = shutdown.run_until_cancelled(accept()).await {
+        stream.set_nodelay(true).ok();
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_PATIENCE)).ok();
+        let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+        let shutdown = shutdown.child_token();
+        connections.spawn(async move {
+            let mut connection = pin!(connection);
+            if shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                connection.await.ok();
+            }
+            drop(slot);
+        });
+    }
+    drop(listener);
+    connections.close();
+    tokio::time::timeout(FAREWELL, connections.wait()).await.ok();
+}
