@@ -1,8 +1,8 @@
-"""Relays every approval in a tenant to a person, and their decision back. It asks on the terminal; to ask in
-a chat room, change `ask_person`. The token needs the scopes read, approve and delegate.
+"""Relays every approval in a tenant to a person, and their decision back, over NATS alone. It asks on the
+terminal; to ask in a chat room, change `ask_person`. The token needs the scopes read, approve and delegate.
 
 pip install nats-py
-DAYBOOK_NATS_URL=nats://... DAYBOOK_URL=http://... DAYBOOK_TOKEN=... python relay_approvals.py [TENANT]
+DAYBOOK_NATS_URL=nats://user:password@host:4222 DAYBOOK_TOKEN=... python relay_approvals.py [TENANT]
 """
 
 import asyncio
@@ -10,11 +10,10 @@ import getpass
 import json
 import os
 import sys
-import urllib.error
-import urllib.request
 from typing import Any
 
 import nats
+from nats.aio.client import Client
 
 GONE_OR_ANSWERED = (40401, 40405, 40902)
 
@@ -26,29 +25,24 @@ def ask_person(session: str, title: str) -> tuple[str, bool]:
     return getpass.getuser(), input().strip().lower() in ("y", "yes")
 
 
-def call(session: str, action: str, argument: object, person: str | None = None) -> Any:
-    url = f"{os.environ['DAYBOOK_URL']}/api/v2/session/{session}/{action}"
-    request = urllib.request.Request(url, json.dumps(argument).encode())
-    request.add_header("Authorization", f"Bearer {os.environ['DAYBOOK_TOKEN']}")
+async def call(client: Client, path: str, argument: object, person: str | None = None) -> Any:
+    headers = {"Authorization": f"Bearer {os.environ['DAYBOOK_TOKEN']}"}
     if person:
-        request.add_header("Daybook-On-Behalf-Of", person)
-    try:
-        with urllib.request.urlopen(request, timeout=30) as response:
-            return json.load(response)["data"]
-    except urllib.error.HTTPError as error:
-        envelope = json.load(error)
-        if envelope["code"] not in GONE_OR_ANSWERED:
-            sys.exit(f"{action}: {envelope['msg']}")
-        return None
+        headers["Daybook-On-Behalf-Of"] = person
+    reply = await client.request(f"daybook.rpc.{path}", json.dumps(argument).encode(), 30, headers=headers)
+    envelope = json.loads(reply.data)
+    if envelope["code"] not in (0, *GONE_OR_ANSWERED):
+        sys.exit(f"{path}: {envelope['msg']}")
+    return envelope["data"]
 
 
-def relay(session: str, opened: dict[str, Any]) -> None:
+async def relay(client: Client, session: str, opened: dict[str, Any]) -> None:
     # A policy or another person may have answered it, and an event may come twice.
-    pending = call(session, "interactions:listPending", {}) or []
+    pending = await call(client, f"session.{session}.interactions:listPending", {}) or []
     if opened["kind"] == "approval" and any(each["id"] == opened["id"] for each in pending):
-        person, approves = ask_person(session, opened["title"])
-        decision = "approved" if approves else "rejected"
-        call(session, "interactions:respond", {"id": opened["id"], "decision": decision}, person)
+        person, approves = await asyncio.to_thread(ask_person, session, opened["title"])
+        response = {"id": opened["id"], "decision": "approved" if approves else "rejected"}
+        await call(client, f"session.{session}.interactions:respond", response, person)
 
 
 async def main(tenant: str = "default") -> None:
@@ -65,7 +59,7 @@ async def main(tenant: str = "default") -> None:
         except TimeoutError:
             continue
         event = json.loads(message.data)
-        await asyncio.to_thread(relay, event["source"].rsplit("/", 1)[1], event["data"])
+        await relay(client, event["source"].rsplit("/", 1)[1], event["data"])
         await message.ack()
 
 

@@ -32,10 +32,21 @@ def stack(tmp_path_factory: pytest.TempPathFactory, config: str, model: MockMode
         yield stack
 
 
+@pytest.fixture
+def user_env(stack: Stack, tmp_path: Path) -> dict[str, str]:
+    """For an agent that a person starts by hand, in a HOME of this test's own."""
+    home = tmp_path / "home"
+    env = {**stack.env, "HOME": str(home)}
+    for agent in settings.AGENTS.values():
+        settings.write_files(home, agent.files)
+        env |= agent.env
+    return env
+
+
 @pytest.fixture(autouse=True)
 def stop_sessions(stack: Stack) -> Iterator[None]:
     """An idle agent keeps half a gigabyte."""
     yield
     for session in stack.api.items("sessions:list"):
-        if session["attached"] and session["adapter"] in settings.AGENTS:
+        if session["attached"]:
             stack.api.call(f"session/{session['id']}/session:stop")

@@ -2,16 +2,16 @@
 
 The last @@VERB_tag marker in the conversation picks the reply:
 
-    SAY     a short text
-    SLOW    300 chunks, ten a second
-    RECALL  a list of every marker that the model can see
-    FAIL    HTTP 401
-    TOOL    a shell call that writes made_TAG.txt
-    LOOK    a shell call that only lists the directory
-    BIG     a shell call with 3 MB of output
-    EDIT    a call to the agent's own file tool that writes edited_TAG.txt. Some tools need an absolute
-            path, so give the directory, or the file itself, as the next word: @@EDIT_a /srv/workspace
-    GOAL    a call to the tool whose name contains declare_goal, declaring the goal complete
+    SAY       a short text
+    SLOW      300 chunks, ten a second
+    RECALL    a list of every marker that the model can see
+    FAIL      HTTP 401
+    TOOL      a shell call that writes made_TAG.txt
+    BIG       a shell call with 3 MB of output
+    EDIT      a call to the agent's own file tool that writes edited_TAG.txt in the directory that is the next
+              word: @@EDIT_a /srv/workspace
+    GOAL      a call to the MCP tool declare_goal, declaring the goal complete
+    DELEGATE  a call to the MCP tool remote_session_create, with the title TAG and the prompt `say TAG`
 
 Every streamed reply reports 100 input tokens, 40 of them cached, and 10 output tokens.
 """
@@ -41,7 +41,6 @@ SHELL_TOOLS = ("bash", "Bash", "run_shell_command", "exec_command", "shell_comma
 WRITE_TOOLS = ("write", "Write", "write_file")
 SHELL_COMMANDS = {
     "TOOL": "touch made_{tag}.txt && echo tool-ran-{tag}",
-    "LOOK": "ls",
     "BIG": "touch big.txt && python3 -c \"print(('x'*99+chr(10))*30000)\"",
 }
 
@@ -104,11 +103,8 @@ def shell_call(shell: Tool, command: str, *, escalate: bool = True) -> Call:
     )
 
 
-def edit_call(tools: list[Tool], shell: Tool, tag: str, location: str | None) -> Call:
-    name = f"edited_{tag}.txt"
-    path = PurePosixPath(location or "")
-    if path.name != name:
-        path /= name
+def edit_call(tools: list[Tool], shell: Tool, tag: str, directory: str) -> Call:
+    path = PurePosixPath(directory, f"edited_{tag}.txt")
     content = f"edited-{tag}\n"
     for tool in tools:
         if tool.name in WRITE_TOOLS:
@@ -118,11 +114,9 @@ def edit_call(tools: list[Tool], shell: Tool, tag: str, location: str | None) ->
     return shell_call(shell, f"apply_patch <<'EOF'\n{patch}EOF\n", escalate=False)
 
 
-def goal_call(tools: list[Tool]) -> Call | None:
-    for tool in tools:
-        if "declare_goal" in tool.name:
-            return Call(tool, {"status": "complete", "reason": "mock"})
-    return None
+def mcp_call(tools: list[Tool], name: str, **arguments: object) -> Call | None:
+    """Each agent puts the server's name in front of the tool's in its own way."""
+    return next((Call(tool, arguments) for tool in tools if tool.name.endswith(name)), None)
 
 
 def plan_reply(request: Json) -> Reply:
@@ -138,11 +132,13 @@ def plan_reply(request: Json) -> Reply:
     verb, tag = marker["verb"], marker["tag"]
     call: Call | None
     if verb in SHELL_COMMANDS:
-        call = shell_call(shell, SHELL_COMMANDS[verb].format(tag=tag), escalate=verb != "LOOK")
+        call = shell_call(shell, SHELL_COMMANDS[verb].format(tag=tag))
     elif verb == "EDIT":
         call = edit_call(tools, shell, tag, marker["path"])
     elif verb == "GOAL":
-        call = goal_call(tools)
+        call = mcp_call(tools, "declare_goal", status="complete", reason="mock")
+    elif verb == "DELEGATE":
+        call = mcp_call(tools, "remote_session_create", title=tag, prompt=f"say {tag}")
     elif verb == "SLOW":
         return Reply([f"tick{index} " for index in range(300)], seconds_per_chunk=0.1)
     elif verb == "RECALL":

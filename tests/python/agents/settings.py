@@ -16,7 +16,7 @@ KEY = "dummy-key-for-the-mock-model"
 
 @dataclass(frozen=True)
 class Settings:
-    # In the user's environment. The preset's `pass_env` must name them.
+    # In the user's environment. The preset's `pass_env` or `plain_env` must name them.
     keys: dict[str, str] = field(default_factory=dict)
     # Added to the preset's `env`.
     env: dict[str, str] = field(default_factory=dict)
@@ -105,7 +105,6 @@ AGENTS = {
     ),
     "qwen": Settings(
         keys={"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{MODEL_URL}/v1", "OPENAI_MODEL": "mock"},
-        env=enabled("QWEN_CODE_LEGACY_MCP_BLOCKING"),
         # The agents that tend Qwen's memory would see the markers too, and obey them a second time.
         files={
             ".qwen/settings.json": quiet_settings(

@@ -1,0 +1,144 @@
+"""The agents' own terminal programs, under `daybook pane start` in a tmux server of the test's own."""
+
+import json
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+from agents import settings
+from harness import DAYBOOK, Session, until
+
+
+class Terminal:
+    def __init__(self, api, env, project):
+        self.api, self.env, self.project = api, env, project
+        self.home = Path(env["HOME"])
+        self.pane = None
+
+    def run(self, *command, check=True):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
+        return subprocess.run(command, env=self.env, cwd=self.project, check=check, **options).stdout
+
+    def start(self, tool, *arguments):
+        self.pane = json.loads(self.run(DAYBOOK, "--json", "pane", "start", "--tool", tool, *arguments))
+
+    def screen(self):
+        return self.run("tmux", "capture-pane", "-p", check=False)
+
+    def until_shown(self, text):
+        until(f"{text!r} on the screen", lambda: text in self.screen())
+
+    def press(self, key):
+        self.run("tmux", "send-keys", key)
+
+    def enter(self, text):
+        self.run("tmux", "send-keys", "-l", text)
+        self.until_shown(text)
+        self.press("Enter")
+
+    def held(self):
+        return self.api.call("panes:get", self.pane["runId"]).get("sessionId")
+
+    def lane(self):
+        sessions = self.api.http.get("/api/sessions", params={"lane": self.pane["lane"]}).json()["sessions"]
+        return {session["id"] for session in sessions}
+
+    def next_session(self, *, after=None):
+        """Waits until the pane holds another session, and that session has a turn."""
+        session = Session(self.api, until("a session", lambda: (held := self.held()) != after and held))
+        until("a turn", lambda: session.id in self.lane() and session.data_of("turn.started"))
+        return session
+
+
+@pytest.fixture
+def terminal(stack, user_env, tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory() as sockets:
+        terminal = Terminal(stack.api, {**user_env, "TMUX_TMPDIR": sockets, "SHELL": "/bin/sh"}, project)
+        get_past_first_start(terminal)
+        yield terminal
+        print(terminal.screen())
+        terminal.run("tmux", "kill-server", check=False)
+
+
+def get_past_first_start(terminal):
+    """Leaves what each program saves once its user has accepted the key and trusted the project."""
+    project = str(terminal.project)
+    claude = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": [settings.KEY[-20:]]},
+        "projects": {project: {"hasTrustDialogAccepted": True}},
+    }
+    files = {
+        ".claude.json": json.dumps(claude),
+        ".claude/settings.json": '{"permissions": {"ask": ["Bash"]}}',
+        ".codex/config.toml": f'{settings.CODEX_CONFIG}[projects."{project}"]\ntrust_level = "trusted"\n',
+        ".gemini/trustedFolders.json": json.dumps({project: "TRUST_FOLDER"}),
+    }
+    settings.write_files(terminal.home, files)
+
+
+def approve_the_tool(terminal, session, question):
+    assert "made_a.txt" in json.dumps(session.pending())
+    terminal.until_shown(question)
+    terminal.press("Enter")
+
+
+@pytest.mark.parametrize(
+    ("tool", "question"),
+    [("claude", "Do you want to proceed?"), ("codex", "Yes, proceed"), ("gemini", "Allow once")],
+)
+def test_a_pane_records_a_tool_call_and_follows_clear(terminal, tool, question):
+    terminal.start(tool, "@@TOOL_a")
+    if tool == "codex":
+        terminal.until_shown("Trust all and continue")
+        terminal.press("2")
+        terminal.press("Enter")
+    first = terminal.next_session()
+    approve_the_tool(terminal, first, question)
+
+    assert first.reply(0).endswith("Tool finished.")
+    assert (terminal.project / "made_a.txt").exists()
+    [call], [result] = first.data_of("tool.called"), first.data_of("tool.updated")
+    assert "made_a.txt" in call["title"]
+    assert (result["toolCallId"], result["status"]) == (call["toolCallId"], "completed")
+    assert [resolved["decision"] for resolved in first.data_of("interaction.resolved")] == ["approved"]
+
+    terminal.enter("/clear")
+    until("an empty screen", lambda: "Tool finished." not in terminal.screen())
+    terminal.enter("@@RECALL_b")
+    second = terminal.next_session(after=first.id)
+
+    assert second.reply(0) == "seen: RECALL-b"
+    assert second.messages() == [("user", "@@RECALL_b"), ("assistant", "seen: RECALL-b")]
+    assert terminal.lane() == {first.id, second.id}
+    for session in (first, second):
+        assert session.call("session:read")["workspaceId"] == terminal.pane["workspaceId"]
+
+
+def test_claude_resumes_a_session_in_a_new_pane(terminal):
+    terminal.start("claude", "@@SAY_a")
+    session = terminal.next_session()
+    assert session.id == terminal.pane["sessionId"]
+    session.reply(0)
+    terminal.run(DAYBOOK, "pane", "stop")
+
+    terminal.start("claude", "--resume", session.id, "@@RECALL_b")
+    until("a second turn", lambda: len(session.data_of("turn.started")) == 2)
+
+    assert session.reply(1) == "seen: SAY-a,RECALL-b"
+    assert terminal.lane() == {session.id}
+
+
+def test_installed_hooks_record_claude_outside_any_pane(terminal):
+    session = Session(terminal.api, str(uuid.uuid4()))
+    terminal.run(DAYBOOK, "hook", "install")
+    terminal.run("claude", "--session-id", session.id, "--print", "@@SAY_a")
+
+    assert session.reply(0) == "Hello from mock."
+    assert "workspaceId" not in session.call("session:read")
