@@ -60,7 +60,17 @@ class Editor:
 
     def transcript(self):
         shown = [each for each in self.updates if each.session_update != "session_info_update"]
-        return [(each.session_update, getattr(each, "title", None) or each.content.text) for each in shown]
+        return [(each.session_update, gist(each)) for each in shown]
+
+
+def gist(update):
+    match update.session_update:
+        case "tool_call":
+            return update.title
+        case "tool_call_update":
+            return update.status
+        case _:
+            return update.content.text
 
 
 @pytest.fixture
@@ -100,10 +110,12 @@ async def test_a_new_session_works_in_the_editors_folder_and_streams(editor, ses
     gate.touch()
 
     assert (await turn).stop_reason == "end_turn"
-    assert editor.transcript()[:3] == [
+    assert editor.transcript() == [
         ("agent_thought_chunk", "hmm"),
         ("tool_call", "grep"),
         ("agent_message_chunk", "early"),
+        # The agent never finished the call, so the turn's end closes it.
+        ("tool_call_update", "failed"),
     ]
     assert (tmp_path / "made").exists()
     assert session.reply(0) == editor.said()
