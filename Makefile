@@ -1,7 +1,10 @@
 DAYBOOK := target/debug/daybook
+RELEASE := target/release/daybook
 SERVERS := cc git postgres nats bubblewrap
+SEED ?= 1
+FAULTS ?= 1000
 
-.PHONY: help dev build test lint spec
+.PHONY: help dev build release test test-agents test-faults test-compose test-k8s lint bench dist spec
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -13,15 +16,41 @@ build: ## Build every program, after installing the servers if they are missing
 	@scripts/need $(SERVERS)
 	cargo build --locked --workspace
 
-test: build ## Run the tests, against real servers
-	@scripts/need tmux python node
-	cargo test --locked --workspace
+release: ## The same, optimised
+	@scripts/need $(SERVERS)
+	cargo build --locked --workspace --release
 
-lint: ## Check formats, lints and types in every language
-	@scripts/need cc shellcheck
+test: build ## Run the tests, against real servers and a real browser
+	@scripts/need tmux python node chromium
+	cargo test --locked --workspace
+	tests/python/run
+
+test-agents: build ## Run five real agents against a mock model
+	tests/python/agents/run $(ARGS)
+
+test-faults: build ## Inject FAULTS faults, chosen by SEED, and check every promise
+	SEED=$(SEED) FAULTS=$(FAULTS) cargo test --locked --workspace --test e2e -- --nocapture campaign::
+
+test-compose: release ## Test docker-compose.yml on a Docker engine
+	DAYBOOK_BINARY=$(RELEASE) deploy/tests/compose
+
+test-k8s: release ## Test the Helm chart on a cluster
+	DAYBOOK_BINARY=$(RELEASE) deploy/tests/k8s $(ARGS)
+
+lint: build ## Check formats, lints and types in every language
+	@scripts/need shellcheck
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git grep -lE '^#!.*\b(ba)?sh$$' | xargs shellcheck
+	tests/python/lint
+	scripts/lint-console
+	DAYBOOK_BINARY=$(DAYBOOK) deploy/tests/lint
+
+bench: release ## Measure beside sandbox-agent; ARGS=--help lists the parts
+	scripts/bench $(ARGS)
+
+dist: release ## Pack the program, the manual and the chart in target/dist
+	scripts/dist
 
 spec: build ## Write docs/openapi.json and docs/asyncapi.json from the types
 	$(DAYBOOK) admin spec openapi > docs/openapi.json

@@ -86,6 +86,22 @@ impl Api {
         Session { api: self.clone(), id: id.into() }
     }
 
+    /// A call of the MCP tool `remote_session_NAME`.
+    pub fn tool_request(&self, name: &str, arguments: Value) -> reqwest::RequestBuilder {
+        let params = json!({"name": format!("remote_session_{name}"), "arguments": arguments});
+        let request =
+            self.request(reqwest::Method::POST, "/mcp").header("accept", "application/json, text/event-stream");
+        request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))
+    }
+
+    /// Its result, or its error.
+    pub async fn tool(&self, name: &str, arguments: Value) -> Value {
+        let result = Answer::to(self.tool_request(name, arguments)).await.unwrap().body["result"].take();
+        let data: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
+        assert_eq!(result["isError"] == true, data["error"].is_string(), "{result}");
+        data
+    }
+
     pub async fn until_runners(&self, count: usize) {
         until("runners", async || {
             let answer = self.try_post("/api/v2/runners:list", "").await;

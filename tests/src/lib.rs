@@ -2,6 +2,7 @@
 //! Every helper panics when something is wrong, so that a test is a few lines about behaviour.
 
 mod api;
+mod dev;
 mod events;
 mod journal;
 mod process;
@@ -12,11 +13,12 @@ mod terminal;
 use std::time::Duration;
 
 pub use api::{Answer, Api, Session};
+pub use dev::Dev;
 pub use events::{Events, RawStream, Viewer};
 pub use process::{Process, binary, free_port, processes_mentioning};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
-pub use servers::{Nats, Postgres, tables_holding};
+pub use servers::{Nats, Postgres, connect_to_postgres, tables_holding};
 pub use stack::{Ran, Stack};
 pub use terminal::Terminal;
 

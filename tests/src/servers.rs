@@ -56,10 +56,7 @@ impl Postgres {
     }
 
     pub async fn connect(&self) -> tokio_postgres::Client {
-        let (client, connection) =
-            eventually("Postgres", async || tokio_postgres::connect(&self.url, NoTls).await.ok()).await;
-        tokio::spawn(connection);
-        client
+        connect_to_postgres(&self.url).await
     }
 
     pub async fn count(&self, from: &str) -> i64 {
@@ -142,10 +139,15 @@ impl Nats {
     }
 }
 
+pub async fn connect_to_postgres(url: &str) -> tokio_postgres::Client {
+    let (client, connection) = eventually("Postgres", async || tokio_postgres::connect(url, NoTls).await.ok()).await;
+    tokio::spawn(connection);
+    client
+}
+
 /// The tables in which some value has `text`, plain or compressed.
 pub async fn tables_holding(url: &str, text: &str) -> Vec<String> {
-    let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
-    tokio::spawn(connection);
+    let client = connect_to_postgres(url).await;
     let holds = |bytes: &[u8]| bytes.windows(text.len()).any(|window| window == text.as_bytes());
     let sql = "select table_name::text, column_name::text, data_type = 'bytea' from information_schema.columns \
                where table_schema = 'public' and data_type in ('text', 'bytea') order by 1";

@@ -251,6 +251,11 @@ impl Recorded {
 }
 
 impl Stored {
+    /// Whether all that came before it in its log is to be erased.
+    pub fn is_tombstone(&self) -> bool {
+        self.kind.ends_with(".purged")
+    }
+
     pub fn decode(&self) -> serde_json::Result<Recorded> {
         Ok(Recorded { seq: self.seq, time: self.time, event: Event::decode(&self.kind, &self.data)? })
     }

@@ -22,14 +22,26 @@ create table logs (
     unique (tenant, kind, id)
 ) with (fillfactor = 50);
 
+-- A row is a span: one log's consecutive events from one commit, as lines of `TIME TYPE DATA`.
 create table events (
     log bigint not null,
-    seq bigint not null,
-    time bigint not null,
-    kind text not null,
-    data text not null,
-    primary key (log, seq)
+    first bigint not null,
+    last bigint not null,
+    lines bytea not null,
+    primary key (log, first)
 );
+
+-- Older spans, joined and compressed with zstd. The leader moves them here in the background, through pack_spans.
+create table packs (
+    log bigint not null,
+    first bigint not null,
+    last bigint not null,
+    -- Of the lines before compression.
+    size integer not null,
+    packed bytea not null,
+    primary key (log, last)
+);
+alter table packs alter packed set storage external;
 
 -- One row for each commit whose events JetStream is not yet known to hold.
 create table outbox (
@@ -281,8 +293,7 @@ end $$;
 -- Returns the outbox batch, 0 if there were no events, and null if the caller is no longer the leader.
 create function commit_batch(
     own_epoch bigint,
-    event_logs bigint[], event_seqs bigint[], event_times bigint[], event_kinds text[], event_data text[],
-    range_logs bigint[], range_firsts bigint[], range_lasts bigint[],
+    span_logs bigint[], span_firsts bigint[], span_lasts bigint[], span_lines bytea[],
     new_logs text, new_receipts text, models text[],
     kept_checkpoints text, new_runners text
 ) returns bigint
@@ -296,11 +307,9 @@ begin
         return null;
     end if;
 
-    if cardinality(event_logs) > 0 then
-        insert into events select unnest(event_logs), unnest(event_seqs), unnest(event_times), unnest(event_kinds),
-            unnest(event_data);
-        insert into outbox (logs, firsts, lasts) values (range_logs, range_firsts, range_lasts)
-        returning batch into new_batch;
+    if cardinality(span_logs) > 0 then
+        insert into events select unnest(span_logs), unnest(span_firsts), unnest(span_lasts), unnest(span_lines);
+        insert into outbox (logs, firsts, lasts) values (span_logs, span_firsts, span_lasts) returning batch into new_batch;
     end if;
     if new_logs is not null then
         insert into logs select * from json_populate_recordset(null::logs, new_logs::json)
@@ -326,10 +335,25 @@ begin
     return new_batch;
 end $$;
 
+-- Replaces spans with their pack, or changes nothing if a purge or another leader has taken any of them.
+-- It need not wait for the disk: a crash can only bring the spans back.
+create function pack_spans(pack packs, spans bigint) returns void language plpgsql as $$
+declare
+    taken bigint;
+begin
+    set local synchronous_commit = off;
+    delete from events where log = pack.log and first between pack.first and pack.last;
+    get diagnostics taken = row_count;
+    if taken <> spans then
+        raise serialization_failure;
+    end if;
+    insert into packs values (pack.*);
+end $$;
+
 -- lz4 is several times faster than the default, but not every build of Postgres has it.
 do $$
 begin
-    alter table events alter data set compression lz4;
+    alter table events alter lines set compression lz4;
     alter table sessions alter state set compression lz4;
     alter table blobs alter bytes set compression lz4;
 exception when feature_not_supported then

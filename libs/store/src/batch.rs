@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_postgres::Row;
 
-use crate::{Epoch, Error, Receipt, Result, Store, big, read_models::ReadModels, unsigned};
+use crate::{Epoch, Error, Receipt, Result, Store, big, read_models::ReadModels, span::Span, unsigned};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct LogKey(pub i64);
@@ -29,7 +29,7 @@ pub struct Log {
 
 #[derive(Default)]
 pub struct Batch<'a> {
-    events: Vec<(LogKey, &'a [Stored])>,
+    spans: Vec<(LogKey, Span)>,
     logs: Rows,
     receipts: Rows,
     models: ReadModels,
@@ -43,7 +43,7 @@ pub(crate) struct Rows(String);
 
 impl<'a> Batch<'a> {
     /// `log` is as it stands after `events`. A log is added at most once.
-    pub fn add_log(&mut self, log: &Log, events: &'a [Stored]) {
+    pub fn add_log(&mut self, log: &Log, events: &[Stored]) {
         #[derive(Serialize)]
         struct LogRow<'a> {
             key: LogKey,
@@ -59,9 +59,7 @@ impl<'a> Batch<'a> {
         let (tenant, kind, id) = log.name.parts();
         let (run, report) = log.report.as_ref().map(|(run, report)| (Some(run), *report)).unwrap_or_default();
         self.logs.push(&LogRow { key, tenant, kind, id, head, last_event_at, run, report });
-        if !events.is_empty() {
-            self.events.push((key, events));
-        }
+        self.spans.extend(Span::cut(events).into_iter().map(|span| (key, span)));
     }
 
     /// Brings the read models up to `session`, the state after `events`.
@@ -99,8 +97,7 @@ impl<'a> Batch<'a> {
 impl Store {
     /// Commits if `epoch` still leads, even with nothing to write. Returns the outbox batch if there were events.
     pub async fn commit(&self, epoch: Epoch, batch: Batch<'_>) -> Result<Option<BatchId>> {
-        let events = || batch.events.iter().flat_map(|(key, events)| events.iter().map(move |event| (key, event)));
-        let ranges = || batch.events.iter();
+        let spans = || batch.spans.iter();
         let mut runners = Rows::default();
         for (runner, lease) in batch.runners.values() {
             let lease_ms = big(lease.as_millis());
@@ -109,17 +106,13 @@ impl Store {
 
         let row = self
             .query_one(
-                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
                 &[
                     &epoch.0,
-                    &events().map(|(key, _)| key.0).collect::<Vec<_>>(),
-                    &events().map(|(_, event)| big(event.seq.0)).collect::<Vec<_>>(),
-                    &events().map(|(_, event)| event.time.0).collect::<Vec<_>>(),
-                    &events().map(|(_, event)| &*event.kind).collect::<Vec<_>>(),
-                    &events().map(|(_, event)| &*event.data).collect::<Vec<_>>(),
-                    &ranges().map(|(key, _)| key.0).collect::<Vec<_>>(),
-                    &ranges().map(|(_, events)| big(events[0].seq.0)).collect::<Vec<_>>(),
-                    &ranges().map(|(_, events)| big(events[events.len() - 1].seq.0)).collect::<Vec<_>>(),
+                    &spans().map(|(key, _)| key.0).collect::<Vec<_>>(),
+                    &spans().map(|(_, span)| big(span.first.0)).collect::<Vec<_>>(),
+                    &spans().map(|(_, span)| big(span.last.0)).collect::<Vec<_>>(),
+                    &spans().map(|(_, span)| &span.lines[..]).collect::<Vec<_>>(),
                     &batch.logs.finish(),
                     &batch.receipts.finish(),
                     &batch.models.finish(),

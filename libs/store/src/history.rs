@@ -1,8 +1,8 @@
 //! Reading a session's history turn by turn, without touching the events of other turns.
 
-use daybook_domain::{Message, Seq, Transcript, TurnId};
+use daybook_domain::{Message, Seq, Stored, Transcript, TurnId};
 
-use crate::{Log, LogKey, Result, Store, big, unsigned};
+use crate::{Log, LogKey, PAGE_EVENTS, Result, Store, big, unsigned};
 
 /// Where a turn's events are.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +13,13 @@ pub struct TurnRow {
     pub ended: Option<Seq>,
     /// Where the turn that ran next begins.
     pub next_started: Option<Seq>,
+}
+
+/// Reads one log's turns. Neighbouring turns share a pack, so it keeps the events that it read last.
+pub struct History<'a> {
+    store: &'a Store,
+    log: &'a Log,
+    window: Vec<Stored>,
 }
 
 impl Store {
@@ -41,21 +48,52 @@ impl Store {
         Ok(self.turns(log, id, false, 1).await?.pop().filter(|turn| turn.id == id))
     }
 
+    pub fn history<'a>(&'a self, log: &'a Log) -> History<'a> {
+        History { store: self, log, window: Vec::new() }
+    }
+}
+
+impl History<'_> {
     /// The prompt, the agent's reply, and whatever it said before the next turn.
-    pub async fn messages(&self, log: &Log, turn: &TurnRow) -> Result<Vec<Message>> {
+    pub async fn messages(&mut self, turn: &TurnRow) -> Result<Vec<Message>> {
         let mut transcript = Transcript::default();
-        transcript.add(self.event(log.key, turn.queued).await?.decode()?.event);
+        let mut add = |stored: &Stored| {
+            // A prompt that was queued meanwhile belongs to its own turn.
+            if stored.kind != "turn.queued" || stored.seq == turn.queued {
+                transcript.add(stored.decode()?.event);
+            }
+            Ok(())
+        };
+        self.each(Seq(turn.queued.0 - 1), turn.queued, &mut add).await?;
         if let Some(started) = turn.started {
-            let until = turn.next_started.unwrap_or(log.head.max(turn.ended.unwrap_or_default()));
-            self.each_event(log.key, started, until, |stored| {
-                // A prompt that was queued meanwhile belongs to its own turn.
-                if stored.kind != "turn.queued" {
-                    transcript.add(stored.decode()?.event);
-                }
-                Ok(())
-            })
-            .await?;
+            let until = turn.next_started.unwrap_or(self.head().max(turn.ended.unwrap_or_default()));
+            self.each(started, until, &mut add).await?;
         }
         Ok(transcript.into_messages())
+    }
+
+    pub fn head(&self) -> Seq {
+        self.log.head
+    }
+
+    /// Visits every event in `after + 1 ..= until`.
+    pub async fn each(
+        &mut self,
+        mut after: Seq,
+        until: Seq,
+        mut visit: impl FnMut(&Stored) -> Result<()>,
+    ) -> Result<()> {
+        while after < until {
+            if self.window.binary_search_by_key(&after.next(), |event| event.seq).is_err() {
+                self.window.clear();
+                for span in self.store.spans(self.log.key, after, until.min(Seq(after.0 + PAGE_EVENTS as u64))).await? {
+                    span.read(Seq(0), span.last, &mut self.window)?;
+                }
+            }
+            let rest = &self.window[self.window.partition_point(|event| event.seq <= after)..];
+            rest.iter().take_while(|event| event.seq <= until).try_for_each(&mut visit)?;
+            after = rest.last().map_or(until, |last| last.seq);
+        }
+        Ok(())
     }
 }

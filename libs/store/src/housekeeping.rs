@@ -4,9 +4,6 @@ use daybook_domain::*;
 
 use crate::{Result, Store, big};
 
-/// How many events one statement erases.
-const ERASE_EVENTS: usize = 200_000;
-
 impl Store {
     /// Deletes all that came before a log's tombstone, which is at `tombstone`.
     pub async fn erase(&self, log: &LogName, tombstone: Seq) -> Result<()> {
@@ -16,9 +13,12 @@ impl Store {
                    parts as (delete from checkpoint_parts where log = (table log)),
                    receipts as (update receipts set answer = '{\"Err\":\"Purged\"}'
                                 where log = (table log) and answer like '%\"Goal\"%')
-                   delete from events where log = (table log) and seq < $3";
-        for before in (0..tombstone.0).step_by(ERASE_EVENTS).skip(1).chain([tombstone.0]) {
-            self.execute(sql, &[&tenant.as_str(), &id, &big(before), &kind]).await?;
+                   delete from events where log = (table log) and last < $3";
+        // A statement of its own, so that it sees a pack that was made while the first waited for its spans.
+        let packs = "delete from packs
+            where log = (select key from logs where tenant = $1 and kind = $4 and id = $2) and last < $3";
+        for sql in [sql, packs] {
+            self.execute(sql, &[&tenant.as_str(), &id, &big(tombstone.0), &kind]).await?;
         }
         if let LogName::Session(session) = log { self.release_blobs(session).await } else { Ok(()) }
     }

@@ -14,7 +14,7 @@ use crate::{
     housekeeping,
     inbox::Inbox,
     offers::{self, Offer},
-    patiently,
+    packer, patiently,
     publisher::{self, Handoff},
     round::Round,
     watchlist::Watchlist,
@@ -51,6 +51,7 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     helpers.spawn(offers::serve(projector.clone(), offered));
     helpers.spawn(publishing);
     helpers.spawn(housekeeping::serve(projector.clone()));
+    helpers.spawn(packer::serve(projector.clone()));
 
     let mut leader = Leader::new(projector.clone(), epoch, handoff, offers).await?;
     leader.board = Board::load(&projector.store).await?;

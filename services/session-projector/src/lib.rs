@@ -9,6 +9,7 @@ mod housekeeping;
 mod inbox;
 mod leader;
 mod offers;
+mod packer;
 mod publisher;
 mod recover;
 mod round;

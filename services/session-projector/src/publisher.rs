@@ -37,6 +37,7 @@ pub struct Outgoing {
     pub time: Millis,
     pub kind: Cow<'static, str>,
     pub line: Bytes,
+    is_tombstone: bool,
 }
 
 /// Saves the publisher from reading back what was just committed.
@@ -72,12 +73,9 @@ impl Outgoing {
             seq: event.seq,
             time: event.time,
             kind: event.kind.clone(),
+            is_tombstone: event.is_tombstone(),
             line: daybook_api::cloud_event(log, event).into(),
         }
-    }
-
-    fn is_tombstone(&self) -> bool {
-        self.kind.ends_with(".purged")
     }
 
     fn message_id(&self) -> String {
@@ -163,13 +161,13 @@ impl Publisher {
     /// Returns once JetStream holds them all.
     async fn publish(&mut self, mut events: &[Outgoing]) -> Result<()> {
         while let Some(first) = events.first() {
-            if first.is_tombstone() {
+            if first.is_tombstone {
                 self.erase(first).await?;
             }
             let mut bytes = 0;
             let fits = |event: &&Outgoing| {
                 bytes += event.line.len();
-                bytes < WINDOW_BYTES && !event.is_tombstone()
+                bytes < WINDOW_BYTES && !event.is_tombstone
             };
             let length = 1 + events[1..].iter().take(self.window - 1).take_while(fits).count();
             match self.send(&events[..length]).await {

@@ -88,9 +88,9 @@ async fn provide(projector: &Projector, row: &SessionRow, need: Need, body: &[u8
             turns.retain(|turn| only.as_ref().is_none_or(|only| only.contains(&turn.id)));
             turns.truncate(RECAP_TURNS);
             turns.sort_by_key(|turn| turn.started);
-            let mut messages = Vec::new();
+            let (mut history, mut messages) = (store.history(&row.log), Vec::new());
             for turn in &turns {
-                messages.extend(store.messages(&row.log, turn).await?);
+                messages.extend(history.messages(turn).await?);
             }
             recap(&messages).into()
         }

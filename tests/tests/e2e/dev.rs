@@ -3,46 +3,11 @@
 use std::{
     fs,
     os::unix::fs::{MetadataExt, PermissionsExt},
-    path::PathBuf,
     process::Command,
 };
 
 use daybook_tests::*;
 use tempfile::TempDir;
-
-struct Dev {
-    process: Process,
-    home: TempDir,
-}
-
-impl Dev {
-    /// With a scratch HOME, in which the default data directory is.
-    fn command(home: &TempDir, args: &[&str]) -> Command {
-        let mut command = Command::new(binary("daybook"));
-        command.args(args).env("HOME", home.path()).env("XDG_DATA_HOME", home.path()).env_remove("XDG_CONFIG_HOME");
-        command
-    }
-
-    fn start(home: TempDir, args: &[&str]) -> Self {
-        let command = Self::command(&home, &[&["dev", "--listen", "127.0.0.1:0"], args].concat());
-        Self { process: Process::start(command, home.path().join("dev.log")), home }
-    }
-
-    fn file(&self) -> PathBuf {
-        self.home.path().join("daybook/runtime.json")
-    }
-
-    /// Once it is there, and unlike `old`.
-    async fn runtime(&self, old: &Value) -> Value {
-        let read = async || serde_json::from_slice(&fs::read(self.file()).ok()?).ok().filter(|new: &Value| new != old);
-        eventually("runtime.json", read).await
-    }
-
-    async fn api(&self) -> Api {
-        let runtime = self.runtime(&Value::Null).await;
-        Api::new(runtime["url"].as_str().unwrap(), runtime["token"].as_str().unwrap())
-    }
-}
 
 fn is_alive(pid: &Value) -> bool {
     Command::new("kill").args(["-0", &pid.to_string()]).output().unwrap().status.success()

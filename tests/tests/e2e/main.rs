@@ -14,6 +14,7 @@ mod mcp;
 mod nats_permissions;
 mod nats_rpc;
 mod outages;
+mod packs;
 mod plugins;
 mod purge;
 mod recover;

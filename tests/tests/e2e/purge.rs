@@ -1,12 +1,17 @@
 //! A purge leaves nothing of a session but its tombstone.
 
+use std::collections::BTreeSet;
+
 use daybook_tests::*;
 
 const MARKER: &str = "marker-to-be-forgotten";
 
 /// Every place that has the marker.
 async fn traces(stack: &Stack) -> Vec<String> {
-    let mut traces = stack.postgres.tables_holding(MARKER).await;
+    let tables = stack.postgres.tables_holding(MARKER).await;
+    // Events move to packs in their own time.
+    let tables: BTreeSet<_> = tables.iter().map(|table| table.replace("packs", "events")).collect();
+    let mut traces = Vec::from_iter(tables);
     if Events::on_jetstream(&stack.nats.connect().await, "daybook.events.>").await.mention(MARKER) {
         traces.push("JetStream".into());
     }

@@ -131,7 +131,7 @@ async fn the_other_surfaces_hide_other_tenants_too() {
 
     stranger.get(events).await.refused(40401);
     assert_eq!(stranger.get(lane).await.body, json!({"sessions": []}));
-    assert_eq!(crate::mcp::tool(&stranger, "read", json!({"sessionId": OURS})).await["error"], "unknown_session");
+    assert_eq!(stranger.tool("read", json!({"sessionId": OURS})).await["error"], "unknown_session");
     for path in [events, lane] {
         nobody.get(path).await.refused(40101);
         hooks_only.get(path).await.refused(40301);

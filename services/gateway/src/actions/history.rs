@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use daybook_api::{action::*, *};
 use daybook_domain::*;
-use daybook_store::{Log, TurnRow};
+use daybook_store::{History, TurnRow};
 
 use super::{PAGE_BYTES, Pair, page_size, read_cursor, wait_for};
 use crate::{
@@ -36,12 +36,12 @@ impl Handle for ListTurns {
         let (limit, backward) = (page_size(query.limit)?, query.newest_first.unwrap_or(false));
         let from = read_cursor(query.cursor.as_deref())?.unwrap_or(if backward { u64::MAX } else { 0 });
         let log = call.row().await?.log;
-        let (mut items, mut bytes) = (Vec::new(), 0);
+        let (mut history, mut items, mut bytes) = (call.store().history(&log), Vec::new(), 0);
         for row in call.store().turns(log.key, TurnId(from), backward, limit + 1).await? {
             if items.len() == limit || bytes >= PAGE_BYTES {
                 return Ok(Page { items, has_more: true, cursor: Some(row.id.to_string()) });
             }
-            bytes += items.push_mut(view(call, &log, &row).await?).text.len();
+            bytes += items.push_mut(view(&mut history, &row).await?).text.len();
         }
         Ok(Page { items, has_more: false, cursor: None })
     }
@@ -54,14 +54,14 @@ impl Handle for ListMessages {
         let start = Pair(if backward { u64::MAX } else { 0 }, 0);
         let Pair(from, mut seen) = read_cursor(query.cursor.as_deref())?.unwrap_or(start);
         let log = call.row().await?.log;
-        let (mut items, mut bytes) = (Vec::new(), 0);
+        let (mut history, mut items, mut bytes) = (call.store().history(&log), Vec::new(), 0);
         for row in call.store().turns(log.key, TurnId(from), backward, limit + 2).await? {
             let full = |items: &[Message], bytes| items.len() == limit || bytes >= PAGE_BYTES;
             let rest = |items, place| Ok(Page { items, has_more: true, cursor: Some(format!("{}.{place}", row.id)) });
             if full(&items, bytes) {
                 return rest(items, 0);
             }
-            let mut messages = call.store().messages(&log, &row).await?;
+            let mut messages = history.messages(&row).await?;
             if backward {
                 messages.reverse();
             }
@@ -96,18 +96,18 @@ pub(super) async fn turn(call: &Call, id: TurnId, follower: Option<Follower>, wa
     if let Some(follower) = follower {
         let ended = || async { Ok(Some(find().await?).filter(|row| row.ended.is_some())) };
         if let Some(row) = follower.until(call, wait, ended).await? {
-            return view(call, &log, &row).await;
+            return view(&mut call.store().history(&log), &row).await;
         }
         log = call.row().await?.log;
     }
-    view(call, &log, &find().await?).await
+    view(&mut call.store().history(&log), &find().await?).await
 }
 
-async fn view(call: &Call, log: &Log, row: &TurnRow) -> Result<TurnView> {
+async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
     let (mut text, mut ended) = (String::new(), None);
     let before = row.started.or(row.ended.map(|ended| Seq(ended.0 - 1)));
     if let Some(before) = before {
-        let visit = |stored: Stored| {
+        let visit = |stored: &Stored| {
             if matches!(&*stored.kind, "text.delta" | "turn.ended") {
                 match stored.decode()?.event {
                     Event::Text(delta) if delta.turn_id == Some(row.id) => text += &delta.text,
@@ -117,7 +117,7 @@ async fn view(call: &Call, log: &Log, row: &TurnRow) -> Result<TurnView> {
             }
             Ok(())
         };
-        call.store().each_event(log.key, before, row.ended.unwrap_or(log.head), visit).await?;
+        history.each(before, row.ended.unwrap_or(history.head()), visit).await?;
     }
     let state = match (&ended, row.started) {
         (Some(_), _) => TurnState::Ended,

@@ -52,11 +52,21 @@ impl Turn<'_> {
             "count" => self.paced(number(0), number(1), |turn, n| turn.say(&format!("{n} ")))?,
             // `stamps N PER_SECOND BYTES`: chunks that hold their number and the monotonic clock.
             "stamps" => self.paced(number(0), number(1), |turn, n| turn.say(&daybook_tests::stamp(n, number(2))))?,
-            "tool-stamps" => self.paced(number(0), number(1), |turn, n| {
+            // `stamps-for MILLIS BYTES`: flat out, for that long.
+"stamps-for" => {
+    let end = Instant::now() + Duration::from_millis(number(0) as u64);
+    (0..).take_while(|_| Instant::now() < end).try_for_each(|n| self.say(&daybook_tests::stamp(n, number(1))))?;
+}
+"tool-stamps" => self.paced(number(0), number(1), |turn, n| {
                 let title = daybook_tests::stamp(n, number(2));
                 turn.agent.update(format_args!(r#"{{"sessionUpdate":"tool_call_update","toolCallId":"t","title":"{title}"}}"#))
             })?,
-            "tool" => self.agent.update(json!({"sessionUpdate": "tool_call", "toolCallId": rest, "title": rest}))?,
+            // `recite BYTES PER_SECOND TEXT`: the text, in chunks of that size.
+"recite" => {
+    let chunks: Vec<_> = rest.splitn(3, ' ').last().unwrap_or_default().as_bytes().chunks(number(0)).collect();
+    self.paced(chunks.len(), number(1), |turn, n| turn.say(&String::from_utf8_lossy(chunks[n])))?;
+}
+"tool" => self.agent.update(json!({"sessionUpdate": "tool_call", "toolCallId": rest, "title": rest}))?,
             "update" => self.agent.update(rest)?,
             "big-text" => self.say(&"é".repeat(number(0) / 2))?,
             "big-update" => {

@@ -1,0 +1,41 @@
+//! Packs the events of logs that have come to rest, in the background.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use daybook_domain::Millis;
+use daybook_store::{LogKey, Store};
+use daybook_telemetry::now;
+
+use crate::Projector;
+
+const INTERVAL: Duration = Duration::from_secs(2);
+/// A turn's checkpoint follows within this time, and so gets into the same pack.
+const REST_MS: i64 = 3_000;
+
+pub async fn serve(projector: Arc<Projector>) {
+    loop {
+        match pass(&projector.store).await {
+            Ok(true) => continue,
+            Ok(false) => {}
+            Err(error) => tracing::warn!(%error, "packing is put off"),
+        }
+        tokio::time::sleep(INTERVAL).await;
+    }
+}
+
+/// Makes one pack for each log that is due, so that a long one holds up no other. Returns whether there were any.
+async fn pass(store: &Store) -> Result<bool> {
+    let mut after = LogKey(0);
+    loop {
+        let logs = store.logs_to_pack(after, Millis(now().0 - REST_MS)).await?;
+        let Some(&last) = logs.last() else { return Ok(after > LogKey(0)) };
+        for log in logs {
+            let began = std::time::Instant::now();
+            store.pack(log).await?;
+            // Commits and viewers come first: packing takes at most half of one connection's time.
+            tokio::time::sleep(began.elapsed()).await;
+        }
+        after = last;
+    }
+}

@@ -1,0 +1,207 @@
+//! The two hosts of the scripted agent, behind the same few calls.
+
+use std::{fs, os::unix::fs::symlink, path::Path, process::Command, time::Duration};
+
+use daybook_tests::*;
+use futures::{StreamExt, future::join_all, stream};
+use reqwest::Method;
+use tempfile::TempDir;
+
+use crate::listener::{Heard, Listener};
+
+/// `daybook dev` with its defaults, but for room for more runs.
+pub struct Daybook {
+    pub api: Api,
+    pub runtime: Value,
+    pub postgres: tokio_postgres::Client,
+    pub dev: Dev,
+}
+
+pub enum Host<'a> {
+    Daybook(&'a Daybook),
+    Peer { api: Api, process: Box<Process>, _home: TempDir },
+}
+
+pub struct Conversation<'a> {
+    host: &'a Host<'a>,
+    /// On the peer, `id` is the agent's own and `path` the process's.
+    pub session: Session,
+    path: String,
+    listener: Listener,
+}
+
+impl Daybook {
+    pub async fn start(commit_delay_ms: u64) -> Self {
+        // Not in /tmp, which may be memory.
+        let home = TempDir::new_in(binary("daybook").parent().unwrap()).unwrap();
+        let (config, agent) = (home.path().join("daybook.toml"), binary("scripted-agent"));
+        let text =
+            format!("default_adapter = 'scripted'\nrunner.max_runs = 2000\nadapters.scripted.command = [{agent:?}]");
+        fs::write(&config, text).unwrap();
+        let dev = Dev::start(home, &["--config", config.to_str().unwrap()]);
+        let runtime = dev.runtime(&Value::Null).await;
+        let postgres = connect_to_postgres(runtime["databaseUrl"].as_str().unwrap()).await;
+        for setting in [format!("commit_delay = {}", 1_000 * commit_delay_ms), "commit_siblings = 0".into()] {
+            postgres.batch_execute(&format!("alter system set {setting}")).await.unwrap();
+        }
+        postgres.batch_execute("select pg_reload_conf()").await.unwrap();
+        Self { api: dev.api().await, runtime, postgres, dev }
+    }
+
+    pub fn services(&self) -> [u32; 3] {
+        ["gateway", "projector", "runner"].map(|name| self.runtime["pids"][name].as_u64().unwrap() as u32)
+    }
+
+    pub async fn number(&self, sql: &str) -> i64 {
+        self.postgres.query_one(sql, &[]).await.unwrap().get(0)
+    }
+
+    pub async fn until_packed(&self) {
+        while self.number("select count(*) from (select from events limit 1) any_row").await > 0 {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    pub async fn listen(&self, session: &Session) -> Listener {
+        Listener::open(self.api.request(Method::GET, &format!("/api/v2/session/{}/events", session.id))).await
+    }
+}
+
+impl Drop for Daybook {
+    /// Its folder can only be removed once its servers have stopped writing to it.
+    fn drop(&mut self) {
+        self.dev.process.signal(Signal::INT);
+        while !self.dev.process.has_exited() {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+}
+
+impl Host<'_> {
+    /// It runs only agents of a closed list, so the scripted one takes Codex's place.
+    pub async fn peer(program: &Path) -> Self {
+        let (home, port) = (TempDir::new().unwrap(), free_port().to_string());
+        let programs = home.path().join(".local/share/sandbox-agent/bin");
+        fs::create_dir_all(programs.join("agent_processes")).unwrap();
+        for name in ["codex", "agent_processes/codex-acp"] {
+            symlink(binary("scripted-agent"), programs.join(name)).unwrap();
+        }
+        let mut command = Command::new(program);
+        command.args(["server", "--no-token", "--no-telemetry", "--host", "127.0.0.1", "--port", &port]);
+        command.env_clear().env("HOME", home.path()).env("RUST_LOG", "warn");
+        command.env("SANDBOX_AGENT_REQUIRE_PREINSTALL", "1").env("SANDBOX_AGENT_LOG_HTTP", "0");
+        let process = Box::new(Process::start(command, home.path().join("log")));
+        let api = Api::new(&format!("http://127.0.0.1:{port}"), "none").with_header("content-type", "application/json");
+        until("the peer", async || api.request(Method::GET, "/").send().await.is_ok()).await;
+        Self::Peer { api, process, _home: home }
+    }
+
+    /// A session with a viewer. Daybook starts its agent at the first prompt.
+    pub async fn open(&self) -> Conversation<'_> {
+        match self {
+            Self::Daybook(daybook) => {
+                let session = daybook.api.create(json!({})).await;
+                Conversation {
+                    host: self,
+                    path: session.path("prompts:submit"),
+                    listener: daybook.listen(&session).await,
+                    session,
+                }
+            }
+            Self::Peer { api, .. } => {
+                let path = format!("/v1/acp/s{}", rand::random::<u64>());
+                acp(api, &format!("{path}?agent=codex"), "initialize", json!({"protocolVersion": 1})).await;
+                let opened = acp(api, &path, "session/new", json!({"cwd": "/", "mcpServers": []})).await;
+                let listener = Listener::open(api.request(Method::GET, &path)).await;
+                Conversation { host: self, session: api.session(opened["sessionId"].as_str().unwrap()), path, listener }
+            }
+        }
+    }
+
+    /// Sessions whose agents are up.
+    pub async fn warm(&self, count: usize) -> Vec<Conversation<'_>> {
+        let warm = async |_| {
+            let conversation = self.open().await;
+            conversation.prompt("hello").await;
+            conversation
+        };
+        stream::iter(0..count).map(warm).buffered(8).collect().await
+    }
+
+    pub fn processes(&self) -> Vec<u32> {
+        match self {
+            Self::Daybook(daybook) => daybook.services().into(),
+            Self::Peer { process, .. } => vec![process.pid()],
+        }
+    }
+}
+
+impl Conversation<'_> {
+    /// Returns when the turn has ended.
+    pub async fn prompt(&self, script: &str) {
+        prompt(self.host, &self.session, &self.path, script).await;
+    }
+
+    /// Runs a turn that makes `count` stamps. Daybook must deliver them all; the peer drops some when it is behind.
+    pub async fn stream(&mut self, script: &str, count: usize) -> Heard {
+        let is_daybook = matches!(self.host, Host::Daybook(_));
+        let patience = if is_daybook { PATIENCE } else { Duration::from_secs(10) };
+        let turn = prompt(self.host, &self.session, &self.path, script);
+        let ((), heard) = tokio::join!(turn, self.listener.hear(count, patience));
+        assert!(!is_daybook || heard.count == count, "Daybook delivered {} of {count} chunks", heard.count);
+        heard
+    }
+
+    /// Runs a turn, and reads its stream without counting.
+    pub async fn overhear(&mut self, script: &str) {
+        let session = self.session.clone();
+        let turn = async {
+            match self.host {
+                // Waiting for the turn would have its whole text sent again.
+                Host::Daybook(_) => {
+                    session.submit(script).await;
+                    daybook_tests::until("the flood to end", async || session.just("session:status").await == "idle")
+                        .await;
+                }
+                Host::Peer { .. } => prompt(self.host, &session, &self.path, script).await,
+            }
+        };
+        tokio::select! { () = turn => {} () = self.listener.discard() => {} }
+    }
+
+    /// Reads what earlier turns left in the stream.
+    pub async fn catch_up(&mut self) {
+        self.listener.hear(1, Duration::from_millis(50)).await;
+    }
+}
+
+/// Has each run `script(its place)` at once.
+pub async fn stream_all(all: &mut [Conversation<'_>], count: usize, script: impl Fn(usize) -> String) -> Heard {
+    let script = &script;
+    let each = all.iter_mut().enumerate().map(async |(place, one)| one.stream(&script(place), count).await);
+    // Unlike `join_all` on a short list, this wakes only the stream that has something.
+    let heard: Vec<_> = each.collect::<stream::FuturesUnordered<_>>().collect().await;
+    join_all(all.iter_mut().map(Conversation::catch_up)).await;
+    heard.into_iter().sum()
+}
+
+async fn prompt(host: &Host<'_>, session: &Session, path: &str, script: &str) {
+    let input = json!([{"type": "text", "text": script}]);
+    match host {
+        Host::Daybook(_) => {
+            let turn = session.api.post(path, json!({"input": input, "waitMs": 55_000})).await.data();
+            assert_eq!(turn["outcome"], "done", "{}", turn["error"]);
+        }
+        Host::Peer { api, .. } => {
+            let reply = acp(api, path, "session/prompt", json!({"sessionId": session.id, "prompt": input})).await;
+            assert_eq!(reply["stopReason"], "end_turn");
+        }
+    }
+}
+
+async fn acp(api: &Api, path: &str, method: &str, params: Value) -> Value {
+    let request = json!({"jsonrpc": "2.0", "id": rand::random::<u32>(), "method": method, "params": params});
+    let mut answer = api.post(path, request).await;
+    assert_eq!(answer.status, 200, "{}", answer.body);
+    answer.body["result"].take()
+}
