@@ -1,0 +1,103 @@
+// The shapes that the console reads from the API. docs/openapi.json has them in full.
+
+/**
+ * What an agent wrote. Any field may be missing or of any type, so it is read through `session/untrusted.js`.
+ * @typedef {Record<string, unknown>} Fields
+ */
+
+/**
+ * @typedef {object} Usage
+ * @property {number | null} inputTokens
+ * @property {number | null} outputTokens
+ * @property {number | null} cachedTokens
+ * @property {number | null} costUsd
+ */
+
+/**
+ * @typedef {object} Session
+ * @property {string} id
+ * @property {string} [title]
+ * @property {string} [workspaceId]
+ * @property {string} [taskId]
+ * @property {string} adapter
+ * @property {string} owner
+ * @property {string} permissions
+ * @property {"idle" | "running" | "awaiting_approval" | "awaiting_question"} status
+ * @property {{reason: "no_runner" | "pool_full" | "starting" | "agent_silent", since: number}} [waiting]
+ * @property {boolean} terminal
+ * @property {boolean} attached
+ * @property {boolean} archived
+ * @property {boolean} destroyed
+ * @property {number} head
+ * @property {Usage} usage
+ * @property {number} createdAt
+ * @property {number} updatedAt
+ */
+
+/**
+ * @typedef {object} Pending
+ * @property {string} sessionId
+ * @property {string} id
+ * @property {"approval" | "question"} kind
+ * @property {string} title
+ * @property {{optionId: string, name: string, kind: string}[]} options
+ * @property {Fields} [toolCall]
+ * @property {Fields} [schema]
+ * @property {number} openedAt
+ * @property {number} [deadline]
+ */
+
+/**
+ * @typedef {object} Goal
+ * @property {string} objective
+ * @property {string} [completionCriterion]
+ * @property {"active" | "paused" | "blocked" | "complete"} status
+ * @property {number} turnsUsed
+ * @property {number} tokensUsed
+ * @property {number} wallClockMs
+ * @property {{turns?: number, tokens?: number, wallClockMs?: number}} budget
+ * @property {string} [terminalReason]
+ */
+
+/**
+ * @typedef {object} Task
+ * @property {string} id
+ * @property {string} role
+ * @property {"queued" | "running" | "done" | "failed" | "cancelled"} state
+ * @property {string} title
+ * @property {string} owner
+ * @property {string} [head]
+ * @property {Fault[]} faults
+ * @property {{sessionId: string, outcome?: string}[]} attempts
+ * @property {number} updatedAt
+ */
+
+/**
+ * @typedef {object} Runner
+ * @property {string} id
+ * @property {string} pool
+ * @property {string} version
+ * @property {number} startedAt
+ * @property {number} runs
+ * @property {number} busyRuns
+ * @property {number} maxRuns
+ * @property {boolean} draining
+ * @property {{adapter: string, sandboxes: string[]}[]} adapters
+ * @property {Record<string, string>} missing
+ * @property {Fault[]} faults
+ */
+
+/** @typedef {{kind: string, reason: string}} Fault */
+/** @typedef {{id: string, name: string}} Workspace */
+/** @typedef {{runId: string, workspaceId: string, lane: number, tool: string, sessionId?: string}} Pane */
+/** @typedef {{key: string | null, turns: number, usage: Usage}} UsageRow */
+/** @typedef {{turn_id: number, state: "queued" | "running" | "ended", sequence: number}} Turn */
+/** @typedef {{turn_id: number, input: unknown, origin: string, first?: boolean, blob?: string, actor?: Actor}} Prompt */
+/** @typedef {{token: string, onBehalfOf?: string}} Actor */
+
+/**
+ * A CloudEvent. The type decides the shape of its data.
+ * @typedef {{type: string, time: string, sequence: string, data: any}} SessionEvent
+ */
+
+export {};

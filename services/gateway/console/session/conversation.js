@@ -1,0 +1,122 @@
+// The transcript tab: the transcript, and below it what waits for an answer, the queue and the composer.
+
+import { button } from "../ui/controls.js";
+import { h, patch } from "../ui/dom.js";
+import { counted } from "../ui/format.js";
+import { showFailure } from "../ui/notices.js";
+import { emptyState } from "../ui/states.js";
+import { Composer } from "./composer.js";
+import { InteractionCards } from "./interaction.js";
+import { kindOf } from "./log.js";
+import { Plan } from "./plan.js";
+import { Queue } from "./queue.js";
+import { Scroller } from "./scroller.js";
+import { Transcript } from "./transcript.js";
+
+/** @import { Pending, Session, SessionEvent } from "../api/types.js" */
+/** @import { SessionLog } from "./log.js" */
+
+export class Conversation {
+  plan = new Plan();
+  #earlier = h("div", { class: "earlier" });
+  #end = h("div");
+  #log;
+  #signal;
+  #queue;
+  #composer;
+  #cards;
+  #transcript;
+  /** One that is being drawn out of sight, to replace the other. @type {Transcript | undefined} */
+  #next;
+  /** @type {Promise<void> | undefined} */
+  #loading;
+
+  /**
+   * @param {SessionLog} log
+   * @param {AbortSignal} signal
+   * @param {() => void} refresh
+   */
+  constructor(log, signal, refresh) {
+    this.#log = log;
+    this.#signal = signal;
+    this.#queue = new Queue(log.id);
+    this.#transcript = new Transcript(log);
+    this.#composer = new Composer(log.id, () => this.scroller.toEnd());
+    this.#cards = new InteractionCards({ onAnswered: refresh, knownCall: (id) => this.#transcript.toolCall(id) });
+    this.scroller = new Scroller(
+      h("div", { class: "column" }, this.#earlier, this.#transcript.element, this.#end),
+      signal,
+    );
+    const dock = h("div", { class: "dock column" }, this.#cards.element, this.#queue.element, this.#composer.element);
+    this.element = h("div", { class: "conversation" }, this.scroller.element, dock);
+  }
+
+  /** Draws all the events that the log holds. */
+  async draw() {
+    const next = (this.#next = new Transcript(this.#log));
+    for (const event of this.#log.events) {
+      next.add(event);
+      this.#track(event);
+    }
+    await next.rendered();
+    next.openLike(this.#transcript);
+    this.scroller.growAtTop(() => {
+      this.#transcript.element.replaceWith(next.element);
+      const { earlier } = this.#log;
+      patch(
+        this.#earlier,
+        earlier > 0 && button(`Load earlier (${counted(earlier, "event")})`, () => this.loadEarlier()),
+      );
+    });
+    [this.#transcript, this.#next] = [next, undefined];
+  }
+
+  /** All is drawn again, since a message or a tool call may begin in the earlier part. */
+  loadEarlier() {
+    this.#loading ??= this.#log
+      .loadEarlier()
+      .then(() => this.draw())
+      .finally(() => (this.#loading = undefined));
+    return this.#loading;
+  }
+
+  /** A long turn can push the queue and the plan out of the events that are held. */
+  recoverEarlierState() {
+    if (!this.#log.earlier) return;
+    const queue = this.#log.earlierQueue().then((prompts) => prompts.forEach((prompt) => this.#queue.add(prompt)));
+    const plan =
+      this.plan.sequence || this.#log.findEarlier("plan.updated").then((event) => event && this.plan.show(event));
+    Promise.all([queue, plan]).catch((error) => this.#signal.aborted || showFailure(error));
+  }
+
+  /** @param {SessionEvent} event */
+  add(event) {
+    (this.#next ?? this.#transcript).add(event);
+    this.#track(event);
+  }
+
+  /**
+   * @param {Session} session
+   * @param {Pending[]} pending
+   */
+  show(session, pending) {
+    this.#composer.show(session);
+    this.#cards.show(pending);
+    const isNew =
+      session.status === "idle" && !this.#log.earlier && !(this.#next ?? this.#transcript).element.firstChild;
+    const doing = session.waiting?.reason === "starting" ? "Starting the agent…" : !session.waiting && "Working…";
+    patch(
+      this.#end,
+      isNew && emptyState("Nothing has been said yet", "The first prompt starts the agent."),
+      session.status === "running" && doing && h("p", { class: "working" }, doing),
+    );
+  }
+
+  /** @param {SessionEvent} event */
+  #track(event) {
+    const kind = kindOf(event);
+    if (kind === "plan.updated") this.plan.show(event);
+    else if (kind === "turn.queued") this.#queue.add(event.data);
+    else if (kind === "turn.started" || kind === "turn.ended") this.#queue.remove(event.data.turn_id);
+  }
+}

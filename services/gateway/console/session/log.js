@@ -1,0 +1,140 @@
+// The part of a session's log that the page holds: its end at first, then what follows, and earlier parts on demand.
+
+import { read } from "../api/client.js";
+
+/** @import { Prompt, SessionEvent, Turn } from "../api/types.js" */
+
+const PAGE = 1000;
+const EARLIER = 3 * PAGE;
+const SEARCHED = 10 * PAGE;
+const RECONNECT_MS = 500;
+/** A full queue, and the running turn. */
+const OPEN_TURNS = 65;
+
+/** @param {SessionEvent} event */
+export function kindOf(event) {
+  return event.type.replace("daybook.", "");
+}
+
+export class SessionLog {
+  /** In order, with no gap. @type {SessionEvent[]} */
+  events = [];
+  /** How many events come before those. */
+  earlier = 0;
+  #last = 0;
+  #signal;
+
+  /**
+   * @param {string} id
+   * @param {AbortSignal} signal
+   */
+  constructor(id, signal) {
+    this.id = id;
+    this.#signal = signal;
+  }
+
+  /** @param {number} head */
+  async open(head) {
+    this.earlier = Math.max(0, head - PAGE);
+    this.events = await this.#between(this.earlier, head);
+    this.#last = head;
+  }
+
+  async loadEarlier() {
+    const from = Math.max(0, this.earlier - EARLIER);
+    const events = await this.#between(from, this.earlier);
+    this.events = events.concat(this.events);
+    this.earlier = from;
+  }
+
+  /**
+   * Gives each new event once and in order, whatever becomes of the connection.
+   * @param {(event: SessionEvent) => void} onEvent
+   * @param {() => void} onBreak
+   */
+  follow(onEvent, onBreak) {
+    /** @type {EventSource | undefined} */
+    let source;
+    const connect = () => {
+      source?.close();
+      // A browser allows six connections to a host, so a tab that nobody sees gives up its own.
+      if (this.#signal.aborted || document.hidden) return;
+      source = new EventSource(`/api/v2/session/${this.id}/events?after=${this.#last}`);
+      source.onmessage = (message) => {
+        const event = JSON.parse(message.data);
+        this.#last = Number(event.sequence);
+        this.events.push(event);
+        onEvent(event);
+      };
+      // EventSource would give up for good at a proxy's 502.
+      source.onerror = () => {
+        source?.close();
+        setTimeout(connect, RECONNECT_MS);
+        onBreak();
+      };
+    };
+    document.addEventListener("visibilitychange", connect, { signal: this.#signal });
+    this.#signal.addEventListener("abort", () => source?.close());
+    connect();
+  }
+
+  /**
+   * The prompt of a turn that was queued before the events that are held.
+   * @param {number} turnId
+   */
+  async promptOf(turnId) {
+    return this.#prompt(await this.#read("turns:get", { turn_id: turnId }));
+  }
+
+  /** The prompts that still wait, and were queued before the events that are held. */
+  async earlierQueue() {
+    /** @type {{items: Turn[]}} */
+    const { items } = await this.#read("turns:list", { newestFirst: true, limit: OPEN_TURNS });
+    const queued = items.filter((turn) => turn.state === "queued" && turn.sequence <= this.earlier);
+    return Promise.all(queued.map((turn) => this.#prompt(turn)));
+  }
+
+  /**
+   * Looks some way back for the last event of a kind.
+   * @param {string} kind
+   */
+  async findEarlier(kind) {
+    const floor = Math.max(0, this.earlier - SEARCHED);
+    for (let to = this.earlier; to > floor; to -= PAGE) {
+      const found = (await this.#between(Math.max(floor, to - PAGE), to)).findLast((event) => kindOf(event) === kind);
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  /**
+   * @param {Turn} turn
+   * @returns {Promise<Prompt>}
+   */
+  async #prompt({ sequence }) {
+    return (await this.#between(sequence - 1, sequence))[0]?.data;
+  }
+
+  /**
+   * @param {number} after
+   * @param {number} last
+   */
+  async #between(after, last) {
+    /** @type {SessionEvent[]} */
+    const events = [];
+    while (after < last) {
+      const { items } = await this.#read("events:list", { after, limit: Math.min(PAGE, last - after) });
+      events.push(...items);
+      after = Number(items.at(-1)?.sequence ?? last);
+    }
+    return events;
+  }
+
+  /**
+   * @param {string} action
+   * @param {object} argument
+   */
+  #read(action, argument) {
+    return read(`session/${this.id}/${action}`, argument, this.#signal);
+  }
+}

@@ -1,0 +1,24 @@
+// Notices that float over the page: an action failed, or the gateway is away.
+
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+import { explain } from "./states.js";
+
+const SHOWN_MS = 10_000;
+
+const notices = /** @type {HTMLElement} */ (document.getElementById("notices"));
+const away = h("p", { class: "notice warn" }, "The gateway is not answering. Reconnecting…");
+
+/** @param {boolean} isUp */
+export function showConnection(isUp) {
+  if (isUp) away.remove();
+  else notices.prepend(away);
+}
+
+/** @param {unknown} error */
+export function showFailure(error) {
+  const dismiss = h("button", { class: "quiet", title: "Dismiss", onclick: () => notice.remove() }, icon("cross"));
+  const notice = h("p", { class: "notice bad", role: "alert" }, explain(error), dismiss);
+  notices.append(notice);
+  setTimeout(() => notice.remove(), SHOWN_MS);
+}

@@ -1,0 +1,35 @@
+// The status of a session, a task or a goal, as a coloured dot and a word.
+
+import { h } from "./dom.js";
+import { capitalized } from "./format.js";
+
+/** @import { Session } from "../api/types.js" */
+/** @typedef {"plain" | "busy" | "good" | "warn" | "bad"} Tone */
+
+/** @type {Record<string, Tone>} */
+const TONES = { running: "busy", active: "busy", done: "good", complete: "good", failed: "bad", blocked: "warn" };
+
+const WAITS = { no_runner: "No runner", pool_full: "Pool full", starting: "Starting", agent_silent: "Agent silent" };
+
+/**
+ * @param {string} label
+ * @param {Tone} tone
+ */
+export function status(label, tone) {
+  return h("span", { class: `status ${tone}` }, label);
+}
+
+/** @param {string} state A task's state or a goal's status. */
+export function stateStatus(state) {
+  return status(capitalized(state), TONES[state] ?? "plain");
+}
+
+/** @param {Session} session */
+export function sessionStatus(session) {
+  if (session.destroyed) return status("Destroyed", "plain");
+  if (session.archived) return status("Archived", "plain");
+  if (session.status === "awaiting_approval") return status("Needs approval", "warn");
+  if (session.status === "awaiting_question") return status("Needs an answer", "warn");
+  const reason = session.waiting?.reason;
+  return reason ? status(WAITS[reason], reason === "starting" ? "busy" : "warn") : stateStatus(session.status);
+}
