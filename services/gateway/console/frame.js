@@ -36,7 +36,7 @@ export function frame(signal) {
     { class: "frame" },
     h("a", { class: "brand", href: "#/", "aria-label": "Daybook" }, logo, h("span", { class: "wide" }, "Daybook")),
     nav,
-    h("span", { class: "wide muted clip" }, `${viewer.name} · ${viewer.tenant}`),
+    h("span", { class: "wide muted clip" }, `${viewer.name} · ${viewer.tenant.id}`),
     button(icon("keyboard"), showShortcuts, { class: "quiet wide", title: "Keyboard shortcuts" }),
     button(icon("leave"), signOut, { class: "quiet", title: "Sign out" }),
   );

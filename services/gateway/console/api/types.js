@@ -41,6 +41,7 @@
  * @property {"approval" | "question"} kind
  * @property {string} title
  * @property {{optionId: string, name: string, kind: string}[]} options
+ * @property {number | null} turn_id
  * @property {Fields} [toolCall]
  * @property {Fields} [schema]
  * @property {number} openedAt

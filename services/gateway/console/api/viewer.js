@@ -1,6 +1,6 @@
 // Who is signed in, and what their token allows.
 
-export const viewer = { tenant: "", name: "", scopes: /** @type {string[]} */ ([]), defaultAdapter: "" };
+export const viewer = { tenant: { id: "" }, name: "", scopes: /** @type {string[]} */ ([]), defaultAdapter: "" };
 
 /** @param {typeof viewer} signedIn */
 export function setViewer(signedIn) {

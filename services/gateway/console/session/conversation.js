@@ -42,7 +42,7 @@ export class Conversation {
     this.#queue = new Queue(log.id);
     this.#transcript = new Transcript(log);
     this.#composer = new Composer(log.id, () => this.scroller.toEnd());
-    this.#cards = new InteractionCards({ onAnswered: refresh, knownCall: (id) => this.#transcript.toolCall(id) });
+    this.#cards = new InteractionCards({ onAnswered: refresh });
     this.scroller = new Scroller(
       h("div", { class: "column" }, this.#earlier, this.#transcript.element, this.#end),
       signal,

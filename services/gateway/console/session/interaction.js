@@ -8,21 +8,22 @@ import { h, patch } from "../ui/dom.js";
 import { capitalized, clock } from "../ui/format.js";
 import { errorState } from "../ui/states.js";
 import { status } from "../ui/status.js";
+import { kindOf } from "./log.js";
 import { questionForm } from "./question.js";
-import { toolDetail, whole } from "./tool-detail.js";
-import { asText, revealed } from "./untrusted.js";
+import { toolDetail, updated, whole } from "./tool-detail.js";
+import { revealed } from "./untrusted.js";
 
-/** @import { Fields, Pending, Session } from "../api/types.js" */
+/** @import { Pending, Session, SessionEvent } from "../api/types.js" */
 /** @typedef {(response: object) => Promise<void>} Respond */
 
 /**
  * @typedef {object} Options
  * @property {() => void} onAnswered
  * @property {boolean} [namesSession] Whether a card links to its session.
- * @property {(id: string) => Fields | undefined} [knownCall] What the agent said of a tool call before it asked.
  */
 
 const ALREADY_ANSWERED = 40902;
+const RECENT_EVENTS = 200;
 
 export class InteractionCards {
   element = h("div", { class: "cards" });
@@ -83,7 +84,7 @@ function card(key, pending, options) {
     const note = obstacle && h("p", { class: "actions muted" }, obstacle);
     const body =
       kind === "approval"
-        ? [await subject(pending, options), note || choices(pending, respond)]
+        ? [await subject(pending, session), note || choices(pending, respond)]
         : [note || questionForm(await whole(sessionId, pending.schema ?? {}), respond)];
     element.replaceChildren(header, h("h3", { class: "prose" }, revealed(title)), ...body);
   }
@@ -103,11 +104,19 @@ function whyNot({ kind }, session) {
 }
 
 /**
+ * An agent may ask with little more than an id, having described the call in the events just before.
  * @param {Pending} pending
- * @param {Options} options
+ * @param {Session} session
  */
-async function subject({ sessionId, toolCall = {} }, { knownCall }) {
-  const { element, rendered } = toolDetail(sessionId, { ...knownCall?.(asText(toolCall.toolCallId)), ...toolCall });
+async function subject({ sessionId, toolCall = {}, turn_id }, { head }) {
+  const recent = { after: Math.max(0, head - RECENT_EVENTS), limit: RECENT_EVENTS };
+  /** @type {SessionEvent[]} */
+  const events = (await read(`session/${sessionId}/events:list`, recent)).items;
+  const described = events
+    .filter((event) => kindOf(event).startsWith("tool."))
+    .map(({ data }) => data)
+    .filter((data) => data.toolCallId === toolCall.toolCallId && data.turn_id === (turn_id ?? undefined));
+  const { element, rendered } = toolDetail(sessionId, [...described, toolCall].reduce(updated, {}));
   await rendered;
   return element;
 }

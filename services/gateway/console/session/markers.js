@@ -126,8 +126,9 @@ function runEnding({ reason, error, stderr }, time) {
   const ending = RUN_ENDINGS[reason];
   if (!ending) return undefined;
   const [text, tone] = ending;
+  const said = reason === "exited" && error ? capitalized(error) : joined(text, error);
   const log = stderr && tone !== "plain" && fold("The end of its log", () => output(stderr)).element;
-  return h("div", {}, marker(joined(text, error), time, tone), log);
+  return h("div", {}, marker(said, time, tone), log);
 }
 
 /** @param {{command: string, stdout: string, stderr: string, exitCode: number | null}} ran */

@@ -3,7 +3,7 @@
 import { h, patch } from "../ui/dom.js";
 import { fold } from "../ui/fold.js";
 import { icon } from "../ui/icons.js";
-import { editsOf, toolDetail } from "./tool-detail.js";
+import { editsOf, toolDetail, updated } from "./tool-detail.js";
 import { asText } from "./untrusted.js";
 
 /** @import { Fields } from "../api/types.js" */
@@ -45,9 +45,8 @@ export class ToolCall {
 
   /** @param {Fields} update */
   update(update) {
-    const changes = Object.entries(update).filter(([, value]) => value !== null);
-    this.fields = { ...this.fields, ...Object.fromEntries(changes) };
-    this.#isBodyStale ||= changes.some(([name]) => IN_BODY.includes(name));
+    this.fields = updated(this.fields, update);
+    this.#isBodyStale ||= IN_BODY.some((name) => name in update);
     if (this.#isScheduled) return;
     this.#isScheduled = true;
     // Updates that come together are drawn once.

@@ -28,6 +28,16 @@ export function toolDetail(sessionId, call) {
 }
 
 /**
+ * In ACP an update leaves alone a field that it omits or sets to null.
+ * @param {Fields} call
+ * @param {Fields} update
+ * @returns {Fields}
+ */
+export function updated(call, update) {
+  return { ...call, ...Object.fromEntries(Object.entries(update).filter(([, value]) => value !== null)) };
+}
+
+/**
  * The fields, with those that were too large for their event.
  * @param {string} sessionId
  * @param {Fields} fields

@@ -78,11 +78,6 @@ export class Transcript {
     }
   }
 
-  /** @param {string} id */
-  toolCall(id) {
-    return this.#calls.get(id)?.fields;
-  }
-
   /**
    * @param {string} kind
    * @param {SessionEvent} event

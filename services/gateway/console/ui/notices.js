@@ -17,8 +17,9 @@ export function showConnection(isUp) {
 
 /** @param {unknown} error */
 export function showFailure(error) {
-  const dismiss = h("button", { class: "quiet", title: "Dismiss", onclick: () => notice.remove() }, icon("cross"));
-  const notice = h("p", { class: "notice bad", role: "alert" }, explain(error), dismiss);
+  const notice = h("p", { class: "notice bad", role: "alert" }, explain(error));
+  const dismiss = () => notice.remove();
+  notice.append(h("button", { class: "quiet", title: "Dismiss", onclick: dismiss }, icon("cross")));
   notices.append(notice);
-  setTimeout(() => notice.remove(), SHOWN_MS);
+  setTimeout(dismiss, SHOWN_MS);
 }
