@@ -34,10 +34,14 @@ class Terminal:
     def press(self, key):
         self.run("tmux", "send-keys", key)
 
-    def enter(self, text):
+    def press_until(self, key, has_worked):
+        """A dialog that has just opened ignores keys, and Enter right after text counts as pasted."""
+        until(f"the key {key} to work", lambda: has_worked(self.screen()) or self.press(key))
+
+    def enter(self, text, has_worked):
         self.run("tmux", "send-keys", "-l", text)
         self.until_shown(text)
-        self.press("Enter")
+        self.press_until("Enter", has_worked)
 
     def held(self):
         return self.api.call("panes:get", self.pane["runId"]).get("sessionId")
@@ -74,10 +78,13 @@ def get_past_first_start(terminal):
         "customApiKeyResponses": {"approved": [settings.KEY[-20:]]},
         "projects": {project: {"hasTrustDialogAccepted": True}},
     }
+    # Codex would take keys that come this fast for a paste, and Enter for a line in it.
+    codex = f"disable_paste_burst = true\n{settings.CODEX_CONFIG}"
+    codex += f'[projects."{project}"]\ntrust_level = "trusted"\n'
     files = {
         ".claude.json": json.dumps(claude),
         ".claude/settings.json": '{"permissions": {"ask": ["Bash"]}}',
-        ".codex/config.toml": f'{settings.CODEX_CONFIG}[projects."{project}"]\ntrust_level = "trusted"\n',
+        ".codex/config.toml": codex,
         ".gemini/trustedFolders.json": json.dumps({project: "TRUST_FOLDER"}),
     }
     settings.write_files(terminal.home, files)
@@ -94,28 +101,33 @@ def approve_the_tool(terminal, session, question):
     [("claude", "Do you want to proceed?"), ("codex", "Yes, proceed"), ("gemini", "Allow once")],
 )
 def test_a_pane_records_a_tool_call_and_follows_clear(terminal, tool, question):
+    if tool == "gemini":
+        terminal.run(DAYBOOK, "hook", "install", "--tool", tool)
     terminal.start(tool, "@@TOOL_a")
     if tool == "codex":
         terminal.until_shown("Trust all and continue")
-        terminal.press("2")
+        terminal.press_until("2", lambda screen: "\u203a 2. Trust" in screen)
         terminal.press("Enter")
     first = terminal.next_session()
     approve_the_tool(terminal, first, question)
 
-    assert first.reply(0).endswith("Tool finished.")
+    # Gemini's own hook adds spaces and repeats words.
+    assert "Tool finished." in first.reply(0)
     assert (terminal.project / "made_a.txt").exists()
     [call], [result] = first.data_of("tool.called"), first.data_of("tool.updated")
     assert "made_a.txt" in call["title"]
     assert (result["toolCallId"], result["status"]) == (call["toolCallId"], "completed")
     assert [resolved["decision"] for resolved in first.data_of("interaction.resolved")] == ["approved"]
 
-    terminal.enter("/clear")
-    until("an empty screen", lambda: "Tool finished." not in terminal.screen())
-    terminal.enter("@@RECALL_b")
+    terminal.enter("/clear", lambda screen: "Tool finished." not in screen)
+    # A word that begins with @ opens a list of files, until it ends.
+    terminal.enter("Now @@RECALL_b please", lambda screen: "seen:" in screen)
     second = terminal.next_session(after=first.id)
 
-    assert second.reply(0) == "seen: RECALL-b"
-    assert second.messages() == [("user", "@@RECALL_b"), ("assistant", "seen: RECALL-b")]
+    reply = second.reply(0)
+    assert reply.startswith("seen: RECALL-b")
+    said = [(role, text.strip()) for role, text in second.messages()]
+    assert said == [("user", "Now @@RECALL_b please"), ("assistant", reply.strip())]
     assert terminal.lane() == {first.id, second.id}
     for session in (first, second):
         assert session.call("session:read")["workspaceId"] == terminal.pane["workspaceId"]

@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from agents import settings
+from agents.mock_model import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS
 from harness import until
 from harness.feeds import over_nats, over_sse, take_through
 
@@ -127,6 +128,15 @@ def test_it_completes_a_goal_through_the_goal_tool_unasked(stack, adapter):
     goal = session.call_agent("goal:get")["goal"]
     assert (goal["status"], goal["turnsUsed"]) == ("complete", 1)
     assert goal["tokensUsed"] > 0
+
+
+@each_agent
+def test_cached_tokens_are_counted_apart_from_input(stack, adapter):
+    usage = stack.api.create_session(adapter=adapter, prompt="@@SAY_a").ended(0)["usage"]
+
+    counted = (usage["inputTokens"], usage["cachedTokens"], usage["outputTokens"])
+    assert counted == (INPUT_TOKENS - CACHED_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS)
+    assert usage["costUsd"] != 0
 
 
 @each_agent
