@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import shlex
+from typing import Any
 
 import schemathesis
 
@@ -19,7 +20,7 @@ def session_for(path: str) -> str:
 
 
 @schemathesis.hook
-def before_call(_context: object, case: schemathesis.Case, _options: object) -> None:
+def before_call(_context: object, case: "schemathesis.Case[Any]", _options: object) -> None:
     if "{id}" in case.path and re.fullmatch(r"[A-Za-z0-9][\w-]{0,127}", str(case.path_parameters.get("id"))):
         case.path_parameters["id"] = session_for(case.path)
 

@@ -96,4 +96,4 @@ def test_every_link_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{file.name}: {path}#{anchor}")
 
-    assert broken == []
+    assert not broken, "\n".join(broken)

@@ -11,6 +11,9 @@ import pytest
 from agents import settings
 from harness import DAYBOOK, Session, until
 
+# How each asks for an approval.
+QUESTIONS = {"claude": "Do you want to proceed?", "codex": "Yes, proceed", "gemini": "Allow once"}
+
 
 class Terminal:
     def __init__(self, api, env, project):
@@ -96,12 +99,13 @@ def approve_the_tool(terminal, session, question):
     terminal.press("Enter")
 
 
+# Gemini takes hooks only from its settings.
 @pytest.mark.parametrize(
-    ("tool", "question"),
-    [("claude", "Do you want to proceed?"), ("codex", "Yes, proceed"), ("gemini", "Allow once")],
+    ("tool", "hooks"),
+    [("claude", "passed"), ("codex", "passed"), *((tool, "installed") for tool in QUESTIONS)],
 )
-def test_a_pane_records_a_tool_call_and_follows_clear(terminal, tool, question):
-    if tool == "gemini":
+def test_a_pane_records_a_tool_call_and_follows_clear(terminal, tool, hooks):
+    if hooks == "installed":
         terminal.run(DAYBOOK, "hook", "install", "--tool", tool)
     terminal.start(tool, "@@TOOL_a")
     if tool == "codex":
@@ -109,7 +113,7 @@ def test_a_pane_records_a_tool_call_and_follows_clear(terminal, tool, question):
         terminal.press_until("2", lambda screen: "\u203a 2. Trust" in screen)
         terminal.press("Enter")
     first = terminal.next_session()
-    approve_the_tool(terminal, first, question)
+    approve_the_tool(terminal, first, QUESTIONS[tool])
 
     # Gemini's own hook adds spaces and repeats words.
     assert "Tool finished." in first.reply(0)
