@@ -95,6 +95,16 @@ def test_a_turn_whose_agent_dies_is_marked(console):
     expect(console.transcript.get_by_text("The turn failed: the agent exited with status 3")).to_be_visible()
 
 
+def test_a_move_to_another_runner_is_marked(console, stack):
+    session = console.start("say here")
+    session.reply(0)
+    session.call("session:stop")
+    stack.replace_runner()
+    console.send("say there")
+    expect(console.transcript.get_by_text("The session moved to runner")).to_be_visible()
+    expect(console.messages).to_have_text(["here", "there"])
+
+
 def test_a_goal_starts_at_once_and_shows_its_budget(console):
     console.open(console.api.create_session())
     console.press("Set a goal")

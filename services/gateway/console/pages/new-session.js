@@ -54,7 +54,7 @@ export async function showNewSession() {
       "div",
       { class: "columns" },
       field("Permissions", select({ name: "permissions" }, policies)),
-      field("Model", h("input", { name: "model", placeholder: "The agent's default" })),
+      field("Model", h("input", { name: "model", placeholder: "Default" })),
     ),
     field("Title", h("input", { name: "title", maxlength: 200, placeholder: "The prompt's first line" })),
   );

@@ -34,6 +34,6 @@ export function signInPage(onSignedIn) {
       field("Token", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
       h("button", { class: "primary" }, "Sign in"),
     ),
-    h("p", { class: "muted" }, "Or run ", h("code", {}, "daybook console"), " for a link that signs you in."),
+    h("p", { class: "muted" }, "Or run ", h("code", {}, "daybook console"), " for a sign-in link."),
   );
 }

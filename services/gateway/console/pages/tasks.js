@@ -78,7 +78,7 @@ function taskTable(tasks, refresh) {
       { name: "State", cell: (task) => stateStatus(task.state) },
       { name: "Role", cell: (task) => task.role },
       { name: "Owner", cell: (task) => task.owner, class: "wide" },
-      { name: "Attempts", cell: attempts, class: "named" },
+      { name: "Attempts", cell: attempts },
       { name: "Updated", cell: (task) => ago(task.updatedAt), class: "number" },
       { name: "Action", cell: action, class: "number" },
     ],

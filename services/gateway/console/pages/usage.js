@@ -79,7 +79,7 @@ export function usagePage(query, signal) {
       totals(total),
       dayChart(`${measure.name} by day (UTC)`, points, measure.format),
       groupTable(by, groups, (key) => (by === "workspace" ? workspaces.of(key) : (key ?? UNKNOWN))),
-      h("p", { class: "muted" }, `${UNKNOWN} means that the agent did not report it.`),
+      h("p", { class: "muted" }, "A dash means that the agent reported no figure."),
     );
   }
   const refresh = poll(load, {

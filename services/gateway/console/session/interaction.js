@@ -34,6 +34,8 @@ export class InteractionCards {
   /** @param {Options} options */
   constructor(options) {
     this.#options = options;
+    // The next card takes the place of an answered one, and the second half of a double click must not answer it.
+    this.element.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
   }
 
   /** @param {Pending[]} pending */

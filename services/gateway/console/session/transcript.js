@@ -27,6 +27,8 @@ export class Transcript {
   /** The last entry, while more deltas may join it. @type {{kind: string, append: (text: string) => void} | undefined} */
   #open;
   #runner = "";
+  /** The turn that last showed a sign of running. @type {number | undefined} */
+  #running;
 
   /** @param {SessionLog} log */
   constructor(log) {
@@ -37,6 +39,7 @@ export class Transcript {
   add(event) {
     const { data } = event;
     const kind = kindOf(event);
+    if (kind !== "turn.queued" && kind !== "turn.ended") this.#running = data.turn_id ?? this.#running;
     switch (kind) {
       case "text.delta":
       case "reasoning.delta":
@@ -49,7 +52,8 @@ export class Transcript {
       case "turn.started":
         return this.#showPrompt(event);
       case "turn.ended":
-        if (this.#queued.has(data.turn_id)) return this.#dropQueued(event);
+        if (this.#queued.has(data.turn_id) || data.turn_id !== (this.#running ?? data.turn_id))
+          return this.#dropQueued(event);
         this.#open = undefined;
         return this.#append(markerOf(event, this.#runner), event);
       case "interaction.opened":
