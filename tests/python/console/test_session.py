@@ -69,6 +69,15 @@ def test_prompts_queue_and_turns_are_cancelled(console):
     expect(console.queue).to_have_count(0)
 
 
+def test_a_checkpoint_of_an_earlier_turn_does_not_hide_how_the_running_one_ends(console):
+    session = console.start("say first")
+    console.send("sh echo changed | tee file\nhang")
+    expect(console.messages).to_have_text(["first", "changed"])
+    session.call("workspace:diff")
+    console.press("Cancel turn")
+    expect(console.transcript.get_by_text("The turn was cancelled")).to_be_visible()
+
+
 def test_a_session_is_renamed_stopped_and_archived(console):
     session = console.start("say hello")
     expect(console.messages).to_have_text("hello")
@@ -122,6 +131,7 @@ def test_a_goal_starts_at_once_and_shows_its_budget(console):
 def test_a_refused_prompt_stays_in_the_composer_with_the_reason(console):
     console.open(console.api.create_session())
     text = "x" * (1 << 20)
+    # Hidden, since laying out so much text is slow.
     console.prompt.evaluate("(input, text) => { input.hidden = true; input.value = text }", text)
     console.press("Send")
     expect(console.page.get_by_role("alert")).to_contain_text("Send less at once")

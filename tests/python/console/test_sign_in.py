@@ -4,6 +4,10 @@ import re
 
 from playwright.sync_api import expect
 
+from harness import Api
+
+from .console import Console
+
 
 def test_a_token_signs_in_and_is_kept_nowhere_that_a_script_can_read(page, tenant_api):
     urls = []
@@ -32,3 +36,10 @@ def test_a_link_signs_in_once(page, tenant_api):
     expect(page.get_by_label("Token")).to_be_visible()
     page.goto(link)
     expect(page.get_by_text("That link was used already")).to_be_visible()
+
+
+def test_a_revoked_token_is_signed_out(page, tenant_api):
+    created = tenant_api.call("tokens:create", {"name": "brief", "scopes": ["read"]})
+    Console(page, Api(tenant_api.url, created["token"])).open(tenant_api.create_session())
+    tenant_api.call("tokens:revoke", created["id"])
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()

@@ -13,6 +13,8 @@ import { asText } from "./untrusted.js";
 /** @import { Pending, Prompt, SessionEvent } from "../api/types.js" */
 /** @import { SessionLog } from "./log.js" */
 
+const OF_RUNNING_TURN = /^(turn\.started|turn\.cancelling|text\.|reasoning\.|tool\.)/;
+
 export class Transcript {
   element = h("div", { class: "transcript" });
   #log;
@@ -39,7 +41,7 @@ export class Transcript {
   add(event) {
     const { data } = event;
     const kind = kindOf(event);
-    if (kind !== "turn.queued" && kind !== "turn.ended") this.#running = data.turn_id ?? this.#running;
+    if (OF_RUNNING_TURN.test(kind)) this.#running = data.turn_id ?? this.#running;
     switch (kind) {
       case "text.delta":
       case "reasoning.delta":
