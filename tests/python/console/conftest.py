@@ -1,10 +1,10 @@
-"""A browser for the console's tests. Each test has a tenant of its own, and fails on any error in its page."""
+"""A browser for the console's tests. Each test has its own tenant, and fails on any error in its page."""
 
 import shutil
 from collections.abc import Iterator
 
 import pytest
-from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
+from playwright.sync_api import Browser, ConsoleMessage, Error, Page, Request, expect, sync_playwright
 
 from harness import PATIENCE, Api, Stack
 
@@ -26,23 +26,41 @@ def browser() -> Iterator[Browser]:
         browser.close()
 
 
+@pytest.fixture(scope="package")
+def tab(browser: Browser, stack: Stack) -> Page:
+    """Shared, since a new one for each test is slow."""
+    context = browser.new_context(base_url=stack.url)
+    context.set_default_timeout(PATIENCE * 1000)
+    return context.new_page()
+
+
 @pytest.fixture
-def page(browser: Browser, stack: Stack) -> Iterator[Page]:
-    """Not signed in."""
+def page(tab: Page, stack: Stack) -> Iterator[Page]:
+    """Blank, and not signed in."""
     problems: list[str] = []
 
-    def note(message: ConsoleMessage) -> None:
+    def on_message(message: ConsoleMessage) -> None:
         # Chromium logs each refused request, and tests cause those on purpose.
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
             problems.append(message.text)
 
-    with browser.new_context(base_url=stack.url, viewport={"width": 1200, "height": 800}) as context:
-        context.set_default_timeout(PATIENCE * 1000)
-        page = context.new_page()
-        page.on("console", note)
-        page.on("pageerror", lambda error: problems.append(str(error.stack)))
-        page.on("request", lambda sent: None if sent.url.startswith(stack.url) else problems.append(sent.url))
-        yield page
+    def on_error(error: Error) -> None:
+        problems.append(str(error.stack))
+
+    def on_request(request: Request) -> None:
+        if not request.url.startswith(stack.url):
+            problems.append(f"a request to {request.url}")
+
+    tab.set_viewport_size({"width": 1200, "height": 800})
+    tab.on("console", on_message)
+    tab.on("pageerror", on_error)
+    tab.on("request", on_request)
+    yield tab
+    tab.remove_listener("console", on_message)
+    tab.remove_listener("pageerror", on_error)
+    tab.remove_listener("request", on_request)
+    tab.goto("about:blank")
+    tab.context.clear_cookies()
     assert problems == []
 
 

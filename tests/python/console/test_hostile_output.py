@@ -1,5 +1,5 @@
-"""What an agent writes stays text, wherever it is shown. The `page` fixture also fails a test on a script error,
-a breach of the content security policy, or a request to another host."""
+"""What an agent writes stays text, wherever it is shown. The `page` fixture also fails a test on a script
+error, a breach of the content security policy, or a request to another host."""
 
 from playwright.sync_api import expect
 

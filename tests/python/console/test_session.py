@@ -26,6 +26,15 @@ def test_a_session_is_started_by_keyboard_and_streams_as_markdown(console, gate)
     expect(reasoning).to_be_visible()
 
 
+def test_a_session_is_started_in_a_new_workspace(console):
+    console.visit()
+    console.press("New session")
+    console.dialog.get_by_label("Workspace").select_option("Another directory or repository…")
+    console.dialog.get_by_label("Directory or git URL").fill("https://example.invalid/shop.git")
+    console.press("Start session")
+    expect(console.page.get_by_role("region", name="Details")).to_contain_text("shop")
+
+
 def test_tools_edits_the_plan_and_the_tabs_show_what_the_agent_did(console):
     page = console.page
     edit = {"type": "diff", "path": "a.txt", "oldText": "same\nold\n", "newText": "same\nnew\n"}
@@ -69,12 +78,15 @@ def test_prompts_queue_and_turns_are_cancelled(console):
     expect(console.queue).to_have_count(0)
 
 
-def test_a_checkpoint_of_an_earlier_turn_does_not_hide_how_the_running_one_ends(console):
+def test_a_prompt_sent_now_interrupts_the_running_turn(console):
     session = console.start("say first")
     console.send("sh echo changed | tee file\nhang")
     expect(console.messages).to_have_text(["first", "changed"])
+    # This saves a checkpoint that names the turn before, which must not be taken for the running one.
     session.call("workspace:diff")
-    console.press("Cancel turn")
+    console.prompt.fill("say instead")
+    console.press("Send now")
+    expect(console.messages).to_have_text(["first", "changed", "instead"])
     expect(console.transcript.get_by_text("The turn was cancelled")).to_be_visible()
 
 
@@ -138,7 +150,9 @@ def test_a_refused_prompt_stays_in_the_composer_with_the_reason(console):
     assert console.page.locator(".composer textarea").input_value() == text
 
 
-def test_an_unknown_session_leads_back_to_the_list(console):
-    console.visit("sessions/nobody")
+def test_a_session_that_is_purged_while_open_leads_back_to_the_list(console):
+    session = console.api.create_session()
+    console.open(session)
+    session.call("session:purge")
     console.page.get_by_role("link", name="Go to the sessions").click()
     expect(console.page.get_by_text("No sessions yet")).to_be_visible()
