@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from .console import say, update
+from .console import update
 
 
 def test_a_session_is_started_by_keyboard_and_streams_as_markdown(console, gate):
@@ -79,14 +79,11 @@ def test_prompts_queue_and_turns_are_cancelled(console):
 
 
 def test_a_prompt_sent_now_interrupts_the_running_turn(console):
-    session = console.start("say first")
-    console.send("sh echo changed | tee file\nhang")
-    expect(console.messages).to_have_text(["first", "changed"])
-    # This saves a checkpoint that names the turn before, which must not be taken for the running one.
-    session.call("workspace:diff")
+    console.start("say first", "hang")
+    expect(console.messages).to_have_text(["first"])
     console.prompt.fill("say instead")
     console.press("Send now")
-    expect(console.messages).to_have_text(["first", "changed", "instead"])
+    expect(console.messages).to_have_text(["first", "instead"])
     expect(console.transcript.get_by_text("The turn was cancelled")).to_be_visible()
 
 
@@ -111,9 +108,16 @@ def test_a_session_is_renamed_stopped_and_archived(console):
     expect(console.transcript.get_by_text("The session resumed on runner")).to_be_visible()
 
 
-def test_a_turn_whose_agent_dies_is_marked(console):
-    console.start(say("half"), "exit 3")
+def test_a_turn_whose_agent_dies_is_marked(console, gate):
+    session = console.start("say first")
+    console.send(f"sh echo changed | tee file\nwait {gate.name}\nexit 3")
+    expect(console.messages).to_have_text(["first", "changed"])
+    # This saves a checkpoint that names the turn before, which must not be taken for the running one.
+    session.call("workspace:diff")
+    gate.touch()
     expect(console.transcript.get_by_text("The turn failed: the agent exited with status 3")).to_be_visible()
+    beginnings = console.transcript.locator(".prompt").or_(console.transcript.get_by_text("Turn 1 started"))
+    expect(beginnings).to_have_count(2)
 
 
 def test_a_move_to_another_runner_is_marked(console, stack):

@@ -10,7 +10,8 @@ LINES = say("".join(f"Line {n}\n\n" for n in range(80)))
 
 
 def test_the_page_goes_on_after_a_gateway_restart_with_no_gap_repeat_or_reload(console, stack, gate):
-    console.start("count 50", f"wait {gate.name}", "count 400 200")
+    console.open(console.api.create_session())
+    console.send(f"count 50\nwait {gate.name}\ncount 400 200")
     expect(console.messages).to_have_text(counted(50))
     console.prompt.fill("say a draft")
 
