@@ -21,3 +21,9 @@ async def test_nats_sse_and_the_list_agree_on_awkward_text(stack):
     assert from_nats == from_sse
     assert [json.loads(event) for event in from_sse] == listed
     assert [int(event["sequence"]) for event in listed] == list(range(1, len(listed) + 1))
+
+
+def test_the_list_is_empty_past_its_end(stack):
+    page = stack.api.create_session().call("events:list", {"after": 1_000})
+
+    assert page == {"items": [], "has_more": False}
