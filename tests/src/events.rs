@@ -1,5 +1,7 @@
 //! Events as they were received, from any surface.
 
+use std::time::Duration;
+
 use daybook_bus::Bus;
 use daybook_domain::Seq;
 use futures::{StreamExt, stream::BoxStream};
@@ -15,7 +17,10 @@ pub struct Events {
 }
 
 /// Follows a session over SSE, through the typed client, which resumes a broken stream.
-pub struct Viewer(BoxStream<'static, daybook_client::Result<daybook_api::Received>>);
+pub struct Viewer {
+    events: BoxStream<'static, daybook_client::Result<daybook_api::Received>>,
+    patience: Duration,
+}
 
 impl Events {
     /// All that JetStream holds on these subjects, in its order.
@@ -87,15 +92,20 @@ impl Events {
 
 impl Viewer {
     pub fn new(session: &Session, after: u64) -> Self {
-        let client = daybook_client::Client::new(&session.api.url, &session.api.token).unwrap().patience(PATIENCE);
-        Self(client.events(&session.id.parse().unwrap(), Seq(after)).boxed())
+        let client = daybook_client::Client::new(&session.api.url, &session.api.token).unwrap().patience(Duration::MAX);
+        Self { events: client.events(&session.id.parse().unwrap(), Seq(after)).boxed(), patience: PATIENCE }
+    }
+
+    #[must_use]
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// The next events, up to one of this type.
     pub async fn until(&mut self, kind: &str) -> Events {
         let mut events = Events::default();
         loop {
-            let next = tokio::time::timeout(PATIENCE, self.0.next()).await;
+            let next = tokio::time::timeout(self.patience, self.events.next()).await;
             let event = next.unwrap_or_else(|_| panic!("no {kind} after {:?}", events.kinds())).unwrap().unwrap();
             events.add(&event.line);
             if event.kind == kind {

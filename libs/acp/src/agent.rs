@@ -151,7 +151,7 @@ impl Agent {
     pub fn buffered(&mut self) -> Option<Incoming> {
         while self.backlog.is_empty() {
             let incoming = match self.lines.buffered()? {
-                Line::Whole(bytes) => self.read(&String::from_utf8_lossy(&bytes)),
+                Line::Whole(bytes) => self.read(&encoding_rs::UTF_8.decode_without_bom_handling(&bytes).0),
                 Line::Oversized(bytes) => {
                     Some(Incoming::Fault(format!("a line of {bytes} bytes was dropped; the limit is {MAX_LINE_BYTES}")))
                 }

@@ -1,7 +1,5 @@
 //! Reads `session/update`. Text is decoded; everything else keeps the agent's own fields.
 
-use std::borrow::Cow;
-
 use daybook_domain::{Fields, UpdateKind};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -21,18 +19,24 @@ pub struct Updates {
     pub calls: RecentCalls,
 }
 
-/// As much of an update as a chunk of text needs. Some agents put these fields directly in `params`.
+/// As much of an update as a chunk of text needs, read in one pass since text is most of what agents send.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Chunk<'a> {
     #[serde(borrow)]
-    update: Option<&'a RawValue>,
+    update: Option<Box<Chunk<'a>>>,
+    session_update: Option<ChunkKind>,
     #[serde(borrow)]
-    session_update: Option<Cow<'a, str>>,
-    #[serde(borrow)]
-    content: Option<&'a RawValue>,
+    content: Option<TextBlock<'a>>,
     #[serde(borrow, rename = "_meta")]
     meta: Option<&'a RawValue>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ChunkKind {
+    AgentMessageChunk,
+    AgentThoughtChunk,
 }
 
 #[derive(Deserialize)]
@@ -41,16 +45,20 @@ struct TextBlock<'a> {
     text: &'a RawValue,
 }
 
+#[derive(Deserialize)]
+struct Params<'a> {
+    #[serde(borrow)]
+    update: &'a RawValue,
+}
+
 impl Updates {
+    /// Some agents put an update's fields directly in `params`.
     pub fn read(&mut self, params: &str) -> Incoming {
-        let outer = serde_json::from_str::<Chunk>(params).ok();
-        let (update, chunk) = match outer.as_ref().and_then(|outer| outer.update) {
-            Some(inner) => (inner.get(), serde_json::from_str(inner.get()).ok()),
-            None => (params, outer),
-        };
-        if let Some(incoming) = chunk.and_then(|chunk| self.read_text(&chunk)) {
+        let chunk = serde_json::from_str::<Chunk>(params).ok();
+        if let Some(incoming) = chunk.and_then(|chunk| self.read_text(chunk.update.as_deref().unwrap_or(&chunk))) {
             return incoming;
         }
+        let update = serde_json::from_str::<Params>(params).map_or(params, |params| params.update.get());
         let Ok(mut fields) = serde_json::from_str::<Fields>(&mend(update)) else {
             return Incoming::Fault("an update was not a JSON object".into());
         };
@@ -73,13 +81,11 @@ impl Updates {
     }
 
     fn read_text(&mut self, chunk: &Chunk) -> Option<Incoming> {
-        let (joiner, incoming): (_, fn(String) -> Incoming) = match chunk.session_update.as_deref()? {
-            "agent_message_chunk" => (&mut self.text, Incoming::Text),
-            "agent_thought_chunk" => (&mut self.reasoning, Incoming::Reasoning),
-            _ => return None,
+        let (joiner, incoming): (_, fn(String) -> Incoming) = match chunk.session_update? {
+            ChunkKind::AgentMessageChunk => (&mut self.text, Incoming::Text),
+            ChunkKind::AgentThoughtChunk => (&mut self.reasoning, Incoming::Reasoning),
         };
-        let block: TextBlock = serde_json::from_str(chunk.content?.get()).ok()?;
-        let text = joiner.decode(block.text.get())?;
+        let text = joiner.decode(chunk.content.as_ref()?.text.get())?;
         if let Some(meta) = chunk.meta.filter(|_| text.is_empty()) {
             self.meter.note_model_call(meta.get());
         }

@@ -216,3 +216,8 @@ fn read<T: serde::de::DeserializeOwned>(data: &Json) -> Result<T> {
 fn root_cause(error: &dyn std::error::Error) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }
+
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/api.md")]
+struct Manual;

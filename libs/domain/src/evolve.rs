@@ -18,7 +18,10 @@ pub fn evolve(state: &mut Option<Session>, recorded: &Recorded) {
     session.turn.iter_mut().for_each(|turn| turn.last_heard = recorded.time);
     if !recorded.event.is_output() {
         session.changed = recorded.seq;
-        session.updated_at = recorded.time;
+        // A turn starts right after it is queued or another ends. Leaving the time alone spares every index on it.
+        if !matches!(recorded.event, Event::TurnStarted(_)) {
+            session.updated_at = recorded.time;
+        }
     }
     apply(session, recorded);
 }
@@ -176,14 +179,7 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
     session.interactions.clear();
     session.interruptions = if ended.outcome == Outcome::Interrupted { session.interruptions + 1 } else { 0 };
 
-    let day = now.start_of_day();
-    match session.spending.last_mut().filter(|last| last.day >= day) {
-        Some(today) => {
-            today.turns += 1;
-            today.usage += ended.usage;
-        }
-        None => session.spending.push(DailyUsage { day, turns: 1, usage: ended.usage }),
-    }
+    spend(session, ended.usage, now.start_of_day());
 
     // The turn in which the agent ends its goal still counts toward it.
     let counts = |goal: &&mut Goal| goal.status == GoalStatus::Active || turn.origin == Origin::Goal;
@@ -192,6 +188,27 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
         goal.tokens_used += ended.usage.tokens();
         goal.wall_clock_ms += now.since(turn.since).as_millis() as u64;
         goal.idle_turns = if turn.used_tool { 0 } else { goal.idle_turns + u32::from(turn.origin == Origin::Goal) };
+    }
+}
+
+fn spend(Session { spending, settings, owner, .. }: &mut Session, usage: Usage, day: Millis) {
+    let Settings { adapter, workspace_id, .. } = &**settings;
+    let is_current = |last: &&mut DailyUsage| {
+        last.day >= day && (&last.adapter, &last.workspace_id, &last.owner) == (adapter, workspace_id, owner)
+    };
+    match spending.last_mut().filter(is_current) {
+        Some(today) => {
+            today.turns += 1;
+            today.usage += usage;
+        }
+        None => spending.push(DailyUsage {
+            day,
+            adapter: adapter.clone(),
+            workspace_id: workspace_id.clone(),
+            owner: owner.clone(),
+            turns: 1,
+            usage,
+        }),
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Millis;
+use crate::{AdapterId, Millis, WorkspaceId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -16,10 +16,15 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
 }
 
-/// What one session used on one day (UTC).
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// What one session used on one day (UTC), and on whose account.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct DailyUsage {
     pub day: Millis,
+    pub adapter: AdapterId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace_id: Option<WorkspaceId>,
+    pub owner: String,
     pub turns: u64,
     pub usage: Usage,
 }

@@ -80,7 +80,7 @@ create table sessions (
     updated_at bigint not null,
     -- The folded state as JSON. Only the agent's output can have come after it.
     state text not null
-);
+) with (fillfactor = 70);
 create index on sessions (tenant, updated_at, log) where not purged;
 create index on sessions (tenant, workspace, updated_at, log) where workspace is not null;
 create index on sessions (tenant, owner, updated_at, log);
@@ -98,21 +98,46 @@ create table turns (
 );
 create index on turns (log, started) where started is not null;
 
-create table spending (
-    log bigint not null,
-    day bigint not null,
+-- Kept by a trigger, so that a count does not grow with the store.
+create table shown_sessions (
     tenant text not null,
+    workspace text not null,
+    sessions bigint not null,
+    primary key (tenant, workspace)
+);
+
+create function count_shown_sessions() returns trigger language plpgsql as $$
+begin
+    if not old.hidden then
+        update shown_sessions set sessions = sessions - 1 where tenant = old.tenant and workspace = old.workspace;
+    end if;
+    if not new.hidden and new.workspace is not null then
+        insert into shown_sessions values (new.tenant, new.workspace, 1)
+        on conflict (tenant, workspace) do update set sessions = shown_sessions.sessions + 1;
+    end if;
+    return null;
+end $$;
+
+create trigger added after insert on sessions for each row execute function count_shown_sessions();
+create trigger changed after update on sessions for each row
+    when ((old.hidden, old.workspace) is distinct from (new.hidden, new.workspace))
+    execute function count_shown_sessions();
+
+-- Totals. They are exact numerics, so that adding turn by turn and adding whole sessions give the same.
+create table spending (
+    tenant text not null,
+    day bigint not null,
     adapter text not null,
-    workspace text,
+    -- Empty for none.
+    workspace text not null,
     owner text not null,
     turns bigint not null,
-    input_tokens bigint,
-    output_tokens bigint,
-    cached_tokens bigint,
+    input_tokens numeric,
+    output_tokens numeric,
+    cached_tokens numeric,
     cost_usd numeric,
-    primary key (log, day)
-);
-create index on spending (tenant, day);
+    primary key (tenant, day, adapter, workspace, owner)
+) with (fillfactor = 70);
 
 create table tasks (
     log bigint primary key,
@@ -248,6 +273,10 @@ create table plugins (
     primary key (tenant, id)
 );
 
+-- Null is an unknown amount. A sum is unknown only if all of its parts are.
+create function add_known(a numeric, b numeric) returns numeric language sql immutable
+    return coalesce(a + b, a, b);
+
 -- Each element is a JSON array of rows, or null.
 create function write_read_models(models text[]) returns void
 language plpgsql as $$
@@ -271,11 +300,19 @@ begin
             started = coalesce(excluded.started, turns.started), ended = coalesce(excluded.ended, turns.ended);
     end if;
     if new_spending is not null then
-        insert into spending select * from json_populate_recordset(null::spending, new_spending::json)
-        on conflict (log, day) do update set
-            adapter = excluded.adapter, workspace = excluded.workspace, owner = excluded.owner,
-            turns = excluded.turns, input_tokens = excluded.input_tokens, output_tokens = excluded.output_tokens,
-            cached_tokens = excluded.cached_tokens, cost_usd = excluded.cost_usd;
+        insert into spending as total
+        select tenant, day, adapter, workspace, owner, sum(sign * turns),
+            sum(sign * input_tokens), sum(sign * output_tokens), sum(sign * cached_tokens), sum(sign * cost_usd)
+        from json_to_recordset(new_spending::json) as (
+            sign integer, tenant text, day bigint, adapter text, workspace text, owner text, turns bigint,
+            input_tokens numeric, output_tokens numeric, cached_tokens numeric, cost_usd numeric)
+        group by tenant, day, adapter, workspace, owner
+        on conflict (tenant, day, adapter, workspace, owner) do update set
+            turns = total.turns + excluded.turns,
+            input_tokens = add_known(total.input_tokens, excluded.input_tokens),
+            output_tokens = add_known(total.output_tokens, excluded.output_tokens),
+            cached_tokens = add_known(total.cached_tokens, excluded.cached_tokens),
+            cost_usd = add_known(total.cost_usd, excluded.cost_usd);
     end if;
     if new_tasks is not null then
         insert into tasks select * from json_populate_recordset(null::tasks, new_tasks::json)

@@ -62,10 +62,10 @@ impl<'a> Batch<'a> {
         self.spans.extend(Span::cut(events).into_iter().map(|span| (key, span)));
     }
 
-    /// Brings the read models up to `session`, the state after `events`.
-    pub fn add_session(&mut self, log: &Log, session: &Session, events: &[Recorded]) {
+    /// Brings the read models up to `session`, the state after `events`. `counted` is its spending before them.
+    pub fn add_session(&mut self, log: &Log, session: &Session, events: &[Recorded], counted: &[DailyUsage]) {
         events.iter().for_each(|recorded| self.models.note(log.key, recorded));
-        self.models.add_session(log, session);
+        self.models.add_session(log, session, counted);
         // While a run lives, it may be uploading its next checkpoint. It waits for the last one's commit first.
         let drops_parts = |recorded: &Recorded| {
             matches!(recorded.event, Event::CheckpointSaved(_) | Event::RunEnded(_) | Event::SessionDestroyed(_))

@@ -1,8 +1,12 @@
 //! Reading a session's history turn by turn, without touching the events of other turns.
 
-use daybook_domain::{Message, Seq, Stored, Transcript, TurnId};
+use daybook_domain::{Message, Seq, SessionRef, Stored, Transcript, TurnId};
+use tokio_postgres::Row;
 
 use crate::{Log, LogKey, PAGE_EVENTS, Result, Store, big, unsigned};
+
+const NEXT_STARTED: &str =
+    "(select min(started) from turns later where later.log = turns.log and later.started > turns.started)";
 
 /// Where a turn's events are.
 #[derive(Clone, Copy, Debug)]
@@ -27,25 +31,19 @@ impl Store {
     pub async fn turns(&self, log: LogKey, from: TurnId, backward: bool, limit: usize) -> Result<Vec<TurnRow>> {
         let (comparison, order) = if backward { ("<=", "desc") } else { (">=", "asc") };
         let sql = format!(
-            "select *, (select min(started) from turns later where later.log = $1 and later.started > turns.started)
-             from turns where log = $1 and turn {comparison} $2 order by turn {order} limit $3"
+            "select *, {NEXT_STARTED} from turns where log = $1 and turn {comparison} $2 order by turn {order} limit $3"
         );
-        let rows = self.query(&sql, &[&log.0, &big(from.0), &big(limit)]).await?;
-        let turns = rows.iter().map(|row| {
-            let place = |column| row.get::<_, Option<i64>>(column).map(|seq| Seq(seq.cast_unsigned()));
-            TurnRow {
-                id: TurnId(unsigned(row, "turn")),
-                queued: Seq(unsigned(row, "queued")),
-                started: place("started"),
-                ended: place("ended"),
-                next_started: place("min"),
-            }
-        });
-        Ok(turns.collect())
+        Ok(self.query(&sql, &[&log.0, &big(from.0), &big(limit)]).await?.iter().map(turn_row).collect())
     }
 
-    pub async fn turn(&self, log: LogKey, id: TurnId) -> Result<Option<TurnRow>> {
-        Ok(self.turns(log, id, false, 1).await?.pop().filter(|turn| turn.id == id))
+    /// A turn, and its session's log as of the same moment.
+    pub async fn turn(&self, session: &SessionRef, id: TurnId) -> Result<Option<(Log, TurnRow)>> {
+        let sql = format!(
+            "select *, {NEXT_STARTED} from logs join turns on log = key
+             where tenant = $1 and kind = 'session' and id = $2 and turn = $3"
+        );
+        let row = self.query_opt(&sql, &[&session.tenant.as_str(), &session.id.as_str(), &big(id.0)]).await?;
+        row.map(|row| Ok((Log::from_row(&row)?, turn_row(&row)))).transpose()
     }
 
     pub fn history<'a>(&'a self, log: &'a Log) -> History<'a> {
@@ -95,5 +93,16 @@ impl History<'_> {
             after = rest.last().map_or(until, |last| last.seq);
         }
         Ok(())
+    }
+}
+
+fn turn_row(row: &Row) -> TurnRow {
+    let place = |column| row.get::<_, Option<i64>>(column).map(|seq| Seq(seq.cast_unsigned()));
+    TurnRow {
+        id: TurnId(unsigned(row, "turn")),
+        queued: Seq(unsigned(row, "queued")),
+        started: place("started"),
+        ended: place("ended"),
+        next_started: place("min"),
     }
 }

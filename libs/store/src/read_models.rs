@@ -15,8 +15,6 @@ pub(crate) struct ReadModels {
     spending: Rows,
     tasks: Rows,
     panes: Rows,
-    /// Since when the spending of the session that is being noted has changed.
-    spent_since: Option<Millis>,
 }
 
 #[derive(Serialize)]
@@ -29,27 +27,19 @@ struct TurnPlaces {
 }
 
 impl ReadModels {
-    /// Call it for each new event of one session, and then [`Self::add_session`].
+    /// Call it for each new event of a session.
     pub(crate) fn note(&mut self, log: LogKey, recorded: &Recorded) {
         let seq = Some(recorded.seq);
         match &recorded.event {
             Event::TurnQueued(queued) => self.turn(log, queued.turn_id).queued = seq,
             Event::TurnStarted(started) => self.turn(log, started.turn_id).started = seq,
-            Event::TurnEnded(ended) => {
-                self.turn(log, ended.turn_id).ended = seq;
-                self.spent_since.get_or_insert(recorded.time.start_of_day());
-            }
-            // These change whom the spending is counted for.
-            Event::SessionCreated(_)
-            | Event::SessionPurged(_)
-            | Event::SessionUpdated(SessionUpdated { workspace_id: Some(_), .. }) => {
-                self.spent_since = Some(Millis(i64::MIN))
-            }
+            Event::TurnEnded(ended) => self.turn(log, ended.turn_id).ended = seq,
             _ => {}
         }
     }
 
-    pub(crate) fn add_session(&mut self, log: &Log, session: &Session) {
+    /// `counted` is its spending as the totals have it so far.
+    pub(crate) fn add_session(&mut self, log: &Log, session: &Session, counted: &[DailyUsage]) {
         let (tenant, ..) = log.name.parts();
         let Session { owner, settings, .. } = session;
         self.sessions.push(&json!({
@@ -65,21 +55,23 @@ impl ReadModels {
             "updated_at": session.updated_at,
             "state": to_json(session),
         }));
-        let Some(since) = self.spent_since.take() else { return };
-        for DailyUsage { day, turns, usage } in session.spending.iter().filter(|spent| spent.day >= since) {
-            self.spending.push(&json!({
-                "log": log.key,
-                "day": day,
-                "tenant": tenant,
-                "adapter": settings.adapter,
-                "workspace": settings.workspace_id,
-                "owner": owner,
-                "turns": turns,
-                "input_tokens": usage.input_tokens,
-                "output_tokens": usage.output_tokens,
-                "cached_tokens": usage.cached_tokens,
-                "cost_usd": usage.cost_usd,
-            }));
+        let same = counted.iter().zip(&session.spending).take_while(|(old, new)| old == new).count();
+        for (sign, days) in [(-1, &counted[same..]), (1, &session.spending[same..])] {
+            for DailyUsage { day, adapter, workspace_id, owner, turns, usage } in days {
+                self.spending.push(&json!({
+                    "sign": sign,
+                    "tenant": tenant,
+                    "day": day,
+                    "adapter": adapter,
+                    "workspace": workspace_id.as_ref().map_or("", WorkspaceId::as_str),
+                    "owner": owner,
+                    "turns": turns,
+                    "input_tokens": usage.input_tokens,
+                    "output_tokens": usage.output_tokens,
+                    "cached_tokens": usage.cached_tokens,
+                    "cost_usd": usage.cost_usd,
+                }));
+            }
         }
     }
 

@@ -19,7 +19,8 @@ impl Store {
         transaction
             .batch_execute(
                 "update leader set epoch = epoch + 1, renewed_at = '-infinity';
-                 delete from sessions; delete from turns; delete from spending; delete from tasks; delete from panes;",
+                 delete from sessions; delete from shown_sessions; delete from turns;
+                 delete from spending; delete from tasks; delete from panes;",
             )
             .await?;
         let mut last_key = 0;
@@ -59,7 +60,7 @@ impl Store {
             progress(page.after.0 - done);
             done = page.after.0;
         }
-        session.iter().for_each(|session| models.add_session(log, session));
+        session.iter().for_each(|session| models.add_session(log, session, &[]));
         task.iter().for_each(|task| models.add_task(log, task));
         if let LogName::Pane(..) = log.name {
             models.add_pane(log, pane.as_ref());

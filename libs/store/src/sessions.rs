@@ -88,7 +88,7 @@ impl Store {
     }
 
     pub async fn count_sessions(&self, tenant: &TenantId, workspace: &WorkspaceId) -> Result<u64> {
-        let sql = "select count(*) from sessions where tenant = $1 and workspace = $2 and not hidden";
+        let sql = "select coalesce(max(sessions), 0) as count from shown_sessions where tenant = $1 and workspace = $2";
         Ok(unsigned(&self.query_one(sql, &[&tenant.as_str(), &workspace.as_str()]).await?, "count"))
     }
 

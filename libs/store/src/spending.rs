@@ -18,7 +18,7 @@ impl Store {
                 ("to_char(to_timestamp(day / 1000) at time zone 'UTC', 'YYYY-MM-DD')", "group by day")
             }
             Some(UsageGroup::Adapter) => ("adapter", "group by adapter"),
-            Some(UsageGroup::Workspace) => ("workspace", "group by workspace"),
+            Some(UsageGroup::Workspace) => ("nullif(workspace, '')", "group by workspace"),
             Some(UsageGroup::Owner) => ("owner", "group by owner"),
         };
         let sql = format!(

@@ -206,7 +206,7 @@ impl<'a> View<'a> {
         let reason = session.waiting.map(|waiting| waiting.reason);
         match reason.filter(|_| std::mem::replace(explained, reason) != reason) {
             Some(WaitReason::NoRunner) => self.note("waiting: no runner offers this adapter; try `daybook doctor`"),
-            Some(WaitReason::PoolFull) => self.note("waiting: every slot is taken"),
+            Some(WaitReason::PoolFull) => self.note("waiting: every slot is taken, or the tenant is at its maxRuns"),
             Some(WaitReason::Starting) => self.note("waiting: the agent is starting"),
             Some(WaitReason::AgentSilent) => {
                 self.note(&format!("waiting: the agent is silent; try `daybook sessions logs {}`", self.session))

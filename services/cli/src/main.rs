@@ -79,7 +79,8 @@ async fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Hook(hook) => hook.run(&connection).await?,
         Command::Dev(dev) => dev.run().await?,
         Command::Context(command) => command.run(connection.json)?,
-        Command::Service(service) => service.run().await?,
+        // On a worker, it hands over to its connections' tasks without waking another thread.
+        Command::Service(service) => tokio::spawn(service.run()).await??,
         Command::Admin(admin) => admin.run().await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -49,7 +49,10 @@ pub fn visible(text: &str) -> String {
 
 /// A column is a field's name, or a path such as `usage/costUsd`.
 pub fn table(rows: &[Value], columns: &[&str]) -> String {
-    let heading = |column: &&str| column.rsplit('/').next().unwrap_or_default().trim_end_matches("At").to_uppercase();
+    let heading = |column: &&str| {
+        let name = column.trim_end_matches("/reason").rsplit('/').next().unwrap_or_default().trim_end_matches("At");
+        name.chars().flat_map(|c| [c.is_uppercase().then_some('_'), Some(c.to_ascii_uppercase())]).flatten().collect()
+    };
     let cells = |row: &Value| -> Vec<_> {
         let cell = |column: &&str| {
             describe(column, row.pointer(&format!("/{column}")).unwrap_or(&Value::Null)).replace(['\n', '\t'], " ")

@@ -111,10 +111,7 @@ impl Follower {
                 Ok(None) | Err(crate::failure::Failure::Hidden { transient: true, .. }) => {}
                 Err(failure) => return Err(failure),
             }
-            let ending = async {
-                while matches!(self.updates.recv().await, Ok(Update::Events(live, _)) if !live.ends_something) {}
-            };
-            match call.gateway.shutdown.run_until_cancelled(tokio::time::timeout_at(deadline, ending)).await {
+            match call.gateway.shutdown.run_until_cancelled(tokio::time::timeout_at(deadline, self.ending())).await {
                 Some(Ok(())) => {}
                 Some(Err(_)) => return Ok(None),
                 None => {
@@ -127,6 +124,11 @@ impl Follower {
                 Code::Unauthenticated.because("the token is no longer valid")
             })?;
         }
+    }
+
+    /// Returns when something may have ended.
+    pub async fn ending(&mut self) {
+        while matches!(self.updates.recv().await, Ok(Update::Events(live, _)) if !live.ends_something) {}
     }
 
     /// SSE frames of every event after `cursor`, in order and once each. It ends at shutdown, or with the token.

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, convert::Infallible, num::NonZero, sync::Arc};
 
 use anyhow::Result;
-use daybook_domain::{LogName, Millis, Seq, Session, SessionRef, TenantId};
+use daybook_domain::{DailyUsage, LogName, Millis, Seq, Session, SessionRef, TenantId};
 use daybook_store::{Epoch, Log, LogKey};
 use lru::LruCache;
 use tokio::{sync::mpsc, task::JoinSet};
@@ -42,6 +42,8 @@ pub struct Cached {
     /// How far the stored snapshot goes, and how much output has come since.
     pub snapshot: Seq,
     pub bytes_since_snapshot: usize,
+    /// The snapshot's spending, which the totals include.
+    pub counted: Vec<DailyUsage>,
 }
 
 pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible> {

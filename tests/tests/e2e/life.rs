@@ -34,6 +34,8 @@ async fn a_stopped_session_is_resumed_by_its_id_with_its_own_adapter_only() {
     assert_eq!(create("scripted").await.data()["isResume"], false);
     session.just("session:stop").await;
     assert_eq!(create("scripted").await.data()["isResume"], true);
+    let stricter = stack.api.call("sessions:create", json!({"id": "mine", "permissions": "reject"})).await;
+    assert_mentions!(stricter.refused(40001), "permissions", "keeps ask");
     session.run("remember blue").await;
 
     assert_eq!(session.just("session:stop").await["attached"], false);

@@ -1,6 +1,7 @@
 //! Daybook from the outside, against real Postgres, NATS and processes. One binary, because linking is slow.
 
 mod bad_agents;
+mod campaign;
 mod cli;
 mod console;
 mod dev;

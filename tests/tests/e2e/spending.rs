@@ -22,6 +22,40 @@ async fn usage_comes_from_the_agent_or_else_the_price_list() {
 }
 
 #[tokio::test]
+async fn a_cost_that_the_agent_does_not_know_is_null() {
+    let stack = Stack::start().await;
+    let team = stack.api.as_member("team", &["read", "write"]).await;
+    assert_eq!(team.create(json!({})).await.run("tokens 5 5\ncost 0").await["usage"]["costUsd"], Value::Null);
+
+    assert_has!(stack.api.ok("usage:report", json!({"tenant": "team"})).await, [{"turns": 1, "usage": {"costUsd": null}}]);
+    team.call("usage:report", json!({"tenant": "default"})).await.refused(40301);
+}
+
+#[tokio::test]
+async fn totals_stay_with_whoever_spent_them_through_a_new_life_a_purge_and_a_rebuild() {
+    let stack = Stack::start().await;
+    let workspace = stack.api.ok("workspaces:createOrTouch", json!(stack.folder("app", &[]))).await["id"].take();
+    let count = async || stack.api.ok("sessions:countActive", workspace.clone()).await;
+    for (owner, workspace, shown) in [("ada", &workspace, 1), ("bob", &Value::Null, 0)] {
+        let new = json!({"id": "shared", "workspaceId": workspace});
+        let session = stack.api.with_header("daybook-on-behalf-of", owner).create(new).await;
+        session.run("cost 0.1").await;
+        session.run("cost 0.3").await;
+        assert_eq!(count().await, shown);
+        session.just("session:destroy").await;
+    }
+    stack.api.create(json!({"workspaceId": workspace})).await;
+    let report = async || stack.api.ok("usage:report", json!({"groupBy": "owner"})).await;
+    let before = report().await;
+    assert_has!(before, [{"key": "ada", "turns": 2}, {"key": "bob", "turns": 2, "usage": {"costUsd": 0.3}}]);
+
+    stack.api.session("shared").just("session:purge").await;
+    assert_eq!(report().await, before);
+    stack.cli(&["admin", "rebuild"]).await.ok();
+    assert_eq!((report().await, count().await), (before, json!(1)));
+}
+
+#[tokio::test]
 async fn the_monthly_cap_refuses_prompts_until_it_is_raised() {
     let stack = Stack::start().await;
     stack.api.ok("tenants:put", json!({"id": "default", "monthlyUsd": 1})).await;

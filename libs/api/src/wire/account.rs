@@ -69,6 +69,8 @@ pub struct UsageQuery {
     pub to: Option<Millis>,
     /// With none, there is one row: the tenant's total.
     pub group_by: Option<UsageGroup>,
+    /// Another than the caller's, for an operator.
+    pub tenant: Option<TenantId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -52,6 +52,9 @@ pub struct SessionView {
     pub waiting: Option<Waiting>,
     /// Whether a run holds it.
     pub attached: bool,
+    /// That run's runner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runner: Option<RunnerId>,
     pub archived: bool,
     pub destroyed: bool,
     /// The sequence of its last event.

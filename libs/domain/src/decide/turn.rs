@@ -84,7 +84,9 @@ impl Draft<'_> {
         };
         // Agents answer a cancel in many ways, `end_turn` and errors among them.
         let outcome = if turn.cancelling { Outcome::Cancelled } else { outcome };
-        let usage = Usage { cost_usd: usage.cost_usd.or(turn.cost_usd), ..usage }.plausible();
+        // An agent that does not know its model's price says 0 as it goes.
+        let usage =
+            Usage { cost_usd: usage.cost_usd.or(turn.cost_usd.filter(|cost| *cost > 0.0)), ..usage }.plausible();
 
         self.close_interactions(|_| true);
         for id in &turn.open_tool_calls {

@@ -36,6 +36,9 @@ pub enum Account {
         /// The last day
         #[arg(long)]
         to: Option<NaiveDate>,
+        /// Another tenant's, for an operator
+        #[arg(long)]
+        tenant: Option<TenantId>,
     },
 }
 
@@ -131,18 +134,24 @@ impl Account {
             Self::Tenants(Tenants::Put { id, pools, max_runs, monthly_usd, retention }) => {
                 let retention_ms = retention.map(|limit| limit.0.map(|time| time.as_millis() as u64));
                 let (max_runs, monthly_usd) = (max_runs.map(|limit| limit.0), monthly_usd.map(|limit| limit.0));
+                if monthly_usd.flatten().is_some() {
+                    terminal::note(
+                        "A turn counts toward the cap only if its agent gives a cost, or the runners' [prices] list its model.",
+                    );
+                }
                 remote.show::<PutTenant>(&TenantChange { id, pools, max_runs, monthly_usd, retention_ms }, &[]).await
             }
             Self::Tenants(Tenants::List(page)) => {
                 remote.show::<ListTenants>(&page.into(), &["id", "pools", "maxRuns", "monthlyUsd", "retentionMs"]).await
             }
-            Self::Usage { by, from, to } => {
+            Self::Usage { by, from, to, tenant } => {
                 let midnight =
                     |day: NaiveDate| Millis(day.and_time(chrono::NaiveTime::MIN).and_utc().timestamp_millis());
                 let query = UsageQuery {
                     from: from.map(midnight),
                     to: to.and_then(|day| day.succ_opt()).map(midnight),
                     group_by: by,
+                    tenant,
                 };
                 let columns =
                     &["key", "turns", "usage/inputTokens", "usage/outputTokens", "usage/cachedTokens", "usage/costUsd"];

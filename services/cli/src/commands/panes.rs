@@ -110,19 +110,20 @@ impl Place {
 
 async fn start(remote: &Remote, new: NewPane, tool: Tool, resumes: bool, prompt: &str) -> Result<()> {
     let program = which::which(tool.name()).ok().with_context(|| format!("`{}` is not on PATH", tool.name()))?;
+    let hooked = tool.hooked()?;
     let RegisteredPane { pane, hook_token } = remote.client.call::<RegisterPane>(&new).await?;
     let server = hooks::save_server(&Server { url: remote.client.url().into(), token: hook_token })?;
-    let hooked = tool.hooked()?;
+
     let mut tmux = Command::new("tmux");
     tmux.args(["new-session", "-d", "-s", pane.run_id.as_str()]);
     let own = [(hooks::RUN_ID, pane.run_id.to_string()), (hooks::SERVER_FILE, server.to_string_lossy().into())];
     // A tmux server that is already running has an environment of its own.
     let path = std::env::var("PATH").map(|path| ("PATH", path));
-    for (name, value) in own.into_iter().chain(hooked.env).chain(path) {
+    for (name, value) in own.into_iter().chain(path) {
         tmux.args(["-e", &format!("{name}={value}")]);
     }
     // tmux reads its own arguments as commands and limits their size, so the tool's go in a script.
-    let words = [program.to_string_lossy().into_owned()].into_iter().chain(hooked.args);
+    let words = [program.to_string_lossy().into_owned()].into_iter().chain(hooked);
     let words: Vec<_> = words.chain(tool.opening(pane.session_id.as_ref(), resumes, prompt)).collect();
     let script = hooks::folder()?.join(format!("start-{}", uuid::Uuid::new_v4()));
     crate::private_file::write(

@@ -141,7 +141,12 @@ impl Sessions {
                     cursor,
                     limit,
                 };
-                remote.show::<ListSessions>(&filter, &["id", "status", "adapter", "owner", "updatedAt", "title"]).await
+                remote
+                    .show::<ListSessions>(
+                        &filter,
+                        &["id", "status", "waiting/reason", "adapter", "owner", "updatedAt", "title"],
+                    )
+                    .await
             }
             Self::Create(options) => {
                 let created = options.create(remote, None).await?;
@@ -212,7 +217,10 @@ impl SessionOptions {
 
     pub async fn create(self, remote: &Remote, prompt: Option<String>) -> Result<CreatedSession> {
         let mut workspace_id = self.workspace;
-        if let Some(url) = self.repo {
+        if let Some(mut url) = self.repo {
+            if std::path::Path::new(&url).is_dir() {
+                url = url::Url::from_file_path(absolute(url.as_ref())?).map_or(url, String::from);
+            }
             let git = Some(GitSource { url, git_ref: None, credential: self.credential });
             let new = WorkspaceArg::Full(NewWorkspace { git, ..NewWorkspace::default() });
             workspace_id = Some(remote.client.call::<CreateOrTouchWorkspace>(&new).await?.id);
@@ -238,14 +246,21 @@ impl SessionOptions {
             on_interrupt: self.on_interrupt,
             prompt: prompt.as_ref().map(Json::of),
         };
-        remote.client.call::<CreateSession>(&new).await.map_err(|error| match &error {
+        let created = remote.client.call::<CreateSession>(&new).await.map_err(|error| match &error {
             daybook_client::Error::Api(refusal)
                 if refusal.details.first().is_some_and(|detail| detail.path == "metadata.cwd") =>
             {
                 anyhow::anyhow!("this directory {}. Or pass --repo URL, or --no-workspace.", refusal.details[0].message)
             }
             _ => error.into(),
-        })
+        })?;
+        if created.is_resume {
+            terminal::note(&format!(
+                "resuming {}, with the workspace and settings that it began with",
+                created.session.id
+            ));
+        }
+        Ok(created)
     }
 }
 

@@ -13,13 +13,6 @@ pub enum Tool {
     Gemini,
 }
 
-/// What gives one start of a tool the hooks, without touching its settings.
-#[derive(Default)]
-pub struct Hooked {
-    pub args: Vec<String>,
-    pub env: Vec<(&'static str, String)>,
-}
-
 impl Tool {
     pub fn name(self) -> &'static str {
         match self {
@@ -59,31 +52,23 @@ impl Tool {
         Ok(shlex::try_quote(&std::env::current_exe()?.to_string_lossy())?.into_owned() + &self.arguments())
     }
 
-    /// Nothing, if the hooks are installed: they would then be called twice.
-    pub fn hooked(self) -> Result<Hooked> {
+    /// The arguments that give it our hooks. None, if the hooks are installed: they would then be called twice.
+    pub fn hooked(self) -> Result<Vec<String>> {
         if std::fs::read_to_string(self.settings_file()?).is_ok_and(|settings| settings.contains(&self.arguments())) {
-            return Ok(Hooked::default());
+            return Ok(Vec::new());
         }
         let groups = json!([{"hooks": [{"type": "command", "command": self.command()?}]}]);
         let settings =
             json!({"hooks": self.events().map(|event| (event.into(), groups.clone())).collect::<Map<String, Value>>()});
         Ok(match self {
-            Self::Claude => Hooked { args: vec!["--settings".into(), settings.to_string()], env: Vec::new() },
+            Self::Claude => vec!["--settings".into(), settings.to_string()],
             Self::Codex => {
                 let groups = toml::Value::try_from(groups)?;
-                Hooked {
-                    args: self.events().flat_map(|event| ["-c".into(), format!("hooks.{event}={groups}")]).collect(),
-                    env: Vec::new(),
-                }
+                self.events().flat_map(|event| ["-c".into(), format!("hooks.{event}={groups}")]).collect()
             }
-            Self::Gemini => {
-                let file = super::folder()?.join("gemini.json");
-                crate::private_file::write(&file, &settings.to_string())?;
-                Hooked {
-                    args: Vec::new(),
-                    env: vec![("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", file.to_string_lossy().into())],
-                }
-            }
+            Self::Gemini => anyhow::bail!(
+                "Gemini takes hooks only from its settings; run `daybook hook install --tool gemini` first"
+            ),
         })
     }
 

@@ -148,7 +148,7 @@ impl Handle for DeleteSecret {
 impl Handle for ReportUsage {
     async fn handle(call: &Call, query: UsageQuery) -> Result<Vec<UsageRow>> {
         let span = (query.from.unwrap_or_default().start_of_day(), query.to.unwrap_or(Millis(i64::MAX)));
-        let groups = call.store().spending(call.tenant(), span, query.group_by).await?;
+        let groups = call.store().spending(&managed_tenant(call, query.tenant)?, span, query.group_by).await?;
         Ok(groups.into_iter().map(|(key, turns, usage)| UsageRow { key, turns, usage }).collect())
     }
 }

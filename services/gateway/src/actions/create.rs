@@ -21,7 +21,10 @@ impl Handle for CreateSession {
         match known.as_ref().map(|row| &row.session) {
             Some(session) if session.life == Life::Purged => return Err(Refusal::Purged.into()),
             // Said before anything is touched, and whether or not the other adapter could run.
-            Some(session) if session.life == Life::Live => session.check_adapter(new.adapter.as_ref())?,
+            Some(session) if session.life == Life::Live => {
+                session.check_adapter(new.adapter.as_ref())?;
+                check_safeguards(&new, &session.settings)?;
+            }
             _ => {}
         }
         let (title, adapter_chosen) = (new.title.take(), new.adapter.is_some());
@@ -57,6 +60,18 @@ impl Handle for CreateSession {
             (_, other) => unexpected(&other),
         }
     }
+}
+
+/// A session keeps its settings. A caller who asks for other safeguards must not be left thinking that they hold.
+fn check_safeguards(new: &NewSession, kept: &Settings) -> Result<()> {
+    let differs =
+        |path, value: String| Code::Invalid.at(path, format!("this session exists, and keeps {value}; use a new id"));
+    require(new.permissions.is_none_or(|wanted| wanted == kept.permissions), || {
+        differs("permissions", name_of(&kept.permissions))
+    })?;
+    require(new.sandbox.is_none_or(|wanted| Some(wanted) == kept.sandbox), || {
+        differs("sandbox", kept.sandbox.map_or("its runner's default".into(), |kind| name_of(&kind)))
+    })
 }
 
 /// Checks everything before it touches a workspace.

@@ -27,6 +27,8 @@ impl Handle for ListEvents {
 impl Handle for GetTurn {
     async fn handle(call: &Call, query: TurnQuery) -> Result<TurnView> {
         let wait = wait_for(query.wait_ms);
+        // Its turns outlast a purge until they are erased.
+        call.row().await?;
         turn(call, query.turn_id, follower_if_waiting(call, wait).await?, wait).await
     }
 }
@@ -90,17 +92,21 @@ pub(super) async fn follower_if_waiting(call: &Call, wait: Duration) -> Result<O
 
 /// The turn, once it has ended or `wait` is over.
 pub(super) async fn turn(call: &Call, id: TurnId, follower: Option<Follower>, wait: Duration) -> Result<TurnView> {
-    let mut log = call.row().await?.log;
-    let key = log.key;
-    let find = async || Ok::<_, crate::failure::Failure>(call.store().turn(key, id).await?.ok_or(Refusal::NoTurn(id))?);
+    let find = async || match call.store().turn(&call.name()?, id).await? {
+        Some(found) => Ok(found),
+        None => call.row().await.and(Err(Refusal::NoTurn(id).into())),
+    };
+    let mut found = None;
     if let Some(follower) = follower {
-        let ended = || async { Ok(Some(find().await?).filter(|row| row.ended.is_some())) };
-        if let Some(row) = follower.until(call, wait, ended).await? {
-            return view(&mut call.store().history(&log), &row).await;
-        }
-        log = call.row().await?.log;
+        found = follower
+            .until(call, wait, || async { Ok(Some(find().await?).filter(|(_, row)| row.ended.is_some())) })
+            .await?;
     }
-    view(&mut call.store().history(&log), &find().await?).await
+    let (log, row) = match found {
+        Some(found) => found,
+        None => find().await?,
+    };
+    view(&mut call.store().history(&log), &row).await
 }
 
 async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {

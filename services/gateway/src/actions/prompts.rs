@@ -11,6 +11,9 @@ use crate::{
     failure::{Result, require},
 };
 
+/// A turn that was just accepted has ended only if the request is a repeat, so looking at once is mostly wasted.
+const FIRST_LOOK: Duration = Duration::from_millis(100);
+
 impl Handle for SubmitPrompt {
     async fn handle(call: &Call, new: NewPrompt) -> Result<TurnView> {
         check_input("input", &new.input)?;
@@ -35,13 +38,18 @@ pub(super) async fn submit(
     if_busy: IfBusy,
     wait: Duration,
 ) -> Result<TurnView> {
-    let follower = history::follower_if_waiting(call, wait).await?;
+    let mut follower = history::follower_if_waiting(call, wait).await?;
     if input.iter().map(Fields::size).sum::<usize>() > limit::INLINE_BYTES / 2 {
         // No blob is stored for a session that does not exist.
         call.row().await?;
     }
     match call.command(Command::Submit { prompt: stow(call, input).await?, origin, if_busy }).await? {
-        Accepted::Turn(id) => history::turn(call, id, follower, wait).await,
+        Accepted::Turn(id) => {
+            if let Some(follower) = &mut follower {
+                tokio::time::timeout(wait.min(FIRST_LOOK), follower.ending()).await.ok();
+            }
+            history::turn(call, id, follower, wait).await
+        }
         other => unexpected(&other),
     }
 }

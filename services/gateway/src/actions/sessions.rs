@@ -162,6 +162,7 @@ impl Outlook {
             status: session.status(),
             waiting: session.waiting(capacity, log.last_event_at, now(), call.gateway.config.runner.silence_notice()),
             attached: session.run.is_some(),
+            runner: session.run.as_ref().map(|run| run.runner.clone()),
             archived: session.archived,
             destroyed: session.life == Life::Destroyed,
             head: log.head,

@@ -152,6 +152,7 @@ impl<'a> Round<'a> {
                     found.unwrap_or_else(|| (self.leader.new_log(LogName::Session(session.clone())), None));
                 Cached {
                     snapshot: state.as_ref().map_or(Seq(0), |state| state.changed),
+                    counted: state.as_ref().map(|state| state.spending.clone()).unwrap_or_default(),
                     log,
                     state,
                     bytes_since_snapshot: 0,
@@ -238,7 +239,8 @@ impl<'a> Round<'a> {
                 || session.head.0 - cached.snapshot.0 >= SNAPSHOT_EVENTS
                 || cached.bytes_since_snapshot >= SNAPSHOT_BYTES
             {
-                batch.add_session(&cached.log, session, recorded);
+                batch.add_session(&cached.log, session, recorded, &cached.counted);
+                cached.counted.clone_from(&session.spending);
                 (cached.snapshot, cached.bytes_since_snapshot) = (session.head, 0);
             }
         }

@@ -146,7 +146,7 @@ impl Conversation<'_> {
     pub async fn stream(&mut self, script: &str, count: usize) -> Heard {
         let is_daybook = matches!(self.host, Host::Daybook(_));
         let patience = if is_daybook { PATIENCE } else { Duration::from_secs(10) };
-        let turn = prompt(self.host, &self.session, &self.path, script);
+        let turn = start(self.host, &self.session, &self.path, script);
         let ((), heard) = tokio::join!(turn, self.listener.hear(count, patience));
         assert!(!is_daybook || heard.count == count, "Daybook delivered {} of {count} chunks", heard.count);
         heard
@@ -154,23 +154,16 @@ impl Conversation<'_> {
 
     /// Runs a turn, and reads its stream without counting.
     pub async fn overhear(&mut self, script: &str) {
-        let session = self.session.clone();
         let turn = async {
-            match self.host {
-                // Waiting for the turn would have its whole text sent again.
-                Host::Daybook(_) => {
-                    session.submit(script).await;
-                    daybook_tests::until("the flood to end", async || session.just("session:status").await == "idle")
-                        .await;
-                }
-                Host::Peer { .. } => prompt(self.host, &session, &self.path, script).await,
-            }
+            start(self.host, &self.session, &self.path, script).await;
+            until_idle(self.host, &self.session).await
         };
         tokio::select! { () = turn => {} () = self.listener.discard() => {} }
     }
 
     /// Reads what earlier turns left in the stream.
     pub async fn catch_up(&mut self) {
+        until_idle(self.host, &self.session).await;
         self.listener.hear(1, Duration::from_millis(50)).await;
     }
 }
@@ -183,6 +176,20 @@ pub async fn stream_all(all: &mut [Conversation<'_>], count: usize, script: impl
     let heard: Vec<_> = each.collect::<stream::FuturesUnordered<_>>().collect().await;
     join_all(all.iter_mut().map(Conversation::catch_up)).await;
     heard.into_iter().sum()
+}
+
+/// For a turn whose text comes by SSE. If Daybook were asked to wait for it, it would send that text again.
+async fn start(host: &Host<'_>, session: &Session, path: &str, script: &str) {
+    match host {
+        Host::Daybook(_) => _ = session.submit(script).await,
+        Host::Peer { .. } => prompt(host, session, path, script).await,
+    }
+}
+
+async fn until_idle(host: &Host<'_>, session: &Session) {
+    if let Host::Daybook(_) = host {
+        until("the turn to end", async || session.just("session:status").await == "idle").await;
+    }
 }
 
 async fn prompt(host: &Host<'_>, session: &Session, path: &str, script: &str) {

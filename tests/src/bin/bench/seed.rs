@@ -23,6 +23,7 @@ struct Seeded {
     log: Log,
     state: Option<Session>,
     unsaved: Vec<Recorded>,
+    counted: Vec<DailyUsage>,
     context: Context,
 }
 
@@ -77,6 +78,7 @@ impl Seeder {
             log: Log::new(self.last_key, name),
             state: None,
             unsaved: Vec::new(),
+            counted: Vec::new(),
             context: Context { now, usd_left: None },
         };
         let create =
@@ -87,11 +89,11 @@ impl Seeder {
 
     async fn commit(&self, sessions: &mut [Seeded]) {
         let mut batch = Batch::default();
-        for Seeded { log, state, unsaved, context } in &mut *sessions {
+        for Seeded { log, state, unsaved, counted, context } in &mut *sessions {
             let (session, events) = (state.as_ref().unwrap(), std::mem::take(unsaved));
             (log.head, log.last_event_at) = (session.head, context.now);
             batch.add_log(log, &events.iter().map(|event| event.store(None)).collect::<Vec<_>>());
-            batch.add_session(log, session, &events);
+            batch.add_session(log, session, &events, &std::mem::replace(counted, session.spending.clone()));
         }
         self.store.mark_published(self.store.commit(self.epoch, batch).await.unwrap().unwrap()).await.unwrap();
         for session in sessions {

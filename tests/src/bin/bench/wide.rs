@@ -225,5 +225,5 @@ impl Tour<'_> {
 }
 
 fn hook() -> Value {
-    json!({"hook_event_name": "UserPromptSubmit", "session_id": "terminal", "prompt": "hello"})
+    json!({"hook_event_name": "Stop", "session_id": "terminal", "prompt": "hello"})
 }

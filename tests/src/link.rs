@@ -1,0 +1,83 @@
+//! A network path on loopback that a test can break.
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{
+        TcpListener, TcpStream,
+        tcp::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::watch,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trouble {
+    /// Connections are closed, and new ones too.
+    Cut,
+    /// Nothing passes until it heals. Then all of it does.
+    Stall,
+    /// Requests pass and replies are held, so the caller cannot tell what was done.
+    Deaf,
+    /// The server sees its connections end, and the client hears nothing more on them, ever.
+    HalfClose,
+}
+
+#[derive(Clone, Default)]
+pub struct Link(watch::Sender<Option<Trouble>>);
+
+impl Link {
+    /// Returns a port that leads to `target`.
+    pub async fn to(&self, target: u16) -> u16 {
+        let (port, trouble) = (crate::free_port(), self.0.subscribe());
+        let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(carry(client, target, trouble.clone()));
+            }
+        });
+        port
+    }
+
+    pub fn set(&self, trouble: Option<Trouble>) {
+        self.0.send_replace(trouble);
+    }
+}
+
+async fn carry(client: TcpStream, target: u16, mut trouble: watch::Receiver<Option<Trouble>>) -> std::io::Result<()> {
+    let server = TcpStream::connect(("127.0.0.1", target)).await?;
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+        (client.into_split(), server.into_split());
+    let requests = pump(&mut from_client, &mut to_server, trouble.clone(), &[Trouble::Stall]);
+    let replies = pump(&mut from_server, &mut to_client, trouble.clone(), &[Trouble::Stall, Trouble::Deaf]);
+    let breaks = async {
+        trouble.wait_for(|now| matches!(now, Some(Trouble::Cut | Trouble::HalfClose))).await.ok().and_then(|now| *now)
+    };
+    let broken = tokio::select! {
+        biased;
+        broken = breaks => broken,
+        _ = requests => None,
+        _ = replies => None,
+    };
+    if broken == Some(Trouble::HalfClose) {
+        drop((from_server, to_server));
+        tokio::io::copy(&mut from_client, &mut tokio::io::sink()).await?;
+    }
+    Ok(())
+}
+
+async fn pump(
+    from: &mut OwnedReadHalf,
+    to: &mut OwnedWriteHalf,
+    mut trouble: watch::Receiver<Option<Trouble>>,
+    held_by: &[Trouble],
+) -> std::io::Result<()> {
+    let mut piece = vec![0; 16 * 1024];
+    loop {
+        let read = from.read(&mut piece).await?;
+        trouble.wait_for(|now| now.is_none_or(|now| !held_by.contains(&now))).await.map(drop).ok();
+        if read == 0 {
+            return Ok(());
+        }
+        to.write_all(&piece[..read]).await?;
+    }
+}

@@ -1,0 +1,123 @@
+//! Breaks things, several at a time, and mends each after a while.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use daybook_tests::*;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+use super::cluster::Cluster;
+
+/// A fault lasts a number of steps: most are brief, and some outlast a lease and a leader's term.
+const STEP: Duration = Duration::from_millis(500);
+const STEPS: [u64; 6] = [1, 1, 2, 3, 8, 10];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Target {
+    Gateway(usize),
+    Projector(usize),
+    Runner(usize),
+    Node(usize),
+    Postgres,
+    Link(usize),
+    AllNodes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Harm {
+    Kill,
+    Terminate,
+    Freeze,
+    Wipe,
+    Net(Trouble),
+}
+
+/// Returns how many faults there were of each kind, once all are mended.
+pub async fn strike(cluster: &mut Cluster, seed: u64, faults: u64) -> BTreeMap<String, u32> {
+    let (mut random, mut open, mut counts) = (StdRng::seed_from_u64(seed), Vec::new(), BTreeMap::new());
+    for step in 0..faults {
+        // JetStream promises nothing once two of three nodes are hurt.
+        let clashes = |a: Target, b: Target| a == b || matches!((a, b), (Target::Node(_), Target::Node(_)));
+        let (target, harm) = std::iter::repeat_with(|| choose(&mut random, cluster.links.len()))
+            .find(|(target, _)| !open.iter().any(|(hurt, _, _)| clashes(*hurt, *target)))
+            .unwrap();
+        let until =
+            if target == Target::AllNodes { step } else { step + STEPS[random.random_range(..STEPS.len())] - 1 };
+        for (target, harm, _) in open.extract_if(.., |_| target == Target::AllNodes) {
+            mend(cluster, target, harm).await;
+        }
+        let name = if let Target::Link(link) = target { cluster.links[link].0.clone() } else { format!("{target:?}") };
+        println!("{} {step}: {harm:?} {name}, until {until}", daybook_telemetry::now().0);
+        *counts.entry(format!("{harm:?}")).or_default() += 1;
+        hurt(cluster, target, harm).await;
+        open.push((target, harm, until));
+        tokio::time::sleep(STEP).await;
+        for (target, harm, _) in open.extract_if(.., |(_, _, until)| *until <= step || step + 1 == faults) {
+            mend(cluster, target, harm).await;
+        }
+    }
+    counts
+}
+
+fn choose(random: &mut StdRng, links: usize) -> (Target, Harm) {
+    let harm = [Harm::Kill, Harm::Freeze, Harm::Terminate][random.random_range(..3_usize)];
+    let abrupt = if harm == Harm::Terminate { Harm::Kill } else { harm };
+    let trouble = [Trouble::Cut, Trouble::Stall, Trouble::Deaf, Trouble::HalfClose][random.random_range(..4_usize)];
+    match random.random_range(0..100) {
+        0..10 => (Target::Gateway(random.random_range(..2_usize)), harm),
+        10..30 => (Target::Projector(random.random_range(..2_usize)), harm),
+        30..42 => (Target::Runner(random.random_range(..3_usize)), harm),
+        42..47 => (Target::Runner(random.random_range(..3_usize)), Harm::Wipe),
+        47..52 => (Target::Node(random.random_range(..3_usize)), abrupt),
+        52..56 => (Target::Postgres, abrupt),
+        56 => (Target::AllNodes, Harm::Wipe),
+        _ => (Target::Link(random.random_range(..links)), Harm::Net(trouble)),
+    }
+}
+
+async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
+    match (target, harm) {
+        (Target::Link(link), Harm::Net(trouble)) => cluster.links[link].1.set(Some(trouble)),
+        (Target::AllNodes, _) => {
+            // What JetStream had taken is gone with it, so it is read first, while nothing more can be published.
+            cluster.until_jetstream_is_whole().await;
+            projector_links(cluster, Some(Trouble::Cut));
+            tokio::time::sleep(STEP).await;
+            cluster.read_jetstream().await;
+            (0..3).for_each(|node| cluster.node(node).wipe());
+            projector_links(cluster, None);
+        }
+        (Target::Runner(runner), Harm::Wipe) => {
+            process(cluster, target).kill();
+            let disk = cluster.stack.runner_dir(runner);
+            until("an empty disk", async || std::fs::remove_dir_all(&disk).is_ok() || !disk.exists()).await;
+        }
+        (_, Harm::Terminate) => process(cluster, target).signal(Signal::TERM),
+        (_, Harm::Freeze) => process(cluster, target).signal(Signal::STOP),
+        _ => process(cluster, target).kill(),
+    }
+}
+
+async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
+    match (target, harm) {
+        (Target::Link(link), _) => cluster.links[link].1.set(None),
+        (Target::AllNodes, _) => (0..3).for_each(|node| cluster.node(node).process.restart()),
+        (_, Harm::Freeze) => process(cluster, target).signal(Signal::CONT),
+        (Target::Postgres, _) => cluster.stack.postgres.restart().await,
+        _ => process(cluster, target).restart(),
+    }
+}
+
+fn projector_links(cluster: &Cluster, trouble: Option<Trouble>) {
+    cluster.links.iter().filter(|(name, _)| name.starts_with("projector")).for_each(|(_, link)| link.set(trouble));
+}
+
+fn process(cluster: &mut Cluster, target: Target) -> &mut Process {
+    match target {
+        Target::Gateway(number) => &mut cluster.stack.gateways[number],
+        Target::Projector(number) => &mut cluster.stack.projectors[number],
+        Target::Runner(number) => &mut cluster.stack.runners[number],
+        Target::Node(number) => &mut cluster.node(number).process,
+        Target::Postgres => &mut cluster.stack.postgres.process,
+        Target::Link(_) | Target::AllNodes => unreachable!("{target:?} is no process"),
+    }
+}
