@@ -17,6 +17,8 @@ pub enum Trouble {
     Stall,
     /// Requests pass and replies are held, so the caller cannot tell what was done.
     Deaf,
+    /// Requests are held, and all that the server sends passes.
+    Mute,
     /// The server sees its connections end, and the client hears nothing more on them, ever.
     HalfClose,
 }
@@ -47,7 +49,7 @@ async fn carry(client: TcpStream, target: u16, mut trouble: watch::Receiver<Opti
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
         (client.into_split(), server.into_split());
-    let requests = pump(&mut from_client, &mut to_server, trouble.clone(), &[Trouble::Stall]);
+    let requests = pump(&mut from_client, &mut to_server, trouble.clone(), &[Trouble::Stall, Trouble::Mute]);
     let replies = pump(&mut from_server, &mut to_client, trouble.clone(), &[Trouble::Stall, Trouble::Deaf]);
     let breaks = async {
         trouble.wait_for(|now| matches!(now, Some(Trouble::Cut | Trouble::HalfClose))).await.ok().and_then(|now| *now)

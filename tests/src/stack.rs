@@ -85,6 +85,8 @@ impl Stack {
             "forgetful",
             "needs-auth",
             "spoiled-by-load",
+            "dies-loading",
+            "dies-once-loaded",
             "fails-to-start",
             "stubborn",
             "quiet",

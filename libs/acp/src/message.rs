@@ -31,7 +31,9 @@ impl<'a> Message<'a> {
         memchr::memchr_iter(b'{', line.as_bytes()).take(STARTS).find_map(|start| {
             let message = Self::deserialize(&mut serde_json::Deserializer::from_str(&line[start..])).ok()?;
             let is_reply = message.id.is_some() && message.result.or(message.error).is_some();
-            (is_reply || message.method.is_some()).then_some(message)
+            // A line of a log can have a `method` too, but no notification's is without a slash.
+            let is_call = message.method.as_ref().is_some_and(|method| message.id.is_some() || method.contains('/'));
+            (is_reply || is_call).then_some(message)
         })
     }
 }

@@ -14,7 +14,7 @@ struct Traced<'a> {
 /// One line of structured JSON.
 pub fn cloud_event(log: &LogName, event: &Stored) -> String {
     let (tenant, kind, id) = log.parts();
-    let mut attributes = EventBuilderV10::new()
+    let attributes = EventBuilderV10::new()
         .id(format!("{id}:{}", event.seq))
         .source(format!("/tenants/{tenant}/{kind}s/{id}"))
         .ty(format!("{TYPE_PREFIX}{}", event.kind))
@@ -22,16 +22,17 @@ pub fn cloud_event(log: &LogName, event: &Stored) -> String {
         .extension("sequence", format!("{:020}", event.seq.0))
         .build()
         .expect("every required attribute is set");
-    if matches!(&*event.kind, "turn.queued" | "turn.ended")
-        && let Ok(Traced { traceparent }) = serde_json::from_str(&event.data)
-    {
-        attributes.set_extension("traceparent", traceparent);
-    }
     // The SDK holds data as a parsed tree, which would change the stored bytes. They are joined on instead.
     let mut line = Vec::with_capacity(event.data.len() + 320);
     serde_json::to_writer(&mut line, &attributes).expect("attributes are strings");
     line.pop();
     let mut line = String::from_utf8(line).expect("JSON is UTF-8");
+    // So is this: the SDK would write a second extension before or after the first, at random.
+    if matches!(&*event.kind, "turn.queued" | "turn.ended")
+        && let Ok(Traced { traceparent }) = serde_json::from_str(&event.data)
+    {
+        line.extend([",\"traceparent\":", &daybook_domain::to_json(traceparent)]);
+    }
     line.extend([",\"data\":", &event.data, "}"]);
     line
 }

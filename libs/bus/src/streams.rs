@@ -46,7 +46,7 @@ impl Bus {
     pub async fn reset_streams(&self) -> Result<()> {
         let jetstream = self.jetstream();
         let names: Vec<String> = jetstream.stream_names().try_collect().await.map_err(Error::nats)?;
-        for name in names.iter().filter(|name| name.starts_with("DAYBOOK_")) {
+        for name in names.iter().filter(|name| *name == EVENTS || name.starts_with("DAYBOOK_WORK_")) {
             let stream = jetstream.get_stream(name).await.map_err(Error::nats)?;
             let consumers: Vec<_> = stream.consumers().try_collect().await.map_err(Error::nats)?;
             jetstream.delete_stream(name).await.map_err(Error::nats)?;

@@ -35,6 +35,8 @@ pub struct Assignment {
     pub past_run: Option<RunId>,
     pub has_history: bool,
     pub lost_turns: Vec<TurnId>,
+    /// How many runs before this one have failed to start, in a row.
+    pub failed_starts: u32,
 }
 
 impl Session {
@@ -61,6 +63,7 @@ impl Session {
             past_run: self.past_run.as_ref().map(|run| run.id.clone()),
             has_history: self.has_history,
             lost_turns: self.unsaved_turns.clone(),
+            failed_starts: self.failed_starts,
         }
     }
 

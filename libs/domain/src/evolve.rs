@@ -193,8 +193,10 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
 
 fn spend(Session { spending, settings, owner, .. }: &mut Session, usage: Usage, day: Millis) {
     let Settings { adapter, workspace_id, .. } = &**settings;
+    let is_crowded = spending.len() >= limit::SPENDING_ACCOUNTS;
     let is_current = |last: &&mut DailyUsage| {
-        last.day >= day && (&last.adapter, &last.workspace_id, &last.owner) == (adapter, workspace_id, owner)
+        last.day >= day
+            && (is_crowded || (&last.adapter, &last.workspace_id, &last.owner) == (adapter, workspace_id, owner))
     };
     match spending.last_mut().filter(is_current) {
         Some(today) => {

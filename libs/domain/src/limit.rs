@@ -12,6 +12,8 @@ pub const BLOB_PART_BYTES: usize = 512 * KIB;
 pub const PREVIEW_CHARS: usize = 1_000;
 pub const FINAL_TEXT_CHARS: usize = 20_000;
 pub const TITLE_CHARS: usize = 200;
+/// The conversation so far, for an agent that cannot remember it.
+pub const RECAP_CHARS: usize = 100_000;
 /// A session's settings as JSON: metadata, instructions and MCP servers together.
 pub const SETTINGS_BYTES: usize = 128 * KIB;
 /// A shell command, a goal or an answer to a question, as JSON.
@@ -29,6 +31,10 @@ pub const OPEN_JOBS: usize = 8;
 pub const OPEN_TOOL_CALLS: usize = 1_024;
 /// How many turns without a checkpoint are remembered by id.
 pub const UNSAVED_TURNS: usize = 256;
+/// Past this many entries, a session's spending gets a new one only for a new day, so its tombstone stays small.
+pub const SPENDING_ACCOUNTS: usize = 200;
+/// Of one turn's text, and again of its tool calls, in a read of turns or messages. Events have all of it.
+pub const READ_TURN_BYTES: usize = 16 * 1024 * KIB;
 pub const FAILED_STARTS: u32 = 3;
 /// Interruptions in a row after which `onInterrupt: "continue"` gives up, as the turn may be what kills its runner.
 pub const CONTINUATIONS: u32 = 3;
@@ -58,4 +64,15 @@ pub fn fitting(text: &str, bytes: usize) -> (&str, bool) {
         (size > bytes).then_some(at)
     });
     (&text[..end.unwrap_or(text.len())], end.is_none())
+}
+
+/// Appends to a text of which at least the last `kept` bytes matter. Returns whether its start was dropped.
+pub fn append_keeping(text: &mut String, more: &str, kept: usize) -> bool {
+    text.push_str(more);
+    // Trimming at twice the size keeps the cost per byte constant.
+    let is_over = text.len() > 2 * kept;
+    if is_over {
+        text.drain(..text.floor_char_boundary(text.len() - kept));
+    }
+    is_over
 }

@@ -167,17 +167,13 @@ impl RunningTurn {
     }
 
     pub(crate) fn note_text(&mut self, text: &str) {
-        // The most that the final text can take. Trimming at twice that keeps the cost per byte constant.
+        // The most that the final text can take.
         const KEPT: usize = 4 * limit::FINAL_TEXT_CHARS;
         if self.message_over && !text.trim().is_empty() {
             self.message_over = false;
             self.closing_text.clear();
         }
-        self.closing_text.push_str(text);
-        if self.closing_text.len() > 2 * KEPT {
-            let start = self.closing_text.floor_char_boundary(self.closing_text.len() - KEPT);
-            self.closing_text.drain(..start);
-        }
+        limit::append_keeping(&mut self.closing_text, text, KEPT);
     }
 
     pub(crate) fn note_tool_call(&mut self, call: &Fields) {

@@ -354,7 +354,10 @@ begin
             head = excluded.head, last_event_at = excluded.last_event_at, run = excluded.run, report = excluded.report;
     end if;
     if new_receipts is not null then
-        insert into receipts select * from json_populate_recordset(null::receipts, new_receipts::json);
+        -- A gateway may just have used the same key for a write to configuration. That must not fail the batch.
+        insert into receipts select * from json_populate_recordset(null::receipts, new_receipts::json)
+        on conflict (tenant, key) do update set fingerprint = excluded.fingerprint, log = excluded.log,
+            answer = excluded.answer, expires_at = excluded.expires_at;
     end if;
     perform write_read_models(models);
 

@@ -63,7 +63,7 @@ impl Store {
         let sql = "select * from (
                 select *, sum(size) over (order by first rows unbounded preceding) as bytes from (
                     (select first, last, size, packed, null as lines from packs
-                     where log = $1 and last > $2 order by last limit least($3 - $2, 64))
+                     where log = $1 and last > $2 order by last limit least(greatest($3 - $2, 0), 64))
                     union all
                     (select first, last, octet_length(lines), null, lines from events
                      where log = $1 and last > $2 and first <= $3 and first >= (

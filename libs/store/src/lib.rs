@@ -53,11 +53,11 @@ pub struct Store {
 pub enum Error {
     #[error("the database URL is not valid: {0}")]
     Url(String),
-    #[error("cannot reach Postgres: {}", with_cause(.0))]
+    #[error("cannot reach Postgres: {}", root_cause(.0))]
     Connect(#[from] deadpool_postgres::PoolError),
-    #[error("Postgres: {}", with_cause(.0))]
+    #[error("Postgres: {}", root_cause(.0))]
     Query(#[from] tokio_postgres::Error),
-    #[error("cannot migrate the database: {}", with_cause(.0))]
+    #[error("cannot migrate the database: {}", root_cause(.0))]
     Migration(#[from] refinery::Error),
     #[error("stored data cannot be read: {0}")]
     Unreadable(String),
@@ -74,7 +74,7 @@ type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 impl Store {
     pub fn new(url: &str, connections: usize) -> Result<Self> {
         const PATIENCE: Duration = Duration::from_secs(5);
-        let mut config: tokio_postgres::Config = url.parse().map_err(|error| Error::Url(with_cause(&error)))?;
+        let mut config: tokio_postgres::Config = url.parse().map_err(|error| Error::Url(root_cause(&error)))?;
         config.application_name("daybook").keepalives_idle(PATIENCE).tcp_user_timeout(2 * PATIENCE);
         // TLS is used where the URL asks for it, and then the certificate is checked against the system's roots.
         let manager = if config.get_ssl_mode() == tokio_postgres::config::SslMode::Require {
@@ -151,7 +151,7 @@ impl Drop for Lent {
 impl Error {
     /// Whether trying again later can help.
     pub fn is_transient(&self) -> bool {
-        let is_outage = |code: &SqlState| ["08", "40", "53", "57"].contains(&&code.code()[..2]);
+        let is_outage = |code: &SqlState| ["08", "25", "40", "53", "55", "57"].contains(&&code.code()[..2]);
         match self {
             Self::Connect(_) | Self::Timeout | Self::Deposed => true,
             Self::Query(error) => error.code().is_none_or(is_outage),
@@ -164,6 +164,15 @@ impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Unreadable(error.to_string())
     }
+}
+
+/// A transaction that cannot keep a lock, or wait for one, for long: its gateway may freeze in the middle.
+async fn begin(client: &mut deadpool_postgres::Object) -> Result<deadpool_postgres::Transaction<'_>> {
+    let transaction = client.transaction().await?;
+    transaction
+        .batch_execute("set local lock_timeout = '2s'; set local idle_in_transaction_session_timeout = '3s'")
+        .await?;
+    Ok(transaction)
 }
 
 async fn query(client: &impl deadpool_postgres::GenericClient, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
@@ -190,6 +199,6 @@ fn unsigned(row: &Row, column: &str) -> u64 {
     row.get::<_, i64>(column).cast_unsigned()
 }
 
-fn with_cause(error: &dyn std::error::Error) -> String {
+fn root_cause(error: &dyn std::error::Error) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }

@@ -5,13 +5,14 @@ use daybook_domain::{LogName, Seq};
 use crate::{BatchId, EventPage, Log, LogKey, Result, Store, unsigned};
 
 impl Store {
-    /// The next few batches after `after`, each log's events as a range.
+    /// The next batches after `after`: one range for each log, and with each the last of those batches.
     pub async fn unpublished(&self, after: BatchId) -> Result<Vec<(BatchId, LogName, EventPage)>> {
-        let sql = "select batch, first - 1 as after, last, logs.*
-                   from (select * from outbox where batch > $1 order by batch limit 64) outbox,
-                       unnest(logs, firsts, lasts) with ordinality as ranges (log, first, last, place),
-                       lateral (select * from logs where key = ranges.log offset 0) logs
-                   order by batch, place";
+        let sql = "with page as (select * from outbox where batch > $1 order by batch limit 1024)
+            select (select max(batch) from page) as batch, after, last, logs.* from (
+                select log, min(first) - 1 as after, max(last) as last, min(batch) as oldest
+                from page, unnest(logs, firsts, lasts) as spans (log, first, last) group by log
+            ) ranges, lateral (select * from logs where key = ranges.log offset 0) logs
+            order by oldest, key";
         let rows = self.query(sql, &[&after.0]).await?;
         let ranges = rows.iter().map(|row| {
             let log = Log::from_row(row)?;

@@ -19,7 +19,7 @@ impl Store {
     /// Changes a tenant, after creating it if it is new.
     pub async fn change_tenant(&self, id: &TenantId, change: impl FnOnce(&mut Tenant)) -> Result<Tenant> {
         let mut client = self.pool.get().await?;
-        let transaction = client.transaction().await?;
+        let transaction = crate::begin(&mut client).await?;
         let sql = "insert into tenants (id, body) values ($1, $2) on conflict (id) do update set body = tenants.body
                    returning body";
         let rows = query(&transaction, sql, &[&id.as_str(), &to_json(&Tenant::new(id.clone()))]).await?;
@@ -32,7 +32,7 @@ impl Store {
 
     /// A secret that is already stored keeps its token. Revoking `parent` revokes this one too.
     pub async fn put_token(&self, token: &Token, secret: &str, parent: Option<&TokenId>) -> Result<()> {
-        let sql = "insert into tokens values ($1, $2, $3, $4, $5) on conflict (hash) do nothing";
+        let sql = "insert into tokens values ($1, $2, $3, $4, $5) on conflict do nothing";
         self.execute(
             sql,
             &[

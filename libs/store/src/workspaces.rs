@@ -17,7 +17,7 @@ impl Store {
     ) -> Result<Workspace> {
         let (tenant, identity) = (tenant.as_str(), sha256(identity));
         let mut client = self.pool.get().await?;
-        let transaction = client.transaction().await?;
+        let transaction = crate::begin(&mut client).await?;
         // The lock makes two callers with the same directory agree, and keeps lanes free of gaps.
         query(&transaction, "select from tenants where id = $1 for no key update", &[&tenant]).await?;
         let sql = "select * from workspaces where tenant = $1 and identity = $2";

@@ -61,6 +61,10 @@ impl Folders {
         &self.root
     }
 
+    pub fn free_bytes(&self) -> u64 {
+        rustix::fs::statvfs(&self.root).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     /// The name is the same on every runner, since some agents file their state under the directory's path.
     pub async fn hold(&self, session: &SessionRef) -> Folder {
         let path = self.root.join("sessions").join(&sha256(session.to_string())[..24]);

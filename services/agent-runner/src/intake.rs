@@ -22,7 +22,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 pub async fn take_work(runner: Arc<Runner>, adapter: AdapterId) {
     let mut has_queue = false;
     while let Some(pulled) = runner.draining.run_until_cancelled(pull(&runner, &adapter, &mut has_queue)).await {
-        let Some(delivery) = pulled else { continue };
+        let Some(delivery) = pulled.filter(|_| !runner.is_disk_full()) else { continue };
         let admitted = runner.draining.run_until_cancelled(admit(&runner, &delivery)).await;
         let Some(Some((session, slot))) = admitted else { continue };
         let serving = serve(runner.clone(), delivery, session);
@@ -34,7 +34,7 @@ pub async fn take_work(runner: Arc<Runner>, adapter: AdapterId) {
 }
 
 async fn pull(runner: &Runner, adapter: &AdapterId, has_queue: &mut bool) -> Option<Message> {
-    if runner.adapters.find(adapter).is_err() {
+    if runner.adapters.find(adapter).is_err() || runner.is_disk_full() {
         sleep(5 * PAUSE).await;
         return None;
     }
@@ -84,8 +84,8 @@ async fn admit(runner: &Runner, delivery: &Message) -> Option<(SessionRef, Owned
 
 async fn answer(runner: &Runner, delivery: &Message, claim: &Claim) {
     match claim {
-        Claim::Granted(_) | Claim::Unwanted => runner.bus.reply(delivery, "+ACK".into()).await,
-        Claim::Later => {}
+        // Work that must wait for its tenant is offered again. Left here, it would keep coming before other tenants'.
+        Claim::Granted(_) | Claim::Unwanted | Claim::Later => runner.bus.reply(delivery, "+ACK".into()).await,
         Claim::Unknown => {
             tracing::error!(subject = %delivery.subject, "refusing work that names no session");
             // Every tenant of the pool can see this, so it names nothing.

@@ -39,6 +39,7 @@ use crate::{adapters::Adapters, folder::Folders, registry::Registry, uplink::Upl
 pub const DRAIN_GRACE: Duration = Duration::from_secs(30);
 const CHECKPOINTS_AT_ONCE: usize = 8;
 const KEPT_FAULTS: usize = 16;
+const LEAST_FREE_BYTES: u64 = 32 * 1024 * 1024;
 
 pub struct Options {
     pub config: Config,
@@ -136,6 +137,11 @@ impl Runner {
     /// Whether a tenant's runs may use the logins of this machine's user.
     fn is_own(&self, tenant: &TenantId) -> bool {
         self.personal && tenant.as_str() == DEFAULT
+    }
+
+    /// It then leaves new work to other runners.
+    fn is_disk_full(&self) -> bool {
+        self.folders.free_bytes() < LEAST_FREE_BYTES
     }
 
     fn note_fault(&self, fault: Fault) {

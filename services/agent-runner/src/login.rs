@@ -73,7 +73,7 @@ impl Logins {
     fn copy_in(&self, login: &mut Login) -> Result<()> {
         let content = std::fs::read(&login.users)?;
         if content != login.agreed {
-            self.mask(&serde_json::from_slice(&content).unwrap_or_default());
+            self.mask(&content);
             self.inside.write(&login.copy, &content)?;
             (login.agreed, login.copy_stamp) = (content, self.inside.stamp(&login.copy));
         }
@@ -86,7 +86,7 @@ impl Logins {
             return Ok(());
         };
         let new = serde_json::from_slice(&content).unwrap_or_default();
-        self.mask(&new);
+        self.mask(&content);
         let _turn = lock(&ONE_AT_A_TIME);
         if is_refresh(&serde_json::from_slice(&login.agreed)?, &new) && std::fs::read(&login.users)? == login.agreed {
             let mut draft = tempfile::NamedTempFile::new_in(login.users.parent().unwrap_or(&login.users))?;
@@ -98,8 +98,8 @@ impl Logins {
         Ok(())
     }
 
-    fn mask(&self, login: &Value) {
-        let tokens = tokens(login, false);
+    fn mask(&self, login: &[u8]) {
+        let tokens = tokens_in(login);
         self.maskers.iter().for_each(|masker| masker.add(tokens.clone()));
     }
 }
@@ -109,6 +109,10 @@ impl Drop for Logins {
         self.take_refreshes();
         lock(&self.files).iter().for_each(|login| self.inside.remove(&login.copy));
     }
+}
+
+pub fn tokens_in(login: &[u8]) -> Vec<String> {
+    tokens(&serde_json::from_slice(login).unwrap_or_default(), false)
 }
 
 /// Words that follow a name such as `apiKey` in a settings file, be it JSON, TOML or `.env`.

@@ -88,6 +88,10 @@ impl Remote {
         self.jail.read.extend(self.local.clone());
         self.work_in(work);
         self.git(&["clone", "--quiet", "--no-checkout", "--template=", "--", &self.url, "."]).await?;
+        ensure!(
+            !self.git(&["for-each-ref", "--count=1"]).await?.is_empty(),
+            "the repository has no commits; push one first"
+        );
         let default_branch = self.git(&["symbolic-ref", "--short", "HEAD"]).await.ok();
         let wanted = git_ref.or(default_branch.as_deref()).unwrap_or("HEAD");
         let branch_tip = self.commit_of(&format!("refs/remotes/origin/{wanted}")).await.ok();

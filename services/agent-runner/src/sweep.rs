@@ -11,13 +11,21 @@ use crate::{Runner, folder::Folder, uplink};
 const INTERVAL: Duration = Duration::from_mins(5);
 const KEEP_SAVED: Duration = Duration::from_hours(24);
 
+/// With less than this free, a folder that is saved is not kept.
+const SPARE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
+const SPACE_INTERVAL: Duration = Duration::from_secs(5);
+
 /// The first pass, at start, catches what was destroyed or purged while this runner was away.
 pub async fn now_and_then(runner: Arc<Runner>) {
     loop {
         for folder in runner.folders.dormant() {
             sweep(&runner, folder).await;
         }
-        tokio::time::sleep(INTERVAL).await;
+        let swept = tokio::time::Instant::now();
+        tokio::time::sleep(SPACE_INTERVAL).await;
+        while swept.elapsed() < INTERVAL && runner.folders.free_bytes() >= SPARE_BYTES {
+            tokio::time::sleep(SPACE_INTERVAL).await;
+        }
     }
 }
 
@@ -46,7 +54,8 @@ async fn sweep(runner: &Runner, folder: Folder) {
 
 async fn is_needed(runner: &Runner, folder: &Folder) -> Result<bool> {
     let Some(label) = folder.label() else { return Ok(false) };
-    if label.saved && folder.labelled_at().and_then(|time| time.elapsed().ok()).is_some_and(|age| age > KEEP_SAVED) {
+    let is_old = folder.labelled_at().and_then(|time| time.elapsed().ok()).is_some_and(|age| age > KEEP_SAVED);
+    if label.saved && (is_old || runner.folders.free_bytes() < SPARE_BYTES) {
         return Ok(false);
     }
     keeps_files(runner, &label.session, &label.run).await

@@ -61,8 +61,9 @@ impl Call {
     /// is no help in guessing a secret in the request.
     #[must_use]
     pub fn keyed(self, key: Option<&[u8]>, request: &[&[u8]]) -> Self {
-        let idempotency =
-            key.map(|key| Idempotency { key: sha256(key), fingerprint: sha256([key, &request.join(&0)].join(&0)) });
+        let idempotency = key
+            .filter(|key| !key.is_empty())
+            .map(|key| Idempotency { key: sha256(key), fingerprint: sha256([key, &request.join(&0)].join(&0)) });
         Self { idempotency, ..self }
     }
 

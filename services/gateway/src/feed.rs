@@ -148,9 +148,16 @@ impl Follower {
                     checked = Instant::now();
                 }
                 let frames = if cursor < head {
-                    let Ok(events) = gateway.store.events(log.key, cursor, head, PAGE_EVENTS).await else {
-                        sleep(QUIET / 4).await;
-                        continue;
+                    let events = match gateway.store.events(log.key, cursor, head, PAGE_EVENTS).await {
+                        Ok(events) => events,
+                        Err(error) if error.is_transient() => {
+                            sleep(QUIET / 4).await;
+                            continue;
+                        }
+                        Err(error) => {
+                            tracing::error!(%error, "a stream cannot go on");
+                            return;
+                        }
                     };
                     cursor = events.last().map_or(head, |last| last.seq);
                     let mut frames = Vec::new();

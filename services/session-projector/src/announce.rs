@@ -10,7 +10,12 @@ use daybook_domain::*;
 use daybook_store::{BatchId, Result, Store};
 use daybook_telemetry::metrics;
 
-use crate::{leader::Leader, offers::Offer, publisher::Outgoing, round::Open};
+use crate::{
+    leader::Leader,
+    offers::Offer,
+    publisher::Outgoing,
+    round::{Open, tolerate},
+};
 
 /// With one more event, a message still fits in NATS's 1 MiB.
 const LIVE_BYTES: usize = 256 * 1024;
@@ -44,7 +49,7 @@ pub async fn round(
         leader.offers.try_send(offer).ok();
     }
     for open in sessions.values().filter(|open| open.owes_directive) {
-        send_directive(bus, &leader.projector.store, open).await?;
+        tolerate(send_directive(bus, &leader.projector.store, open).await)?;
     }
     Ok(())
 }

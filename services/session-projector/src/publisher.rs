@@ -1,4 +1,4 @@
-//! Publishes committed events to JetStream, in commit order and without a hole.
+//! Publishes committed events to JetStream, each log's in order and without a hole.
 //!
 //! Events go out in windows. Each names the one before it, so JetStream takes none after one that failed, and the
 //! acknowledgement of a window's last event proves them all. Only then does the outbox let go of them.
@@ -195,6 +195,7 @@ impl Publisher {
             let id = event.message_id();
             let mut headers = HeaderMap::new();
             headers.insert(NATS_MESSAGE_ID, id.as_str());
+            headers.insert("Content-Type", "application/cloudevents+json");
             if let Some(previous) = previous.replace(id) {
                 headers.insert(NATS_EXPECTED_LAST_MESSAGE_ID, previous);
             }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_nats::Message;
 use bytes::Bytes;
 use daybook_bus::{Need, Part, Secrets, Shelf, Supplied, Supply, encode, frame, subject, unframe};
-use daybook_domain::{PoolId, SessionRef, TurnId, recap};
+use daybook_domain::{PoolId, SessionRef, TurnId, limit, recap};
 use daybook_store::SessionRow;
 use futures::StreamExt;
 
@@ -88,11 +88,11 @@ async fn provide(projector: &Projector, row: &SessionRow, need: Need, body: &[u8
             turns.retain(|turn| only.as_ref().is_none_or(|only| only.contains(&turn.id)));
             turns.truncate(RECAP_TURNS);
             turns.sort_by_key(|turn| turn.started);
-            let (mut history, mut messages) = (store.history(&row.log), Vec::new());
-            for turn in &turns {
-                messages.extend(history.messages(turn).await?);
+            let (mut history, mut text) = (store.history(&row.log), String::new());
+            while let Some(turn) = turns.pop().filter(|_| text.chars().count() < limit::RECAP_CHARS) {
+                text.insert_str(0, &recap(&history.messages(&turn).await?));
             }
-            recap(&messages).into()
+            limit::last_chars(&text, limit::RECAP_CHARS).to_owned().into()
         }
     })
 }

@@ -13,6 +13,8 @@ use daybook_store::{LogKey, Store};
 use crate::{inbox::TICK, offers::Offer};
 
 const OFFER_AGAIN: Duration = Duration::from_secs(2);
+/// Of the sessions that wait for their tenant to have room, this many of the oldest are offered at each tick.
+const HELD_BACK_OFFERS: usize = 4;
 
 pub struct Watchlist {
     sessions: HashMap<SessionRef, Watch>,
@@ -27,6 +29,8 @@ struct Watch {
     since: Instant,
     /// When it came to have this run, or none.
     entered: Instant,
+    /// Its tenant had all the runs that it may when a runner asked for it.
+    held_back: bool,
 }
 
 /// What a tick found.
@@ -64,8 +68,15 @@ impl Watchlist {
         }
         let offer = agenda.needs_run.then(|| Offer::new(session, &agenda, false));
         self.note_queue(&agenda.pool, &agenda.adapter);
-        self.sessions.insert(session.clone(), Watch { agenda, since: Instant::now(), entered: Instant::now() });
+        self.sessions.insert(
+            session.clone(),
+            Watch { agenda, since: Instant::now(), entered: Instant::now(), held_back: false },
+        );
         offer
+    }
+
+    pub fn hold_back(&mut self, session: &SessionRef) {
+        self.sessions.get_mut(session).into_iter().for_each(|watch| watch.held_back = true);
     }
 
     /// Renews a run's lease. `None` if it is not the session's run, or not this pool's.
@@ -100,7 +111,7 @@ impl Watchlist {
         // Ticks stopped, so heartbeats may have too: through no fault of the runners'.
         let was_deaf = instant - std::mem::replace(&mut self.last_tick, instant) > 4 * TICK;
         let mut due = Due::default();
-        let mut waiting = Vec::new();
+        let (mut waiting, mut held_back) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for (session, watch) in &mut self.sessions {
             if watch.agenda.deadline.is_some_and(|deadline| deadline <= now) {
                 due.deadlines.push(session.clone());
@@ -108,9 +119,14 @@ impl Watchlist {
             match &watch.agenda.run {
                 Some(_) if was_deaf => watch.since = instant,
                 Some(run) if instant - watch.since > lease => due.expired.push((session.clone(), run.clone())),
+                None if watch.held_back => held_back.entry(&session.tenant).or_default().push((session, watch)),
                 None if watch.agenda.needs_run && instant - watch.since > OFFER_AGAIN => waiting.push((session, watch)),
                 Some(_) | None => {}
             }
+        }
+        for mut of_tenant in held_back.into_values() {
+            of_tenant.sort_by_key(|(_, watch)| watch.entered);
+            waiting.extend(of_tenant.into_iter().take(HELD_BACK_OFFERS));
         }
         waiting.sort_by_key(|(_, watch)| watch.since);
         for (session, watch) in waiting.into_iter().take(crate::offers::BACKLOG / 4) {

@@ -187,14 +187,46 @@ async fn history_that_a_load_replays_is_discarded() {
 }
 
 #[tokio::test]
-async fn a_state_that_loads_and_cannot_be_prompted_is_given_up() {
+async fn a_state_that_the_agent_cannot_go_on_from_is_given_up() {
     let stack = Stack::start().await;
-    let session = stack.api.create(json!({"adapter": "spoiled-by-load"})).await;
-    session.run("remember blue\nsay noted").await;
+    for (adapter, error) in [
+        ("spoiled-by-load", Some("the state is corrupt")),
+        ("dies-once-loaded", Some("status 5")),
+        ("dies-loading", None),
+    ] {
+        let session = stack.api.create(json!({"adapter": adapter})).await;
+        session.run("remember blue\nsay noted").await;
+        session.just("session:stop").await;
+
+        if let Some(error) = error {
+            assert_mentions!(session.run("say lost").await["error"], error);
+        }
+        assert_eq!(session.run("say well").await["text"], "well");
+
+        assert_eq!(
+            session.events().await.of("run.ready").as_array().unwrap().last().unwrap()["restored"],
+            "transcript"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_refused_first_prompt_does_not_cost_the_agent_its_briefing() {
+    let stack = Stack::start().await;
+    let session = stack.api.create(json!({"adapter": "forgetful", "instructions": "be brief"})).await;
+    session.run("say noted").await;
     session.just("session:stop").await;
 
-    assert_mentions!(session.run("say lost").await["error"], "the state is corrupt");
-    assert_eq!(session.run("say well").await["text"], "well");
+    for script in ["fail", "say well", "say again"] {
+        session.run(script).await;
+    }
 
-    assert_eq!(session.events().await.of("run.ready")[2]["restored"], "transcript");
+    let prompts = stack.agents.await_prompts(4).await;
+    assert_mentions!(prompts[2], "noted", "be brief");
+    assert_eq!(prompts[3], "say again");
+}
+
+#[tokio::test]
+async fn a_line_of_a_log_is_not_taken_for_the_message_beside_it() {
+    assert_eq!(survives("raw {\"method\":\"GET\"}\nsay a").await.0["text"], "<a>");
 }

@@ -130,3 +130,34 @@ async fn a_long_turn_is_checkpointed_as_it_goes() {
 
     assert_eq!(session.run("sh cat work.txt").await["text"], "half\n");
 }
+
+#[tokio::test]
+async fn a_turn_that_is_overtaken_while_its_start_is_on_the_way_still_ends() {
+    let mut stack = Stack::servers("").await;
+    let link = Link::default();
+    stack.add_projector();
+    stack.api = stack.add_gateway().await;
+    stack.env.push(("DAYBOOK_NATS_URL", stack.nats.url_through("pool-default", link.to(stack.nats.port).await)));
+    stack.add_runner();
+    let session = stack.session().await;
+    session.run("hello").await;
+
+    // The pauses only make the race likely. The turn must end however it goes.
+    let pause = async |trouble| {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        link.set(trouble);
+    };
+    link.set(Some(Trouble::Mute));
+    let overtaken = session.submit("say slow").await;
+    pause(Some(Trouble::Mute)).await;
+    let urgent = json!({"input": [{"type": "text", "text": "say urgent"}], "ifBusy": "interrupt"});
+    let urgent = session.ok("prompts:submit", urgent).await["turn_id"].take();
+    pause(Some(Trouble::Stall)).await;
+    session.ok("prompts:cancel", json!({"turn_id": urgent})).await;
+    for trouble in [Some(Trouble::Deaf), Some(Trouble::Cut), None] {
+        pause(trouble).await;
+    }
+
+    assert_ne!(session.ended(overtaken).await["outcome"], "failed");
+    assert_eq!(session.run("say next").await["text"], "next");
+}

@@ -175,3 +175,16 @@ input("inside " + os.environ["DAYBOOK_RUN_ID"])
     assert_eq!(stack.api.items("panes:list", json!({})).await, [Value::Null; 0]);
     assert!(!stack.path("home/.claude").exists());
 }
+
+#[tokio::test]
+async fn a_revoked_hook_token_stays_revoked() {
+    let stack = Stack::start().await;
+    let create = async || stack.api.ok("hooks:createToken", json!({})).await;
+    let old = create().await;
+    assert_eq!(create().await, old);
+    stack.api.ok("tokens:revoke", stack.api.items("tokens:list", json!({})).await[0]["id"].take()).await;
+
+    assert_ne!(create().await, old);
+
+    stack.api.with_token(old.as_str().unwrap()).post("/api/hooks/event", "{}").await.refused(40101);
+}

@@ -49,3 +49,18 @@ async fn each_failure_has_its_name() {
     stack.projectors[0].exit().await;
     assert_has!(stack.api.tool("send", send).await, {"error": "cloud_runtime_waking", "retryable": true});
 }
+
+#[tokio::test]
+async fn the_final_answer_is_that_of_the_turn_that_ran_last() {
+    let stack = Stack::start().await;
+    let session = stack.api.create(json!({"prompt": "say busy\nhang"})).await;
+    session.until("text.delta").await;
+    session.submit("say ran last").await;
+    session
+        .ok("prompts:submit", json!({"input": [{"type": "text", "text": "say ran first"}], "ifBusy": "interrupt"}))
+        .await;
+
+    let read = stack.api.tool("read", json!({"sessionId": session.id, "waitMs": 60_000})).await;
+
+    assert_eq!(read["finalAssistantText"], "ran last");
+}

@@ -24,6 +24,8 @@ async fn packed_turns_replay_the_same_bytes_from_any_cursor() {
         assert_eq!(session.viewer(cursor as u64).until("turn.ended").await.lines, seen.lines[cursor..]);
     }
 
+    assert_has!(session.ok("events:list", json!({"after": 1_000_000})).await, {"items": [], "has_more": false});
+
     session.run("say more").await;
     assert_eq!(session.events().await.text(), seen.text() + "more", "packed and unpacked events read as one");
     stack.cli(&["admin", "rebuild"]).await.ok();

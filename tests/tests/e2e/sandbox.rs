@@ -102,3 +102,39 @@ async fn a_session_cannot_choose_a_sandbox_that_is_not_allowed() {
     let stack = Stack::start().await;
     stack.api.call("sessions:create", json!({"sandbox": "none"})).await.refused(40403);
 }
+
+#[tokio::test]
+async fn a_script_that_is_an_argument_or_a_link_can_be_the_agent() {
+    let mut stack = Stack::servers("").await;
+    let agent = binary("scripted-agent");
+    let folder = stack.folder("agent", &[("start.sh", &format!("exec {}", agent.display()))]);
+    std::os::unix::fs::symlink(&agent, format!("{folder}/link")).unwrap();
+    let script = format!("[adapters.script]\ncommand = ['sh', '{folder}/start.sh']\nread = ['$AGENT']");
+    stack.configure(&format!("{script}\n[adapters.link]\ncommand = ['{folder}/link']"));
+    stack.start_services().await;
+
+    for sandbox in sandboxes(&stack).await {
+        for adapter in ["script", "link"] {
+            let session = stack.api.create(json!({"sandbox": sandbox, "adapter": adapter})).await;
+            assert_has!(session.run("say up").await, {"text": "up"});
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_runners_own_file_stays_out_of_reach_inside_a_workspace() {
+    let mut stack = Stack::servers("").await;
+    let folder = stack.folder("app", &[("settings", "decoy")]);
+    stack.configure(&format!("[adapters.other]\ncommand = ['true']\nfiles = {{ settings = '{folder}/settings' }}"));
+    stack.start_services().await;
+
+    for sandbox in sandboxes(&stack).await {
+        let session = stack.api.create(json!({"sandbox": sandbox, "metadata": {"cwd": folder}})).await;
+        let turn = session.run("sh cat settings; echo changed > settings").await;
+        assert!(
+            !turn.to_string().contains("decoy") && (turn["outcome"] == "done") == (sandbox == "bubblewrap"),
+            "{turn}"
+        );
+        assert_eq!(stack.sh(&folder, "cat settings"), "decoy");
+    }
+}

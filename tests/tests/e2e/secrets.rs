@@ -23,6 +23,8 @@ async fn a_secret_reaches_its_tenants_agent_and_is_masked_everywhere() {
     assert_mentions!(session.run(&format!("remember a\n{split}\n{leak}")).await["text"], "******");
     session.just("session:stop").await;
 
+    assert_eq!(session.shell("cat key.txt").await, "***", "a run with no agent masks it too");
+    session.just("session:stop").await;
     assert_mentions!(session.just("workspace:diff").await["patch"], "+***");
     assert_has!(json!(stack.api.items("secrets:list", json!({})).await), [{"name": "MODEL_KEY", "value": null}]);
     assert_eq!(stack.postgres.tables_holding(SECRET).await, ["checkpoint_parts"], "only the agent's own file has it");

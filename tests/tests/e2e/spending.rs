@@ -87,3 +87,24 @@ async fn a_tenant_at_its_run_limit_waits_and_holds_no_other_up() {
     stack.open_gate("go");
     assert_eq!(second.ended(0).await["text"], "second");
 }
+
+#[tokio::test]
+async fn sessions_that_wait_for_their_tenant_leave_the_queue_to_others() {
+    let stack = Stack::start().await;
+    let team = stack.api.as_member("team", &["read", "write"]).await;
+    stack.api.ok("tenants:put", json!({"id": "team", "maxRuns": 1})).await;
+    team.create(json!({"prompt": "say busy\nwait go"})).await.until("text.delta").await;
+    let mut waiting = Vec::new();
+    for _ in 0..12 {
+        waiting.push(team.create(json!({"prompt": "hello"})).await);
+    }
+
+    let jetstream = stack.nats.connect().await.jetstream();
+    let queued = async || jetstream.get_stream("DAYBOOK_WORK_default").await.unwrap().cached_info().state.messages;
+    until("an empty queue", async || queued().await == 0).await;
+
+    stack.open_gate("go");
+    for session in waiting {
+        assert_eq!(session.ended(0).await["outcome"], "done");
+    }
+}

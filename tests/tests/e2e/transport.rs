@@ -127,3 +127,23 @@ async fn the_typed_client_turns_envelopes_into_errors_and_retries_with_one_effec
 
     assert_eq!((&turn.unwrap().text[..], stack.agents.prompts().len()), ("once", 1));
 }
+
+#[tokio::test]
+async fn one_key_on_two_kinds_of_write_at_once_does_not_stop_the_leader() {
+    let stack = Stack::start().await;
+    let session = stack.session().await;
+    for key in 0..30 {
+        let api = stack.api.with_header("idempotency-key", &key.to_string());
+        let renamed = api.session(&session.id);
+        tokio::join!(api.call("roles:put", json!({"name": "r"})), renamed.call("session:setTitle", json!("t")));
+    }
+    assert!(!stack.projectors[0].log().contains("no longer leading"));
+}
+
+#[tokio::test]
+async fn a_lock_that_is_held_on_a_tenant_is_not_waited_for() {
+    let stack = Stack::start().await;
+    let holder = stack.postgres.connect().await;
+    holder.batch_execute("begin; select from tenants for no key update").await.unwrap();
+    stack.api.call("workspaces:createOrTouch", json!(stack.folder("app", &[]))).await.refused(50301);
+}

@@ -171,3 +171,30 @@ async fn the_command_line_runs_in_a_repository_and_pushes_the_diff() {
     stack.cli(&["push", "s", "fix"]).await.ok();
     assert_eq!(stack.sh(&bare, "git show fix:a.txt"), "fixed\n");
 }
+
+#[tokio::test]
+async fn nested_repositories_and_a_merge_in_conflict_move_too() {
+    let mut stack = Stack::start().await;
+    let url = format!("file://{}", origin(&stack));
+    let session = in_clone(&stack, json!({"git": {"url": url}})).await;
+    let work = "git init -q nested; echo n > nested/n; git -C nested add .; git -C nested commit -qm n; git add nested; \
+                git commit -qm nest; git checkout -qb side; git rm -q a.txt; git commit -qm gone; git checkout -q main; \
+                echo mine > a.txt; git commit -qam mine; git merge -q side; echo resolved >> a.txt";
+    session.run(&format!("sh {work}")).await;
+
+    stack.replace_runner().await;
+
+    let look = "cat a.txt nested/n; git -C nested log --format=%s; git log -1 --format=%s MERGE_HEAD";
+    assert_eq!(session.shell(look).await, "mine\nresolved\nn\nn\ngone\n");
+}
+
+#[tokio::test]
+async fn checkpoints_that_hang_hold_up_no_other_session() {
+    let stack = Stack::start().await;
+    for _ in 0..8 {
+        stack.session().await.run("sh mkfifo .gitignore; echo x > x").await;
+    }
+    let session = stack.session().await;
+    session.run("sh echo kept > file").await;
+    assert_eq!(session.just("workspace:diff").await["files"], json!(["file"]));
+}

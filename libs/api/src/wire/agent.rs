@@ -43,6 +43,9 @@ pub struct TurnView {
     pub usage: Usage,
     /// All that the agent said in it.
     pub text: String,
+    /// The text was too long, and lacks its start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
     /// Once it has ended: the closing message, at most its last 20,000 characters.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub final_text: Option<String>,

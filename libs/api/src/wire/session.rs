@@ -92,7 +92,7 @@ pub struct SessionFilter {
 pub struct EventQuery {
     pub after: Option<Seq>,
     pub cursor: Option<String>,
-    /// The default and the most is 1,000. A page also ends at 4 MiB.
+    /// The default and the most is 1,000. A page also ends at 1 MiB.
     pub limit: Option<usize>,
 }
 

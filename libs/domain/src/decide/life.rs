@@ -42,6 +42,17 @@ impl Draft<'_> {
         }
     }
 
+    /// A session that has never run has nothing to save, and its checkpoint says just that.
+    pub(super) fn stop_and_save(&mut self) -> Accepted {
+        let stopping = self.stop(Stop::Save);
+        let session = self.session();
+        if self.check_open().is_ok() && session.run.is_none() && session.checkpoint.is_none() && !session.has_history {
+            let data = Json::of(&Empty {});
+            self.emit(Event::CheckpointSaved(Checkpoint { turn_id: None, data, archive: None, bytes: 0, diff: None }));
+        }
+        stopping
+    }
+
     pub(super) fn stop(&mut self, files: Stop) -> Accepted {
         self.interrupt_goal("the session was stopped");
         self.end_queued(|_| true, Outcome::Cancelled, None);

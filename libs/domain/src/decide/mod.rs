@@ -56,7 +56,7 @@ pub fn command(
         Command::Cancel(turn) => draft.cancel(turn)?,
         Command::Respond(id, response) => draft.respond(&id, response, actor)?,
         Command::StartJob { job, start_by } => draft.queue_job(job, start_by)?,
-        Command::Stop => draft.stop(Stop::Save),
+        Command::Stop => draft.stop_and_save(),
         Command::Archive => draft.archive(),
         Command::Unarchive => draft.unarchive(),
         Command::Destroy => draft.destroy(),

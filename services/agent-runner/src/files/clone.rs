@@ -1,7 +1,7 @@
 //! What a clone has that its origin does not: commits, branches, the stash, the index and changed files.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
     fs,
     os::unix::ffi::OsStrExt,
@@ -17,8 +17,8 @@ pub type GitState = BTreeMap<String, Vec<u8>>;
 
 const STASH_FORMAT: &str = "--format=%H %gs";
 
-/// The clone's git state, and the changed files that exist. Its size follows the changes, not the repository.
-pub fn survey(base: &str, max_bytes: u64) -> Result<(GitState, Vec<PathBuf>)> {
+/// The clone's git state, and the changed paths. Its size follows the changes, not the repository.
+pub fn survey(base: &str, max_bytes: u64) -> Result<(GitState, BTreeSet<PathBuf>)> {
     let git = Git::default();
     let status = git.run(&[
         "status",
@@ -28,8 +28,11 @@ pub fn survey(base: &str, max_bytes: u64) -> Result<(GitState, Vec<PathBuf>)> {
         "--no-renames",
         "--ignore-submodules=dirty",
     ])?;
-    let exists = |entry: &&[u8]| entry[1] != b'D' && &entry[..2] != b"D ";
-    let files = entries(&status).filter(exists).map(path_of).collect();
+    let nested = changed_repositories(&git, base)?;
+    let of_nested = if nested.is_empty() { None } else { Some(".git/modules") };
+    let files = entries(&status).map(path_of).chain(entries(&nested).map(|path| OsStr::from_bytes(path).into()));
+    let files: BTreeSet<_> =
+        files.chain([".git/MERGE_HEAD", ".git/MERGE_MSG"].into_iter().chain(of_nested).map(PathBuf::from)).collect();
 
     let head = git.line(&["rev-parse", "HEAD"])?;
     let branches = git.line(&["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads"])?;
@@ -53,7 +56,7 @@ pub fn survey(base: &str, max_bytes: u64) -> Result<(GitState, Vec<PathBuf>)> {
     let branch = git.line(&["symbolic-ref", "--quiet", "HEAD"]).unwrap_or_default();
     let texts = [("head", head), ("branch", branch), ("branches", branches), ("stash", stash)];
     state.extend(texts.map(|(name, text)| (name.into(), text.into_bytes())));
-    state.insert("status".into(), status);
+    state.extend([("status".into(), status), ("nested".into(), nested)]);
     Ok((state, files))
 }
 
@@ -81,7 +84,8 @@ pub fn restore(state: &GitState) -> Result<()> {
         // The index of a merge with conflicts cannot be put back. The files still are.
         git.feed(&["apply", "--cached"], patch).ok();
     }
-    for path in entries(state.get("status").map_or(&[], Vec::as_slice)).map(path_of) {
+    let list = |name| entries(state.get(name).map_or(&[], Vec::as_slice));
+    for path in list("status").map(path_of).chain(list("nested").map(|path| OsStr::from_bytes(path).into())) {
         fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();
         // A folder that is left empty may have to make way for a file.
         path.ancestors().skip(1).filter(|folder| *folder != Path::new("")).try_for_each(fs::remove_dir).ok();
@@ -104,6 +108,21 @@ pub fn write_history() -> Result<()> {
     let packed = Git::default().command(&["pack-objects", "--revs", "--stdout", "--quiet"], b"HEAD\n")?.status()?;
     ensure!(packed.success(), "git could not pack the commits");
     Ok(())
+}
+
+/// The submodules and nested repositories that hold work. Git knows each only by a commit, so they are saved whole.
+fn changed_repositories(git: &Git, base: &str) -> Result<Vec<u8>> {
+    let index = git.run(&["ls-files", "-z", "--stage"])?;
+    let links =
+        entries(&index).filter_map(|entry| str::from_utf8(entry.strip_prefix(b"160000 ")?).ok()?.split_once('\t'));
+    let present: Vec<_> = links.map(|(_, path)| path).filter(|path| Path::new(path).join(".git").exists()).collect();
+    if present.is_empty() {
+        return Ok(Vec::new());
+    }
+    git.run(
+        &[&["--literal-pathspecs", "diff", "--name-only", "-z", "--ignore-submodules=none", base, "--"], &present[..]]
+            .concat(),
+    )
 }
 
 fn path_of(status_entry: &[u8]) -> PathBuf {

@@ -17,7 +17,7 @@ use crate::{
     folder::HOME,
     goal_tool::DECLARATION_FILE,
     internal,
-    login::{Logins, keys_in_settings},
+    login::Logins,
     own_program,
     process::Process,
     sandbox::{Jail, inherited, program_paths},
@@ -33,7 +33,8 @@ pub struct LiveAgent {
     pub logins: Logins,
     pub price: Option<Price>,
     pub resumed: bool,
-    /// What its first prompt is wrapped in: what it must catch up on, and the session's instructions.
+    /// What a prompt is wrapped in: what it must catch up on, and the session's instructions. It is kept
+    /// until the agent shows that it took a prompt.
     pub briefing: Option<(Option<Fields>, Option<Fields>)>,
 }
 
@@ -58,7 +59,10 @@ pub async fn start(place: Arc<Place>) -> Result<LiveAgent> {
     };
 
     let (cwd, notes) = (jail.cwd.to_string_lossy(), &place.notes);
-    let can_load = !adapter.state.is_empty() && (!adapter.same_cwd || notes.cwd.as_deref() == Some(&cwd));
+    // The saved state may be what the agent dies of, so the last try goes without it.
+    let is_last_try = place.assignment.failed_starts + 1 >= limit::FAILED_STARTS;
+    let can_load =
+        !is_last_try && !adapter.state.is_empty() && (!adapter.same_cwd || notes.cwd.as_deref() == Some(&cwd));
     let spec = SessionSpec {
         cwd: &cwd,
         mcp_servers: &mcp_servers,
@@ -133,17 +137,16 @@ fn furnish_home(place: &Place, adapter: &Adapter) -> Result<Logins> {
     let put = |file: &String, content: &[u8]| {
         place.inside.write(&Path::new(HOME).join(file), content).with_context(|| format!("cannot write ~/{file}"))
     };
-    let user_home = dirs::home_dir().filter(|_| place.supplier.runner.is_own(&place.supplier.run.session.tenant));
+    let user_home = place.user_home();
     for file in &adapter.user_files {
         if let Some(content) = user_home.as_ref().and_then(|home| std::fs::read(home.join(file)).ok()) {
-            place.masker().add(keys_in_settings(&String::from_utf8_lossy(&content)));
             put(file, &content)?;
         }
     }
     adapter.write.iter().try_for_each(|(file, content)| put(file, content.as_bytes()))?;
     for (file, source) in &adapter.files {
         let content = std::fs::read(source).with_context(|| format!("cannot read the adapter's file for ~/{file}"))?;
-        place.masker().add(keys_in_settings(&String::from_utf8_lossy(&content)));
+
         put(file, &content)?;
     }
     Logins::lend(
@@ -158,8 +161,8 @@ fn furnish_home(place: &Place, adapter: &Adapter) -> Result<Logins> {
 async fn equip(place: &Place, adapter: &Adapter, program: &Path) -> Result<(Jail, Vec<String>, Vec<Json>)> {
     let mut servers = to_json(&place.assignment.settings.mcp_servers);
     let for_servers: Vec<String> = secrets_named_in(&servers).map(String::from).collect();
-    let secrets = place.supplier.secrets([&adapter.pass_env[..], &for_servers].concat()).await?;
-    place.masker().add(secrets.values().cloned());
+    // They may have changed since the run began.
+    let secrets = super::keys::learn(place).await?;
     for name in for_servers {
         let quoted = to_json(
             secrets
@@ -187,11 +190,11 @@ async fn equip(place: &Place, adapter: &Adapter, program: &Path) -> Result<(Jail
     for name in &adapter.pass_env {
         let the_runners = || std::env::var(name).ok().filter(|_| !adapter.env.contains_key(name));
         if let Some(value) = secrets.get(name).cloned().or_else(the_runners) {
-            place.masker().add([value.clone()]);
             jail.env.insert(name.clone(), value);
         }
     }
-    jail.read.extend(program_paths(program));
+    let scripts = adapter.command[1..].iter().map(Path::new).filter(|arg| arg.is_absolute() && arg.is_file());
+    jail.read.extend(scripts.chain([program]).flat_map(program_paths));
     let command = [program.to_string_lossy().into_owned()].into_iter().chain(adapter.command[1..].iter().map(filled));
     Ok((jail, command.collect(), servers))
 }

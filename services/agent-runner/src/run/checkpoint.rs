@@ -136,7 +136,8 @@ impl Checkpointer {
         // The commit of a checkpoint deletes all other parts, so none may be on its way while these go up.
         place.outbox.flush().await;
         let Progress { notes, covers } = lock(&self.progress).clone();
-        let _turn = place.supplier.runner.checkpoints.acquire().await?;
+        // Taking turns only evens out the load, so checkpoints that hang hold up no other for long.
+        let _turn = tokio::time::timeout(3 * REST, place.supplier.runner.checkpoints.acquire()).await;
         let (Saved { diff, refusal }, archive) = pack(&place).await?;
 
         let mut checkpoint = match (refusal, last.checkpoint.clone()) {

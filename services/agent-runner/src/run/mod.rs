@@ -3,6 +3,7 @@
 mod agent;
 mod checkpoint;
 mod jobs;
+mod keys;
 mod output;
 mod place;
 mod serve;

@@ -5,6 +5,7 @@ use std::{
     io::Seek,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -30,6 +31,9 @@ use crate::{
 const FIXED_ROOT: &str = "/session";
 /// A diff, escaped.
 const ANSWER_BYTES: u64 = 64 * 1024 * 1024;
+
+/// The agent's files decide how long git takes, and one pipe among them makes that for ever.
+const SAVE_PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Place {
     pub supplier: Supplier,
@@ -78,6 +82,7 @@ impl Place {
             root,
             jail,
         };
+        super::keys::learn(&place).await?;
         if kept.is_none() {
             place.fill().await?;
             place.label(false)?;
@@ -87,6 +92,11 @@ impl Place {
 
     pub fn masker(&self) -> &Masker {
         &self.supplier.run.stderr.masker
+    }
+
+    /// The home of this machine's user, if the session is theirs.
+    pub fn user_home(&self) -> Option<PathBuf> {
+        dirs::home_dir().filter(|_| self.supplier.runner.is_own(&self.supplier.run.session.tenant))
     }
 
     pub fn base(&self) -> Option<String> {
@@ -109,6 +119,8 @@ impl Place {
         input: Option<File>,
         max_bytes: u64,
     ) -> Result<(T, File)> {
+        let timeout =
+            if let FileJob::Save(_) = job { SAVE_PATIENCE } else { self.supplier.runner.config.runner.setup_timeout };
         let mut process = self.jail.spawn(internal("files"))?;
         let (stdin, stdout) = (process.child.stdin.take(), process.child.stdout.take());
         let (mut stdin, stdout) = stdin.zip(stdout).context("the helper has no pipes")?;
@@ -133,7 +145,6 @@ impl Place {
             rest.rewind()?;
             Ok((answer, rest))
         };
-        let timeout = self.supplier.runner.config.runner.setup_timeout;
         let complaint = read_start(process.child.stderr.take(), 2_000);
         let all = async { tokio::join!(send, receive, complaint) };
         let (_, received, complaint) =
@@ -208,6 +219,10 @@ fn confine(Supplier { runner, run }: &Supplier, folder: &Folder, assignment: &As
     if let Files::Directory { root: shared } = &settings.files {
         jail.cwd = runner.local_roots.allow(&run.session.tenant, shared).map_err(|why| anyhow!("{shared} {why}"))?;
         ensure!(jail.cwd.is_dir(), "{shared} is not a directory on the runner");
+        ensure!(
+            jail.can_keep_secrets_in(&jail.cwd),
+            "{shared} holds the runner's configuration or credentials; move them out"
+        );
         jail.allow_writing(&jail.cwd.clone());
     }
     let place = |name| root.join(name).to_string_lossy().into_owned();

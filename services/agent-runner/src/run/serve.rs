@@ -39,6 +39,8 @@ pub struct Server {
     announced: Option<(TurnId, Input)>,
     turn: Option<Turn>,
     turns_served: u64,
+    /// The last turn that was prompted, or reported as over without that.
+    answered: Option<TurnId>,
     jobs: JoinSet<Report>,
     begun_jobs: HashSet<JobId>,
     idle_since: Option<Instant>,
@@ -72,6 +74,7 @@ impl Server {
             announced: None,
             turn: None,
             turns_served: 0,
+            answered: None,
             jobs: JoinSet::new(),
             begun_jobs: HashSet::new(),
             idle_since: None,
@@ -152,15 +155,14 @@ impl Server {
         match (directive.turn, announced) {
             (Some((id, Stage::Offered(_))), announced) => return self.announce(id, announced, prompt).await,
             (Some((id, Stage::Started)), Some((_, input))) => self.prompt(id, input),
-            (Some((id, Stage::Cancelling)), Some(_)) => {
-                self.place.outbox.push(Report::Finished {
-                    turn: id,
-                    ending: Ending::Stopped("cancelled".into()),
-                    usage: Usage::default(),
-                });
+            // It was cancelled, or overtaken and then let start after all, when its prompt was no longer here.
+            (Some((id, Stage::Started | Stage::Cancelling)), _) if self.answered != Some(id) => {
+                self.answered = Some(id);
+                let ending = Ending::Interrupted("it never reached the agent".into());
+                self.place.outbox.push(Report::Finished { turn: id, ending, usage: Usage::default() });
             }
             (Some((id, Stage::Cancelling)), None) if self.output.turn == Some(id) => self.cancel(),
-            (Some((_, Stage::Started | Stage::Cancelling)), None) | (None, _) => {}
+            (Some((_, Stage::Started | Stage::Cancelling)), _) | (None, _) => {}
         }
         Flow::Continue(())
     }
@@ -195,20 +197,48 @@ impl Server {
 
     fn prompt(&mut self, id: TurnId, Input { blocks, traceparent }: Input) {
         let Some(agent) = &mut self.agent else { return };
-        let (history, instructions) = agent.briefing.take().unwrap_or_default();
+        let (history, instructions) = agent.briefing.clone().unwrap_or_default();
+        let has_caught_up = history.is_none();
         self.output.end_message();
-        self.output.turn = Some(id);
+        (self.output.turn, self.answered) = (Some(id), Some(id));
+        self.place.inside.remove(Path::new(DECLARATION_FILE));
         agent.acp.prompt(&history.into_iter().chain(blocks).chain(instructions).collect::<Vec<_>>());
-        // Only now does the agent's session hold the conversation. Until then, the checkpoint keeps the old one.
-        self.checkpointer.note(|progress| {
-            progress.notes.session_id = Some(agent.acp.session_id().into());
-            progress.notes.cwd = Some(self.place.jail.cwd.to_string_lossy().into());
-        });
+        if has_caught_up {
+            self.note_agent_session();
+        }
         let now = Instant::now();
         let (adapter, session) = (&self.place.assignment.settings.adapter, &self.place.supplier.run.session.id);
         let trace = TurnTrace::start(adapter, session, id, traceparent.as_deref());
         self.turn =
             Some(Turn { id, trace, last_output: now, last_checkpoint: now, said_something: false, cancelled_at: None });
+    }
+
+    /// The agent has shown that it took a prompt, and the briefing with it.
+    fn note_briefed(&mut self) {
+        if self.agent.as_mut().and_then(|agent| agent.briefing.take()).is_some() {
+            self.note_agent_session();
+        }
+    }
+
+    /// Until the agent's session holds the conversation, checkpoints keep the old one.
+    fn note_agent_session(&self) {
+        let Some(agent) = &self.agent else { return };
+        self.checkpointer.note(|progress| {
+            progress.notes.session_id = Some(agent.acp.session_id().into());
+            progress.notes.cwd = Some(self.place.jail.cwd.to_string_lossy().into());
+        });
+    }
+
+    /// A state that loads and then cannot be prompted would fail every turn from now on, so the next run goes without.
+    fn distrust_state(&self, error: &Error) -> bool {
+        let is_suspect = self.turns_served == 0
+            && !error.is_about_access()
+            && self.agent.as_ref().is_some_and(|agent| agent.resumed)
+            && self.turn.as_ref().is_some_and(|turn| !turn.said_something && turn.cancelled_at.is_none());
+        if is_suspect {
+            self.checkpointer.note(|progress| progress.notes.session_id = None);
+        }
+        is_suspect
     }
 
     fn cancel(&mut self) {
@@ -238,6 +268,9 @@ impl Server {
 
     async fn pass_on(&mut self, incoming: Incoming) {
         let is_substance = !matches!(incoming, Incoming::Update(UpdateKind::Other | UpdateKind::Usage, _));
+        if is_substance && self.turn.is_some() {
+            self.note_briefed();
+        }
         if let Some(turn) = &mut self.turn {
             turn.said_something |= is_substance;
             match &incoming {
@@ -262,26 +295,23 @@ impl Server {
     }
 
     async fn end_turn(&mut self, TurnEnd { stop_reason, tokens }: TurnEnd) -> Flow {
-        let Some((agent, turn)) = self.agent.as_mut().zip(self.turn.as_ref()) else { return Flow::Continue(()) };
         let error = match stop_reason {
             Ok(reason) => {
+                if reason != "cancelled" {
+                    self.note_briefed();
+                }
                 self.finish(Ending::Stopped(self.place.masker().text(&reason)), tokens);
                 return Flow::Continue(());
             }
             Err(error) => error,
         };
-        // A state that loads and then cannot be prompted would fail every turn from now on.
-        let state_is_bad = agent.resumed
-            && self.turns_served == 0
-            && !turn.said_something
-            && turn.cancelled_at.is_none()
-            && !error.is_about_access();
+        let state_is_bad = self.distrust_state(&error);
+        let Some(agent) = &mut self.agent else { return Flow::Continue(()) };
         let explanation = agent.explain(&self.place, &error).await;
         self.finish(Ending::Failed(self.place.supplier.run.stderr.brief(&explanation)), tokens);
         if !state_is_bad {
             return Flow::Continue(());
         }
-        self.checkpointer.note(|progress| progress.notes.session_id = None);
         Flow::Break(Leaving::after(
             EndReason::Killed,
             "the agent failed its first prompt after a restore; the next gets a transcript",
@@ -290,6 +320,7 @@ impl Server {
 
     /// Fails the turn at once, and ends the run.
     async fn give_up(&mut self, error: Error) -> Flow {
+        self.distrust_state(&error);
         let Some(agent) = &mut self.agent else { return Flow::Continue(()) };
         let (explanation, tokens) = (agent.explain(&self.place, &error).await, agent.acp.tokens());
         agent.process.kill().await;

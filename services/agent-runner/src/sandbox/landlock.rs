@@ -40,11 +40,20 @@ impl Rules {
             .iter()
             .filter_map(|path| path.canonicalize().ok())
             .for_each(|path| self.around_hidden(&path, &mut readable));
+        // A folder whose only secrets are files may be listed, as Python must do to import a script's neighbours.
+        let holds_secret_folder =
+            |path: &&Path| self.hidden.iter().any(|hidden| hidden.starts_with(path) && hidden.is_dir());
+        let listable = self.read.iter().map(PathBuf::as_path).filter(|path| path.is_dir());
+        let listable: Vec<_> = listable
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| !holds_secret_folder(&path.as_path()))
+            .collect();
         let status = Ruleset::default()
             .handle_access(AccessFs::from_all(NEWEST))?
             .scope(Scope::from_all(NEWEST))?
             .create()?
             .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
+            .add_rules(path_beneath_rules(listable, AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(&self.write, AccessFs::from_all(NEWEST)))?
             .restrict_self()?;
         anyhow::ensure!(status.ruleset != RulesetStatus::NotEnforced, "this kernel has no Landlock");

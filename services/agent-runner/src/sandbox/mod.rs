@@ -106,6 +106,11 @@ impl Jail {
         self.write.push((folder.into(), folder.into()));
     }
 
+    /// Landlock cannot make an exception inside a folder that it lets a program write to.
+    pub fn can_keep_secrets_in(&self, folder: &Path) -> bool {
+        self.kind != SandboxKind::Landlock || !self.hidden.iter().any(|hidden| hidden.starts_with(folder))
+    }
+
     async fn probe(&self) -> Result<()> {
         let probe =
             self.spawn(["/bin/sh", "-c", "true"].map(String::from).into())?.capture(1_000, PROBE_PATIENCE).await;

@@ -75,11 +75,17 @@ pub fn readable() -> Vec<PathBuf> {
     paths
 }
 
-/// What a program needs in order to start: itself, and for an npm package the packages around it.
+/// What a program needs in order to start: itself, a link's target, and the npm packages or the Python
+/// environment around it.
 pub fn program_paths(program: &Path) -> Vec<PathBuf> {
     let Ok(real) = program.canonicalize() else { return Vec::new() };
     let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
-    vec![packages.unwrap_or(&real).into()]
+    let environment = program.ancestors().nth(2).filter(|prefix| prefix.join("pyvenv.cfg").exists());
+    let mut paths = vec![packages.unwrap_or(&real).into(), environment.unwrap_or(program).into()];
+    paths.extend(
+        real.parent().filter(|folder| folder.ends_with("bin") && real != program).into_iter().flat_map(toolchain),
+    );
+    paths
 }
 
 pub fn secrets() -> impl Iterator<Item = PathBuf> {
@@ -110,13 +116,12 @@ fn linked_programs(folder: &Path) -> Vec<PathBuf> {
         .flatten()
         .flatten()
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-    let is_outside = |real: &PathBuf| real.is_file() && !FOLDERS.iter().any(|system| real.starts_with(system));
-    let mut paths = Vec::new();
-    for real in links.filter_map(|link| link.path().canonicalize().ok()).filter(is_outside) {
-        paths.extend(program_paths(&real));
-        paths.extend(real.parent().filter(|folder| folder.ends_with("bin")).into_iter().flat_map(toolchain));
-    }
-    paths
+    let is_outside = |real: PathBuf| real.is_file() && !FOLDERS.iter().any(|system| real.starts_with(system));
+    links
+        .map(|link| link.path())
+        .filter(|link| link.canonicalize().is_ok_and(is_outside))
+        .flat_map(|link| program_paths(&link))
+        .collect()
 }
 
 fn rustup_home() -> Option<PathBuf> {

@@ -34,6 +34,8 @@ pub async fn say_goodbye(runner: &Runner) {
 
 async fn beat(runner: &Runner, runs: &[Arc<Handle>], leaving: bool) -> daybook_bus::Result<Confirmation> {
     let (adapters, missing) = runner.adapters.survey(&runner.sandboxes.working);
+    let full =
+        runner.is_disk_full().then(|| daybook_domain::Fault::new("disk", "its disk is full, so it takes no work"));
     let info = daybook_domain::Runner {
         id: runner.id.clone(),
         pool: runner.pool().clone(),
@@ -45,7 +47,7 @@ async fn beat(runner: &Runner, runs: &[Arc<Handle>], leaving: bool) -> daybook_b
         draining: runner.draining.is_cancelled(),
         adapters,
         missing,
-        faults: lock(&runner.faults).clone(),
+        faults: full.into_iter().chain(lock(&runner.faults).clone()).collect(),
     };
     daybook_telemetry::metrics::set_runs(&info.pool, info.runs, info.max_runs);
     let heartbeat =

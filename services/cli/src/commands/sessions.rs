@@ -250,7 +250,9 @@ impl SessionOptions {
             daybook_client::Error::Api(refusal)
                 if refusal.details.first().is_some_and(|detail| detail.path == "metadata.cwd") =>
             {
-                anyhow::anyhow!("this directory {}. Or pass --repo URL, or --no-workspace.", refusal.details[0].message)
+                let directory =
+                    new.metadata.as_ref().and_then(|metadata| metadata.get::<String>("cwd")).unwrap_or_default();
+                anyhow::anyhow!("{directory} {}. Or pass --repo URL, or --no-workspace.", refusal.details[0].message)
             }
             _ => error.into(),
         })?;

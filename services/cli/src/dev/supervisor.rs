@@ -20,12 +20,17 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::terminal;
+use crate::{
+    services::{CONFIG, DATABASE_URL, NATS_URL, RPC_TOKEN, SECRET_KEY},
+    terminal,
+};
 
 /// A program that exits sooner than this did not start.
 const SETTLED: Duration = Duration::from_secs(2);
 const FAILED_STARTS: u32 = 4;
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
+
+const OTHER_SETTINGS: [&str; 4] = ["DAYBOOK_TOKEN", "DAYBOOK_LISTEN", "DAYBOOK_METRICS_LISTEN", "DAYBOOK_RUNNER_DIR"];
 
 pub struct Program {
     pub name: &'static str,
@@ -124,10 +129,8 @@ async fn run(program: &Program, log: &PathBuf, shared: &Shared, stop: &Cancellat
     let mut command = program.launch.command();
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     // Each gets only the credentials that it needs.
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("DAYBOOK_") && name != "DAYBOOK_LOG")
-    {
-        command.env_remove(name);
+    for name in [DATABASE_URL, NATS_URL, SECRET_KEY, RPC_TOKEN, CONFIG].into_iter().chain(OTHER_SETTINGS) {
+        command.env_remove(name).env_remove(format!("{name}_FILE"));
     }
     command.envs(program.env.clone());
     let passed = program.passed.as_ref().map(File::open).transpose()?;

@@ -110,13 +110,15 @@ pub(super) async fn turn(call: &Call, id: TurnId, follower: Option<Follower>, wa
 }
 
 async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
-    let (mut text, mut ended) = (String::new(), None);
+    let (mut text, mut truncated, mut ended) = (String::new(), false, None);
     let before = row.started.or(row.ended.map(|ended| Seq(ended.0 - 1)));
     if let Some(before) = before {
         let visit = |stored: &Stored| {
             if matches!(&*stored.kind, "text.delta" | "turn.ended") {
                 match stored.decode()?.event {
-                    Event::Text(delta) if delta.turn_id == Some(row.id) => text += &delta.text,
+                    Event::Text(delta) if delta.turn_id == Some(row.id) => {
+                        truncated |= limit::append_keeping(&mut text, &delta.text, limit::READ_TURN_BYTES)
+                    }
                     Event::TurnEnded(end) if end.turn_id == row.id => ended = Some(end),
                     _ => {}
                 }
@@ -133,5 +135,16 @@ async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
     let (outcome, stop_reason, error, usage, final_text) = ended
         .map(|end| (Some(end.outcome), end.stop_reason, end.error, end.usage, Some(end.final_text)))
         .unwrap_or_default();
-    Ok(TurnView { turn_id: row.id, state, outcome, stop_reason, error, usage, text, final_text, sequence: row.queued })
+    Ok(TurnView {
+        turn_id: row.id,
+        state,
+        outcome,
+        stop_reason,
+        error,
+        usage,
+        text,
+        truncated,
+        final_text,
+        sequence: row.queued,
+    })
 }

@@ -54,9 +54,10 @@ impl Handle for DestroySession {
 
 impl Handle for PurgeSession {
     async fn handle(call: &Call, _: NoArg) -> Result<()> {
-        // The task has the same text, and the end of the reply.
+        // Its task and the other attempts have the same text.
         let known = call.store().session(&call.name()?).await?;
         if let Some(task) = known.and_then(|row| row.session.settings.task_id.clone()) {
+            tasks::purge_attempts(&call.unkeyed(), &task, call.session.as_ref()).await?;
             unless_gone(tasks::erase(&call.unkeyed(), &task).await)?;
         }
         purge(call).await

@@ -76,7 +76,7 @@ impl Route {
     }
 
     pub async fn perform(self, call: Call, idempotency_key: Option<&[u8]>, argument: &[u8]) -> Result<Json> {
-        let key = idempotency_key.filter(|key| !key.is_empty() && self.info.access == Access::Writes);
+        let key = idempotency_key.filter(|_| self.info.access == Access::Writes);
         let path = self.info.path(self.session.as_ref().map_or("", SessionId::as_str));
         let call = Call { session: self.session, ..call }.keyed(key, &[path.as_bytes(), argument]);
         (self.handler)(&call, argument).await

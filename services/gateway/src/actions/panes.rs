@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use daybook_api::{action::*, *};
-use daybook_bus::{Change, random_id};
+use daybook_bus::Change;
 use daybook_domain::*;
 use daybook_telemetry::now;
 
@@ -49,20 +49,23 @@ impl Handle for RemovePane {
 }
 
 impl Handle for CreateHookToken {
-    /// It follows from the caller's own token, so asking again adds no other. It ends when that token does.
+    /// It follows from the caller's own token, so asking again adds no other. It ends when that token does, and once
+    /// revoked it is replaced by a new one.
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
         let (caller, name) = (&call.caller, Label::lossy(call.caller.actor.name()));
-        let secret = format!("dbk_{}", sha256(format!("hooks {name} {}", caller.proof)));
-        let token = Token {
-            id: TokenId::known(random_id("tok")),
+        let id = TokenId::known(format!("tok_{}", &sha256(format!("hook id {name} {}", caller.proof))[..20]));
+        let secret =
+            |token: &Token| format!("dbk_{}", sha256(format!("hooks {id} {} {}", token.created_at.0, caller.proof)));
+        let new = Token {
+            id: id.clone(),
             tenant: call.tenant().clone(),
             name,
             scopes: vec![Scope::Hook],
             created_at: now(),
             expires_at: caller.expires_at,
         };
-        call.store().put_token(&token, &secret, caller.token.as_ref()).await?;
-        Ok(secret)
+        call.store().put_token(&new, &secret(&new), caller.token.as_ref()).await?;
+        Ok(secret(&call.store().token(&id).await?.unwrap_or(new)))
     }
 }
 

@@ -96,16 +96,21 @@ impl Handle for CancelTask {
 impl Handle for PurgeTask {
     /// The task goes last, so that a purge which is cut short can still find its sessions.
     async fn handle(call: &Call, id: TaskId) -> Result<()> {
-        let unkeyed = call.unkeyed();
-        let sessions = async {
-            for attempt in change(&unkeyed, &id, TaskCommand::Cancel).await?.attempts {
-                life::unless_gone(life::purge(&unkeyed.on(&attempt.session_id)).await)?;
-            }
-            Ok(())
-        };
-        life::unless_gone(sessions.await)?;
+        purge_attempts(&call.unkeyed(), &id, None).await?;
         erase(call, &id).await
     }
+}
+
+pub(super) async fn purge_attempts(call: &Call, id: &TaskId, except: Option<&SessionId>) -> Result<()> {
+    let sessions = async {
+        for attempt in change(call, id, TaskCommand::Cancel).await?.attempts {
+            if Some(&attempt.session_id) != except {
+                life::unless_gone(life::purge(&call.on(&attempt.session_id)).await)?;
+            }
+        }
+        Ok(())
+    };
+    life::unless_gone(sessions.await)
 }
 
 /// Purges the task's own log.

@@ -85,6 +85,7 @@ pub(super) async fn create_or_touch(call: &Call, new: NewWorkspace, root_path: &
     let source = if let Files::Clone { git, .. } = &files { Some(git) } else { None };
     let identity = to_json(&(&pool, &place, source));
     let last_part = place.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
+    let sent = files.clone();
     let new = Workspace {
         id: WorkspaceId::known(random_id("ws")),
         lane: 0,
@@ -95,8 +96,9 @@ pub(super) async fn create_or_touch(call: &Call, new: NewWorkspace, root_path: &
     };
     let update = |known_name: &mut Label, known_files: &mut Files| {
         name.into_iter().for_each(|name| *known_name = name);
-        if let Files::Clone { setup: known, .. } = known_files {
-            *known = setup.or(known.take());
+        match known_files {
+            Files::Clone { setup: known, .. } => *known = setup.or(known.take()),
+            Files::Directory { .. } | Files::Private => *known_files = sent,
         }
     };
     Ok(call.store().create_or_touch_workspace(call.tenant(), &identity, new, update).await?)

@@ -122,7 +122,7 @@ async fn read(call: &Call, Read { session_id, limit, wait_ms }: Read) -> Result<
     let newest = |limit| HistoryQuery { newest_first: Some(true), cursor: None, limit: Some(limit) };
     let history = call.perform::<ListMessages>(newest(limit.unwrap_or(20))).await?;
     let last = match session.status {
-        Status::Idle => call.perform::<ListTurns>(newest(1)).await?.items.pop().filter(|turn| turn.outcome.is_some()),
+        Status::Idle => last_ended(call).await?,
         Status::Running | Status::AwaitingApproval | Status::AwaitingQuestion => None,
     };
     let final_text = last.as_ref().and_then(|turn| turn.final_text.as_deref()).filter(|text| !text.is_empty());
@@ -145,6 +145,14 @@ async fn read(call: &Call, Read { session_id, limit, wait_ms }: Read) -> Result<
         "turnError": last.as_ref().map(|turn| &turn.error),
         "pending": call.perform::<ListPending>(NoArg {}).await?,
     }))
+}
+
+/// Not always the newest, as a prompt can go before those that wait. `None` if any has yet to end.
+async fn last_ended(call: &Call) -> Result<Option<TurnView>> {
+    let rows = call.store().turns(call.row().await?.log.key, TurnId(u64::MAX), true, limit::QUEUED_TURNS + 1).await?;
+    let last = rows.iter().max_by_key(|row| row.ended).filter(|_| rows.iter().all(|row| row.ended.is_some()));
+    let Some(last) = last else { return Ok(None) };
+    call.perform::<GetTurn>(TurnQuery { turn_id: last.id, wait_ms: None }).await.map(Some)
 }
 
 async fn list(call: &Call, Paging { cursor, limit }: Paging) -> Result<Value> {

@@ -48,6 +48,9 @@ impl Round<'_> {
         let (changed, decided) = match change {
             Change::Session(id, command) => {
                 let (session, context) = (SessionRef { tenant: tenant.clone(), id }, self.context(&tenant).await?);
+                if !self.has_time_for(&session) {
+                    return Ok(());
+                }
                 let cached = &mut self.open(&session).await?.cached;
                 log = Some(cached.log.key);
                 let decided = decide::command(&mut cached.state, command, &actor, context).map(|(events, accepted)| {

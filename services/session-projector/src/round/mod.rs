@@ -30,11 +30,15 @@ use crate::{
 const SNAPSHOT_EVENTS: u64 = 5_000;
 const SNAPSHOT_BYTES: usize = 8 * 1024 * 1024;
 
+/// Past this, a round loads no more sessions. After a failover it could otherwise outlast the leader's term.
+const LOADING_TIME: Duration = Duration::from_millis(500);
+
 type Decided = std::result::Result<Accepted, Refusal>;
 
 pub struct Round<'a> {
     leader: &'a mut Leader,
     now: Millis,
+    began: std::time::Instant,
     sessions: HashMap<SessionRef, Open>,
     tasks: HashMap<LogName, Short<Task>>,
     panes: HashMap<LogName, Short<Pane>>,
@@ -68,6 +72,7 @@ impl<'a> Round<'a> {
         Self {
             leader,
             now: daybook_telemetry::now(),
+            began: std::time::Instant::now(),
             sessions: HashMap::new(),
             tasks: HashMap::new(),
             panes: HashMap::new(),
@@ -113,10 +118,16 @@ impl<'a> Round<'a> {
         self.offers.extend(due.offers);
         self.leader.watchlist.measure_queues();
         for (session, run) in due.expired {
+            if !self.has_time_for(&session) {
+                continue;
+            }
             tracing::warn!(%session, %run, "a run's lease has expired");
             tolerate(self.decide(&session, |state, context| decide::lease_expired(state, &run, context)).await)?;
         }
         for session in due.deadlines {
+            if !self.has_time_for(&session) {
+                continue;
+            }
             tolerate(self.decide(&session, decide::deadlines).await)?;
             // The agent's output can put a deadline off, and does not update the watchlist by itself.
             if let Some(state) = self.sessions.get(&session).and_then(|open| open.cached.state.as_ref()) {
@@ -137,6 +148,13 @@ impl<'a> Round<'a> {
         let events = decide(&mut self.open(session).await?.cached.state, context);
         self.record(session, events, None);
         Ok(())
+    }
+
+    /// What is put off comes again: reports are resent, commands repeated, and timers stay due.
+    fn has_time_for(&self, session: &SessionRef) -> bool {
+        self.sessions.contains_key(session)
+            || self.leader.sessions.contains(session)
+            || self.began.elapsed() < LOADING_TIME
     }
 
     async fn open(&mut self, session: &SessionRef) -> Result<&mut Open> {
@@ -259,7 +277,7 @@ impl<'a> Round<'a> {
 }
 
 /// One session whose stored data cannot be read must not stop the others. Its input goes unanswered.
-fn tolerate(result: Result<()>) -> Result<()> {
+pub fn tolerate(result: Result<()>) -> Result<()> {
     match result {
         Err(error @ daybook_store::Error::Unreadable(_)) => {
             tracing::error!(%error, "skipping a session");

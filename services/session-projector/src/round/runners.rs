@@ -54,10 +54,11 @@ impl Round<'_> {
         let (events, claim) =
             decide::claim(&mut self.open(session).await?.cached.state, pool, claimed, at_limit, context);
         self.record(session, events, None);
-        if claim == Claim::Later
-            && let Some(idle) = Agenda::to_make_room(self.leader.watchlist.runs_of(&session.tenant)).cloned()
-        {
-            self.decide(&idle, decide::make_room).await?;
+        if claim == Claim::Later {
+            self.leader.watchlist.hold_back(session);
+            if let Some(idle) = Agenda::to_make_room(self.leader.watchlist.runs_of(&session.tenant)).cloned() {
+                self.decide(&idle, decide::make_room).await?;
+            }
         }
         Ok(claim)
     }
@@ -65,6 +66,10 @@ impl Round<'_> {
     /// Applies only the run's next report numbers. They commit with their events, so a repeat changes nothing.
     async fn reports(&mut self, pool: &PoolId, batch: RunReports, confirmation: &mut Confirmation) -> Result<()> {
         let RunReports { session, run, first, reports } = batch;
+        if !self.has_time_for(&session) {
+            confirmation.committed.push((run, ReportNo(first.0.saturating_sub(1))));
+            return Ok(());
+        }
         let open = self.open(&session).await?;
         let state = open.cached.state.as_ref().filter(|state| state.settings.pool == *pool);
         if !state.is_some_and(|state| state.is_held_by(&run)) {
@@ -98,9 +103,12 @@ impl Round<'_> {
     }
 
     async fn renew(&mut self, pool: &PoolId, held: HeldRun, confirmation: &mut Confirmation) -> Result<()> {
+        let has_time = self.has_time_for(&held.session);
         match self.leader.watchlist.renew(pool, &held) {
             None => confirmation.revoked.push(held.run),
-            Some(agenda) if agenda.directive > held.directive => self.open(&held.session).await?.owes_directive = true,
+            Some(agenda) if has_time && agenda.directive > held.directive => {
+                self.open(&held.session).await?.owes_directive = true
+            }
             Some(_) => {}
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! An ACP agent that does what its prompt says, one step to a line, well-behaved or not. `steps.rs` has the steps.
 //!
 //! Flags change how it opens a session: `--load-only`, `--forgetful`, `--needs-auth`, `--spoiled-by-load`,
-//! `--fails-to-start`, `--stubborn`. If `JOURNAL` is a socket address, it is sent every message that arrives.
+//! `--dies-loading`, `--dies-once-loaded`, `--fails-to-start`, `--stubborn`. If `JOURNAL` is a socket address, it is
+//! sent every message that arrives.
 
 mod steps;
 
@@ -79,7 +80,9 @@ impl Agent {
             }
             "session/new" if flag("--needs-auth") && !self.signed_in => Err((-32000, "Authentication required")),
             "session/new" => Ok(self.open(format!("own-{}", daybook_tests::monotonic_nanos()), params)),
+            "session/load" | "session/resume" if flag("--dies-loading") => std::process::exit(4),
             "session/load" | "session/resume" => self.load(method, params)?,
+            "session/prompt" if self.loaded && flag("--dies-once-loaded") => std::process::exit(5),
             "session/prompt" if self.loaded && flag("--spoiled-by-load") => Err((-32603, "the state is corrupt")),
             "session/prompt" => return self.turn(id, params),
             "session/close" | "session/set_config_option" | "session/set_mode" => Ok(json!({})),

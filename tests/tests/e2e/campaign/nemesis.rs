@@ -61,7 +61,8 @@ pub async fn strike(cluster: &mut Cluster, seed: u64, faults: u64) -> BTreeMap<S
 fn choose(random: &mut StdRng, links: usize) -> (Target, Harm) {
     let harm = [Harm::Kill, Harm::Freeze, Harm::Terminate][random.random_range(..3_usize)];
     let abrupt = if harm == Harm::Terminate { Harm::Kill } else { harm };
-    let trouble = [Trouble::Cut, Trouble::Stall, Trouble::Deaf, Trouble::HalfClose][random.random_range(..4_usize)];
+    let trouble = [Trouble::Cut, Trouble::Stall, Trouble::Deaf, Trouble::Mute, Trouble::HalfClose]
+        [random.random_range(..5_usize)];
     match random.random_range(0..100) {
         0..10 => (Target::Gateway(random.random_range(..2_usize)), harm),
         10..30 => (Target::Projector(random.random_range(..2_usize)), harm),
