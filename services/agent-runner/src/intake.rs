@@ -100,8 +100,10 @@ async fn answer(runner: &Runner, delivery: &Message, claim: &Claim) {
 
 async fn serve(runner: Arc<Runner>, delivery: Message, session: SessionRef) {
     let handle = runner.runs.add(RunId::known(random_id("run")), session);
-    let claim = claim(&runner, &handle).await;
-    answer(&runner, &delivery, &claim).await;
+    let claim = Box::pin(claim(&runner, &handle)).await;
+    Box::pin(answer(&runner, &delivery, &claim)).await;
+    // It shares a buffer with all that NATS sent along with it.
+    drop(delivery);
     if let Claim::Granted(assignment) = claim {
         let span = tracing::info_span!("run", session = %handle.session, run = %handle.id);
         // In a task of its own, so that even a panic leaves the run's lease to expire.

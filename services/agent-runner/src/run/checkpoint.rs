@@ -86,7 +86,7 @@ impl Checkpointer {
             while revoked.run_until_cancelled(wanted.notified()).await.is_some()
                 && let Some(checkpointer) = weak.upgrade()
             {
-                revoked.run_until_cancelled(checkpointer.save_or_complain()).await;
+                revoked.run_until_cancelled(Box::pin(checkpointer.save_or_complain())).await;
                 drop(checkpointer);
                 tokio::time::sleep(REST).await;
             }

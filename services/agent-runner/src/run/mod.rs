@@ -52,6 +52,7 @@ pub async fn hold(runner: Arc<Runner>, handle: Arc<Handle>, assignment: Assignme
     }
 }
 
+/// Steps that soon pass are boxed, here and below, or every idle run would keep room for them.
 async fn work(supplier: Supplier, outbox: &Outbox, folder: &Arc<Folder>, assignment: Assignment) -> Leaving {
     let Supplier { runner, run } = supplier.clone();
     let mut orders = run.orders.subscribe();
@@ -59,7 +60,7 @@ async fn work(supplier: Supplier, outbox: &Outbox, folder: &Arc<Folder>, assignm
         orders.wait_for(|order| order.as_ref().is_some_and(|order| order.directive.stop.is_some())).await.is_ok()
     };
     let place = tokio::select! {
-        prepared = Place::prepare(supplier, outbox.clone(), folder.clone(), assignment) => match prepared {
+        prepared = Box::pin(Place::prepare(supplier, outbox.clone(), folder.clone(), assignment)) => match prepared {
             Ok(place) => Arc::new(place),
             Err(error) => return Leaving::after(EndReason::StartFailed, format!("{error:#}")),
         },
@@ -69,7 +70,7 @@ async fn work(supplier: Supplier, outbox: &Outbox, folder: &Arc<Folder>, assignm
     let checkpointer = Checkpointer::start(place.clone());
     let leaving = Server::new(place.clone(), checkpointer.clone()).serve().await;
     if stop_order(&run) != Some(Stop::Discard) {
-        checkpointer.save_last().await;
+        Box::pin(checkpointer.save_last()).await;
     }
     leaving
 }

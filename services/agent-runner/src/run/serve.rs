@@ -88,7 +88,7 @@ impl Server {
         *lock(&self.place.supplier.run.idle_since) = None;
         self.starting.shutdown().await;
         self.jobs.shutdown().await;
-        self.stop_agent(leaving.reason).await;
+        Box::pin(self.stop_agent(leaving.reason)).await;
         leaving
     }
 

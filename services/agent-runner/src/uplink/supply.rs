@@ -75,7 +75,7 @@ impl Supplier {
         let request = Supply::For { session: self.run.session.clone(), run: self.run.id.clone(), need };
         self.run
             .revoked
-            .run_until_cancelled(supply(&self.runner, &request, body))
+            .run_until_cancelled(Box::pin(supply(&self.runner, &request, body)))
             .await
             .context("the run was revoked")?
     }

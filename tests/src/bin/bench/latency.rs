@@ -40,10 +40,6 @@ pub async fn in_a_crowd(hosts: &[Host<'_>]) {
         sessions.extend(host.warm(750).await);
         let memory = async {
             tokio::time::sleep(Duration::from_secs(SECONDS as u64)).await;
-            eprintln!(
-                "{:?}",
-                host.processes().iter().map(|p| footprint::resident_megabytes(&[*p])).collect::<Vec<_>>()
-            );
             footprint::resident_megabytes(&host.processes())
         };
         let (delays, memory) = tokio::join!(paced(&mut sessions, 20), memory);
