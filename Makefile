@@ -4,7 +4,8 @@ SERVERS := cc git postgres nats bubblewrap
 SEED ?= 1
 FAULTS ?= 1000
 
-.PHONY: help dev build release test test-agents test-faults test-compose test-k8s lint bench dist spec
+.PHONY: help dev build release lint bench dist spec stored
+.PHONY: test test-agents test-faults test-checker test-containers test-compose test-k8s
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +32,13 @@ test-agents: build ## Run five real agents against a mock model
 test-faults: build ## Inject FAULTS faults, chosen by SEED, and check every promise
 	SEED=$(SEED) FAULTS=$(FAULTS) cargo test --locked --workspace --test e2e -- --nocapture campaign::
 
+test-checker: build ## Show that the campaign fails without each of three safeguards
+	scripts/test-checker
+
+test-containers: build ## Run the end-to-end tests with Postgres and NATS in Docker
+	cargo test --locked --workspace --test e2e --no-run
+	DAYBOOK_BINARY=$(DAYBOOK) deploy/tests/containers
+
 test-compose: release ## Test docker-compose.yml on a Docker engine
 	DAYBOOK_BINARY=$(RELEASE) deploy/tests/compose
 
@@ -55,3 +63,7 @@ dist: release ## Pack the program, the manual and the chart in target/dist
 spec: build ## Write docs/openapi.json and docs/asyncapi.json from the types
 	$(DAYBOOK) admin spec openapi > docs/openapi.json
 	$(DAYBOOK) admin spec asyncapi > docs/asyncapi.json
+
+stored: build ## Write this release's sample in tests/stored, under a host name that is nobody's
+	bwrap --dev-bind / / --unshare-uts --hostname sample \
+		cargo test --locked --workspace --test e2e -- --ignored stored::sample

@@ -2,11 +2,13 @@
 //! Every helper panics when something is wrong, so that a test is a few lines about behaviour.
 
 mod api;
+mod container;
 mod dev;
 mod events;
 mod journal;
 mod link;
 mod process;
+mod server;
 mod servers;
 mod stack;
 mod terminal;
@@ -20,6 +22,7 @@ pub use link::{Link, Trouble};
 pub use process::{Process, binary, free_port, processes_mentioning};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
+pub use server::Server;
 pub use servers::{Nats, Postgres, connect_to_postgres, tables_holding};
 pub use stack::{Ran, Stack};
 pub use terminal::Terminal;

@@ -11,19 +11,22 @@ use daybook_bus::Bus;
 use serde_json::json;
 use tokio_postgres::NoTls;
 
-use crate::{Process, binary, eventually, free_port, until};
+use crate::{Process, Server, binary, container::Container, eventually, free_port, until};
 
 /// Postgres refuses to run as root.
 const NOBODY: u32 = 65_534;
+const POSTGRES_IMAGE: (&str, &str) = ("DAYBOOK_POSTGRES_IMAGE", "postgres:17-bookworm");
+const NATS_IMAGE: (&str, &str) = ("DAYBOOK_NATS_IMAGE", "nats:2.15.1-alpine");
+const INITDB: &str = "-U daybook --auth=trust --encoding=UTF8 --locale=C --no-sync --wal-segsize=1";
 
 pub struct Postgres {
-    pub process: Process,
+    pub server: Server,
     pub url: String,
     pub port: u16,
 }
 
 pub struct Nats {
-    pub process: Process,
+    pub server: Server,
     pub port: u16,
     pub store: PathBuf,
     passwords: PathBuf,
@@ -32,23 +35,29 @@ pub struct Nats {
 impl Postgres {
     pub async fn start(dir: &Path) -> Self {
         let (data, port) = (dir.join("postgres"), free_port());
-        succeed(Command::new("cp").arg("-Rp").arg(template()).arg(&data));
-        let mut command = Self::command("postgres");
-        command.arg("-D").arg(&data).args(["-h", "127.0.0.1", "-p", &port.to_string(), "-k", ""]);
         // No test cuts the power, and a killed server loses nothing that the kernel has.
-        command.args(["--fsync=off", "--shared_memory_type=mmap", "--dynamic_shared_memory_type=mmap"]);
-        let process = Process::start(command, dir.join("postgres.log"));
-        let postgres = Self { process, url: format!("postgres://daybook@127.0.0.1:{port}/postgres"), port };
+        let args =
+            format!("-h 127.0.0.1 -p {port} --unix_socket_directories= --fsync=off --dynamic_shared_memory_type=mmap");
+        let server = if Container::is_wanted(find("initdb").as_deref()) {
+            let script = format!("[ -d /tmp/data ] || initdb {INITDB} -D /tmp/data; exec postgres -D /tmp/data {args}");
+            Server::Container(Container::start(POSTGRES_IMAGE, "postgres", &script, dir).await.into())
+        } else {
+            succeed(Command::new("cp").arg("-Rp").arg(template()).arg(&data));
+            let mut command = Self::command("postgres");
+            command.arg("-D").arg(&data).args(args.split(' '));
+            Server::Local(Process::start(command, dir.join("postgres.log")).into())
+        };
+        let postgres = Self { server, url: format!("postgres://daybook@127.0.0.1:{port}/postgres"), port };
         postgres.connect().await;
         postgres
     }
 
     /// After a kill, it refuses to start until the last of its old processes is gone.
     pub async fn restart(&mut self) {
-        self.process.restart();
+        self.server.restart();
         until("Postgres to start", async || {
-            if self.process.has_exited() {
-                self.process.restart();
+            if self.server.has_exited() {
+                self.server.restart();
             }
             tokio_postgres::connect(&self.url, NoTls).await.is_ok()
         })
@@ -69,7 +78,11 @@ impl Postgres {
 
     /// As SQL that any client can run.
     pub fn dump(&self) -> String {
-        let dump = succeed(Self::command("pg_dump").args(["--inserts", "--no-owner", &self.url]));
+        let args = ["--inserts", "--no-owner", &self.url];
+        let dump = match &self.server {
+            Server::Local(_) => succeed(Self::command("pg_dump").args(args)),
+            Server::Container(container) => succeed(container.docker("exec").arg("pg_dump").args(args)),
+        };
         // Newer versions add commands for psql.
         dump.lines().filter(|line| !line.starts_with('\\')).flat_map(|line| [line, "\n"]).collect()
     }
@@ -85,7 +98,7 @@ impl Postgres {
 
     /// One of Postgres's programs, as a user that it will run as.
     pub fn command(program: &str) -> Command {
-        let mut command = Command::new(find(program, "postgresql"));
+        let mut command = Command::new(find(program).expect("Postgres is missing; install postgresql, or Docker"));
         if rustix::process::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
@@ -111,9 +124,17 @@ impl Nats {
             config += &format!("cluster: {cluster:#}\n");
         }
         fs::write(store.with_extension("conf"), config).unwrap();
-        let mut command = Command::new(find("nats-server", "nats-server"));
-        command.arg("--config").arg(store.with_extension("conf"));
-        let nats = Self { process: Process::start(command, store.with_extension("log")), port, store, passwords };
+        let (program, config) = (find("nats-server"), store.with_extension("conf"));
+        let server = if Container::is_wanted(program.as_deref()) {
+            let (user, script) =
+                (rustix::process::geteuid().as_raw().to_string(), format!("exec nats-server --config {config:?}"));
+            Server::Container(Container::start(NATS_IMAGE, &user, &script, dir).await.into())
+        } else {
+            let mut command = Command::new(program.expect("NATS is missing; install nats-server, or Docker"));
+            command.arg("--config").arg(config);
+            Server::Local(Process::start(command, store.with_extension("log")).into())
+        };
+        let nats = Self { server, port, store, passwords };
         until("NATS", async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
         nats
     }
@@ -134,7 +155,7 @@ impl Nats {
     }
 
     pub fn wipe(&mut self) {
-        self.process.kill();
+        self.server.kill();
         fs::remove_dir_all(&self.store).ok();
     }
 }
@@ -179,19 +200,17 @@ fn template() -> PathBuf {
             chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
         }
         fs::remove_dir_all(&draft).ok();
-        let args =
-            ["-U", "daybook", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync", "--wal-segsize=1", "-D"];
-        succeed(Postgres::command("initdb").args(args).arg(&draft));
+        succeed(Postgres::command("initdb").args(INITDB.split(' ')).arg("-D").arg(&draft));
         fs::rename(draft, &template).unwrap();
     }
     template
 }
 
-fn find(program: &str, package: &str) -> PathBuf {
+fn find(program: &str) -> Option<PathBuf> {
     let packaged =
         (14..40).rev().map(|version| format!("/usr/lib/postgresql/{version}/bin")).collect::<Vec<_>>().join(":");
     let path = format!("{packaged}:{}:/usr/sbin", std::env::var("PATH").unwrap_or_default());
-    which::which_in(program, Some(path), "/").unwrap_or_else(|_| panic!("{program} is missing; install {package}"))
+    which::which_in(program, Some(path), "/").ok()
 }
 
 /// Returns what it printed.

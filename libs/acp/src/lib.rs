@@ -2,6 +2,8 @@
 //! specification allows, and keeps every update's own JSON.
 
 mod agent;
+#[cfg(test)]
+mod fuzz;
 mod handshake;
 pub mod lines;
 pub mod message;

@@ -73,7 +73,7 @@ async fn a_frozen_leader_is_replaced_and_writes_nothing_when_it_thaws() {
 
 #[tokio::test]
 async fn nats_is_killed() {
-    loses_nothing(Stack::start().await, async |stack, _| stack.nats.process.restart()).await;
+    loses_nothing(Stack::start().await, async |stack, _| stack.nats.server.restart()).await;
 }
 
 #[tokio::test]
@@ -85,7 +85,7 @@ async fn postgres_is_killed() {
 async fn nats_is_wiped() {
     let (stack, session, _) = rides_out(Stack::start().await, async |stack, _| {
         stack.nats.wipe();
-        stack.nats.process.restart();
+        stack.nats.server.restart();
     })
     .await;
 
@@ -97,36 +97,36 @@ async fn nats_is_wiped() {
 #[tokio::test]
 async fn an_outage_longer_than_the_lease_costs_no_turn() {
     let outage = Duration::from_secs(std::env::var("DAYBOOK_OUTAGE_SECONDS").map_or(9, |text| text.parse().unwrap()));
-    let during = async |server: fn(&mut Stack) -> &mut Process| {
+    let during = async |set_frozen: fn(&mut Stack, bool)| {
         loses_nothing(Stack::with("[projector]\nlease = '4s'").await, async |stack, _| {
-            server(stack).signal(Signal::STOP);
+            set_frozen(stack, true);
             tokio::time::sleep(outage).await;
-            server(stack).signal(Signal::CONT);
+            set_frozen(stack, false);
         })
         .await;
     };
     tokio::join!(
-        during(|stack| &mut stack.postgres.process),
-        during(|stack| &mut stack.nats.process),
-        during(|stack| &mut stack.projectors[0]),
+        during(|stack, frozen| stack.postgres.server.set_frozen(frozen)),
+        during(|stack, frozen| stack.nats.server.set_frozen(frozen)),
+        during(|stack, frozen| stack.projectors[0].signal(if frozen { Signal::STOP } else { Signal::CONT })),
     );
 }
 
 #[tokio::test]
 async fn services_start_in_any_order_and_readiness_tells_the_truth() {
     let mut stack = Stack::servers("").await;
-    stack.nats.process.kill();
-    stack.postgres.process.kill();
+    stack.nats.server.kill();
+    stack.postgres.server.kill();
     stack.add_runner();
     stack.add_projector();
     stack.postgres.restart().await;
-    stack.nats.process.restart();
+    stack.nats.server.restart();
     stack.api = stack.add_gateway().await;
     assert_eq!(stack.session().await.run("say up").await["text"], "up");
 
-    stack.nats.process.kill();
+    stack.nats.server.kill();
     until("unreadiness", async || stack.api.get("/readyz").await.body == "NATS is unreachable").await;
-    stack.postgres.process.kill();
+    stack.postgres.server.kill();
 
     assert_eq!(stack.api.get("/readyz").await.status, 503);
     assert_eq!(stack.api.get("/healthz").await.status, 200);

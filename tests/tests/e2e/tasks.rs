@@ -136,12 +136,12 @@ async fn a_verdict_reached_while_nats_and_the_projector_are_away_arrives_when_th
     stack.api.ok("roles:put", json!({"name": "fixer", "workspaceId": workspace["id"]})).await;
     submit(&stack, "t", "wait go\nsay late\nreply\nsh touch replied").await;
     stack.agents.await_prompts(1).await;
-    stack.nats.process.kill();
+    stack.nats.server.kill();
     stack.projectors[0].kill();
 
     stack.open_gate("go");
     until("the reply", async || std::fs::exists(format!("{folder}/replied")).unwrap()).await;
-    stack.nats.process.restart();
+    stack.nats.server.restart();
     stack.projectors[0].restart();
 
     assert_has!(ended(&stack, "t").await, {"state": "done", "head": "late"});

@@ -1,3 +1,7 @@
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
 use serde_json::{Value, json};
 
 use super::*;
@@ -104,4 +108,39 @@ fn a_turn_with_no_stop_is_closed_by_the_next_prompt_the_end_or_a_timeout() {
 fn hooks_and_runners_never_share_a_session() {
     given([create()]).when(hook("Stop", json!({}))).then_refused(Refusal::DrivenByRunner);
     prompted().when(prompt("x")).then_refused(Refusal::InTerminal).when(shell()).then_refused(Refusal::InTerminal);
+}
+
+fn any_hook() -> impl Strategy<Value = Step> {
+    let words = |text: &'static str| prop::sample::select(Vec::from_iter(text.split(' ')));
+    let kinds = words(
+        "UserPromptSubmit PreToolUse PermissionRequest Notification PostToolUse PostToolUseFailure Stop StopFailure SessionEnd Novel",
+    );
+    let names = words(
+        "prompt tool_use_id tool_name tool_input tool_response error last_assistant_message notification_type blob turn_id",
+    );
+    let values = prop_oneof![
+        30 => prop::sample::select(vec![json!(null), json!(7), json!("a\0\n"), json!("ToolPermission"), json!({"command": []})]),
+        1 => Just(json!("\u{1}".repeat(50_000))),
+    ];
+    (kinds, prop::collection::btree_map(names, values, 0..5)).prop_map(|(kind, data)| hook(kind, json!(data)))
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn any_hooks_give_events_that_fit_and_turns_that_end(hooks in prop::collection::vec(any_hook(), 0..8)) {
+        let (mut state, mut open_turns) = (None, 0);
+        let settings = Settings { terminal_timeout_ms: Some(1), ..Settings::new(AdapterId::known(CLAUDE), PoolId::known(DEFAULT)) };
+        let (settings, actor) = (std::sync::Arc::new(settings), Actor::named("hook"));
+        for step in hooks.into_iter().chain([hook("SessionEnd", json!({}))]) {
+            let Step::Hook(hook, _) = step else { unreachable!() };
+            for recorded in decide::hook(&mut state, hook, settings.clone(), None, &actor, decide::Context::default()).unwrap() {
+                let stored = recorded.store(Some(&actor));
+                prop_assert!(stored.data.len() <= 256 * 1024 && stored.decode().is_ok(), "{}", stored.kind);
+                open_turns += i32::from(stored.kind == "turn.queued") - i32::from(stored.kind == "turn.ended");
+            }
+        }
+        prop_assert_eq!(open_turns, 0);
+    }
 }

@@ -152,3 +152,65 @@ fn unless_gone<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<
         other => other.map(Some),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{
+        prelude::*,
+        test_runner::{Config, RngSeed},
+    };
+
+    use super::*;
+
+    const CONTENT: &str = "from the archive";
+
+    /// A tar whose names and links lead anywhere, and which may be cut short or have a wrong byte.
+    fn any_tar() -> impl Strategy<Value = Vec<u8>> {
+        let path = || {
+            prop::collection::vec(prop::sample::select(&["..", ".", "work", "outside", "decoy"][..]), 1..4)
+                .prop_map(|parts| parts.join("/"))
+        };
+        let entries = prop::collection::vec((prop::sample::select(&b"00125"[..]), path(), path()), 0..6);
+        (entries, any::<(prop::sample::Index, u8)>()).prop_map(|(entries, (place, byte))| {
+            let mut tar = tar::Builder::new(Vec::new());
+            for (kind, name, target) in entries {
+                let (mut header, content) = (tar::Header::new_old(), if kind == b'0' { CONTENT } else { "" });
+                header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+                header.set_link_name_literal(if b"12".contains(&kind) { &target } else { "" }).unwrap();
+                header.set_entry_type(tar::EntryType::new(kind));
+                header.set_size(content.len() as u64);
+                header.set_mode(0o755);
+                header.set_cksum();
+                tar.append(&header, content.as_bytes()).unwrap();
+            }
+            let mut tar = tar.into_inner().unwrap();
+            let place = place.index(tar.len());
+            match byte % 4 {
+                0 => tar.truncate(place),
+                1 => tar[place] = byte,
+                _ => {}
+            }
+            tar
+        })
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn no_archive_touches_anything_outside_its_folder(tar in any_tar()) {
+            let top = tempfile::tempdir().unwrap();
+            // Deep enough that no chain of links can climb out of the test's own folder.
+            let parent = top.path().join("d/".repeat(20));
+            let (root, decoy) = (parent.join("root"), parent.join("outside/decoy"));
+            fs::create_dir_all(&root).and(fs::create_dir(parent.join("outside"))).and(fs::write(&decoy, "")).unwrap();
+            let outside = || WalkDir::new(top.path()).into_iter().filter_entry(|entry| entry.path() != root).count();
+            let before = outside();
+
+            unpack(&root, &zstd::encode_all(&tar[..], 1).unwrap()[..]).ok();
+
+            let decoy = decoy.metadata().unwrap();
+            prop_assert_eq!((outside(), decoy.len(), std::os::unix::fs::MetadataExt::nlink(&decoy)), (before, 0, 1));
+        }
+    }
+}

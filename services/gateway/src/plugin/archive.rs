@@ -96,3 +96,49 @@ pub(super) fn is_markdown(path: &Path) -> bool {
 fn is_wanted(path: &Path) -> bool {
     is_markdown(path) || MANIFESTS.iter().any(|name| path.ends_with(name))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use proptest::{
+        prelude::*,
+        test_runner::{Config, RngSeed},
+    };
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_archive_is_refused_or_has_only_plain_names(
+            entries in prop::collection::vec((any::<bool>(), "(/|\\.\\./|\\./|commands/){0,2}(a\\.md|kimi\\.plugin\\.json)"), 0..5),
+            text in "(---\n|description: |\"|\\[|\u{feff}|\r|x){0,8}",
+            (place, byte) in any::<(prop::sample::Index, Option<u8>)>(),
+        ) {
+            let mut tar = tar::Builder::new(Vec::new());
+            for (is_link, name) in &entries {
+                let content = if *is_link { "" } else if name.ends_with("md") { &text } else { r#"{"name": "kit"}"# };
+                let mut header = tar::Header::new_old();
+                header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+                header.set_entry_type(if *is_link { tar::EntryType::Symlink } else { tar::EntryType::Regular });
+                header.set_link_name_literal(if *is_link { &entries[0].1 } else { "" }).unwrap();
+                header.set_size(content.len() as u64);
+                header.set_cksum();
+                tar.append(&header, content.as_bytes()).unwrap();
+            }
+            let (mut tar, mut archive) = (tar.into_inner().unwrap(), GzEncoder::new(Vec::new(), Compression::fast()));
+            byte.into_iter().for_each(|byte| *place.get_mut(&mut tar) = byte);
+            archive.write_all(&tar).unwrap();
+            let archive = archive.finish().unwrap();
+
+            for name in unpack(&archive).unwrap_or_default().keys() {
+                prop_assert!(name.components().all(|part| matches!(part, Component::Normal(_))), "{name:?}");
+            }
+            for command in crate::plugin::read(&archive).map(|plugin| plugin.commands).unwrap_or_default() {
+                prop_assert!(!command.body.is_empty() && !command.body.contains('\r'));
+            }
+        }
+    }
+}

@@ -228,6 +228,8 @@ fn check_runs(id: &str, log: &Events, found: &mut Vec<String>) {
         let (needs_run, leaves_run) = match kind {
             "run.claimed" => (false, true),
             "run.ended" => (true, false),
+            // A session that is stopped before its first run gets an empty one.
+            "checkpoint.saved" if log.parsed[place]["data"]["data"] == json!({}) => continue,
             "run.ready" | "turn.started" | "text.delta" | "checkpoint.saved" => (true, true),
             _ => continue,
         };

@@ -17,7 +17,7 @@ pub const COUNT: usize = 40;
 /// Shorter than the gateway's own patience, so that a repeat can race its original.
 const ONE_TRY: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(200);
-/// Faults follow each other without a break, and one can undo the recovery from the last.
+/// One wave of faults can undo the recovery from the last.
 const LONGEST_OUTAGE: Duration = Duration::from_mins(3);
 
 pub struct Clients {

@@ -18,7 +18,7 @@ async fn no_promise_breaks_under_faults() {
     let clients = Clients { gateways: cluster.gateways.clone(), told: RefCell::default(), stopping: Cell::new(false) };
 
     let unrest = async {
-        let injected = nemesis::strike(&mut cluster, seed, faults).await;
+        let injected = nemesis::strike(&mut cluster, seed, faults, || clients.told.borrow().prompts.len()).await;
         clients.stopping.set(true);
         injected
     };

@@ -9,7 +9,10 @@ use super::cluster::Cluster;
 
 /// A fault lasts a number of steps: most are brief, and some outlast a lease and a leader's term.
 const STEP: Duration = Duration::from_millis(500);
-const STEPS: [u64; 6] = [1, 1, 2, 3, 8, 10];
+const STEPS: [u64; 8] = [1, 1, 1, 1, 2, 2, 3, 9];
+/// After this many faults all is mended, until the clients are at work again. Faults on a dead cluster prove little.
+const WAVE: u64 = 10;
+const PROMPTS_BETWEEN_WAVES: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Target {
@@ -31,8 +34,13 @@ enum Harm {
     Net(Trouble),
 }
 
-/// Returns how many faults there were of each kind, once all are mended.
-pub async fn strike(cluster: &mut Cluster, seed: u64, faults: u64) -> BTreeMap<String, u32> {
+/// Returns how many faults there were of each kind, once all are mended. `prompts` is how many were accepted so far.
+pub async fn strike(
+    cluster: &mut Cluster,
+    seed: u64,
+    faults: u64,
+    prompts: impl Fn() -> usize,
+) -> BTreeMap<String, u32> {
     let (mut random, mut open, mut counts) = (StdRng::seed_from_u64(seed), Vec::new(), BTreeMap::new());
     for step in 0..faults {
         // JetStream promises nothing once two of three nodes are hurt.
@@ -51,8 +59,14 @@ pub async fn strike(cluster: &mut Cluster, seed: u64, faults: u64) -> BTreeMap<S
         hurt(cluster, target, harm).await;
         open.push((target, harm, until));
         tokio::time::sleep(STEP).await;
-        for (target, harm, _) in open.extract_if(.., |(_, _, until)| *until <= step || step + 1 == faults) {
+        let wave_is_over = (step + 1) % WAVE == 0 || step + 1 == faults;
+        for (target, harm, _) in open.extract_if(.., |(_, _, until)| *until <= step || wave_is_over) {
             mend(cluster, target, harm).await;
+        }
+        if wave_is_over {
+            let (before, began) = (prompts(), std::time::Instant::now());
+            daybook_tests::until("the cluster to recover", async || prompts() >= before + PROMPTS_BETWEEN_WAVES).await;
+            println!("recovered in {:.1?}", began.elapsed());
         }
     }
     counts
@@ -92,6 +106,8 @@ async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
             let disk = cluster.stack.runner_dir(runner);
             until("an empty disk", async || std::fs::remove_dir_all(&disk).is_ok() || !disk.exists()).await;
         }
+        (Target::Node(_) | Target::Postgres, Harm::Freeze) => server(cluster, target).set_frozen(true),
+        (Target::Node(_) | Target::Postgres, _) => server(cluster, target).kill(),
         (_, Harm::Terminate) => process(cluster, target).signal(Signal::TERM),
         (_, Harm::Freeze) => process(cluster, target).signal(Signal::STOP),
         _ => process(cluster, target).kill(),
@@ -101,7 +117,9 @@ async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
 async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
     match (target, harm) {
         (Target::Link(link), _) => cluster.links[link].1.set(None),
-        (Target::AllNodes, _) => (0..3).for_each(|node| cluster.node(node).process.restart()),
+        (Target::AllNodes, _) => (0..3).for_each(|node| cluster.node(node).server.restart()),
+        (Target::Node(_) | Target::Postgres, Harm::Freeze) => server(cluster, target).set_frozen(false),
+        (Target::Node(_), _) => server(cluster, target).restart(),
         (_, Harm::Freeze) => process(cluster, target).signal(Signal::CONT),
         (Target::Postgres, _) => cluster.stack.postgres.restart().await,
         _ => process(cluster, target).restart(),
@@ -117,8 +135,14 @@ fn process(cluster: &mut Cluster, target: Target) -> &mut Process {
         Target::Gateway(number) => &mut cluster.stack.gateways[number],
         Target::Projector(number) => &mut cluster.stack.projectors[number],
         Target::Runner(number) => &mut cluster.stack.runners[number],
-        Target::Node(number) => &mut cluster.node(number).process,
-        Target::Postgres => &mut cluster.stack.postgres.process,
-        Target::Link(_) | Target::AllNodes => unreachable!("{target:?} is no process"),
+        _ => unreachable!("{target:?} is no service"),
+    }
+}
+
+fn server(cluster: &mut Cluster, target: Target) -> &mut Server {
+    if let Target::Node(number) = target {
+        &mut cluster.node(number).server
+    } else {
+        &mut cluster.stack.postgres.server
     }
 }
