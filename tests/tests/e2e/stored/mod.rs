@@ -40,7 +40,8 @@ async fn each_releases_database_opens_whole_and_its_session_resumes() {
     for release in releases() {
         let read = |name| fs::read_to_string(release.join(name)).unwrap();
         let mut stack = Stack::servers("").await;
-        stack.postgres.restore(&read("database.sql")).await;
+        let dump = zstd::decode_all(fs::File::open(release.join("database.sql.zst")).unwrap()).unwrap();
+        stack.postgres.restore(str::from_utf8(&dump).unwrap()).await;
         stack.start_services().await;
 
         assert_eq!(all_events(&stack).await.lines, Vec::from_iter(read("events.jsonl").lines()));

@@ -10,7 +10,7 @@ use futures::{FutureExt, StreamExt};
 #[ignore = "it writes files in the checkout; run `make stored`"]
 async fn write() {
     let mut stack = Stack::servers("[projector]\nlease = '2s'").await;
-    let mut traffic = stack.nats.connect().await.nats.subscribe("daybook.v1.>").await.unwrap();
+    let traffic = stack.nats.connect().await.nats.subscribe("daybook.v1.>").await.unwrap();
     stack.start_services().await;
     a_lost_task(&mut stack).await;
     a_session_to_resume(&stack).await;
@@ -41,11 +41,13 @@ async fn write() {
     for path in paths {
         answers.push(json!([path, stack.api.post(&path, "").await.data()]).to_string());
     }
-    let messages = one_of_each_shape(std::iter::from_fn(|| traffic.next().now_or_never().flatten()));
+    let heard = traffic.take_until(tokio::time::sleep(std::time::Duration::from_millis(200)));
+    let messages = one_of_each_shape(heard.collect::<Vec<_>>().await.into_iter());
 
     let folder = super::folder().join(env!("CARGO_PKG_VERSION"));
     fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("database.sql"), stack.postgres.dump()).unwrap();
+    fs::write(folder.join("database.sql.zst"), zstd::encode_all(stack.postgres.dump().as_bytes(), 19).unwrap())
+        .unwrap();
     for (name, lines) in [("events", events.lines), ("answers", answers), ("messages", messages)] {
         fs::write(folder.join(format!("{name}.jsonl")), lines.join("\n") + "\n").unwrap();
     }
