@@ -1,4 +1,4 @@
-"""Runs the end-to-end tests with Postgres and NATS in containers, on stand-ins where no image can be pulled."""
+"""Runs the end-to-end tests with Postgres and NATS in containers, or in their stand-ins."""
 
 import os
 import sys

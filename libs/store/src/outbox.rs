@@ -1,26 +1,65 @@
 //! The commits whose events JetStream is not yet known to hold, in commit order.
 
-use daybook_domain::{LogName, Seq};
+use std::collections::{HashMap, VecDeque};
 
-use crate::{BatchId, EventPage, Log, LogKey, Result, Store, unsigned};
+use daybook_domain::{LogName, Seq, Stored};
+
+use crate::{BatchId, EventPage, Log, LogKey, PAGE_EVENTS, Result, Store, unsigned};
+
+/// Past this, what was read ahead is dropped, and read again when it is needed.
+const READ_AHEAD_BYTES: usize = 16 * 1024 * 1024;
+
+/// The events of some batches, in the order in which they were committed and first handed to the publisher.
+pub struct Unpublished {
+    pub through: BatchId,
+    spans: VecDeque<(LogName, EventPage)>,
+    /// For each log, where its last span here ends, and the events that were read along with an earlier one.
+    ahead: HashMap<LogKey, (Seq, VecDeque<Stored>)>,
+    ahead_bytes: usize,
+}
+
+impl Unpublished {
+    /// The next events, all of one log. A query serves many of that log's spans.
+    pub async fn next(&mut self, store: &Store) -> Result<Option<(LogName, Vec<Stored>)>> {
+        let Some((name, span)) = self.spans.pop_front() else { return Ok(None) };
+        if self.ahead_bytes > READ_AHEAD_BYTES {
+            self.ahead.values_mut().for_each(|(_, events)| *events = VecDeque::new());
+            self.ahead_bytes = 0;
+        }
+        let bytes = |event: &Stored| event.data.len() + size_of::<Stored>();
+        let (end, ahead) = self.ahead.get_mut(&span.log).expect("each span's log is there");
+        if ahead.is_empty() {
+            *ahead = store.events(span.log, span.after, *end, PAGE_EVENTS).await?.into();
+            self.ahead_bytes += ahead.iter().map(bytes).sum::<usize>();
+        }
+        let events: Vec<_> = ahead.drain(..ahead.partition_point(|event| event.seq <= span.until)).collect();
+        self.ahead_bytes -= events.iter().map(bytes).sum::<usize>();
+        if let Some(last) = events.last().filter(|last| last.seq < span.until) {
+            self.spans.push_front((name.clone(), EventPage { after: last.seq, ..span }));
+        }
+        Ok(Some((name, events)))
+    }
+}
 
 impl Store {
-    /// The next batches after `after`: one range for each log, and with each the last of those batches.
-    pub async fn unpublished(&self, after: BatchId) -> Result<Vec<(BatchId, LogName, EventPage)>> {
-        let sql = "with page as (select * from outbox where batch > $1 order by batch limit 1024)
-            select (select max(batch) from page) as batch, after, last, logs.* from (
-                select log, min(first) - 1 as after, max(last) as last, min(batch) as oldest
-                from page, unnest(logs, firsts, lasts) as spans (log, first, last) group by log
-            ) ranges, lateral (select * from logs where key = ranges.log offset 0) logs
-            order by oldest, key";
+    /// The next batches after `after`, if there are any.
+    pub async fn unpublished(&self, after: BatchId) -> Result<Option<Unpublished>> {
+        let sql = "select batch, first - 1 as after, last, logs.*
+            from (select * from outbox where batch > $1 order by batch limit 128) outbox,
+                unnest(logs, firsts, lasts) with ordinality as spans (log, first, last, place),
+                lateral (select * from logs where key = spans.log offset 0) logs
+            order by batch, place";
         let rows = self.query(sql, &[&after.0]).await?;
-        let ranges = rows.iter().map(|row| {
-            let log = Log::from_row(row)?;
-            let events =
-                EventPage { log: log.key, after: Seq(unsigned(row, "after")), until: Seq(unsigned(row, "last")) };
-            Ok((BatchId(row.get("batch")), log.name, events))
-        });
-        ranges.collect()
+        let Some(through) = rows.last().map(|row| BatchId(row.get("batch"))) else { return Ok(None) };
+        let mut unpublished = Unpublished { through, spans: VecDeque::new(), ahead: HashMap::new(), ahead_bytes: 0 };
+        for row in &rows {
+            let (log, until) = (Log::from_row(row)?, Seq(unsigned(row, "last")));
+            unpublished.ahead.insert(log.key, (until, VecDeque::new()));
+            unpublished
+                .spans
+                .push_back((log.name, EventPage { log: log.key, after: Seq(unsigned(row, "after")), until }));
+        }
+        Ok(Some(unpublished))
     }
 
     /// Advances the published mark. It needs no epoch: what JetStream holds is a fact, whoever saw it.

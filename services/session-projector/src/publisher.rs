@@ -1,7 +1,10 @@
-//! Publishes committed events to JetStream, each log's in order and without a hole.
+//! Publishes committed events to JetStream, in commit order and without a hole.
 //!
 //! Events go out in windows. Each names the one before it, so JetStream takes none after one that failed, and the
 //! acknowledgement of a window's last event proves them all. Only then does the outbox let go of them.
+//!
+//! The proof needs every try, by any leader, to send all logs' events in one and the same order: the event that a
+//! repeat names may have been stored by an earlier try.
 
 use std::{
     borrow::Cow,
@@ -130,22 +133,18 @@ impl Publisher {
     async fn catch_up(&mut self) -> Result<()> {
         let store = self.projector.store.clone();
         loop {
-            let ranges = patiently(store.unpublished(self.published)).await?;
-            let Some(&(last, ..)) = ranges.last() else { return Ok(()) };
-            let mut window = Vec::new();
-            let mut bytes = 0;
-            for (_, log, mut range) in ranges {
-                while let Some(events) = patiently(range.next(&store)).await? {
-                    bytes += events.iter().map(|event| event.data.len()).sum::<usize>();
-                    window.extend(events.iter().map(|event| Outgoing::new(&log, event)));
-                    if bytes >= WINDOW_BYTES {
-                        self.publish(&std::mem::take(&mut window)).await?;
-                        bytes = 0;
-                    }
+            let Some(mut unpublished) = patiently(store.unpublished(self.published)).await? else { return Ok(()) };
+            let (mut window, mut bytes) = (Vec::new(), 0);
+            while let Some((log, events)) = patiently(unpublished.next(&store)).await? {
+                bytes += events.iter().map(|event| event.data.len()).sum::<usize>();
+                window.extend(events.iter().map(|event| Outgoing::new(&log, event)));
+                if bytes >= WINDOW_BYTES {
+                    self.publish(&std::mem::take(&mut window)).await?;
+                    bytes = 0;
                 }
             }
             self.publish(&window).await?;
-            self.advance(last).await?;
+            self.advance(unpublished.through).await?;
         }
     }
 

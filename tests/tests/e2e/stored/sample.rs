@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, fs};
 
 use daybook_tests::*;
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 
 #[tokio::test]
 #[ignore = "it writes files in the checkout; run `make stored`"]
