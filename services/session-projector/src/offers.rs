@@ -47,3 +47,11 @@ async fn publish(projector: &Projector, offer: &Offer) -> Result<(), RequestErro
     let sent = projector.bus.nats.send_request(subject, request.timeout(Some(Duration::from_secs(1)))).await;
     sent.map(drop).map_err(|error| error.kind())
 }
+
+/// The next offer, or a runner that finds its queue gone, makes it again.
+pub async fn discard_queues(projector: Arc<Projector>, pool: PoolId) {
+    tracing::warn!(%pool, "work is not reaching runners that have room, so its stream is made anew");
+    if let Err(error) = projector.bus.jetstream().delete_stream(daybook_bus::streams::work_stream(&pool)).await {
+        tracing::warn!(%pool, %error, "cannot delete a work stream");
+    }
+}

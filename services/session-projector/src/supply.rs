@@ -9,16 +9,32 @@ use daybook_bus::{Need, Part, Secrets, Shelf, Supplied, Supply, encode, frame, s
 use daybook_domain::{PoolId, SessionRef, TurnId, limit, recap};
 use daybook_store::SessionRow;
 use futures::StreamExt;
+use tokio::sync::Semaphore;
 
 use crate::{Projector, patiently};
 
 /// Fewer than the pool has connections, so that the leader never waits for one.
 const AT_ONCE: usize = 4;
+const QUEUES_AT_ONCE: usize = 256;
 const RECAP_TURNS: usize = 50;
 
 pub async fn serve(projector: Arc<Projector>) -> Result<()> {
-    let requests = projector.bus.nats.queue_subscribe(subject::SUPPLY, "projectors".into()).await?;
-    requests.for_each_concurrent(AT_ONCE, |request| answer(&projector, request)).await;
+    let mut requests = projector.bus.nats.queue_subscribe(subject::SUPPLY, "projectors".into()).await?;
+    let (for_postgres, for_jetstream) = (Arc::new(Semaphore::new(AT_ONCE)), Arc::new(Semaphore::new(QUEUES_AT_ONCE)));
+    while let Some(request) = requests.next().await {
+        let slot = match unframe(&request.payload) {
+            // JetStream may be slow to answer, and must not hold up checkpoints. The runner asks again.
+            Ok((Supply::Queue(_), _)) => for_jetstream.clone().try_acquire_owned().ok(),
+            _ => for_postgres.clone().acquire_owned().await.ok(),
+        };
+        if let Some(slot) = slot {
+            let projector = projector.clone();
+            tokio::spawn(async move {
+                answer(&projector, request).await;
+                drop(slot);
+            });
+        }
+    }
     Ok(())
 }
 

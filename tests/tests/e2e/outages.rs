@@ -132,3 +132,21 @@ async fn services_start_in_any_order_and_readiness_tells_the_truth() {
     assert_eq!(stack.api.get("/healthz").await.status, 200);
     assert_eq!(stack.api.call("sessions:list", json!({})).await.refused(50301), "a dependency is unavailable; retry");
 }
+
+#[tokio::test]
+async fn a_work_queue_that_has_wedged_is_made_anew() {
+    let mut stack = Stack::servers("").await;
+    let bus = stack.nats.connect().await;
+    bus.ensure_work_queue(&"default".parse().unwrap(), &"quiet".parse().unwrap(), 1).await.unwrap();
+    let deaf = async_nats::jetstream::consumer::pull::Config {
+        durable_name: Some("scripted".into()),
+        filter_subject: "daybook.v1.work.default.nothing".into(),
+        ..Default::default()
+    };
+    bus.jetstream().create_consumer_on_stream(deaf, "DAYBOOK_WORK_default").await.unwrap();
+    stack.start_services().await;
+
+    assert_eq!(stack.session().await.run("say through").await["text"], "through");
+
+    assert_mentions!(stack.projectors[0].log(), "made anew");
+}

@@ -116,6 +116,9 @@ impl<'a> Round<'a> {
     async fn tick(&mut self) -> Result<()> {
         let due = self.leader.watchlist.tick(self.leader.projector.config.projector.lease, self.now);
         self.offers.extend(due.offers);
+        for pool in due.stuck {
+            tokio::spawn(crate::offers::discard_queues(self.leader.projector.clone(), pool));
+        }
         self.leader.watchlist.measure_queues();
         for (session, run) in due.expired {
             if !self.has_time_for(&session) {

@@ -31,9 +31,9 @@ impl Round<'_> {
                 }
             }
             FromRunner::Heartbeat { runner, runs, leaving } => {
-                runner.adapters.iter().for_each(|info| self.leader.watchlist.note_queue(pool, &info.adapter));
-                self.runners
-                    .push((Runner { pool: pool.clone(), ..runner }, if leaving { Duration::ZERO } else { lease }));
+                let runner = Runner { pool: pool.clone(), ..runner };
+                self.leader.watchlist.note_runner(&runner);
+                self.runners.push((runner, if leaving { Duration::ZERO } else { lease }));
                 for held in runs {
                     tolerate(self.renew(pool, held, &mut confirmation).await)?;
                 }
