@@ -13,7 +13,7 @@ mod servers;
 mod stack;
 mod terminal;
 
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
 pub use api::{Answer, Api, Session};
 pub use dev::Dev;
@@ -53,9 +53,10 @@ pub fn counted(count: usize) -> String {
 
 /// A chunk of at least `bytes` that holds its number and when it was made: `<NUMBER:NANOS>`, padded with dots.
 pub fn stamp(number: usize, bytes: usize) -> String {
-    let mut stamp = format!("<{number}:{}>", monotonic_nanos());
-    stamp.extend(std::iter::repeat_n('.', bytes.saturating_sub(stamp.len())));
-    stamp
+    let mut stamp = Vec::with_capacity(bytes.max(48));
+    write!(stamp, "<{number}:{}>", monotonic_nanos()).unwrap();
+    stamp.resize(bytes.max(stamp.len()), b'.');
+    String::from_utf8(stamp).unwrap()
 }
 
 /// The same clock in every process.

@@ -184,6 +184,9 @@ impl Agent {
     }
 
     fn read(&mut self, line: &str) -> Option<Incoming> {
+        if let Some(text) = self.updates.read_plain_chunk(line) {
+            return Some(text);
+        }
         let Message { id, method, params, result, error } = Message::find(line)?;
         let params = params.map_or("{}", |params| params.get());
         match (method.as_deref(), id) {

@@ -51,11 +51,24 @@ struct Params<'a> {
     update: &'a RawValue,
 }
 
+#[derive(Deserialize)]
+struct Notification<'a> {
+    method: &'a str,
+    #[serde(borrow)]
+    params: Chunk<'a>,
+}
+
 impl Updates {
+    /// Reads a line that is a chunk of text and nothing else, without first looking for the message in it.
+    pub fn read_plain_chunk(&mut self, line: &str) -> Option<Incoming> {
+        let Notification { method, params } = serde_json::from_str(line).ok()?;
+        if method == "session/update" { self.read_text(&params) } else { None }
+    }
+
     /// Some agents put an update's fields directly in `params`.
     pub fn read(&mut self, params: &str) -> Incoming {
         let chunk = serde_json::from_str::<Chunk>(params).ok();
-        if let Some(incoming) = chunk.and_then(|chunk| self.read_text(chunk.update.as_deref().unwrap_or(&chunk))) {
+        if let Some(incoming) = chunk.and_then(|chunk| self.read_text(&chunk)) {
             return incoming;
         }
         let update = serde_json::from_str::<Params>(params).map_or(params, |params| params.update.get());
@@ -80,7 +93,8 @@ impl Updates {
         Incoming::Update(kind, fields)
     }
 
-    fn read_text(&mut self, chunk: &Chunk) -> Option<Incoming> {
+    fn read_text(&mut self, params: &Chunk) -> Option<Incoming> {
+        let chunk = params.update.as_deref().unwrap_or(params);
         let (joiner, incoming): (_, fn(String) -> Incoming) = match chunk.session_update? {
             ChunkKind::AgentMessageChunk => (&mut self.text, Incoming::Text),
             ChunkKind::AgentThoughtChunk => (&mut self.reasoning, Incoming::Reasoning),

@@ -98,7 +98,7 @@ create table turns (
 );
 create index on turns (log, started) where started is not null;
 
--- Kept by a trigger, so that a count does not grow with the store.
+-- Kept by triggers, so that a count does not grow with the store.
 create table shown_sessions (
     tenant text not null,
     workspace text not null,
@@ -106,22 +106,29 @@ create table shown_sessions (
     primary key (tenant, workspace)
 );
 
-create function count_shown_sessions() returns trigger language plpgsql as $$
+-- Once for a statement, since a rebuild would otherwise change one row for each session, in one transaction.
+create function count_new_sessions() returns trigger language plpgsql as $$
 begin
-    if not old.hidden then
-        update shown_sessions set sessions = sessions - 1 where tenant = old.tenant and workspace = old.workspace;
-    end if;
-    if not new.hidden and new.workspace is not null then
-        insert into shown_sessions values (new.tenant, new.workspace, 1)
-        on conflict (tenant, workspace) do update set sessions = shown_sessions.sessions + 1;
-    end if;
+    insert into shown_sessions as shown
+    select tenant, workspace, count(*) from added where not hidden and workspace is not null group by tenant, workspace
+    on conflict (tenant, workspace) do update set sessions = shown.sessions + excluded.sessions;
     return null;
 end $$;
 
-create trigger added after insert on sessions for each row execute function count_shown_sessions();
+create function count_changed_session() returns trigger language plpgsql as $$
+begin
+    insert into shown_sessions as shown
+    select new.tenant, workspace, sum(step)
+    from (values (old.workspace, old.hidden, -1), (new.workspace, new.hidden, 1)) changes (workspace, hidden, step)
+    where not hidden and workspace is not null group by workspace
+    on conflict (tenant, workspace) do update set sessions = shown.sessions + excluded.sessions;
+    return null;
+end $$;
+
+create trigger added after insert on sessions referencing new table as added execute function count_new_sessions();
 create trigger changed after update on sessions for each row
     when ((old.hidden, old.workspace) is distinct from (new.hidden, new.workspace))
-    execute function count_shown_sessions();
+    execute function count_changed_session();
 
 -- Totals. They are exact numerics, so that adding turn by turn and adding whole sessions give the same.
 create table spending (
