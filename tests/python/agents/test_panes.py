@@ -96,7 +96,7 @@ def get_past_first_start(terminal):
 def approve_the_tool(terminal, session, question):
     assert "made_a.txt" in json.dumps(session.pending())
     terminal.until_shown(question)
-    terminal.press("Enter")
+    terminal.press_until("Enter", lambda screen: question not in screen)
 
 
 # Gemini takes hooks only from its settings.
