@@ -1,7 +1,8 @@
 //! Collects every message that scripted agents receive. They send it over loopback, which every sandbox leaves open.
+//! An agent waits for a byte in reply before it acts, so whatever it has acted on is here.
 
 use std::{
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Write},
     net::{SocketAddr, TcpListener},
     sync::{Arc, Mutex},
 };
@@ -20,9 +21,12 @@ impl Journal {
         let heard = journal.heard.clone();
         std::thread::spawn(move || {
             for agent in listener.incoming().flatten() {
-                let (heard, lines) = (heard.clone(), BufReader::new(agent).lines().map_while(Result::ok));
+                let heard = heard.clone();
                 std::thread::spawn(move || {
-                    lines.for_each(|line| heard.lock().unwrap().extend(serde_json::from_str(&line)))
+                    for line in BufReader::new(&agent).lines().map_while(Result::ok) {
+                        heard.lock().unwrap().extend(serde_json::from_str(&line));
+                        (&agent).write_all(b".").ok();
+                    }
                 });
             }
         });

@@ -8,7 +8,7 @@ mod steps;
 
 use std::{
     fs,
-    io::{self, BufWriter, Stdout, Write},
+    io::{self, BufWriter, Read, Stdout, Write},
     net::TcpStream,
     path::PathBuf,
     sync::mpsc::{self, Receiver},
@@ -53,8 +53,12 @@ fn main() -> Result<()> {
 
 fn listen(sender: &mpsc::Sender<Value>) -> Result<()> {
     let mut journal = std::env::var("JOURNAL").ok().map(TcpStream::connect).transpose()?;
-    let mut note =
-        |line: &str| journal.iter_mut().try_for_each(|journal| journal.write_all(format!("{line}\n").as_bytes()));
+    let mut note = |line: &str| {
+        journal.iter_mut().try_for_each(|journal| {
+            journal.write_all(format!("{line}\n").as_bytes())?;
+            journal.read_exact(&mut [0])
+        })
+    };
     for line in io::stdin().lines() {
         let line = line?;
         note(&line)?;
