@@ -29,33 +29,60 @@ impl Api {
     pub fn new(url: &str, token: &str) -> Self {
         // It installs the TLS provider, without which no HTTP client can be built.
         daybook_client::Client::new(url, token).unwrap();
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        Self { url: url.into(), token: token.into(), http, headers: Vec::new() }
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .unwrap();
+        Self {
+            url: url.into(),
+            token: token.into(),
+            http,
+            headers: Vec::new(),
+        }
     }
 
     #[must_use]
     pub fn with_header(&self, name: &'static str, value: &str) -> Self {
-        Self { headers: [&self.headers[..], &[(name, value.into())]].concat(), ..self.clone() }
+        Self {
+            headers: [&self.headers[..], &[(name, value.into())]].concat(),
+            ..self.clone()
+        }
     }
 
     #[must_use]
     pub fn with_token(&self, token: &str) -> Self {
-        Self { token: token.into(), ..self.clone() }
+        Self {
+            token: token.into(),
+            ..self.clone()
+        }
     }
 
     /// With a new token of these scopes. An operator's new tenant is created.
     pub async fn as_member(&self, tenant: &str, scopes: &[&str]) -> Self {
-        let created = self.ok("tokens:create", json!({"name": "member", "tenant": tenant, "scopes": scopes})).await;
+        let created = self
+            .ok(
+                "tokens:create",
+                json!({"name": "member", "tenant": tenant, "scopes": scopes}),
+            )
+            .await;
         self.with_token(created["token"].as_str().unwrap())
     }
 
     pub fn request(&self, method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
-        let request = self.http.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token);
-        self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
+        let request = self
+            .http
+            .request(method, format!("{}{path}", self.url))
+            .bearer_auth(&self.token);
+        self.headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, value)
+        })
     }
 
     pub async fn get(&self, path: &str) -> Answer {
-        Answer::to(self.request(reqwest::Method::GET, path)).await.unwrap()
+        Answer::to(self.request(reqwest::Method::GET, path))
+            .await
+            .unwrap()
     }
 
     pub async fn post(&self, path: &str, body: impl ToString) -> Answer {
@@ -63,7 +90,11 @@ impl Api {
     }
 
     pub async fn try_post(&self, path: &str, body: impl ToString) -> reqwest::Result<Answer> {
-        Answer::to(self.request(reqwest::Method::POST, path).body(body.to_string())).await
+        Answer::to(
+            self.request(reqwest::Method::POST, path)
+                .body(body.to_string()),
+        )
+        .await
     }
 
     pub async fn call(&self, action: &str, arg: Value) -> Answer {
@@ -75,37 +106,61 @@ impl Api {
     }
 
     pub async fn items(&self, action: &str, arg: Value) -> Vec<Value> {
-        self.ok(action, arg).await["items"].as_array().unwrap().clone()
+        self.ok(action, arg).await["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub async fn create(&self, arg: Value) -> Session {
-        self.session(self.ok("sessions:create", arg).await["id"].as_str().unwrap())
+        self.session(
+            self.ok("sessions:create", arg).await["id"]
+                .as_str()
+                .unwrap(),
+        )
     }
 
     pub fn session(&self, id: &str) -> Session {
-        Session { api: self.clone(), id: id.into() }
+        Session {
+            api: self.clone(),
+            id: id.into(),
+        }
     }
 
     /// A call of the MCP tool `remote_session_NAME`.
     pub fn tool_request(&self, name: &str, arguments: Value) -> reqwest::RequestBuilder {
         let params = json!({"name": format!("remote_session_{name}"), "arguments": arguments});
-        let request =
-            self.request(reqwest::Method::POST, "/mcp").header("accept", "application/json, text/event-stream");
+        let request = self
+            .request(reqwest::Method::POST, "/mcp")
+            .header("accept", "application/json, text/event-stream");
         request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))
     }
 
     /// Its result, or its error.
     pub async fn tool(&self, name: &str, arguments: Value) -> Value {
-        let result = Answer::to(self.tool_request(name, arguments)).await.unwrap().body["result"].take();
-        let data: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
-        assert_eq!(result["isError"] == true, data["error"].is_string(), "{result}");
+        let result = Answer::to(self.tool_request(name, arguments))
+            .await
+            .unwrap()
+            .body["result"]
+            .take();
+        let data: Value =
+            serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
+        assert_eq!(
+            result["isError"] == true,
+            data["error"].is_string(),
+            "{result}"
+        );
         data
     }
 
     pub async fn until_runners(&self, count: usize) {
         until("runners", async || {
             let answer = self.try_post("/api/v2/runners:list", "").await;
-            answer.is_ok_and(|answer| answer.body["data"]["items"].as_array().is_some_and(|live| live.len() == count))
+            answer.is_ok_and(|answer| {
+                answer.body["data"]["items"]
+                    .as_array()
+                    .is_some_and(|live| live.len() == count)
+            })
         })
         .await;
     }
@@ -113,7 +168,11 @@ impl Api {
 
 impl Session {
     pub fn path(&self, action: &str) -> String {
-        action::ALL.iter().find(|info| info.name == action && info.level != Level::Core).unwrap().path(&self.id)
+        action::ALL
+            .iter()
+            .find(|info| info.name == action && info.level != Level::Core)
+            .unwrap()
+            .path(&self.id)
     }
 
     pub async fn call(&self, action: &str, arg: Value) -> Answer {
@@ -136,7 +195,9 @@ impl Session {
 
     /// Returns the turn's id, without waiting for it.
     pub async fn submit(&self, script: &str) -> u64 {
-        self.ok("prompts:submit", Self::input(script)).await["turn_id"].as_u64().unwrap()
+        self.ok("prompts:submit", Self::input(script)).await["turn_id"]
+            .as_u64()
+            .unwrap()
     }
 
     /// Returns the turn once it has ended.
@@ -146,9 +207,15 @@ impl Session {
 
     /// Waits out an outage too.
     pub async fn ended(&self, turn: u64) -> Value {
-        let (path, arg) = (self.path("turns:get"), json!({"turn_id": turn, "waitMs": 5_000}));
+        let (path, arg) = (
+            self.path("turns:get"),
+            json!({"turn_id": turn, "waitMs": 5_000}),
+        );
         let look = async || Some(self.api.try_post(&path, &arg).await.ok()?.body["data"].take());
-        eventually(&format!("turn {turn} to end"), async || look().await.filter(|turn| turn["state"] == "ended")).await
+        eventually(&format!("turn {turn} to end"), async || {
+            look().await.filter(|turn| turn["state"] == "ended")
+        })
+        .await
     }
 
     pub async fn shell(&self, command: &str) -> String {
@@ -159,24 +226,38 @@ impl Session {
 
     /// The oldest open interaction, once there is one.
     pub async fn asked(&self) -> Value {
-        eventually("an interaction", async || self.just("interactions:listPending").await.get(0).cloned()).await
+        eventually("an interaction", async || {
+            self.just("interactions:listPending").await.get(0).cloned()
+        })
+        .await
     }
 
     /// Once `session:read` has these fields.
     pub async fn until_reads(&self, fields: Value) {
-        until(&fields.to_string(), async || crate::includes(&self.just("session:read").await, &fields)).await;
+        until(&fields.to_string(), async || {
+            crate::includes(&self.just("session:read").await, &fields)
+        })
+        .await;
     }
 
     /// All that it has so far, by `events:list`.
     pub async fn events(&self) -> Events {
         let (mut events, mut arg) = (Events::default(), json!({}));
         loop {
-            let request = self.api.request(reqwest::Method::POST, &self.path("events:list")).body(arg.to_string());
+            let request = self
+                .api
+                .request(reqwest::Method::POST, &self.path("events:list"))
+                .body(arg.to_string());
             let body = request.send().await.unwrap().text().await.unwrap();
             let page: daybook_api::Envelope<daybook_api::Page<daybook_domain::Json>> =
                 serde_json::from_str(&body).expect(&body);
-            page.data.items.iter().for_each(|event| events.add(event.text()));
-            let Some(cursor) = page.data.cursor else { return events };
+            page.data
+                .items
+                .iter()
+                .for_each(|event| events.add(event.text()));
+            let Some(cursor) = page.data.cursor else {
+                return events;
+            };
             arg = json!({"cursor": cursor});
         }
     }
@@ -187,7 +268,13 @@ impl Session {
 
     pub async fn raw_stream(&self, query: &str) -> RawStream {
         let path = format!("/api/v2/session/{}/events{query}", self.id);
-        RawStream(self.api.request(reqwest::Method::GET, &path).send().await.unwrap())
+        RawStream(
+            self.api
+                .request(reqwest::Method::GET, &path)
+                .send()
+                .await
+                .unwrap(),
+        )
     }
 
     /// All events up to the first of this type.
@@ -200,11 +287,16 @@ impl Answer {
     pub async fn to(request: reqwest::RequestBuilder) -> reqwest::Result<Self> {
         let response = request.timeout(PATIENCE).send().await?;
         let (status, text) = (response.status().as_u16(), response.text().await?);
-        Ok(Self { status, body: serde_json::from_str(&text).unwrap_or(Value::String(text)) })
+        Ok(Self {
+            status,
+            body: serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        })
     }
 
     pub fn code(&self) -> u64 {
-        self.body["code"].as_u64().unwrap_or_else(|| panic!("no envelope: {self:?}"))
+        self.body["code"]
+            .as_u64()
+            .unwrap_or_else(|| panic!("no envelope: {self:?}"))
     }
 
     #[track_caller]
@@ -216,7 +308,12 @@ impl Answer {
     /// Returns the message.
     #[track_caller]
     pub fn refused(self, code: u64) -> String {
-        assert_eq!((u64::from(self.status), self.code()), (code / 100, code), "{}", self.body);
+        assert_eq!(
+            (u64::from(self.status), self.code()),
+            (code / 100, code),
+            "{}",
+            self.body
+        );
         self.body["msg"].as_str().unwrap().into()
     }
 }

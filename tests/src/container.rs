@@ -12,17 +12,38 @@ pub struct Container(ContainerAsync<GenericImage>);
 impl Container {
     /// `local` is the server's own program, if this machine has it.
     pub fn is_wanted(local: Option<&Path>) -> bool {
-        let has_docker = || Command::new("docker").arg("info").output().is_ok_and(|ran| ran.status.success());
-        std::env::var("DAYBOOK_TEST_CONTAINERS").is_ok_and(|value| value == "1") || local.is_none() && has_docker()
+        let has_docker = || {
+            Command::new("docker")
+                .arg("info")
+                .output()
+                .is_ok_and(|ran| ran.status.success())
+        };
+        std::env::var("DAYBOOK_TEST_CONTAINERS").is_ok_and(|value| value == "1")
+            || local.is_none() && has_docker()
     }
 
     /// Runs `script` in the image that the variable names, or else the default one.
-    pub async fn start((variable, default): (&str, &str), user: &str, script: &str, shared: &Path) -> Self {
+    pub async fn start(
+        (variable, default): (&str, &str),
+        user: &str,
+        script: &str,
+        shared: &Path,
+    ) -> Self {
         let image = std::env::var(variable).unwrap_or(default.into());
         let (name, tag) = image.rsplit_once(':').expect("an image needs a tag");
         let shared = shared.to_str().unwrap();
-        let request = GenericImage::new(name, tag).with_entrypoint("sh").with_cmd(["-c", script]).with_user(user);
-        Self(request.with_network("host").with_mount(Mount::bind_mount(shared, shared)).start().await.unwrap())
+        let request = GenericImage::new(name, tag)
+            .with_entrypoint("sh")
+            .with_cmd(["-c", script])
+            .with_user(user);
+        Self(
+            request
+                .with_network("host")
+                .with_mount(Mount::bind_mount(shared, shared))
+                .start()
+                .await
+                .unwrap(),
+        )
     }
 
     pub fn docker(&self, verb: &str) -> Command {

@@ -31,12 +31,17 @@ impl Events {
             ack_policy: async_nats::jetstream::consumer::AckPolicy::None,
             ..Default::default()
         };
-        let Ok(consumer) = bus.jetstream().create_consumer_on_stream(config, "DAYBOOK_EVENTS").await else {
+        let Ok(consumer) = bus
+            .jetstream()
+            .create_consumer_on_stream(config, "DAYBOOK_EVENTS")
+            .await
+        else {
             return events;
         };
         let held = consumer.cached_info().num_pending as usize;
         let mut messages = consumer.messages().await.unwrap().take(held);
-        while let Ok(Some(Ok(message))) = tokio::time::timeout(PATIENCE / 12, messages.next()).await {
+        while let Ok(Some(Ok(message))) = tokio::time::timeout(PATIENCE / 12, messages.next()).await
+        {
             events.add(std::str::from_utf8(&message.payload).unwrap());
         }
         events
@@ -51,17 +56,32 @@ impl Events {
     #[must_use]
     pub fn without_repeats(&self) -> Self {
         let (mut events, mut seen) = (Self::default(), std::collections::HashSet::new());
-        self.lines.iter().filter(|line| seen.insert(*line)).for_each(|line| events.add(line));
+        self.lines
+            .iter()
+            .filter(|line| seen.insert(*line))
+            .for_each(|line| events.add(line));
         events
     }
 
     pub fn kinds(&self) -> Vec<&str> {
-        self.parsed.iter().map(|event| event["type"].as_str().unwrap().trim_start_matches("daybook.")).collect()
+        self.parsed
+            .iter()
+            .map(|event| {
+                event["type"]
+                    .as_str()
+                    .unwrap()
+                    .trim_start_matches("daybook.")
+            })
+            .collect()
     }
 
     /// The data of those of one type, as an array.
     pub fn of(&self, kind: &str) -> Value {
-        let matching = self.parsed.iter().zip(self.kinds()).filter(|(_, each)| *each == kind);
+        let matching = self
+            .parsed
+            .iter()
+            .zip(self.kinds())
+            .filter(|(_, each)| *each == kind);
         matching.map(|(event, _)| event["data"].clone()).collect()
     }
 
@@ -74,11 +94,19 @@ impl Events {
     }
 
     pub fn text(&self) -> String {
-        self.of("text.delta").as_array().unwrap().iter().map(|delta| delta["text"].as_str().unwrap()).collect()
+        self.of("text.delta")
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|delta| delta["text"].as_str().unwrap())
+            .collect()
     }
 
     pub fn sequences(&self) -> Vec<u64> {
-        self.parsed.iter().map(|event| event["sequence"].as_str().unwrap().parse().unwrap()).collect()
+        self.parsed
+            .iter()
+            .map(|event| event["sequence"].as_str().unwrap().parse().unwrap())
+            .collect()
     }
 
     pub fn head(&self) -> u64 {
@@ -92,8 +120,15 @@ impl Events {
 
 impl Viewer {
     pub fn new(session: &Session, after: u64) -> Self {
-        let client = daybook_client::Client::new(&session.api.url, &session.api.token).unwrap().patience(Duration::MAX);
-        Self { events: client.events(&session.id.parse().unwrap(), Seq(after)).boxed(), patience: PATIENCE }
+        let client = daybook_client::Client::new(&session.api.url, &session.api.token)
+            .unwrap()
+            .patience(Duration::MAX);
+        Self {
+            events: client
+                .events(&session.id.parse().unwrap(), Seq(after))
+                .boxed(),
+            patience: PATIENCE,
+        }
     }
 
     #[must_use]
@@ -106,7 +141,10 @@ impl Viewer {
         let mut events = Events::default();
         loop {
             let next = tokio::time::timeout(self.patience, self.events.next()).await;
-            let event = next.unwrap_or_else(|_| panic!("no {kind} after {:?}", events.kinds())).unwrap().unwrap();
+            let event = next
+                .unwrap_or_else(|_| panic!("no {kind} after {:?}", events.kinds()))
+                .unwrap()
+                .unwrap();
             events.add(&event.line);
             if event.kind == kind {
                 return events;
@@ -129,7 +167,9 @@ impl RawStream {
     }
 
     pub async fn next(&mut self) -> Option<String> {
-        let chunk = tokio::time::timeout(PATIENCE, self.0.chunk()).await.expect("the stream is silent");
+        let chunk = tokio::time::timeout(PATIENCE, self.0.chunk())
+            .await
+            .expect("the stream is silent");
         Some(String::from_utf8_lossy(&chunk.ok()??).into())
     }
 }

@@ -17,7 +17,10 @@ pub struct Journal {
 impl Journal {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let journal = Self { address: listener.local_addr().unwrap(), heard: Arc::default() };
+        let journal = Self {
+            address: listener.local_addr().unwrap(),
+            heard: Arc::default(),
+        };
         let heard = journal.heard.clone();
         std::thread::spawn(move || {
             for agent in listener.incoming().flatten() {
@@ -35,23 +38,38 @@ impl Journal {
 
     /// In the order of arrival. The end of an agent's input shows as the method `EOF`.
     pub fn methods(&self) -> Vec<String> {
-        self.heard.lock().unwrap().iter().filter_map(|message| message["method"].as_str().map(String::from)).collect()
+        self.heard
+            .lock()
+            .unwrap()
+            .iter()
+            .filter_map(|message| message["method"].as_str().map(String::from))
+            .collect()
     }
 
     pub fn params(&self, method: &str) -> Vec<Value> {
         let heard = self.heard.lock().unwrap();
-        heard.iter().filter(|message| message["method"] == method).map(|message| message["params"].clone()).collect()
+        heard
+            .iter()
+            .filter(|message| message["method"] == method)
+            .map(|message| message["params"].clone())
+            .collect()
     }
 
     /// The text of each prompt, its blocks one to a line.
     pub fn prompts(&self) -> Vec<String> {
-        let text = |params: Value| daybook_domain::text_of(&daybook_domain::Json::of(&params["prompt"]));
-        self.params("session/prompt").into_iter().map(text).collect()
+        let text =
+            |params: Value| daybook_domain::text_of(&daybook_domain::Json::of(&params["prompt"]));
+        self.params("session/prompt")
+            .into_iter()
+            .map(text)
+            .collect()
     }
 
     /// As [`Self::prompts`], once there are at least `count`.
     pub async fn await_prompts(&self, count: usize) -> Vec<String> {
-        crate::eventually("prompts to arrive", async || Some(self.prompts()).filter(|prompts| prompts.len() >= count))
-            .await
+        crate::eventually("prompts to arrive", async || {
+            Some(self.prompts()).filter(|prompts| prompts.len() >= count)
+        })
+        .await
     }
 }

@@ -44,15 +44,33 @@ impl Link {
     }
 }
 
-async fn carry(client: TcpStream, target: u16, mut trouble: watch::Receiver<Option<Trouble>>) -> std::io::Result<()> {
+async fn carry(
+    client: TcpStream,
+    target: u16,
+    mut trouble: watch::Receiver<Option<Trouble>>,
+) -> std::io::Result<()> {
     let server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
         (client.into_split(), server.into_split());
-    let requests = pump(&mut from_client, &mut to_server, trouble.clone(), &[Trouble::Stall, Trouble::Mute]);
-    let replies = pump(&mut from_server, &mut to_client, trouble.clone(), &[Trouble::Stall, Trouble::Deaf]);
+    let requests = pump(
+        &mut from_client,
+        &mut to_server,
+        trouble.clone(),
+        &[Trouble::Stall, Trouble::Mute],
+    );
+    let replies = pump(
+        &mut from_server,
+        &mut to_client,
+        trouble.clone(),
+        &[Trouble::Stall, Trouble::Deaf],
+    );
     let breaks = async {
-        trouble.wait_for(|now| matches!(now, Some(Trouble::Cut | Trouble::HalfClose))).await.ok().and_then(|now| *now)
+        trouble
+            .wait_for(|now| matches!(now, Some(Trouble::Cut | Trouble::HalfClose)))
+            .await
+            .ok()
+            .and_then(|now| *now)
     };
     let broken = tokio::select! {
         biased;
@@ -76,7 +94,11 @@ async fn pump(
     let mut piece = vec![0; 16 * 1024];
     loop {
         let read = from.read(&mut piece).await?;
-        trouble.wait_for(|now| now.is_none_or(|now| !held_by.contains(&now))).await.map(drop).ok();
+        trouble
+            .wait_for(|now| now.is_none_or(|now| !held_by.contains(&now)))
+            .await
+            .map(drop)
+            .ok();
         if read == 0 {
             return Ok(());
         }

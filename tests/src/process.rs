@@ -21,10 +21,24 @@ pub struct Process {
 
 impl Process {
     pub fn start(mut command: Command, log: PathBuf) -> Self {
-        let file = File::options().create(true).append(true).open(&log).unwrap();
-        command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).process_group(0);
-        let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
-        Self { command, child, log }
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&log)
+            .unwrap();
+        command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .process_group(0);
+        let child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
+        Self {
+            command,
+            child,
+            log,
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -33,8 +47,15 @@ impl Process {
 
     /// The most memory that it has had. It reads 0 outside Linux.
     pub fn peak_megabytes(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap_or_default();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap_or_default();
+        let peak = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        });
         peak.unwrap_or(0_u64) / 1_000
     }
 
@@ -51,7 +72,11 @@ impl Process {
         if Path::new(self.command.get_program()).ends_with("postgres") {
             let parent = Some(sysinfo::Pid::from_u32(self.pid()));
             pids.extend(
-                processes().processes().values().filter(|each| each.parent() == parent).map(|each| each.pid().as_u32()),
+                processes()
+                    .processes()
+                    .values()
+                    .filter(|each| each.parent() == parent)
+                    .map(|each| each.pid().as_u32()),
             );
         }
         pids.into_iter()
@@ -84,7 +109,11 @@ impl Drop for Process {
         self.kill();
         if std::thread::panicking() {
             let log = self.log();
-            eprintln!("--- {}\n{}", self.log.display(), daybook_domain::limit::last_chars(log.trim(), 900));
+            eprintln!(
+                "--- {}\n{}",
+                self.log.display(),
+                daybook_domain::limit::last_chars(log.trim(), 900)
+            );
         }
     }
 }
@@ -92,15 +121,25 @@ impl Drop for Process {
 /// A program of this workspace, from the same build as the caller.
 pub fn binary(name: &str) -> PathBuf {
     let own = std::env::current_exe().unwrap();
-    let found = own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
-    found.unwrap_or_else(|| panic!("{name} is not built; run `make test`, or `cargo build --workspace` first"))
+    let found = own
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file());
+    found.unwrap_or_else(|| {
+        panic!("{name} is not built; run `make test`, or `cargo build --workspace` first")
+    })
 }
 
 /// A port that stays ours while its server restarts: it is below those of outgoing connections, and a lock on a file
 /// keeps other tests from it.
 pub fn free_port() -> u16 {
     static RESERVED: Mutex<Vec<File>> = Mutex::new(Vec::new());
-    let folder = std::env::temp_dir().join(format!("daybook-ports-{}", rustix::process::geteuid().as_raw()));
+    let folder = std::env::temp_dir().join(format!(
+        "daybook-ports-{}",
+        rustix::process::geteuid().as_raw()
+    ));
     std::fs::create_dir_all(&folder).unwrap();
     let reserve = |port: &u16| {
         let file = File::create(folder.join(port.to_string())).unwrap();
@@ -111,23 +150,39 @@ pub fn free_port() -> u16 {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     rustix::process::setrlimit(
         rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: limit.maximum, ..limit },
+        rustix::process::Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
     )
     .ok();
-    std::iter::repeat_with(|| rand::random_range(2_000..10_000)).find(reserve).unwrap()
+    std::iter::repeat_with(|| rand::random_range(2_000..10_000))
+        .find(reserve)
+        .unwrap()
 }
 
 /// The command lines of the live processes that have `text` in theirs.
 pub fn processes_mentioning(text: &str) -> Vec<String> {
     let all = processes();
-    let live = all.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
-    let lines = live.map(|process| process.cmd().join(" ".as_ref()).to_string_lossy().into_owned());
+    let live = all
+        .processes()
+        .values()
+        .filter(|process| process.status() != ProcessStatus::Zombie);
+    let lines = live.map(|process| {
+        process
+            .cmd()
+            .join(" ".as_ref())
+            .to_string_lossy()
+            .into_owned()
+    });
     lines.filter(|line| line.contains(text)).collect()
 }
 
 fn processes() -> System {
     let mut system = System::new().unwrap();
-    let what = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+    let what = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, what);
     system
 }

@@ -10,8 +10,12 @@ pub enum Server {
 impl Server {
     pub fn set_frozen(&mut self, frozen: bool) {
         match self {
-            Self::Local(process) => process.signal(if frozen { Signal::STOP } else { Signal::CONT }),
-            Self::Container(container) => _ = succeed(&mut container.docker(if frozen { "pause" } else { "unpause" })),
+            Self::Local(process) => {
+                process.signal(if frozen { Signal::STOP } else { Signal::CONT })
+            }
+            Self::Container(container) => {
+                _ = succeed(&mut container.docker(if frozen { "pause" } else { "unpause" }))
+            }
         }
     }
 

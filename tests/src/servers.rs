@@ -36,18 +36,29 @@ impl Postgres {
     pub async fn start(dir: &Path) -> Self {
         let (data, port) = (dir.join("postgres"), free_port());
         // No test cuts the power, and a killed server loses nothing that the kernel has.
-        let args =
-            format!("-h 127.0.0.1 -p {port} --unix_socket_directories= --fsync=off --dynamic_shared_memory_type=mmap");
+        let args = format!(
+            "-h 127.0.0.1 -p {port} --unix_socket_directories= --fsync=off --dynamic_shared_memory_type=mmap"
+        );
         let server = if Container::is_wanted(find("initdb").as_deref()) {
-            let script = format!("[ -d /tmp/data ] || initdb {INITDB} -D /tmp/data; exec postgres -D /tmp/data {args}");
-            Server::Container(Container::start(POSTGRES_IMAGE, "postgres", &script, dir).await.into())
+            let script = format!(
+                "[ -d /tmp/data ] || initdb {INITDB} -D /tmp/data; exec postgres -D /tmp/data {args}"
+            );
+            Server::Container(
+                Container::start(POSTGRES_IMAGE, "postgres", &script, dir)
+                    .await
+                    .into(),
+            )
         } else {
             succeed(Command::new("cp").arg("-Rp").arg(template()).arg(&data));
             let mut command = Self::command("postgres");
             command.arg("-D").arg(&data).args(args.split(' '));
             Server::Local(Process::start(command, dir.join("postgres.log")).into())
         };
-        let postgres = Self { server, url: format!("postgres://daybook@127.0.0.1:{port}/postgres"), port };
+        let postgres = Self {
+            server,
+            url: format!("postgres://daybook@127.0.0.1:{port}/postgres"),
+            port,
+        };
         postgres.connect().await;
         postgres
     }
@@ -69,7 +80,12 @@ impl Postgres {
     }
 
     pub async fn count(&self, from: &str) -> i64 {
-        self.connect().await.query_one(&format!("select count(*) from {from}"), &[]).await.unwrap().get(0)
+        self.connect()
+            .await
+            .query_one(&format!("select count(*) from {from}"), &[])
+            .await
+            .unwrap()
+            .get(0)
     }
 
     pub async fn tables_holding(&self, text: &str) -> Vec<String> {
@@ -81,24 +97,33 @@ impl Postgres {
         let args = ["--inserts", "--no-owner", &self.url];
         let dump = match &self.server {
             Server::Local(_) => succeed(Self::command("pg_dump").args(args)),
-            Server::Container(container) => succeed(container.docker("exec").arg("pg_dump").args(args)),
+            Server::Container(container) => {
+                succeed(container.docker("exec").arg("pg_dump").args(args))
+            }
         };
         // Newer versions add commands for psql.
-        dump.lines().filter(|line| !line.starts_with('\\')).flat_map(|line| [line, "\n"]).collect()
+        dump.lines()
+            .filter(|line| !line.starts_with('\\'))
+            .flat_map(|line| [line, "\n"])
+            .collect()
     }
 
     /// Replaces all that is there.
     pub async fn restore(&self, dump: &str) {
         self.connect()
             .await
-            .batch_execute(&format!("drop schema public cascade; create schema public; {dump}"))
+            .batch_execute(&format!(
+                "drop schema public cascade; create schema public; {dump}"
+            ))
             .await
             .unwrap();
     }
 
     /// One of Postgres's programs, as a user that it will run as.
     pub fn command(program: &str) -> Command {
-        let mut command = Command::new(find(program).expect("Postgres is missing; install postgresql, or Docker"));
+        let mut command = Command::new(
+            find(program).expect("Postgres is missing; install postgresql, or Docker"),
+        );
         if rustix::process::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
@@ -112,30 +137,60 @@ impl Nats {
     pub async fn start(dir: &Path, routes: &[u16]) -> Self {
         let (port, passwords) = (free_port(), dir.join("passwords"));
         let mut users = Command::new(binary("daybook"));
-        users.args(["admin", "nats-config", "--pool", "default", "--pool", "other", "--subscriber", "default"]);
+        users.args([
+            "admin",
+            "nats-config",
+            "--pool",
+            "default",
+            "--pool",
+            "other",
+            "--subscriber",
+            "default",
+        ]);
         let users = succeed(users.arg("--passwords").arg(&passwords));
         let store = dir.join(format!("nats-{port}"));
         let jetstream = json!({"store_dir": store, "max_file_store": 1_u64 << 40});
-        let mut config = format!("server_name: n{port}\nlisten: 127.0.0.1:{port}\njetstream: {jetstream:#}\n{users}");
+        let mut config = format!(
+            "server_name: n{port}\nlisten: 127.0.0.1:{port}\njetstream: {jetstream:#}\n{users}"
+        );
         if let [own, others @ ..] = routes {
-            let others: Vec<_> = others.iter().map(|port| format!("nats://127.0.0.1:{port}")).collect();
-            let cluster =
-                json!({"name": "test", "listen": format!("127.0.0.1:{own}"), "routes": others, "no_advertise": true});
+            let others: Vec<_> = others
+                .iter()
+                .map(|port| format!("nats://127.0.0.1:{port}"))
+                .collect();
+            let cluster = json!({"name": "test", "listen": format!("127.0.0.1:{own}"), "routes": others, "no_advertise": true});
             config += &format!("cluster: {cluster:#}\n");
         }
         fs::write(store.with_extension("conf"), config).unwrap();
         let (program, config) = (find("nats-server"), store.with_extension("conf"));
         let server = if Container::is_wanted(program.as_deref()) {
-            let (user, script) =
-                (rustix::process::geteuid().as_raw().to_string(), format!("exec nats-server --config {config:?}"));
-            Server::Container(Container::start(NATS_IMAGE, &user, &script, dir).await.into())
+            let (user, script) = (
+                rustix::process::geteuid().as_raw().to_string(),
+                format!("exec nats-server --config {config:?}"),
+            );
+            Server::Container(
+                Container::start(NATS_IMAGE, &user, &script, dir)
+                    .await
+                    .into(),
+            )
         } else {
-            let mut command = Command::new(program.expect("NATS is missing; install nats-server, or Docker"));
+            let mut command =
+                Command::new(program.expect("NATS is missing; install nats-server, or Docker"));
             command.arg("--config").arg(config);
             Server::Local(Process::start(command, store.with_extension("log")).into())
         };
-        let nats = Self { server, port, store, passwords };
-        until("NATS", async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
+        let nats = Self {
+            server,
+            port,
+            store,
+            passwords,
+        };
+        until("NATS", async || {
+            tokio::net::TcpStream::connect(("127.0.0.1", port))
+                .await
+                .is_ok()
+        })
+        .await;
         nats
     }
 
@@ -144,12 +199,17 @@ impl Nats {
     }
 
     pub fn url_through(&self, user: &str, port: u16) -> String {
-        format!("nats://{user}:{}@127.0.0.1:{port}", fs::read_to_string(self.passwords.join(user)).unwrap())
+        format!(
+            "nats://{user}:{}@127.0.0.1:{port}",
+            fs::read_to_string(self.passwords.join(user)).unwrap()
+        )
     }
 
     /// As the trusted services do.
     pub async fn connect(&self) -> Bus {
-        let bus = Bus::connect(&self.url("daybook"), "test", None).await.unwrap();
+        let bus = Bus::connect(&self.url("daybook"), "test", None)
+            .await
+            .unwrap();
         until("a connection to NATS", async || bus.is_connected()).await;
         bus
     }
@@ -161,7 +221,10 @@ impl Nats {
 }
 
 pub async fn connect_to_postgres(url: &str) -> tokio_postgres::Client {
-    let (client, connection) = eventually("Postgres", async || tokio_postgres::connect(url, NoTls).await.ok()).await;
+    let (client, connection) = eventually("Postgres", async || {
+        tokio_postgres::connect(url, NoTls).await.ok()
+    })
+    .await;
     tokio::spawn(connection);
     client
 }
@@ -169,16 +232,32 @@ pub async fn connect_to_postgres(url: &str) -> tokio_postgres::Client {
 /// The tables in which some value has `text`, plain or compressed.
 pub async fn tables_holding(url: &str, text: &str) -> Vec<String> {
     let client = connect_to_postgres(url).await;
-    let holds = |bytes: &[u8]| bytes.windows(text.len()).any(|window| window == text.as_bytes());
+    let holds = |bytes: &[u8]| {
+        bytes
+            .windows(text.len())
+            .any(|window| window == text.as_bytes())
+    };
     let sql = "select table_name::text, column_name::text, data_type = 'bytea' from information_schema.columns \
                where table_schema = 'public' and data_type in ('text', 'bytea') order by 1";
     let mut tables = Vec::new();
     for column in client.query(sql, &[]).await.unwrap() {
         let (table, name): (String, &str) = (column.get(0), column.get(1));
-        let value = if column.get(2) { name.into() } else { format!("convert_to({name}, 'UTF8')") };
-        let rows = client.query(&format!("select {value} from {table} where {name} is not null"), &[]).await.unwrap();
+        let value = if column.get(2) {
+            name.into()
+        } else {
+            format!("convert_to({name}, 'UTF8')")
+        };
+        let rows = client
+            .query(
+                &format!("select {value} from {table} where {name} is not null"),
+                &[],
+            )
+            .await
+            .unwrap();
         let mut values = rows.iter().map(|row| row.get::<_, &[u8]>(0));
-        if values.any(|bytes| holds(bytes) || zstd::decode_all(bytes).is_ok_and(|plain| holds(&plain))) {
+        if values
+            .any(|bytes| holds(bytes) || zstd::decode_all(bytes).is_ok_and(|plain| holds(&plain)))
+        {
             tables.push(table);
         }
     }
@@ -189,7 +268,11 @@ pub async fn tables_holding(url: &str, text: &str) -> Vec<String> {
 /// A new cluster's files, made once and copied for each test.
 fn template() -> PathBuf {
     let version = daybook_domain::sha256(succeed(Postgres::command("initdb").arg("--version")));
-    let name = format!("daybook-postgres-{}-{}", rustix::process::geteuid().as_raw(), &version[..8]);
+    let name = format!(
+        "daybook-postgres-{}-{}",
+        rustix::process::geteuid().as_raw(),
+        &version[..8]
+    );
     let folder = std::env::temp_dir().join(name);
     fs::create_dir_all(&folder).unwrap();
     let lock = fs::File::create(folder.join("lock")).unwrap();
@@ -200,22 +283,39 @@ fn template() -> PathBuf {
             chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
         }
         fs::remove_dir_all(&draft).ok();
-        succeed(Postgres::command("initdb").args(INITDB.split(' ')).arg("-D").arg(&draft));
+        succeed(
+            Postgres::command("initdb")
+                .args(INITDB.split(' '))
+                .arg("-D")
+                .arg(&draft),
+        );
         fs::rename(draft, &template).unwrap();
     }
     template
 }
 
 fn find(program: &str) -> Option<PathBuf> {
-    let packaged =
-        (14..40).rev().map(|version| format!("/usr/lib/postgresql/{version}/bin")).collect::<Vec<_>>().join(":");
-    let path = format!("{packaged}:{}:/usr/sbin", std::env::var("PATH").unwrap_or_default());
+    let packaged = (14..40)
+        .rev()
+        .map(|version| format!("/usr/lib/postgresql/{version}/bin"))
+        .collect::<Vec<_>>()
+        .join(":");
+    let path = format!(
+        "{packaged}:{}:/usr/sbin",
+        std::env::var("PATH").unwrap_or_default()
+    );
     which::which_in(program, Some(path), "/").ok()
 }
 
 /// Returns what it printed.
 pub(crate) fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }

@@ -11,7 +11,10 @@ use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
-use crate::{Api, Events, Nats, PATIENCE, Postgres, Process, Session, binary, eventually, free_port, journal::Journal};
+use crate::{
+    Api, Events, Nats, PATIENCE, Postgres, Process, Session, binary, eventually, free_port,
+    journal::Journal,
+};
 
 const TOKEN: &str = "token-of-the-tests";
 
@@ -50,10 +53,16 @@ impl Stack {
 
     /// With no service started yet.
     pub async fn servers(config: &str) -> Self {
-        let dir = tempfile::Builder::new().prefix("daybook-test-").tempdir().unwrap();
+        let dir = tempfile::Builder::new()
+            .prefix("daybook-test-")
+            .tempdir()
+            .unwrap();
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
-        ["code", "gates", "home"].iter().for_each(|name| fs::create_dir(dir.path().join(name)).unwrap());
-        let (postgres, nats) = tokio::join!(Postgres::start(dir.path()), Nats::start(dir.path(), &[]));
+        ["code", "gates", "home"]
+            .iter()
+            .for_each(|name| fs::create_dir(dir.path().join(name)).unwrap());
+        let (postgres, nats) =
+            tokio::join!(Postgres::start(dir.path()), Nats::start(dir.path(), &[]));
         let stack = Self {
             api: Api::new("http://127.0.0.1:1", TOKEN),
             runners: Vec::new(),
@@ -78,7 +87,8 @@ impl Stack {
 
     /// Writes the file that services read when they start. Each of the scripted agent's flags is an adapter.
     pub fn configure(&self, config: &str) {
-        let mut text = format!("default_adapter = 'scripted'\nlocal_roots = ['$DIR/code']\n{config}\n");
+        let mut text =
+            format!("default_adapter = 'scripted'\nlocal_roots = ['$DIR/code']\n{config}\n");
         let flags = [
             "scripted",
             "load-only",
@@ -128,7 +138,9 @@ impl Stack {
             .env("HOME", self.path("home"))
             .env("GIT_CONFIG_NOSYSTEM", "1");
         for role in ["AUTHOR", "COMMITTER"] {
-            command.env(format!("GIT_{role}_NAME"), "Test").env(format!("GIT_{role}_EMAIL"), "test@localhost");
+            command
+                .env(format!("GIT_{role}_NAME"), "Test")
+                .env(format!("GIT_{role}_EMAIL"), "test@localhost");
         }
         crate::servers::succeed(&mut command)
     }
@@ -145,13 +157,21 @@ impl Stack {
     /// The command that starts a service. A runner gets no database and only its pool's NATS user.
     pub fn service(&self, name: &str) -> Command {
         let mut command = Command::new(binary("daybook"));
-        command.arg(name).env("DAYBOOK_CONFIG", self.path("daybook.toml"));
+        command
+            .arg(name)
+            .env("DAYBOOK_CONFIG", self.path("daybook.toml"));
         if name == "runner" {
             command.env("DAYBOOK_NATS_URL", self.nats.url("pool-default"));
-            command.arg("--data-dir").arg(self.runner_dir(self.runners.len()));
+            command
+                .arg("--data-dir")
+                .arg(self.runner_dir(self.runners.len()));
         } else {
-            command.env("DAYBOOK_NATS_URL", self.nats.url("daybook")).env("DAYBOOK_DATABASE_URL", &self.postgres.url);
-            command.env("DAYBOOK_SECRET_KEY", "a-key-that-is-only-for-these-tests").env("DAYBOOK_RPC_TOKEN", TOKEN);
+            command
+                .env("DAYBOOK_NATS_URL", self.nats.url("daybook"))
+                .env("DAYBOOK_DATABASE_URL", &self.postgres.url);
+            command
+                .env("DAYBOOK_SECRET_KEY", "a-key-that-is-only-for-these-tests")
+                .env("DAYBOOK_RPC_TOKEN", TOKEN);
         }
         command.envs(self.env.clone());
         command
@@ -163,18 +183,26 @@ impl Stack {
 
     pub fn add_runner(&mut self) {
         let log = self.path(&format!("runner-{}.log", self.runners.len()));
-        self.runners.push(Process::start(self.service("runner"), log));
+        self.runners
+            .push(Process::start(self.service("runner"), log));
     }
 
     pub fn add_projector(&mut self) {
         let log = self.path(&format!("projector-{}.log", self.projectors.len()));
-        self.projectors.push(Process::start(self.service("projector"), log));
+        self.projectors
+            .push(Process::start(self.service("projector"), log));
     }
 
     pub async fn add_gateway(&mut self) -> Api {
-        let (mut command, address) = (self.service("gateway"), format!("127.0.0.1:{}", free_port()));
+        let (mut command, address) = (
+            self.service("gateway"),
+            format!("127.0.0.1:{}", free_port()),
+        );
         command.args(["--listen", &address]);
-        self.gateways.push(Process::start(command, self.path(&format!("gateway-{}.log", self.gateways.len()))));
+        self.gateways.push(Process::start(
+            command,
+            self.path(&format!("gateway-{}.log", self.gateways.len())),
+        ));
         let api = Api::new(&format!("http://{address}"), TOKEN);
         Self::until_ready(&api).await;
         api
@@ -182,7 +210,10 @@ impl Stack {
 
     pub async fn until_ready(api: &Api) {
         let probe = async || api.request(reqwest::Method::GET, "/readyz").send().await;
-        crate::until("the gateway", async || probe().await.is_ok_and(|response| response.status() == 200)).await;
+        crate::until("the gateway", async || {
+            probe().await.is_ok_and(|response| response.status() == 200)
+        })
+        .await;
     }
 
     /// Stops the only runner politely, and starts one with an empty disk.
@@ -196,9 +227,13 @@ impl Stack {
 
     /// A session's events on JetStream, once they have all arrived.
     pub async fn published(&self, session: &Session, head: u64) -> Events {
-        let (bus, subjects) = (self.nats.connect().await, format!("daybook.events.*.{}.>", session.id));
+        let (bus, subjects) = (
+            self.nats.connect().await,
+            format!("daybook.events.*.{}.>", session.id),
+        );
         let look = async || {
-            Some(Events::on_jetstream(&bus, &subjects).await).filter(|events| events.sequences().contains(&head))
+            Some(Events::on_jetstream(&bus, &subjects).await)
+                .filter(|events| events.sequences().contains(&head))
         };
         eventually("events on JetStream", look).await
     }
@@ -206,8 +241,14 @@ impl Stack {
     /// The `daybook` command, as a user of this stack would run it.
     pub fn command(&self, args: &[&str]) -> tokio::process::Command {
         let mut command = tokio::process::Command::new(binary("daybook"));
-        command.args(args).current_dir(self.path("code")).kill_on_drop(true);
-        command.env("HOME", self.path("home")).env_remove("XDG_CONFIG_HOME").env_remove("XDG_DATA_HOME");
+        command
+            .args(args)
+            .current_dir(self.path("code"))
+            .kill_on_drop(true);
+        command
+            .env("HOME", self.path("home"))
+            .env_remove("XDG_CONFIG_HOME")
+            .env_remove("XDG_DATA_HOME");
         command
             .env("DAYBOOK_URL", &self.api.url)
             .env("DAYBOOK_TOKEN", TOKEN)
@@ -222,12 +263,29 @@ impl Stack {
 
 impl Ran {
     pub async fn of(mut command: tokio::process::Command, input: &str) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).await.ok();
-        let output =
-            tokio::time::timeout(PATIENCE, child.wait_with_output()).await.expect("the command hangs").unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .await
+            .ok();
+        let output = tokio::time::timeout(PATIENCE, child.wait_with_output())
+            .await
+            .expect("the command hangs")
+            .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     /// Returns its stdout.

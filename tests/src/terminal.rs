@@ -12,7 +12,9 @@ impl Terminal {
     /// When the command ends, the screen shows `exit STATUS`.
     pub fn of(stack: &Stack, command: tokio::process::Command) -> Self {
         let command = command.as_std();
-        let terminal = Self { socket: stack.path(&format!("tmux-{}", rand::random::<u32>())) };
+        let terminal = Self {
+            socket: stack.path(&format!("tmux-{}", rand::random::<u32>())),
+        };
         let mut tmux = terminal.tmux();
         for (name, value) in command.get_envs() {
             match value {
@@ -21,8 +23,21 @@ impl Terminal {
             };
         }
         let script = r#"trap : INT; unset TMUX; "$0" "$@"; echo exit $?; sleep 1000"#;
-        tmux.current_dir(stack.path("code")).args(["new-session", "-d", "-x", "200", "-y", "100", "sh", "-c", script]);
-        succeed(tmux.arg(command.get_program()).args(command.get_args().map(for_tmux)));
+        tmux.current_dir(stack.path("code")).args([
+            "new-session",
+            "-d",
+            "-x",
+            "200",
+            "-y",
+            "100",
+            "sh",
+            "-c",
+            script,
+        ]);
+        succeed(
+            tmux.arg(command.get_program())
+                .args(command.get_args().map(for_tmux)),
+        );
         terminal
     }
 
@@ -57,5 +72,6 @@ impl Drop for Terminal {
 /// tmux takes a final `;` for the end of its own command.
 fn for_tmux(arg: &std::ffi::OsStr) -> String {
     let arg = arg.to_str().unwrap();
-    arg.strip_suffix(';').map_or(arg.into(), |start| format!("{start}\\;"))
+    arg.strip_suffix(';')
+        .map_or(arg.into(), |start| format!("{start}\\;"))
 }

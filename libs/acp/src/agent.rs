@@ -112,12 +112,17 @@ impl Agent {
 
     pub fn prompt(&mut self, blocks: &[Fields]) {
         self.updates.meter.begin_turn();
-        let params = Fields::default().with("sessionId", &self.session_id).with("prompt", &blocks);
+        let params = Fields::default()
+            .with("sessionId", &self.session_id)
+            .with("prompt", &blocks);
         self.prompt_id = Some(self.request("session/prompt", &params));
     }
 
     pub fn cancel(&mut self) {
-        self.write(message::notification("session/cancel", &json!({"sessionId": self.session_id})));
+        self.write(message::notification(
+            "session/cancel",
+            &json!({"sessionId": self.session_id}),
+        ));
         self.cancel_asks();
     }
 
@@ -130,7 +135,8 @@ impl Agent {
 
     /// Sends `session/close` if the agent offers it, and returns the request's id.
     pub fn close_session(&mut self) -> Option<u64> {
-        self.can_close.then(|| self.request("session/close", &json!({"sessionId": self.session_id})))
+        self.can_close
+            .then(|| self.request("session/close", &json!({"sessionId": self.session_id})))
     }
 
     pub fn close_stdin(&mut self) {
@@ -151,10 +157,12 @@ impl Agent {
     pub fn buffered(&mut self) -> Option<Incoming> {
         while self.backlog.is_empty() {
             let incoming = match self.lines.buffered()? {
-                Line::Whole(bytes) => self.read(&encoding_rs::UTF_8.decode_without_bom_handling(&bytes).0),
-                Line::Oversized(bytes) => {
-                    Some(Incoming::Fault(format!("a line of {bytes} bytes was dropped; the limit is {MAX_LINE_BYTES}")))
+                Line::Whole(bytes) => {
+                    self.read(&encoding_rs::UTF_8.decode_without_bom_handling(&bytes).0)
                 }
+                Line::Oversized(bytes) => Some(Incoming::Fault(format!(
+                    "a line of {bytes} bytes was dropped; the limit is {MAX_LINE_BYTES}"
+                ))),
                 Line::Endless => Some(Incoming::Gone(Error::Broke(format!(
                     "wrote {ENDLESS_LINE_BYTES} bytes without ending the line"
                 )))),
@@ -172,8 +180,14 @@ impl Agent {
     }
 
     fn write(&mut self, line: String) {
-        if self.stdin.as_ref().is_some_and(|stdin| stdin.try_send(line).is_err()) {
-            self.backlog.push_back(Incoming::Gone(Error::Broke("stopped reading its input".into())));
+        if self
+            .stdin
+            .as_ref()
+            .is_some_and(|stdin| stdin.try_send(line).is_err())
+        {
+            self.backlog.push_back(Incoming::Gone(Error::Broke(
+                "stopped reading its input".into(),
+            )));
         }
     }
 
@@ -187,17 +201,26 @@ impl Agent {
         if let Some(text) = self.updates.read_plain_chunk(line) {
             return Some(text);
         }
-        let Message { id, method, params, result, error } = Message::find(line)?;
+        let Message {
+            id,
+            method,
+            params,
+            result,
+            error,
+        } = Message::find(line)?;
         let params = params.map_or("{}", |params| params.get());
         match (method.as_deref(), id) {
             (Some("session/update"), _) => Some(self.updates.read(params)),
             (Some("$/cancel_request"), None) => self.withdraw(params),
             (Some(method), Some(id)) => self.read_request(method, id.get(), params),
             (None, Some(id)) => {
-                let value =
-                    |raw: &serde_json::value::RawValue| serde_json::from_str(&mend(raw.get())).unwrap_or_default();
-                let outcome = error
-                    .map_or_else(|| Ok(result.map(value).unwrap_or_default()), |error| Err(refusal(&value(error))));
+                let value = |raw: &serde_json::value::RawValue| {
+                    serde_json::from_str(&mend(raw.get())).unwrap_or_default()
+                };
+                let outcome = error.map_or_else(
+                    || Ok(result.map(value).unwrap_or_default()),
+                    |error| Err(refusal(&value(error))),
+                );
                 Some(self.read_reply(id.get().trim_matches('"').parse().ok()?, outcome))
             }
             (_, None) => None,
@@ -207,9 +230,13 @@ impl Agent {
     fn read_request(&mut self, method: &str, id: &str, params: &str) -> Option<Incoming> {
         let ask = request::read(method, params, &self.updates.calls);
         let crowded = self.asks.len() >= limit::OPEN_INTERACTIONS;
-        match ask
-            .and_then(|ask| if crowded { Err((message::INTERNAL_ERROR, "too many open requests")) } else { Ok(ask) })
-        {
+        match ask.and_then(|ask| {
+            if crowded {
+                Err((message::INTERNAL_ERROR, "too many open requests"))
+            } else {
+                Ok(ask)
+            }
+        }) {
             Ok(ask) => {
                 self.last_ask = self.last_ask.next();
                 self.asks.insert(self.last_ask, (id.into(), ask.kind));
@@ -226,7 +253,10 @@ impl Agent {
     fn withdraw(&mut self, params: &str) -> Option<Incoming> {
         let params: Fields = serde_json::from_str(params).ok()?;
         let id = params.0.get("requestId")?.text();
-        let request = self.asks.iter().find_map(|(request, (theirs, _))| (theirs == id).then_some(*request))?;
+        let request = self
+            .asks
+            .iter()
+            .find_map(|(request, (theirs, _))| (theirs == id).then_some(*request))?;
         self.answer(request, &Answer::CANCELLED);
         Some(Incoming::Withdrawn(request))
     }
@@ -236,28 +266,49 @@ impl Agent {
             return Incoming::Reply(id, outcome);
         }
         self.cancel_asks();
-        self.backlog.extend(self.updates.reasoning.finish().map(Incoming::Reasoning));
-        self.backlog.extend(self.updates.text.finish().map(Incoming::Text));
-        let tokens = self.updates.meter.end_turn(outcome.as_ref().unwrap_or(&Value::Null));
+        self.backlog
+            .extend(self.updates.reasoning.finish().map(Incoming::Reasoning));
+        self.backlog
+            .extend(self.updates.text.finish().map(Incoming::Text));
+        let tokens = self
+            .updates
+            .meter
+            .end_turn(outcome.as_ref().unwrap_or(&Value::Null));
         let stop_reason = outcome.and_then(|reply| match reply["stopReason"].as_str() {
             Some(reason) => Ok(limit::first_chars(reason, 200).into()),
-            None => Err(Error::Broke("answered the prompt without a stop reason".into())),
+            None => Err(Error::Broke(
+                "answered the prompt without a stop reason".into(),
+            )),
         });
-        Incoming::TurnEnd(TurnEnd { stop_reason, tokens })
+        Incoming::TurnEnd(TurnEnd {
+            stop_reason,
+            tokens,
+        })
     }
 }
 
 impl Error {
     /// Whether the trouble is with the model's key or quota, rather than with the session.
     pub fn is_about_access(&self) -> bool {
-        matches!(self, Self::Refused { code: message::AUTH_REQUIRED | 401 | 403 | 429, .. })
+        matches!(
+            self,
+            Self::Refused {
+                code: message::AUTH_REQUIRED | 401 | 403 | 429,
+                ..
+            }
+        )
     }
 }
 
 fn refusal(error: &Value) -> Error {
-    let mut message = error["message"].as_str().map_or_else(|| error.to_string(), String::from);
+    let mut message = error["message"]
+        .as_str()
+        .map_or_else(|| error.to_string(), String::from);
     if !error["data"].is_null() {
         message += &format!(" {}", error["data"]);
     }
-    Error::Refused { code: error["code"].as_i64().unwrap_or(message::INTERNAL_ERROR), message }
+    Error::Refused {
+        code: error["code"].as_i64().unwrap_or(message::INTERNAL_ERROR),
+        message,
+    }
 }

@@ -15,12 +15,20 @@ const LINES: [&str; 5] = [
     r#"{"id":0,"method":"session/request_permission","params":{"toolCall":{},"options":[{"optionId":"a","name":"a","kind":"a"}]}}"#,
     r#"{"id":"q","method":"elicitation/create","params":{"message":"m","requestedSchema":{"type":"object"}}}"#,
 ];
-const SPLINTERS: [&str; 14] =
-    ["", "{", "}", "[", "\"", "\\", "\r", "\0", "é", r"\ud83d", r"\ude00", r"\u0000", "1e999", "null"];
+const SPLINTERS: [&str; 14] = [
+    "", "{", "}", "[", "\"", "\\", "\r", "\0", "é", r"\ud83d", r"\ude00", r"\u0000", "1e999",
+    "null",
+];
 
 fn damaged_line() -> impl Strategy<Value = String> {
-    let edits =
-        prop::collection::vec((any::<prop::sample::Index>(), 0..4_usize, prop::sample::select(&SPLINTERS[..])), 0..4);
+    let edits = prop::collection::vec(
+        (
+            any::<prop::sample::Index>(),
+            0..4_usize,
+            prop::sample::select(&SPLINTERS[..]),
+        ),
+        0..4,
+    );
     (prop::sample::select(&LINES[..]), edits).prop_map(|(line, edits)| {
         let mut line = line.to_owned();
         for (place, length, splinter) in edits {

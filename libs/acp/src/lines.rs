@@ -31,7 +31,14 @@ pub enum Line {
 
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader, buffer: BytesMut::new(), searched: 0, skipped: 0, read_size: SMALL_READ, ended: false }
+        Self {
+            reader,
+            buffer: BytesMut::new(),
+            searched: 0,
+            skipped: 0,
+            read_size: SMALL_READ,
+            ended: false,
+        }
     }
 
     /// Cancel-safe.
@@ -46,30 +53,46 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 
     /// The next line, if it has been read already.
     pub fn buffered(&mut self) -> Option<Line> {
-        let end = memchr::memchr(b'\n', &self.buffer[self.searched..]).map(|at| self.searched + at + 1);
+        let end =
+            memchr::memchr(b'\n', &self.buffer[self.searched..]).map(|at| self.searched + at + 1);
         let end = end.or((self.ended && !self.buffer.is_empty()).then_some(self.buffer.len()));
         if let Some(end) = end {
             self.searched = 0;
-            let (line, length) = (self.buffer.split_to(end), std::mem::take(&mut self.skipped) + end);
+            let (line, length) = (
+                self.buffer.split_to(end),
+                std::mem::take(&mut self.skipped) + end,
+            );
             if end > LARGE_READ {
                 // Lets go of the large allocation.
                 self.buffer = BytesMut::from(&self.buffer[..]);
             }
-            return Some(if length > MAX_LINE_BYTES { Line::Oversized(length) } else { Line::Whole(line) });
+            return Some(if length > MAX_LINE_BYTES {
+                Line::Oversized(length)
+            } else {
+                Line::Whole(line)
+            });
         }
         if self.skipped + self.buffer.len() > MAX_LINE_BYTES {
             self.skipped += self.buffer.len();
             self.buffer.advance(self.buffer.len());
         }
         self.searched = self.buffer.len();
-        if self.skipped > ENDLESS_LINE_BYTES { Some(Line::Endless) } else { self.ended.then_some(Line::End) }
+        if self.skipped > ENDLESS_LINE_BYTES {
+            Some(Line::Endless)
+        } else {
+            self.ended.then_some(Line::End)
+        }
     }
 
     /// Cancel-safe. Most agents trickle, so the buffer grows only for one that fills it.
     pub async fn fill(&mut self) {
         self.buffer.reserve(self.read_size);
         let read = self.reader.read_buf(&mut self.buffer).await.unwrap_or(0);
-        self.read_size = if read >= SMALL_READ { LARGE_READ } else { SMALL_READ };
+        self.read_size = if read >= SMALL_READ {
+            LARGE_READ
+        } else {
+            SMALL_READ
+        };
         self.ended = read == 0;
     }
 }

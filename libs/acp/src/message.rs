@@ -28,13 +28,20 @@ pub struct Message<'a> {
 
 impl<'a> Message<'a> {
     pub fn find(line: &'a str) -> Option<Self> {
-        memchr::memchr_iter(b'{', line.as_bytes()).take(STARTS).find_map(|start| {
-            let message = Self::deserialize(&mut serde_json::Deserializer::from_str(&line[start..])).ok()?;
-            let is_reply = message.id.is_some() && message.result.or(message.error).is_some();
-            // A line of a log can have a `method` too, but no notification's is without a slash.
-            let is_call = message.method.as_ref().is_some_and(|method| message.id.is_some() || method.contains('/'));
-            (is_reply || is_call).then_some(message)
-        })
+        memchr::memchr_iter(b'{', line.as_bytes())
+            .take(STARTS)
+            .find_map(|start| {
+                let message =
+                    Self::deserialize(&mut serde_json::Deserializer::from_str(&line[start..]))
+                        .ok()?;
+                let is_reply = message.id.is_some() && message.result.or(message.error).is_some();
+                // A line of a log can have a `method` too, but no notification's is without a slash.
+                let is_call = message
+                    .method
+                    .as_ref()
+                    .is_some_and(|method| message.id.is_some() || method.contains('/'));
+                (is_reply || is_call).then_some(message)
+            })
     }
 }
 
@@ -46,7 +53,10 @@ pub fn request(id: u64, method: &str, params: &impl serde::Serialize) -> String 
 }
 
 pub fn notification(method: &str, params: &impl serde::Serialize) -> String {
-    format!("{{\"jsonrpc\":\"2.0\",\"method\":\"{method}\",\"params\":{}}}\n", daybook_domain::to_json(params))
+    format!(
+        "{{\"jsonrpc\":\"2.0\",\"method\":\"{method}\",\"params\":{}}}\n",
+        daybook_domain::to_json(params)
+    )
 }
 
 /// `id` is the request's own JSON, whatever its type.

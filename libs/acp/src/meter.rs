@@ -30,9 +30,12 @@ impl Meter {
     }
 
     pub fn note_update(&mut self, update: Fields) -> Fields {
-        let cost =
-            update.get::<Value>("cost").filter(|cost| cost["currency"].as_str().is_none_or(|code| code == "USD"));
-        let Some(total) = cost.and_then(|cost| cost["amount"].as_f64()) else { return update };
+        let cost = update
+            .get::<Value>("cost")
+            .filter(|cost| cost["currency"].as_str().is_none_or(|code| code == "USD"));
+        let Some(total) = cost.and_then(|cost| cost["amount"].as_f64()) else {
+            return update;
+        };
         if total < self.cost_before_turn {
             // It began to count afresh when it was restarted.
             self.cost_before_turn = 0.0;
@@ -48,30 +51,61 @@ impl Meter {
     }
 
     pub fn end_turn(&self, reply: &Value) -> Tokens {
-        let mut tokens = if reply["usage"].is_object() { Tokens::read(&reply["usage"]) } else { self.calls };
+        let mut tokens = if reply["usage"].is_object() {
+            Tokens::read(&reply["usage"])
+        } else {
+            self.calls
+        };
         tokens.usage.cost_usd = self.turn_cost();
         tokens
     }
 
     fn turn_cost(&self) -> Option<f64> {
-        self.session_cost.filter(|_| self.cost_seen_in_turn).map(|total| total - self.cost_before_turn)
+        self.session_cost
+            .filter(|_| self.cost_seen_in_turn)
+            .map(|total| total - self.cost_before_turn)
     }
 }
 
 impl Tokens {
     /// The agent's own figures, with cached tokens apart from input, and with a cost from the price list if it gave none.
     pub fn priced(self, price: Option<&Price>) -> Usage {
-        let counted_twice = self.usage.cached_tokens.filter(|_| self.input_includes_cached).unwrap_or(0);
-        let input_tokens = self.usage.input_tokens.map(|input| input.saturating_sub(counted_twice));
+        let counted_twice = self
+            .usage
+            .cached_tokens
+            .filter(|_| self.input_includes_cached)
+            .unwrap_or(0);
+        let input_tokens = self
+            .usage
+            .input_tokens
+            .map(|input| input.saturating_sub(counted_twice));
         // opencode gives 0 for a model whose price it does not know.
-        let cost_usd = self.usage.cost_usd.filter(|cost| *cost > 0.0 || self.usage.tokens() == 0);
-        Usage { input_tokens, cost_usd, ..self.usage }.priced(price)
+        let cost_usd = self
+            .usage
+            .cost_usd
+            .filter(|cost| *cost > 0.0 || self.usage.tokens() == 0);
+        Usage {
+            input_tokens,
+            cost_usd,
+            ..self.usage
+        }
+        .priced(price)
     }
 
     fn read(usage: &Value) -> Self {
         let count = |name: &str| usage[name].as_u64();
-        let sum = |names: &[&str]| names.iter().filter_map(|name| count(name)).reduce(u64::saturating_add);
-        let all = sum(&["inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens"]);
+        let sum = |names: &[&str]| {
+            names
+                .iter()
+                .filter_map(|name| count(name))
+                .reduce(u64::saturating_add)
+        };
+        let all = sum(&[
+            "inputTokens",
+            "outputTokens",
+            "cachedReadTokens",
+            "cachedWriteTokens",
+        ]);
         Self {
             usage: Usage {
                 input_tokens: sum(&["inputTokens", "cachedWriteTokens"]),
@@ -92,13 +126,22 @@ mod tests {
 
     #[test]
     fn cached_tokens_count_once_and_a_cost_of_zero_is_no_figure() {
-        let price = Price { input: 1e6, output: 0.0, cached: Some(0.0) };
+        let price = Price {
+            input: 1e6,
+            output: 0.0,
+            cached: Some(0.0),
+        };
         for input in [60, 100] {
             let mut meter = Meter::default();
             meter.note_update(Fields::default().with("cost", &json!({"amount": 0.0})));
             let usage = json!({"inputTokens": input, "cachedReadTokens": 40, "outputTokens": 5, "totalTokens": 105});
-            let usage = meter.end_turn(&json!({"usage": usage})).priced(Some(&price));
-            assert_eq!((usage.input_tokens, usage.cached_tokens, usage.cost_usd), (Some(60), Some(40), Some(60.0)));
+            let usage = meter
+                .end_turn(&json!({"usage": usage}))
+                .priced(Some(&price));
+            assert_eq!(
+                (usage.input_tokens, usage.cached_tokens, usage.cost_usd),
+                (Some(60), Some(40), Some(60.0))
+            );
         }
     }
 }

@@ -20,14 +20,22 @@ pub struct RecentCalls(VecDeque<Fields>);
 impl RecentCalls {
     pub fn note(&mut self, call: &Fields) {
         let brief = call.0.iter().filter(|(name, value)| {
-            matches!(name.as_str(), "toolCallId" | "title" | "kind") && value.text().len() <= 4 * limit::PREVIEW_CHARS
+            matches!(name.as_str(), "toolCallId" | "title" | "kind")
+                && value.text().len() <= 4 * limit::PREVIEW_CHARS
         });
-        self.0.push_front(Fields(brief.map(|(name, value)| (name.clone(), value.clone())).collect()));
+        self.0.push_front(Fields(
+            brief
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+        ));
         self.0.truncate(REMEMBERED_CALLS);
     }
 
     fn complete(&self, mut call: Fields) -> Fields {
-        let known = self.0.iter().find(|known| known.0.get("toolCallId") == call.0.get("toolCallId"));
+        let known = self
+            .0
+            .iter()
+            .find(|known| known.0.get("toolCallId") == call.0.get("toolCallId"));
         let mut whole = known.cloned().unwrap_or_default();
         whole.0.append(&mut call.0);
         whole
@@ -47,14 +55,23 @@ pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, (i64
     };
     match method {
         "session/request_permission" => {
-            let mut options: Vec<PermissionOption> =
-                params.get("options").ok_or((INVALID_PARAMS, "options are missing"))?;
+            let mut options: Vec<PermissionOption> = params
+                .get("options")
+                .ok_or((INVALID_PARAMS, "options are missing"))?;
             options.retain(|option| option.option_id.len() + option.kind.len() <= 500);
             options.truncate(MAX_OPTIONS);
-            options.iter_mut().for_each(|option| option.name = limit::first_chars(&option.name, 200).into());
+            options
+                .iter_mut()
+                .for_each(|option| option.name = limit::first_chars(&option.name, 200).into());
             let call = calls.complete(details("toolCall"));
             let title = title(call.get("title"), "a tool call");
-            Ok(Ask { kind: InteractionKind::Approval, title, options, tool_call: Some(call), schema: None })
+            Ok(Ask {
+                kind: InteractionKind::Approval,
+                title,
+                options,
+                tool_call: Some(call),
+                schema: None,
+            })
         }
         "elicitation/create" if params.0.contains_key("requestedSchema") => Ok(Ask {
             kind: InteractionKind::Question,
@@ -70,9 +87,13 @@ pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, (i64
 
 pub fn result(kind: InteractionKind, answer: &Answer) -> Value {
     match (kind, answer.decision, &answer.option_id) {
-        (InteractionKind::Approval, _, Some(id)) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
+        (InteractionKind::Approval, _, Some(id)) => {
+            json!({"outcome": {"outcome": "selected", "optionId": id}})
+        }
         (InteractionKind::Approval, _, None) => json!({"outcome": {"outcome": "cancelled"}}),
-        (InteractionKind::Question, Decision::Approved, _) => json!({"action": "accept", "content": answer.content}),
+        (InteractionKind::Question, Decision::Approved, _) => {
+            json!({"action": "accept", "content": answer.content})
+        }
         (InteractionKind::Question, Decision::Rejected, _) => json!({"action": "decline"}),
         (InteractionKind::Question, Decision::Cancelled, _) => json!({"action": "cancel"}),
     }

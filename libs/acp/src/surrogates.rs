@@ -8,7 +8,9 @@ const ESCAPE_LEN: usize = r"\uD83D".len();
 pub fn mend(json: &str) -> Cow<'_, str> {
     let mut mended = Cow::Borrowed(json);
     for at in lone(json) {
-        mended.to_mut().replace_range(at..at + ESCAPE_LEN, r"\ufffd");
+        mended
+            .to_mut()
+            .replace_range(at..at + ESCAPE_LEN, r"\ufffd");
     }
     mended
 }
@@ -27,8 +29,12 @@ impl Joiner {
         {
             return Some(text);
         }
-        let mut inner = std::mem::take(&mut self.held) + literal.strip_prefix('"')?.strip_suffix('"')?;
-        if let Some(at) = lone(&inner).last().filter(|at| at + ESCAPE_LEN == inner.len() && is_high(&inner, *at)) {
+        let mut inner =
+            std::mem::take(&mut self.held) + literal.strip_prefix('"')?.strip_suffix('"')?;
+        if let Some(at) = lone(&inner)
+            .last()
+            .filter(|at| at + ESCAPE_LEN == inner.len() && is_high(&inner, *at))
+        {
             self.held = inner.split_off(at);
         }
         serde_json::from_str(&format!("\"{}\"", mend(&inner))).ok()
@@ -47,8 +53,8 @@ fn lone(json: &str) -> impl Iterator<Item = usize> {
         if at < resume {
             return false;
         }
-        let paired =
-            is_high(json, at) && unit(json, at + ESCAPE_LEN).is_some_and(|low| (0xDC00..0xE000).contains(&low));
+        let paired = is_high(json, at)
+            && unit(json, at + ESCAPE_LEN).is_some_and(|low| (0xDC00..0xE000).contains(&low));
         resume = at + if paired { 2 * ESCAPE_LEN } else { 2 };
         !paired && unit(json, at).is_some_and(|unit| (0xD800..0xE000).contains(&unit))
     })
@@ -72,7 +78,13 @@ mod tests {
     use super::*;
 
     fn literal(units: &[u16]) -> String {
-        let escape = |unit: &u16| if *unit == u16::from(b'\\') { r"\\".into() } else { format!(r"\u{unit:04x}") };
+        let escape = |unit: &u16| {
+            if *unit == u16::from(b'\\') {
+                r"\\".into()
+            } else {
+                format!(r"\u{unit:04x}")
+            }
+        };
         format!("\"{}\"", units.iter().map(escape).collect::<String>())
     }
 

@@ -62,7 +62,11 @@ impl Updates {
     /// Reads a line that is a chunk of text and nothing else, without first looking for the message in it.
     pub fn read_plain_chunk(&mut self, line: &str) -> Option<Incoming> {
         let Notification { method, params } = serde_json::from_str(line).ok()?;
-        if method == "session/update" { self.read_text(&params) } else { None }
+        if method == "session/update" {
+            self.read_text(&params)
+        } else {
+            None
+        }
     }
 
     /// Some agents put an update's fields directly in `params`.
@@ -71,7 +75,8 @@ impl Updates {
         if let Some(incoming) = chunk.and_then(|chunk| self.read_text(&chunk)) {
             return incoming;
         }
-        let update = serde_json::from_str::<Params>(params).map_or(params, |params| params.update.get());
+        let update =
+            serde_json::from_str::<Params>(params).map_or(params, |params| params.update.get());
         let Ok(mut fields) = serde_json::from_str::<Fields>(&mend(update)) else {
             return Incoming::Fault("an update was not a JSON object".into());
         };

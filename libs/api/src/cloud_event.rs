@@ -56,9 +56,18 @@ impl Received {
             sequence: &'a str,
             data: Json,
         }
-        let Attributes { r#type, sequence, data } = serde_json::from_str(line)?;
+        let Attributes {
+            r#type,
+            sequence,
+            data,
+        } = serde_json::from_str(line)?;
         let seq = Seq(sequence.parse().map_err(serde::de::Error::custom)?);
-        Ok(Self { seq, kind: r#type.trim_start_matches(TYPE_PREFIX).into(), data, line: line.into() })
+        Ok(Self {
+            seq,
+            kind: r#type.trim_start_matches(TYPE_PREFIX).into(),
+            data,
+            line: line.into(),
+        })
     }
 
     /// `None` for a type that this version does not know.

@@ -29,8 +29,20 @@ pub struct Page<T> {
 impl<T> Envelope<Option<T>> {
     pub fn new(result: Result<T, ApiError>, request_id: String) -> Self {
         match result {
-            Ok(data) => Self { code: 0, msg: "ok".into(), data: Some(data), request_id, details: Vec::new() },
-            Err(ApiError { code, msg, details }) => Self { code: code.number(), msg, data: None, request_id, details },
+            Ok(data) => Self {
+                code: 0,
+                msg: "ok".into(),
+                data: Some(data),
+                request_id,
+                details: Vec::new(),
+            },
+            Err(ApiError { code, msg, details }) => Self {
+                code: code.number(),
+                msg,
+                data: None,
+                request_id,
+                details,
+            },
         }
     }
 }
@@ -39,7 +51,11 @@ impl<T> Envelope<T> {
     pub fn into_result(self) -> Result<T, ApiError> {
         match self.code {
             0 => Ok(self.data),
-            code => Err(ApiError { code: Code::from_number(code), msg: self.msg, details: self.details }),
+            code => Err(ApiError {
+                code: Code::from_number(code),
+                msg: self.msg,
+                details: self.details,
+            }),
         }
     }
 }
@@ -49,10 +65,18 @@ impl<T> Page<T> {
     pub fn of(mut rows: Vec<T>, limit: usize, cursor_after: impl Fn(&T) -> String) -> Self {
         let has_more = rows.len() > limit;
         rows.truncate(limit);
-        Self { cursor: rows.last().filter(|_| has_more).map(cursor_after), items: rows, has_more }
+        Self {
+            cursor: rows.last().filter(|_| has_more).map(cursor_after),
+            items: rows,
+            has_more,
+        }
     }
 
     pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
-        Page { items: self.items.into_iter().map(convert).collect(), has_more: self.has_more, cursor: self.cursor }
+        Page {
+            items: self.items.into_iter().map(convert).collect(),
+            has_more: self.has_more,
+            cursor: self.cursor,
+        }
     }
 }

@@ -90,13 +90,24 @@ impl Code {
     }
 
     pub fn because(self, msg: impl Into<String>) -> ApiError {
-        ApiError { code: self, msg: msg.into(), details: Vec::new() }
+        ApiError {
+            code: self,
+            msg: msg.into(),
+            details: Vec::new(),
+        }
     }
 
     /// An error about the field at `path`.
     pub fn at(self, path: &str, message: impl ToString) -> ApiError {
-        let detail = Detail { path: path.into(), message: message.to_string() };
-        ApiError { code: self, msg: format!("{path}: {}", detail.message), details: vec![detail] }
+        let detail = Detail {
+            path: path.into(),
+            message: message.to_string(),
+        };
+        ApiError {
+            code: self,
+            msg: format!("{path}: {}", detail.message),
+            details: vec![detail],
+        }
     }
 }
 

@@ -15,15 +15,33 @@ pub struct FormField {
 
 impl FormField {
     pub fn of(schema: Option<&Fields>) -> Vec<Self> {
-        let member = |name| schema.and_then(|schema| schema.get::<Value>(name)).unwrap_or_default();
+        let member = |name| {
+            schema
+                .and_then(|schema| schema.get::<Value>(name))
+                .unwrap_or_default()
+        };
         let (properties, required) = (member("properties"), member("required"));
-        let fields = properties.as_object().into_iter().flatten().map(|(name, property)| Self {
-            name: name.clone(),
-            label: ["description", "title"].iter().find_map(|key| property[key].as_str()).unwrap_or(name).into(),
-            kind: property["type"].as_str().unwrap_or("string").into(),
-            required: required.as_array().is_some_and(|names| names.iter().any(|each| each == name)),
-            choices: choices(if property["type"] == "array" { &property["items"] } else { property }),
-        });
+        let fields = properties
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, property)| Self {
+                name: name.clone(),
+                label: ["description", "title"]
+                    .iter()
+                    .find_map(|key| property[key].as_str())
+                    .unwrap_or(name)
+                    .into(),
+                kind: property["type"].as_str().unwrap_or("string").into(),
+                required: required
+                    .as_array()
+                    .is_some_and(|names| names.iter().any(|each| each == name)),
+                choices: choices(if property["type"] == "array" {
+                    &property["items"]
+                } else {
+                    property
+                }),
+            });
         fields.collect()
     }
 
@@ -33,17 +51,24 @@ impl FormField {
         Some(match self.kind.as_str() {
             "array" => given.into(),
             "boolean" => matches!(first.to_lowercase().as_str(), "y" | "yes" | "true").into(),
-            "number" | "integer" => first.parse().map_or_else(|_| first.as_str().into(), Value::Number),
+            "number" | "integer" => first
+                .parse()
+                .map_or_else(|_| first.as_str().into(), Value::Number),
             _ => first.as_str().into(),
         })
     }
 }
 
 fn choices(schema: &Value) -> Vec<(String, String)> {
-    let listed = ["enum", "oneOf", "anyOf"].iter().find_map(|key| schema[key].as_array());
+    let listed = ["enum", "oneOf", "anyOf"]
+        .iter()
+        .find_map(|key| schema[key].as_array());
     let choice = |choice: &Value| {
         let value = choice.as_str().or(choice["const"].as_str())?;
-        Some((value.into(), choice["title"].as_str().unwrap_or(value).into()))
+        Some((
+            value.into(),
+            choice["title"].as_str().unwrap_or(value).into(),
+        ))
     };
     listed.into_iter().flatten().filter_map(choice).collect()
 }

@@ -13,17 +13,21 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn openapi() -> Value {
     let mut schemas = generator(SchemaSettings::draft2020_12());
-    let mut paths: Map<_, _> =
-        action::ALL.iter().map(|info| (info.path("{id}"), path_item(info, &mut schemas))).collect();
+    let mut paths: Map<_, _> = action::ALL
+        .iter()
+        .map(|info| (info.path("{id}"), path_item(info, &mut schemas)))
+        .collect();
     let mut v1 = path_item(&action::CreateSession::INFO, &mut schemas);
     v1["post"]["operationId"] = json!("sessions_create_v1");
     paths.insert("/api/v1/sessions".into(), v1);
     paths.insert("/api/v2/session/{id}/events".into(), event_stream());
     paths.extend(terminal_paths(&mut schemas));
 
-    let codes: Vec<_> = Code::ALL.iter().map(|(code, meaning)| format!("- {code}: {meaning}")).collect();
-    let error =
-        json!({"description": codes.join("\n"), "content": json_of(json!(schemas.subschema_for::<Envelope<()>>()))});
+    let codes: Vec<_> = Code::ALL
+        .iter()
+        .map(|(code, meaning)| format!("- {code}: {meaning}"))
+        .collect();
+    let error = json!({"description": codes.join("\n"), "content": json_of(json!(schemas.subschema_for::<Envelope<()>>()))});
     json!({
         "openapi": "3.1.0",
         "info": {"title": "Daybook", "version": VERSION, "license": {"name": "Apache-2.0", "identifier": "Apache-2.0"}},
@@ -61,8 +65,10 @@ pub fn asyncapi() -> Value {
                 "data": data,
             },
         });
-        messages
-            .insert(kind.into(), json!({"name": format!("daybook.{kind}"), "summary": meaning, "payload": payload}));
+        messages.insert(
+            kind.into(),
+            json!({"name": format!("daybook.{kind}"), "summary": meaning, "payload": payload}),
+        );
     }
     let (mut channels, mut operations) = (Map::new(), Map::new());
     for (log, subjects) in [("session", "events"), ("task", "tasks"), ("pane", "panes")] {
@@ -71,7 +77,11 @@ pub fn asyncapi() -> Value {
             Some("fault") => log != "pane",
             _ => log == "session",
         };
-        let own: Map<_, _> = messages.clone().into_iter().filter(|(kind, _)| is_in_log(kind)).collect();
+        let own: Map<_, _> = messages
+            .clone()
+            .into_iter()
+            .filter(|(kind, _)| is_in_log(kind))
+            .collect();
         let channel = json!({
             "address": format!("daybook.{subjects}.{{tenant}}.{{{log}}}.{{type}}"),
             "description": "In the JetStream stream DAYBOOK_EVENTS. An event that a caller caused has `actor` in its data.",
@@ -106,7 +116,11 @@ fn path_item(info: &Info, schemas: &mut SchemaGenerator) -> Value {
         "required": ["code", "msg", "data", "request_id"],
         "properties": {"code": {"const": 0}, "msg": {"type": "string"}, "data": data, "request_id": {"type": "string"}},
     });
-    let id = format!("{}_{}", format!("{:?}", info.level).to_lowercase(), info.name.replace(':', "_"));
+    let id = format!(
+        "{}_{}",
+        format!("{:?}", info.level).to_lowercase(),
+        info.name.replace(':', "_")
+    );
     let operation = |id: String, parameters: Value| {
         json!({
             "operationId": id,
@@ -118,7 +132,9 @@ fn path_item(info: &Info, schemas: &mut SchemaGenerator) -> Value {
         })
     };
     let mut item = match info.access {
-        Access::Writes => json!({"post": operation(id, json!([{"$ref": "#/components/parameters/IdempotencyKey"}]))}),
+        Access::Writes => {
+            json!({"post": operation(id, json!([{"$ref": "#/components/parameters/IdempotencyKey"}]))})
+        }
         Access::Reads => json!({
             "get": operation(format!("{id}_by_get"), json!([{"name": "arg", "in": "query", "content": json_of(json!(arg))}])),
             "post": operation(id, json!([])),
@@ -147,8 +163,7 @@ fn event_stream() -> Value {
 }
 
 fn terminal_paths(schemas: &mut SchemaGenerator) -> [(String, Value); 2] {
-    let recorded =
-        json!({"description": "Recorded.", "content": json_of(json!(schemas.subschema_for::<Envelope<()>>()))});
+    let recorded = json!({"description": "Recorded.", "content": json_of(json!(schemas.subschema_for::<Envelope<()>>()))});
     let hook = json!({"post": {
         "operationId": "hooks_event",
         "summary": "Records a hook from a terminal. Needs the scope `hook`.",
@@ -157,8 +172,7 @@ fn terminal_paths(schemas: &mut SchemaGenerator) -> [(String, Value); 2] {
         "requestBody": {"content": json_of(json!(schemas.subschema_for::<crate::HookEvent>()))},
         "responses": responses(recorded),
     }});
-    let sessions =
-        json!({"type": "object", "properties": {"sessions": schemas.subschema_for::<Vec<crate::SessionView>>()}});
+    let sessions = json!({"type": "object", "properties": {"sessions": schemas.subschema_for::<Vec<crate::SessionView>>()}});
     let lane = json!({"get": {
         "operationId": "lane_sessions",
         "summary": "Lists a lane's last 1,000 sessions, or with no lane the tenant's, with no envelope.",
@@ -166,7 +180,10 @@ fn terminal_paths(schemas: &mut SchemaGenerator) -> [(String, Value); 2] {
         "parameters": [{"name": "lane", "in": "query", "schema": {"type": "integer", "minimum": 0}}],
         "responses": responses(json!({"description": "Last updated first.", "content": json_of(sessions)})),
     }});
-    [(crate::HOOK_PATH.into(), hook), ("/api/sessions".into(), lane)]
+    [
+        (crate::HOOK_PATH.into(), hook),
+        ("/api/sessions".into(), lane),
+    ]
 }
 
 fn responses(success: Value) -> Value {

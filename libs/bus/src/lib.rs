@@ -7,7 +7,9 @@ pub mod subject;
 
 use std::time::Duration;
 
-use async_nats::{Client, ConnectOptions, Event, Message, RequestErrorKind, ServerAddr, connection::State};
+use async_nats::{
+    Client, ConnectOptions, Event, Message, RequestErrorKind, ServerAddr, connection::State,
+};
 use bytes::Bytes;
 use daybook_domain::{PoolId, to_json};
 pub use message::*;
@@ -38,14 +40,19 @@ impl Bus {
     /// Returns before the server answers, so that services can start in any order. `urls` is separated by commas.
     /// A runner names its pool, whose user may only have inboxes under that pool's subjects.
     pub async fn connect(urls: &str, name: &str, pool: Option<&PoolId>) -> Result<Self> {
-        let servers = urls.split(',').map(|url| url.trim().parse()).collect::<std::io::Result<Vec<ServerAddr>>>();
+        let servers = urls
+            .split(',')
+            .map(|url| url.trim().parse())
+            .collect::<std::io::Result<Vec<ServerAddr>>>();
         let servers = servers.map_err(|error| Error::Url(error.to_string()))?;
         let mut options = ConnectOptions::new()
             .name(format!("daybook-{name}"))
             .retry_on_initial_connect()
             .ping_interval(Duration::from_secs(2))
             .connection_timeout(Duration::from_secs(3))
-            .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.saturating_sub(1).min(10) as u64))
+            .reconnect_delay_callback(|attempts| {
+                Duration::from_millis(50 * attempts.saturating_sub(1).min(10) as u64)
+            })
             .subscription_capacity(8_192)
             .event_callback(|event| async move {
                 match event {
@@ -53,16 +60,27 @@ impl Bus {
                     other => tracing::warn!("NATS: {other}"),
                 }
             });
-        let decoded = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-        match servers.first().map(|server| (server.username(), server.password())) {
-            Some((Some(user), Some(password))) => options = options.user_and_password(decoded(user), decoded(password)),
+        let decoded = |text| {
+            percent_encoding::percent_decode_str(text)
+                .decode_utf8_lossy()
+                .into_owned()
+        };
+        match servers
+            .first()
+            .map(|server| (server.username(), server.password()))
+        {
+            Some((Some(user), Some(password))) => {
+                options = options.user_and_password(decoded(user), decoded(password))
+            }
             Some((Some(token), None)) => options = options.token(decoded(token)),
             _ => {}
         }
         if let Some(pool) = pool {
             options = options.custom_inbox_prefix(subject::pool_inbox(pool));
         }
-        Ok(Self { nats: options.connect(servers).await.map_err(Error::nats)? })
+        Ok(Self {
+            nats: options.connect(servers).await.map_err(Error::nats)?,
+        })
     }
 
     pub fn is_connected(&self) -> bool {
@@ -70,17 +88,35 @@ impl Bus {
     }
 
     /// One try. The caller repeats it, with the same bytes, if it must be answered.
-    pub async fn request<R: DeserializeOwned>(&self, subject: String, payload: Bytes, timeout: Duration) -> Result<R> {
-        Ok(serde_json::from_slice(&self.request_bytes(subject, payload, timeout).await?)?)
+    pub async fn request<R: DeserializeOwned>(
+        &self,
+        subject: String,
+        payload: Bytes,
+        timeout: Duration,
+    ) -> Result<R> {
+        Ok(serde_json::from_slice(
+            &self.request_bytes(subject, payload, timeout).await?,
+        )?)
     }
 
-    pub async fn request_bytes(&self, subject: String, payload: Bytes, timeout: Duration) -> Result<Bytes> {
+    pub async fn request_bytes(
+        &self,
+        subject: String,
+        payload: Bytes,
+        timeout: Duration,
+    ) -> Result<Bytes> {
         // While it is away, the client would hold the request and send it long after the caller gave up.
         if !self.is_connected() {
             return Err(Error::Unheard);
         }
-        let request = self.nats.send_request(subject, async_nats::Request::new().payload(payload).timeout(None));
-        match tokio::time::timeout(timeout, request).await.map_err(Error::nats)? {
+        let request = self.nats.send_request(
+            subject,
+            async_nats::Request::new().payload(payload).timeout(None),
+        );
+        match tokio::time::timeout(timeout, request)
+            .await
+            .map_err(Error::nats)?
+        {
             Ok(reply) => Ok(reply.payload),
             Err(error) if error.kind() == RequestErrorKind::NoResponders => Err(Error::Unheard),
             Err(error) => Err(Error::nats(error)),
@@ -119,8 +155,14 @@ pub fn frame(head: &impl Serialize, body: &[u8]) -> Bytes {
 }
 
 pub fn unframe<T: DeserializeOwned>(payload: &Bytes) -> Result<(T, Bytes)> {
-    let end = payload.iter().position(|byte| *byte == b'\n').unwrap_or(payload.len());
-    Ok((serde_json::from_slice(&payload[..end])?, payload.slice(payload.len().min(end + 1)..)))
+    let end = payload
+        .iter()
+        .position(|byte| *byte == b'\n')
+        .unwrap_or(payload.len());
+    Ok((
+        serde_json::from_slice(&payload[..end])?,
+        payload.slice(payload.len().min(end + 1)..),
+    ))
 }
 
 /// An id that nobody can guess or repeat, such as `ses_1f0c…`.
@@ -130,5 +172,9 @@ pub fn random_id(prefix: &str) -> String {
 
 /// 256 random bits, in hex.
 pub fn random_secret() -> String {
-    format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
+    format!(
+        "{:032x}{:032x}",
+        rand::random::<u128>(),
+        rand::random::<u128>()
+    )
 }

@@ -105,7 +105,11 @@ pub enum Supply {
     /// Is the folder that this run left on my disk still needed? Answered with a boolean.
     Needed(SessionRef, RunId),
     /// Only for the run that holds the session.
-    For { session: SessionRef, run: RunId, need: Need },
+    For {
+        session: SessionRef,
+        run: RunId,
+        need: Need,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

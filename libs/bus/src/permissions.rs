@@ -14,7 +14,10 @@ pub enum User {
     /// The runners of one pool.
     Pool(PoolId),
     /// A tenant's bots. NATS can grant a consumer only by its whole name, so their names are listed here.
-    Subscriber { tenant: TenantId, consumers: Vec<String> },
+    Subscriber {
+        tenant: TenantId,
+        consumers: Vec<String>,
+    },
 }
 
 impl User {
@@ -30,7 +33,9 @@ impl User {
     pub fn authorization<'a>(users: impl IntoIterator<Item = (&'a Self, &'a str)>) -> Value {
         let entry = |(user, password): (&Self, &str)| {
             let mut entry = json!({"user": user.name(), "password": password});
-            user.permissions().into_iter().for_each(|permissions| entry["permissions"] = permissions);
+            user.permissions()
+                .into_iter()
+                .for_each(|permissions| entry["permissions"] = permissions);
             entry
         };
         json!({"users": users.into_iter().map(entry).collect::<Vec<_>>()})
@@ -56,11 +61,13 @@ impl User {
                 let mut publish = vec![subject::RPC.to_owned()];
                 for consumer in consumers.iter().map(|name| format!("{tenant}~{name}")) {
                     // The server checks that a consumer's filter is the one in the subject that creates it.
+                    publish.extend(own.iter().map(|filter| {
+                        format!("$JS.API.CONSUMER.CREATE.{EVENTS}.{consumer}.{filter}")
+                    }));
                     publish.extend(
-                        own.iter().map(|filter| format!("$JS.API.CONSUMER.CREATE.{EVENTS}.{consumer}.{filter}")),
+                        ["INFO", "DELETE"]
+                            .map(|verb| format!("$JS.API.CONSUMER.{verb}.{EVENTS}.{consumer}")),
                     );
-                    publish
-                        .extend(["INFO", "DELETE"].map(|verb| format!("$JS.API.CONSUMER.{verb}.{EVENTS}.{consumer}")));
                     publish.extend(pulling(EVENTS, &consumer));
                 }
                 let subscribe = [&own[..], &[format!("_INBOX_{tenant}.>")]].concat();

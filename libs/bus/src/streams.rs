@@ -29,7 +29,12 @@ impl Bus {
         jetstream::new(self.nats.clone())
     }
 
-    pub async fn ensure_event_stream(&self, max_age: Duration, max_bytes: i64, replicas: usize) -> Result<()> {
+    pub async fn ensure_event_stream(
+        &self,
+        max_age: Duration,
+        max_bytes: i64,
+        replicas: usize,
+    ) -> Result<()> {
         let config = Config {
             name: EVENTS.into(),
             subjects: crate::subject::all_events("*").into(),
@@ -38,28 +43,57 @@ impl Bus {
             num_replicas: replicas,
             ..Config::default()
         };
-        self.jetstream().create_or_update_stream(config).await.map(drop).map_err(Error::nats)
+        self.jetstream()
+            .create_or_update_stream(config)
+            .await
+            .map(drop)
+            .map_err(Error::nats)
     }
 
     /// Empties the work queues and the feed. The feed is made anew, since a purged stream would take the events that
     /// are published again for repeats. Its durable consumers come back, at its start.
     pub async fn reset_streams(&self) -> Result<()> {
         let jetstream = self.jetstream();
-        let names: Vec<String> = jetstream.stream_names().try_collect().await.map_err(Error::nats)?;
-        for name in names.iter().filter(|name| *name == EVENTS || name.starts_with("DAYBOOK_WORK_")) {
+        let names: Vec<String> = jetstream
+            .stream_names()
+            .try_collect()
+            .await
+            .map_err(Error::nats)?;
+        for name in names
+            .iter()
+            .filter(|name| *name == EVENTS || name.starts_with("DAYBOOK_WORK_"))
+        {
             let stream = jetstream.get_stream(name).await.map_err(Error::nats)?;
-            let consumers: Vec<_> = stream.consumers().try_collect().await.map_err(Error::nats)?;
+            let consumers: Vec<_> = stream
+                .consumers()
+                .try_collect()
+                .await
+                .map_err(Error::nats)?;
             jetstream.delete_stream(name).await.map_err(Error::nats)?;
-            let stream = jetstream.create_stream(stream.cached_info().config.clone()).await.map_err(Error::nats)?;
-            for consumer in consumers.into_iter().filter(|consumer| consumer.config.durable_name.is_some()) {
-                let config = jetstream::consumer::Config { deliver_policy: DeliverPolicy::All, ..consumer.config };
+            let stream = jetstream
+                .create_stream(stream.cached_info().config.clone())
+                .await
+                .map_err(Error::nats)?;
+            for consumer in consumers
+                .into_iter()
+                .filter(|consumer| consumer.config.durable_name.is_some())
+            {
+                let config = jetstream::consumer::Config {
+                    deliver_policy: DeliverPolicy::All,
+                    ..consumer.config
+                };
                 stream.create_consumer(config).await.map_err(Error::nats)?;
             }
         }
         Ok(())
     }
 
-    pub async fn ensure_work_queue(&self, pool: &PoolId, adapter: &AdapterId, replicas: usize) -> Result<()> {
+    pub async fn ensure_work_queue(
+        &self,
+        pool: &PoolId,
+        adapter: &AdapterId,
+        replicas: usize,
+    ) -> Result<()> {
         let config = Config {
             name: work_stream(pool),
             subjects: vec![format!("daybook.v1.work.{pool}.>")],
@@ -68,7 +102,11 @@ impl Bus {
             num_replicas: replicas,
             ..Config::default()
         };
-        let stream = self.jetstream().get_or_create_stream(config).await.map_err(Error::nats)?;
+        let stream = self
+            .jetstream()
+            .get_or_create_stream(config)
+            .await
+            .map_err(Error::nats)?;
         let consumer = pull::Config {
             durable_name: Some(adapter.to_string()),
             filter_subject: format!("daybook.v1.work.{pool}.{adapter}.>"),
@@ -77,7 +115,11 @@ impl Bus {
             max_ack_pending: -1,
             ..pull::Config::default()
         };
-        stream.get_or_create_consumer(adapter.as_str(), consumer).await.map(drop).map_err(Error::nats)
+        stream
+            .get_or_create_consumer(adapter.as_str(), consumer)
+            .await
+            .map(drop)
+            .map_err(Error::nats)
     }
 
     /// Waits up to `patience` for one item of work. A pool's user may pull, and may not look consumers up, so this
@@ -93,11 +135,18 @@ impl Bus {
             .inbox(self.nats.new_inbox())
             .timeout(Some(patience + Duration::from_secs(1)));
         let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{adapter}", work_stream(pool));
-        let message = self.nats.send_request(subject, request).await.map_err(Error::nats)?;
+        let message = self
+            .nats
+            .send_request(subject, request)
+            .await
+            .map_err(Error::nats)?;
         match message.status {
             None => Ok(Some(message)),
             Some(StatusCode::TIMEOUT | StatusCode::NOT_FOUND) => Ok(None),
-            Some(status) => Err(Error::nats(format!("{status} {}", message.description.unwrap_or_default()))),
+            Some(status) => Err(Error::nats(format!(
+                "{status} {}",
+                message.description.unwrap_or_default()
+            ))),
         }
     }
 }

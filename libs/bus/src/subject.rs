@@ -20,7 +20,9 @@ pub fn all_events(tenant: &str) -> [String; 3] {
 
 pub fn event(log: &LogName, kind: &str) -> String {
     match log {
-        LogName::Session(SessionRef { tenant, id }) => format!("daybook.events.{tenant}.{id}.{kind}"),
+        LogName::Session(SessionRef { tenant, id }) => {
+            format!("daybook.events.{tenant}.{id}.{kind}")
+        }
         LogName::Task(tenant, id) => format!("daybook.tasks.{tenant}.{id}.{kind}"),
         LogName::Pane(tenant, id) => format!("daybook.panes.{tenant}.{id}.{kind}"),
     }
@@ -44,7 +46,12 @@ pub fn supply(pool: &PoolId) -> String {
 /// publish to any subject.
 pub fn sender(message: &async_nats::Message) -> Option<PoolId> {
     let pool = message.subject.rsplit('.').next()?.parse().ok()?;
-    message.reply.as_ref()?.strip_prefix(&pool_inbox(&pool))?.starts_with('.').then_some(pool)
+    message
+        .reply
+        .as_ref()?
+        .strip_prefix(&pool_inbox(&pool))?
+        .starts_with('.')
+        .then_some(pool)
 }
 
 pub fn to_pool(pool: &PoolId) -> String {
@@ -65,5 +72,8 @@ pub fn inquiries(pool: &PoolId, runner: &RunnerId) -> String {
 
 /// One subject for each session, so that the queue holds it once however often it is offered.
 pub fn work(pool: &PoolId, adapter: &AdapterId, session: &SessionRef) -> String {
-    format!("daybook.v1.work.{pool}.{adapter}.{}.{}", session.tenant, session.id)
+    format!(
+        "daybook.v1.work.{pool}.{adapter}.{}.{}",
+        session.tenant, session.id
+    )
 }

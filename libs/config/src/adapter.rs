@@ -40,7 +40,10 @@ pub struct Adapter {
 
 impl Adapter {
     pub(crate) fn check(&self) -> Result<()> {
-        ensure!(!self.command.is_empty(), "command: name the program that speaks ACP");
+        ensure!(
+            !self.command.is_empty(),
+            "command: name the program that speaks ACP"
+        );
         let under_home = [
             ("state", self.state.iter().collect::<Vec<_>>()),
             ("login", self.login.iter().collect()),
@@ -50,8 +53,13 @@ impl Adapter {
         ];
         for (key, paths) in under_home {
             for path in paths {
-                let stays_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-                ensure!(stays_inside && !path.is_empty(), "{key}: {path:?} must be a path under HOME, without `..`");
+                let stays_inside = Path::new(path)
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_)));
+                ensure!(
+                    stays_inside && !path.is_empty(),
+                    "{key}: {path:?} must be a path under HOME, without `..`"
+                );
             }
         }
         for path in &self.read {
@@ -64,7 +72,12 @@ impl Adapter {
 /// The file wins key by key, and inside tables such as `env` entry by entry, so that adding one variable does not
 /// take away those that make the agent ask.
 pub(crate) fn add_presets(adapters: &mut toml::Table) {
-    fill(adapters, include_str!("../presets.toml").parse().expect("the presets are valid TOML"));
+    fill(
+        adapters,
+        include_str!("../presets.toml")
+            .parse()
+            .expect("the presets are valid TOML"),
+    );
 }
 
 fn fill(own: &mut toml::Table, defaults: toml::Table) {

@@ -80,14 +80,19 @@ pub struct EventsConfig {
 
 impl Config {
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let Some(path) = path else { return Self::parse("") };
-        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let Some(path) = path else {
+            return Self::parse("");
+        };
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
         Self::parse(&text).with_context(|| format!("{} is not valid", path.display()))
     }
 
     pub fn parse(text: &str) -> Result<Self> {
         let mut table: toml::Table = text.parse()?;
-        if let toml::Value::Table(adapters) = table.entry("adapters").or_insert(toml::Table::new().into()) {
+        if let toml::Value::Table(adapters) =
+            table.entry("adapters").or_insert(toml::Table::new().into())
+        {
             adapter::add_presets(adapters);
         }
         let config: Self = serde_path_to_error::deserialize(table)
@@ -98,15 +103,29 @@ impl Config {
 
     fn check(&self) -> Result<()> {
         for (name, adapter) in &self.adapters {
-            adapter.check().map_err(|error| anyhow!("adapters.{name}.{error}"))?;
+            adapter
+                .check()
+                .map_err(|error| anyhow!("adapters.{name}.{error}"))?;
         }
         for root in self.local_roots.iter().flatten() {
-            ensure!(PathBuf::from(root).is_absolute(), "local_roots: {root:?} is not an absolute path");
+            ensure!(
+                PathBuf::from(root).is_absolute(),
+                "local_roots: {root:?} is not an absolute path"
+            );
         }
         // A heartbeat names every run, and must fit in one message.
-        ensure!((1..=2_000).contains(&self.runner.max_runs), "runner.max_runs: must be from 1 to 2000");
-        ensure!(self.runner.sandboxes != Some(Vec::new()), r#"runner.sandboxes: name at least one, or "none""#);
-        ensure!(self.projector.lease >= Duration::from_secs(2), "projector.lease: must be at least 2s");
+        ensure!(
+            (1..=2_000).contains(&self.runner.max_runs),
+            "runner.max_runs: must be from 1 to 2000"
+        );
+        ensure!(
+            self.runner.sandboxes != Some(Vec::new()),
+            r#"runner.sandboxes: name at least one, or "none""#
+        );
+        ensure!(
+            self.projector.lease >= Duration::from_secs(2),
+            "projector.lease: must be at least 2s"
+        );
         Ok(())
     }
 }
@@ -152,13 +171,20 @@ impl Default for RunnerConfig {
 
 impl Default for ProjectorConfig {
     fn default() -> Self {
-        Self { lease: Duration::from_secs(12), terminal_timeout: Duration::from_hours(1) }
+        Self {
+            lease: Duration::from_secs(12),
+            terminal_timeout: Duration::from_hours(1),
+        }
     }
 }
 
 impl Default for EventsConfig {
     fn default() -> Self {
-        Self { max_age: Duration::from_hours(7 * 24), max_bytes: (1024 * MIB).cast_signed(), replicas: 1 }
+        Self {
+            max_age: Duration::from_hours(7 * 24),
+            max_bytes: (1024 * MIB).cast_signed(),
+            replicas: 1,
+        }
     }
 }
 
@@ -169,10 +195,19 @@ mod tests {
     #[test]
     fn a_mistake_is_named_by_its_key() {
         for (text, expected) in [
-            ("[runner]\nmax_run = 3", "runner.max_run: unknown field `max_run`"),
-            ("[runner]\nidle_timeout = 'soon'", "runner.idle_timeout: invalid value"),
+            (
+                "[runner]\nmax_run = 3",
+                "runner.max_run: unknown field `max_run`",
+            ),
+            (
+                "[runner]\nidle_timeout = 'soon'",
+                "runner.idle_timeout: invalid value",
+            ),
             ("[adapters.mine]\nenv = {}", "adapters.mine.command: "),
-            ("[adapters.claude]\nstate = ['../x']", "adapters.claude.state: "),
+            (
+                "[adapters.claude]\nstate = ['../x']",
+                "adapters.claude.state: ",
+            ),
             ("local_roots = ['code']", "local_roots: "),
         ] {
             let error = Config::parse(text).unwrap_err().to_string();
@@ -182,14 +217,30 @@ mod tests {
 
     #[test]
     fn a_table_overrides_single_keys_of_its_preset() {
-        let config = Config::parse("[adapters.codex]\ncommand = ['mine']\nenv = { EXTRA = '1' }").unwrap();
+        let config =
+            Config::parse("[adapters.codex]\ncommand = ['mine']\nenv = { EXTRA = '1' }").unwrap();
         let codex = &config.adapters[&AdapterId::known("codex")];
-        assert_eq!((&codex.command[0][..], &codex.state[0][..]), ("mine", ".codex/sessions"));
-        assert_eq!((&codex.env["EXTRA"][..], &codex.env["INITIAL_AGENT_MODE"][..]), ("1", "read-only"));
+        assert_eq!(
+            (&codex.command[0][..], &codex.state[0][..]),
+            ("mine", ".codex/sessions")
+        );
+        assert_eq!(
+            (
+                &codex.env["EXTRA"][..],
+                &codex.env["INITIAL_AGENT_MODE"][..]
+            ),
+            ("1", "read-only")
+        );
     }
 
     #[test]
     fn a_file_saved_on_windows_works() {
-        assert_eq!(Config::parse("\u{feff}[runner]\r\n\r\nmax_runs = 3\r\n").unwrap().runner.max_runs, 3);
+        assert_eq!(
+            Config::parse("\u{feff}[runner]\r\n\r\nmax_runs = 3\r\n")
+                .unwrap()
+                .runner
+                .max_runs,
+            3
+        );
     }
 }

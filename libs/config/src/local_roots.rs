@@ -15,20 +15,31 @@ pub struct LocalRoots {
 }
 
 impl LocalRoots {
-    pub fn new(config: &Config, personal: bool, data_dirs: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self { roots: config.local_roots.clone(), personal, data_dirs: data_dirs.into_iter().map(resolved).collect() }
+    pub fn new(
+        config: &Config,
+        personal: bool,
+        data_dirs: impl IntoIterator<Item = PathBuf>,
+    ) -> Self {
+        Self {
+            roots: config.local_roots.clone(),
+            personal,
+            data_dirs: data_dirs.into_iter().map(resolved).collect(),
+        }
     }
 
     /// Returns the path with its links resolved, as far as it exists here.
     pub fn allow(&self, tenant: &TenantId, path: &str) -> Result<PathBuf, String> {
         if path.contains('\0')
             || !path.starts_with('/')
-            || Path::new(path).components().any(|part| part == Component::ParentDir)
+            || Path::new(path)
+                .components()
+                .any(|part| part == Component::ParentDir)
         {
             return Err("must be an absolute path, without `..`".into());
         }
         let real = resolved(path);
-        let inside = |root: &String| real.starts_with(resolved(root.replace("{tenant}", tenant.as_str())));
+        let inside =
+            |root: &String| real.starts_with(resolved(root.replace("{tenant}", tenant.as_str())));
         let allowed = match &self.roots {
             Some(roots) => roots.iter().any(inside),
             None => self.personal && tenant.as_str() == DEFAULT,
@@ -36,8 +47,15 @@ impl LocalRoots {
         if !allowed {
             return Err("is not under `local_roots` in the server's configuration".into());
         }
-        if self.data_dirs.iter().any(|data| data.starts_with(&real) || real.starts_with(data)) {
-            return Err("holds Daybook's data directory, or is inside it; use a project's own folder".into());
+        if self
+            .data_dirs
+            .iter()
+            .any(|data| data.starts_with(&real) || real.starts_with(data))
+        {
+            return Err(
+                "holds Daybook's data directory, or is inside it; use a project's own folder"
+                    .into(),
+            );
         }
         Ok(real)
     }
@@ -46,7 +64,14 @@ impl LocalRoots {
 fn resolved(path: impl AsRef<Path>) -> PathBuf {
     let path = path.as_ref();
     let real = path.ancestors().find_map(|known| {
-        Some(known.canonicalize().ok()?.components().chain(path.strip_prefix(known).ok()?.components()).collect())
+        Some(
+            known
+                .canonicalize()
+                .ok()?
+                .components()
+                .chain(path.strip_prefix(known).ok()?.components())
+                .collect(),
+        )
     });
     real.unwrap_or_else(|| path.into())
 }

@@ -31,8 +31,14 @@ impl Agenda {
 impl Session {
     /// `None` while nothing can happen without a caller.
     pub fn agenda(&self) -> Option<Agenda> {
-        let interactions = self.pending().filter_map(|interaction| interaction.deadline);
-        let jobs = self.jobs.iter().filter(|job| !job.started).map(|job| job.start_by);
+        let interactions = self
+            .pending()
+            .filter_map(|interaction| interaction.deadline);
+        let jobs = self
+            .jobs
+            .iter()
+            .filter(|job| !job.started)
+            .map(|job| job.start_by);
         let stopping = self.run.as_ref().is_some_and(|run| run.stop.is_some());
         let idle = self.run.is_some() && !stopping && !self.is_busy() && self.jobs.is_empty();
         (self.run.is_some() || self.needs_run() || self.turn.is_some()).then(|| Agenda {
@@ -41,7 +47,10 @@ impl Session {
             adapter: self.settings.adapter.clone(),
             run: self.run.as_ref().map(|run| run.id.clone()),
             directive: self.changed,
-            deadline: interactions.chain(jobs).chain(self.terminal_deadline()).min(),
+            deadline: interactions
+                .chain(jobs)
+                .chain(self.terminal_deadline())
+                .min(),
             idle_since: idle.then_some(self.updated_at),
             stopping,
         })

@@ -43,15 +43,33 @@ impl Session {
     pub fn directive(&self) -> Option<Directive> {
         let run = self.run.as_ref()?;
         let turn = match &self.turn {
-            Some(turn) => Some((turn.id, if turn.cancelling { Stage::Cancelling } else { Stage::Started })),
-            None => self.next_turn_to_start().map(|turn| (turn.id, Stage::Offered(turn.seq))),
+            Some(turn) => Some((
+                turn.id,
+                if turn.cancelling {
+                    Stage::Cancelling
+                } else {
+                    Stage::Started
+                },
+            )),
+            None => self
+                .next_turn_to_start()
+                .map(|turn| (turn.id, Stage::Offered(turn.seq))),
         };
         Some(Directive {
             run: run.id.clone(),
             seq: self.changed,
             turn,
-            answers: self.interactions.iter().filter_map(|each| Some((each.request, each.answer.clone()?))).collect(),
-            jobs: self.jobs.iter().filter(|job| job.started || run.stop.is_none()).cloned().collect(),
+            answers: self
+                .interactions
+                .iter()
+                .filter_map(|each| Some((each.request, each.answer.clone()?)))
+                .collect(),
+            jobs: self
+                .jobs
+                .iter()
+                .filter(|job| job.started || run.stop.is_none())
+                .cloned()
+                .collect(),
             stop: run.stop,
         })
     }
@@ -68,6 +86,8 @@ impl Session {
     }
 
     pub(crate) fn next_turn_to_start(&self) -> Option<&QueuedTurn> {
-        self.queue.front().filter(|_| self.turn.is_none() && self.run.as_ref().is_some_and(|run| run.stop.is_none()))
+        self.queue.front().filter(|_| {
+            self.turn.is_none() && self.run.as_ref().is_some_and(|run| run.stop.is_none())
+        })
     }
 }

@@ -214,9 +214,8 @@ impl Event {
 
     pub fn ended_job(&self) -> Option<JobId> {
         match self {
-            Self::JobFailed(JobFailed { job_id, .. }) | Self::WorkspacePushed(WorkspacePushed { job_id, .. }) => {
-                Some(*job_id)
-            }
+            Self::JobFailed(JobFailed { job_id, .. })
+            | Self::WorkspacePushed(WorkspacePushed { job_id, .. }) => Some(*job_id),
             Self::ShellRan(ran) => ran.job_id,
             _ => None,
         }
@@ -246,7 +245,12 @@ impl Recorded {
             let comma = if data == "{" { "" } else { "," };
             data = format!(r#"{data}{comma}"actor":{}}}"#, to_json(actor));
         }
-        Stored { seq: self.seq, time: self.time, kind: self.event.kind().into(), data }
+        Stored {
+            seq: self.seq,
+            time: self.time,
+            kind: self.event.kind().into(),
+            data,
+        }
     }
 }
 
@@ -257,13 +261,20 @@ impl Stored {
     }
 
     pub fn decode(&self) -> serde_json::Result<Recorded> {
-        Ok(Recorded { seq: self.seq, time: self.time, event: Event::decode(&self.kind, &self.data)? })
+        Ok(Recorded {
+            seq: self.seq,
+            time: self.time,
+            event: Event::decode(&self.kind, &self.data)?,
+        })
     }
 }
 
 impl Actor {
     pub fn named(token: &str) -> Self {
-        Self { token: token.into(), on_behalf_of: None }
+        Self {
+            token: token.into(),
+            on_behalf_of: None,
+        }
     }
 
     /// The person if one is named, else the token.
@@ -274,6 +285,9 @@ impl Actor {
 
 impl Fault {
     pub fn new(kind: &str, reason: impl AsRef<str>) -> Self {
-        Self { kind: kind.into(), reason: limit::first_chars(reason.as_ref(), 4 * limit::PREVIEW_CHARS).into() }
+        Self {
+            kind: kind.into(),
+            reason: limit::first_chars(reason.as_ref(), 4 * limit::PREVIEW_CHARS).into(),
+        }
     }
 }

@@ -8,14 +8,21 @@ use crate::*;
 pub fn evolve(state: &mut Option<Session>, recorded: &Recorded) {
     match (&recorded.event, state.as_ref()) {
         (Event::SessionCreated(created), None) => {
-            *state = Some(Session::new(created.owner.clone(), created.settings.clone(), recorded.time));
+            *state = Some(Session::new(
+                created.owner.clone(),
+                created.settings.clone(),
+                recorded.time,
+            ));
         }
         (Event::SessionPurged(purged), _) => *state = Some(tombstone(purged, recorded.time)),
         _ => {}
     }
     let Some(session) = state else { return };
     session.head = recorded.seq;
-    session.turn.iter_mut().for_each(|turn| turn.last_heard = recorded.time);
+    session
+        .turn
+        .iter_mut()
+        .for_each(|turn| turn.last_heard = recorded.time);
     if !recorded.event.is_output() {
         session.changed = recorded.seq;
         // A turn starts right after it is queued or another ends. Leaving the time alone spares every index on it.
@@ -39,7 +46,9 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
             session.title = update.title.clone().or(session.title.take());
             session.archived = update.archived.unwrap_or(session.archived);
             if update.workspace_id.is_some() {
-                Arc::make_mut(&mut session.settings).workspace_id.clone_from(&update.workspace_id);
+                Arc::make_mut(&mut session.settings)
+                    .workspace_id
+                    .clone_from(&update.workspace_id);
             }
         }
         Event::SessionArchived(_) => session.archived = true,
@@ -53,33 +62,64 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
         }
 
         Event::RunClaimed(RunClaimed { run_id, runner }) => {
-            session.run = Some(Run { id: run_id.clone(), runner: runner.clone(), since: *time, stop: None });
+            session.run = Some(Run {
+                id: run_id.clone(),
+                runner: runner.clone(),
+                since: *time,
+                stop: None,
+            });
         }
-        Event::RunStopping(stopping) => session.run.iter_mut().for_each(|run| run.stop = Some(stopping.files)),
+        Event::RunStopping(stopping) => session
+            .run
+            .iter_mut()
+            .for_each(|run| run.stop = Some(stopping.files)),
         Event::RunEnded(ended) => {
-            let kept = session.run.take().filter(|run| run.stop != Some(Stop::Discard));
-            session.past_run = kept.map(|run| PastRun { id: run.id, ended: *seq });
+            let kept = session
+                .run
+                .take()
+                .filter(|run| run.stop != Some(Stop::Discard));
+            session.past_run = kept.map(|run| PastRun {
+                id: run.id,
+                ended: *seq,
+            });
             session.interactions.clear();
             session.failed_starts += u32::from(ended.reason == EndReason::StartFailed);
         }
         Event::CheckpointSaved(checkpoint) => {
-            let covered = session.unsaved_turns.iter().position(|id| Some(*id) == checkpoint.turn_id);
-            session.unsaved_turns.drain(..covered.map_or(0, |last| last + 1));
+            let covered = session
+                .unsaved_turns
+                .iter()
+                .position(|id| Some(*id) == checkpoint.turn_id);
+            session
+                .unsaved_turns
+                .drain(..covered.map_or(0, |last| last + 1));
             session.checkpoint = Some(checkpoint.clone());
         }
 
         Event::TurnQueued(queued) => enqueue(session, queued, *seq, *time),
         Event::TurnStarted(TurnRef { turn_id }) => start_turn(session, *turn_id, *time),
-        Event::TurnCancelling(_) => session.turn.iter_mut().for_each(|turn| turn.cancelling = true),
+        Event::TurnCancelling(_) => session
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.cancelling = true),
         Event::TurnEnded(ended) => end_turn(session, ended, *time),
-        Event::Text(delta) => running(session, delta.turn_id).for_each(|turn| turn.note_text(&delta.text)),
-        Event::ToolCalled(call) => running(session, call.get("turn_id")).for_each(|turn| turn.note_tool_call(call)),
-        Event::ToolUpdated(update) => session.turn.iter_mut().for_each(|turn| turn.note_tool_update(update)),
+        Event::Text(delta) => {
+            running(session, delta.turn_id).for_each(|turn| turn.note_text(&delta.text))
+        }
+        Event::ToolCalled(call) => {
+            running(session, call.get("turn_id")).for_each(|turn| turn.note_tool_call(call))
+        }
+        Event::ToolUpdated(update) => session
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.note_tool_update(update)),
         Event::UsageUpdated(update) => running(session, update.get("turn_id"))
             .for_each(|turn| turn.cost_usd = update.get("turnCostUsd").or(turn.cost_usd)),
 
         Event::InteractionOpened(opened) => {
-            session.interactions.retain(|old| old.answer.is_none() || opened.outstanding.contains(&old.request));
+            session
+                .interactions
+                .retain(|old| old.answer.is_none() || opened.outstanding.contains(&old.request));
             session.interactions_opened += 1;
             session.interactions.push(Interaction {
                 id: opened.id.clone(),
@@ -91,25 +131,53 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
                 answer: None,
             });
         }
-        Event::InteractionResolved(InteractionResolved { id, decision, option_id, answer, .. }) => {
-            let answer = Answer { decision: *decision, option_id: option_id.clone(), content: answer.clone() };
+        Event::InteractionResolved(InteractionResolved {
+            id,
+            decision,
+            option_id,
+            answer,
+            ..
+        }) => {
+            let answer = Answer {
+                decision: *decision,
+                option_id: option_id.clone(),
+                content: answer.clone(),
+            };
             if let Some(interaction) = session.interactions.iter_mut().find(|open| open.id == *id) {
                 interaction.answer = Some(answer);
-                session.refused_approvals +=
-                    u32::from((interaction.kind, *decision) == (InteractionKind::Approval, Decision::Rejected));
+                session.refused_approvals += u32::from(
+                    (interaction.kind, *decision)
+                        == (InteractionKind::Approval, Decision::Rejected),
+                );
             }
         }
 
-        Event::JobQueued(JobQueued { job_id, job, start_by }) => {
+        Event::JobQueued(JobQueued {
+            job_id,
+            job,
+            start_by,
+        }) => {
             session.next_job = job_id.next();
-            session.jobs.push(OpenJob { id: *job_id, job: job.clone(), started: false, start_by: *start_by });
+            session.jobs.push(OpenJob {
+                id: *job_id,
+                job: job.clone(),
+                started: false,
+                start_by: *start_by,
+            });
         }
         Event::JobStarted(JobRef { job_id }) => {
-            session.jobs.iter_mut().filter(|job| job.id == *job_id).for_each(|job| job.started = true);
+            session
+                .jobs
+                .iter_mut()
+                .filter(|job| job.id == *job_id)
+                .for_each(|job| job.started = true);
         }
         Event::JobFailed(JobFailed { job_id, .. })
         | Event::WorkspacePushed(WorkspacePushed { job_id, .. })
-        | Event::ShellRan(ShellRan { job_id: Some(job_id), .. }) => {
+        | Event::ShellRan(ShellRan {
+            job_id: Some(job_id),
+            ..
+        }) => {
             session.jobs.retain(|job| job.id != *job_id);
             session.failed_starts = 0;
         }
@@ -117,8 +185,12 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
         Event::GoalCreated(created) => session.goal = Some(Goal::new(created)),
         Event::GoalPaused(_) => set_goal(session, GoalStatus::Paused, None),
         Event::GoalResumed(_) => set_goal(session, GoalStatus::Active, None),
-        Event::GoalBlocked(changed) => set_goal(session, GoalStatus::Blocked, changed.reason.clone()),
-        Event::GoalCompleted(changed) => set_goal(session, GoalStatus::Complete, changed.reason.clone()),
+        Event::GoalBlocked(changed) => {
+            set_goal(session, GoalStatus::Blocked, changed.reason.clone())
+        }
+        Event::GoalCompleted(changed) => {
+            set_goal(session, GoalStatus::Complete, changed.reason.clone())
+        }
         Event::GoalCancelled(_) => session.goal = None,
 
         Event::SessionPurged(_)
@@ -141,12 +213,19 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
 }
 
 fn running(session: &mut Session, id: Option<TurnId>) -> impl Iterator<Item = &mut RunningTurn> {
-    session.turn.iter_mut().filter(move |turn| Some(turn.id) == id)
+    session
+        .turn
+        .iter_mut()
+        .filter(move |turn| Some(turn.id) == id)
 }
 
 /// A goal's turn always waits behind the others.
 fn enqueue(session: &mut Session, queued: &TurnQueued, seq: Seq, now: Millis) {
-    let before_goal = session.queue.iter().take_while(|turn| turn.origin != Origin::Goal).count();
+    let before_goal = session
+        .queue
+        .iter()
+        .take_while(|turn| turn.origin != Origin::Goal)
+        .count();
     let place = if queued.first { 0 } else { before_goal };
     session.queue.insert(
         place,
@@ -162,7 +241,11 @@ fn enqueue(session: &mut Session, queued: &TurnQueued, seq: Seq, now: Millis) {
 }
 
 fn start_turn(session: &mut Session, id: TurnId, now: Millis) {
-    session.turn = session.queue.iter().find(|turn| turn.id == id).map(|turn| RunningTurn::start(turn, now));
+    session.turn = session
+        .queue
+        .iter()
+        .find(|turn| turn.id == id)
+        .map(|turn| RunningTurn::start(turn, now));
     session.queue.retain(|turn| turn.id != id);
     session.has_history = true;
     session.failed_starts = 0;
@@ -175,28 +258,54 @@ fn start_turn(session: &mut Session, id: TurnId, now: Millis) {
 fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
     session.queue.retain(|turn| turn.id != ended.turn_id);
     session.failed_starts = 0;
-    let Some(turn) = session.turn.take_if(|turn| turn.id == ended.turn_id) else { return };
+    let Some(turn) = session.turn.take_if(|turn| turn.id == ended.turn_id) else {
+        return;
+    };
     session.interactions.clear();
-    session.interruptions = if ended.outcome == Outcome::Interrupted { session.interruptions + 1 } else { 0 };
+    session.interruptions = if ended.outcome == Outcome::Interrupted {
+        session.interruptions + 1
+    } else {
+        0
+    };
 
     spend(session, ended.usage, now.start_of_day());
 
     // The turn in which the agent ends its goal still counts toward it.
-    let counts = |goal: &&mut Goal| goal.status == GoalStatus::Active || turn.origin == Origin::Goal;
+    let counts =
+        |goal: &&mut Goal| goal.status == GoalStatus::Active || turn.origin == Origin::Goal;
     if let Some(goal) = session.goal.as_mut().filter(counts) {
         goal.turns_used += 1;
         goal.tokens_used += ended.usage.tokens();
         goal.wall_clock_ms += now.since(turn.since).as_millis() as u64;
-        goal.idle_turns = if turn.used_tool { 0 } else { goal.idle_turns + u32::from(turn.origin == Origin::Goal) };
+        goal.idle_turns = if turn.used_tool {
+            0
+        } else {
+            goal.idle_turns + u32::from(turn.origin == Origin::Goal)
+        };
     }
 }
 
-fn spend(Session { spending, settings, owner, .. }: &mut Session, usage: Usage, day: Millis) {
-    let Settings { adapter, workspace_id, .. } = &**settings;
+fn spend(
+    Session {
+        spending,
+        settings,
+        owner,
+        ..
+    }: &mut Session,
+    usage: Usage,
+    day: Millis,
+) {
+    let Settings {
+        adapter,
+        workspace_id,
+        ..
+    } = &**settings;
     let is_crowded = spending.len() >= limit::SPENDING_ACCOUNTS;
     let is_current = |last: &&mut DailyUsage| {
         last.day >= day
-            && (is_crowded || (&last.adapter, &last.workspace_id, &last.owner) == (adapter, workspace_id, owner))
+            && (is_crowded
+                || (&last.adapter, &last.workspace_id, &last.owner)
+                    == (adapter, workspace_id, owner))
     };
     match spending.last_mut().filter(is_current) {
         Some(today) => {

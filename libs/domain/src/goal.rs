@@ -102,7 +102,9 @@ impl Goal {
 
     /// Names the part of the budget that has run out, if any.
     pub(crate) fn spent(&self) -> Option<String> {
-        self.remaining().find(|(left, _)| *left == 0).map(|(_, unit)| format!("its budget of {unit} is spent"))
+        self.remaining()
+            .find(|(left, _)| *left == 0)
+            .map(|(_, unit)| format!("its budget of {unit} is spent"))
     }
 
     pub(crate) fn stalled(&self) -> Option<String> {
@@ -112,8 +114,14 @@ impl Goal {
 
     /// The prompt of its next turn.
     pub(crate) fn restated(&self) -> String {
-        let criterion = self.completion_criterion.as_ref().map(|text| format!("It is complete when: {text}\n"));
-        let left: Vec<_> = self.remaining().map(|(left, unit)| format!("{left} {unit}")).collect();
+        let criterion = self
+            .completion_criterion
+            .as_ref()
+            .map(|text| format!("It is complete when: {text}\n"));
+        let left: Vec<_> = self
+            .remaining()
+            .map(|(left, unit)| format!("{left} {unit}"))
+            .collect();
         format!(
             "Work toward this goal: {}\n{}Budget left: {}.\nWhen the goal is complete, or you cannot go on without \
              help, call the tool `{GOAL_TOOL}` of the MCP server `{GOAL_SERVER}`. Until then you will be prompted again.",
@@ -127,7 +135,11 @@ impl Goal {
         [
             (self.budget.turns, self.turns_used, "turns"),
             (self.budget.tokens, self.tokens_used, "tokens"),
-            (self.budget.wall_clock_ms, self.wall_clock_ms, "milliseconds"),
+            (
+                self.budget.wall_clock_ms,
+                self.wall_clock_ms,
+                "milliseconds",
+            ),
         ]
         .into_iter()
         .filter_map(|(budget, used, unit)| Some((budget?.saturating_sub(used), unit)))

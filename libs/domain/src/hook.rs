@@ -41,7 +41,8 @@ impl Hook {
     pub fn read(hook_type: &str, mut data: Fields) -> Self {
         Self::cut(&mut data);
         let text = |names: &[&str]| names.iter().find_map(|name| data.get::<String>(name));
-        let short = |names: &[&str]| text(names).map(|text| limit::first_chars(&text, 200).to_owned());
+        let short =
+            |names: &[&str]| text(names).map(|text| limit::first_chars(&text, 200).to_owned());
         let field = |names: &[&str]| names.iter().find_map(|name| data.0.get(*name).cloned());
         let tool = || ToolUse {
             id: short(&["tool_use_id"]),
@@ -50,33 +51,63 @@ impl Hook {
         };
         let said = || text(&["last_assistant_message", "prompt_response"]).unwrap_or_default();
         match hook_type {
-            "UserPromptSubmit" | "BeforeAgent" => Self::Prompt(text(&["prompt"]).unwrap_or_default()),
+            "UserPromptSubmit" | "BeforeAgent" => {
+                Self::Prompt(text(&["prompt"]).unwrap_or_default())
+            }
             "PreToolUse" | "BeforeTool" => Self::ToolCall(tool()),
             "PermissionRequest" => Self::Permission(tool()),
             "Notification" if text(&["notification_type"]).as_deref() == Some("ToolPermission") => {
                 Self::Permission(tool())
             }
-            "PostToolUse" | "AfterTool" => {
-                Self::ToolResult { tool: tool(), output: field(&["tool_response"]), failed: false }
-            }
-            "PostToolUseFailure" => Self::ToolResult { tool: tool(), output: field(&["error"]), failed: true },
-            "Stop" | "AfterAgent" => Self::Stop { text: said(), error: None },
-            "StopFailure" => Self::Stop { text: said(), error: Some(short(&["error"]).unwrap_or("it failed".into())) },
+            "PostToolUse" | "AfterTool" => Self::ToolResult {
+                tool: tool(),
+                output: field(&["tool_response"]),
+                failed: false,
+            },
+            "PostToolUseFailure" => Self::ToolResult {
+                tool: tool(),
+                output: field(&["error"]),
+                failed: true,
+            },
+            "Stop" | "AfterAgent" => Self::Stop {
+                text: said(),
+                error: None,
+            },
+            "StopFailure" => Self::Stop {
+                text: said(),
+                error: Some(short(&["error"]).unwrap_or("it failed".into())),
+            },
             "SessionEnd" => Self::SessionEnd,
             HOOKS_DROPPED => Self::Dropped,
             _ => {
                 data.0.remove("blob");
-                let data = if data.size() > limit::INLINE_BYTES { Fields::default().with("cut", &true) } else { data };
-                Self::Other(data.with("sessionUpdate", &"hook").with("hook", &limit::first_chars(hook_type, 200)))
+                let data = if data.size() > limit::INLINE_BYTES {
+                    Fields::default().with("cut", &true)
+                } else {
+                    data
+                };
+                Self::Other(
+                    data.with("sessionUpdate", &"hook")
+                        .with("hook", &limit::first_chars(hook_type, 200)),
+                )
             }
         }
     }
 
     /// Replaces each huge field with the start of its text.
     pub fn cut(data: &mut Fields) {
-        for value in data.0.values_mut().filter(|value| value.text().len() > FIELD_BYTES) {
-            let text = value.read::<String>().unwrap_or_else(|| value.text().into());
-            *value = Json::of(&format!("{} [cut]", limit::fitting(&text, FIELD_BYTES - 16).0));
+        for value in data
+            .0
+            .values_mut()
+            .filter(|value| value.text().len() > FIELD_BYTES)
+        {
+            let text = value
+                .read::<String>()
+                .unwrap_or_else(|| value.text().into());
+            *value = Json::of(&format!(
+                "{} [cut]",
+                limit::fitting(&text, FIELD_BYTES - 16).0
+            ));
         }
     }
 }
@@ -84,10 +115,18 @@ impl Hook {
 impl ToolUse {
     pub(crate) fn title(&self) -> String {
         let input: Fields = self.input.as_ref().and_then(Json::read).unwrap_or_default();
-        let subject =
-            ["command", "file_path", "pattern", "url", "title"].iter().find_map(|name| input.get::<String>(name));
-        let parts = [Some(self.name.as_str()).filter(|name| !name.is_empty()), subject.as_deref()];
-        limit::first_chars(&parts.into_iter().flatten().collect::<Vec<_>>().join(": "), 200).into()
+        let subject = ["command", "file_path", "pattern", "url", "title"]
+            .iter()
+            .find_map(|name| input.get::<String>(name));
+        let parts = [
+            Some(self.name.as_str()).filter(|name| !name.is_empty()),
+            subject.as_deref(),
+        ];
+        limit::first_chars(
+            &parts.into_iter().flatten().collect::<Vec<_>>().join(": "),
+            200,
+        )
+        .into()
     }
 
     /// As the fields of an ACP tool call.
@@ -100,7 +139,10 @@ impl ToolUse {
             "WebFetch" | "WebSearch" | "web_fetch" => "fetch",
             _ => "other",
         };
-        Fields::default().with("title", &self.title()).with("kind", &kind).with("rawInput", &self.input)
+        Fields::default()
+            .with("title", &self.title())
+            .with("kind", &kind)
+            .with("rawInput", &self.input)
     }
 
     /// What ties a result to its permission request, or to a call with no id: the tool's name, as a number.

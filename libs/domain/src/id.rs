@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::limit;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a valid id: use up to 128 letters, digits, `_` and `-`, starting with a letter or a digit")]
+#[error(
+    "{0:?} is not a valid id: use up to 128 letters, digits, `_` and `-`, starting with a letter or a digit"
+)]
 pub struct InvalidId(String);
 
 macro_rules! ids {
@@ -153,7 +155,10 @@ impl LogName {
 
     pub fn from_parts(tenant: &str, kind: &str, id: &str) -> Option<Self> {
         match kind {
-            "session" => Some(Self::Session(SessionRef { tenant: tenant.parse().ok()?, id: id.parse().ok()? })),
+            "session" => Some(Self::Session(SessionRef {
+                tenant: tenant.parse().ok()?,
+                id: id.parse().ok()?,
+            })),
             "task" => Some(Self::Task(tenant.parse().ok()?, id.parse().ok()?)),
             "pane" => Some(Self::Pane(tenant.parse().ok()?, id.parse().ok()?)),
             _ => None,
@@ -162,7 +167,9 @@ impl LogName {
 }
 
 /// Milliseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[schemars(inline)]
 pub struct Millis(pub i64);
 
@@ -176,7 +183,10 @@ impl Millis {
 
     #[must_use]
     pub fn plus(self, span: Duration) -> Self {
-        Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 
     /// Midnight UTC before this moment.
@@ -189,6 +199,12 @@ impl Millis {
 fn checked(id: &str) -> Result<Arc<str>, InvalidId> {
     let valid = id.len() <= 128
         && id.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-');
-    if valid { Ok(id.into()) } else { Err(InvalidId(limit::first_chars(id, 140).into())) }
+        && id
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-');
+    if valid {
+        Ok(id.into())
+    } else {
+        Err(InvalidId(limit::first_chars(id, 140).into()))
+    }
 }

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, BlobId, Fields, InteractionId, Json, Millis, Permissions, Refusal, RequestNo, Seq, TurnId};
+use crate::{
+    Blob, BlobId, Fields, InteractionId, Json, Millis, Permissions, Refusal, RequestNo, Seq, TurnId,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -121,7 +123,11 @@ impl Ask {
 }
 
 impl Answer {
-    pub const CANCELLED: Self = Self { decision: Decision::Cancelled, option_id: None, content: None };
+    pub const CANCELLED: Self = Self {
+        decision: Decision::Cancelled,
+        option_id: None,
+        content: None,
+    };
 }
 
 impl Interaction {
@@ -140,40 +146,71 @@ impl Interaction {
 
     pub(crate) fn by_person(&self, response: Response) -> Result<Answer, Refusal> {
         let invalid = |why: String| Refusal::InvalidResponse(why);
-        let choices = || self.options.iter().map(|option| option.option_id.as_str()).collect::<Vec<_>>().join(", ");
+        let choices = || {
+            self.options
+                .iter()
+                .map(|option| option.option_id.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         match (self.kind, response) {
             (_, Response::Reject) => Ok(self.rejection()),
             (InteractionKind::Approval, Response::Approve) => self.approval().ok_or_else(|| {
-                invalid(format!("the agent offers no one-time approval; pass one optionId of: {}", choices()))
+                invalid(format!(
+                    "the agent offers no one-time approval; pass one optionId of: {}",
+                    choices()
+                ))
             }),
             (InteractionKind::Approval, Response::Option(id)) => {
                 let option = self.options.iter().find(|option| option.option_id == id);
-                let option = option.ok_or_else(|| invalid(format!("optionId must be one of: {}", choices())))?;
-                let decision = if option.kind.starts_with("reject") { Decision::Rejected } else { Decision::Approved };
-                Ok(Answer { decision, option_id: Some(id), content: None })
+                let option = option
+                    .ok_or_else(|| invalid(format!("optionId must be one of: {}", choices())))?;
+                let decision = if option.kind.starts_with("reject") {
+                    Decision::Rejected
+                } else {
+                    Decision::Approved
+                };
+                Ok(Answer {
+                    decision,
+                    option_id: Some(id),
+                    content: None,
+                })
             }
-            (InteractionKind::Approval, Response::Answer(_)) => {
-                Err(invalid("an approval takes decision or optionId, not answer".into()))
-            }
-            (InteractionKind::Question, Response::Answer(content)) => {
-                Ok(Answer { decision: Decision::Approved, option_id: None, content: Some(content) })
-            }
-            (InteractionKind::Question, Response::Approve | Response::Option(_)) => {
-                Err(invalid("a question takes answer, or the decision \"rejected\"".into()))
-            }
+            (InteractionKind::Approval, Response::Answer(_)) => Err(invalid(
+                "an approval takes decision or optionId, not answer".into(),
+            )),
+            (InteractionKind::Question, Response::Answer(content)) => Ok(Answer {
+                decision: Decision::Approved,
+                option_id: None,
+                content: Some(content),
+            }),
+            (InteractionKind::Question, Response::Approve | Response::Option(_)) => Err(invalid(
+                "a question takes answer, or the decision \"rejected\"".into(),
+            )),
         }
     }
 
     /// With no one-time option the agent is told "cancelled": only a person may pick an `always` option.
     pub(crate) fn rejection(&self) -> Answer {
-        Answer { decision: Decision::Rejected, option_id: self.option("reject_once"), content: None }
+        Answer {
+            decision: Decision::Rejected,
+            option_id: self.option("reject_once"),
+            content: None,
+        }
     }
 
     fn approval(&self) -> Option<Answer> {
-        Some(Answer { decision: Decision::Approved, option_id: Some(self.option("allow_once")?), content: None })
+        Some(Answer {
+            decision: Decision::Approved,
+            option_id: Some(self.option("allow_once")?),
+            content: None,
+        })
     }
 
     fn option(&self, kind: &str) -> Option<String> {
-        self.options.iter().find(|option| option.kind == kind).map(|option| option.option_id.clone())
+        self.options
+            .iter()
+            .find(|option| option.kind == kind)
+            .map(|option| option.option_id.clone())
     }
 }

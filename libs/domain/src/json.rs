@@ -57,7 +57,10 @@ impl Fields {
 
     /// About the length of the object as text. Names count as if fully escaped.
     pub fn size(&self) -> usize {
-        self.0.iter().map(|(name, value)| name.len() * 6 + value.text().len() + 4).sum()
+        self.0
+            .iter()
+            .map(|(name, value)| name.len() * 6 + value.text().len() + 4)
+            .sum()
     }
 
     /// If these fields are too large for an event, moves them to a blob and keeps what identifies them.
@@ -67,8 +70,12 @@ impl Fields {
             return None;
         }
         let blob = Blob::of(self);
-        self.0.retain(|name, value| KEPT.contains(&name.as_str()) && value.text().len() <= 4 * limit::PREVIEW_CHARS);
-        *self = std::mem::take(self).with("blob", &blob.id).with("preview", &blob.preview());
+        self.0.retain(|name, value| {
+            KEPT.contains(&name.as_str()) && value.text().len() <= 4 * limit::PREVIEW_CHARS
+        });
+        *self = std::mem::take(self)
+            .with("blob", &blob.id)
+            .with("preview", &blob.preview());
         Some(blob)
     }
 }
@@ -76,7 +83,10 @@ impl Fields {
 impl Blob {
     pub fn of(value: &impl Serialize) -> Self {
         let json = to_json(value);
-        Self { id: BlobId::known(sha256(&json)), json }
+        Self {
+            id: BlobId::known(sha256(&json)),
+            json,
+        }
     }
 
     pub fn preview(&self) -> &str {
@@ -106,7 +116,9 @@ impl<'de> Deserialize<'de> for Json {
             return Ok(Self(raw));
         }
         // In valid JSON a raw line break can only be white space.
-        RawValue::from_string(raw.get().replace(['\n', '\r'], " ")).map(Self).map_err(serde::de::Error::custom)
+        RawValue::from_string(raw.get().replace(['\n', '\r'], " "))
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }
 

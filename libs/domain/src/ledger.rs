@@ -18,11 +18,22 @@ pub struct Ledger<T> {
 
 impl<T: Fold> Ledger<T> {
     pub fn new(state: Option<T>, head: Seq) -> Self {
-        Self { state, head, new_events: Vec::new() }
+        Self {
+            state,
+            head,
+            new_events: Vec::new(),
+        }
     }
 
     pub(crate) fn emit(&mut self, time: Millis, event: Event) {
         self.head = self.head.next();
-        T::evolve(&mut self.state, self.new_events.push_mut(Recorded { seq: self.head, time, event }));
+        T::evolve(
+            &mut self.state,
+            self.new_events.push_mut(Recorded {
+                seq: self.head,
+                time,
+                event,
+            }),
+        );
     }
 }

@@ -44,12 +44,17 @@ pub const GOAL_TURNS_WITHOUT_TOOLS: u32 = 3;
 
 /// The start of `text`, at most `chars` long.
 pub fn first_chars(text: &str, chars: usize) -> &str {
-    text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .nth(chars)
+        .map_or(text, |(end, _)| &text[..end])
 }
 
 /// The end of `text`, at most `chars` long.
 pub fn last_chars(text: &str, chars: usize) -> &str {
-    text.char_indices().rev().nth(chars).map_or(text, |(at, cut)| &text[at + cut.len_utf8()..])
+    text.char_indices()
+        .rev()
+        .nth(chars)
+        .map_or(text, |(at, cut)| &text[at + cut.len_utf8()..])
 }
 
 /// The start of `text` that takes at most `bytes` as a JSON string, and whether that is all of it.

@@ -45,7 +45,9 @@ pub struct Sighting {
 
 impl Pane {
     pub fn name(lane: u32, slot: Option<u32>) -> RunId {
-        RunId::known(slot.map_or(format!("daybook-lane-{lane}"), |slot| format!("daybook-lane-{lane}-{slot}")))
+        RunId::known(slot.map_or(format!("daybook-lane-{lane}"), |slot| {
+            format!("daybook-lane-{lane}-{slot}")
+        }))
     }
 }
 
@@ -53,7 +55,11 @@ impl Sighting {
     /// Which of `panes` holds the hook's session once it is heard. None does for a nested or a stray session.
     pub fn holder<'a>(&self, mut panes: impl Iterator<Item = &'a Pane>) -> Option<&'a Pane> {
         let holds = |pane: &Pane| pane.session_id.as_ref() == Some(&self.session);
-        let pane = panes.find(|pane| self.run_id.as_ref().map_or(holds(pane), |id| pane.run_id.as_str() == id))?;
+        let pane = panes.find(|pane| {
+            self.run_id
+                .as_ref()
+                .map_or(holds(pane), |id| pane.run_id.as_str() == id)
+        })?;
         let follows = self.tool.as_ref().unwrap_or(&pane.tool).as_str() != CLAUDE
             || matches!(self.started_by.as_deref(), Some("clear" | "resume"));
         (holds(pane) || pane.session_id.is_none() || follows).then_some(pane)
@@ -71,8 +77,17 @@ impl Ledger<Pane> {
     }
 
     pub fn hold(&mut self, session: &SessionId, now: Millis) {
-        if self.state.as_ref().is_some_and(|pane| pane.session_id.as_ref() != Some(session)) {
-            self.emit(now, Event::PaneMoved(PaneMoved { session_id: session.clone() }));
+        if self
+            .state
+            .as_ref()
+            .is_some_and(|pane| pane.session_id.as_ref() != Some(session))
+        {
+            self.emit(
+                now,
+                Event::PaneMoved(PaneMoved {
+                    session_id: session.clone(),
+                }),
+            );
         }
     }
 }
@@ -81,7 +96,9 @@ impl Fold for Pane {
     fn evolve(state: &mut Option<Self>, recorded: &Recorded) {
         match (&recorded.event, state.as_mut()) {
             (Event::PaneRegistered(pane), _) => *state = Some(pane.clone()),
-            (Event::PaneMoved(moved), Some(pane)) => pane.session_id = Some(moved.session_id.clone()),
+            (Event::PaneMoved(moved), Some(pane)) => {
+                pane.session_id = Some(moved.session_id.clone())
+            }
             (Event::PaneRemoved(_), _) => *state = None,
             _ => {}
         }

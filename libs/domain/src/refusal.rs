@@ -28,7 +28,10 @@ pub enum Refusal {
     OtherAdapter(AdapterId),
     #[error("the session already has {} prompts waiting", limit::QUEUED_TURNS)]
     QueueFull,
-    #[error("the session already has {} shell commands or pushes under way", limit::OPEN_JOBS)]
+    #[error(
+        "the session already has {} shell commands or pushes under way",
+        limit::OPEN_JOBS
+    )]
     TooManyJobs,
     #[error(
         "only a session in a git workspace can push; start it with a git URL (--repo), as a directory's changes are on disk already"

@@ -114,6 +114,10 @@ impl Checkpoint {
 
 impl RunEnded {
     pub fn because(reason: EndReason) -> Self {
-        Self { reason, error: None, stderr: String::new() }
+        Self {
+            reason,
+            error: None,
+            stderr: String::new(),
+        }
     }
 }

@@ -51,7 +51,9 @@ pub enum SessionResume {
 
 impl Runner {
     pub fn offer(&self, pool: &PoolId, adapter: &AdapterId) -> Option<&AdapterInfo> {
-        self.adapters.iter().find(|info| info.adapter == *adapter && self.pool == *pool && !self.draining)
+        self.adapters
+            .iter()
+            .find(|info| info.adapter == *adapter && self.pool == *pool && !self.draining)
     }
 }
 
@@ -60,7 +62,9 @@ impl AdapterInfo {
     pub fn common(runners: Vec<Runner>) -> Vec<Self> {
         let mut all = BTreeMap::new();
         for info in runners.into_iter().flat_map(|runner| runner.adapters) {
-            let known = all.entry(info.adapter.clone()).or_insert_with(|| info.clone());
+            let known = all
+                .entry(info.adapter.clone())
+                .or_insert_with(|| info.clone());
             known.sandboxes.retain(|kind| info.sandboxes.contains(kind));
             if info.session_resume == SessionResume::LiveProcess {
                 known.session_resume = SessionResume::LiveProcess;
@@ -72,7 +76,11 @@ impl AdapterInfo {
 
 impl Capacity {
     pub fn of(runners: &[Runner], pool: &PoolId, adapter: &AdapterId) -> Self {
-        let able = || runners.iter().filter(|runner| runner.offer(pool, adapter).is_some());
+        let able = || {
+            runners
+                .iter()
+                .filter(|runner| runner.offer(pool, adapter).is_some())
+        };
         match able().next() {
             None => Self::NoRunner,
             Some(_) if able().all(|runner| runner.busy_runs >= runner.max_runs) => Self::Full,

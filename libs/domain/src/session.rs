@@ -131,24 +131,39 @@ impl Session {
     }
 
     /// `last_event` is the time of its newest event, output included.
-    pub fn waiting(&self, capacity: Capacity, last_event: Millis, now: Millis, silence: Duration) -> Option<Waiting> {
+    pub fn waiting(
+        &self,
+        capacity: Capacity,
+        last_event: Millis,
+        now: Millis,
+        silence: Duration,
+    ) -> Option<Waiting> {
         if self.turn.is_some() {
             // A terminal is heard from only between tool calls.
-            let silent =
-                self.status() == Status::Running && !self.settings.in_terminal() && now.since(last_event) >= silence;
-            return silent.then_some(Waiting { reason: WaitReason::AgentSilent, since: last_event });
+            let silent = self.status() == Status::Running
+                && !self.settings.in_terminal()
+                && now.since(last_event) >= silence;
+            return silent.then_some(Waiting {
+                reason: WaitReason::AgentSilent,
+                since: last_event,
+            });
         }
         let reason = match (&self.run, capacity) {
             (Some(_), _) | (None, Capacity::Free) => WaitReason::Starting,
             (None, Capacity::Full) => WaitReason::PoolFull,
             (None, Capacity::NoRunner) => WaitReason::NoRunner,
         };
-        Some(Waiting { reason, since: self.queue.front()?.since })
+        Some(Waiting {
+            reason,
+            since: self.queue.front()?.since,
+        })
     }
 
     /// The interactions that nobody has answered, oldest first.
     pub fn pending(&self) -> impl Iterator<Item = &Interaction> {
-        self.interactions.iter().filter(|interaction| interaction.answer.is_none())
+        self.interactions
+            .iter()
+            .filter(|interaction| interaction.answer.is_none())
     }
 
     pub fn usage(&self) -> Usage {
@@ -160,7 +175,11 @@ impl Session {
     /// A session keeps its adapter, since no other can read its checkpoint.
     pub fn check_adapter(&self, wanted: Option<&AdapterId>) -> Result<(), Refusal> {
         let own = &self.settings.adapter;
-        if wanted.is_none_or(|wanted| wanted == own) { Ok(()) } else { Err(Refusal::OtherAdapter(own.clone())) }
+        if wanted.is_none_or(|wanted| wanted == own) {
+            Ok(())
+        } else {
+            Err(Refusal::OtherAdapter(own.clone()))
+        }
     }
 
     pub fn is_busy(&self) -> bool {

@@ -132,7 +132,11 @@ impl Permissions {
 
 /// The names in each `{secret:NAME}`, by which an MCP server gets a secret that must not be in an event.
 pub fn secrets_named_in(text: &str) -> impl Iterator<Item = &str> {
-    let names = text.split("{secret:").skip(1).filter_map(|rest| rest.split_once('}')).map(|(name, _)| name);
+    let names = text
+        .split("{secret:")
+        .skip(1)
+        .filter_map(|rest| rest.split_once('}'))
+        .map(|(name, _)| name);
     names.filter(|name| name.parse::<SecretName>().is_ok())
 }
 

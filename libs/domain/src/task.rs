@@ -121,7 +121,10 @@ impl TaskState {
 
 impl Task {
     pub fn running_in(&self) -> Option<&SessionId> {
-        self.attempts.last().filter(|_| self.state == TaskState::Running).map(|attempt| &attempt.session_id)
+        self.attempts
+            .last()
+            .filter(|_| self.state == TaskState::Running)
+            .map(|attempt| &attempt.session_id)
     }
 
     fn new(work: Arc<TaskWork>, now: Millis) -> Self {
@@ -146,13 +149,24 @@ impl Task {
             owner: Actor::named(""),
             max_attempts: 0,
             max_sessions: 0,
-            settings: Arc::new(Settings::new(AdapterId::known(DEFAULT), PoolId::known(DEFAULT))),
+            settings: Arc::new(Settings::new(
+                AdapterId::known(DEFAULT),
+                PoolId::known(DEFAULT),
+            )),
         };
-        Self { state: TaskState::Cancelled, purged: true, ..Self::new(Arc::new(work), now) }
+        Self {
+            state: TaskState::Cancelled,
+            purged: true,
+            ..Self::new(Arc::new(work), now)
+        }
     }
 
     fn close_attempt(&mut self, ended: Option<&Attempt>) {
-        self.attempts.last_mut().zip(ended).into_iter().for_each(|(last, ended)| last.clone_from(ended));
+        self.attempts
+            .last_mut()
+            .zip(ended)
+            .into_iter()
+            .for_each(|(last, ended)| last.clone_from(ended));
     }
 }
 
@@ -162,7 +176,11 @@ impl Fold for Task {
             (Event::TaskQueued(work), None) => *state = Some(Self::new(work.clone(), *time)),
             (Event::TaskQueued(work), Some(task)) => {
                 let attempts = std::mem::take(&mut task.attempts);
-                *task = Self { attempts, created_at: task.created_at, ..Self::new(work.clone(), *time) };
+                *task = Self {
+                    attempts,
+                    created_at: task.created_at,
+                    ..Self::new(work.clone(), *time)
+                };
             }
             (Event::TaskStarted(attempt), Some(task)) => {
                 task.state = TaskState::Running;

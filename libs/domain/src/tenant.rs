@@ -23,7 +23,9 @@ pub struct Tenant {
     pub retention_ms: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     Read,
@@ -70,13 +72,27 @@ pub struct InvalidLabel;
 
 impl Tenant {
     pub fn new(id: TenantId) -> Self {
-        Self { id, pools: vec![PoolId::known(DEFAULT)], max_runs: None, monthly_usd: None, retention_ms: None }
+        Self {
+            id,
+            pools: vec![PoolId::known(DEFAULT)],
+            max_runs: None,
+            monthly_usd: None,
+            retention_ms: None,
+        }
     }
 }
 
 impl Scope {
-    pub const ALL: [Self; 8] =
-        [Self::Read, Self::Write, Self::Approve, Self::Exec, Self::Delegate, Self::Hook, Self::Admin, Self::Operator];
+    pub const ALL: [Self; 8] = [
+        Self::Read,
+        Self::Write,
+        Self::Approve,
+        Self::Exec,
+        Self::Delegate,
+        Self::Hook,
+        Self::Admin,
+        Self::Operator,
+    ];
 }
 
 impl Label {
@@ -103,7 +119,9 @@ impl FromStr for Label {
     type Err = InvalidLabel;
 
     fn from_str(text: &str) -> Result<Self, InvalidLabel> {
-        Some(Self::lossy(text)).filter(|label| label.0 == text).ok_or(InvalidLabel)
+        Some(Self::lossy(text))
+            .filter(|label| label.0 == text)
+            .ok_or(InvalidLabel)
     }
 }
 

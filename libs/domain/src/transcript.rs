@@ -44,15 +44,23 @@ pub struct Transcript {
 impl Transcript {
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::TurnQueued(queued) => self.begin(Speaker::User, Some(queued.turn_id)).text = text_of(&queued.input),
+            Event::TurnQueued(queued) => {
+                self.begin(Speaker::User, Some(queued.turn_id)).text = text_of(&queued.input)
+            }
             Event::Text(delta) => {
                 let reply = self.reply(delta.turn_id);
-                reply.truncated |= limit::append_keeping(&mut reply.text, &delta.text, limit::READ_TURN_BYTES);
+                reply.truncated |=
+                    limit::append_keeping(&mut reply.text, &delta.text, limit::READ_TURN_BYTES);
             }
             Event::ToolCalled(call) | Event::ToolUpdated(call) => self.add_call(call),
             Event::TurnEnded(ended) => {
                 let theirs = |message: &&mut Message| message.turn_id == Some(ended.turn_id);
-                if let Some(reply) = self.messages.iter_mut().rfind(theirs).filter(|m| m.role == Speaker::Assistant) {
+                if let Some(reply) = self
+                    .messages
+                    .iter_mut()
+                    .rfind(theirs)
+                    .filter(|m| m.role == Speaker::Assistant)
+                {
                     reply.outcome = Some(ended.outcome);
                 }
             }
@@ -70,7 +78,10 @@ impl Transcript {
             return self.reply(turn).truncated = true;
         }
         let next = self.reply(turn).tool_calls.len();
-        let place = *self.calls.entry(call.get("toolCallId").unwrap_or_default()).or_insert(next);
+        let place = *self
+            .calls
+            .entry(call.get("toolCallId").unwrap_or_default())
+            .or_insert(next);
         let calls = &mut self.reply(turn).tool_calls;
         calls.resize_with(next.max(place + 1), Fields::default);
         let before = calls[place].size();
@@ -82,7 +93,9 @@ impl Transcript {
     fn reply(&mut self, turn: Option<TurnId>) -> &mut Message {
         let last = self.messages.len().saturating_sub(1);
         match self.messages.last() {
-            Some(message) if message.role == Speaker::Assistant && message.turn_id == turn => &mut self.messages[last],
+            Some(message) if message.role == Speaker::Assistant && message.turn_id == turn => {
+                &mut self.messages[last]
+            }
             _ => self.begin(Speaker::Assistant, turn),
         }
     }
@@ -105,12 +118,22 @@ pub fn recap(messages: &[Message]) -> String {
     const MESSAGE_CHARS: usize = 20_000;
     let mut text = String::new();
     for message in messages {
-        let turn = message.turn_id.map(|id| format!(", turn {id}")).unwrap_or_default();
-        let outcome = message.outcome.map(|outcome| format!(", {}", name_of(&outcome))).unwrap_or_default();
+        let turn = message
+            .turn_id
+            .map(|id| format!(", turn {id}"))
+            .unwrap_or_default();
+        let outcome = message
+            .outcome
+            .map(|outcome| format!(", {}", name_of(&outcome)))
+            .unwrap_or_default();
         text += &format!("[{}{turn}{outcome}]\n", name_of(&message.role));
         for call in &message.tool_calls {
             let field = |name| call.get::<String>(name).unwrap_or_default();
-            text += &format!("(tool: {}, {})\n", limit::first_chars(&field("title"), 200), field("status"));
+            text += &format!(
+                "(tool: {}, {})\n",
+                limit::first_chars(&field("title"), 200),
+                field("status")
+            );
         }
         text += &format!("{}\n\n", limit::last_chars(&message.text, MESSAGE_CHARS));
     }

@@ -115,17 +115,34 @@ pub struct RunningTurn {
 
 impl Prompt {
     pub fn text(text: &str) -> Self {
-        Self { input: Json::of(&[text_block(text)]), blob: None, traceparent: None }
+        Self {
+            input: Json::of(&[text_block(text)]),
+            blob: None,
+            traceparent: None,
+        }
     }
 
     /// Input that is too large for an event comes back as a blob, which must be stored before the prompt is used.
     pub fn new(input: Json) -> (Self, Option<Blob>) {
         if input.text().len() <= limit::INLINE_BYTES {
-            return (Self { input, blob: None, traceparent: None }, None);
+            return (
+                Self {
+                    input,
+                    blob: None,
+                    traceparent: None,
+                },
+                None,
+            );
         }
         let preview = Self::text(limit::first_chars(&text_of(&input), limit::PREVIEW_CHARS));
         let blob = Blob::of(&Fields::default().with("input", &input));
-        (Self { blob: Some(blob.id.clone()), ..preview }, Some(blob))
+        (
+            Self {
+                blob: Some(blob.id.clone()),
+                ..preview
+            },
+            Some(blob),
+        )
     }
 }
 
@@ -136,13 +153,20 @@ pub fn text_block(text: &str) -> Fields {
 
 /// The start of the first line that says something.
 pub fn title_of(text: &str) -> Option<&str> {
-    text.lines().map(str::trim).find(|line| !line.is_empty()).map(|line| limit::first_chars(line, 80))
+    text.lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty())
+        .map(|line| limit::first_chars(line, 80))
 }
 
 /// The text blocks of a prompt's input, one to a line.
 pub fn text_of(input: &Json) -> String {
     let blocks: Vec<Fields> = input.read().unwrap_or_default();
-    blocks.iter().filter_map(|block| block.get::<String>("text")).collect::<Vec<_>>().join("\n")
+    blocks
+        .iter()
+        .filter_map(|block| block.get::<String>("text"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 impl RunningTurn {
@@ -180,7 +204,10 @@ impl RunningTurn {
         self.used_tool = true;
         self.message_over = true;
         if self.open_tool_calls.len() < limit::OPEN_TOOL_CALLS && !is_final(call) {
-            self.open_tool_calls.extend(call.get::<String>("toolCallId").filter(|id| id.len() <= 256));
+            self.open_tool_calls.extend(
+                call.get::<String>("toolCallId")
+                    .filter(|id| id.len() <= 256),
+            );
         }
     }
 
@@ -195,5 +222,8 @@ impl RunningTurn {
 
 /// Whether these fields of a tool call say that it is over.
 pub fn is_final(tool_call: &Fields) -> bool {
-    matches!(tool_call.0.get("status").map(Json::text), Some(r#""completed""# | r#""failed""# | r#""cancelled""#))
+    matches!(
+        tool_call.0.get("status").map(Json::text),
+        Some(r#""completed""# | r#""failed""# | r#""cancelled""#)
+    )
 }

@@ -51,7 +51,9 @@ pub struct Price {
 
 impl Usage {
     pub fn tokens(&self) -> u64 {
-        self.input_tokens.unwrap_or(0).saturating_add(self.output_tokens.unwrap_or(0))
+        self.input_tokens
+            .unwrap_or(0)
+            .saturating_add(self.output_tokens.unwrap_or(0))
     }
 
     /// Drops figures that no turn could reach, so that an agent cannot overflow a sum or earn money back.
@@ -62,20 +64,28 @@ impl Usage {
             input_tokens: tokens(self.input_tokens),
             output_tokens: tokens(self.output_tokens),
             cached_tokens: tokens(self.cached_tokens),
-            cost_usd: self.cost_usd.filter(|cost| (0.0..1e9).contains(cost)).map(to_nanodollars),
+            cost_usd: self
+                .cost_usd
+                .filter(|cost| (0.0..1e9).contains(cost))
+                .map(to_nanodollars),
         }
     }
 
     /// Fills in the cost, unless the agent gave one or gave no tokens.
     #[must_use]
     pub fn priced(self, price: Option<&Price>) -> Self {
-        let listed = price.filter(|_| self.input_tokens.or(self.output_tokens).is_some()).map(|price| {
-            let cost = |tokens: Option<u64>, rate: f64| tokens.unwrap_or(0) as f64 * rate / 1e6;
-            cost(self.input_tokens, price.input)
-                + cost(self.output_tokens, price.output)
-                + cost(self.cached_tokens, price.cached.unwrap_or(price.input))
-        });
-        Self { cost_usd: self.cost_usd.or(listed), ..self }
+        let listed = price
+            .filter(|_| self.input_tokens.or(self.output_tokens).is_some())
+            .map(|price| {
+                let cost = |tokens: Option<u64>, rate: f64| tokens.unwrap_or(0) as f64 * rate / 1e6;
+                cost(self.input_tokens, price.input)
+                    + cost(self.output_tokens, price.output)
+                    + cost(self.cached_tokens, price.cached.unwrap_or(price.input))
+            });
+        Self {
+            cost_usd: self.cost_usd.or(listed),
+            ..self
+        }
     }
 }
 

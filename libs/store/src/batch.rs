@@ -7,7 +7,9 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_postgres::Row;
 
-use crate::{Epoch, Error, Receipt, Result, Store, big, read_models::ReadModels, span::Span, unsigned};
+use crate::{
+    Epoch, Error, Receipt, Result, Store, big, read_models::ReadModels, span::Span, unsigned,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct LogKey(pub i64);
@@ -55,24 +57,59 @@ impl<'a> Batch<'a> {
             run: Option<&'a RunId>,
             report: ReportNo,
         }
-        let Log { key, head, last_event_at, .. } = *log;
+        let Log {
+            key,
+            head,
+            last_event_at,
+            ..
+        } = *log;
         let (tenant, kind, id) = log.name.parts();
-        let (run, report) = log.report.as_ref().map(|(run, report)| (Some(run), *report)).unwrap_or_default();
-        self.logs.push(&LogRow { key, tenant, kind, id, head, last_event_at, run, report });
-        self.spans.extend(Span::cut(events).into_iter().map(|span| (key, span)));
+        let (run, report) = log
+            .report
+            .as_ref()
+            .map(|(run, report)| (Some(run), *report))
+            .unwrap_or_default();
+        self.logs.push(&LogRow {
+            key,
+            tenant,
+            kind,
+            id,
+            head,
+            last_event_at,
+            run,
+            report,
+        });
+        self.spans
+            .extend(Span::cut(events).into_iter().map(|span| (key, span)));
     }
 
     /// Brings the read models up to `session`, the state after `events`. `counted` is its spending before them.
-    pub fn add_session(&mut self, log: &Log, session: &Session, events: &[Recorded], counted: &[DailyUsage]) {
-        events.iter().for_each(|recorded| self.models.note(log.key, recorded));
+    pub fn add_session(
+        &mut self,
+        log: &Log,
+        session: &Session,
+        events: &[Recorded],
+        counted: &[DailyUsage],
+    ) {
+        events
+            .iter()
+            .for_each(|recorded| self.models.note(log.key, recorded));
         self.models.add_session(log, session, counted);
         // While a run lives, it may be uploading its next checkpoint. It waits for the last one's commit first.
         let drops_parts = |recorded: &Recorded| {
-            matches!(recorded.event, Event::CheckpointSaved(_) | Event::RunEnded(_) | Event::SessionDestroyed(_))
+            matches!(
+                recorded.event,
+                Event::CheckpointSaved(_) | Event::RunEnded(_) | Event::SessionDestroyed(_)
+            )
         };
         if events.iter().any(drops_parts) {
-            let ids: Vec<_> = session.checkpoint.iter().flat_map(Checkpoint::blobs).collect();
-            self.kept_checkpoints.push(&json!({"log": log.key, "ids": ids}));
+            let ids: Vec<_> = session
+                .checkpoint
+                .iter()
+                .flat_map(Checkpoint::blobs)
+                .collect();
+            self.kept_checkpoints
+                .push(&json!({"log": log.key, "ids": ids}));
         }
     }
 
@@ -90,7 +127,8 @@ impl<'a> Batch<'a> {
 
     /// The runner counts as live for `lease` from the commit.
     pub fn add_runner(&mut self, runner: &'a Runner, lease: Duration) {
-        self.runners.insert((&runner.pool, &runner.id), (runner, lease));
+        self.runners
+            .insert((&runner.pool, &runner.id), (runner, lease));
     }
 }
 
@@ -110,8 +148,12 @@ impl Store {
                 &[
                     &epoch.0,
                     &spans().map(|(key, _)| key.0).collect::<Vec<_>>(),
-                    &spans().map(|(_, span)| big(span.first.0)).collect::<Vec<_>>(),
-                    &spans().map(|(_, span)| big(span.last.0)).collect::<Vec<_>>(),
+                    &spans()
+                        .map(|(_, span)| big(span.first.0))
+                        .collect::<Vec<_>>(),
+                    &spans()
+                        .map(|(_, span)| big(span.last.0))
+                        .collect::<Vec<_>>(),
                     &spans().map(|(_, span)| &span.lines[..]).collect::<Vec<_>>(),
                     &batch.logs.finish(),
                     &batch.receipts.finish(),
@@ -128,12 +170,20 @@ impl Store {
 
 impl Log {
     pub fn new(key: LogKey, name: LogName) -> Self {
-        Self { key, name, head: Seq(0), last_event_at: Millis(0), report: None }
+        Self {
+            key,
+            name,
+            head: Seq(0),
+            last_event_at: Millis(0),
+            report: None,
+        }
     }
 
     pub(crate) fn from_row(row: &Row) -> Result<Self> {
         let name = LogName::from_parts(row.get("tenant"), row.get("kind"), row.get("id"));
-        let run = row.get::<_, Option<&str>>("run").and_then(|run| run.parse().ok());
+        let run = row
+            .get::<_, Option<&str>>("run")
+            .and_then(|run| run.parse().ok());
         Ok(Self {
             key: LogKey(row.get("key")),
             name: name.ok_or_else(|| Error::Unreadable("a log has a bad name".into()))?,

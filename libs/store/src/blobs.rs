@@ -12,38 +12,86 @@ impl Store {
         Ok(())
     }
 
-    pub async fn put_blob_part(&self, session: &SessionRef, id: &BlobId, part: i32, bytes: &[u8]) -> Result<()> {
+    pub async fn put_blob_part(
+        &self,
+        session: &SessionRef,
+        id: &BlobId,
+        part: i32,
+        bytes: &[u8],
+    ) -> Result<()> {
         let sql = "with holder as (insert into blob_holders values ($1, $2, $3, $4) on conflict do nothing returning 1)
                    insert into blobs select $1, $3, $4, 1, $5 from holder
                    on conflict (tenant, id, part) do update set holders = blobs.holders + 1";
-        self.execute(sql, &[&session.tenant.as_str(), &session.id.as_str(), &id.as_str(), &part, &bytes])
-            .await
-            .map(drop)
+        self.execute(
+            sql,
+            &[
+                &session.tenant.as_str(),
+                &session.id.as_str(),
+                &id.as_str(),
+                &part,
+                &bytes,
+            ],
+        )
+        .await
+        .map(drop)
     }
 
-    pub async fn blob_part(&self, session: &SessionRef, id: &BlobId, part: i32) -> Result<Option<Vec<u8>>> {
+    pub async fn blob_part(
+        &self,
+        session: &SessionRef,
+        id: &BlobId,
+        part: i32,
+    ) -> Result<Option<Vec<u8>>> {
         let sql = "select bytes from blob_holders join blobs using (tenant, id, part)
                    where tenant = $1 and session = $2 and id = $3 and part = $4";
-        let row = self.query_opt(sql, &[&session.tenant.as_str(), &session.id.as_str(), &id.as_str(), &part]).await?;
+        let row = self
+            .query_opt(
+                sql,
+                &[
+                    &session.tenant.as_str(),
+                    &session.id.as_str(),
+                    &id.as_str(),
+                    &part,
+                ],
+            )
+            .await?;
         Ok(row.map(|row| row.get(0)))
     }
 
     /// A payload that this session holds.
     pub async fn blob(&self, session: &SessionRef, id: &BlobId) -> Result<Option<Vec<u8>>> {
         match joined(|part| self.blob_part(session, id, part)).await? {
-            Some(bytes) if sha256(&bytes) != id.as_str() => Err(Error::Unreadable(format!("blob {id} is damaged"))),
+            Some(bytes) if sha256(&bytes) != id.as_str() => {
+                Err(Error::Unreadable(format!("blob {id} is damaged")))
+            }
             found => Ok(found),
         }
     }
 
-    pub async fn put_checkpoint_part(&self, log: LogKey, id: &BlobId, part: i32, bytes: &[u8]) -> Result<()> {
+    pub async fn put_checkpoint_part(
+        &self,
+        log: LogKey,
+        id: &BlobId,
+        part: i32,
+        bytes: &[u8],
+    ) -> Result<()> {
         let sql = "insert into checkpoint_parts values ($1, $2, $3, $4) on conflict do nothing";
-        self.execute(sql, &[&log.0, &id.as_str(), &part, &bytes]).await.map(drop)
+        self.execute(sql, &[&log.0, &id.as_str(), &part, &bytes])
+            .await
+            .map(drop)
     }
 
-    pub async fn checkpoint_part(&self, log: LogKey, id: &BlobId, part: i32) -> Result<Option<Vec<u8>>> {
+    pub async fn checkpoint_part(
+        &self,
+        log: LogKey,
+        id: &BlobId,
+        part: i32,
+    ) -> Result<Option<Vec<u8>>> {
         let sql = "select bytes from checkpoint_parts where log = $1 and id = $2 and part = $3";
-        Ok(self.query_opt(sql, &[&log.0, &id.as_str(), &part]).await?.map(|row| row.get(0)))
+        Ok(self
+            .query_opt(sql, &[&log.0, &id.as_str(), &part])
+            .await?
+            .map(|row| row.get(0)))
     }
 
     /// Read in one statement, so that a newer checkpoint cannot take half of it away.
@@ -53,10 +101,14 @@ impl Store {
     }
 }
 
-async fn joined<F: Future<Output = Result<Option<Vec<u8>>>>>(part: impl Fn(i32) -> F) -> Result<Option<Vec<u8>>> {
+async fn joined<F: Future<Output = Result<Option<Vec<u8>>>>>(
+    part: impl Fn(i32) -> F,
+) -> Result<Option<Vec<u8>>> {
     let mut whole: Option<Vec<u8>> = None;
     for number in 0.. {
-        let Some(bytes) = part(number).await? else { break };
+        let Some(bytes) = part(number).await? else {
+            break;
+        };
         whole.get_or_insert_default().extend(bytes);
     }
     Ok(whole)

@@ -18,12 +18,21 @@ pub struct EventPage {
 
 impl Store {
     /// The first events in `after + 1 ..= until`: at most `limit`, and fewer if they are large.
-    pub async fn events(&self, log: LogKey, after: Seq, until: Seq, limit: usize) -> Result<Vec<Stored>> {
+    pub async fn events(
+        &self,
+        log: LogKey,
+        after: Seq,
+        until: Seq,
+        limit: usize,
+    ) -> Result<Vec<Stored>> {
         let near = until.min(Seq(after.0.saturating_add(limit as u64)));
         // Sequences have no gap, but for that before a purged log's tombstone.
         for until in [near, until] {
             let mut events = Vec::new();
-            self.spans(log, after, until).await?.iter().try_for_each(|span| span.read(after, until, &mut events))?;
+            self.spans(log, after, until)
+                .await?
+                .iter()
+                .try_for_each(|span| span.read(after, until, &mut events))?;
             if !events.is_empty() {
                 return Ok(events);
             }
@@ -32,7 +41,10 @@ impl Store {
     }
 
     pub async fn event(&self, log: LogKey, seq: Seq) -> Result<Stored> {
-        let found = self.events(log, Seq(seq.0.saturating_sub(1)), seq, 1).await?.pop();
+        let found = self
+            .events(log, Seq(seq.0.saturating_sub(1)), seq, 1)
+            .await?
+            .pop();
         found.ok_or_else(|| Error::Unreadable(format!("event {seq} of log {} is missing", log.0)))
     }
 
@@ -55,7 +67,10 @@ impl Store {
     pub async fn head(&self, log: &LogName) -> Result<Seq> {
         let (tenant, kind, id) = log.parts();
         let sql = "select head from logs where tenant = $1 and kind = $2 and id = $3";
-        Ok(Seq(self.query_opt(sql, &[&tenant.as_str(), &kind, &id]).await?.map_or(0, |row| unsigned(&row, "head"))))
+        Ok(Seq(self
+            .query_opt(sql, &[&tenant.as_str(), &kind, &id])
+            .await?
+            .map_or(0, |row| unsigned(&row, "head"))))
     }
 
     /// A page of the spans that overlap the range. One statement reads both tables, so packing cannot hide any.
@@ -71,11 +86,26 @@ impl Store {
                      order by first limit $4)
                 ) spans where first <= $3
             ) page where bytes - size < $5 order by first";
-        let rows =
-            self.query(sql, &[&log.0, &big(after.0), &big(until.0), &big(PAGE_EVENTS), &big(PAGE_BYTES)]).await?;
+        let rows = self
+            .query(
+                sql,
+                &[
+                    &log.0,
+                    &big(after.0),
+                    &big(until.0),
+                    &big(PAGE_EVENTS),
+                    &big(PAGE_BYTES),
+                ],
+            )
+            .await?;
         let mut spans: Vec<Span> = rows.iter().map(span).collect::<Result<_>>()?;
         // The range may hold more packs than were read, and then the unpacked spans are not next.
-        spans.truncate(spans.chunk_by(|a, b| a.last.next() == b.first).next().map_or(0, <[_]>::len));
+        spans.truncate(
+            spans
+                .chunk_by(|a, b| a.last.next() == b.first)
+                .next()
+                .map_or(0, <[_]>::len),
+        );
         Ok(spans)
     }
 }
@@ -86,7 +116,9 @@ impl EventPage {
         if self.after >= self.until {
             return Ok(None);
         }
-        let events = store.events(self.log, self.after, self.until, PAGE_EVENTS).await?;
+        let events = store
+            .events(self.log, self.after, self.until, PAGE_EVENTS)
+            .await?;
         self.after = events.last().map_or(self.until, |last| last.seq);
         Ok(Some(events))
     }
@@ -98,5 +130,9 @@ fn span(row: &Row) -> Result<Span> {
             .map_err(|error| Error::Unreadable(format!("a pack is damaged: {error}")))?,
         None => row.get("lines"),
     };
-    Ok(Span { first: Seq(unsigned(row, "first")), last: Seq(unsigned(row, "last")), lines })
+    Ok(Span {
+        first: Seq(unsigned(row, "first")),
+        last: Seq(unsigned(row, "last")),
+        lines,
+    })
 }

@@ -18,9 +18,14 @@ impl Store {
         let packs = "delete from packs
             where log = (select key from logs where tenant = $1 and kind = $4 and id = $2) and last < $3";
         for sql in [sql, packs] {
-            self.execute(sql, &[&tenant.as_str(), &id, &big(tombstone.0), &kind]).await?;
+            self.execute(sql, &[&tenant.as_str(), &id, &big(tombstone.0), &kind])
+                .await?;
         }
-        if let LogName::Session(session) = log { self.release_blobs(session).await } else { Ok(()) }
+        if let LogName::Session(session) = log {
+            self.release_blobs(session).await
+        } else {
+            Ok(())
+        }
     }
 
     /// Lets go of a session's payloads, and deletes those that no other session holds.
@@ -30,13 +35,17 @@ impl Store {
                    update blobs set holders = holders - 1 from released
                    where tenant = $1 and blobs.id = released.id and blobs.part = released.part";
         self.execute(sql, &[&tenant, &session.id.as_str()]).await?;
-        self.execute("delete from blobs where holders = 0", &[]).await.map(drop)
+        self.execute("delete from blobs where holders = 0", &[])
+            .await
+            .map(drop)
     }
 
     /// Returns whether there may be more to delete.
     pub async fn delete_expired(&self, now: Millis) -> Result<bool> {
-        self.execute("delete from runners where expires_at < now()", &[]).await?;
-        self.execute("delete from sign_ins where expires_at < $1", &[&now.0]).await?;
+        self.execute("delete from runners where expires_at < now()", &[])
+            .await?;
+        self.execute("delete from sign_ins where expires_at < $1", &[&now.0])
+            .await?;
         let sql = "with gone as (delete from receipts where ctid = any (array(
                        select ctid from receipts where expires_at < $1 limit 10000)) returning 1)
                    select from gone having count(*) = 10000";

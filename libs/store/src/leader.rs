@@ -10,10 +10,19 @@ pub struct Epoch(pub i64);
 
 impl Store {
     /// Takes over if the leader has not committed for `silence`, or if the last term was the caller's own.
-    pub async fn campaign(&self, silence: Duration, own_last: Option<Epoch>) -> Result<Option<Epoch>> {
+    pub async fn campaign(
+        &self,
+        silence: Duration,
+        own_last: Option<Epoch>,
+    ) -> Result<Option<Epoch>> {
         let sql = "update leader set epoch = epoch + 1, renewed_at = clock_timestamp()
                    where renewed_at < clock_timestamp() - $1 * interval '1 second' or epoch = $2 returning epoch";
-        let won = self.query_opt(sql, &[&silence.as_secs_f64(), &own_last.map(|epoch| epoch.0)]).await?;
+        let won = self
+            .query_opt(
+                sql,
+                &[&silence.as_secs_f64(), &own_last.map(|epoch| epoch.0)],
+            )
+            .await?;
         Ok(won.map(|row| Epoch(row.get(0))))
     }
 
@@ -25,6 +34,10 @@ impl Store {
 
     /// The leader numbers new logs on from here.
     pub async fn last_log_key(&self) -> Result<LogKey> {
-        Ok(LogKey(self.query_one("select coalesce(max(key), 0) from logs", &[]).await?.get(0)))
+        Ok(LogKey(
+            self.query_one("select coalesce(max(key), 0) from logs", &[])
+                .await?
+                .get(0),
+        ))
     }
 }

@@ -74,27 +74,42 @@ type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 impl Store {
     pub fn new(url: &str, connections: usize) -> Result<Self> {
         const PATIENCE: Duration = Duration::from_secs(5);
-        let mut config: tokio_postgres::Config = url.parse().map_err(|error| Error::Url(root_cause(&error)))?;
-        config.application_name("daybook").keepalives_idle(PATIENCE).tcp_user_timeout(2 * PATIENCE);
+        let mut config: tokio_postgres::Config = url
+            .parse()
+            .map_err(|error| Error::Url(root_cause(&error)))?;
+        config
+            .application_name("daybook")
+            .keepalives_idle(PATIENCE)
+            .tcp_user_timeout(2 * PATIENCE);
         // TLS is used where the URL asks for it, and then the certificate is checked against the system's roots.
         let manager = if config.get_ssl_mode() == tokio_postgres::config::SslMode::Require {
             let (tls, _) = MakeRustlsConnect::with_native_certs().map_err(|errors| {
-                Error::Url(format!("it asks for TLS, and there are no root certificates: {errors:?}"))
+                Error::Url(format!(
+                    "it asks for TLS, and there are no root certificates: {errors:?}"
+                ))
             })?;
             Manager::new(config, tls)
         } else {
             Manager::new(config, tokio_postgres::NoTls)
         };
-        let pool = Pool::builder(manager).max_size(connections).runtime(Runtime::Tokio1);
-        let pool = pool.create_timeout(Some(PATIENCE)).wait_timeout(Some(2 * PATIENCE));
-        Ok(Self { pool: pool.build().expect("a runtime is set") })
+        let pool = Pool::builder(manager)
+            .max_size(connections)
+            .runtime(Runtime::Tokio1);
+        let pool = pool
+            .create_timeout(Some(PATIENCE))
+            .wait_timeout(Some(2 * PATIENCE));
+        Ok(Self {
+            pool: pool.build().expect("a runtime is set"),
+        })
     }
 
     /// Waits for Postgres, and brings its schema up to date.
     pub async fn migrate(&self) -> Result<()> {
         loop {
             match self.try_migrate().await {
-                Err(error) if error.is_transient() => tracing::warn!(%error, "waiting for Postgres"),
+                Err(error) if error.is_transient() => {
+                    tracing::warn!(%error, "waiting for Postgres")
+                }
                 done => return done,
             }
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -109,17 +124,27 @@ impl Store {
     async fn try_migrate(&self) -> Result<()> {
         let mut locker = self.pool.get().await?;
         let lock = locker.transaction().await?;
-        lock.execute("select pg_advisory_xact_lock(hashtext('daybook migrations'))", &[]).await?;
+        lock.execute(
+            "select pg_advisory_xact_lock(hashtext('daybook migrations'))",
+            &[],
+        )
+        .await?;
         let mut client = self.pool.get().await?;
         // An older replica that restarts during an upgrade finds migrations that it does not know.
-        migrations::runner().set_grouped(true).set_abort_missing(false).run_async(&mut **client).await?;
+        migrations::runner()
+            .set_grouped(true)
+            .set_abort_missing(false)
+            .run_async(&mut **client)
+            .await?;
         Ok(lock.commit().await?)
     }
 
     async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
         let mut lent = Lent(Some(self.pool.get().await?));
         let rows = query(lent.0.as_ref().expect("just set"), sql, params);
-        let rows = tokio::time::timeout(QUERY_PATIENCE, rows).await.map_err(|_| Error::Timeout)?;
+        let rows = tokio::time::timeout(QUERY_PATIENCE, rows)
+            .await
+            .map_err(|_| Error::Timeout)?;
         lent.0.take();
         rows
     }
@@ -130,7 +155,9 @@ impl Store {
 
     /// For a statement that always returns a row.
     async fn query_one(&self, sql: &str, params: Params<'_>) -> Result<Row> {
-        self.query_opt(sql, params).await?.ok_or_else(|| Error::Unreadable("a row is missing".into()))
+        self.query_opt(sql, params)
+            .await?
+            .ok_or_else(|| Error::Unreadable("a row is missing".into()))
     }
 
     /// Whether the statement returned a row.
@@ -151,7 +178,8 @@ impl Drop for Lent {
 impl Error {
     /// Whether trying again later can help.
     pub fn is_transient(&self) -> bool {
-        let is_outage = |code: &SqlState| ["08", "25", "40", "53", "55", "57"].contains(&&code.code()[..2]);
+        let is_outage =
+            |code: &SqlState| ["08", "25", "40", "53", "55", "57"].contains(&&code.code()[..2]);
         match self {
             Self::Connect(_) | Self::Timeout | Self::Deposed => true,
             Self::Query(error) => error.code().is_none_or(is_outage),
@@ -167,27 +195,40 @@ impl From<serde_json::Error> for Error {
 }
 
 /// A transaction that cannot keep a lock, or wait for one, for long: its gateway may freeze in the middle.
-async fn begin(client: &mut deadpool_postgres::Object) -> Result<deadpool_postgres::Transaction<'_>> {
+async fn begin(
+    client: &mut deadpool_postgres::Object,
+) -> Result<deadpool_postgres::Transaction<'_>> {
     let transaction = client.transaction().await?;
     transaction
-        .batch_execute("set local lock_timeout = '2s'; set local idle_in_transaction_session_timeout = '3s'")
+        .batch_execute(
+            "set local lock_timeout = '2s'; set local idle_in_transaction_session_timeout = '3s'",
+        )
         .await?;
     Ok(transaction)
 }
 
-async fn query(client: &impl deadpool_postgres::GenericClient, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
-    Ok(client.query(&client.prepare_cached(sql).await?, params).await?)
+async fn query(
+    client: &impl deadpool_postgres::GenericClient,
+    sql: &str,
+    params: Params<'_>,
+) -> Result<Vec<Row>> {
+    Ok(client
+        .query(&client.prepare_cached(sql).await?, params)
+        .await?)
 }
 
 /// Reads a text column that holds JSON.
 fn json<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {
-    let missing = |_| Error::Unreadable("a read model is missing; run `daybook admin rebuild`".into());
+    let missing =
+        |_| Error::Unreadable("a read model is missing; run `daybook admin rebuild`".into());
     Ok(serde_json::from_str(row.try_get(column).map_err(missing)?)?)
 }
 
 /// Reads a text column that holds an id or a label.
 fn parsed<T: std::str::FromStr<Err: ToString>>(row: &Row, column: &str) -> Result<T> {
-    row.get::<_, &str>(column).parse().map_err(|error: T::Err| Error::Unreadable(error.to_string()))
+    row.get::<_, &str>(column)
+        .parse()
+        .map_err(|error: T::Err| Error::Unreadable(error.to_string()))
 }
 
 /// A count or a position as a `bigint`. Callers can send any number, and one that is too large matches nothing.
@@ -200,5 +241,8 @@ fn unsigned(row: &Row, column: &str) -> u64 {
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }

@@ -21,21 +21,39 @@ pub struct Unpublished {
 impl Unpublished {
     /// The next events, all of one log. A query serves many of that log's spans.
     pub async fn next(&mut self, store: &Store) -> Result<Option<(LogName, Vec<Stored>)>> {
-        let Some((name, span)) = self.spans.pop_front() else { return Ok(None) };
+        let Some((name, span)) = self.spans.pop_front() else {
+            return Ok(None);
+        };
         if self.ahead_bytes > READ_AHEAD_BYTES {
-            self.ahead.values_mut().for_each(|(_, events)| *events = VecDeque::new());
+            self.ahead
+                .values_mut()
+                .for_each(|(_, events)| *events = VecDeque::new());
             self.ahead_bytes = 0;
         }
         let bytes = |event: &Stored| event.data.len() + size_of::<Stored>();
-        let (end, ahead) = self.ahead.get_mut(&span.log).expect("each span's log is there");
+        let (end, ahead) = self
+            .ahead
+            .get_mut(&span.log)
+            .expect("each span's log is there");
         if ahead.is_empty() {
-            *ahead = store.events(span.log, span.after, *end, PAGE_EVENTS).await?.into();
+            *ahead = store
+                .events(span.log, span.after, *end, PAGE_EVENTS)
+                .await?
+                .into();
             self.ahead_bytes += ahead.iter().map(bytes).sum::<usize>();
         }
-        let events: Vec<_> = ahead.drain(..ahead.partition_point(|event| event.seq <= span.until)).collect();
+        let events: Vec<_> = ahead
+            .drain(..ahead.partition_point(|event| event.seq <= span.until))
+            .collect();
         self.ahead_bytes -= events.iter().map(bytes).sum::<usize>();
         if let Some(last) = events.last().filter(|last| last.seq < span.until) {
-            self.spans.push_front((name.clone(), EventPage { after: last.seq, ..span }));
+            self.spans.push_front((
+                name.clone(),
+                EventPage {
+                    after: last.seq,
+                    ..span
+                },
+            ));
         }
         Ok(Some((name, events)))
     }
@@ -50,21 +68,35 @@ impl Store {
                 lateral (select * from logs where key = spans.log offset 0) logs
             order by batch, place";
         let rows = self.query(sql, &[&after.0]).await?;
-        let Some(through) = rows.last().map(|row| BatchId(row.get("batch"))) else { return Ok(None) };
-        let mut unpublished = Unpublished { through, spans: VecDeque::new(), ahead: HashMap::new(), ahead_bytes: 0 };
+        let Some(through) = rows.last().map(|row| BatchId(row.get("batch"))) else {
+            return Ok(None);
+        };
+        let mut unpublished = Unpublished {
+            through,
+            spans: VecDeque::new(),
+            ahead: HashMap::new(),
+            ahead_bytes: 0,
+        };
         for row in &rows {
             let (log, until) = (Log::from_row(row)?, Seq(unsigned(row, "last")));
             unpublished.ahead.insert(log.key, (until, VecDeque::new()));
-            unpublished
-                .spans
-                .push_back((log.name, EventPage { log: log.key, after: Seq(unsigned(row, "after")), until }));
+            unpublished.spans.push_back((
+                log.name,
+                EventPage {
+                    log: log.key,
+                    after: Seq(unsigned(row, "after")),
+                    until,
+                },
+            ));
         }
         Ok(Some(unpublished))
     }
 
     /// Advances the published mark. It needs no epoch: what JetStream holds is a fact, whoever saw it.
     pub async fn mark_published(&self, through: BatchId) -> Result<()> {
-        self.execute("delete from outbox where batch <= $1", &[&through.0]).await.map(drop)
+        self.execute("delete from outbox where batch <= $1", &[&through.0])
+            .await
+            .map(drop)
     }
 
     /// Replaces the outbox with every log that has changed since `since`, whole.
@@ -76,6 +108,10 @@ impl Store {
     }
 
     pub async fn has_unpublished(&self, log: LogKey) -> Result<bool> {
-        self.execute("select from outbox where $1 = any (logs) limit 1", &[&log.0]).await
+        self.execute(
+            "select from outbox where $1 = any (logs) limit 1",
+            &[&log.0],
+        )
+        .await
     }
 }

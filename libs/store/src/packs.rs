@@ -25,7 +25,9 @@ impl Store {
             where head - first >= $3
                 or last_event_at <= $2 and not exists (select from sessions where log = key and status <> 'idle' offset 0)
             limit 500";
-        let rows = self.query(sql, &[&after.0, &quiet.0, &BACKLOG_EVENTS]).await?;
+        let rows = self
+            .query(sql, &[&after.0, &quiet.0, &BACKLOG_EVENTS])
+            .await?;
         Ok(rows.iter().map(|row| LogKey(row.get(0))).collect())
     }
 
@@ -35,16 +37,23 @@ impl Store {
                 select *, sum(octet_length(lines)) over (order by first rows unbounded preceding) as bytes
                 from events where log = $1 order by first limit $2
             ) oldest where bytes - octet_length(lines) < $3";
-        let rows = self.query(sql, &[&log.0, &(2 * BACKLOG_EVENTS), &big(SPAN_BYTES)]).await?;
+        let rows = self
+            .query(sql, &[&log.0, &(2 * BACKLOG_EVENTS), &big(SPAN_BYTES)])
+            .await?;
         let spans = rows.iter().map(|row| Span {
             first: Seq(unsigned(row, "first")),
             last: Seq(unsigned(row, "last")),
             lines: row.get("lines"),
         });
-        let Some((pack, count)) = Span::join(spans) else { return Ok(()) };
-        let packed = zstd::bulk::compress(&pack.lines, ZSTD_LEVEL).expect("any bytes can be compressed");
+        let Some((pack, count)) = Span::join(spans) else {
+            return Ok(());
+        };
+        let packed =
+            zstd::bulk::compress(&pack.lines, ZSTD_LEVEL).expect("any bytes can be compressed");
         let sql = "select pack_spans(($1::bigint, $2::bigint, $3::bigint, $4::bigint::integer, $5::bytea), $6)";
         let (first, last, size) = (big(pack.first.0), big(pack.last.0), big(pack.lines.len()));
-        self.execute(sql, &[&log.0, &first, &last, &size, &packed, &big(count)]).await.map(drop)
+        self.execute(sql, &[&log.0, &first, &last, &size, &packed, &big(count)])
+            .await
+            .map(drop)
     }
 }

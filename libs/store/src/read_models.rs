@@ -41,7 +41,9 @@ impl ReadModels {
     /// `counted` is its spending as the totals have it so far.
     pub(crate) fn add_session(&mut self, log: &Log, session: &Session, counted: &[DailyUsage]) {
         let (tenant, ..) = log.name.parts();
-        let Session { owner, settings, .. } = session;
+        let Session {
+            owner, settings, ..
+        } = session;
         self.sessions.push(&json!({
             "log": log.key,
             "tenant": tenant,
@@ -55,9 +57,21 @@ impl ReadModels {
             "updated_at": session.updated_at,
             "state": to_json(session),
         }));
-        let same = counted.iter().zip(&session.spending).take_while(|(old, new)| old == new).count();
+        let same = counted
+            .iter()
+            .zip(&session.spending)
+            .take_while(|(old, new)| old == new)
+            .count();
         for (sign, days) in [(-1, &counted[same..]), (1, &session.spending[same..])] {
-            for DailyUsage { day, adapter, workspace_id, owner, turns, usage } in days {
+            for DailyUsage {
+                day,
+                adapter,
+                workspace_id,
+                owner,
+                turns,
+                usage,
+            } in days
+            {
                 self.spending.push(&json!({
                     "sign": sign,
                     "tenant": tenant,
@@ -104,6 +118,12 @@ impl ReadModels {
     }
 
     fn turn(&mut self, log: LogKey, turn: TurnId) -> &mut TurnPlaces {
-        self.turns.entry((log, turn)).or_insert(TurnPlaces { log, turn, queued: None, started: None, ended: None })
+        self.turns.entry((log, turn)).or_insert(TurnPlaces {
+            log,
+            turn,
+            queued: None,
+            started: None,
+            ended: None,
+        })
     }
 }

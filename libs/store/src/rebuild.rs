@@ -8,7 +8,15 @@ const LOGS_PER_WRITE: i64 = 500;
 
 impl Store {
     pub async fn count_events(&self) -> Result<u64> {
-        Ok(unsigned(&self.query_one("select coalesce(sum(head), 0)::bigint as events from logs", &[]).await?, "events"))
+        Ok(unsigned(
+            &self
+                .query_one(
+                    "select coalesce(sum(head), 0)::bigint as events from logs",
+                    &[],
+                )
+                .await?,
+            "events",
+        ))
     }
 
     /// Runs in one transaction that deposes the leader, so readers see the old models until the new ones are whole,
@@ -37,13 +45,27 @@ impl Store {
                 self.replay(&log, &mut models, &mut progress).await?;
             }
 
-            query(&transaction, "select write_read_models($1)", &[&models.finish()]).await?;
+            query(
+                &transaction,
+                "select write_read_models($1)",
+                &[&models.finish()],
+            )
+            .await?;
         }
     }
 
-    async fn replay(&self, log: &Log, models: &mut ReadModels, progress: &mut impl FnMut(u64)) -> Result<()> {
+    async fn replay(
+        &self,
+        log: &Log,
+        models: &mut ReadModels,
+        progress: &mut impl FnMut(u64),
+    ) -> Result<()> {
         let (mut session, mut task, mut pane) = (None, None, None);
-        let mut page = EventPage { log: log.key, after: Seq(0), until: log.head };
+        let mut page = EventPage {
+            log: log.key,
+            after: Seq(0),
+            until: log.head,
+        };
         let mut done = 0;
         while let Some(events) = page.next(self).await? {
             for stored in events {
@@ -60,7 +82,9 @@ impl Store {
             progress(page.after.0 - done);
             done = page.after.0;
         }
-        session.iter().for_each(|session| models.add_session(log, session, &[]));
+        session
+            .iter()
+            .for_each(|session| models.add_session(log, session, &[]));
         task.iter().for_each(|task| models.add_task(log, task));
         if let LogName::Pane(..) = log.name {
             models.add_pane(log, pane.as_ref());

@@ -27,7 +27,10 @@ impl Store {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let (tenants, keys): (Vec<_>, Vec<_>) = keys.iter().map(|(tenant, key)| (tenant.as_str(), *key)).unzip();
+        let (tenants, keys): (Vec<_>, Vec<_>) = keys
+            .iter()
+            .map(|(tenant, key)| (tenant.as_str(), *key))
+            .unzip();
         // `offset 0` keeps each lookup on the index, however small the table was when the plan was made.
         let sql = "select found.* from unnest($1::text[], $2::text[]) as wanted (tenant, key),
                    lateral (select * from receipts where tenant = wanted.tenant and key = wanted.key offset 0) found";
@@ -47,8 +50,20 @@ impl Store {
 
     /// For a write to configuration. A command's receipt commits with its events instead.
     pub async fn put_receipt(&self, receipt: &Receipt) -> Result<()> {
-        let Receipt { tenant, key, fingerprint, answer, expires_at, .. } = receipt;
+        let Receipt {
+            tenant,
+            key,
+            fingerprint,
+            answer,
+            expires_at,
+            ..
+        } = receipt;
         let sql = "insert into receipts values ($1, $2, $3, null, $4, $5) on conflict do nothing";
-        self.execute(sql, &[&tenant.as_str(), key, fingerprint, answer, &expires_at.0]).await.map(drop)
+        self.execute(
+            sql,
+            &[&tenant.as_str(), key, fingerprint, answer, &expires_at.0],
+        )
+        .await
+        .map(drop)
     }
 }

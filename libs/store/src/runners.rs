@@ -8,6 +8,10 @@ impl Store {
     pub async fn runners(&self, pools: &[PoolId]) -> Result<Vec<Runner>> {
         let pools: Vec<_> = pools.iter().map(PoolId::as_str).collect();
         let sql = r#"select info from runners where pool = any ($1) and expires_at > clock_timestamp() order by id collate "C""#;
-        self.query(sql, &[&pools]).await?.iter().map(|row| json(row, "info")).collect()
+        self.query(sql, &[&pools])
+            .await?
+            .iter()
+            .map(|row| json(row, "info"))
+            .collect()
     }
 }

@@ -22,10 +22,15 @@ impl Span {
         for event in events {
             let span = match spans.last_mut() {
                 Some(span) if span.lines.len() < SPAN_BYTES && !event.is_tombstone() => span,
-                _ => spans.push_mut(Self { first: event.seq, last: event.seq, lines: Vec::new() }),
+                _ => spans.push_mut(Self {
+                    first: event.seq,
+                    last: event.seq,
+                    lines: Vec::new(),
+                }),
             };
             span.last = event.seq;
-            writeln!(span.lines, "{} {} {}", event.time.0, event.kind, event.data).expect("a vector takes every write");
+            writeln!(span.lines, "{} {} {}", event.time.0, event.kind, event.data)
+                .expect("a vector takes every write");
         }
         spans
     }
@@ -43,8 +48,15 @@ impl Span {
 
     /// Appends those of its events that come after `after`, up to `until`.
     pub fn read(&self, after: Seq, until: Seq, events: &mut Vec<Stored>) -> Result<()> {
-        let damaged = || Error::Unreadable(format!("events {} to {} are damaged", self.first, self.last));
-        let mut lines = str::from_utf8(&self.lines).map_err(|_| damaged())?.split_terminator('\n');
+        let damaged = || {
+            Error::Unreadable(format!(
+                "events {} to {} are damaged",
+                self.first, self.last
+            ))
+        };
+        let mut lines = str::from_utf8(&self.lines)
+            .map_err(|_| damaged())?
+            .split_terminator('\n');
         for seq in (self.first.0..=self.last.min(until).0).map(Seq) {
             let line = lines.next().ok_or_else(damaged)?;
             if seq > after {
@@ -63,5 +75,10 @@ impl Span {
 fn read_line(seq: Seq, line: &str) -> Option<Stored> {
     let (time, rest) = line.split_once(' ')?;
     let (kind, data) = rest.split_once(' ')?;
-    Some(Stored { seq, time: Millis(time.parse().ok()?), kind: kind.to_owned().into(), data: data.into() })
+    Some(Stored {
+        seq,
+        time: Millis(time.parse().ok()?),
+        kind: kind.to_owned().into(),
+        data: data.into(),
+    })
 }

@@ -14,9 +14,10 @@ impl Store {
     ) -> Result<Vec<(Option<String>, u64, Usage)>> {
         let (key, grouping) = match group {
             None => ("null", ""),
-            Some(UsageGroup::Day) => {
-                ("to_char(to_timestamp(day / 1000) at time zone 'UTC', 'YYYY-MM-DD')", "group by day")
-            }
+            Some(UsageGroup::Day) => (
+                "to_char(to_timestamp(day / 1000) at time zone 'UTC', 'YYYY-MM-DD')",
+                "group by day",
+            ),
             Some(UsageGroup::Adapter) => ("adapter", "group by adapter"),
             Some(UsageGroup::Workspace) => ("nullif(workspace, '')", "group by workspace"),
             Some(UsageGroup::Owner) => ("owner", "group by owner"),
@@ -26,7 +27,9 @@ impl Store {
                  sum(output_tokens)::bigint as output, sum(cached_tokens)::bigint as cached, sum(cost_usd)::float8 as cost
              from spending where tenant = $1 and day >= $2 and day < $3 {grouping} order by 1"
         );
-        let rows = self.query(&sql, &[&tenant.as_str(), &from.0, &to.0]).await?;
+        let rows = self
+            .query(&sql, &[&tenant.as_str(), &from.0, &to.0])
+            .await?;
         let groups = rows.iter().map(|row| {
             let tokens = |column| row.get::<_, Option<i64>>(column).map(i64::cast_unsigned);
             let usage = Usage {
@@ -44,6 +47,9 @@ impl Store {
     pub async fn spent_this_month(&self, tenant: &TenantId, now: Millis) -> Result<f64> {
         let sql = "select coalesce(sum(cost_usd), 0)::float8 from spending where tenant = $1
                    and day >= (extract(epoch from date_trunc('month', to_timestamp($2::bigint / 1000), 'UTC')) * 1000)::bigint";
-        Ok(self.query_one(sql, &[&tenant.as_str(), &now.0]).await?.get(0))
+        Ok(self
+            .query_one(sql, &[&tenant.as_str(), &now.0])
+            .await?
+            .get(0))
     }
 }

@@ -6,32 +6,57 @@ use crate::{Result, Store, big, json, query};
 
 impl Store {
     pub async fn tenant(&self, id: &TenantId) -> Result<Option<Tenant>> {
-        let row = self.query_opt("select body from tenants where id = $1", &[&id.as_str()]).await?;
+        let row = self
+            .query_opt("select body from tenants where id = $1", &[&id.as_str()])
+            .await?;
         row.map(|row| json(&row, "body")).transpose()
     }
 
     pub async fn tenants(&self, after: &str, limit: usize) -> Result<Vec<Tenant>> {
-        let rows =
-            self.query("select body from tenants where id > $1 order by id limit $2", &[&after, &big(limit)]).await?;
+        let rows = self
+            .query(
+                "select body from tenants where id > $1 order by id limit $2",
+                &[&after, &big(limit)],
+            )
+            .await?;
         rows.iter().map(|row| json(row, "body")).collect()
     }
 
     /// Changes a tenant, after creating it if it is new.
-    pub async fn change_tenant(&self, id: &TenantId, change: impl FnOnce(&mut Tenant)) -> Result<Tenant> {
+    pub async fn change_tenant(
+        &self,
+        id: &TenantId,
+        change: impl FnOnce(&mut Tenant),
+    ) -> Result<Tenant> {
         let mut client = self.pool.get().await?;
         let transaction = crate::begin(&mut client).await?;
         let sql = "insert into tenants (id, body) values ($1, $2) on conflict (id) do update set body = tenants.body
                    returning body";
-        let rows = query(&transaction, sql, &[&id.as_str(), &to_json(&Tenant::new(id.clone()))]).await?;
+        let rows = query(
+            &transaction,
+            sql,
+            &[&id.as_str(), &to_json(&Tenant::new(id.clone()))],
+        )
+        .await?;
         let mut tenant = json(&rows[0], "body")?;
         change(&mut tenant);
-        query(&transaction, "update tenants set body = $2 where id = $1", &[&id.as_str(), &to_json(&tenant)]).await?;
+        query(
+            &transaction,
+            "update tenants set body = $2 where id = $1",
+            &[&id.as_str(), &to_json(&tenant)],
+        )
+        .await?;
         transaction.commit().await?;
         Ok(tenant)
     }
 
     /// A secret that is already stored keeps its token. Revoking `parent` revokes this one too.
-    pub async fn put_token(&self, token: &Token, secret: &str, parent: Option<&TokenId>) -> Result<()> {
+    pub async fn put_token(
+        &self,
+        token: &Token,
+        secret: &str,
+        parent: Option<&TokenId>,
+    ) -> Result<()> {
         let sql = "insert into tokens values ($1, $2, $3, $4, $5) on conflict do nothing";
         self.execute(
             sql,
@@ -51,20 +76,29 @@ impl Store {
         let sql = "select tokens.body as token, tenants.body as tenant from tokens join tenants on tenants.id = tenant
                    where hash = $1";
         let row = self.query_opt(sql, &[&hash]).await?;
-        row.map(|row| Ok((json(&row, "token")?, json(&row, "tenant")?))).transpose()
+        row.map(|row| Ok((json(&row, "token")?, json(&row, "tenant")?)))
+            .transpose()
     }
 
     pub async fn token(&self, id: &TokenId) -> Result<Option<Token>> {
-        let row = self.query_opt("select body from tokens where id = $1", &[&id.as_str()]).await?;
+        let row = self
+            .query_opt("select body from tokens where id = $1", &[&id.as_str()])
+            .await?;
         row.map(|row| json(&row, "body")).transpose()
     }
 
     pub async fn tokens(&self, tenant: &TenantId, after: &str, limit: usize) -> Result<Vec<Token>> {
         let sql = "select body from tokens where tenant = $1 and id > $2 order by id limit $3";
-        self.query(sql, &[&tenant.as_str(), &after, &big(limit)]).await?.iter().map(|row| json(row, "body")).collect()
+        self.query(sql, &[&tenant.as_str(), &after, &big(limit)])
+            .await?
+            .iter()
+            .map(|row| json(row, "body"))
+            .collect()
     }
 
     pub async fn delete_token(&self, id: &TokenId) -> Result<()> {
-        self.execute("delete from tokens where id = $1", &[&id.as_str()]).await.map(drop)
+        self.execute("delete from tokens where id = $1", &[&id.as_str()])
+            .await
+            .map(drop)
     }
 }

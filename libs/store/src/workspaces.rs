@@ -19,20 +19,40 @@ impl Store {
         let mut client = self.pool.get().await?;
         let transaction = crate::begin(&mut client).await?;
         // The lock makes two callers with the same directory agree, and keeps lanes free of gaps.
-        query(&transaction, "select from tenants where id = $1 for no key update", &[&tenant]).await?;
+        query(
+            &transaction,
+            "select from tenants where id = $1 for no key update",
+            &[&tenant],
+        )
+        .await?;
         let sql = "select * from workspaces where tenant = $1 and identity = $2";
-        let mut workspace = match query(&transaction, sql, &[&tenant, &identity]).await?.first() {
-            Some(row) => Workspace { used_at: new.used_at, ..workspace(row)? },
+        let mut workspace = match query(&transaction, sql, &[&tenant, &identity])
+            .await?
+            .first()
+        {
+            Some(row) => Workspace {
+                used_at: new.used_at,
+                ..workspace(row)?
+            },
             None => {
                 let sql = "update tenants set last_lane = last_lane + 1 where id = $1 returning last_lane";
                 Workspace {
-                    lane: query(&transaction, sql, &[&tenant]).await?[0].get::<_, i32>(0).cast_unsigned(),
+                    lane: query(&transaction, sql, &[&tenant]).await?[0]
+                        .get::<_, i32>(0)
+                        .cast_unsigned(),
                     ..new
                 }
             }
         };
         update(&mut workspace.name, &mut workspace.files);
-        let Workspace { id, lane, name, pool, files, used_at } = &workspace;
+        let Workspace {
+            id,
+            lane,
+            name,
+            pool,
+            files,
+            used_at,
+        } = &workspace;
         query(
             &transaction,
             "insert into workspaces values ($1, $2, $3, $4, $5, $6, $7, $8)
@@ -53,19 +73,37 @@ impl Store {
         Ok(workspace)
     }
 
-    pub async fn workspace(&self, tenant: &TenantId, id: &WorkspaceId) -> Result<Option<Workspace>> {
-        self.one_workspace("select * from workspaces where tenant = $1 and id = $2", &[&tenant.as_str(), &id.as_str()])
+    pub async fn workspace(
+        &self,
+        tenant: &TenantId,
+        id: &WorkspaceId,
+    ) -> Result<Option<Workspace>> {
+        self.one_workspace(
+            "select * from workspaces where tenant = $1 and id = $2",
+            &[&tenant.as_str(), &id.as_str()],
+        )
+        .await
+    }
+
+    pub async fn workspace_of_lane(
+        &self,
+        tenant: &TenantId,
+        lane: u32,
+    ) -> Result<Option<Workspace>> {
+        let sql = "select * from workspaces where tenant = $1 and lane = $2::bigint";
+        self.one_workspace(sql, &[&tenant.as_str(), &big(lane)])
             .await
     }
 
-    pub async fn workspace_of_lane(&self, tenant: &TenantId, lane: u32) -> Result<Option<Workspace>> {
-        let sql = "select * from workspaces where tenant = $1 and lane = $2::bigint";
-        self.one_workspace(sql, &[&tenant.as_str(), &big(lane)]).await
-    }
-
-    pub async fn touch_workspace(&self, tenant: &TenantId, id: &WorkspaceId, now: Millis) -> Result<Option<Workspace>> {
+    pub async fn touch_workspace(
+        &self,
+        tenant: &TenantId,
+        id: &WorkspaceId,
+        now: Millis,
+    ) -> Result<Option<Workspace>> {
         let sql = "update workspaces set used_at = $3 where tenant = $1 and id = $2 returning *";
-        self.one_workspace(sql, &[&tenant.as_str(), &id.as_str(), &now.0]).await
+        self.one_workspace(sql, &[&tenant.as_str(), &id.as_str(), &now.0])
+            .await
     }
 
     pub async fn rename_workspace(
@@ -75,26 +113,46 @@ impl Store {
         name: &Label,
     ) -> Result<Option<Workspace>> {
         let sql = "update workspaces set name = $3 where tenant = $1 and id = $2 returning *";
-        self.one_workspace(sql, &[&tenant.as_str(), &id.as_str(), &name.as_str()]).await
+        self.one_workspace(sql, &[&tenant.as_str(), &id.as_str(), &name.as_str()])
+            .await
     }
 
-    pub async fn delete_workspace(&self, tenant: &TenantId, id: &WorkspaceId) -> Result<Option<Workspace>> {
+    pub async fn delete_workspace(
+        &self,
+        tenant: &TenantId,
+        id: &WorkspaceId,
+    ) -> Result<Option<Workspace>> {
         let sql = "delete from workspaces where tenant = $1 and id = $2 returning *";
-        self.one_workspace(sql, &[&tenant.as_str(), &id.as_str()]).await
+        self.one_workspace(sql, &[&tenant.as_str(), &id.as_str()])
+            .await
     }
 
     pub async fn last_used_workspace(&self, tenant: &TenantId) -> Result<Option<Workspace>> {
-        let sql = "select * from workspaces where tenant = $1 order by used_at desc, lane desc limit 1";
+        let sql =
+            "select * from workspaces where tenant = $1 order by used_at desc, lane desc limit 1";
         self.one_workspace(sql, &[&tenant.as_str()]).await
     }
 
-    pub async fn workspaces(&self, tenant: &TenantId, after_lane: u32, limit: usize) -> Result<Vec<Workspace>> {
+    pub async fn workspaces(
+        &self,
+        tenant: &TenantId,
+        after_lane: u32,
+        limit: usize,
+    ) -> Result<Vec<Workspace>> {
         let sql = "select * from workspaces where tenant = $1 and lane > $2::bigint order by lane limit $3";
-        self.query(sql, &[&tenant.as_str(), &big(after_lane), &big(limit)]).await?.iter().map(workspace).collect()
+        self.query(sql, &[&tenant.as_str(), &big(after_lane), &big(limit)])
+            .await?
+            .iter()
+            .map(workspace)
+            .collect()
     }
 
     async fn one_workspace(&self, sql: &str, params: Params<'_>) -> Result<Option<Workspace>> {
-        self.query_opt(sql, params).await?.as_ref().map(workspace).transpose()
+        self.query_opt(sql, params)
+            .await?
+            .as_ref()
+            .map(workspace)
+            .transpose()
     }
 }
 

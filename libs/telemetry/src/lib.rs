@@ -22,29 +22,53 @@ pub struct Telemetry(Option<SdkTracerProvider>);
 /// Logs go to stderr: as text on a terminal, and as JSON lines elsewhere. `DAYBOOK_LOG` filters them. Traces are
 /// exported if the standard variables name an OTLP endpoint.
 pub fn init(service: &str) -> anyhow::Result<Telemetry> {
-    let filter = EnvFilter::try_from_env("DAYBOOK_LOG").unwrap_or_else(|_| EnvFilter::new("warn,daybook=info"));
+    let filter = EnvFilter::try_from_env("DAYBOOK_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("warn,daybook=info"));
     let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let logs = if std::io::stderr().is_terminal() {
         logs.boxed()
     } else {
-        logs.json().flatten_event(true).with_span_list(false).boxed()
+        logs.json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .boxed()
     };
 
     let is_set = |name: &&str| std::env::var(name).is_ok_and(|value| !value.is_empty());
     let mut provider = None;
-    if ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"].iter().any(is_set) {
-        let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
-        let resource = Resource::builder().with_service_name(format!("daybook-{service}")).build();
-        provider = Some(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build());
+    if [
+        "OTEL_EXPORTER_OTLP_ENDPOINT",
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    ]
+    .iter()
+    .any(is_set)
+    {
+        let exporter = opentelemetry_otlp::SpanExporter::builder()
+            .with_http()
+            .build()?;
+        let resource = Resource::builder()
+            .with_service_name(format!("daybook-{service}"))
+            .build();
+        provider = Some(
+            SdkTracerProvider::builder()
+                .with_batch_exporter(exporter)
+                .with_resource(resource)
+                .build(),
+        );
     }
     let traces = provider.as_ref().map(|provider| {
         let layer = tracing_opentelemetry::layer()
             .with_tracer(provider.tracer("daybook"))
             .with_location(false)
             .with_threads(false);
-        layer.with_filter(Targets::new().with_target("daybook_telemetry::trace", tracing::Level::INFO))
+        layer.with_filter(
+            Targets::new().with_target("daybook_telemetry::trace", tracing::Level::INFO),
+        )
     });
-    tracing_subscriber::registry().with(logs.with_filter(filter)).with(traces).init();
+    tracing_subscriber::registry()
+        .with(logs.with_filter(filter))
+        .with(traces)
+        .init();
     Ok(Telemetry(provider))
 }
 
@@ -55,12 +79,20 @@ impl Drop for Telemetry {
 }
 
 pub fn now() -> Millis {
-    Millis(0).plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    Millis(0).plus(
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default(),
+    )
 }
 
 /// Cancelled on SIGTERM, SIGINT or SIGHUP.
 pub fn shutdown_signal() -> std::io::Result<CancellationToken> {
-    on_signals(&[SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()])
+    on_signals(&[
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::hangup(),
+    ])
 }
 
 /// Cancelled on SIGINT, which asks for a quicker stop than SIGTERM.
@@ -89,17 +121,29 @@ where
         match tokio::time::timeout(std::time::Duration::from_secs(2), ready()).await {
             Ok(Ok(())) => (StatusCode::OK, "ok"),
             Ok(Err(wanting)) => (StatusCode::SERVICE_UNAVAILABLE, wanting),
-            Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "a dependency does not answer"),
+            Err(_) => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "a dependency does not answer",
+            ),
         }
     };
-    Router::new().route("/healthz", get("ok")).route("/readyz", get(readyz))
+    Router::new()
+        .route("/healthz", get("ok"))
+        .route("/readyz", get(readyz))
 }
 
 /// Serves `probes` and `/metrics` in the background.
-pub async fn serve_probes(address: Option<std::net::SocketAddr>, probes: Router) -> std::io::Result<()> {
+pub async fn serve_probes(
+    address: Option<std::net::SocketAddr>,
+    probes: Router,
+) -> std::io::Result<()> {
     if let Some(address) = address {
         tokio::spawn(
-            axum::serve(tokio::net::TcpListener::bind(address).await?, probes.merge(metrics::route())).into_future(),
+            axum::serve(
+                tokio::net::TcpListener::bind(address).await?,
+                probes.merge(metrics::route()),
+            )
+            .into_future(),
         );
     }
     Ok(())

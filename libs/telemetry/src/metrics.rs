@@ -50,7 +50,13 @@ pub fn route() -> Router {
     let render = async || {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry()).ok();
-        ([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+        (
+            [(
+                "content-type",
+                "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            )],
+            text,
+        )
     };
     Router::new().route("/metrics", get(render))
 }
@@ -61,7 +67,12 @@ pub fn begin_projector() {
     LEADER.set(0);
     EVENTS.inc_by(0);
     LazyLock::force(&PUBLISH_SECONDS);
-    for outcome in [Outcome::Done, Outcome::Failed, Outcome::Cancelled, Outcome::Interrupted] {
+    for outcome in [
+        Outcome::Done,
+        Outcome::Failed,
+        Outcome::Cancelled,
+        Outcome::Interrupted,
+    ] {
         add(&TURNS, &[("outcome", &name_of(&outcome))], 0);
     }
     for reason in [Stopped, Idle, Drained, Exited, Killed, StartFailed, Lost] {
@@ -80,10 +91,16 @@ pub fn count_ending(tenant: &TenantId, event: &Event) {
         Event::TurnEnded(ended) => {
             let (tenant, usage) = (("tenant", tenant.as_str()), ended.usage);
             add(&TURNS, &[("outcome", &name_of(&ended.outcome))], 1);
-            add(&COST, &[tenant], (usage.cost_usd.unwrap_or(0.0) * 1e6).round() as u64);
-            for (kind, tokens) in
-                [("input", usage.input_tokens), ("output", usage.output_tokens), ("cached", usage.cached_tokens)]
-            {
+            add(
+                &COST,
+                &[tenant],
+                (usage.cost_usd.unwrap_or(0.0) * 1e6).round() as u64,
+            );
+            for (kind, tokens) in [
+                ("input", usage.input_tokens),
+                ("output", usage.output_tokens),
+                ("cached", usage.cached_tokens),
+            ] {
                 add(&TOKENS, &[tenant, ("kind", kind)], tokens.unwrap_or(0));
             }
         }
@@ -92,13 +109,19 @@ pub fn count_ending(tenant: &TenantId, event: &Event) {
 }
 
 pub fn count_request(action: &str, code: u32) {
-    add(&REQUESTS, &[("action", action), ("code", &code.to_string())], 1);
+    add(
+        &REQUESTS,
+        &[("action", action), ("code", &code.to_string())],
+        1,
+    );
 }
 
 pub fn set_queue(pool: &PoolId, adapter: &AdapterId, waiting: usize, oldest: Duration) {
     let labels = labels(&[("pool", pool.as_str()), ("adapter", adapter.as_str())]);
     WAITING.get_or_create(&labels).set(waiting as i64);
-    OLDEST.get_or_create(&labels).set(oldest.as_secs().cast_signed());
+    OLDEST
+        .get_or_create(&labels)
+        .set(oldest.as_secs().cast_signed());
 }
 
 /// Only the leader knows the queues.
@@ -133,7 +156,10 @@ fn add(family: &Labelled<Counter>, pairs: &[(&'static str, &str)], amount: u64) 
 
 /// Each value is an id or a name of Daybook's own, so none needs escaping.
 fn labels(pairs: &[(&'static str, &str)]) -> Vec<(&'static str, String)> {
-    pairs.iter().map(|(name, value)| (*name, (*value).into())).collect()
+    pairs
+        .iter()
+        .map(|(name, value)| (*name, (*value).into()))
+        .collect()
 }
 
 fn latency() -> Histogram {
@@ -146,6 +172,7 @@ fn register<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
 }
 
 fn registry() -> MutexGuard<'static, Registry> {
-    static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| Mutex::new(Registry::with_prefix("daybook")));
+    static REGISTRY: LazyLock<Mutex<Registry>> =
+        LazyLock::new(|| Mutex::new(Registry::with_prefix("daybook")));
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -22,12 +22,16 @@ pub struct TurnTrace {
 
 /// What is logged inside it names the session and the trace.
 pub fn span(name: &str, session: Option<&str>, parent: Option<&str>) -> Span {
-    let span = tracing::info_span!(parent: None, "span", otel.name = name, session, trace_id = Empty);
+    let span =
+        tracing::info_span!(parent: None, "span", otel.name = name, session, trace_id = Empty);
     if let Some(parent) = parent {
         let carrier = HashMap::from([(TRACEPARENT.to_owned(), parent.to_owned())]);
-        span.set_parent(TraceContextPropagator::new().extract(&carrier)).ok();
+        span.set_parent(TraceContextPropagator::new().extract(&carrier))
+            .ok();
     }
-    if let Some(trace) = Some(span.context().span().span_context().clone()).filter(|context| context.is_valid()) {
+    if let Some(trace) =
+        Some(span.context().span().span_context().clone()).filter(|context| context.is_valid())
+    {
         span.record("trace_id", trace.trace_id().to_string());
     }
     span
@@ -41,18 +45,38 @@ pub fn traceparent() -> Option<String> {
 }
 
 impl TurnTrace {
-    pub fn start(adapter: &AdapterId, session: &SessionId, turn: TurnId, parent: Option<&str>) -> Self {
-        let span = span(&format!("invoke_agent {adapter}"), Some(session.as_str()), parent);
+    pub fn start(
+        adapter: &AdapterId,
+        session: &SessionId,
+        turn: TurnId,
+        parent: Option<&str>,
+    ) -> Self {
+        let span = span(
+            &format!("invoke_agent {adapter}"),
+            Some(session.as_str()),
+            parent,
+        );
         span.set_attribute("gen_ai.operation.name", "invoke_agent");
         span.set_attribute("gen_ai.agent.name", adapter.to_string());
         span.set_attribute("gen_ai.conversation.id", session.to_string());
         span.set_attribute("daybook.turn.id", turn.0.cast_signed());
-        Self { span, tools: HashMap::new() }
+        Self {
+            span,
+            tools: HashMap::new(),
+        }
     }
 
     pub fn tool_called(&mut self, call: &Fields) {
-        let Some(id) = call.get::<String>("toolCallId").filter(|id| id.len() <= 256) else { return };
-        let kind = call.get::<String>("kind").filter(|kind| kind.len() <= 20).unwrap_or("other".into());
+        let Some(id) = call
+            .get::<String>("toolCallId")
+            .filter(|id| id.len() <= 256)
+        else {
+            return;
+        };
+        let kind = call
+            .get::<String>("kind")
+            .filter(|kind| kind.len() <= 20)
+            .unwrap_or("other".into());
         if self.tools.len() < limit::OPEN_TOOL_CALLS {
             let span = tracing::info_span!(parent: &self.span, "span", otel.name = format!("execute_tool {kind}"));
             span.set_attribute("gen_ai.operation.name", "execute_tool");
@@ -65,18 +89,25 @@ impl TurnTrace {
 
     pub fn tool_updated(&mut self, update: &Fields) {
         if is_final(update)
-            && let Some(span) = update.get::<String>("toolCallId").and_then(|id| self.tools.remove(&id))
-            && update.get::<String>("status").is_some_and(|status| status == "failed")
+            && let Some(span) = update
+                .get::<String>("toolCallId")
+                .and_then(|id| self.tools.remove(&id))
+            && update
+                .get::<String>("status")
+                .is_some_and(|status| status == "failed")
         {
             span.set_status(Status::error("failed"));
         }
     }
 
     pub fn end(&self, usage: Usage, failed: bool) {
-        for (name, tokens) in
-            [("gen_ai.usage.input_tokens", usage.input_tokens), ("gen_ai.usage.output_tokens", usage.output_tokens)]
-        {
-            tokens.into_iter().for_each(|tokens| self.span.set_attribute(name, tokens.cast_signed()));
+        for (name, tokens) in [
+            ("gen_ai.usage.input_tokens", usage.input_tokens),
+            ("gen_ai.usage.output_tokens", usage.output_tokens),
+        ] {
+            tokens
+                .into_iter()
+                .for_each(|tokens| self.span.set_attribute(name, tokens.cast_signed()));
         }
         if failed {
             self.span.set_status(Status::error("failed"));

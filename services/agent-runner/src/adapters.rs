@@ -19,14 +19,24 @@ pub struct Adapters {
 
 impl Adapters {
     pub fn new(config: &Config) -> Self {
-        Self { configured: config.adapters.clone(), forgetful: Mutex::default() }
+        Self {
+            configured: config.adapters.clone(),
+            forgetful: Mutex::default(),
+        }
     }
 
     /// The adapter and its program, or what to do about it. It looks each time, so an agent can be installed later.
     pub fn find(&self, id: &AdapterId) -> Result<(&Adapter, PathBuf), String> {
-        let adapter = self.configured.get(id).ok_or("it is not configured on this runner")?;
+        let adapter = self
+            .configured
+            .get(id)
+            .ok_or("it is not configured on this runner")?;
         let name = adapter.command[0].replace("{daybook}", &own_program().to_string_lossy());
-        let path = adapter.env.get("PATH").cloned().or_else(|| std::env::var("PATH").ok());
+        let path = adapter
+            .env
+            .get("PATH")
+            .cloned()
+            .or_else(|| std::env::var("PATH").ok());
         let program = which::which_in(&name, path, "/").map_err(|_| match &adapter.package {
             Some(package) => {
                 format!("`{name}` is not on the runner's PATH; install it with `npm install -g {package}`")
@@ -37,7 +47,10 @@ impl Adapters {
     }
 
     /// Those that can be started, and the remedy for each of the others.
-    pub fn survey(&self, sandboxes: &[SandboxKind]) -> (Vec<AdapterInfo>, BTreeMap<AdapterId, String>) {
+    pub fn survey(
+        &self,
+        sandboxes: &[SandboxKind],
+    ) -> (Vec<AdapterInfo>, BTreeMap<AdapterId, String>) {
         let (mut offered, mut missing) = (Vec::new(), BTreeMap::new());
         for id in self.configured.keys() {
             match self.find(id) {
@@ -48,7 +61,11 @@ impl Adapters {
                         adapter: id.clone(),
                         sandboxes: sandboxes.to_vec(),
                         structured_output: false,
-                        session_resume: if forgets { SessionResume::LiveProcess } else { SessionResume::Persistent },
+                        session_resume: if forgets {
+                            SessionResume::LiveProcess
+                        } else {
+                            SessionResume::Persistent
+                        },
                         turn_continuation: false,
                     });
                 }

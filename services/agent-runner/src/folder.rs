@@ -51,10 +51,19 @@ pub struct Label {
 
 impl Folders {
     pub fn open(root: &Path) -> Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(root.join("sessions"))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(root.join("sessions"))?;
         let sole_runner = File::create(root.join("lock"))?;
-        sole_runner.try_lock().map_err(|_| anyhow!("another runner is using it"))?;
-        Ok(Self { root: root.canonicalize()?, in_use: Mutex::default(), _sole_runner: sole_runner })
+        sole_runner
+            .try_lock()
+            .map_err(|_| anyhow!("another runner is using it"))?;
+        Ok(Self {
+            root: root.canonicalize()?,
+            in_use: Mutex::default(),
+            _sole_runner: sole_runner,
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -62,19 +71,35 @@ impl Folders {
     }
 
     pub fn free_bytes(&self) -> u64 {
-        rustix::fs::statvfs(&self.root).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+        rustix::fs::statvfs(&self.root)
+            .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     /// The name is the same on every runner, since some agents file their state under the directory's path.
     pub async fn hold(&self, session: &SessionRef) -> Folder {
-        let path = self.root.join("sessions").join(&sha256(session.to_string())[..24]);
-        Folder { _held: self.turnstile(&path).lock_owned().await, path }
+        let path = self
+            .root
+            .join("sessions")
+            .join(&sha256(session.to_string())[..24]);
+        Folder {
+            _held: self.turnstile(&path).lock_owned().await,
+            path,
+        }
     }
 
     /// The folders that nothing is using, each held as it is reached.
     pub fn dormant(&self) -> impl Iterator<Item = Folder> {
-        let paths = fs::read_dir(self.root.join("sessions")).into_iter().flatten().flatten().map(|entry| entry.path());
-        paths.filter_map(|path| Some(Folder { _held: self.turnstile(&path).try_lock_owned().ok()?, path }))
+        let paths = fs::read_dir(self.root.join("sessions"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        paths.filter_map(|path| {
+            Some(Folder {
+                _held: self.turnstile(&path).try_lock_owned().ok()?,
+                path,
+            })
+        })
     }
 
     fn turnstile(&self, path: &Path) -> Arc<tokio::sync::Mutex<()>> {
@@ -112,7 +137,9 @@ impl Folder {
 
     pub async fn make_empty(&self) -> Result<()> {
         self.remove().await?;
-        [HOME, WORK, TMP].iter().try_for_each(|name| fs::create_dir_all(self.inside().join(name)))?;
+        [HOME, WORK, TMP]
+            .iter()
+            .try_for_each(|name| fs::create_dir_all(self.inside().join(name)))?;
         Ok(())
     }
 
@@ -125,8 +152,10 @@ impl Folder {
         tokio::task::spawn_blocking(move || {
             fs::remove_dir_all(&path).or_else(|_| {
                 // Go's module cache, for one, is made of read-only directories.
-                for entry in
-                    walkdir::WalkDir::new(&path).into_iter().flatten().filter(|entry| entry.file_type().is_dir())
+                for entry in walkdir::WalkDir::new(&path)
+                    .into_iter()
+                    .flatten()
+                    .filter(|entry| entry.file_type().is_dir())
                 {
                     fs::set_permissions(entry.path(), fs::Permissions::from_mode(0o700)).ok();
                 }

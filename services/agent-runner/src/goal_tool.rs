@@ -15,7 +15,11 @@ struct GoalServer {
 }
 
 pub async fn serve(file: PathBuf) -> anyhow::Result<()> {
-    GoalServer { file }.serve(rmcp::transport::stdio()).await?.waiting().await?;
+    GoalServer { file }
+        .serve(rmcp::transport::stdio())
+        .await?
+        .waiting()
+        .await?;
     Ok(())
 }
 
@@ -47,11 +51,14 @@ impl ServerHandler for GoalServer {
         if call.name != GOAL_TOOL {
             return Err(ErrorData::invalid_params("no such tool", None));
         }
-        let declared = serde_json::from_value::<Declaration>(call.arguments.unwrap_or_default().into())
-            .map_err(std::io::Error::other)
-            .and_then(|declaration| std::fs::write(&self.file, to_json(&declaration)));
+        let declared =
+            serde_json::from_value::<Declaration>(call.arguments.unwrap_or_default().into())
+                .map_err(std::io::Error::other)
+                .and_then(|declaration| std::fs::write(&self.file, to_json(&declaration)));
         Ok(match declared {
-            Ok(()) => CallToolResult::success(vec![ContentBlock::text("Noted. It takes effect when your turn ends.")]),
+            Ok(()) => CallToolResult::success(vec![ContentBlock::text(
+                "Noted. It takes effect when your turn ends.",
+            )]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
         }
         .into())

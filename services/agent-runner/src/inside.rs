@@ -25,7 +25,12 @@ impl Inside {
         self.0.create_dir_all(path.parent().unwrap_or(path))?;
         let draft = path.with_added_extension("daybook");
         self.remove(&draft);
-        self.0.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(0o600))?.write_all(content)?;
+        self.0
+            .open_with(
+                &draft,
+                OpenOptions::new().write(true).create_new(true).mode(0o600),
+            )?
+            .write_all(content)?;
         self.0.rename(draft, &self.0, path)
     }
 
@@ -47,10 +52,15 @@ impl Inside {
     }
 
     pub fn stamp(&self, path: &Path) -> Stamp {
-        self.0.symlink_metadata(path).ok().map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
+        self.0
+            .symlink_metadata(path)
+            .ok()
+            .map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
     }
 
     pub fn is_empty(&self, folder: &str) -> bool {
-        self.0.read_dir(folder).is_ok_and(|mut entries| entries.next().is_none())
+        self.0
+            .read_dir(folder)
+            .is_ok_and(|mut entries| entries.next().is_none())
     }
 }

@@ -21,10 +21,21 @@ const PAUSE: Duration = Duration::from_millis(200);
 
 pub async fn take_work(runner: Arc<Runner>, adapter: AdapterId) {
     let mut has_queue = false;
-    while let Some(pulled) = runner.draining.run_until_cancelled(pull(&runner, &adapter, &mut has_queue)).await {
-        let Some(delivery) = pulled.filter(|_| !runner.is_disk_full()) else { continue };
-        let admitted = runner.draining.run_until_cancelled(admit(&runner, &delivery)).await;
-        let Some(Some((session, slot))) = admitted else { continue };
+    while let Some(pulled) = runner
+        .draining
+        .run_until_cancelled(pull(&runner, &adapter, &mut has_queue))
+        .await
+    {
+        let Some(delivery) = pulled.filter(|_| !runner.is_disk_full()) else {
+            continue;
+        };
+        let admitted = runner
+            .draining
+            .run_until_cancelled(admit(&runner, &delivery))
+            .await;
+        let Some(Some((session, slot))) = admitted else {
+            continue;
+        };
         let serving = serve(runner.clone(), delivery, session);
         runner.tasks.spawn(async move {
             serving.await;
@@ -39,12 +50,18 @@ async fn pull(runner: &Runner, adapter: &AdapterId, has_queue: &mut bool) -> Opt
         return None;
     }
     if !*has_queue {
-        *has_queue = uplink::supply(runner, &Supply::Queue(adapter.clone()), &[]).await.is_ok();
+        *has_queue = uplink::supply(runner, &Supply::Queue(adapter.clone()), &[])
+            .await
+            .is_ok();
     }
     if !runner.runs.has_free_slot() {
         sleep(PAUSE).await;
     }
-    let patience = if runner.runs.has_free_slot() { LONG_PULL } else { SHORT_PULL };
+    let patience = if runner.runs.has_free_slot() {
+        LONG_PULL
+    } else {
+        SHORT_PULL
+    };
     match runner.bus.pull_work(runner.pool(), adapter, patience).await {
         Ok(delivery) => delivery,
         Err(error) => {
@@ -64,10 +81,17 @@ async fn admit(runner: &Runner, delivery: &Message) -> Option<(SessionRef, Owned
         return None;
     };
     if !runner.runs.has_free_slot() {
-        let wanted = uplink::supply(runner, &Supply::Wanted(session.clone()), &[]).await.ok()?;
+        let wanted = uplink::supply(runner, &Supply::Wanted(session.clone()), &[])
+            .await
+            .ok()?;
         let wanted: Option<bool> = serde_json::from_slice(&wanted).ok()?;
         if wanted != Some(true) {
-            answer(runner, delivery, &wanted.map_or(Claim::Unknown, |_| Claim::Unwanted)).await;
+            answer(
+                runner,
+                delivery,
+                &wanted.map_or(Claim::Unknown, |_| Claim::Unwanted),
+            )
+            .await;
             return None;
         }
     }
@@ -85,7 +109,9 @@ async fn admit(runner: &Runner, delivery: &Message) -> Option<(SessionRef, Owned
 async fn answer(runner: &Runner, delivery: &Message, claim: &Claim) {
     match claim {
         // Work that must wait for its tenant is offered again. Left here, it would keep coming before other tenants'.
-        Claim::Granted(_) | Claim::Unwanted | Claim::Later => runner.bus.reply(delivery, "+ACK".into()).await,
+        Claim::Granted(_) | Claim::Unwanted | Claim::Later => {
+            runner.bus.reply(delivery, "+ACK".into()).await
+        }
         Claim::Unknown => {
             tracing::error!(subject = %delivery.subject, "refusing work that names no session");
             // Every tenant of the pool can see this, so it names nothing.
@@ -107,18 +133,34 @@ async fn serve(runner: Arc<Runner>, delivery: Message, session: SessionRef) {
     if let Claim::Granted(assignment) = claim {
         let span = tracing::info_span!("run", session = %handle.session, run = %handle.id);
         // In a task of its own, so that even a panic leaves the run's lease to expire.
-        tokio::spawn(run::hold(runner.clone(), handle.clone(), assignment).instrument(span)).await.ok();
+        tokio::spawn(run::hold(runner.clone(), handle.clone(), assignment).instrument(span))
+            .await
+            .ok();
     }
     runner.runs.remove(&handle.id);
 }
 
 /// Asks until it is answered: a claim that may have been granted cannot just be dropped.
 async fn claim(runner: &Runner, run: &Handle) -> Claim {
-    let claimed = RunClaimed { run_id: run.id.clone(), runner: runner.id.clone() };
-    let request = encode(&FromRunner::Claim { session: run.session.clone(), claimed });
+    let claimed = RunClaimed {
+        run_id: run.id.clone(),
+        runner: runner.id.clone(),
+    };
+    let request = encode(&FromRunner::Claim {
+        session: run.session.clone(),
+        claimed,
+    });
     loop {
         let asked = Instant::now();
-        match runner.bus.request(subject::from_pool(runner.pool()), request.clone(), uplink::PATIENCE).await {
+        match runner
+            .bus
+            .request(
+                subject::from_pool(runner.pool()),
+                request.clone(),
+                uplink::PATIENCE,
+            )
+            .await
+        {
             Ok((claim @ Claim::Granted(_), lease_ms)) => {
                 run.renew(asked, Duration::from_millis(lease_ms));
                 return claim;

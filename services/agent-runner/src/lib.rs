@@ -74,13 +74,41 @@ struct Runner {
 }
 
 /// Runs until `shutdown`, and then drains. `hurry` brings the drain's deadline forward to now.
-pub async fn run(options: Options, shutdown: CancellationToken, hurry: CancellationToken) -> Result<()> {
-    let Options { config, private_files, nats_url, data_dir, dev_dir, listen } = options;
-    let folders = Folders::open(&data_dir).with_context(|| format!("cannot use {}", data_dir.display()))?;
-    let data_dirs: Vec<_> = dev_dir.iter().cloned().chain([folders.root().into()]).collect();
-    let copied = config.adapters.values().flat_map(|adapter| adapter.files.values());
-    let private = data_dirs.iter().chain(&private_files).chain(copied).map(PathBuf::as_path);
-    let sandboxes = Sandboxes::find(config.runner.sandboxes.as_deref(), private, dev_dir.is_some()).await?;
+pub async fn run(
+    options: Options,
+    shutdown: CancellationToken,
+    hurry: CancellationToken,
+) -> Result<()> {
+    let Options {
+        config,
+        private_files,
+        nats_url,
+        data_dir,
+        dev_dir,
+        listen,
+    } = options;
+    let folders =
+        Folders::open(&data_dir).with_context(|| format!("cannot use {}", data_dir.display()))?;
+    let data_dirs: Vec<_> = dev_dir
+        .iter()
+        .cloned()
+        .chain([folders.root().into()])
+        .collect();
+    let copied = config
+        .adapters
+        .values()
+        .flat_map(|adapter| adapter.files.values());
+    let private = data_dirs
+        .iter()
+        .chain(&private_files)
+        .chain(copied)
+        .map(PathBuf::as_path);
+    let sandboxes = Sandboxes::find(
+        config.runner.sandboxes.as_deref(),
+        private,
+        dev_dir.is_some(),
+    )
+    .await?;
 
     let runner = Arc::new(Runner {
         id: new_runner_id(),
@@ -101,8 +129,11 @@ pub async fn run(options: Options, shutdown: CancellationToken, hurry: Cancellat
         config,
     });
     let probed = runner.clone();
-    daybook_telemetry::serve_probes(listen, daybook_telemetry::probes(move || std::future::ready(probed.ready())))
-        .await?;
+    daybook_telemetry::serve_probes(
+        listen,
+        daybook_telemetry::probes(move || std::future::ready(probed.ready())),
+    )
+    .await?;
     tracing::info!(id = %runner.id, pool = %runner.pool(), sandboxes = ?runner.sandboxes.working, "started");
 
     let mut chores = JoinSet::new();
@@ -112,7 +143,9 @@ pub async fn run(options: Options, shutdown: CancellationToken, hurry: Cancellat
     chores.spawn(uplink::send_heartbeats(runner.clone()));
     chores.spawn(sweep::now_and_then(runner.clone()));
     for adapter in runner.config.adapters.keys() {
-        runner.tasks.spawn(intake::take_work(runner.clone(), adapter.clone()));
+        runner
+            .tasks
+            .spawn(intake::take_work(runner.clone(), adapter.clone()));
     }
     tokio::select! {
         () = runner.draining.cancelled() => {}
@@ -121,7 +154,13 @@ pub async fn run(options: Options, shutdown: CancellationToken, hurry: Cancellat
 
     tracing::info!("draining");
     runner.tasks.close();
-    if tokio::time::timeout(runner.config.runner.drain_timeout + DRAIN_GRACE, runner.tasks.wait()).await.is_err() {
+    if tokio::time::timeout(
+        runner.config.runner.drain_timeout + DRAIN_GRACE,
+        runner.tasks.wait(),
+    )
+    .await
+    .is_err()
+    {
         tracing::warn!("some runs could not be handed over; their leases will expire");
     }
     chores.shutdown().await;
@@ -162,24 +201,38 @@ impl Runner {
 /// The host's name, so that an operator can find the pod, and then what makes this start unlike any other.
 fn new_runner_id() -> RunnerId {
     let host = sysinfo::System::host_name().unwrap_or_default();
-    let host: String = host.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(63).collect();
-    random_id(&host).parse().unwrap_or_else(|_| RunnerId::known(random_id("runner")))
+    let host: String = host
+        .chars()
+        .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+        .take(63)
+        .collect();
+    random_id(&host)
+        .parse()
+        .unwrap_or_else(|_| RunnerId::known(random_id("runner")))
 }
 
 /// This program, which also runs inside sandboxes to do what touches an agent's files.
 fn own_program() -> &'static Path {
     static PATH: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
-        std::env::current_exe().and_then(std::fs::canonicalize).unwrap_or_else(|_| "daybook".into())
+        std::env::current_exe()
+            .and_then(std::fs::canonicalize)
+            .unwrap_or_else(|_| "daybook".into())
     });
     &PATH
 }
 
 /// The command line of one of this program's `internal` helpers.
 fn internal(helper: &str) -> Vec<String> {
-    vec![own_program().to_string_lossy().into_owned(), "internal".into(), helper.into()]
+    vec![
+        own_program().to_string_lossy().into_owned(),
+        "internal".into(),
+        helper.into(),
+    ]
 }
 
 /// No code here panics while it holds a lock, so a lock is never poisoned.
 fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -39,12 +39,30 @@ struct Login {
 
 impl Logins {
     /// Lends those of `files` that exist under `user_home`.
-    pub fn lend(inside: Arc<Inside>, user_home: Option<&Path>, files: &[String], maskers: [Masker; 2]) -> Result<Self> {
-        let logins = Self { inside, maskers, files: Mutex::default() };
+    pub fn lend(
+        inside: Arc<Inside>,
+        user_home: Option<&Path>,
+        files: &[String],
+        maskers: [Masker; 2],
+    ) -> Result<Self> {
+        let logins = Self {
+            inside,
+            maskers,
+            files: Mutex::default(),
+        };
         for file in files {
-            let Some(users) = user_home.and_then(|home| home.join(file).canonicalize().ok()) else { continue };
-            let mut login = Login { copy: Path::new(HOME).join(file), agreed: Vec::new(), copy_stamp: None, users };
-            logins.copy_in(&mut login).with_context(|| format!("cannot lend the login ~/{file}"))?;
+            let Some(users) = user_home.and_then(|home| home.join(file).canonicalize().ok()) else {
+                continue;
+            };
+            let mut login = Login {
+                copy: Path::new(HOME).join(file),
+                agreed: Vec::new(),
+                copy_stamp: None,
+                users,
+            };
+            logins
+                .copy_in(&mut login)
+                .with_context(|| format!("cannot lend the login ~/{file}"))?;
             lock(&logins.files).push(login);
         }
         Ok(logins)
@@ -82,14 +100,21 @@ impl Logins {
 
     fn copy_back(&self, login: &mut Login) -> Result<()> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let Some(content) = self.inside.read(&login.copy).filter(|content| *content != login.agreed) else {
+        let Some(content) = self
+            .inside
+            .read(&login.copy)
+            .filter(|content| *content != login.agreed)
+        else {
             return Ok(());
         };
         let new = serde_json::from_slice(&content).unwrap_or_default();
         self.mask(&content);
         let _turn = lock(&ONE_AT_A_TIME);
-        if is_refresh(&serde_json::from_slice(&login.agreed)?, &new) && std::fs::read(&login.users)? == login.agreed {
-            let mut draft = tempfile::NamedTempFile::new_in(login.users.parent().unwrap_or(&login.users))?;
+        if is_refresh(&serde_json::from_slice(&login.agreed)?, &new)
+            && std::fs::read(&login.users)? == login.agreed
+        {
+            let mut draft =
+                tempfile::NamedTempFile::new_in(login.users.parent().unwrap_or(&login.users))?;
             draft.write_all(&content)?;
             draft.as_file().sync_all()?;
             draft.persist(&login.users)?;
@@ -100,14 +125,18 @@ impl Logins {
 
     fn mask(&self, login: &[u8]) {
         let tokens = tokens_in(login);
-        self.maskers.iter().for_each(|masker| masker.add(tokens.clone()));
+        self.maskers
+            .iter()
+            .for_each(|masker| masker.add(tokens.clone()));
     }
 }
 
 impl Drop for Logins {
     fn drop(&mut self) {
         self.take_refreshes();
-        lock(&self.files).iter().for_each(|login| self.inside.remove(&login.copy));
+        lock(&self.files)
+            .iter()
+            .for_each(|login| self.inside.remove(&login.copy));
     }
 }
 
@@ -122,18 +151,25 @@ pub fn keys_in_settings(text: &str) -> Vec<String> {
         .filter(|word| !word.is_empty())
         .collect();
     let is_key = |word: &str| word.len() >= 16 && word.contains(|c: char| c.is_ascii_lowercase());
-    words.windows(2).filter(|pair| is_secret_name(pair[0]) && is_key(pair[1])).map(|pair| pair[1].into()).collect()
+    words
+        .windows(2)
+        .filter(|pair| is_secret_name(pair[0]) && is_key(pair[1]))
+        .map(|pair| pair[1].into())
+        .collect()
 }
 
 /// A logout, a file half written, or a switch to another kind of login must not reach the user's own file.
 fn is_refresh(old: &Value, new: &Value) -> bool {
     fn keeps_tokens(old: &Value, new: &Value) -> bool {
-        old.as_object().into_iter().flatten().all(|(name, old)| match old {
-            Value::String(token) if is_secret_name(name) && !token.is_empty() => {
-                new[name].as_str().is_some_and(|new| !new.is_empty())
-            }
-            nested => keeps_tokens(nested, &new[name]),
-        })
+        old.as_object()
+            .into_iter()
+            .flatten()
+            .all(|(name, old)| match old {
+                Value::String(token) if is_secret_name(name) && !token.is_empty() => {
+                    new[name].as_str().is_some_and(|new| !new.is_empty())
+                }
+                nested => keeps_tokens(nested, &new[name]),
+            })
     }
     new.is_object() && keeps_tokens(old, new) && old["auth_mode"] == new["auth_mode"]
 }
@@ -150,5 +186,7 @@ fn tokens(value: &Value, secret: bool) -> Vec<String> {
 }
 
 fn is_secret_name(name: &str) -> bool {
-    SECRET_NAMES.iter().any(|part| name.to_lowercase().contains(part))
+    SECRET_NAMES
+        .iter()
+        .any(|part| name.to_lowercase().contains(part))
 }

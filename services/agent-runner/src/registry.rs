@@ -45,7 +45,10 @@ pub struct Handle {
 
 impl Registry {
     pub fn new(max_runs: u32) -> Self {
-        Self { runs: Mutex::default(), slots: Arc::new(Semaphore::new(max_runs as usize)) }
+        Self {
+            runs: Mutex::default(),
+            slots: Arc::new(Semaphore::new(max_runs as usize)),
+        }
     }
 
     /// A run is added before it is claimed, since its first directive can overtake the answer.
@@ -75,7 +78,11 @@ impl Registry {
 
     /// Those whose claim was granted.
     pub fn held(&self) -> Vec<Arc<Handle>> {
-        lock(&self.runs).values().filter(|run| run.lease.borrow().is_some()).cloned().collect()
+        lock(&self.runs)
+            .values()
+            .filter(|run| run.lease.borrow().is_some())
+            .cloned()
+            .collect()
     }
 
     pub fn has_free_slot(&self) -> bool {
@@ -94,20 +101,28 @@ impl Registry {
         let idle = self.longest_idle()?;
         *lock(&idle.idle_since) = None;
         idle.evict.notify_one();
-        tokio::time::timeout(EVICTION_PATIENCE, self.slots.clone().acquire_owned()).await.ok()?.ok()
+        tokio::time::timeout(EVICTION_PATIENCE, self.slots.clone().acquire_owned())
+            .await
+            .ok()?
+            .ok()
     }
 
     fn longest_idle(&self) -> Option<Arc<Handle>> {
         let runs = lock(&self.runs);
-        let idle = runs.values().filter_map(|run| Some(((*lock(&run.idle_since))?, run)));
-        idle.min_by_key(|(since, _)| *since).map(|(_, run)| run.clone())
+        let idle = runs
+            .values()
+            .filter_map(|run| Some(((*lock(&run.idle_since))?, run)));
+        idle.min_by_key(|(since, _)| *since)
+            .map(|(_, run)| run.clone())
     }
 }
 
 impl Handle {
     pub fn deliver(&self, order: Order) {
         self.orders.send_if_modified(|known| {
-            let newer = known.as_ref().is_none_or(|known| known.directive.seq < order.directive.seq);
+            let newer = known
+                .as_ref()
+                .is_none_or(|known| known.directive.seq < order.directive.seq);
             if newer {
                 *known = Some(order);
             }
@@ -129,11 +144,21 @@ impl Handle {
     }
 
     pub fn is_suspended(&self) -> bool {
-        self.lease.borrow().is_none_or(|until| until <= Instant::now())
+        self.lease
+            .borrow()
+            .is_none_or(|until| until <= Instant::now())
     }
 
     pub fn describe(&self) -> HeldRun {
-        let directive = self.orders.borrow().as_ref().map_or(Seq(0), |order| order.directive.seq);
-        HeldRun { session: self.session.clone(), run: self.id.clone(), directive }
+        let directive = self
+            .orders
+            .borrow()
+            .as_ref()
+            .map_or(Seq(0), |order| order.directive.seq);
+        HeldRun {
+            session: self.session.clone(),
+            run: self.id.clone(),
+            directive,
+        }
     }
 }

@@ -30,12 +30,23 @@ pub async fn now_and_then(runner: Arc<Runner>) {
 }
 
 pub async fn now(runner: Arc<Runner>, name: SessionRef) {
-    runner.draining.run_until_cancelled(session(&runner, &name)).await;
+    runner
+        .draining
+        .run_until_cancelled(session(&runner, &name))
+        .await;
 }
 
 pub async fn session(runner: &Runner, session: &SessionRef) {
-    for run in runner.runs.held().iter().filter(|run| run.session == *session) {
-        if keeps_files(runner, session, &run.id).await.is_ok_and(|kept| !kept) {
+    for run in runner
+        .runs
+        .held()
+        .iter()
+        .filter(|run| run.session == *session)
+    {
+        if keeps_files(runner, session, &run.id)
+            .await
+            .is_ok_and(|kept| !kept)
+        {
             run.revoked.cancel();
         }
     }
@@ -46,15 +57,26 @@ pub async fn session(runner: &Runner, session: &SessionRef) {
 }
 
 async fn sweep(runner: &Runner, folder: Folder) {
-    let swept = async { if is_needed(runner, &folder).await? { Ok(()) } else { folder.remove().await } };
+    let swept = async {
+        if is_needed(runner, &folder).await? {
+            Ok(())
+        } else {
+            folder.remove().await
+        }
+    };
     if let Err(error) = swept.await {
         tracing::warn!(folder = %folder.path().display(), %error, "cannot sweep");
     }
 }
 
 async fn is_needed(runner: &Runner, folder: &Folder) -> Result<bool> {
-    let Some(label) = folder.label() else { return Ok(false) };
-    let is_old = folder.labelled_at().and_then(|time| time.elapsed().ok()).is_some_and(|age| age > KEEP_SAVED);
+    let Some(label) = folder.label() else {
+        return Ok(false);
+    };
+    let is_old = folder
+        .labelled_at()
+        .and_then(|time| time.elapsed().ok())
+        .is_some_and(|age| age > KEEP_SAVED);
     if label.saved && (is_old || runner.folders.free_bytes() < SPARE_BYTES) {
         return Ok(false);
     }
@@ -62,5 +84,7 @@ async fn is_needed(runner: &Runner, folder: &Folder) -> Result<bool> {
 }
 
 async fn keeps_files(runner: &Runner, session: &SessionRef, run: &RunId) -> Result<bool> {
-    Ok(serde_json::from_slice(&uplink::supply(runner, &Supply::Needed(session.clone(), run.clone()), &[]).await?)?)
+    Ok(serde_json::from_slice(
+        &uplink::supply(runner, &Supply::Needed(session.clone(), run.clone()), &[]).await?,
+    )?)
 }

@@ -42,7 +42,10 @@ impl ContextCommand {
         let mut contexts = Contexts::load()?;
         match self {
             Self::Add { name, url } => {
-                ensure!(name != DEV, "`{DEV}` always means `daybook dev`; choose another name");
+                ensure!(
+                    name != DEV,
+                    "`{DEV}` always means `daybook dev`; choose another name"
+                );
                 let token = prompter::read_secret("Token")?;
                 daybook_client::Client::new(&url, &token)?;
                 contexts.servers.insert(name.clone(), Server { url, token });
@@ -58,12 +61,17 @@ impl ContextCommand {
                 contexts.current.take_if(|current| *current == name);
             }
             Self::List => {
-                let saved = contexts.servers.iter().map(|(name, server)| (name.as_str(), Some(&server.url)));
+                let saved = contexts
+                    .servers
+                    .iter()
+                    .map(|(name, server)| (name.as_str(), Some(&server.url)));
                 let current = contexts.current.as_deref().unwrap_or(DEV);
                 let rows: Vec<_> = [(DEV, None)]
                     .into_iter()
                     .chain(saved)
-                    .map(|(name, url)| json!({"name": name, "url": url, "current": name == current}))
+                    .map(
+                        |(name, url)| json!({"name": name, "url": url, "current": name == current}),
+                    )
                     .collect();
                 terminal::out(&if json {
                     format!("{}\n", json!(rows))
@@ -83,7 +91,8 @@ impl Contexts {
         if !path.exists() {
             return Ok(Self::default());
         }
-        toml::from_str(&std::fs::read_to_string(&path)?).with_context(|| format!("{} is not valid", path.display()))
+        toml::from_str(&std::fs::read_to_string(&path)?)
+            .with_context(|| format!("{} is not valid", path.display()))
     }
 
     /// `None` for `dev`.
@@ -97,5 +106,7 @@ impl Contexts {
 }
 
 fn path() -> Result<PathBuf> {
-    Ok(dirs::config_dir().context("there is no home directory")?.join("daybook/contexts.toml"))
+    Ok(dirs::config_dir()
+        .context("there is no home directory")?
+        .join("daybook/contexts.toml"))
 }

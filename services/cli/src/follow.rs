@@ -21,7 +21,12 @@ const QUIET: Duration = Duration::from_secs(3);
 const INTERRUPTED: u8 = 128 + 2;
 
 /// Follows one turn to its end. It puts approvals to the person at the terminal, and Ctrl-C cancels the turn.
-pub async fn turn(remote: &Remote, session: &SessionId, turn: TurnId, after: Seq) -> Result<ExitCode> {
+pub async fn turn(
+    remote: &Remote,
+    session: &SessionId,
+    turn: TurnId,
+    after: Seq,
+) -> Result<ExitCode> {
     let client = remote.client.clone().patience(PATIENCE);
     let mut events = pin!(client.events(session, after));
     let mut view = View::new(remote, session, Some(turn));
@@ -31,8 +36,11 @@ pub async fn turn(remote: &Remote, session: &SessionId, turn: TurnId, after: Seq
     loop {
         // A question stays up, through other events, until it is answered here or elsewhere.
         let shown = open.first().cloned();
-        let asking: OptionFuture<_> =
-            prompter.as_mut().zip(shown.as_ref()).map(|(prompter, shown)| prompter.ask(shown)).into();
+        let asking: OptionFuture<_> = prompter
+            .as_mut()
+            .zip(shown.as_ref())
+            .map(|(prompter, shown)| prompter.ask(shown))
+            .into();
         let mut asking = Box::pin(asking);
         let mut at_end_of_input = false;
         while open.first().map(|first| &first.id) == shown.as_ref().map(|shown| &shown.id) {
@@ -74,8 +82,17 @@ pub async fn turn(remote: &Remote, session: &SessionId, turn: TurnId, after: Seq
 
 /// Shows everything after `after`, until Ctrl-C.
 pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result<()> {
-    remote.client.call_on::<action::ReadStatus>(session, &NoArg {}).await?;
-    let mut events = pin!(remote.client.clone().patience(PATIENCE).events(session, after));
+    remote
+        .client
+        .call_on::<action::ReadStatus>(session, &NoArg {})
+        .await?;
+    let mut events = pin!(
+        remote
+            .client
+            .clone()
+            .patience(PATIENCE)
+            .events(session, after)
+    );
     let mut view = View::new(remote, session, None);
     while let Some(received) = events.next().await {
         match view.show(&received?) {
@@ -89,8 +106,13 @@ pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result
 
 /// A policy answers in the same commit that opens an interaction, so its event alone does not show.
 async fn is_open(remote: &Remote, session: &SessionId, opened: &InteractionOpened) -> bool {
-    let pending = remote.client.call_on::<action::ListPending>(session, &NoArg {}).await;
-    pending.map_or(true, |pending| pending.iter().any(|open| open.id == opened.id))
+    let pending = remote
+        .client
+        .call_on::<action::ListPending>(session, &NoArg {})
+        .await;
+    pending.map_or(true, |pending| {
+        pending.iter().any(|open| open.id == opened.id)
+    })
 }
 
 fn exit_code(outcome: Outcome, cancelled_here: bool) -> ExitCode {
@@ -112,7 +134,13 @@ struct View<'a> {
 
 impl<'a> View<'a> {
     fn new(remote: &'a Remote, session: &'a SessionId, only: Option<TurnId>) -> Self {
-        Self { remote, session, only, mid_line: false, titles: HashMap::new() }
+        Self {
+            remote,
+            session,
+            only,
+            mid_line: false,
+            titles: HashMap::new(),
+        }
     }
 
     fn show(&mut self, received: &Received) -> Option<Event> {
@@ -144,10 +172,14 @@ impl<'a> View<'a> {
             Event::ToolCalled(call) | Event::ToolUpdated(call) => {
                 let id: String = call.get("toolCallId")?;
                 let title = self.titles.entry(id.clone()).or_insert(id);
-                let renamed = call.get("title").is_some_and(|new: String| std::mem::replace(title, new.clone()) != new);
+                let renamed = call
+                    .get("title")
+                    .is_some_and(|new: String| std::mem::replace(title, new.clone()) != new);
                 match call.get::<String>("status").as_deref() {
                     Some(status @ ("completed" | "failed")) => format!("tool: {title} ({status})"),
-                    _ if renamed || matches!(event, Event::ToolCalled(_)) => format!("tool: {title}"),
+                    _ if renamed || matches!(event, Event::ToolCalled(_)) => {
+                        format!("tool: {title}")
+                    }
                     _ => return None,
                 }
             }
@@ -158,23 +190,48 @@ impl<'a> View<'a> {
                         .find(|(status, _)| entry["status"] == *status)
                         .map_or(' ', |mark| mark.1)
                 };
-                let step =
-                    |entry: &Value| format!("\n  [{}] {}", mark(entry), entry["content"].as_str().unwrap_or_default());
-                format!("plan:{}", plan.get::<Vec<Value>>("entries")?.iter().map(step).collect::<String>())
+                let step = |entry: &Value| {
+                    format!(
+                        "\n  [{}] {}",
+                        mark(entry),
+                        entry["content"].as_str().unwrap_or_default()
+                    )
+                };
+                format!(
+                    "plan:{}",
+                    plan.get::<Vec<Value>>("entries")?
+                        .iter()
+                        .map(step)
+                        .collect::<String>()
+                )
             }
-            Event::InteractionResolved(resolved) => format!("{} by {}", name_of(&resolved.decision), resolved.by),
+            Event::InteractionResolved(resolved) => {
+                format!("{} by {}", name_of(&resolved.decision), resolved.by)
+            }
             Event::RunReady(ready) if ready.restored != Restored::None => {
                 format!("restored: {}", name_of(&ready.restored))
             }
-            Event::ShellRan(ran) => format!("$ {} (exit {})", ran.command, ran.output.exit_code.unwrap_or(-1)),
+            Event::ShellRan(ran) => format!(
+                "$ {} (exit {})",
+                ran.command,
+                ran.output.exit_code.unwrap_or(-1)
+            ),
             Event::Fault(fault) => format!("fault ({}): {}", fault.kind, fault.reason),
             Event::TurnEnded(ended) => {
                 self.titles.clear();
-                let error = ended.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+                let error = ended
+                    .error
+                    .as_ref()
+                    .map(|error| format!(": {error}"))
+                    .unwrap_or_default();
                 format!("turn {} {}{error}", ended.turn_id, name_of(&ended.outcome))
             }
             Event::GoalCompleted(goal) | Event::GoalBlocked(goal) | Event::GoalPaused(goal) => {
-                format!("{}: {}", event.kind(), goal.reason.as_deref().unwrap_or("by request"))
+                format!(
+                    "{}: {}",
+                    event.kind(),
+                    goal.reason.as_deref().unwrap_or("by request")
+                )
             }
             _ => return None,
         })
@@ -182,7 +239,11 @@ impl<'a> View<'a> {
 
     fn show_interaction(&mut self, opened: &InteractionOpened) {
         self.end_line();
-        terminal::notice(&format!("{}: {}", name_of(&opened.kind), visible(&opened.title)));
+        terminal::notice(&format!(
+            "{}: {}",
+            name_of(&opened.kind),
+            visible(&opened.title)
+        ));
         opened
             .tool_call
             .iter()
@@ -194,23 +255,40 @@ impl<'a> View<'a> {
     /// Without a terminal to ask at, says how to answer.
     async fn say_how_to_answer(&self, opened: &InteractionOpened) {
         if is_open(self.remote, self.session, opened).await {
-            let how = if opened.kind == InteractionKind::Question { " --answer JSON" } else { "" };
-            terminal::note(&format!("To answer: daybook approve {} {}{how} (or --reject)", self.session, opened.id));
+            let how = if opened.kind == InteractionKind::Question {
+                " --answer JSON"
+            } else {
+                ""
+            };
+            terminal::note(&format!(
+                "To answer: daybook approve {} {}{how} (or --reject)",
+                self.session, opened.id
+            ));
         }
     }
 
     async fn explain_wait(&mut self, explained: &mut Option<WaitReason>) {
-        let Ok(session) = self.remote.client.call_on::<action::ReadSession>(self.session, &NoArg {}).await else {
+        let Ok(session) = self
+            .remote
+            .client
+            .call_on::<action::ReadSession>(self.session, &NoArg {})
+            .await
+        else {
             return;
         };
         let reason = session.waiting.map(|waiting| waiting.reason);
         match reason.filter(|_| std::mem::replace(explained, reason) != reason) {
-            Some(WaitReason::NoRunner) => self.note("waiting: no runner offers this adapter; try `daybook doctor`"),
-            Some(WaitReason::PoolFull) => self.note("waiting: every slot is taken, or the tenant is at its maxRuns"),
-            Some(WaitReason::Starting) => self.note("waiting: the agent is starting"),
-            Some(WaitReason::AgentSilent) => {
-                self.note(&format!("waiting: the agent is silent; try `daybook sessions logs {}`", self.session))
+            Some(WaitReason::NoRunner) => {
+                self.note("waiting: no runner offers this adapter; try `daybook doctor`")
             }
+            Some(WaitReason::PoolFull) => {
+                self.note("waiting: every slot is taken, or the tenant is at its maxRuns")
+            }
+            Some(WaitReason::Starting) => self.note("waiting: the agent is starting"),
+            Some(WaitReason::AgentSilent) => self.note(&format!(
+                "waiting: the agent is silent; try `daybook sessions logs {}`",
+                self.session
+            )),
             None => {}
         }
     }

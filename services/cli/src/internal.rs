@@ -13,12 +13,16 @@ pub fn run() -> Option<Result<ExitCode>> {
     let args: Vec<_> = std::env::args().skip(2).collect();
     let done = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["shim", launch] => {
-            return Some(daybook_runner::process::run_shim(launch).map(|code| ExitCode::from(code as u8)));
+            return Some(
+                daybook_runner::process::run_shim(launch).map(|code| ExitCode::from(code as u8)),
+            );
         }
         ["files"] => daybook_runner::files::serve(),
         ["demo"] => crate::demo::serve(),
         ["goal-tool", file] => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build();
             runtime
                 .map_err(Into::into)
                 .and_then(|runtime| runtime.block_on(daybook_runner::goal_tool::serve(file.into())))

@@ -72,7 +72,12 @@ fn main() -> ExitCode {
     })
 }
 
-async fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
+async fn run(
+    Cli {
+        connection,
+        command,
+    }: Cli,
+) -> Result<ExitCode> {
     match command {
         Command::Remote(command) => return command.run(&connection.open()?).await,
         Command::Doctor => return doctor::run(&connection).await,

@@ -8,11 +8,16 @@ use anyhow::{Context, Result};
 pub fn write(path: &Path, content: &str) -> Result<()> {
     let write = || {
         let folder = path.parent().unwrap_or(Path::new("."));
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(content.as_bytes())?;
         draft.as_file().sync_all()?;
         anyhow::Ok(draft.persist(path)?)
     };
-    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+    write()
+        .map(drop)
+        .with_context(|| format!("cannot write {}", path.display()))
 }

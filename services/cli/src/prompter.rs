@@ -15,7 +15,9 @@ pub struct Prompter(Lines<BufReader<Stdin>>);
 impl Prompter {
     /// `None` without a terminal.
     pub fn new() -> Option<Self> {
-        std::io::stdin().is_terminal().then(|| Self(BufReader::new(tokio::io::stdin()).lines()))
+        std::io::stdin()
+            .is_terminal()
+            .then(|| Self(BufReader::new(tokio::io::stdin()).lines()))
     }
 
     /// `None` at the end of input.
@@ -30,15 +32,26 @@ impl Prompter {
 
     async fn approval(&mut self, open: &InteractionOpened) -> Option<InteractionResponse> {
         for (number, option) in (1..).zip(&open.options) {
-            terminal::note(&format!("  {number}. {} ({})", visible(&option.name), option.kind));
+            terminal::note(&format!(
+                "  {number}. {} ({})",
+                visible(&option.name),
+                option.kind
+            ));
         }
         loop {
             let answer = self.line("Allow? [y, n or a number]").await?.to_lowercase();
-            let option = answer.parse::<usize>().ok().and_then(|number| open.options.get(number.checked_sub(1)?));
+            let option = answer
+                .parse::<usize>()
+                .ok()
+                .and_then(|number| open.options.get(number.checked_sub(1)?));
             return Some(match (answer.as_str(), option) {
-                ("y" | "yes", _) => InteractionResponse::decide(open.id.clone(), Decision::Approved),
+                ("y" | "yes", _) => {
+                    InteractionResponse::decide(open.id.clone(), Decision::Approved)
+                }
                 ("n" | "no", _) => InteractionResponse::decide(open.id.clone(), Decision::Rejected),
-                (_, Some(option)) => InteractionResponse::choose(open.id.clone(), option.option_id.clone()),
+                (_, Some(option)) => {
+                    InteractionResponse::choose(open.id.clone(), option.option_id.clone())
+                }
                 (_, None) => continue,
             });
         }
@@ -51,14 +64,22 @@ impl Prompter {
             for (number, (_, label)) in (1..).zip(&field.choices) {
                 terminal::note(&format!("  {number}. {}", visible(label)));
             }
-            let typed = self.line(&format!("{} [empty to skip]", visible(&field.label))).await?;
+            let typed = self
+                .line(&format!("{} [empty to skip]", visible(&field.label)))
+                .await?;
             let chosen = |part: &str| {
-                let choice =
-                    part.trim().parse::<usize>().ok().and_then(|number| field.choices.get(number.checked_sub(1)?));
+                let choice = part
+                    .trim()
+                    .parse::<usize>()
+                    .ok()
+                    .and_then(|number| field.choices.get(number.checked_sub(1)?));
                 choice.map_or(part.trim(), |(value, _)| value).to_owned()
             };
-            let parts =
-                if field.kind == "array" { typed.split(',').map(chosen).collect() } else { vec![chosen(&typed)] };
+            let parts = if field.kind == "array" {
+                typed.split(',').map(chosen).collect()
+            } else {
+                vec![chosen(&typed)]
+            };
             if let Some(value) = field.value(&parts) {
                 answer = answer.with(&field.name, &value);
             }
@@ -78,26 +99,43 @@ impl Prompter {
 /// What a person needs to see in order to approve a tool call: its input and its edits.
 pub fn details(tool_call: &Fields) -> String {
     let mut lines = Vec::new();
-    for item in tool_call.get::<Vec<Value>>("content").unwrap_or_default().iter().filter(|item| item["type"] == "diff")
+    for item in tool_call
+        .get::<Vec<Value>>("content")
+        .unwrap_or_default()
+        .iter()
+        .filter(|item| item["type"] == "diff")
     {
         lines.push(item["path"].as_str().unwrap_or_default().to_owned());
         for (sign, side) in [('-', "oldText"), ('+', "newText")] {
-            lines.extend(item[side].as_str().unwrap_or_default().lines().map(|line| format!("{sign} {line}")));
+            lines.extend(
+                item[side]
+                    .as_str()
+                    .unwrap_or_default()
+                    .lines()
+                    .map(|line| format!("{sign} {line}")),
+            );
         }
     }
     if let Some(Value::Object(input)) = tool_call.get("rawInput").filter(|_| lines.is_empty()) {
-        lines.extend(
-            input
-                .iter()
-                .map(|(name, value)| format!("{name}: {}", value.as_str().map_or(value.to_string(), String::from))),
-        );
+        lines.extend(input.iter().map(|(name, value)| {
+            format!(
+                "{name}: {}",
+                value.as_str().map_or(value.to_string(), String::from)
+            )
+        }));
     }
     lines.extend(
         tool_call
             .get::<String>("blob")
             .map(|blob| format!("(too large to show; see `daybook sessions blob SESSION {blob}`)")),
     );
-    visible(&lines.iter().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n"))
+    visible(
+        &lines
+            .iter()
+            .map(|line| format!("    {line}"))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }
 
 /// The words of a command line, or for `-` all of stdin.
@@ -128,7 +166,9 @@ pub fn read_secret(what: &str) -> Result<String> {
     } else {
         stdin.read_to_string(&mut secret)?;
     }
-    let secret = secret.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    let secret = secret
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches(['\r', '\n']);
     ensure!(!secret.is_empty(), "nothing came on stdin");
     Ok(secret.into())
 }

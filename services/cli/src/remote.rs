@@ -56,48 +56,87 @@ impl Connection {
         if let Some(person) = &self.on_behalf_of {
             client = client.on_behalf_of(person);
         }
-        Ok(Remote { client, json: self.json })
+        Ok(Remote {
+            client,
+            json: self.json,
+        })
     }
 
     pub fn server(&self) -> Result<Server> {
-        let variable = |name| if self.context.is_none() { crate::services::setting(name) } else { Ok(None) };
+        let variable = |name| {
+            if self.context.is_none() {
+                crate::services::setting(name)
+            } else {
+                Ok(None)
+            }
+        };
         // A saved token never goes to a URL from elsewhere.
         if let Some(url) = variable("DAYBOOK_URL")? {
             return Ok(Server {
                 url,
-                token: variable("DAYBOOK_TOKEN")?.context("DAYBOOK_URL is set, so set DAYBOOK_TOKEN too")?,
+                token: variable("DAYBOOK_TOKEN")?
+                    .context("DAYBOOK_URL is set, so set DAYBOOK_TOKEN too")?,
             });
         }
         let contexts = Contexts::load()?;
-        let server = match contexts.find(self.context.as_deref().or(contexts.current.as_deref()).unwrap_or(DEV))? {
+        let server = match contexts.find(
+            self.context
+                .as_deref()
+                .or(contexts.current.as_deref())
+                .unwrap_or(DEV),
+        )? {
             Some(server) => server.clone(),
             None => {
                 let runtime = Runtime::of_default_stack().context(
                     "no server is known; start one with `daybook dev`, or set DAYBOOK_URL and DAYBOOK_TOKEN",
                 )?;
-                Server { url: runtime.url, token: runtime.token }
+                Server {
+                    url: runtime.url,
+                    token: runtime.token,
+                }
             }
         };
-        Ok(Server { token: variable("DAYBOOK_TOKEN")?.unwrap_or(server.token), ..server })
+        Ok(Server {
+            token: variable("DAYBOOK_TOKEN")?.unwrap_or(server.token),
+            ..server
+        })
     }
 }
 
 impl Remote {
     /// Calls a core action and prints its data: as a table with these columns, or with none field by field.
     pub async fn show<A: Action>(&self, arg: &A::Arg, columns: &[&str]) -> Result<()> {
-        self.print(&self.client.call_raw(&A::INFO, "", to_json(arg)).await?, columns);
+        self.print(
+            &self.client.call_raw(&A::INFO, "", to_json(arg)).await?,
+            columns,
+        );
         Ok(())
     }
 
-    pub async fn show_on<A: Action>(&self, session: &SessionId, arg: &A::Arg, columns: &[&str]) -> Result<()> {
-        self.print(&self.client.call_raw(&A::INFO, session.as_str(), to_json(arg)).await?, columns);
+    pub async fn show_on<A: Action>(
+        &self,
+        session: &SessionId,
+        arg: &A::Arg,
+        columns: &[&str],
+    ) -> Result<()> {
+        self.print(
+            &self
+                .client
+                .call_raw(&A::INFO, session.as_str(), to_json(arg))
+                .await?,
+            columns,
+        );
         Ok(())
     }
 
     pub fn print(&self, data: &impl Serialize, columns: &[&str]) {
         self.print_as(data, || {
             let data = serde_json::to_value(data).unwrap_or_default();
-            let Some(rows) = data.as_array().or(data["items"].as_array()).filter(|_| !columns.is_empty()) else {
+            let Some(rows) = data
+                .as_array()
+                .or(data["items"].as_array())
+                .filter(|_| !columns.is_empty())
+            else {
                 return terminal::out(&terminal::fields(&data));
             };
             if rows.is_empty() {
@@ -113,7 +152,11 @@ impl Remote {
 
     /// `for_people` prints it unless JSON was asked for.
     pub fn print_as(&self, data: &impl Serialize, for_people: impl FnOnce()) {
-        if self.json { terminal::out(&(to_json(data) + "\n")) } else { for_people() }
+        if self.json {
+            terminal::out(&(to_json(data) + "\n"))
+        } else {
+            for_people()
+        }
     }
 }
 
@@ -130,5 +173,8 @@ pub fn wire_name<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_
 
 /// Reads an option such as `90s` or `30days`, in milliseconds.
 pub fn millis(text: &str) -> Result<u64, humantime_serde::re::humantime::DurationError> {
-    Ok(humantime_serde::re::humantime::parse_duration(text)?.as_millis().try_into().unwrap_or(u64::MAX))
+    Ok(humantime_serde::re::humantime::parse_duration(text)?
+        .as_millis()
+        .try_into()
+        .unwrap_or(u64::MAX))
 }

@@ -59,8 +59,13 @@ pub struct Common {
 
 impl Service {
     pub async fn run(self) -> Result<()> {
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds on any machine")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds in seconds on any machine"
+        )]
+        rustls::crypto::ring::default_provider()
+            .install_default()
+            .ok();
         let _telemetry = daybook_telemetry::init(match self {
             Self::Gateway { .. } => "gateway",
             Self::Projector { .. } => "projector",
@@ -70,15 +75,27 @@ impl Service {
         let limit = getrlimit(Resource::Nofile);
         setrlimit(
             Resource::Nofile,
-            Rlimit { current: Some(limit.maximum.unwrap_or(u64::MAX).min(1 << 16)).max(limit.current), ..limit },
+            Rlimit {
+                current: Some(limit.maximum.unwrap_or(u64::MAX).min(1 << 16)).max(limit.current),
+                ..limit
+            },
         )
         .ok();
         let shutdown = daybook_telemetry::shutdown_signal()?;
-        let (Self::Gateway { common, .. } | Self::Projector { common, .. } | Self::Runner { common, .. }) = &self;
-        let (config, nats_url, dev_dir) =
-            (Config::load(common.config.as_deref())?, required(NATS_URL)?, common.dev_dir.clone());
+        let (Self::Gateway { common, .. }
+        | Self::Projector { common, .. }
+        | Self::Runner { common, .. }) = &self;
+        let (config, nats_url, dev_dir) = (
+            Config::load(common.config.as_deref())?,
+            required(NATS_URL)?,
+            common.dev_dir.clone(),
+        );
         match self {
-            Self::Gateway { listen, metrics_listen, .. } => {
+            Self::Gateway {
+                listen,
+                metrics_listen,
+                ..
+            } => {
                 daybook_telemetry::serve_probes(metrics_listen, Default::default()).await?;
                 let (database_url, rpc_token) = (required(DATABASE_URL)?, setting(RPC_TOKEN)?);
                 let options = daybook_gateway::Options {
@@ -97,17 +114,32 @@ impl Service {
             Self::Projector { listen, .. } => {
                 let database_url = required(DATABASE_URL)?;
                 daybook_projector::run(
-                    daybook_projector::Options { config, database_url, nats_url, secret_key: secret_key()?, listen },
+                    daybook_projector::Options {
+                        config,
+                        database_url,
+                        nats_url,
+                        secret_key: secret_key()?,
+                        listen,
+                    },
                     shutdown,
                 )
                 .await
             }
-            Self::Runner { listen, data_dir, common } => {
-                let data_dir =
-                    data_dir.or_else(|| Some(dirs::data_dir()?.join("daybook-runner"))).context("pass --data-dir")?;
+            Self::Runner {
+                listen,
+                data_dir,
+                common,
+            } => {
+                let data_dir = data_dir
+                    .or_else(|| Some(dirs::data_dir()?.join("daybook-runner")))
+                    .context("pass --data-dir")?;
                 let options = daybook_runner::Options {
                     config,
-                    private_files: common.config.into_iter().chain(setting_file(NATS_URL)).collect(),
+                    private_files: common
+                        .config
+                        .into_iter()
+                        .chain(setting_file(NATS_URL))
+                        .collect(),
                     nats_url,
                     data_dir,
                     dev_dir,
@@ -122,7 +154,8 @@ impl Service {
 /// The variable, or the content of the file that `NAME_FILE` names.
 pub fn setting(name: &str) -> Result<Option<String>> {
     let from_file = |file: PathBuf| {
-        std::fs::read_to_string(&file).with_context(|| format!("{name}_FILE: cannot read {}", file.display()))
+        std::fs::read_to_string(&file)
+            .with_context(|| format!("{name}_FILE: cannot read {}", file.display()))
     };
     let value = std::env::var(name)
         .ok()
@@ -133,7 +166,9 @@ pub fn setting(name: &str) -> Result<Option<String>> {
 }
 
 fn setting_file(name: &str) -> Option<PathBuf> {
-    std::env::var_os(format!("{name}_FILE")).filter(|file| !file.is_empty()).map(PathBuf::from)
+    std::env::var_os(format!("{name}_FILE"))
+        .filter(|file| !file.is_empty())
+        .map(PathBuf::from)
 }
 
 pub fn required(name: &str) -> Result<String> {
@@ -141,5 +176,10 @@ pub fn required(name: &str) -> Result<String> {
 }
 
 fn secret_key() -> Result<Option<SecretKey>> {
-    setting(SECRET_KEY)?.map(|key| key.parse().map_err(|error| anyhow!("{SECRET_KEY}: {error}"))).transpose()
+    setting(SECRET_KEY)?
+        .map(|key| {
+            key.parse()
+                .map_err(|error| anyhow!("{SECRET_KEY}: {error}"))
+        })
+        .transpose()
 }

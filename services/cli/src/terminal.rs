@@ -12,14 +12,22 @@ const CELL_CHARS: usize = 60;
 /// Exactly this. If the reader has gone, as with `| head`, so does the command.
 pub fn out(text: &str) {
     let mut stdout = std::io::stdout().lock();
-    if stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).is_err() {
+    if stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+        .is_err()
+    {
         std::process::exit(128 + 13);
     }
 }
 
 /// For a patch or a command's output: exact in a pipe, and harmless on a terminal.
 pub fn out_verbatim(text: &str) {
-    if std::io::stdout().is_terminal() { out(&plain(text)) } else { out(text) }
+    if std::io::stdout().is_terminal() {
+        out(&plain(text))
+    } else {
+        out(text)
+    }
 }
 
 pub fn note(text: &str) {
@@ -36,46 +44,80 @@ pub fn error(text: &str) {
 
 /// Without escape sequences, or any control character but line feeds and tabs.
 pub fn plain(text: &str) -> String {
-    anstream::adapter::strip_str(text).flat_map(str::chars).filter(|c| !is_control(*c)).collect()
+    anstream::adapter::strip_str(text)
+        .flat_map(str::chars)
+        .filter(|c| !is_control(*c))
+        .collect()
 }
 
 /// For what a person is to approve: nothing is hidden, and control characters show as escapes.
 pub fn visible(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars()
-        .map(|c| if is_control(c) || reorders(c) { c.escape_default().collect() } else { c.to_string() })
+        .map(|c| {
+            if is_control(c) || reorders(c) {
+                c.escape_default().collect()
+            } else {
+                c.to_string()
+            }
+        })
         .collect()
 }
 
 /// A column is a field's name, or a path such as `usage/costUsd`.
 pub fn table(rows: &[Value], columns: &[&str]) -> String {
     let heading = |column: &&str| {
-        let name = column.trim_end_matches("/reason").rsplit('/').next().unwrap_or_default().trim_end_matches("At");
-        name.chars().flat_map(|c| [c.is_uppercase().then_some('_'), Some(c.to_ascii_uppercase())]).flatten().collect()
+        let name = column
+            .trim_end_matches("/reason")
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches("At");
+        name.chars()
+            .flat_map(|c| {
+                [
+                    c.is_uppercase().then_some('_'),
+                    Some(c.to_ascii_uppercase()),
+                ]
+            })
+            .flatten()
+            .collect()
     };
     let cells = |row: &Value| -> Vec<_> {
         let cell = |column: &&str| {
-            describe(column, row.pointer(&format!("/{column}")).unwrap_or(&Value::Null)).replace(['\n', '\t'], " ")
+            describe(
+                column,
+                row.pointer(&format!("/{column}")).unwrap_or(&Value::Null),
+            )
+            .replace(['\n', '\t'], " ")
         };
         let is_prose = |column: &str| matches!(column, "title" | "text" | "description" | "head");
         columns
             .iter()
-            .map(
-                |column| {
-                    if is_prose(column) { limit::first_chars(&cell(column), CELL_CHARS).into() } else { cell(column) }
-                },
-            )
+            .map(|column| {
+                if is_prose(column) {
+                    limit::first_chars(&cell(column), CELL_CHARS).into()
+                } else {
+                    cell(column)
+                }
+            })
             .collect()
     };
-    render(Some(columns.iter().map(heading).collect()), rows.iter().map(cells))
+    render(
+        Some(columns.iter().map(heading).collect()),
+        rows.iter().map(cells),
+    )
 }
 
 /// An object's fields, one to a line.
 pub fn fields(value: &Value) -> String {
     match value {
-        Value::Object(members) => {
-            render(None, members.iter().map(|(name, value)| vec![plain(name), describe(name, value)]))
-        }
+        Value::Object(members) => render(
+            None,
+            members
+                .iter()
+                .map(|(name, value)| vec![plain(name), describe(name, value)]),
+        ),
         Value::Null => String::new(),
         other => describe("", other) + "\n",
     }
@@ -83,8 +125,13 @@ pub fn fields(value: &Value) -> String {
 
 fn render(header: Option<Vec<String>>, rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).add_rows(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .load_style(presets::NOTHING)
+        .add_rows(header)
+        .add_rows(rows);
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt() + "\n"
 }
 
@@ -92,10 +139,14 @@ fn describe(name: &str, value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
         Value::String(text) => plain(text),
-        Value::Number(time) if name.ends_with("At") || name == "since" => relative(Millis(time.as_i64().unwrap_or(0))),
-        Value::Array(items) if !items.is_empty() => {
-            items.iter().map(|item| describe(name, item)).collect::<Vec<_>>().join(", ")
+        Value::Number(time) if name.ends_with("At") || name == "since" => {
+            relative(Millis(time.as_i64().unwrap_or(0)))
         }
+        Value::Array(items) if !items.is_empty() => items
+            .iter()
+            .map(|item| describe(name, item))
+            .collect::<Vec<_>>()
+            .join(", "),
         Value::Object(members) if !members.is_empty() => members
             .iter()
             .map(|(name, value)| format!("{}={}", plain(name), describe(name, value)))
@@ -108,9 +159,15 @@ fn describe(name: &str, value: &Value) -> String {
 
 fn relative(time: Millis) -> String {
     let span = now().since(time).max(time.since(now())).as_secs();
-    let (size, unit) =
-        [(86_400, 'd'), (3_600, 'h'), (60, 'm')].into_iter().find(|(size, _)| span >= *size).unwrap_or((1, 's'));
-    if time > now() { format!("in {}{unit}", span / size) } else { format!("{}{unit} ago", span / size) }
+    let (size, unit) = [(86_400, 'd'), (3_600, 'h'), (60, 'm')]
+        .into_iter()
+        .find(|(size, _)| span >= *size)
+        .unwrap_or((1, 's'));
+    if time > now() {
+        format!("in {}{unit}", span / size)
+    } else {
+        format!("{}{unit} ago", span / size)
+    }
 }
 
 /// The stream drops the colour where it is not wanted: in a pipe, or with `NO_COLOR`.

@@ -7,7 +7,9 @@ use std::{
 };
 
 use daybook_api::Code;
-use daybook_domain::{Actor, DEFAULT, Label, Millis, Scope, Tenant, TenantId, TokenId, name_of, sha256};
+use daybook_domain::{
+    Actor, DEFAULT, Label, Millis, Scope, Tenant, TenantId, TokenId, name_of, sha256,
+};
 use daybook_telemetry::now;
 
 use crate::{
@@ -38,7 +40,11 @@ pub struct Revocations(Mutex<HashMap<TokenId, Instant>>);
 
 impl Gateway {
     /// `authorization` is the header's value.
-    pub async fn authenticate(&self, authorization: Option<&str>, on_behalf_of: Option<&str>) -> Result<Caller> {
+    pub async fn authenticate(
+        &self,
+        authorization: Option<&str>,
+        on_behalf_of: Option<&str>,
+    ) -> Result<Caller> {
         let bearer = authorization
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -46,7 +52,9 @@ impl Gateway {
         let mut caller = self.holder(sha256(secret), secret).await?;
         if let Some(person) = on_behalf_of {
             caller.require(Scope::Delegate, "Daybook-On-Behalf-Of")?;
-            let person: Label = person.parse().map_err(|error| Code::Invalid.at("Daybook-On-Behalf-Of", error))?;
+            let person: Label = person
+                .parse()
+                .map_err(|error| Code::Invalid.at("Daybook-On-Behalf-Of", error))?;
             caller.actor.on_behalf_of = Some(person.to_string());
         }
         Ok(caller)
@@ -56,7 +64,10 @@ impl Gateway {
     pub async fn holder(&self, hash: String, shown: &str) -> Result<Caller> {
         let (tenant, token) = if self.rpc_token_hash.as_ref() == Some(&hash) {
             let tenant = self.store.tenant(&TenantId::known(DEFAULT)).await?;
-            (tenant.ok_or_else(|| Failure::internal("no default tenant"))?, None)
+            (
+                tenant.ok_or_else(|| Failure::internal("no default tenant"))?,
+                None,
+            )
         } else {
             let (token, tenant) = self.store.token_by_hash(&hash).await?.ok_or_else(unknown)?;
             (tenant, Some(token))
@@ -64,24 +75,39 @@ impl Gateway {
         let caller = Caller {
             tenant,
             actor: Actor::named(token.as_ref().map_or("rpc", |token| token.name.as_str())),
-            scopes: token.as_ref().map_or(Scope::ALL.into(), |token| token.scopes.clone()),
+            scopes: token
+                .as_ref()
+                .map_or(Scope::ALL.into(), |token| token.scopes.clone()),
             expires_at: token.as_ref().and_then(|token| token.expires_at),
             proof: sha256(format!("proof {shown}")),
             hash,
             token: token.map(|token| token.id),
         };
-        require(!caller.has_expired(), || Code::Unauthenticated.because("the token has expired"))?;
+        require(!caller.has_expired(), || {
+            Code::Unauthenticated.because("the token has expired")
+        })?;
         Ok(caller)
     }
 
     /// For a request that lasts. While Postgres is away no token can be revoked, so the last answer stands.
     pub async fn still_admits(&self, caller: &Caller) -> bool {
-        let Some(id) = caller.token.as_ref().filter(|_| !caller.has_expired()) else { return !caller.has_expired() };
-        let seen = || self.revocations.0.lock().expect("nothing panics under this lock");
+        let Some(id) = caller.token.as_ref().filter(|_| !caller.has_expired()) else {
+            return !caller.has_expired();
+        };
+        let seen = || {
+            self.revocations
+                .0
+                .lock()
+                .expect("nothing panics under this lock")
+        };
         if seen().get(id).is_some_and(|seen| seen.elapsed() < RECHECK) {
             return true;
         }
-        let admitted = self.store.token(id).await.map_or(true, |token| token.is_some());
+        let admitted = self
+            .store
+            .token(id)
+            .await
+            .map_or(true, |token| token.is_some());
         let mut seen = seen();
         seen.retain(|_, seen| seen.elapsed() < RECHECK);
         seen.extend(admitted.then(|| (id.clone(), Instant::now())));
@@ -96,7 +122,9 @@ impl Caller {
 
     /// `what` is what needs the scope.
     pub fn require(&self, scope: Scope, what: &str) -> Result<()> {
-        require(self.has(scope), || Code::Forbidden.because(format!("{what} needs the scope `{}`", name_of(&scope))))
+        require(self.has(scope), || {
+            Code::Forbidden.because(format!("{what} needs the scope `{}`", name_of(&scope)))
+        })
     }
 
     fn has_expired(&self) -> bool {

@@ -3,7 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use daybook_api::{Action, Code, ON_BEHALF_OF};
-use daybook_bus::{Change, CommandReply, CommandRequest, Idempotency, Inquiry, encode, random_id, subject};
+use daybook_bus::{
+    Change, CommandReply, CommandRequest, Idempotency, Inquiry, encode, random_id, subject,
+};
 use daybook_domain::*;
 use daybook_store::{Receipt, SessionRow, Store};
 use daybook_telemetry::{now, trace};
@@ -43,34 +45,61 @@ pub trait Handle: Action {
 
 impl Call {
     /// For the holder of a bearer token. `header` looks one up by its name in lower case.
-    pub async fn of_bearer(gateway: Arc<Gateway>, header: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let caller = gateway.authenticate(header("authorization").as_deref(), header(ON_BEHALF_OF).as_deref()).await?;
-        Ok(Self { traceparent: header(trace::TRACEPARENT), ..Self::new(gateway, caller) })
+    pub async fn of_bearer(
+        gateway: Arc<Gateway>,
+        header: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
+        let caller = gateway
+            .authenticate(
+                header("authorization").as_deref(),
+                header(ON_BEHALF_OF).as_deref(),
+            )
+            .await?;
+        Ok(Self {
+            traceparent: header(trace::TRACEPARENT),
+            ..Self::new(gateway, caller)
+        })
     }
 
     pub fn new(gateway: Arc<Gateway>, caller: Caller) -> Self {
-        Self { gateway, caller, session: None, idempotency: None, traceparent: None }
+        Self {
+            gateway,
+            caller,
+            session: None,
+            idempotency: None,
+            traceparent: None,
+        }
     }
 
     #[must_use]
     pub fn on(&self, session: &SessionId) -> Self {
-        Self { session: Some(session.clone()), ..self.clone() }
+        Self {
+            session: Some(session.clone()),
+            ..self.clone()
+        }
     }
 
     /// `request` is all that must be the same in a repeat. The key is part of the fingerprint, so that a stored one
     /// is no help in guessing a secret in the request.
     #[must_use]
     pub fn keyed(self, key: Option<&[u8]>, request: &[&[u8]]) -> Self {
-        let idempotency = key
-            .filter(|key| !key.is_empty())
-            .map(|key| Idempotency { key: sha256(key), fingerprint: sha256([key, &request.join(&0)].join(&0)) });
-        Self { idempotency, ..self }
+        let idempotency = key.filter(|key| !key.is_empty()).map(|key| Idempotency {
+            key: sha256(key),
+            fingerprint: sha256([key, &request.join(&0)].join(&0)),
+        });
+        Self {
+            idempotency,
+            ..self
+        }
     }
 
     /// For a step that can be repeated as it is, in a call whose key belongs to another step.
     #[must_use]
     pub fn unkeyed(&self) -> Self {
-        Self { idempotency: None, ..self.clone() }
+        Self {
+            idempotency: None,
+            ..self.clone()
+        }
     }
 
     pub fn permit<A: Handle>(&self) -> Result<()> {
@@ -82,7 +111,11 @@ impl Call {
 
     pub async fn perform<A: Handle>(&self, arg: A::Arg) -> Result<A::Data> {
         self.permit::<A>()?;
-        let span = trace::span(A::INFO.name, self.session.as_ref().map(SessionId::as_str), self.traceparent.as_deref());
+        let span = trace::span(
+            A::INFO.name,
+            self.session.as_ref().map(SessionId::as_str),
+            self.traceparent.as_deref(),
+        );
         A::handle(self, arg).instrument(span).await
     }
 
@@ -96,17 +129,25 @@ impl Call {
 
     /// Every name is made with the caller's own tenant, so no lookup can reach another's.
     pub fn name(&self) -> Result<SessionRef> {
-        Ok(SessionRef { tenant: self.tenant().clone(), id: self.session.clone().ok_or(Refusal::NoSession)? })
+        Ok(SessionRef {
+            tenant: self.tenant().clone(),
+            id: self.session.clone().ok_or(Refusal::NoSession)?,
+        })
     }
 
     pub async fn row(&self) -> Result<SessionRow> {
         let row = self.store().session(&self.name()?).await?;
-        Ok(row.filter(|row| row.session.life != Life::Purged).ok_or(Refusal::NoSession)?)
+        Ok(row
+            .filter(|row| row.session.life != Life::Purged)
+            .ok_or(Refusal::NoSession)?)
     }
 
     /// Has the leader decide on the session. The answer comes after the commit, so any read after it sees it.
     pub async fn command(&self, command: Command) -> Result<Accepted> {
-        Ok(self.change(Change::Session(self.name()?.id, command)).await?.1)
+        Ok(self
+            .change(Change::Session(self.name()?.id, command))
+            .await?
+            .1)
     }
 
     /// As [`Self::command`], for any log. It also returns the id of what was changed, which in a repeat is the first's.
@@ -122,12 +163,23 @@ impl Call {
         });
         let (deadline, mut maybe_heard) = (Instant::now() + COMMAND_PATIENCE, false);
         loop {
-            match self.gateway.bus.request::<CommandReply>(subject::COMMAND.into(), request.clone(), ONE_TRY).await {
+            match self
+                .gateway
+                .bus
+                .request::<CommandReply>(subject::COMMAND.into(), request.clone(), ONE_TRY)
+                .await
+            {
                 Ok(reply) => return Ok(reply?),
                 Err(error) => maybe_heard |= !matches!(error, daybook_bus::Error::Unheard),
             }
             if Instant::now() >= deadline {
-                return Err(Code::Unavailable.because(if maybe_heard { UNCERTAIN } else { NOT_CARRIED_OUT }).into());
+                return Err(Code::Unavailable
+                    .because(if maybe_heard {
+                        UNCERTAIN
+                    } else {
+                        NOT_CARRIED_OUT
+                    })
+                    .into());
             }
             tokio::time::sleep(RETRY).await;
         }
@@ -140,20 +192,47 @@ impl Call {
         inquiry: &Inquiry,
         patience: Duration,
     ) -> daybook_bus::Result<String> {
-        self.gateway.bus.request(subject::inquiries(pool, runner), encode(inquiry), patience).await
+        self.gateway
+            .bus
+            .request(subject::inquiries(pool, runner), encode(inquiry), patience)
+            .await
     }
 
     /// Makes a write to configuration, unless its idempotency key shows that it was made: then it gives that answer.
-    pub async fn once<T: Serialize + DeserializeOwned>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
-        let Some(Idempotency { key, fingerprint }) = self.idempotency.clone() else { return write.await };
-        let first = async || self.store().receipts(&[(self.tenant(), &key)]).await.map(|mut found| found.pop());
+    pub async fn once<T: Serialize + DeserializeOwned>(
+        &self,
+        write: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let Some(Idempotency { key, fingerprint }) = self.idempotency.clone() else {
+            return write.await;
+        };
+        let first = async || {
+            self.store()
+                .receipts(&[(self.tenant(), &key)])
+                .await
+                .map(|mut found| found.pop())
+        };
         if first().await?.is_none() {
             let (answer, expires_at) = (to_json(&write.await?), now().plus(Receipt::KEYS_LAST));
-            let (tenant, key, fingerprint) = (self.tenant().clone(), key.clone(), fingerprint.clone());
-            self.store().put_receipt(&Receipt { tenant, key, fingerprint, log: None, answer, expires_at }).await?;
+            let (tenant, key, fingerprint) =
+                (self.tenant().clone(), key.clone(), fingerprint.clone());
+            self.store()
+                .put_receipt(&Receipt {
+                    tenant,
+                    key,
+                    fingerprint,
+                    log: None,
+                    answer,
+                    expires_at,
+                })
+                .await?;
         }
-        let receipt = first().await?.ok_or_else(|| Failure::internal("a receipt is missing"))?;
-        require(receipt.fingerprint == fingerprint, || Refusal::KeyReused.into())?;
+        let receipt = first()
+            .await?
+            .ok_or_else(|| Failure::internal("a receipt is missing"))?;
+        require(receipt.fingerprint == fingerprint, || {
+            Refusal::KeyReused.into()
+        })?;
         Ok(serde_json::from_str(&receipt.answer)?)
     }
 }

@@ -18,17 +18,29 @@ pub type Result<T> = std::result::Result<T, Failure>;
 
 impl Failure {
     pub fn internal(cause: impl ToString) -> Self {
-        Self::Hidden { cause: cause.to_string(), transient: false, span: Span::current() }
+        Self::Hidden {
+            cause: cause.to_string(),
+            transient: false,
+            span: Span::current(),
+        }
     }
 
     fn publish(self, request_id: &str) -> ApiError {
         match self {
             Self::Public(error) => error,
-            Self::Hidden { cause, transient: true, span } => {
+            Self::Hidden {
+                cause,
+                transient: true,
+                span,
+            } => {
                 tracing::warn!(parent: &span, request_id, cause, "a request could not be served");
                 Code::Unavailable.because("a dependency is unavailable; retry")
             }
-            Self::Hidden { cause, transient: false, span } => {
+            Self::Hidden {
+                cause,
+                transient: false,
+                span,
+            } => {
                 tracing::error!(parent: &span, request_id, cause, "a request failed");
                 Code::Internal.because("internal error")
             }
@@ -50,13 +62,21 @@ impl From<daybook_domain::Refusal> for Failure {
 
 impl From<daybook_store::Error> for Failure {
     fn from(error: daybook_store::Error) -> Self {
-        Self::Hidden { transient: error.is_transient(), cause: error.to_string(), span: Span::current() }
+        Self::Hidden {
+            transient: error.is_transient(),
+            cause: error.to_string(),
+            span: Span::current(),
+        }
     }
 }
 
 impl From<daybook_bus::Error> for Failure {
     fn from(error: daybook_bus::Error) -> Self {
-        Self::Hidden { transient: true, cause: error.to_string(), span: Span::current() }
+        Self::Hidden {
+            transient: true,
+            cause: error.to_string(),
+            span: Span::current(),
+        }
     }
 }
 
@@ -67,7 +87,10 @@ impl From<serde_json::Error> for Failure {
 }
 
 /// What every surface does with an action's result. Returns the request's id too.
-pub fn conclude<T>(action: &'static str, result: Result<T>) -> (std::result::Result<T, ApiError>, String) {
+pub fn conclude<T>(
+    action: &'static str,
+    result: Result<T>,
+) -> (std::result::Result<T, ApiError>, String) {
     let request_id = daybook_bus::random_id("req");
     let result = result.map_err(|failure| failure.publish(&request_id));
     let code = result.as_ref().err().map_or(0, |error| error.code.number());
@@ -77,5 +100,9 @@ pub fn conclude<T>(action: &'static str, result: Result<T>) -> (std::result::Res
 
 /// Fails with `error` unless `condition` holds.
 pub fn require(condition: bool, error: impl FnOnce() -> ApiError) -> Result<()> {
-    if condition { Ok(()) } else { Err(error().into()) }
+    if condition {
+        Ok(())
+    } else {
+        Err(error().into())
+    }
 }

@@ -64,35 +64,63 @@ pub struct Follower {
 
 impl Feeds {
     pub fn new(bus: Bus, store: Store) -> Self {
-        Self { bus, store, open: Open::default() }
+        Self {
+            bus,
+            store,
+            open: Open::default(),
+        }
     }
 
     pub async fn follow(&self, name: LogName) -> Result<Follower> {
-        let known = self.open.lock().expect("nothing panics under this lock").get(&name).and_then(Weak::upgrade);
+        let known = self
+            .open
+            .lock()
+            .expect("nothing panics under this lock")
+            .get(&name)
+            .and_then(Weak::upgrade);
         let feed = match known {
             Some(feed) => feed,
             None => {
-                let messages = self.bus.nats.subscribe(subject::live(&name)).await.map_err(daybook_bus::Error::nats)?;
+                let messages = self
+                    .bus
+                    .nats
+                    .subscribe(subject::live(&name))
+                    .await
+                    .map_err(daybook_bus::Error::nats)?;
                 let updates = broadcast::Sender::new(BACKLOG);
-                let relay = tokio::spawn(relay(messages, updates.clone(), self.store.clone(), name.clone()));
+                let relay = tokio::spawn(relay(
+                    messages,
+                    updates.clone(),
+                    self.store.clone(),
+                    name.clone(),
+                ));
                 let feed = Arc::new(Feed {
                     name: name.clone(),
                     open: self.open.clone(),
                     updates,
                     _relay: AbortOnDropHandle::new(relay),
                 });
-                self.open.lock().expect("nothing panics under this lock").insert(name, Arc::downgrade(&feed));
+                self.open
+                    .lock()
+                    .expect("nothing panics under this lock")
+                    .insert(name, Arc::downgrade(&feed));
                 feed
             }
         };
-        Ok(Follower { updates: feed.updates.subscribe(), _feed: feed })
+        Ok(Follower {
+            updates: feed.updates.subscribe(),
+            _feed: feed,
+        })
     }
 }
 
 impl Drop for Feed {
     fn drop(&mut self) {
         let mut open = self.open.lock().expect("nothing panics under this lock");
-        if open.get(&self.name).is_some_and(|feed| feed.strong_count() == 0) {
+        if open
+            .get(&self.name)
+            .is_some_and(|feed| feed.strong_count() == 0)
+        {
             open.remove(&self.name);
         }
     }
@@ -100,7 +128,12 @@ impl Drop for Feed {
 
 impl Follower {
     /// Looks until `look` finds something, each time that something may have ended. `None` if `patience` runs out.
-    pub async fn until<T, F>(mut self, call: &Call, patience: Duration, look: impl Fn() -> F) -> Result<Option<T>>
+    pub async fn until<T, F>(
+        mut self,
+        call: &Call,
+        patience: Duration,
+        look: impl Fn() -> F,
+    ) -> Result<Option<T>>
     where
         F: Future<Output = Result<Option<T>>>,
     {
@@ -108,15 +141,25 @@ impl Follower {
         loop {
             match look().await {
                 Ok(Some(found)) => return Ok(Some(found)),
-                Ok(None) | Err(crate::failure::Failure::Hidden { transient: true, .. }) => {}
+                Ok(None)
+                | Err(crate::failure::Failure::Hidden {
+                    transient: true, ..
+                }) => {}
                 Err(failure) => return Err(failure),
             }
-            match call.gateway.shutdown.run_until_cancelled(tokio::time::timeout_at(deadline, self.ending())).await {
+            match call
+                .gateway
+                .shutdown
+                .run_until_cancelled(tokio::time::timeout_at(deadline, self.ending()))
+                .await
+            {
                 Some(Ok(())) => {}
                 Some(Err(_)) => return Ok(None),
                 None => {
                     return Err(Code::Unavailable
-                        .because("the gateway is shutting down; retry with the same Idempotency-Key")
+                        .because(
+                            "the gateway is shutting down; retry with the same Idempotency-Key",
+                        )
                         .into());
                 }
             }
@@ -128,7 +171,9 @@ impl Follower {
 
     /// Returns when something may have ended.
     pub async fn ending(&mut self) {
-        while matches!(self.updates.recv().await, Ok(Update::Events(live, _)) if !live.ends_something) {}
+        while matches!(self.updates.recv().await, Ok(Update::Events(live, _)) if !live.ends_something)
+        {
+        }
     }
 
     /// SSE frames of every event after `cursor`, in order and once each. It ends at shutdown, or with the token.
@@ -188,26 +233,43 @@ impl Follower {
 }
 
 /// Something is sent at least every [`QUIET`], so followers need no timers of their own.
-async fn relay(mut messages: async_nats::Subscriber, updates: broadcast::Sender<Update>, store: Store, name: LogName) {
+async fn relay(
+    mut messages: async_nats::Subscriber,
+    updates: broadcast::Sender<Update>,
+    store: Store,
+    name: LogName,
+) {
     let mut head = Seq(0);
     loop {
         let update = match timeout(QUIET, messages.next()).await {
             Ok(None) => return,
             Ok(Some(message)) => {
-                let Ok((mut live, lines)) = unframe::<LiveEvents>(&message.payload) else { continue };
+                let Ok((mut live, lines)) = unframe::<LiveEvents>(&message.payload) else {
+                    continue;
+                };
                 live.ends_something |= head > Seq(0) && live.first > head.next();
                 head = live.last;
                 metrics::DELIVERY_SECONDS.observe(now().since(live.time).as_secs_f64());
-                let mut frames = Vec::with_capacity(lines.len() + 24 * (live.last.0 - live.first.0 + 1) as usize);
+                let mut frames = Vec::with_capacity(
+                    lines.len() + 24 * (live.last.0 - live.first.0 + 1) as usize,
+                );
                 let mut start = 0;
                 for (seq, end) in (live.first.0..).zip(memchr::memchr_iter(b'\n', &lines)) {
-                    write_frame(&mut frames, seq, &lines[std::mem::replace(&mut start, end + 1)..end]);
+                    write_frame(
+                        &mut frames,
+                        seq,
+                        &lines[std::mem::replace(&mut start, end + 1)..end],
+                    );
                 }
                 Update::Events(live, frames.into())
             }
-            Err(_) => {
-                Update::Head(timeout(QUIET, store.head(&name)).await.ok().and_then(|head| head.ok()).unwrap_or(head))
-            }
+            Err(_) => Update::Head(
+                timeout(QUIET, store.head(&name))
+                    .await
+                    .ok()
+                    .and_then(|head| head.ok())
+                    .unwrap_or(head),
+            ),
         };
         updates.send(update).ok();
     }

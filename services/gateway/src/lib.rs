@@ -50,10 +50,26 @@ struct Gateway {
 }
 
 /// Serves on `listener` until `shutdown`.
-pub async fn run(options: Options, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
-    let Options { config, database_url, nats_url, secret_key, rpc_token, dev_dir } = options;
-    let (store, bus) = (Store::new(&database_url, 16)?, Bus::connect(&nats_url, "gateway", None).await?);
-    let Some(migrated) = shutdown.run_until_cancelled(store.migrate()).await else { return Ok(()) };
+pub async fn run(
+    options: Options,
+    listener: TcpListener,
+    shutdown: CancellationToken,
+) -> Result<()> {
+    let Options {
+        config,
+        database_url,
+        nats_url,
+        secret_key,
+        rpc_token,
+        dev_dir,
+    } = options;
+    let (store, bus) = (
+        Store::new(&database_url, 16)?,
+        Bus::connect(&nats_url, "gateway", None).await?,
+    );
+    let Some(migrated) = shutdown.run_until_cancelled(store.migrate()).await else {
+        return Ok(());
+    };
     migrated?;
     let gateway = Arc::new(Gateway {
         feeds: Feeds::new(bus.clone(), store.clone()),
@@ -68,7 +84,11 @@ pub async fn run(options: Options, listener: TcpListener, shutdown: Cancellation
         secret_key,
     });
     let by_nats = nats_rpc::serve(gateway.clone());
-    tokio::spawn(async { by_nats.await.inspect_err(|error| tracing::error!(%error, "cannot serve requests by NATS")) });
+    tokio::spawn(async {
+        by_nats
+            .await
+            .inspect_err(|error| tracing::error!(%error, "cannot serve requests by NATS"))
+    });
     tracing::info!(address = %listener.local_addr()?, "listening");
     http::listener::serve(listener, http::router(gateway), shutdown).await;
     Ok(())
@@ -79,7 +99,14 @@ impl Gateway {
         if self.shutdown.is_cancelled() {
             return Err("shutting down");
         }
-        self.store.ping().await.map_err(|_| "Postgres is unreachable")?;
-        if self.bus.is_connected() { Ok(()) } else { Err("NATS is unreachable") }
+        self.store
+            .ping()
+            .await
+            .map_err(|_| "Postgres is unreachable")?;
+        if self.bus.is_connected() {
+            Ok(())
+        } else {
+            Err("NATS is unreachable")
+        }
     }
 }

@@ -43,7 +43,9 @@ pub async fn round(
         leader.publisher.hand_over(batch, outgoing);
     }
     for (name, open) in sessions {
-        open.recorded.iter().for_each(|recorded| metrics::count_ending(&name.tenant, &recorded.event));
+        open.recorded
+            .iter()
+            .for_each(|recorded| metrics::count_ending(&name.tenant, &recorded.event));
     }
     for offer in offers {
         leader.offers.try_send(offer).ok();
@@ -57,7 +59,12 @@ pub async fn round(
 async fn send_live(bus: &Bus, mut events: &[Outgoing]) {
     while let Some(first) = events.first() {
         let mut lines = Vec::new();
-        let mut head = LiveEvents { first: first.seq, last: first.seq, time: first.time, ends_something: false };
+        let mut head = LiveEvents {
+            first: first.seq,
+            last: first.seq,
+            time: first.time,
+            ends_something: false,
+        };
         while let Some(event) = events.first().filter(|_| lines.len() < LIVE_BYTES) {
             lines.extend_from_slice(&event.line);
             lines.push(b'\n');
@@ -65,23 +72,42 @@ async fn send_live(bus: &Bus, mut events: &[Outgoing]) {
             head.ends_something |= Event::ENDINGS.contains(&&*event.kind);
             events = &events[1..];
         }
-        bus.send(subject::live(&first.log), frame(&head, &lines)).await;
+        bus.send(subject::live(&first.log), frame(&head, &lines))
+            .await;
     }
 }
 
 async fn send_directive(bus: &Bus, store: &Store, open: &Open) -> Result<()> {
-    let Some(session) = &open.cached.state else { return Ok(()) };
-    let Some((run, directive)) = session.run.as_ref().zip(session.directive()) else { return Ok(()) };
+    let Some(session) = &open.cached.state else {
+        return Ok(());
+    };
+    let Some((run, directive)) = session.run.as_ref().zip(session.directive()) else {
+        return Ok(());
+    };
     let mut prompt = None;
     if let Some((_, Stage::Offered(seq))) = directive.turn {
         let queued = match open.recorded.iter().find(|recorded| recorded.seq == seq) {
             Some(recorded) => recorded.event.clone(),
             None => store.event(open.cached.log.key, seq).await?.decode()?.event,
         };
-        if let Event::TurnQueued(TurnQueued { input, blob, traceparent, .. }) = queued {
-            prompt = Some(Prompt { input, blob, traceparent });
+        if let Event::TurnQueued(TurnQueued {
+            input,
+            blob,
+            traceparent,
+            ..
+        }) = queued
+        {
+            prompt = Some(Prompt {
+                input,
+                blob,
+                traceparent,
+            });
         }
     }
-    bus.send(subject::directives(&session.settings.pool, &run.runner), encode(&Order { directive, prompt })).await;
+    bus.send(
+        subject::directives(&session.settings.pool, &run.runner),
+        encode(&Order { directive, prompt }),
+    )
+    .await;
     Ok(())
 }

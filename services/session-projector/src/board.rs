@@ -24,9 +24,12 @@ impl Board {
         let (mut board, mut after) = (Self::default(), LogKey(0));
         loop {
             let rows = crate::patiently(store.open_tasks(after)).await?;
-            let Some(last) = rows.last() else { return Ok(board) };
+            let Some(last) = rows.last() else {
+                return Ok(board);
+            };
             after = last.log.key;
-            rows.iter().for_each(|row| board.add(&row.id, &row.log, &row.task));
+            rows.iter()
+                .for_each(|row| board.add(&row.id, &row.log, &row.task));
         }
     }
 
@@ -43,7 +46,9 @@ impl Board {
 
     pub fn remove(&mut self, id: &TaskId, log: &Log, task: &Task) {
         let role = role_of(log, task);
-        let Some(line) = self.0.get_mut(&role) else { return };
+        let Some(line) = self.0.get_mut(&role) else {
+            return;
+        };
         line.running.remove(id);
         line.waiting.remove(&(task.queued_at, log.key));
         if line.running.is_empty() && line.waiting.is_empty() {
@@ -56,7 +61,10 @@ impl Board {
     }
 
     pub fn roles_with_waiting_tasks(&self) -> impl Iterator<Item = &RoleRef> {
-        self.0.iter().filter(|(_, line)| line.waiting() > 0).map(|(role, _)| role)
+        self.0
+            .iter()
+            .filter(|(_, line)| line.waiting() > 0)
+            .map(|(role, _)| role)
     }
 }
 
@@ -67,7 +75,9 @@ impl Line {
 
     /// The tasks that can start now.
     pub fn next(&self, max_sessions: u32) -> impl Iterator<Item = &TaskId> {
-        self.waiting.values().take((max_sessions as usize).saturating_sub(self.running.len()))
+        self.waiting
+            .values()
+            .take((max_sessions as usize).saturating_sub(self.running.len()))
     }
 }
 

@@ -38,7 +38,10 @@ impl Inbox {
                 tokio::time::sleep(TICK).await;
             }
         });
-        Ok(Self { messages, _ticker: AbortOnDropHandle::new(ticker) })
+        Ok(Self {
+            messages,
+            _ticker: AbortOnDropHandle::new(ticker),
+        })
     }
 
     /// Waits for a message, and takes those behind it: what came during one commit shares the next.
@@ -50,7 +53,9 @@ impl Inbox {
             bytes += message.payload.len();
             match read(&message) {
                 Ok(input) => inputs.push(input),
-                Err(error) => tracing::error!(subject = %message.subject, %error, "ignoring a message"),
+                Err(error) => {
+                    tracing::error!(subject = %message.subject, %error, "ignoring a message")
+                }
             }
             if inputs.len() < ROUND_MESSAGES && bytes < ROUND_BYTES {
                 next = self.messages.next().now_or_never().flatten();

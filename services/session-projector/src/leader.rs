@@ -61,7 +61,10 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     loop {
         let inputs = inbox.take().await?;
         patiently(Round::new(&mut leader).play(inputs)).await?;
-        anyhow::ensure!(helpers.try_join_next().is_none(), "a task of the leader has stopped");
+        anyhow::ensure!(
+            helpers.try_join_next().is_none(),
+            "a task of the leader has stopped"
+        );
     }
 }
 

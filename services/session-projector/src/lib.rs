@@ -55,24 +55,53 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<()> {
     let projector = Projector::new(options).await?;
     metrics::begin_projector();
     let probed = projector.clone();
-    daybook_telemetry::serve_probes(listen, daybook_telemetry::probes(move || probed.clone().ready())).await?;
+    daybook_telemetry::serve_probes(
+        listen,
+        daybook_telemetry::probes(move || probed.clone().ready()),
+    )
+    .await?;
 
-    let Some(migrated) = shutdown.run_until_cancelled(projector.store.migrate()).await else { return Ok(()) };
+    let Some(migrated) = shutdown
+        .run_until_cancelled(projector.store.migrate())
+        .await
+    else {
+        return Ok(());
+    };
     migrated?;
     let _supply = AbortOnDropHandle::new(tokio::spawn(supply::serve(projector.clone())));
 
     let mut own_epoch = None;
-    shutdown.run_until_cancelled(projector.take_part(&mut own_epoch)).await;
+    shutdown
+        .run_until_cancelled(projector.take_part(&mut own_epoch))
+        .await;
     if let Some(epoch) = own_epoch {
-        tokio::time::timeout(LEADER_SILENCE, projector.store.resign(epoch)).await.ok();
+        tokio::time::timeout(LEADER_SILENCE, projector.store.resign(epoch))
+            .await
+            .ok();
     }
     Ok(())
 }
 
 impl Projector {
-    async fn new(Options { config, database_url, nats_url, secret_key, .. }: Options) -> Result<Arc<Self>> {
-        let (store, bus) = (Store::new(&database_url, 8)?, Bus::connect(&nats_url, "projector", None).await?);
-        Ok(Arc::new(Self { config, store, bus, secret_key }))
+    async fn new(
+        Options {
+            config,
+            database_url,
+            nats_url,
+            secret_key,
+            ..
+        }: Options,
+    ) -> Result<Arc<Self>> {
+        let (store, bus) = (
+            Store::new(&database_url, 8)?,
+            Bus::connect(&nats_url, "projector", None).await?,
+        );
+        Ok(Arc::new(Self {
+            config,
+            store,
+            bus,
+            secret_key,
+        }))
     }
 
     /// Stands by, and leads whenever it can. Any failure ends the term, and with it all that the term remembered.
@@ -100,12 +129,22 @@ impl Projector {
     }
 
     async fn ready(self: Arc<Self>) -> Result<(), &'static str> {
-        self.store.ping().await.map_err(|_| "Postgres is unreachable")?;
-        if self.bus.is_connected() { Ok(()) } else { Err("NATS is unreachable") }
+        self.store
+            .ping()
+            .await
+            .map_err(|_| "Postgres is unreachable")?;
+        if self.bus.is_connected() {
+            Ok(())
+        } else {
+            Err("NATS is unreachable")
+        }
     }
 }
 
-async fn patiently<T, E: Into<anyhow::Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T> {
+async fn patiently<T, E: Into<anyhow::Error>>(
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
     let done = tokio::time::timeout(DATABASE_PATIENCE, work).await;
-    done.map_err(|_| anyhow::anyhow!("Postgres did not answer in {DATABASE_PATIENCE:?}"))?.map_err(Into::into)
+    done.map_err(|_| anyhow::anyhow!("Postgres did not answer in {DATABASE_PATIENCE:?}"))?
+        .map_err(Into::into)
 }

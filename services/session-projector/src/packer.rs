@@ -29,7 +29,9 @@ async fn pass(store: &Store) -> Result<bool> {
     let mut after = LogKey(0);
     loop {
         let logs = store.logs_to_pack(after, Millis(now().0 - REST_MS)).await?;
-        let Some(&last) = logs.last() else { return Ok(after > LogKey(0)) };
+        let Some(&last) = logs.last() else {
+            return Ok(after > LogKey(0));
+        };
         for log in logs {
             let began = std::time::Instant::now();
             store.pack(log).await?;

@@ -66,7 +66,16 @@ struct Publisher {
 pub fn start(projector: Arc<Projector>) -> (Handoff, impl Future<Output = ()>) {
     let handoff = Handoff::default();
     let marked = (BatchId(0), Instant::now());
-    (handoff.clone(), Publisher { projector, published: BatchId(0), marked, window: WINDOW_EVENTS }.run(handoff))
+    (
+        handoff.clone(),
+        Publisher {
+            projector,
+            published: BatchId(0),
+            marked,
+            window: WINDOW_EVENTS,
+        }
+        .run(handoff),
+    )
 }
 
 impl Outgoing {
@@ -99,7 +108,13 @@ impl Handoff {
     }
 
     fn take(&self) -> Waiting {
-        std::mem::replace(&mut self.waiting(), Waiting { complete: true, ..Waiting::default() })
+        std::mem::replace(
+            &mut self.waiting(),
+            Waiting {
+                complete: true,
+                ..Waiting::default()
+            },
+        )
     }
 
     fn waiting(&self) -> std::sync::MutexGuard<'_, Waiting> {
@@ -116,7 +131,9 @@ impl Publisher {
                 handoff.waiting().complete = false;
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
-            tokio::time::timeout(MARK_INTERVAL, handoff.0.1.notified()).await.ok();
+            tokio::time::timeout(MARK_INTERVAL, handoff.0.1.notified())
+                .await
+                .ok();
         }
     }
 
@@ -124,16 +141,23 @@ impl Publisher {
         if !waiting.complete {
             return self.catch_up().await;
         }
-        let (batches, events): (Vec<_>, Vec<_>) =
-            waiting.batches.into_iter().filter(|(id, _)| *id > self.published).unzip();
-        self.publish(&events.into_iter().flatten().collect::<Vec<_>>()).await?;
-        self.advance(batches.last().copied().unwrap_or(self.published)).await
+        let (batches, events): (Vec<_>, Vec<_>) = waiting
+            .batches
+            .into_iter()
+            .filter(|(id, _)| *id > self.published)
+            .unzip();
+        self.publish(&events.into_iter().flatten().collect::<Vec<_>>())
+            .await?;
+        self.advance(batches.last().copied().unwrap_or(self.published))
+            .await
     }
 
     async fn catch_up(&mut self) -> Result<()> {
         let store = self.projector.store.clone();
         loop {
-            let Some(mut unpublished) = patiently(store.unpublished(self.published)).await? else { return Ok(()) };
+            let Some(mut unpublished) = patiently(store.unpublished(self.published)).await? else {
+                return Ok(());
+            };
             let (mut window, mut bytes) = (Vec::new(), 0);
             while let Some((log, events)) = patiently(unpublished.next(&store)).await? {
                 bytes += events.iter().map(|event| event.data.len()).sum::<usize>();
@@ -168,7 +192,11 @@ impl Publisher {
                 bytes += event.line.len();
                 bytes < WINDOW_BYTES && !event.is_tombstone
             };
-            let length = 1 + events[1..].iter().take(self.window - 1).take_while(fits).count();
+            let length = 1 + events[1..]
+                .iter()
+                .take(self.window - 1)
+                .take_while(fits)
+                .count();
             match self.send(&events[..length]).await {
                 Ok(()) => {
                     metrics::PUBLISH_SECONDS.observe(now().since(first.time).as_secs_f64());
@@ -200,11 +228,14 @@ impl Publisher {
             }
             let subject = subject::event(&event.log, &event.kind);
             if place + 1 < window.len() {
-                nats.publish_with_headers(subject, headers, event.line.clone()).await?;
+                nats.publish_with_headers(subject, headers, event.line.clone())
+                    .await?;
                 continue;
             }
-            let request =
-                Request::new().headers(headers).payload(event.line.clone()).timeout(Some(Duration::from_secs(2)));
+            let request = Request::new()
+                .headers(headers)
+                .payload(event.line.clone())
+                .timeout(Some(Duration::from_secs(2)));
             let reply = nats.send_request(subject, request).await?;
             if let Response::<PublishAck>::Err { error } = serde_json::from_slice(&reply.payload)? {
                 bail!(error);
@@ -216,11 +247,22 @@ impl Publisher {
     /// Removes what came before a tombstone. It is done here because the outbox brings it back after any crash, and
     /// because nothing older can be published after it.
     async fn erase(&self, tombstone: &Outgoing) -> Result<()> {
-        self.projector.store.erase(&tombstone.log, tombstone.seq).await?;
+        self.projector
+            .store
+            .erase(&tombstone.log, tombstone.seq)
+            .await?;
         self.ensure_stream().await;
-        let stream = self.projector.bus.jetstream().get_stream_no_info(streams::EVENTS).await?;
+        let stream = self
+            .projector
+            .bus
+            .jetstream()
+            .get_stream_no_info(streams::EVENTS)
+            .await?;
         let purge = stream.purge().filter(subject::event(&tombstone.log, ">"));
-        match stream.get_last_raw_message_by_subject(&subject::event(&tombstone.log, &tombstone.kind)).await {
+        match stream
+            .get_last_raw_message_by_subject(&subject::event(&tombstone.log, &tombstone.kind))
+            .await
+        {
             Ok(published) => purge.sequence(published.sequence).await?,
             Err(_) => purge.await?,
         };
@@ -229,8 +271,11 @@ impl Publisher {
 
     async fn ensure_stream(&self) {
         let limits = &self.projector.config.events;
-        while let Err(error) =
-            self.projector.bus.ensure_event_stream(limits.max_age, limits.max_bytes, limits.replicas).await
+        while let Err(error) = self
+            .projector
+            .bus
+            .ensure_event_stream(limits.max_age, limits.max_bytes, limits.replicas)
+            .await
         {
             tracing::warn!(%error, "cannot set up the stream {}", streams::EVENTS);
             tokio::time::sleep(Duration::from_millis(500)).await;

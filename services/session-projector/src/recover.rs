@@ -19,18 +19,38 @@ pub async fn recover(options: Options) -> Result<usize> {
     store.migrate().await?;
     tokio::time::sleep(LEADER_SILENCE + Duration::from_millis(100)).await;
     anyhow::ensure!(projector.bus.is_connected(), "NATS is unreachable");
-    let epoch = store.campaign(LEADER_SILENCE, None).await?.context("a projector is running; stop them all first")?;
+    let epoch = store
+        .campaign(LEADER_SILENCE, None)
+        .await?
+        .context("a projector is running; stop them all first")?;
 
     // With an empty board, no task starts while others are being ended.
-    let mut leader = Leader::new(projector.clone(), epoch, Default::default(), tokio::sync::mpsc::channel(1).0).await?;
+    let mut leader = Leader::new(
+        projector.clone(),
+        epoch,
+        Default::default(),
+        tokio::sync::mpsc::channel(1).0,
+    )
+    .await?;
     let mut ended = 0;
     loop {
         let tasks = store.open_tasks(LogKey(0)).await?.into_iter();
-        let mut inputs: Vec<_> =
-            tasks.map(|row| input(row.log.name.parts().0, Change::Task(row.id, TaskCommand::Recover))).collect();
+        let mut inputs: Vec<_> = tasks
+            .map(|row| {
+                input(
+                    row.log.name.parts().0,
+                    Change::Task(row.id, TaskCommand::Recover),
+                )
+            })
+            .collect();
         if inputs.is_empty() {
             let sessions = store.active_sessions(LogKey(0)).await?.into_iter();
-            inputs.extend(sessions.map(|row| input(&row.name.tenant, Change::Session(row.name.id, Command::Recover))));
+            inputs.extend(sessions.map(|row| {
+                input(
+                    &row.name.tenant,
+                    Change::Session(row.name.id, Command::Recover),
+                )
+            }));
         }
         if inputs.is_empty() {
             break;
@@ -40,7 +60,13 @@ pub async fn recover(options: Options) -> Result<usize> {
     }
 
     projector.bus.reset_streams().await?;
-    store.publish_again(Millis(now().0.saturating_sub_unsigned(events.max_age.as_millis() as u64))).await?;
+    store
+        .publish_again(Millis(
+            now()
+                .0
+                .saturating_sub_unsigned(events.max_age.as_millis() as u64),
+        ))
+        .await?;
     store.resign(epoch).await?;
     Ok(ended)
 }
@@ -49,6 +75,13 @@ fn input(tenant: &TenantId, change: Change) -> Input {
     let (id, actor, tenant) = (random_id("cmd"), Actor::named("recover"), tenant.clone());
     Input::Command(
         "_INBOX.nobody".into(),
-        CommandRequest { id, idempotency: None, actor, tenant, change, traceparent: None },
+        CommandRequest {
+            id,
+            idempotency: None,
+            actor,
+            tenant,
+            change,
+            traceparent: None,
+        },
     )
 }

@@ -19,8 +19,15 @@ const QUEUES_AT_ONCE: usize = 256;
 const RECAP_TURNS: usize = 50;
 
 pub async fn serve(projector: Arc<Projector>) -> Result<()> {
-    let mut requests = projector.bus.nats.queue_subscribe(subject::SUPPLY, "projectors".into()).await?;
-    let (for_postgres, for_jetstream) = (Arc::new(Semaphore::new(AT_ONCE)), Arc::new(Semaphore::new(QUEUES_AT_ONCE)));
+    let mut requests = projector
+        .bus
+        .nats
+        .queue_subscribe(subject::SUPPLY, "projectors".into())
+        .await?;
+    let (for_postgres, for_jetstream) = (
+        Arc::new(Semaphore::new(AT_ONCE)),
+        Arc::new(Semaphore::new(QUEUES_AT_ONCE)),
+    );
     while let Some(request) = requests.next().await {
         let slot = match unframe(&request.payload) {
             // JetStream may be slow to answer, and must not hold up checkpoints. The runner asks again.
@@ -39,7 +46,9 @@ pub async fn serve(projector: Arc<Projector>) -> Result<()> {
 }
 
 async fn answer(projector: &Projector, request: Message) {
-    let Some(pool) = subject::sender(&request) else { return };
+    let Some(pool) = subject::sender(&request) else {
+        return;
+    };
     let reply = match patiently(supply(projector, &pool, &request.payload)).await {
         Ok(Ok(body)) => frame(&Supplied::Ok(()), &body),
         Ok(Err(refusal)) => frame(&Supplied::Err(refusal), &[]),
@@ -51,21 +60,35 @@ async fn answer(projector: &Projector, request: Message) {
     projector.bus.reply(&request, reply).await;
 }
 
-async fn supply(projector: &Projector, pool: &PoolId, payload: &Bytes) -> Result<Result<Bytes, String>> {
+async fn supply(
+    projector: &Projector,
+    pool: &PoolId,
+    payload: &Bytes,
+) -> Result<Result<Bytes, String>> {
     let (request, body) = unframe(payload)?;
     Ok(Ok(match request {
         Supply::Queue(adapter) => {
-            projector.bus.ensure_work_queue(pool, &adapter, projector.config.events.replicas).await?;
+            projector
+                .bus
+                .ensure_work_queue(pool, &adapter, projector.config.events.replicas)
+                .await?;
             Bytes::new()
         }
-        Supply::Wanted(session) => {
-            encode(&of_pool(projector, pool, &session).await?.map(|row| row.session.needs_run()))
-        }
-        Supply::Needed(session, run) => {
-            encode(&of_pool(projector, pool, &session).await?.is_some_and(|row| row.session.keeps_files_of(&run)))
-        }
+        Supply::Wanted(session) => encode(
+            &of_pool(projector, pool, &session)
+                .await?
+                .map(|row| row.session.needs_run()),
+        ),
+        Supply::Needed(session, run) => encode(
+            &of_pool(projector, pool, &session)
+                .await?
+                .is_some_and(|row| row.session.keeps_files_of(&run)),
+        ),
         Supply::For { session, run, need } => {
-            match of_pool(projector, pool, &session).await?.filter(|row| row.session.is_held_by(&run)) {
+            match of_pool(projector, pool, &session)
+                .await?
+                .filter(|row| row.session.is_held_by(&run))
+            {
                 Some(row) => provide(projector, &row, need, &body).await?,
                 None => return Ok(Err("the run no longer holds its session".into())),
             }
@@ -73,17 +96,34 @@ async fn supply(projector: &Projector, pool: &PoolId, payload: &Bytes) -> Result
     }))
 }
 
-async fn provide(projector: &Projector, row: &SessionRow, need: Need, body: &[u8]) -> Result<Bytes> {
+async fn provide(
+    projector: &Projector,
+    row: &SessionRow,
+    need: Need,
+    body: &[u8],
+) -> Result<Bytes> {
     let store = &projector.store;
     Ok(match need {
-        Need::Put(Part { shelf, blob, number }) => {
+        Need::Put(Part {
+            shelf,
+            blob,
+            number,
+        }) => {
             match shelf {
                 Shelf::Payload => store.put_blob_part(&row.name, &blob, number, body).await?,
-                Shelf::Checkpoint => store.put_checkpoint_part(row.log.key, &blob, number, body).await?,
+                Shelf::Checkpoint => {
+                    store
+                        .put_checkpoint_part(row.log.key, &blob, number, body)
+                        .await?
+                }
             }
             Bytes::new()
         }
-        Need::Get(Part { shelf, blob, number }) => {
+        Need::Get(Part {
+            shelf,
+            blob,
+            number,
+        }) => {
             let part = match shelf {
                 Shelf::Payload => store.blob_part(&row.name, &blob, number).await?,
                 Shelf::Checkpoint => store.checkpoint_part(row.log.key, &blob, number).await?,
@@ -93,26 +133,43 @@ async fn provide(projector: &Projector, row: &SessionRow, need: Need, body: &[u8
         Need::Secrets(names) => {
             let mut secrets = Secrets::new();
             for name in names {
-                let value = store.secret(projector.secret_key.as_ref(), &row.name.tenant, &name).await?;
+                let value = store
+                    .secret(projector.secret_key.as_ref(), &row.name.tenant, &name)
+                    .await?;
                 secrets.extend(value.map(|value| (name, value)));
             }
             encode(&secrets)
         }
         Need::Recap(only) => {
-            let mut turns = store.turns(row.log.key, TurnId(u64::MAX), true, RECAP_TURNS + 64).await?;
+            let mut turns = store
+                .turns(row.log.key, TurnId(u64::MAX), true, RECAP_TURNS + 64)
+                .await?;
             turns.retain(|turn| turn.id >= row.session.first_turn && turn.started.is_some());
             turns.retain(|turn| only.as_ref().is_none_or(|only| only.contains(&turn.id)));
             turns.truncate(RECAP_TURNS);
             turns.sort_by_key(|turn| turn.started);
             let (mut history, mut text) = (store.history(&row.log), String::new());
-            while let Some(turn) = turns.pop().filter(|_| text.chars().count() < limit::RECAP_CHARS) {
+            while let Some(turn) = turns
+                .pop()
+                .filter(|_| text.chars().count() < limit::RECAP_CHARS)
+            {
                 text.insert_str(0, &recap(&history.messages(&turn).await?));
             }
-            limit::last_chars(&text, limit::RECAP_CHARS).to_owned().into()
+            limit::last_chars(&text, limit::RECAP_CHARS)
+                .to_owned()
+                .into()
         }
     })
 }
 
-async fn of_pool(projector: &Projector, pool: &PoolId, session: &SessionRef) -> Result<Option<SessionRow>> {
-    Ok(projector.store.session(session).await?.filter(|row| row.session.settings.pool == *pool))
+async fn of_pool(
+    projector: &Projector,
+    pool: &PoolId,
+    session: &SessionRef,
+) -> Result<Option<SessionRow>> {
+    Ok(projector
+        .store
+        .session(session)
+        .await?
+        .filter(|row| row.session.settings.pool == *pool))
 }

@@ -56,11 +56,17 @@ pub struct Due {
 impl Watchlist {
     /// Every lease starts with a full term.
     pub async fn load(store: &Store) -> Result<Self> {
-        let mut list = Self { sessions: HashMap::new(), last_tick: Instant::now(), queues: HashMap::new() };
+        let mut list = Self {
+            sessions: HashMap::new(),
+            last_tick: Instant::now(),
+            queues: HashMap::new(),
+        };
         let mut after = LogKey(0);
         loop {
             let rows = crate::patiently(store.active_sessions(after)).await?;
-            let Some(last) = rows.last() else { return Ok(list) };
+            let Some(last) = rows.last() else {
+                return Ok(list);
+            };
             after = last.log.key;
             for row in rows {
                 list.set(&row.name, row.session.agenda());
@@ -74,24 +80,38 @@ impl Watchlist {
             self.sessions.remove(session);
             return None;
         };
-        if let Some(watch) = self.sessions.get_mut(session).filter(|watch| watch.agenda.run == agenda.run) {
+        if let Some(watch) = self
+            .sessions
+            .get_mut(session)
+            .filter(|watch| watch.agenda.run == agenda.run)
+        {
             watch.agenda = agenda;
             return None;
         }
-        let offer = agenda.needs_run.then(|| Offer::new(session, &agenda, false));
+        let offer = agenda
+            .needs_run
+            .then(|| Offer::new(session, &agenda, false));
         let queue = self.queue(&agenda.pool, &agenda.adapter);
         if agenda.run.is_some() {
             queue.moved = Instant::now();
         }
         self.sessions.insert(
             session.clone(),
-            Watch { agenda, since: Instant::now(), entered: Instant::now(), held_back: false },
+            Watch {
+                agenda,
+                since: Instant::now(),
+                entered: Instant::now(),
+                held_back: false,
+            },
         );
         offer
     }
 
     pub fn hold_back(&mut self, session: &SessionRef) {
-        self.sessions.get_mut(session).into_iter().for_each(|watch| watch.held_back = true);
+        self.sessions
+            .get_mut(session)
+            .into_iter()
+            .for_each(|watch| watch.held_back = true);
     }
 
     /// Renews a run's lease. `None` if it is not the session's run, or not this pool's.
@@ -103,8 +123,14 @@ impl Watchlist {
         })
     }
 
-    pub fn runs_of<'a>(&'a self, tenant: &'a TenantId) -> impl Iterator<Item = (&'a SessionRef, &'a Agenda)> {
-        let all = self.sessions.iter().map(|(session, watch)| (session, &watch.agenda));
+    pub fn runs_of<'a>(
+        &'a self,
+        tenant: &'a TenantId,
+    ) -> impl Iterator<Item = (&'a SessionRef, &'a Agenda)> {
+        let all = self
+            .sessions
+            .iter()
+            .map(|(session, watch)| (session, &watch.agenda));
         all.filter(move |(session, agenda)| session.tenant == *tenant && agenda.run.is_some())
     }
 
@@ -117,16 +143,26 @@ impl Watchlist {
     }
 
     fn queue(&mut self, pool: &PoolId, adapter: &AdapterId) -> &mut Queue {
-        self.queues.entry((pool.clone(), adapter.clone())).or_insert(Queue { moved: Instant::now(), room: None })
+        self.queues
+            .entry((pool.clone(), adapter.clone()))
+            .or_insert(Queue {
+                moved: Instant::now(),
+                room: None,
+            })
     }
 
     fn stuck_pools(&mut self, lease: Duration) -> HashSet<PoolId> {
-        let waiting = self.sessions.values().filter(|watch| watch.agenda.needs_run && !watch.held_back);
-        let waiting: HashSet<_> = waiting.map(|watch| (&watch.agenda.pool, &watch.agenda.adapter)).collect();
+        let waiting = self
+            .sessions
+            .values()
+            .filter(|watch| watch.agenda.needs_run && !watch.held_back);
+        let waiting: HashSet<_> = waiting
+            .map(|watch| (&watch.agenda.pool, &watch.agenda.adapter))
+            .collect();
         let mut stuck = HashSet::new();
         for ((pool, adapter), queue) in &mut self.queues {
-            let should_move =
-                waiting.contains(&(pool, adapter)) && queue.room.is_some_and(|said| said.elapsed() < lease / 2);
+            let should_move = waiting.contains(&(pool, adapter))
+                && queue.room.is_some_and(|said| said.elapsed() < lease / 2);
             let is_stuck = should_move && queue.moved.elapsed() > STUCK;
             if is_stuck || !should_move {
                 queue.moved = Instant::now();
@@ -137,10 +173,20 @@ impl Watchlist {
     }
 
     pub fn measure_queues(&self) {
-        let waiting: Vec<_> = self.sessions.values().filter(|watch| watch.agenda.needs_run).collect();
+        let waiting: Vec<_> = self
+            .sessions
+            .values()
+            .filter(|watch| watch.agenda.needs_run)
+            .collect();
         for (pool, adapter) in self.queues.keys() {
-            let own = waiting.iter().filter(|watch| watch.agenda.pool == *pool && watch.agenda.adapter == *adapter);
-            let oldest = own.clone().map(|watch| watch.entered.elapsed()).max().unwrap_or_default();
+            let own = waiting
+                .iter()
+                .filter(|watch| watch.agenda.pool == *pool && watch.agenda.adapter == *adapter);
+            let oldest = own
+                .clone()
+                .map(|watch| watch.entered.elapsed())
+                .max()
+                .unwrap_or_default();
             daybook_telemetry::metrics::set_queue(pool, adapter, own.count(), oldest);
         }
     }
@@ -149,17 +195,31 @@ impl Watchlist {
         let instant = Instant::now();
         // Ticks stopped, so heartbeats may have too: through no fault of the runners'.
         let was_deaf = instant - std::mem::replace(&mut self.last_tick, instant) > 4 * TICK;
-        let mut due = Due { stuck: self.stuck_pools(lease), ..Due::default() };
+        let mut due = Due {
+            stuck: self.stuck_pools(lease),
+            ..Due::default()
+        };
         let (mut waiting, mut held_back) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for (session, watch) in &mut self.sessions {
-            if watch.agenda.deadline.is_some_and(|deadline| deadline <= now) {
+            if watch
+                .agenda
+                .deadline
+                .is_some_and(|deadline| deadline <= now)
+            {
                 due.deadlines.push(session.clone());
             }
             match &watch.agenda.run {
                 Some(_) if was_deaf => watch.since = instant,
-                Some(run) if instant - watch.since > lease => due.expired.push((session.clone(), run.clone())),
-                None if watch.held_back => held_back.entry(&session.tenant).or_default().push((session, watch)),
-                None if watch.agenda.needs_run && instant - watch.since > OFFER_AGAIN => waiting.push((session, watch)),
+                Some(run) if instant - watch.since > lease => {
+                    due.expired.push((session.clone(), run.clone()))
+                }
+                None if watch.held_back => held_back
+                    .entry(&session.tenant)
+                    .or_default()
+                    .push((session, watch)),
+                None if watch.agenda.needs_run && instant - watch.since > OFFER_AGAIN => {
+                    waiting.push((session, watch))
+                }
                 Some(_) | None => {}
             }
         }

@@ -17,7 +17,9 @@ async fn survives(script: &str) -> (Value, Events) {
 }
 
 fn chunk(literal: &str) -> String {
-    format!(r#"update {{"sessionUpdate":"agent_message_chunk","content":{{"type":"text","text":"{literal}"}}}}"#)
+    format!(
+        r#"update {{"sessionUpdate":"agent_message_chunk","content":{{"type":"text","text":"{literal}"}}}}"#
+    )
 }
 
 #[tokio::test]
@@ -28,7 +30,9 @@ async fn noise_on_stdout_is_skipped_even_on_a_messages_own_line() {
 
 #[tokio::test]
 async fn nul_and_a_character_cut_in_two_arrive_whole() {
-    let script = [r"a\u0000\ud83d", r"\ude00", r"\udc00"].map(chunk).join("\n");
+    let script = [r"a\u0000\ud83d", r"\ude00", r"\udc00"]
+        .map(chunk)
+        .join("\n");
     let tool = r#"update {"sessionUpdate":"tool_call","toolCallId":"t\u0000","title":"\ud83d"}"#;
     let (turn, events) = survives(&format!("{script}\n{tool}")).await;
     assert_eq!(turn["text"], "<a\0😀\u{fffd}>");
@@ -38,7 +42,10 @@ async fn nul_and_a_character_cut_in_two_arrive_whole() {
 #[tokio::test]
 async fn an_update_may_have_its_fields_directly_in_params() {
     let params = json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "flat"}});
-    let line = json!(format!("{}\n", json!({"method": "session/update", "params": params})));
+    let line = json!(format!(
+        "{}\n",
+        json!({"method": "session/update", "params": params})
+    ));
     assert_eq!(survives(&format!("raw {line}")).await.0["text"], "<flat>");
 }
 
@@ -49,7 +56,10 @@ async fn updates_after_the_reply_belong_to_no_turn() {
 
     assert_eq!(session.run("say in\nreply\nsay late").await["text"], "in");
 
-    let events = eventually("late text", async || Some(session.events().await).filter(|e| e.text() == "inlate")).await;
+    let events = eventually("late text", async || {
+        Some(session.events().await).filter(|e| e.text() == "inlate")
+    })
+    .await;
     assert_has!(events.of("text.delta"), [{"turn_id": 0}, {"turn_id": null}]);
 }
 
@@ -67,7 +77,12 @@ async fn a_line_of_megabytes_becomes_a_blob_that_is_stored_once() {
     assert_mentions!(call["preview"], "xxxx");
     assert!(twin.ok("blobs:get", call["blob"].clone()).await["rawOutput"] == "x".repeat(3_000_000));
     assert_eq!(stack.postgres.count("blobs where part = 0").await, 1);
-    stack.session().await.call("blobs:get", call["blob"].clone()).await.refused(40406);
+    stack
+        .session()
+        .await
+        .call("blobs:get", call["blob"].clone())
+        .await
+        .refused(40406);
 }
 
 #[tokio::test]
@@ -127,7 +142,12 @@ async fn three_failed_starts_fail_the_turn() {
     let stack = Stack::start().await;
     let session = stack.api.create(json!({"adapter": "fails-to-start"})).await;
 
-    assert_mentions!(session.run("say never").await["error"], "3 times", "status 3", "no licence found");
+    assert_mentions!(
+        session.run("say never").await["error"],
+        "3 times",
+        "status 3",
+        "no licence found"
+    );
 
     assert_eq!(session.events().await.count("run.ended"), 3);
     assert_mentions!(session.just("session:logs").await, "no licence found");
@@ -143,24 +163,38 @@ async fn an_ignored_cancel_kills_the_run() {
     session.just("prompts:cancel").await;
 
     assert_eq!(session.ended(0).await["outcome"], "cancelled");
-    assert_mentions!(session.until("run.ended").await.last()["error"], "ignored the cancel for 10s");
+    assert_mentions!(
+        session.until("run.ended").await.last()["error"],
+        "ignored the cancel for 10s"
+    );
     assert_eq!(session.run("say again").await["text"], "again");
 }
 
 #[tokio::test]
 async fn silence_shows_and_then_fails_the_turn_but_a_long_turn_does_not() {
     let stack = Stack::with("[runner]\nsilence_timeout = '4s'").await;
-    let (silent, busy, asking) = (stack.session().await, stack.session().await, stack.session().await);
+    let (silent, busy, asking) = (
+        stack.session().await,
+        stack.session().await,
+        stack.session().await,
+    );
     asking.submit("ask edit").await;
     let asked = asking.asked().await;
     busy.submit("count 60 10").await;
     silent.submit("hang").await;
 
-    silent.until_reads(json!({"waiting": {"reason": "agent_silent"}})).await;
+    silent
+        .until_reads(json!({"waiting": {"reason": "agent_silent"}}))
+        .await;
 
     assert_mentions!(silent.ended(0).await["error"], "was silent");
     assert_has!(busy.ended(0).await, {"outcome": "done", "text": counted(60)});
-    asking.ok("interactions:respond", json!({"id": asked["id"], "decision": "approved"})).await;
+    asking
+        .ok(
+            "interactions:respond",
+            json!({"id": asked["id"], "decision": "approved"}),
+        )
+        .await;
     assert_eq!(asking.ended(0).await["outcome"], "done");
 }
 
@@ -171,7 +205,10 @@ async fn an_agent_that_demands_it_is_authenticated() {
 
     assert_eq!(session.run("say in").await["text"], "in");
 
-    assert_eq!(stack.agents.params("authenticate"), [json!({"methodId": "key"})]);
+    assert_eq!(
+        stack.agents.params("authenticate"),
+        [json!({"methodId": "key"})]
+    );
 }
 
 #[tokio::test]
@@ -204,7 +241,14 @@ async fn a_state_that_the_agent_cannot_go_on_from_is_given_up() {
         assert_eq!(session.run("say well").await["text"], "well");
 
         assert_eq!(
-            session.events().await.of("run.ready").as_array().unwrap().last().unwrap()["restored"],
+            session
+                .events()
+                .await
+                .of("run.ready")
+                .as_array()
+                .unwrap()
+                .last()
+                .unwrap()["restored"],
             "transcript"
         );
     }
@@ -213,7 +257,10 @@ async fn a_state_that_the_agent_cannot_go_on_from_is_given_up() {
 #[tokio::test]
 async fn a_refused_first_prompt_does_not_cost_the_agent_its_briefing() {
     let stack = Stack::start().await;
-    let session = stack.api.create(json!({"adapter": "forgetful", "instructions": "be brief"})).await;
+    let session = stack
+        .api
+        .create(json!({"adapter": "forgetful", "instructions": "be brief"}))
+        .await;
     session.run("say noted").await;
     session.just("session:stop").await;
 
@@ -228,5 +275,8 @@ async fn a_refused_first_prompt_does_not_cost_the_agent_its_briefing() {
 
 #[tokio::test]
 async fn a_line_of_a_log_is_not_taken_for_the_message_beside_it() {
-    assert_eq!(survives("raw {\"method\":\"GET\"}\nsay a").await.0["text"], "<a>");
+    assert_eq!(
+        survives("raw {\"method\":\"GET\"}\nsay a").await.0["text"],
+        "<a>"
+    );
 }

@@ -10,32 +10,64 @@ async fn run_prints_text_on_stdout_and_the_rest_on_stderr() {
     let stack = Stack::start().await;
     let plan = r#"update {"sessionUpdate":"plan","entries":[{"content":"Look around","status":"in_progress"}]}"#;
 
-    let ran = stack.cli(&["run", &format!("{plan}\ntool grep\nsh pwd\nsay \"\\u001b[2Jdone\\u0007\"")]).await;
+    let ran = stack
+        .cli(&[
+            "run",
+            &format!("{plan}\ntool grep\nsh pwd\nsay \"\\u001b[2Jdone\\u0007\""),
+        ])
+        .await;
 
     assert_mentions!(ran.stderr, "[>] Look around", "tool: grep", "turn 0 done");
-    assert_eq!(ran.ok(), format!("{}\ndone\n", stack.path("code").display()));
-    assert_mentions!(stack.cli(&["run", "fail"]).await.failed(), "the model is down");
+    assert_eq!(
+        ran.ok(),
+        format!("{}\ndone\n", stack.path("code").display())
+    );
+    assert_mentions!(
+        stack.cli(&["run", "fail"]).await.failed(),
+        "the model is down"
+    );
 }
 
 #[tokio::test]
 async fn with_no_terminal_it_says_how_to_answer() {
     let stack = Stack::start().await;
     let mut command = stack.command(&["run", "--id", "s", "ask edit"]);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    while !lines.next_line().await.unwrap().unwrap().contains("daybook approve s int_0") {}
+    while !lines
+        .next_line()
+        .await
+        .unwrap()
+        .unwrap()
+        .contains("daybook approve s int_0")
+    {}
 
     assert_has!(stack.cli(&["pending", "--json"]).await.json()["items"], [{"id": "int_0"}]);
     stack.cli(&["approve", "s", "int_0"]).await.ok();
 
-    assert_eq!(child.wait_with_output().await.unwrap().stdout, b"[allow-once]\n");
+    assert_eq!(
+        child.wait_with_output().await.unwrap().stdout,
+        b"[allow-once]\n"
+    );
 }
 
 #[tokio::test]
 async fn on_a_terminal_it_asks_and_ctrl_c_cancels() {
     let stack = Stack::start().await;
-    let terminal =
-        Terminal::of(&stack, stack.command(&["run", "--id", "s", "ask execute\nquestion\nsay working\nhang"]));
+    let terminal = Terminal::of(
+        &stack,
+        stack.command(&[
+            "run",
+            "--id",
+            "s",
+            "ask execute\nquestion\nsay working\nhang",
+        ]),
+    );
 
     terminal.shows("command: make it").await;
     terminal.shows("Allow?").await;
@@ -46,7 +78,10 @@ async fn on_a_terminal_it_asks_and_ctrl_c_cancels() {
     terminal.press(&["C-c"]);
 
     terminal.shows("exit 130").await;
-    assert_eq!(stack.api.session("s").ended(0).await["outcome"], "cancelled");
+    assert_eq!(
+        stack.api.session("s").ended(0).await["outcome"],
+        "cancelled"
+    );
 }
 
 #[tokio::test]
@@ -54,24 +89,52 @@ async fn sessions_are_sent_to_listed_watched_and_cancelled_as_json() {
     let stack = Stack::start().await;
     let json = async |args: &[&str]| stack.cli(&[args, &["--json"]].concat()).await.json();
     assert_has!(json(&["run", "--id", "s", "--detach", "say one\nhang"]).await, {"id": "s", "turn_id": 0});
-    let mut watch = stack.command(&["watch", "s", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut watch = stack
+        .command(&["watch", "s", "--json"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
-    while !lines.next_line().await.unwrap().unwrap().contains("daybook.text.delta") {}
+    while !lines
+        .next_line()
+        .await
+        .unwrap()
+        .unwrap()
+        .contains("daybook.text.delta")
+    {}
 
     assert_eq!(json(&["cancel", "s"]).await, json!({"turn_id": 0}));
 
-    assert_eq!(Ran::of(stack.command(&["send", "s", "-"]), "\u{feff}say two\r\n").await.ok(), "two\n");
+    assert_eq!(
+        Ran::of(stack.command(&["send", "s", "-"]), "\u{feff}say two\r\n")
+            .await
+            .ok(),
+        "two\n"
+    );
     assert_has!(json(&["sessions", "list"]).await["items"], [{"id": "s", "status": "idle"}]);
     assert_has!(json(&["sessions", "show", "s"]).await, {"title": "say one"});
-    assert_mentions!(stack.cli(&["sessions", "list"]).await.ok(), "STATUS", "idle", "say one");
-    assert_mentions!(stack.cli(&["sessions", "show", "unknown"]).await.failed(), "no such session");
+    assert_mentions!(
+        stack.cli(&["sessions", "list"]).await.ok(),
+        "STATUS",
+        "idle",
+        "say one"
+    );
+    assert_mentions!(
+        stack.cli(&["sessions", "show", "unknown"]).await.failed(),
+        "no such session"
+    );
 }
 
 #[tokio::test]
 async fn every_other_command_reaches_its_action() {
     let stack = Stack::start().await;
-    Ran::of(stack.command(&["secrets", "put", "KEY"]), "value\n").await.ok();
-    let workspace = stack.cli(&["workspaces", "add", ".", "--json"]).await.json();
+    Ran::of(stack.command(&["secrets", "put", "KEY"]), "value\n")
+        .await
+        .ok();
+    let workspace = stack
+        .cli(&["workspaces", "add", ".", "--json"])
+        .await
+        .json();
     let workspace = workspace["id"].as_str().unwrap();
 
     for (line, shown) in [
@@ -94,9 +157,15 @@ async fn every_other_command_reaches_its_action() {
         (&format!("workspaces rename {workspace} app"), "app"),
         ("workspaces list", "app"),
         ("secrets list", "KEY"),
-        ("tokens create bot --scopes read,write --expires-in 1day", "dbk_"),
+        (
+            "tokens create bot --scopes read,write --expires-in 1day",
+            "dbk_",
+        ),
         ("tokens list", "read, write"),
-        ("tenants put team --max-runs 3 --retention 30days", "2592000000"),
+        (
+            "tenants put team --max-runs 3 --retention 30days",
+            "2592000000",
+        ),
         ("tenants list", "team"),
         ("usage --by adapter", "scripted"),
         ("adapters", "persistent"),
@@ -104,7 +173,10 @@ async fn every_other_command_reaches_its_action() {
         ("api sessions:list", "has_more"),
         ("completions bash", "daybook"),
     ] {
-        assert_mentions!(stack.cli(&line.split(' ').collect::<Vec<_>>()).await.ok(), shown);
+        assert_mentions!(
+            stack.cli(&line.split(' ').collect::<Vec<_>>()).await.ok(),
+            shown
+        );
     }
 }
 
@@ -113,21 +185,40 @@ async fn a_context_remembers_its_server() {
     let stack = Stack::start().await;
     let bare = |args: &[&str]| {
         let mut command = stack.command(args);
-        command.env_remove("DAYBOOK_URL").env_remove("DAYBOOK_TOKEN");
+        command
+            .env_remove("DAYBOOK_URL")
+            .env_remove("DAYBOOK_TOKEN");
         command
     };
-    assert_mentions!(Ran::of(bare(&["adapters"]), "").await.failed(), "daybook dev");
+    assert_mentions!(
+        Ran::of(bare(&["adapters"]), "").await.failed(),
+        "daybook dev"
+    );
 
-    Ran::of(bare(&["context", "add", "work", &stack.api.url]), &stack.api.token).await.ok();
+    Ran::of(
+        bare(&["context", "add", "work", &stack.api.url]),
+        &stack.api.token,
+    )
+    .await
+    .ok();
 
     assert_mentions!(Ran::of(bare(&["adapters"]), "").await.ok(), "scripted");
-    assert!(!Ran::of(bare(&["context", "list"]), "").await.ok().contains(&stack.api.token));
+    assert!(
+        !Ran::of(bare(&["context", "list"]), "")
+            .await
+            .ok()
+            .contains(&stack.api.token)
+    );
 }
 
 #[tokio::test]
 async fn the_doctor_names_each_fix() {
     let mut stack = Stack::with("[adapters.qwen]\ncommand = ['no-such-qwen']").await;
-    assert_mentions!(stack.cli(&["doctor"]).await.ok(), "sandbox", "npm install -g @qwen-code/qwen-code");
+    assert_mentions!(
+        stack.cli(&["doctor"]).await.ok(),
+        "sandbox",
+        "npm install -g @qwen-code/qwen-code"
+    );
 
     stack.runners[0].signal(Signal::TERM);
     stack.runners[0].exit().await;

@@ -4,7 +4,12 @@ use daybook_tests::*;
 use reqwest::{Client, redirect::Policy};
 
 fn browser() -> Client {
-    Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none()).build().unwrap()
+    Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .redirect(Policy::none())
+        .build()
+        .unwrap()
 }
 
 /// Follows a link, and returns the cookie that it sets.
@@ -18,7 +23,10 @@ async fn enter(link: &str) -> Option<String> {
 #[tokio::test]
 async fn a_link_signs_in_once_and_the_cookie_works_only_from_the_consoles_own_pages() {
     let stack = Stack::with("hosts = ['daybook.example']").await;
-    let (url, link) = (&stack.api.url, stack.cli(&["console", "--print"]).await.ok());
+    let (url, link) = (
+        &stack.api.url,
+        stack.cli(&["console", "--print"]).await.ok(),
+    );
     assert!(!link.contains(&stack.api.token));
 
     let cookie = enter(&link).await.unwrap();
@@ -26,10 +34,13 @@ async fn a_link_signs_in_once_and_the_cookie_works_only_from_the_consoles_own_pa
     assert_eq!(enter(&link).await, None);
     let port = url.rsplit(':').next().unwrap();
     let post = async |path: &str, host: &str, origin: Option<&str>| {
-        let request =
-            browser().post(format!("{url}{path}")).header("cookie", &cookie).header("host", format!("{host}:{port}"));
-        let request =
-            origin.iter().fold(request, |request, origin| request.header("origin", format!("http://{origin}:{port}")));
+        let request = browser()
+            .post(format!("{url}{path}"))
+            .header("cookie", &cookie)
+            .header("host", format!("{host}:{port}"));
+        let request = origin.iter().fold(request, |request, origin| {
+            request.header("origin", format!("http://{origin}:{port}"))
+        });
         Answer::to(request).await.unwrap().code()
     };
     for (host, origin, code) in [
@@ -39,22 +50,50 @@ async fn a_link_signs_in_once_and_the_cookie_works_only_from_the_consoles_own_pa
         ("127.0.0.1", None, 40301),
         ("rebound.example", Some("rebound.example"), 40301),
     ] {
-        assert_eq!(post("/api/v2/sessions:create", host, origin).await, code, "{host} from {origin:?}");
+        assert_eq!(
+            post("/api/v2/sessions:create", host, origin).await,
+            code,
+            "{host} from {origin:?}"
+        );
     }
-    assert_eq!(post("/console/sign-out", "localhost", Some("localhost")).await, 0);
-    assert_eq!(post("/api/v2/sessions:list", "localhost", Some("localhost")).await, 40101);
+    assert_eq!(
+        post("/console/sign-out", "localhost", Some("localhost")).await,
+        0
+    );
+    assert_eq!(
+        post("/api/v2/sessions:list", "localhost", Some("localhost")).await,
+        40101
+    );
     let page = browser().get(url).send().await.unwrap();
-    assert_mentions!(page.headers()["content-security-policy"].to_str().unwrap(), "default-src 'none'");
+    assert_mentions!(
+        page.headers()["content-security-policy"].to_str().unwrap(),
+        "default-src 'none'"
+    );
 }
 
 #[tokio::test]
 async fn a_cookie_has_its_tokens_scopes_and_ends_with_it() {
     let stack = Stack::start().await;
-    let token = stack.api.ok("tokens:create", json!({"name": "ada", "scopes": ["read"]})).await;
-    let path = stack.api.with_token(token["token"].as_str().unwrap()).ok("console:createLink", json!({})).await;
-    let cookie = enter(&format!("{}{}", stack.api.url, path.as_str().unwrap())).await.unwrap();
+    let token = stack
+        .api
+        .ok("tokens:create", json!({"name": "ada", "scopes": ["read"]}))
+        .await;
+    let path = stack
+        .api
+        .with_token(token["token"].as_str().unwrap())
+        .ok("console:createLink", json!({}))
+        .await;
+    let cookie = enter(&format!("{}{}", stack.api.url, path.as_str().unwrap()))
+        .await
+        .unwrap();
     let me = async || {
-        Answer::to(browser().get(format!("{}/console/me", stack.api.url)).header("cookie", &cookie)).await.unwrap()
+        Answer::to(
+            browser()
+                .get(format!("{}/console/me", stack.api.url))
+                .header("cookie", &cookie),
+        )
+        .await
+        .unwrap()
     };
     assert_has!(me().await.data(), {"name": "ada", "scopes": ["read"]});
 

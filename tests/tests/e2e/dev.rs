@@ -10,7 +10,12 @@ use daybook_tests::*;
 use tempfile::TempDir;
 
 fn is_alive(pid: &Value) -> bool {
-    Command::new("kill").args(["-0", &pid.to_string()]).output().unwrap().status.success()
+    Command::new("kill")
+        .args(["-0", &pid.to_string()])
+        .output()
+        .unwrap()
+        .status
+        .success()
 }
 
 fn pids(runtime: &Value) -> impl Iterator<Item = &Value> {
@@ -20,27 +25,60 @@ fn pids(runtime: &Value) -> impl Iterator<Item = &Value> {
 #[tokio::test]
 async fn it_runs_the_demo_restarts_what_dies_and_leaves_nothing_behind() {
     let mut dev = Dev::start(TempDir::new().unwrap(), &["--demo"]);
-    until("the welcome", async || dev.process.log().contains("Daybook is ready")).await;
-    assert_mentions!(dev.process.log(), "demo agent", "tool: ls", "approved by policy", "turn 0 done");
+    until("the welcome", async || {
+        dev.process.log().contains("Daybook is ready")
+    })
+    .await;
+    assert_mentions!(
+        dev.process.log(),
+        "demo agent",
+        "tool: ls",
+        "approved by policy",
+        "turn 0 done"
+    );
     assert_eq!(fs::metadata(dev.file()).unwrap().mode() & 0o777, 0o600);
-    let second = Ran::of(Dev::command(&dev.home, &["dev", "--listen", "127.0.0.1:0"]).into(), "").await;
-    assert_mentions!(second.failed(), "already running", dev.home.path().to_str().unwrap());
+    let second = Ran::of(
+        Dev::command(&dev.home, &["dev", "--listen", "127.0.0.1:0"]).into(),
+        "",
+    )
+    .await;
+    assert_mentions!(
+        second.failed(),
+        "already running",
+        dev.home.path().to_str().unwrap()
+    );
 
     let mut runtime = dev.runtime(&Value::Null).await;
     for name in ["gateway", "projector", "nats", "postgres", "runner"] {
-        Command::new("kill").args(["-9", &runtime["pids"][name].to_string()]).status().unwrap();
+        Command::new("kill")
+            .args(["-9", &runtime["pids"][name].to_string()])
+            .status()
+            .unwrap();
         runtime = dev.runtime(&runtime).await;
     }
     let api = dev.api().await;
     Stack::until_ready(&api).await;
-    let run = Dev::command(&dev.home, &["run", "--no-workspace", "-p", "allow-all", "again"]);
+    let run = Dev::command(
+        &dev.home,
+        &["run", "--no-workspace", "-p", "allow-all", "again"],
+    );
     assert_mentions!(Ran::of(run.into(), "").await.ok(), "You said: \"again\"");
 
     let runtime = dev.runtime(&Value::Null).await;
     dev.process.signal(Signal::INT);
     assert!(dev.process.exit().await.success());
-    assert_eq!((pids(&runtime).count(), pids(&runtime).any(is_alive), dev.file().exists()), (5, false, false));
-    assert_eq!(processes_mentioning(dev.home.path().to_str().unwrap()), [""; 0]);
+    assert_eq!(
+        (
+            pids(&runtime).count(),
+            pids(&runtime).any(is_alive),
+            dev.file().exists()
+        ),
+        (5, false, false)
+    );
+    assert_eq!(
+        processes_mentioning(dev.home.path().to_str().unwrap()),
+        [""; 0]
+    );
 }
 
 #[tokio::test]
@@ -53,16 +91,29 @@ async fn it_starts_again_after_a_kill_with_its_data_and_its_token() {
 
     assert_eq!(dev.runtime(&before).await["token"], before["token"]);
     assert!(!pids(&before).any(is_alive));
-    assert_eq!(dev.api().await.session("kept").just("session:status").await, "idle");
+    assert_eq!(
+        dev.api().await.session("kept").just("session:status").await,
+        "idle"
+    );
 }
 
 #[tokio::test]
 async fn it_takes_servers_that_exist() {
     let stack = Stack::servers("").await;
-    let urls = ["--database-url", &stack.postgres.url, "--nats-url", &stack.nats.url("daybook")];
+    let urls = [
+        "--database-url",
+        &stack.postgres.url,
+        "--nats-url",
+        &stack.nats.url("daybook"),
+    ];
     let dev = Dev::start(TempDir::new().unwrap(), &urls);
 
-    dev.api().await.create(json!({"permissions": "reject"})).await.run("hello").await;
+    dev.api()
+        .await
+        .create(json!({"permissions": "reject"}))
+        .await
+        .run("hello")
+        .await;
 
     assert_eq!(stack.postgres.count("sessions").await, 1);
     assert_eq!(pids(&dev.runtime(&Value::Null).await).count(), 3);
@@ -74,37 +125,77 @@ async fn a_bad_key_in_the_configuration_is_named() {
     fs::write(home.path().join("bad.toml"), "[runner]\nmax_run = 1").unwrap();
     let mut command = Dev::command(&home, &["dev", "--config", "bad.toml"]);
     command.current_dir(&home);
-    assert_mentions!(Ran::of(command.into(), "").await.failed(), "bad.toml", "runner.max_run");
+    assert_mentions!(
+        Ran::of(command.into(), "").await.failed(),
+        "bad.toml",
+        "runner.max_run"
+    );
 }
 
 #[tokio::test]
 async fn the_users_login_is_lent_refreshed_and_never_stored() {
     let home = TempDir::new().unwrap();
-    let (login, config) = (home.path().join(".claude/.credentials.json"), home.path().join("daybook.toml"));
+    let (login, config) = (
+        home.path().join(".claude/.credentials.json"),
+        home.path().join("daybook.toml"),
+    );
     let tokens = |age| json!({"claudeAiOauth": {"accessToken": format!("dummy-{age}-login"), "scopes": ["all"]}});
     fs::create_dir(home.path().join(".claude")).unwrap();
     fs::write(&login, tokens("old").to_string()).unwrap();
     let agent = binary("scripted-agent");
-    fs::write(&config, format!("[adapters.claude]\ncommand = [{agent:?}]\nstate = ['.claude']")).unwrap();
+    fs::write(
+        &config,
+        format!("[adapters.claude]\ncommand = [{agent:?}]\nstate = ['.claude']"),
+    )
+    .unwrap();
     let dev = Dev::start(home, &["--config", config.to_str().unwrap()]);
     let api = dev.api().await;
-    let (session, second) =
-        (api.create(json!({"adapter": "claude"})).await, api.create(json!({"adapter": "claude"})).await);
+    let (session, second) = (
+        api.create(json!({"adapter": "claude"})).await,
+        api.create(json!({"adapter": "claude"})).await,
+    );
     let file = "~/.claude/.credentials.json";
     let which = format!("sh grep -o 'old\\|new' {file}");
     assert_eq!(second.run(&which).await["text"], "old\n");
 
-    let refreshed = session.run(&format!("sh cat {file}; sed -i s/old/new/ {file}; tee copy < {file}")).await;
+    let refreshed = session
+        .run(&format!(
+            "sh cat {file}; sed -i s/old/new/ {file}; tee copy < {file}"
+        ))
+        .await;
 
-    assert_eq!(refreshed["text"].as_str().unwrap().matches(r#""accessToken":"***""#).count(), 2);
-    assert_eq!(serde_json::from_slice::<Value>(&fs::read(&login).unwrap()).unwrap(), tokens("new"));
-    assert_eq!(fs::metadata(&login).unwrap().permissions().mode() & 0o077, 0);
-    until("the other run to get it", async || second.run(&which).await["text"] == "new\n").await;
+    assert_eq!(
+        refreshed["text"]
+            .as_str()
+            .unwrap()
+            .matches(r#""accessToken":"***""#)
+            .count(),
+        2
+    );
+    assert_eq!(
+        serde_json::from_slice::<Value>(&fs::read(&login).unwrap()).unwrap(),
+        tokens("new")
+    );
+    assert_eq!(
+        fs::metadata(&login).unwrap().permissions().mode() & 0o077,
+        0
+    );
+    until("the other run to get it", async || {
+        second.run(&which).await["text"] == "new\n"
+    })
+    .await;
     session.run(&format!("sh echo '{{}}' > {file}")).await;
     session.just("session:stop").await;
     assert_mentions!(fs::read_to_string(&login).unwrap(), "dummy-new-login");
-    let stranger = api.as_member("other", &["read", "write"]).await.create(json!({"adapter": "claude"})).await;
+    let stranger = api
+        .as_member("other", &["read", "write"])
+        .await
+        .create(json!({"adapter": "claude"}))
+        .await;
     assert_mentions!(stranger.run(&which).await["text"], "No such file");
     let url = dev.runtime(&Value::Null).await["databaseUrl"].take();
-    assert_eq!(tables_holding(url.as_str().unwrap(), "-login").await, [""; 0]);
+    assert_eq!(
+        tables_holding(url.as_str().unwrap(), "-login").await,
+        [""; 0]
+    );
 }

@@ -51,7 +51,10 @@ async fn a_prompt_to_an_idle_session_whose_runner_just_died_runs_on_another() {
 #[tokio::test]
 async fn on_interrupt_continue_queues_a_new_turn() {
     let mut stack = Stack::with(SHORT_LEASE).await;
-    let session = stack.api.create(json!({"onInterrupt": "continue", "prompt": "say begun\nhang"})).await;
+    let session = stack
+        .api
+        .create(json!({"onInterrupt": "continue", "prompt": "say begun\nhang"}))
+        .await;
     session.until("text.delta").await;
 
     stack.runners[0].restart();
@@ -67,8 +70,15 @@ async fn a_frozen_runner_loses_its_agents_and_writes_nothing_when_it_thaws() {
     let folder = stack.folder("shared", &[]);
     let session = stack.api.create(json!({"metadata": {"cwd": folder}})).await;
     let marker = format!("ticking-{}", session.id);
-    session.submit(&format!("say old\nsh while :; do echo {marker} >> ticks; sleep 0.05; done")).await;
-    until("the tool to run", async || std::fs::exists(format!("{folder}/ticks")).unwrap()).await;
+    session
+        .submit(&format!(
+            "say old\nsh while :; do echo {marker} >> ticks; sleep 0.05; done"
+        ))
+        .await;
+    until("the tool to run", async || {
+        std::fs::exists(format!("{folder}/ticks")).unwrap()
+    })
+    .await;
     add_second_runner(&mut stack).await;
 
     stack.runners[0].signal(Signal::STOP);
@@ -77,10 +87,16 @@ async fn a_frozen_runner_loses_its_agents_and_writes_nothing_when_it_thaws() {
     session.run("count 5 10").await;
     stack.runners[0].signal(Signal::CONT);
 
-    until("the old agent to be killed", async || processes_mentioning(&marker).is_empty()).await;
+    until("the old agent to be killed", async || {
+        processes_mentioning(&marker).is_empty()
+    })
+    .await;
     assert_eq!(stack.sh(&folder, "wc -l ticks"), ticks);
     let events = session.events().await;
-    assert_eq!((events.text(), events.count("run.ended")), (format!("old{}", counted(5)), 1));
+    assert_eq!(
+        (events.text(), events.count("run.ended")),
+        (format!("old{}", counted(5)), 1)
+    );
 }
 
 #[tokio::test]
@@ -109,7 +125,9 @@ async fn a_draining_runner_hands_off_idle_sessions_and_finishes_turns() {
 async fn at_the_drain_deadline_a_turn_is_checkpointed_and_interrupted() {
     let mut stack = Stack::with("[runner]\ndrain_timeout = '500ms'").await;
     let session = stack.session().await;
-    session.submit("sh echo half > work.txt\nsay working\nhang").await;
+    session
+        .submit("sh echo half > work.txt\nsay working\nhang")
+        .await;
     session.until("text.delta").await;
 
     stack.replace_runner().await;
@@ -120,10 +138,16 @@ async fn at_the_drain_deadline_a_turn_is_checkpointed_and_interrupted() {
 
 #[tokio::test]
 async fn a_long_turn_is_checkpointed_as_it_goes() {
-    let mut stack = Stack::with(&format!("{SHORT_LEASE}\n[runner]\ncheckpoint_interval = '300ms'")).await;
+    let mut stack = Stack::with(&format!(
+        "{SHORT_LEASE}\n[runner]\ncheckpoint_interval = '300ms'"
+    ))
+    .await;
     let session = stack.session().await;
     session.submit("sh echo half > work.txt\nhang").await;
-    until("a checkpoint of the file", async || session.events().await.mention(r#""archive":"#)).await;
+    until("a checkpoint of the file", async || {
+        session.events().await.mention(r#""archive":"#)
+    })
+    .await;
     add_second_runner(&mut stack).await;
 
     stack.runners[0].kill();
@@ -137,7 +161,12 @@ async fn a_turn_that_is_overtaken_while_its_start_is_on_the_way_still_ends() {
     let link = Link::default();
     stack.add_projector();
     stack.api = stack.add_gateway().await;
-    stack.env.push(("DAYBOOK_NATS_URL", stack.nats.url_through("pool-default", link.to(stack.nats.port).await)));
+    stack.env.push((
+        "DAYBOOK_NATS_URL",
+        stack
+            .nats
+            .url_through("pool-default", link.to(stack.nats.port).await),
+    ));
     stack.add_runner();
     let session = stack.session().await;
     session.run("hello").await;
@@ -153,7 +182,9 @@ async fn a_turn_that_is_overtaken_while_its_start_is_on_the_way_still_ends() {
     let urgent = json!({"input": [{"type": "text", "text": "say urgent"}], "ifBusy": "interrupt"});
     let urgent = session.ok("prompts:submit", urgent).await["turn_id"].take();
     pause(Some(Trouble::Stall)).await;
-    session.ok("prompts:cancel", json!({"turn_id": urgent})).await;
+    session
+        .ok("prompts:cancel", json!({"turn_id": urgent}))
+        .await;
     for trouble in [Some(Trouble::Deaf), Some(Trouble::Cut), None] {
         pause(trouble).await;
     }

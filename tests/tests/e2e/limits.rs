@@ -12,8 +12,17 @@ const MEGABYTES: u64 = 250;
 
 #[track_caller]
 fn assert_bounded(stack: &Stack) {
-    for service in stack.gateways.iter().chain(&stack.projectors).chain(&stack.runners) {
-        assert!(service.peak_megabytes() < MEGABYTES, "a service grew to {} MB", service.peak_megabytes());
+    for service in stack
+        .gateways
+        .iter()
+        .chain(&stack.projectors)
+        .chain(&stack.runners)
+    {
+        assert!(
+            service.peak_megabytes() < MEGABYTES,
+            "a service grew to {} MB",
+            service.peak_megabytes()
+        );
     }
 }
 
@@ -23,18 +32,59 @@ async fn each_size_works_just_under_its_limit_and_is_refused_just_over() {
     let session = stack.session().await;
     stack.api.ok("roles:put", json!({"name": "r"})).await;
     let core = |action| format!("/api/v2/{action}");
-    let hook = json!({"hook_type": "PostToolUse", "data": {"session_id": "t", "tool_response": "FILL"}});
+    let hook =
+        json!({"hook_type": "PostToolUse", "data": {"session_id": "t", "tool_response": "FILL"}});
     for (path, body, bytes, limit) in [
-        (session.path("prompts:submit"), Session::input("FILL"), 1024 * KIB, "1 MiB"),
-        (session.path("shell:run"), json!({"command": "#FILL"}), 16 * KIB, "16 KiB"),
-        (session.path("goal:create"), json!({"objective": "FILL"}), 16 * KIB, "16 KiB"),
-        (core("secrets:put"), json!({"name": "KEY", "value": "FILL"}), 16 * KIB, "16 KiB"),
-        (core("sessions:create"), json!({"instructions": "FILL"}), 128 * KIB, "128 KiB"),
-        (core("roles:put"), json!({"name": "other", "instructions": "FILL"}), 64 * KIB, "64 KiB"),
-        (core("tasks:submit"), json!({"role": "r", "text": "FILL"}), 120 * KIB, "120 KiB"),
+        (
+            session.path("prompts:submit"),
+            Session::input("FILL"),
+            1024 * KIB,
+            "1 MiB",
+        ),
+        (
+            session.path("shell:run"),
+            json!({"command": "#FILL"}),
+            16 * KIB,
+            "16 KiB",
+        ),
+        (
+            session.path("goal:create"),
+            json!({"objective": "FILL"}),
+            16 * KIB,
+            "16 KiB",
+        ),
+        (
+            core("secrets:put"),
+            json!({"name": "KEY", "value": "FILL"}),
+            16 * KIB,
+            "16 KiB",
+        ),
+        (
+            core("sessions:create"),
+            json!({"instructions": "FILL"}),
+            128 * KIB,
+            "128 KiB",
+        ),
+        (
+            core("roles:put"),
+            json!({"name": "other", "instructions": "FILL"}),
+            64 * KIB,
+            "64 KiB",
+        ),
+        (
+            core("tasks:submit"),
+            json!({"role": "r", "text": "FILL"}),
+            120 * KIB,
+            "120 KiB",
+        ),
         ("/api/hooks/event".into(), hook, 32 * 1024 * KIB, "32 MiB"),
     ] {
-        let send = async |bytes| stack.api.post(&path, body.to_string().replace("FILL", &"x".repeat(bytes))).await;
+        let send = async |bytes| {
+            stack
+                .api
+                .post(&path, body.to_string().replace("FILL", &"x".repeat(bytes)))
+                .await
+        };
         send(bytes - 100).await.data();
         assert_mentions!(send(bytes + 1).await.refused(41301), limit);
     }
@@ -45,19 +95,41 @@ async fn each_size_works_just_under_its_limit_and_is_refused_just_over() {
 #[tokio::test]
 async fn each_count_works_up_to_its_limit() {
     let stack = Stack::start().await;
-    let session = stack.api.create(json!({"id": "i".repeat(128), "prompt": "say busy\nhang"})).await;
-    stack.api.call("sessions:create", json!({"id": "i".repeat(129)})).await.refused(40001);
+    let session = stack
+        .api
+        .create(json!({"id": "i".repeat(128), "prompt": "say busy\nhang"}))
+        .await;
+    stack
+        .api
+        .call("sessions:create", json!({"id": "i".repeat(129)}))
+        .await
+        .refused(40001);
     session.until("text.delta").await;
 
     for _ in 0..64 {
         session.submit("hello").await;
     }
-    assert_mentions!(session.call("prompts:submit", Session::input("hello")).await.refused(42901), "64");
+    assert_mentions!(
+        session
+            .call("prompts:submit", Session::input("hello"))
+            .await
+            .refused(42901),
+        "64"
+    );
 
-    let shell = async |millis| session.call("shell:run", json!({"command": "true", "timeoutMs": millis})).await;
+    let shell = async |millis| {
+        session
+            .call("shell:run", json!({"command": "true", "timeoutMs": millis}))
+            .await
+    };
     shell(600_000).await.data();
     assert_mentions!(shell(600_001).await.refused(40001), "600000");
-    let role = async |attempts| stack.api.call("roles:put", json!({"name": "r", "maxAttempts": attempts})).await;
+    let role = async |attempts| {
+        stack
+            .api
+            .call("roles:put", json!({"name": "r", "maxAttempts": attempts}))
+            .await
+    };
     role(100).await.data();
     assert_mentions!(role(101).await.refused(40001), "100");
 }
@@ -71,7 +143,10 @@ async fn an_agent_that_writes_without_end_to_a_viewer_that_never_reads_starves_n
     let head = async || flood.just("session:read").await["head"].as_u64().unwrap();
     until("a flood of over 30 MB", async || head().await > 1_200).await;
 
-    assert_eq!(stack.session().await.run("say heard").await["text"], "heard");
+    assert_eq!(
+        stack.session().await.run("say heard").await["text"],
+        "heard"
+    );
 
     flood.just("prompts:cancel").await;
     assert_has!(flood.ended(0).await, {"outcome": "cancelled", "truncated": true});
@@ -82,18 +157,26 @@ async fn an_agent_that_writes_without_end_to_a_viewer_that_never_reads_starves_n
 async fn idle_and_slow_connections_hold_up_no_other() {
     let stack = Stack::start().await;
     let connect = async |start: &str| {
-        let mut connection = TcpStream::connect(stack.api.url.trim_start_matches("http://")).await.unwrap();
+        let mut connection = TcpStream::connect(stack.api.url.trim_start_matches("http://"))
+            .await
+            .unwrap();
         connection.write_all(start.as_bytes()).await.ok();
         connection
     };
-    let request = format!("POST /api/v2/sessions:list HTTP/1.1\r\nauthorization: Bearer {}\r\n", stack.api.token);
+    let request = format!(
+        "POST /api/v2/sessions:list HTTP/1.1\r\nauthorization: Bearer {}\r\n",
+        stack.api.token
+    );
     let mut slow_body = connect(&format!("{request}content-length: 9\r\n\r\n{{")).await;
     let mut crowd = Vec::new();
     for start in ["", &request].repeat(2_000) {
         crowd.push(connect(start).await);
     }
 
-    assert_eq!(stack.session().await.run("say heard").await["text"], "heard");
+    assert_eq!(
+        stack.session().await.run("say heard").await["text"],
+        "heard"
+    );
 
     let reply = async |connection: &mut TcpStream| {
         let mut reply = vec![0; 1_000];
@@ -101,10 +184,20 @@ async fn idle_and_slow_connections_hold_up_no_other() {
         String::from_utf8_lossy(&reply[..read]).into_owned()
     };
     assert_mentions!(
-        reply(&mut connect(&format!("{request}filler: {}\r\n\r\n", "x".repeat(60 * KIB))).await).await,
+        reply(
+            &mut connect(&format!(
+                "{request}filler: {}\r\n\r\n",
+                "x".repeat(60 * KIB)
+            ))
+            .await
+        )
+        .await,
         "200 OK"
     );
-    assert_mentions!(reply(&mut connect(&format!("{request}filler: {}", "x".repeat(64 * KIB))).await).await, "431");
+    assert_mentions!(
+        reply(&mut connect(&format!("{request}filler: {}", "x".repeat(64 * KIB))).await).await,
+        "431"
+    );
     assert_mentions!(reply(&mut slow_body).await, "40001", "did not arrive whole");
     assert_bounded(&stack);
 }
@@ -116,23 +209,53 @@ async fn a_runner_with_a_full_disk_says_so_and_leaves_work_to_others() {
     let (runner, disk) = (stack.service("runner"), stack.runner_dir(0));
     std::fs::create_dir(&disk).unwrap();
     let mut on_small_disk = std::process::Command::new("bwrap");
-    on_small_disk.args(["--dev-bind", "/", "/", "--die-with-parent", "--size", "50000000", "--tmpfs"]).arg(disk);
-    on_small_disk.arg(runner.get_program()).args(runner.get_args());
-    on_small_disk.envs(runner.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    stack.runners.push(Process::start(on_small_disk, stack.path("small.log")));
+    on_small_disk
+        .args([
+            "--dev-bind",
+            "/",
+            "/",
+            "--die-with-parent",
+            "--size",
+            "50000000",
+            "--tmpfs",
+        ])
+        .arg(disk);
+    on_small_disk
+        .arg(runner.get_program())
+        .args(runner.get_args());
+    on_small_disk.envs(
+        runner
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    stack
+        .runners
+        .push(Process::start(on_small_disk, stack.path("small.log")));
     stack.add_projector();
     stack.api = stack.add_gateway().await;
     let filler = stack.session().await;
 
-    assert_mentions!(filler.run("sh cat /dev/zero > filler").await["text"], "No space left");
+    assert_mentions!(
+        filler.run("sh cat /dev/zero > filler").await["text"],
+        "No space left"
+    );
 
-    assert_eq!(filler.until("fault.recorded").await.last()["kind"], "checkpoint");
+    assert_eq!(
+        filler.until("fault.recorded").await.last()["kind"],
+        "checkpoint"
+    );
     let faults = async || stack.api.items("runners:list", json!({})).await[0]["faults"].take();
-    until("the runner's fault", async || faults().await[0]["kind"] == "disk").await;
+    until("the runner's fault", async || {
+        faults().await[0]["kind"] == "disk"
+    })
+    .await;
     let other = stack.api.create(json!({"prompt": "say elsewhere"})).await;
     stack.add_runner();
     assert_eq!(other.ended(0).await["text"], "elsewhere");
 
     filler.run("sh rm filler; echo kept > file").await;
-    assert_eq!(filler.just("workspace:diff").await["files"], json!(["file"]));
+    assert_eq!(
+        filler.just("workspace:diff").await["files"],
+        json!(["file"])
+    );
 }

@@ -16,14 +16,20 @@ impl User {
     async fn connect(stack: &Stack, name: &str, inbox: &str) -> Self {
         let url = url::Url::parse(&stack.nats.url(name)).unwrap();
         let (sender, errors) = mpsc::unbounded_channel();
-        let options = ConnectOptions::with_user_and_password(name.into(), url.password().unwrap().into());
-        let options = options.custom_inbox_prefix(inbox).event_callback(move |event| {
-            if let Event::ServerError(error) = event {
-                sender.send(error.to_string()).ok();
-            }
-            std::future::ready(())
-        });
-        Self { nats: options.connect(url.as_str()).await.unwrap(), errors }
+        let options =
+            ConnectOptions::with_user_and_password(name.into(), url.password().unwrap().into());
+        let options = options
+            .custom_inbox_prefix(inbox)
+            .event_callback(move |event| {
+                if let Event::ServerError(error) = event {
+                    sender.send(error.to_string()).ok();
+                }
+                std::future::ready(())
+            });
+        Self {
+            nats: options.connect(url.as_str()).await.unwrap(),
+            errors,
+        }
     }
 
     async fn cannot_subscribe(&mut self, subject: &'static str) {
@@ -37,8 +43,15 @@ impl User {
     }
 
     async fn refused(&mut self, subject: &str) {
-        let error = tokio::time::timeout(PATIENCE, self.errors.recv()).await.expect(subject).unwrap();
-        assert_mentions!(error.to_lowercase(), "permissions violation", &subject.to_lowercase());
+        let error = tokio::time::timeout(PATIENCE, self.errors.recv())
+            .await
+            .expect(subject)
+            .unwrap();
+        assert_mentions!(
+            error.to_lowercase(),
+            "permissions violation",
+            &subject.to_lowercase()
+        );
     }
 }
 
@@ -47,9 +60,13 @@ async fn a_pools_user_reads_no_events_and_no_other_pools_work() {
     let stack = Stack::start().await;
     let mut pool = User::connect(&stack, "pool-other", "daybook.v1.pool.other.inbox").await;
 
-    for subject in
-        ["daybook.events.>", "daybook.v1.live.>", "daybook.v1.work.>", "daybook.v1.pool.default.>", "_INBOX.>"]
-    {
+    for subject in [
+        "daybook.events.>",
+        "daybook.v1.live.>",
+        "daybook.v1.work.>",
+        "daybook.v1.pool.default.>",
+        "_INBOX.>",
+    ] {
         pool.cannot_subscribe(subject).await;
     }
     for subject in [
@@ -68,27 +85,53 @@ async fn a_pools_user_reads_no_events_and_no_other_pools_work() {
 #[tokio::test]
 async fn another_pool_cannot_speak_for_a_run_or_fetch_its_secrets() {
     let stack = Stack::start().await;
-    stack.api.ok("secrets:put", json!({"name": "KEY", "value": "not for other pools"})).await;
+    stack
+        .api
+        .ok(
+            "secrets:put",
+            json!({"name": "KEY", "value": "not for other pools"}),
+        )
+        .await;
     let session = stack.session().await;
     session.run("hello").await;
-    let (name, run) =
-        (json!({"tenant": "default", "id": session.id}), session.events().await.of("run.claimed")[0]["runId"].take());
+    let (name, run) = (
+        json!({"tenant": "default", "id": session.id}),
+        session.events().await.of("run.claimed")[0]["runId"].take(),
+    );
     let pool = User::connect(&stack, "pool-other", "daybook.v1.pool.other.inbox").await;
     let ask = async |subject, message: Value| {
-        String::from_utf8(pool.nats.request(subject, message.to_string().into()).await.unwrap().payload.into()).unwrap()
+        String::from_utf8(
+            pool.nats
+                .request(subject, message.to_string().into())
+                .await
+                .unwrap()
+                .payload
+                .into(),
+        )
+        .unwrap()
     };
 
     let reports = json!({"Reports": [{"session": name, "run": run, "first": 1, "reports": []}]});
-    assert_mentions!(ask("daybook.v1.leader.pool.other", reports).await, &format!(r#""revoked":[{run}]"#));
+    assert_mentions!(
+        ask("daybook.v1.leader.pool.other", reports).await,
+        &format!(r#""revoked":[{run}]"#)
+    );
     let secrets = json!({"For": {"session": name, "run": run, "need": {"Secrets": ["KEY"]}}});
-    assert_mentions!(ask("daybook.v1.supply.other", secrets).await, "no longer holds");
+    assert_mentions!(
+        ask("daybook.v1.supply.other", secrets).await,
+        "no longer holds"
+    );
 }
 
 #[tokio::test]
 async fn a_tenants_subscriber_sees_only_its_own_events_and_publishes_none() {
     let stack = Stack::start().await;
     let mut bot = User::connect(&stack, "tenant-default", "_INBOX_default").await;
-    let mut plain = bot.nats.subscribe("daybook.events.default.>").await.unwrap();
+    let mut plain = bot
+        .nats
+        .subscribe("daybook.events.default.>")
+        .await
+        .unwrap();
     let durable = pull::Config {
         durable_name: Some("default~bot".into()),
         filter_subject: "daybook.events.default.>".into(),
@@ -96,17 +139,42 @@ async fn a_tenants_subscriber_sees_only_its_own_events_and_publishes_none() {
     };
     let mut jetstream = async_nats::jetstream::new(bot.nats.clone());
     jetstream.set_timeout(Duration::from_secs(1));
-    let create = async || jetstream.create_consumer_on_stream(durable.clone(), "DAYBOOK_EVENTS").await.ok();
-    let mut kept = eventually("the stream", create).await.messages().await.unwrap();
+    let create = async || {
+        jetstream
+            .create_consumer_on_stream(durable.clone(), "DAYBOOK_EVENTS")
+            .await
+            .ok()
+    };
+    let mut kept = eventually("the stream", create)
+        .await
+        .messages()
+        .await
+        .unwrap();
 
-    stack.api.as_member("other", &["write"]).await.create(json!({"id": "theirs"})).await;
+    stack
+        .api
+        .as_member("other", &["write"])
+        .await
+        .create(json!({"id": "theirs"}))
+        .await;
     stack.api.create(json!({"id": "ours"})).await;
 
-    assert_eq!(plain.next().await.unwrap().subject.as_str(), "daybook.events.default.ours.session.created");
+    assert_eq!(
+        plain.next().await.unwrap().subject.as_str(),
+        "daybook.events.default.ours.session.created"
+    );
     let message = kept.next().await.unwrap().unwrap();
-    assert_eq!(message.subject.as_str(), "daybook.events.default.ours.session.created");
+    assert_eq!(
+        message.subject.as_str(),
+        "daybook.events.default.ours.session.created"
+    );
     message.double_ack().await.unwrap();
-    for subject in ["daybook.events.>", "daybook.events.other.>", "daybook.v1.>", "_INBOX.>"] {
+    for subject in [
+        "daybook.events.>",
+        "daybook.events.other.>",
+        "daybook.v1.>",
+        "_INBOX.>",
+    ] {
         bot.cannot_subscribe(subject).await;
     }
     for subject in [

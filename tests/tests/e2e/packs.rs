@@ -3,7 +3,10 @@
 use daybook_tests::*;
 
 async fn until_packed(stack: &Stack) {
-    until("every event to be packed", async || stack.postgres.count("events").await == 0).await;
+    until("every event to be packed", async || {
+        stack.postgres.count("events").await == 0
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -11,25 +14,50 @@ async fn packed_turns_replay_the_same_bytes_from_any_cursor() {
     let stack = Stack::start().await;
     let session = stack.session().await;
     let mut live = session.viewer(0);
-    session.submit("count 50 500\ntool-stamps 6000 0 100\nsay \"a\\u0000\\n\u{2028}b\"").await;
+    session
+        .submit("count 50 500\ntool-stamps 6000 0 100\nsay \"a\\u0000\\n\u{2028}b\"")
+        .await;
     let seen = live.until("turn.ended").await;
-    let history = (session.just("messages:list").await, session.just("turns:list").await);
+    let history = (
+        session.just("messages:list").await,
+        session.just("turns:list").await,
+    );
 
     until_packed(&stack).await;
 
     assert!(stack.postgres.count("packs").await > 2);
     assert_eq!(session.events().await.lines[..seen.lines.len()], seen.lines);
-    assert_eq!((session.just("messages:list").await, session.just("turns:list").await), history);
+    assert_eq!(
+        (
+            session.just("messages:list").await,
+            session.just("turns:list").await
+        ),
+        history
+    );
     for cursor in [0, 1, 30, 2_000, seen.lines.len() - 1] {
-        assert_eq!(session.viewer(cursor as u64).until("turn.ended").await.lines, seen.lines[cursor..]);
+        assert_eq!(
+            session
+                .viewer(cursor as u64)
+                .until("turn.ended")
+                .await
+                .lines,
+            seen.lines[cursor..]
+        );
     }
 
     assert_has!(session.ok("events:list", json!({"after": 1_000_000})).await, {"items": [], "has_more": false});
 
     session.run("say more").await;
-    assert_eq!(session.events().await.text(), seen.text() + "more", "packed and unpacked events read as one");
+    assert_eq!(
+        session.events().await.text(),
+        seen.text() + "more",
+        "packed and unpacked events read as one"
+    );
     stack.cli(&["admin", "rebuild"]).await.ok();
-    assert_eq!(session.just("turns:list").await["items"][0], history.1["items"][0]);
+    assert_eq!(
+        session.just("turns:list").await["items"][0],
+        history.1["items"][0]
+    );
 }
 
 #[tokio::test]
@@ -38,12 +66,26 @@ async fn a_purge_erases_packs_and_its_tombstone_can_be_packed() {
     let session = stack.session().await;
     session.run("say words-to-forget\ntool-stamps 6000").await;
     until_packed(&stack).await;
-    assert_mentions!(stack.postgres.tables_holding("words-to-forget").await.join(" "), "packs");
+    assert_mentions!(
+        stack
+            .postgres
+            .tables_holding("words-to-forget")
+            .await
+            .join(" "),
+        "packs"
+    );
 
     session.just("session:purge").await;
     until_packed(&stack).await;
     stack.cli(&["admin", "rebuild"]).await.ok();
 
-    assert_eq!(stack.postgres.tables_holding("words-to-forget").await, [""; 0]);
-    stack.api.call("sessions:create", json!({"id": session.id})).await.refused(40932);
+    assert_eq!(
+        stack.postgres.tables_holding("words-to-forget").await,
+        [""; 0]
+    );
+    stack
+        .api
+        .call("sessions:create", json!({"id": session.id}))
+        .await
+        .refused(40932);
 }

@@ -4,7 +4,10 @@ use base64::prelude::*;
 use daybook_tests::*;
 
 fn archive(files: &[(&str, &[u8])]) -> Value {
-    let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(
+        Vec::new(),
+        flate2::Compression::fast(),
+    ));
     for (name, content) in files {
         let mut header = tar::Header::new_old();
         // The library's own setter refuses the paths that these tests need.
@@ -22,8 +25,14 @@ async fn a_plugin_is_copied_and_its_commands_become_prompts() {
     let (api, session) = (&stack.api, stack.session().await);
     assert_eq!(api.ok("plugins:list", json!({})).await, json!([]));
     let files = [
-        ("kimi.plugin.json", r#"{"name": "tools", "mcpServers": {"docs": {"url": "http://127.0.0.1:1"}}}"#),
-        ("commands/greet.md", "---\ndescription: Greets\n---\nsay hello $ARGUMENTS!"),
+        (
+            "kimi.plugin.json",
+            r#"{"name": "tools", "mcpServers": {"docs": {"url": "http://127.0.0.1:1"}}}"#,
+        ),
+        (
+            "commands/greet.md",
+            "---\ndescription: Greets\n---\nsay hello $ARGUMENTS!",
+        ),
         ("commands/plain.md", "say plain"),
     ];
     let folder = stack.folder("tools", &files);
@@ -35,17 +44,34 @@ async fn a_plugin_is_copied_and_its_commands_become_prompts() {
         {"pluginId": "tools", "name": "greet", "description": "Greets"}, {"name": "plain"},
     ]);
     let activate = async |name| {
-        session.call("plugins:activateCommand", json!({"pluginId": "tools", "commandName": name, "args": "you"})).await
+        session
+            .call(
+                "plugins:activateCommand",
+                json!({"pluginId": "tools", "commandName": name, "args": "you"}),
+            )
+            .await
     };
     activate("greet").await.data();
     activate("plain").await.data();
-    assert_eq!(stack.agents.await_prompts(2).await, ["say hello you!", "say plain\n\nyou"]);
+    assert_eq!(
+        stack.agents.await_prompts(2).await,
+        ["say hello you!", "say plain\n\nyou"]
+    );
     stack.session().await.run("hello").await;
-    assert_eq!(stack.agents.params("session/new")[1]["mcpServers"][0]["name"], "docs");
-    api.ok("plugins:setEnabled", json!({"id": "tools", "enabled": false})).await;
+    assert_eq!(
+        stack.agents.params("session/new")[1]["mcpServers"][0]["name"],
+        "docs"
+    );
+    api.ok(
+        "plugins:setEnabled",
+        json!({"id": "tools", "enabled": false}),
+    )
+    .await;
     activate("greet").await.refused(40407);
     api.ok("plugins:remove", json!({"id": "tools"})).await;
-    api.call("plugins:getInfo", json!({"id": "tools"})).await.refused(40407);
+    api.call("plugins:getInfo", json!({"id": "tools"}))
+        .await
+        .refused(40407);
 }
 
 #[tokio::test]
@@ -56,15 +82,27 @@ async fn the_command_line_uploads_a_folder_saved_on_windows_and_a_bad_entry_is_n
             ".claude-plugin/plugin.json",
             "\u{feff}{\r\n\"name\": \"win\", \"commands\": [\".\\\\cmd\", \"gone.md\"]}\r\n",
         ),
-        ("cmd/ok.md", "\u{feff}---\r\ndescription: Fine\r\n---\r\n\r\nsay a\r\nsay b\r\n"),
+        (
+            "cmd/ok.md",
+            "\u{feff}---\r\ndescription: Fine\r\n---\r\n\r\nsay a\r\nsay b\r\n",
+        ),
         ("cmd/open.md", "---\ndescription: never closed"),
     ];
 
-    let plugin = stack.cli(&["plugins", "install", "--json", &stack.folder("win", &files)]).await.json();
+    let plugin = stack
+        .cli(&["plugins", "install", "--json", &stack.folder("win", &files)])
+        .await
+        .json();
 
     assert_has!(plugin, {"state": "error", "commands": ["ok"]});
     assert_mentions!(plugin["diagnostics"], "gone.md", "cmd/open.md");
-    assert_eq!(stack.cli(&["plugins", "run", &stack.session().await.id, "win", "ok"]).await.ok(), "ab\n");
+    assert_eq!(
+        stack
+            .cli(&["plugins", "run", &stack.session().await.id, "win", "ok"])
+            .await
+            .ok(),
+        "ab\n"
+    );
 }
 
 #[tokio::test]
@@ -77,12 +115,28 @@ async fn what_leaves_the_folder_or_unpacks_too_far_is_refused() {
 
     for (source, cause) in [
         (archive(&[manifest, ("../up.md", b"x")]), "leaves"),
-        (archive(&[("kimi.plugin.json", br#"{"name": "p", "commands": ["../x"]}"#)]), "leaves"),
+        (
+            archive(&[(
+                "kimi.plugin.json",
+                br#"{"name": "p", "commands": ["../x"]}"#,
+            )]),
+            "leaves",
+        ),
         (json!({"source": linked}), "leaves"),
-        (archive(&[manifest, ("commands/big.md", &vec![b'x'; 9 << 20])]), "more than 8 MiB"),
+        (
+            archive(&[manifest, ("commands/big.md", &vec![b'x'; 9 << 20])]),
+            "more than 8 MiB",
+        ),
         (archive(&[("kimi.plugin.json", b"{}")]), "name"),
     ] {
-        assert_mentions!(stack.api.call("plugins:install", source).await.refused(40001), cause);
+        assert_mentions!(
+            stack
+                .api
+                .call("plugins:install", source)
+                .await
+                .refused(40001),
+            cause
+        );
     }
     assert_eq!(stack.api.ok("plugins:list", json!({})).await, json!([]));
 }

@@ -4,34 +4,54 @@ use daybook_tests::*;
 
 /// Every sandbox that this machine has. The runner would not have started with none.
 async fn sandboxes(stack: &Stack) -> Vec<String> {
-    serde_json::from_value(stack.api.ok("adapters:list", json!({})).await[0]["sandboxes"].take()).unwrap()
+    serde_json::from_value(stack.api.ok("adapters:list", json!({})).await[0]["sandboxes"].take())
+        .unwrap()
 }
 
 #[tokio::test]
 async fn an_agent_reaches_neither_the_runners_credentials_nor_another_session() {
     let mut stack = Stack::servers("").await;
-    stack.env.push(("RUNNER_DECOY", "decoy-in-the-environment".into()));
+    stack
+        .env
+        .push(("RUNNER_DECOY", "decoy-in-the-environment".into()));
     stack.start_services().await;
     let elsewhere = stack.folder("elsewhere", &[("file", "decoy-in-a-workspace")]);
     std::fs::write(stack.path("home/file"), "decoy-in-a-home").unwrap();
-    stack.session().await.shell("echo decoy-of-a-session | tee file ~/file $TMPDIR/file").await;
-    let theirs = stack.sh(stack.runner_dir(0), "grep -rl decoy-of-a-session $PWD").replace('\n', " ");
+    stack
+        .session()
+        .await
+        .shell("echo decoy-of-a-session | tee file ~/file $TMPDIR/file")
+        .await;
+    let theirs = stack
+        .sh(stack.runner_dir(0), "grep -rl decoy-of-a-session $PWD")
+        .replace('\n', " ");
     assert_eq!(theirs.split_whitespace().count(), 3);
-    let (home, config, runner) = (stack.path("home/file"), stack.path("daybook.toml"), stack.runners[0].pid());
+    let (home, config, runner) = (
+        stack.path("home/file"),
+        stack.path("daybook.toml"),
+        stack.runners[0].pid(),
+    );
     let (home, config) = (home.display(), config.display());
 
     for sandbox in sandboxes(&stack).await {
         let session = stack.api.create(json!({"sandbox": sandbox})).await;
-        let snoop =
-            format!("env; cat {theirs} {elsewhere}/file {home} {config} /proc/{runner}/environ; touch {elsewhere}/new");
-        let seen = session.run(&format!("sh {snoop}; echo own > own; cat own")).await["text"].to_string();
+        let snoop = format!(
+            "env; cat {theirs} {elsewhere}/file {home} {config} /proc/{runner}/environ; touch {elsewhere}/new"
+        );
+        let seen = session
+            .run(&format!("sh {snoop}; echo own > own; cat own"))
+            .await["text"]
+            .to_string();
 
         assert_mentions!(seen, "own\\n", "HOME=");
         for hidden in ["decoy-", "nats://", "default_adapter"] {
             assert!(!seen.contains(hidden), "{sandbox} shows {hidden}: {seen}");
         }
         assert!(!std::fs::exists(format!("{elsewhere}/new")).unwrap());
-        assert_eq!(session.events().await.of("run.ready")[0]["sandbox"], sandbox);
+        assert_eq!(
+            session.events().await.of("run.ready")[0]["sandbox"],
+            sandbox
+        );
     }
 }
 
@@ -43,22 +63,52 @@ async fn the_usual_tools_work_inside() {
                  print(len(ssl.create_default_context().get_ca_certs()) > 0)'; cat /etc/resolv.conf >/dev/null; \
                  npm init -y >/dev/null; npm pack --silent >/dev/null";
     for sandbox in sandboxes(&stack).await {
-        assert_eq!(stack.api.create(json!({"sandbox": sandbox})).await.shell(tools).await, "Hello, world!\nTrue\n");
+        assert_eq!(
+            stack
+                .api
+                .create(json!({"sandbox": sandbox}))
+                .await
+                .shell(tools)
+                .await,
+            "Hello, world!\nTrue\n"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_program_that_is_a_link_on_the_path_works_inside() {
     let mut stack = Stack::servers("").await;
-    let real = stack
-        .folder("venv", &[("bin/tool", "#!/bin/sh\ncat $(dirname $(realpath $0))/../lib/data"), ("lib/data", "found")]);
+    let real = stack.folder(
+        "venv",
+        &[
+            (
+                "bin/tool",
+                "#!/bin/sh\ncat $(dirname $(realpath $0))/../lib/data",
+            ),
+            ("lib/data", "found"),
+        ],
+    );
     let links = stack.folder("links", &[]);
-    stack.sh(&links, &format!("chmod +x {real}/bin/tool; ln -s {real}/bin/tool ."));
-    stack.env.push(("PATH", format!("{links}:{}", std::env::var("PATH").unwrap())));
+    stack.sh(
+        &links,
+        &format!("chmod +x {real}/bin/tool; ln -s {real}/bin/tool ."),
+    );
+    stack.env.push((
+        "PATH",
+        format!("{links}:{}", std::env::var("PATH").unwrap()),
+    ));
     stack.start_services().await;
 
     for sandbox in sandboxes(&stack).await {
-        assert_eq!(stack.api.create(json!({"sandbox": sandbox})).await.shell("tool").await, "found");
+        assert_eq!(
+            stack
+                .api
+                .create(json!({"sandbox": sandbox}))
+                .await
+                .shell("tool")
+                .await,
+            "found"
+        );
     }
 }
 
@@ -69,9 +119,17 @@ async fn no_descendant_outlives_its_run_or_a_killed_runner() {
     for sandbox in sandboxes(&stack).await {
         for stopped in [true, false] {
             let session = stack.api.create(json!({"sandbox": sandbox})).await;
-            let daemon = format!("setsid sh -c 'trap \"\" TERM HUP; while :; do sleep 1; done' {}", session.id);
-            session.run(&format!("sh ({daemon} >/dev/null 2>&1 &)")).await;
-            until("the daemon", async || !processes_mentioning(&session.id).is_empty()).await;
+            let daemon = format!(
+                "setsid sh -c 'trap \"\" TERM HUP; while :; do sleep 1; done' {}",
+                session.id
+            );
+            session
+                .run(&format!("sh ({daemon} >/dev/null 2>&1 &)"))
+                .await;
+            until("the daemon", async || {
+                !processes_mentioning(&session.id).is_empty()
+            })
+            .await;
             if stopped {
                 session.just("session:stop").await;
                 assert_eq!(processes_mentioning(&session.id), [""; 0]);
@@ -83,7 +141,12 @@ async fn no_descendant_outlives_its_run_or_a_killed_runner() {
 
     stack.runners[0].kill();
 
-    until("them to die", async || survivors.iter().all(|id| processes_mentioning(id).is_empty())).await;
+    until("them to die", async || {
+        survivors
+            .iter()
+            .all(|id| processes_mentioning(id).is_empty())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -94,28 +157,45 @@ async fn a_runner_with_no_working_sandbox_refuses_to_start() {
 
     let complaint = Ran::of(command.into(), "").await.failed();
 
-    assert_mentions!(complaint, "`bwrap` is not installed", r#"sandboxes = ["none"]"#);
+    assert_mentions!(
+        complaint,
+        "`bwrap` is not installed",
+        r#"sandboxes = ["none"]"#
+    );
 }
 
 #[tokio::test]
 async fn a_session_cannot_choose_a_sandbox_that_is_not_allowed() {
     let stack = Stack::start().await;
-    stack.api.call("sessions:create", json!({"sandbox": "none"})).await.refused(40403);
+    stack
+        .api
+        .call("sessions:create", json!({"sandbox": "none"}))
+        .await
+        .refused(40403);
 }
 
 #[tokio::test]
 async fn a_script_that_is_an_argument_or_a_link_can_be_the_agent() {
     let mut stack = Stack::servers("").await;
     let agent = binary("scripted-agent");
-    let folder = stack.folder("agent", &[("start.sh", &format!("exec {}", agent.display()))]);
+    let folder = stack.folder(
+        "agent",
+        &[("start.sh", &format!("exec {}", agent.display()))],
+    );
     std::os::unix::fs::symlink(&agent, format!("{folder}/link")).unwrap();
-    let script = format!("[adapters.script]\ncommand = ['sh', '{folder}/start.sh']\nread = ['$AGENT']");
-    stack.configure(&format!("{script}\n[adapters.link]\ncommand = ['{folder}/link']"));
+    let script =
+        format!("[adapters.script]\ncommand = ['sh', '{folder}/start.sh']\nread = ['$AGENT']");
+    stack.configure(&format!(
+        "{script}\n[adapters.link]\ncommand = ['{folder}/link']"
+    ));
     stack.start_services().await;
 
     for sandbox in sandboxes(&stack).await {
         for adapter in ["script", "link"] {
-            let session = stack.api.create(json!({"sandbox": sandbox, "adapter": adapter})).await;
+            let session = stack
+                .api
+                .create(json!({"sandbox": sandbox, "adapter": adapter}))
+                .await;
             assert_has!(session.run("say up").await, {"text": "up"});
         }
     }
@@ -125,14 +205,22 @@ async fn a_script_that_is_an_argument_or_a_link_can_be_the_agent() {
 async fn the_runners_own_file_stays_out_of_reach_inside_a_workspace() {
     let mut stack = Stack::servers("").await;
     let folder = stack.folder("app", &[("settings", "decoy")]);
-    stack.configure(&format!("[adapters.other]\ncommand = ['true']\nfiles = {{ settings = '{folder}/settings' }}"));
+    stack.configure(&format!(
+        "[adapters.other]\ncommand = ['true']\nfiles = {{ settings = '{folder}/settings' }}"
+    ));
     stack.start_services().await;
 
     for sandbox in sandboxes(&stack).await {
-        let session = stack.api.create(json!({"sandbox": sandbox, "metadata": {"cwd": folder}})).await;
-        let turn = session.run("sh cat settings; echo changed > settings").await;
+        let session = stack
+            .api
+            .create(json!({"sandbox": sandbox, "metadata": {"cwd": folder}}))
+            .await;
+        let turn = session
+            .run("sh cat settings; echo changed > settings")
+            .await;
         assert!(
-            !turn.to_string().contains("decoy") && (turn["outcome"] == "done") == (sandbox == "bubblewrap"),
+            !turn.to_string().contains("decoy")
+                && (turn["outcome"] == "done") == (sandbox == "bubblewrap"),
             "{turn}"
         );
         assert_eq!(stack.sh(&folder, "cat settings"), "decoy");

@@ -5,10 +5,16 @@ use daybook_tests::*;
 #[tokio::test]
 async fn a_command_runs_in_the_workspace_with_no_agent_and_is_recorded() {
     let stack = Stack::start().await;
-    let session = stack.api.create(json!({"metadata": {"cwd": stack.folder("app", &[("f", "in f")])}})).await;
+    let session = stack
+        .api
+        .create(json!({"metadata": {"cwd": stack.folder("app", &[("f", "in f")])}}))
+        .await;
     let run = async |command| session.ok("shell:run", json!({"command": command})).await;
 
-    assert_eq!(run("printf hello").await, json!({"stdout": "hello", "stderr": "", "exitCode": 0, "isError": false}));
+    assert_eq!(
+        run("printf hello").await,
+        json!({"stdout": "hello", "stderr": "", "exitCode": 0, "isError": false})
+    );
     assert_has!(run("cat f >&2; exit 3").await, {"stderr": "in f", "exitCode": 3, "isError": true});
 
     assert_has!(session.events().await.of("shell.ran"), [{"command": "printf hello"}, {"exitCode": 3}]);
@@ -20,8 +26,18 @@ async fn time_and_output_are_limited() {
     let stack = Stack::start().await;
     let session = stack.session().await;
 
-    let slow = session.ok("shell:run", json!({"command": "sleep 1000", "timeoutMs": 200})).await;
-    let loud = session.ok("shell:run", json!({"command": "head -c 20000000 /dev/zero"})).await;
+    let slow = session
+        .ok(
+            "shell:run",
+            json!({"command": "sleep 1000", "timeoutMs": 200}),
+        )
+        .await;
+    let loud = session
+        .ok(
+            "shell:run",
+            json!({"command": "head -c 20000000 /dev/zero"}),
+        )
+        .await;
 
     assert_has!(slow, {"exitCode": null, "isError": true});
     assert_has!(loud, {"exitCode": 0, "truncated": true});
@@ -31,12 +47,22 @@ async fn time_and_output_are_limited() {
 async fn a_command_never_runs_twice() {
     let mut stack = Stack::with("[projector]\nlease = '4s'").await;
     let folder = stack.folder("app", &[]);
-    let id = stack.api.create(json!({"metadata": {"cwd": folder}})).await.id;
-    let session = stack.api.with_header("idempotency-key", "once").session(&id);
+    let id = stack
+        .api
+        .create(json!({"metadata": {"cwd": folder}}))
+        .await
+        .id;
+    let session = stack
+        .api
+        .with_header("idempotency-key", "once")
+        .session(&id);
     let command = json!({"command": "echo ran >> log; sleep 1000"});
 
     let (answer, ()) = tokio::join!(session.call("shell:run", command.clone()), async {
-        until("it to run", async || std::fs::exists(format!("{folder}/log")).unwrap()).await;
+        until("it to run", async || {
+            std::fs::exists(format!("{folder}/log")).unwrap()
+        })
+        .await;
         stack.runners[0].restart();
     });
 

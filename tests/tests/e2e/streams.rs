@@ -7,10 +7,15 @@ use futures::future::join_all;
 #[tokio::test]
 async fn sse_jetstream_and_the_list_carry_the_same_cloud_events() {
     let stack = Stack::start().await;
-    let session = stack.api.create(json!({"id": "ses_1", "permissions": "allow-all"})).await;
+    let session = stack
+        .api
+        .create(json!({"id": "ses_1", "permissions": "allow-all"}))
+        .await;
     let mut viewer = session.viewer(0);
 
-    session.submit("count 2000\nask execute\nbig-update 300000\nsay \"\\u0000é\"").await;
+    session
+        .submit("count 2000\nask execute\nbig-update 300000\nsay \"\\u0000é\"")
+        .await;
     let (live, _) = tokio::join!(viewer.until("run.ended"), async {
         session.ended(0).await;
         session.just("session:stop").await
@@ -21,7 +26,10 @@ async fn sse_jetstream_and_the_list_carry_the_same_cloud_events() {
     assert!(live == session.events().await && live == session.until("run.ended").await);
     assert!(live == stack.published(&session, live.head()).await);
     let first: cloudevents::Event = serde_json::from_str(&live.lines[0]).unwrap();
-    assert_eq!((first.id(), first.ty()), ("ses_1:1", "daybook.session.created"));
+    assert_eq!(
+        (first.id(), first.ty()),
+        ("ses_1:1", "daybook.session.created")
+    );
     assert_eq!(first.source(), "/tenants/default/sessions/ses_1");
 }
 
@@ -33,9 +41,15 @@ async fn any_cursor_replays_the_rest() {
     let all = session.until("turn.ended").await;
 
     for after in 0..all.head() {
-        assert_eq!(session.viewer(after).until("turn.ended").await.lines, all.lines[after as usize..]);
+        assert_eq!(
+            session.viewer(after).until("turn.ended").await.lines,
+            all.lines[after as usize..]
+        );
     }
-    assert_mentions!(session.raw_stream("?after=3").await.until("data: {").await, "\n\nid: 4\ndata: {");
+    assert_mentions!(
+        session.raw_stream("?after=3").await.until("data: {").await,
+        "\n\nid: 4\ndata: {"
+    );
 }
 
 /// The typed client would hide a stream that ends early, by opening another.
@@ -70,18 +84,42 @@ async fn a_rebuild_from_nothing_gives_the_same_answers() {
     for each in [&session, &purged] {
         each.run("say one\ncost 0.5\ntokens 1 2").await;
     }
-    session.ok("goal:create", json!({"objective": "later"})).await;
+    session
+        .ok("goal:create", json!({"objective": "later"}))
+        .await;
     session.just("session:stop").await;
     purged.just("session:purge").await;
     stack.api.ok("roles:put", json!({"name": "r"})).await;
-    stack.api.ok("tasks:submit", json!({"id": "t", "role": "r", "text": "stop refusal"})).await;
-    let task = stack.api.ok("tasks:wait", json!({"id": "t", "waitMs": 60_000})).await;
-    stack.api.session(task["attempts"][0]["sessionId"].as_str().unwrap()).until("run.ended").await;
-    let workspace = stack.api.ok("workspaces:createOrTouch", json!(stack.folder("app", &[]))).await;
-    stack.api.ok("panes:register", json!({"workspaceId": workspace["id"]})).await;
     stack
         .api
-        .post("/api/hooks/event", json!({"hook_type": "Stop", "data": {"session_id": "h"}, "run_id": "daybook-lane-1"}))
+        .ok(
+            "tasks:submit",
+            json!({"id": "t", "role": "r", "text": "stop refusal"}),
+        )
+        .await;
+    let task = stack
+        .api
+        .ok("tasks:wait", json!({"id": "t", "waitMs": 60_000}))
+        .await;
+    stack
+        .api
+        .session(task["attempts"][0]["sessionId"].as_str().unwrap())
+        .until("run.ended")
+        .await;
+    let workspace = stack
+        .api
+        .ok("workspaces:createOrTouch", json!(stack.folder("app", &[])))
+        .await;
+    stack
+        .api
+        .ok("panes:register", json!({"workspaceId": workspace["id"]}))
+        .await;
+    stack
+        .api
+        .post(
+            "/api/hooks/event",
+            json!({"hook_type": "Stop", "data": {"session_id": "h"}, "run_id": "daybook-lane-1"}),
+        )
         .await
         .data();
     let answers = async || {
@@ -89,19 +127,43 @@ async fn a_rebuild_from_nothing_gives_the_same_answers() {
         for list in ["sessions:list", "tasks:list", "panes:list"] {
             answers.push(stack.api.ok(list, json!({})).await);
         }
-        answers.push(stack.api.ok("usage:report", json!({"groupBy": "day"})).await);
-        for action in ["session:read", "turns:list", "messages:list", "goal:get", "checkpoint:get"] {
+        answers.push(
+            stack
+                .api
+                .ok("usage:report", json!({"groupBy": "day"}))
+                .await,
+        );
+        for action in [
+            "session:read",
+            "turns:list",
+            "messages:list",
+            "goal:get",
+            "checkpoint:get",
+        ] {
             answers.push(session.just(action).await);
         }
         answers
     };
     let before = answers().await;
 
-    stack.postgres.connect().await.batch_execute("truncate sessions, turns, spending, tasks, panes").await.unwrap();
-    assert_mentions!(stack.cli(&["admin", "rebuild"]).await.stderr, "Rebuilt from");
+    stack
+        .postgres
+        .connect()
+        .await
+        .batch_execute("truncate sessions, turns, spending, tasks, panes")
+        .await
+        .unwrap();
+    assert_mentions!(
+        stack.cli(&["admin", "rebuild"]).await.stderr,
+        "Rebuilt from"
+    );
 
     assert_eq!(answers().await, before);
-    stack.api.call("sessions:create", json!({"id": purged.id})).await.refused(40932);
+    stack
+        .api
+        .call("sessions:create", json!({"id": purged.id}))
+        .await
+        .refused(40932);
     assert_has!(session.run("say two").await, {"turn_id": 1, "outcome": "done"});
 }
 
@@ -109,7 +171,8 @@ async fn a_rebuild_from_nothing_gives_the_same_answers() {
 async fn replicas_can_migrate_an_empty_database_at_once() {
     let stack = Stack::servers("").await;
 
-    let replicas = futures::future::join_all((0..6).map(|_| stack.cli(&["admin", "migrate"]))).await;
+    let replicas =
+        futures::future::join_all((0..6).map(|_| stack.cli(&["admin", "migrate"]))).await;
 
     replicas.into_iter().for_each(|replica| _ = replica.ok());
     assert_eq!(stack.postgres.count("leader").await, 1);
@@ -117,9 +180,19 @@ async fn replicas_can_migrate_an_empty_database_at_once() {
 
 #[test]
 fn the_checked_in_specifications_are_current() {
-    for (name, generated) in [("openapi", daybook_api::spec::openapi()), ("asyncapi", daybook_api::spec::asyncapi())] {
-        let file = std::fs::read(format!("{}/../docs/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap();
-        assert!(serde_json::from_slice::<Value>(&file).unwrap() == generated, "run `make spec` for docs/{name}.json");
+    for (name, generated) in [
+        ("openapi", daybook_api::spec::openapi()),
+        ("asyncapi", daybook_api::spec::asyncapi()),
+    ] {
+        let file = std::fs::read(format!(
+            "{}/../docs/{name}.json",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap();
+        assert!(
+            serde_json::from_slice::<Value>(&file).unwrap() == generated,
+            "run `make spec` for docs/{name}.json"
+        );
     }
 }
 
@@ -131,19 +204,29 @@ async fn a_backlog_is_published_in_the_same_order_as_it_was_live() {
         create function keep() returns trigger language plpgsql as 'begin insert into kept select new.*; return null; end';
         create trigger keep after insert on outbox for each row execute function keep()";
     postgres.batch_execute(keep).await.unwrap();
-    for session in join_all([(); 3].map(|()| stack.api.create(json!({"prompt": "count 30 100"})))).await {
+    for session in
+        join_all([(); 3].map(|()| stack.api.create(json!({"prompt": "count 30 100"})))).await
+    {
         session.ended(0).await;
         session.just("session:stop").await;
     }
     let feed = async |stack: &Stack| {
-        until("an empty outbox", async || stack.postgres.count("outbox").await == 0).await;
-        Events::on_jetstream(&stack.nats.connect().await, "daybook.>").await.lines
+        until("an empty outbox", async || {
+            stack.postgres.count("outbox").await == 0
+        })
+        .await;
+        Events::on_jetstream(&stack.nats.connect().await, "daybook.>")
+            .await
+            .lines
     };
     let live = feed(&stack).await;
 
     stack.projectors[0].kill();
     stack.nats.wipe();
-    postgres.batch_execute("insert into outbox overriding system value table kept").await.unwrap();
+    postgres
+        .batch_execute("insert into outbox overriding system value table kept")
+        .await
+        .unwrap();
     stack.nats.server.restart();
     stack.projectors[0].restart();
 

@@ -3,26 +3,39 @@
 use std::sync::{Arc, Mutex};
 
 use daybook_tests::*;
-use opentelemetry_proto::tonic::{collector::trace::v1::ExportTraceServiceRequest, trace::v1::Span};
+use opentelemetry_proto::tonic::{
+    collector::trace::v1::ExportTraceServiceRequest, trace::v1::Span,
+};
 use prost::Message;
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 
 /// An OTLP receiver. Returns its URL, and the spans that it gets.
 async fn receiver() -> (String, Arc<Mutex<Vec<Span>>>) {
-    let (listener, spans) =
-        (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<Vec<Span>>>::default());
-    let (url, kept) = (format!("http://{}", listener.local_addr().unwrap()), spans.clone());
+    let (listener, spans) = (
+        tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        Arc::<Mutex<Vec<Span>>>::default(),
+    );
+    let (url, kept) = (
+        format!("http://{}", listener.local_addr().unwrap()),
+        spans.clone(),
+    );
     let receive = async move |body: axum::body::Bytes| {
         let scopes = ExportTraceServiceRequest::decode(body)
             .unwrap()
             .resource_spans
             .into_iter()
             .flat_map(|service| service.scope_spans);
-        kept.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans));
+        kept.lock()
+            .unwrap()
+            .extend(scopes.flat_map(|scope| scope.spans));
     };
     tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/v1/traces", axum::routing::post(receive))).into_future(),
+        axum::serve(
+            listener,
+            axum::Router::new().route("/v1/traces", axum::routing::post(receive)),
+        )
+        .into_future(),
     );
     (url, spans)
 }
@@ -30,29 +43,66 @@ async fn receiver() -> (String, Arc<Mutex<Vec<Span>>>) {
 #[tokio::test]
 async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
     let (mut stack, (url, spans)) = (Stack::servers("").await, receiver().await);
-    stack.env.extend([("OTEL_EXPORTER_OTLP_ENDPOINT", url), ("OTEL_BSP_SCHEDULE_DELAY", "50".into())]);
+    stack.env.extend([
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", url),
+        ("OTEL_BSP_SCHEDULE_DELAY", "50".into()),
+    ]);
     stack.start_services().await;
-    let traced = stack.api.with_header("traceparent", &format!("00-{TRACE}-b7ad6b7169203331-01"));
+    let traced = stack
+        .api
+        .with_header("traceparent", &format!("00-{TRACE}-b7ad6b7169203331-01"));
     let (session, script) = (
         stack.session().await,
         r#"update {"sessionUpdate":"tool_call","toolCallId":"t","kind":"read","title":"private"}"#,
     );
 
-    session.ended(traced.session(&session.id).submit(&format!("{script}\nsay private\ntokens 7 3")).await).await;
+    session
+        .ended(
+            traced
+                .session(&session.id)
+                .submit(&format!("{script}\nsay private\ntokens 7 3"))
+                .await,
+        )
+        .await;
 
     let named = async |name: &str| {
         eventually(name, async || {
-            let in_trace =
-                |span: &&Span| span.trace_id.iter().map(|byte| format!("{byte:02x}")).collect::<String>() == TRACE;
-            spans.lock().unwrap().iter().filter(in_trace).find(|span| span.name == name).cloned()
+            let in_trace = |span: &&Span| {
+                span.trace_id
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect::<String>()
+                    == TRACE
+            };
+            spans
+                .lock()
+                .unwrap()
+                .iter()
+                .filter(in_trace)
+                .find(|span| span.name == name)
+                .cloned()
         })
         .await
     };
-    let (request, agent) = (named("prompts:submit").await, named("invoke_agent scripted").await);
-    for child in ["commit command", "invoke_agent scripted", "commit turn.ended"] {
-        assert_eq!(named(child).await.parent_span_id, request.span_id, "{child}");
+    let (request, agent) = (
+        named("prompts:submit").await,
+        named("invoke_agent scripted").await,
+    );
+    for child in [
+        "commit command",
+        "invoke_agent scripted",
+        "commit turn.ended",
+    ] {
+        assert_eq!(
+            named(child).await.parent_span_id,
+            request.span_id,
+            "{child}"
+        );
     }
-    assert_eq!(named("execute_tool read").await.parent_span_id, agent.span_id);
+    assert_eq!(
+        named("execute_tool read").await.parent_span_id,
+        agent.span_id
+    );
     assert_mentions!(
         format!("{:?}", agent.attributes),
         "gen_ai.conversation.id",
@@ -60,11 +110,25 @@ async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
         "gen_ai.usage.input_tokens"
     );
     assert!(!format!("{:?}", spans.lock().unwrap()).contains("private"));
-    assert_mentions!(session.until("turn.ended").await.parsed.last().unwrap()["traceparent"], TRACE);
+    assert_mentions!(
+        session.until("turn.ended").await.parsed.last().unwrap()["traceparent"],
+        TRACE
+    );
 
-    stack.postgres.connect().await.batch_execute("drop table turns").await.unwrap();
-    traced.session(&session.id).call("turns:list", json!({})).await.refused(50001);
-    let line: Value = serde_json::from_str(stack.gateways[0].log().lines().last().unwrap()).unwrap();
+    stack
+        .postgres
+        .connect()
+        .await
+        .batch_execute("drop table turns")
+        .await
+        .unwrap();
+    traced
+        .session(&session.id)
+        .call("turns:list", json!({}))
+        .await
+        .refused(50001);
+    let line: Value =
+        serde_json::from_str(stack.gateways[0].log().lines().last().unwrap()).unwrap();
     assert_has!(line["span"], {"session": session.id, "trace_id": TRACE});
 }
 
@@ -87,19 +151,40 @@ async fn each_service_exports_its_metrics() {
 
     for (address, line) in [
         (&projector, "daybook_leader 1"),
-        (&projector, r#"daybook_work_waiting{pool="default",adapter="scripted"} 1"#),
+        (
+            &projector,
+            r#"daybook_work_waiting{pool="default",adapter="scripted"} 1"#,
+        ),
         (&projector, r#"daybook_turns_total{outcome="done"} 1"#),
         (&projector, r#"daybook_runs_ended_total{reason="lost"} 0"#),
-        (&projector, r#"daybook_tokens_total{tenant="default",kind="input"} 7"#),
-        (&projector, r#"daybook_cost_microusd_total{tenant="default"} 500000"#),
+        (
+            &projector,
+            r#"daybook_tokens_total{tenant="default",kind="input"} 7"#,
+        ),
+        (
+            &projector,
+            r#"daybook_cost_microusd_total{tenant="default"} 500000"#,
+        ),
         (&projector, "daybook_commit_seconds_bucket"),
         (&runner, r#"daybook_runs{pool="default"} 1"#),
-        (&gateway, r#"daybook_requests_total{action="prompts:submit",code="0"} 3"#),
+        (
+            &gateway,
+            r#"daybook_requests_total{action="prompts:submit",code="0"} 3"#,
+        ),
         (&gateway, "daybook_viewers 1"),
         (&gateway, "daybook_delivery_seconds_bucket"),
     ] {
         let service = Api::new(&format!("http://{address}"), "");
-        until(line, async || service.get("/metrics").await.body.as_str().unwrap().contains(line)).await;
+        until(line, async || {
+            service
+                .get("/metrics")
+                .await
+                .body
+                .as_str()
+                .unwrap()
+                .contains(line)
+        })
+        .await;
     }
     assert_eq!(stack.api.get("/metrics").await.status, 404);
 }

@@ -6,16 +6,39 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 #[tokio::test]
 async fn reads_take_get_and_post_and_the_first_version_still_creates() {
     let stack = Stack::start().await;
-    let created = stack.api.post("/api/v1/sessions", r#"{"title": "one"}"#).await;
+    let created = stack
+        .api
+        .post("/api/v1/sessions", r#"{"title": "one"}"#)
+        .await;
     assert!(created.body["request_id"].is_string());
     let session = stack.api.session(created.data()["id"].as_str().unwrap());
 
-    let by_get = stack.api.get("/api/v2/sessions:list?arg=%7B%22limit%22:1%7D").await.data();
+    let by_get = stack
+        .api
+        .get("/api/v2/sessions:list?arg=%7B%22limit%22:1%7D")
+        .await
+        .data();
 
-    assert_eq!(by_get, stack.api.post("/api/v2/sessions:list", "").await.data());
-    assert_eq!(stack.api.get(&session.path("session:status")).await.data(), "idle");
-    assert_eq!(stack.api.post(&session.path("session:setTitle"), "\u{feff}\"two\"\r\n").await.data()["title"], "two");
-    assert_eq!(stack.api.with_token("").get("/api/openapi.json").await.body, daybook_api::spec::openapi());
+    assert_eq!(
+        by_get,
+        stack.api.post("/api/v2/sessions:list", "").await.data()
+    );
+    assert_eq!(
+        stack.api.get(&session.path("session:status")).await.data(),
+        "idle"
+    );
+    assert_eq!(
+        stack
+            .api
+            .post(&session.path("session:setTitle"), "\u{feff}\"two\"\r\n")
+            .await
+            .data()["title"],
+        "two"
+    );
+    assert_eq!(
+        stack.api.with_token("").get("/api/openapi.json").await.body,
+        daybook_api::spec::openapi()
+    );
 }
 
 #[tokio::test]
@@ -29,45 +52,94 @@ async fn each_mistake_has_its_code_and_names_its_cause() {
         ("sessions", "", 40001, "RESOURCE:ACTION"),
         ("sessions:create", "{", 40001, "not valid JSON"),
         ("sessions:create", r#"{"titel": "x"}"#, 40001, "titel"),
-        ("sessions:create", r#"{"permissions": "yolo"}"#, 40001, "permissions: unknown variant"),
+        (
+            "sessions:create",
+            r#"{"permissions": "yolo"}"#,
+            40001,
+            "permissions: unknown variant",
+        ),
         ("sessions:create", r#"{"id": "a.b"}"#, 40001, "id: "),
         ("sessions:list", r#"{"cursor": "x"}"#, 40001, "cursor"),
         (submit, "{}", 40001, "input"),
-        (submit, r#"{"input": [{"type": "text"}]}"#, 40001, "input[0].text"),
+        (
+            submit,
+            r#"{"input": [{"type": "text"}]}"#,
+            40001,
+            "input[0].text",
+        ),
         ("session/unknown/session:read", "", 40401, "no such session"),
-        ("session/unknown/agent/main/prompts:cancel", "", 40401, "no such session"),
+        (
+            "session/unknown/agent/main/prompts:cancel",
+            "",
+            40401,
+            "no such session",
+        ),
         ("session/s/agent/other/goal:get", "", 40401, "no such agent"),
-        ("session/s/turns:get", r#"{"turn_id": 5}"#, 40402, "no turn 5"),
+        (
+            "session/s/turns:get",
+            r#"{"turn_id": 5}"#,
+            40402,
+            "no turn 5",
+        ),
         (submit, &"x".repeat(2 << 20), 41301, "1 MiB"),
     ] {
-        assert_mentions!(stack.api.post(&format!("/api/v2/{path}"), body).await.refused(code), cause);
+        assert_mentions!(
+            stack
+                .api
+                .post(&format!("/api/v2/{path}"), body)
+                .await
+                .refused(code),
+            cause
+        );
     }
-    assert_mentions!(stack.api.get("/api/v2/sessions:create").await.refused(40001), "use POST");
+    assert_mentions!(
+        stack
+            .api
+            .get("/api/v2/sessions:create")
+            .await
+            .refused(40001),
+        "use POST"
+    );
     assert_has!(stack.api.call("sessions:create", json!({"title": 1})).await.body["details"], [{"path": "title"}]);
 }
 
 #[tokio::test]
 async fn a_wrong_token_is_refused_before_the_body_is_read() {
     let stack = Stack::start().await;
-    let mut stream = tokio::net::TcpStream::connect(stack.api.url.trim_start_matches("http://")).await.unwrap();
-    let head =
-        "POST /api/v2/sessions:create HTTP/1.1\r\nhost: x\r\nauthorization: Bearer no\r\ncontent-length: 99\r\n\r\n";
+    let mut stream = tokio::net::TcpStream::connect(stack.api.url.trim_start_matches("http://"))
+        .await
+        .unwrap();
+    let head = "POST /api/v2/sessions:create HTTP/1.1\r\nhost: x\r\nauthorization: Bearer no\r\ncontent-length: 99\r\n\r\n";
 
     stream.write_all(head.as_bytes()).await.unwrap();
 
     let mut answer = vec![0; 1_000];
     let length = stream.read(&mut answer).await.unwrap();
-    assert_mentions!(String::from_utf8_lossy(&answer[..length]), "HTTP/1.1 401", "40101");
+    assert_mentions!(
+        String::from_utf8_lossy(&answer[..length]),
+        "HTTP/1.1 401",
+        "40101"
+    );
 }
 
 #[tokio::test]
 async fn an_internal_error_shows_nothing_of_the_server() {
     let stack = Stack::start().await;
-    stack.postgres.connect().await.batch_execute("drop table plugins").await.unwrap();
+    stack
+        .postgres
+        .connect()
+        .await
+        .batch_execute("drop table plugins")
+        .await
+        .unwrap();
 
     let answer = stack.api.call("plugins:list", json!({})).await;
 
-    assert_mentions!(stack.gateways[0].log(), answer.body["request_id"].as_str().unwrap(), "does not exist");
+    assert_mentions!(
+        stack.gateways[0].log(),
+        answer.body["request_id"].as_str().unwrap(),
+        "does not exist"
+    );
     assert_eq!(answer.refused(50001), "internal error");
 }
 
@@ -78,7 +150,10 @@ async fn a_write_shows_in_the_next_read_through_another_gateway() {
 
     for n in 0..30 {
         let session = stack.session().await;
-        other.session(&session.id).ok("session:setTitle", json!(n.to_string())).await;
+        other
+            .session(&session.id)
+            .ok("session:setTitle", json!(n.to_string()))
+            .await;
         assert_eq!(session.just("session:read").await["title"], n.to_string());
     }
 }
@@ -87,14 +162,24 @@ async fn a_write_shows_in_the_next_read_through_another_gateway() {
 async fn lists_page_by_cursor_and_filter() {
     let stack = Stack::start().await;
     for id in ["a", "b", "c", "d", "e"] {
-        stack.api.with_header("daybook-on-behalf-of", id).create(json!({"id": id})).await;
+        stack
+            .api
+            .with_header("daybook-on-behalf-of", id)
+            .create(json!({"id": id}))
+            .await;
     }
     stack.api.session("c").just("session:archive").await;
     let ids = async |mut arg: Value| {
         let mut ids = String::new();
         loop {
             let page = stack.api.ok("sessions:list", arg.clone()).await;
-            ids.extend(page["items"].as_array().unwrap().iter().map(|session| session["id"].as_str().unwrap()));
+            ids.extend(
+                page["items"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|session| session["id"].as_str().unwrap()),
+            );
             if page["has_more"] == false {
                 return ids;
             }
@@ -103,9 +188,17 @@ async fn lists_page_by_cursor_and_filter() {
     };
 
     assert_eq!(ids(json!({"limit": 3})).await, "edba");
-    assert_eq!(ids(json!({"owner": "c", "includeArchived": true})).await, "c");
+    assert_eq!(
+        ids(json!({"owner": "c", "includeArchived": true})).await,
+        "c"
+    );
     assert_eq!(ids(json!({"status": "running"})).await, "");
-    stack.api.session("c").call("prompts:submit", Session::input("x")).await.refused(40903);
+    stack
+        .api
+        .session("c")
+        .call("prompts:submit", Session::input("x"))
+        .await
+        .refused(40903);
     stack.api.session("c").just("session:unarchive").await;
     assert_eq!(ids(json!({"limit": 1})).await, "cedba");
 }
@@ -115,17 +208,38 @@ async fn the_typed_client_turns_envelopes_into_errors_and_retries_with_one_effec
     use daybook_api::{Code, NewPrompt, NewSession, NoArg, action};
     let mut stack = Stack::start().await;
     let client = daybook_client::Client::new(&stack.api.url, &stack.api.token).unwrap();
-    let id = client.call::<action::CreateSession>(&NewSession::default()).await.unwrap().session.id;
-    assert_eq!(client.call_on::<action::PauseGoal>(&id, &NoArg {}).await.unwrap_err().code(), Some(Code::NoGoal));
-    let prompt = NewPrompt { wait_ms: Some(60_000), ..NewPrompt::text("wait go\nsay once") };
+    let id = client
+        .call::<action::CreateSession>(&NewSession::default())
+        .await
+        .unwrap()
+        .session
+        .id;
+    assert_eq!(
+        client
+            .call_on::<action::PauseGoal>(&id, &NoArg {})
+            .await
+            .unwrap_err()
+            .code(),
+        Some(Code::NoGoal)
+    );
+    let prompt = NewPrompt {
+        wait_ms: Some(60_000),
+        ..NewPrompt::text("wait go\nsay once")
+    };
 
-    let (turn, ()) = tokio::join!(client.call_on::<action::SubmitPrompt>(&id, &prompt), async {
-        stack.agents.await_prompts(1).await;
-        stack.gateways[0].restart();
-        stack.open_gate("go");
-    });
+    let (turn, ()) = tokio::join!(
+        client.call_on::<action::SubmitPrompt>(&id, &prompt),
+        async {
+            stack.agents.await_prompts(1).await;
+            stack.gateways[0].restart();
+            stack.open_gate("go");
+        }
+    );
 
-    assert_eq!((&turn.unwrap().text[..], stack.agents.prompts().len()), ("once", 1));
+    assert_eq!(
+        (&turn.unwrap().text[..], stack.agents.prompts().len()),
+        ("once", 1)
+    );
 }
 
 #[tokio::test]
@@ -135,7 +249,10 @@ async fn one_key_on_two_kinds_of_write_at_once_does_not_stop_the_leader() {
     for key in 0..30 {
         let api = stack.api.with_header("idempotency-key", &key.to_string());
         let renamed = api.session(&session.id);
-        tokio::join!(api.call("roles:put", json!({"name": "r"})), renamed.call("session:setTitle", json!("t")));
+        tokio::join!(
+            api.call("roles:put", json!({"name": "r"})),
+            renamed.call("session:setTitle", json!("t"))
+        );
     }
     assert!(!stack.projectors[0].log().contains("no longer leading"));
 }
@@ -144,6 +261,13 @@ async fn one_key_on_two_kinds_of_write_at_once_does_not_stop_the_leader() {
 async fn a_lock_that_is_held_on_a_tenant_is_not_waited_for() {
     let stack = Stack::start().await;
     let holder = stack.postgres.connect().await;
-    holder.batch_execute("begin; select from tenants for no key update").await.unwrap();
-    stack.api.call("workspaces:createOrTouch", json!(stack.folder("app", &[]))).await.refused(50301);
+    holder
+        .batch_execute("begin; select from tenants for no key update")
+        .await
+        .unwrap();
+    stack
+        .api
+        .call("workspaces:createOrTouch", json!(stack.folder("app", &[])))
+        .await
+        .refused(50301);
 }

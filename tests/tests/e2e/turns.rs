@@ -7,7 +7,9 @@ async fn a_turn_streams_and_can_be_read_back_in_every_form() {
     let stack = Stack::start().await;
     let session = stack.session().await;
 
-    let turn = session.run("think hm\nsay Looking.\ntool grep\nsay Found it.\ntokens 7 3").await;
+    let turn = session
+        .run("think hm\nsay Looking.\ntool grep\nsay Found it.\ntokens 7 3")
+        .await;
 
     assert_has!(turn, {"turn_id": 0, "outcome": "done", "stopReason": "end_turn", "text": "Looking.Found it."});
     assert_has!(turn["usage"], {"inputTokens": 7, "outputTokens": 3, "cachedTokens": null, "costUsd": null});
@@ -34,10 +36,16 @@ async fn prompts_queue_up_to_sixty_four_and_run_in_order() {
     for script in &scripts {
         session.submit(script).await;
     }
-    session.call("prompts:submit", Session::input("one too many")).await.refused(42901);
+    session
+        .call("prompts:submit", Session::input("one too many"))
+        .await
+        .refused(42901);
     let impatient = json!({"input": [{"type": "text", "text": "x"}], "ifBusy": "reject"});
     session.ok("prompts:cancel", json!({"turn_id": 64})).await;
-    session.call("prompts:submit", impatient).await.refused(40901);
+    session
+        .call("prompts:submit", impatient)
+        .await
+        .refused(40901);
     stack.open_gate("go");
 
     assert_has!(session.ended(63).await, {"outcome": "done", "text": "63"});
@@ -70,24 +78,36 @@ async fn an_interrupting_prompt_goes_next() {
     let urgent = json!({"input": [{"type": "text", "text": "say now"}], "ifBusy": "interrupt", "waitMs": 60_000});
 
     assert_has!(session.ok("prompts:submit", urgent).await, {"state": "ended", "text": "now"});
-    assert_eq!(stack.agents.await_prompts(3).await, ["hang", "say now", "say later"]);
+    assert_eq!(
+        stack.agents.await_prompts(3).await,
+        ["hang", "say now", "say later"]
+    );
 }
 
 #[tokio::test]
 async fn a_repeated_request_has_one_effect_even_across_leaders_and_a_rebuild() {
     let mut stack = Stack::start().await;
     let keyed = |key| stack.api.with_header("idempotency-key", key);
-    let (first, again) = (keyed("a").create(json!({})).await, keyed("a").create(json!({})).await);
+    let (first, again) = (
+        keyed("a").create(json!({})).await,
+        keyed("a").create(json!({})).await,
+    );
     assert_eq!(first.id, again.id);
     let session = keyed("b").session(&first.id);
 
-    assert_eq!(futures::future::join_all((0..8).map(|_| session.submit("say once"))).await, [0; 8]);
+    assert_eq!(
+        futures::future::join_all((0..8).map(|_| session.submit("say once"))).await,
+        [0; 8]
+    );
     session.ended(0).await;
     stack.projectors[0].restart();
     stack.cli(&["admin", "rebuild"]).await.ok();
 
     assert_eq!(session.submit("say once").await, 0);
-    session.call("prompts:submit", Session::input("say another")).await.refused(40931);
+    session
+        .call("prompts:submit", Session::input("say another"))
+        .await
+        .refused(40931);
     assert_eq!(stack.agents.prompts(), ["say once"]);
 }
 
@@ -120,5 +140,10 @@ async fn settings_reach_the_agent_and_again_after_a_resume() {
     for opening in ["session/new", "session/resume"] {
         assert_has!(stack.agents.params(opening)[0]["mcpServers"], [server, {"name": "daybook"}]);
     }
-    stack.agents.await_prompts(2).await.iter().for_each(|prompt| assert_mentions!(prompt, "Be brief."));
+    stack
+        .agents
+        .await_prompts(2)
+        .await
+        .iter()
+        .for_each(|prompt| assert_mentions!(prompt, "Be brief."));
 }

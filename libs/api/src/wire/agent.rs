@@ -93,6 +93,10 @@ pub struct GoalView {
 
 impl NewPrompt {
     pub fn text(text: &str) -> Self {
-        Self { input: vec![text_block(text)], if_busy: None, wait_ms: None }
+        Self {
+            input: vec![text_block(text)],
+            if_busy: None,
+            wait_ms: None,
+        }
     }
 }

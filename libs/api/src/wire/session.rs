@@ -146,21 +146,57 @@ pub struct CheckpointView {
 
 impl PendingInteraction {
     pub fn new(session_id: SessionId, opened: InteractionOpened, opened_at: Millis) -> Self {
-        let InteractionOpened { id, kind, title, turn_id, options, tool_call, schema, deadline, .. } = opened;
-        Self { session_id, id, kind, turn_id, title, options, tool_call, schema, opened_at, deadline }
+        let InteractionOpened {
+            id,
+            kind,
+            title,
+            turn_id,
+            options,
+            tool_call,
+            schema,
+            deadline,
+            ..
+        } = opened;
+        Self {
+            session_id,
+            id,
+            kind,
+            turn_id,
+            title,
+            options,
+            tool_call,
+            schema,
+            opened_at,
+            deadline,
+        }
     }
 }
 
 impl InteractionResponse {
     pub fn decide(id: InteractionId, decision: Decision) -> Self {
-        Self { id, decision: Some(decision), option_id: None, answer: None }
+        Self {
+            id,
+            decision: Some(decision),
+            option_id: None,
+            answer: None,
+        }
     }
 
     pub fn choose(id: InteractionId, option_id: String) -> Self {
-        Self { id, decision: None, option_id: Some(option_id), answer: None }
+        Self {
+            id,
+            decision: None,
+            option_id: Some(option_id),
+            answer: None,
+        }
     }
 
     pub fn answer(id: InteractionId, answer: Fields) -> Self {
-        Self { id, decision: None, option_id: None, answer: Some(answer) }
+        Self {
+            id,
+            decision: None,
+            option_id: None,
+            answer: Some(answer),
+        }
     }
 }

@@ -49,9 +49,32 @@ pub struct TaskWait {
 }
 
 impl TaskView {
-    pub fn new(id: TaskId, Task { state, work, head, faults, attempts, created_at, updated_at, .. }: Task) -> Self {
+    pub fn new(
+        id: TaskId,
+        Task {
+            state,
+            work,
+            head,
+            faults,
+            attempts,
+            created_at,
+            updated_at,
+            ..
+        }: Task,
+    ) -> Self {
         let (role, owner) = (work.role.clone(), work.owner.name().into());
         let title = title_of(&work.text).unwrap_or_default().into();
-        Self { id, role, state, title, owner, head, faults, attempts, created_at, updated_at }
+        Self {
+            id,
+            role,
+            state,
+            title,
+            owner,
+            head,
+            faults,
+            attempts,
+            created_at,
+            updated_at,
+        }
     }
 }

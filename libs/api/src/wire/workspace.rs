@@ -72,13 +72,31 @@ pub struct Pushed {
 }
 
 impl From<Workspace> for WorkspaceView {
-    fn from(Workspace { id, lane, name, pool, files, used_at }: Workspace) -> Self {
+    fn from(
+        Workspace {
+            id,
+            lane,
+            name,
+            pool,
+            files,
+            used_at,
+        }: Workspace,
+    ) -> Self {
         let (root, git, setup) = match files {
             Files::Directory { root } => (Some(root), None, None),
             Files::Clone { git, setup } => (None, Some(git), setup),
             Files::Private => (None, None, None),
         };
-        Self { id, lane, name, root, git, setup, pool, used_at }
+        Self {
+            id,
+            lane,
+            name,
+            root,
+            git,
+            setup,
+            pool,
+            used_at,
+        }
     }
 }
 
@@ -99,7 +117,8 @@ impl<'de> Deserialize<'de> for WorkspaceArg {
             }
 
             fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<WorkspaceArg, M::Error> {
-                NewWorkspace::deserialize(de::value::MapAccessDeserializer::new(map)).map(WorkspaceArg::Full)
+                NewWorkspace::deserialize(de::value::MapAccessDeserializer::new(map))
+                    .map(WorkspaceArg::Full)
             }
         }
 

@@ -12,7 +12,12 @@ impl Draft<'_> {
         start: bool,
     ) -> Result<Accepted, Refusal> {
         self.check_open()?;
-        if self.session().goal.as_ref().is_some_and(|goal| goal.status != GoalStatus::Complete) {
+        if self
+            .session()
+            .goal
+            .as_ref()
+            .is_some_and(|goal| goal.status != GoalStatus::Complete)
+        {
             return Err(Refusal::GoalExists);
         }
         if start {
@@ -20,8 +25,16 @@ impl Draft<'_> {
         }
         self.entitle(&Prompt::text(&objective));
         let goal_id = format!("goal_{}", self.session().head.next());
-        let budget = Budget { turns: budget.turns.or(Some(limit::DEFAULT_GOAL_TURNS)), ..budget };
-        self.emit(Event::GoalCreated(GoalCreated { goal_id, objective, completion_criterion, budget }));
+        let budget = Budget {
+            turns: budget.turns.or(Some(limit::DEFAULT_GOAL_TURNS)),
+            ..budget
+        };
+        self.emit(Event::GoalCreated(GoalCreated {
+            goal_id,
+            objective,
+            completion_criterion,
+            budget,
+        }));
         if start {
             self.next_goal_turn();
         }
@@ -40,15 +53,18 @@ impl Draft<'_> {
         let goal = self.goal()?;
         self.check_open()?;
         match goal.status {
-            GoalStatus::Paused | GoalStatus::Blocked => {
-                goal.spent().map_or(Ok(()), |why| Err(Refusal::GoalStatus(why)))?
-            }
+            GoalStatus::Paused | GoalStatus::Blocked => goal
+                .spent()
+                .map_or(Ok(()), |why| Err(Refusal::GoalStatus(why)))?,
             GoalStatus::Active | GoalStatus::Complete => return Err(wrong_status(goal.status)),
         }
         if start {
             self.check_room()?;
         }
-        self.emit(Event::GoalResumed(GoalChanged { goal_id: goal.goal_id, reason: None }));
+        self.emit(Event::GoalResumed(GoalChanged {
+            goal_id: goal.goal_id,
+            reason: None,
+        }));
         if start {
             self.next_goal_turn();
         }
@@ -67,7 +83,10 @@ impl Draft<'_> {
 
     /// A goal that was paused while its turn ran can still be finished by that turn.
     pub(super) fn declare_goal(&mut self, Declaration { status, reason }: Declaration) {
-        if self.goal().is_ok_and(|goal| matches!(goal.status, GoalStatus::Active | GoalStatus::Paused)) {
+        if self
+            .goal()
+            .is_ok_and(|goal| matches!(goal.status, GoalStatus::Active | GoalStatus::Paused))
+        {
             let reason = Some(limit::first_chars(&reason, limit::PREVIEW_CHARS).into());
             match status {
                 Verdict::Complete => self.leave_active(Event::GoalCompleted, reason),
@@ -93,8 +112,14 @@ impl Draft<'_> {
 
     /// While other turns wait or run it queues nothing, since the last of them leads here again.
     fn next_goal_turn(&mut self) {
-        let Some(goal) = self.active_goal() else { return };
-        let capped = self.context.check_spending().err().map(|refusal| refusal.to_string());
+        let Some(goal) = self.active_goal() else {
+            return;
+        };
+        let capped = self
+            .context
+            .check_spending()
+            .err()
+            .map(|refusal| refusal.to_string());
         match goal.spent().or(goal.stalled()).or(capped) {
             Some(reason) => self.leave_active(Event::GoalBlocked, Some(reason)),
             None if self.session().is_busy() => {}
@@ -115,7 +140,9 @@ impl Draft<'_> {
     }
 
     fn active_goal(&self) -> Option<Goal> {
-        self.goal().ok().filter(|goal| goal.status == GoalStatus::Active)
+        self.goal()
+            .ok()
+            .filter(|goal| goal.status == GoalStatus::Active)
     }
 }
 

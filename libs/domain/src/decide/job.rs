@@ -10,39 +10,68 @@ impl Draft<'_> {
         if session.jobs.len() >= limit::OPEN_JOBS {
             return Err(Refusal::TooManyJobs);
         }
-        if matches!(job, Job::Push { .. }) && !matches!(session.settings.files, Files::Clone { .. }) {
+        if matches!(job, Job::Push { .. }) && !matches!(session.settings.files, Files::Clone { .. })
+        {
             return Err(Refusal::NotAClone);
         }
         let (id, since) = (session.next_job, session.head);
-        self.emit(Event::JobQueued(JobQueued { job_id: id, job, start_by }));
+        self.emit(Event::JobQueued(JobQueued {
+            job_id: id,
+            job,
+            start_by,
+        }));
         Ok(Accepted::Job { id, since })
     }
 
     pub(super) fn start_job(&mut self, job_id: JobId) {
         let session = self.session();
         let stopping = session.run.as_ref().is_some_and(|run| run.stop.is_some());
-        if !stopping && session.jobs.iter().any(|job| job.id == job_id && !job.started) {
+        if !stopping
+            && session
+                .jobs
+                .iter()
+                .any(|job| job.id == job_id && !job.started)
+        {
             self.emit(Event::JobStarted(JobRef { job_id }));
         }
     }
 
     pub(super) fn end_job(&mut self, id: JobId, result: Event) {
-        if self.session().jobs.iter().any(|job| job.id == id && job.started) {
+        if self
+            .session()
+            .jobs
+            .iter()
+            .any(|job| job.id == id && job.started)
+        {
             self.emit(result);
         } else {
-            self.invalid_report(format!("job {id} was reported finished, but is not running"));
+            self.invalid_report(format!(
+                "job {id} was reported finished, but is not running"
+            ));
         }
     }
 
     pub(super) fn expire_jobs(&mut self) {
         let now = self.context.now;
-        self.fail_jobs(|job| !job.started && job.start_by <= now, "no runner started it in time, so it did not run");
+        self.fail_jobs(
+            |job| !job.started && job.start_by <= now,
+            "no runner started it in time, so it did not run",
+        );
     }
 
     pub(super) fn fail_jobs(&mut self, which: impl Fn(&OpenJob) -> bool, error: &str) {
-        let ids: Vec<_> = self.session().jobs.iter().filter(|job| which(job)).map(|job| job.id).collect();
+        let ids: Vec<_> = self
+            .session()
+            .jobs
+            .iter()
+            .filter(|job| which(job))
+            .map(|job| job.id)
+            .collect();
         for job_id in ids {
-            self.emit(Event::JobFailed(JobFailed { job_id, error: error.into() }));
+            self.emit(Event::JobFailed(JobFailed {
+                job_id,
+                error: error.into(),
+            }));
         }
     }
 }

@@ -10,8 +10,13 @@ impl Draft<'_> {
         adapter_chosen: bool,
         prompt: Option<Prompt>,
     ) -> Result<Accepted, Refusal> {
-        let known = self.state.as_ref().filter(|session| session.life == Life::Live);
-        known.map_or(Ok(()), |session| session.check_adapter(adapter_chosen.then_some(&created.settings.adapter)))?;
+        let known = self
+            .state
+            .as_ref()
+            .filter(|session| session.life == Life::Live);
+        known.map_or(Ok(()), |session| {
+            session.check_adapter(adapter_chosen.then_some(&created.settings.adapter))
+        })?;
         let is_resume = known.is_some();
         if prompt.is_some() {
             if known.is_some_and(|session| session.settings.in_terminal()) {
@@ -22,14 +27,22 @@ impl Draft<'_> {
         if is_resume {
             self.unarchive();
         } else {
-            self.emit(Event::SessionCreated(SessionCreated { title: created.title.as_deref().map(tidy), ..created }));
+            self.emit(Event::SessionCreated(SessionCreated {
+                title: created.title.as_deref().map(tidy),
+                ..created
+            }));
         }
-        let turn = prompt.map(|prompt| self.submit(prompt, Origin::Prompt, IfBusy::Queue)).transpose()?;
+        let turn = prompt
+            .map(|prompt| self.submit(prompt, Origin::Prompt, IfBusy::Queue))
+            .transpose()?;
         Ok(Accepted::Created { is_resume, turn })
     }
 
     pub(super) fn set_title(&mut self, title: &str) -> Accepted {
-        self.emit(Event::SessionUpdated(SessionUpdated { title: Some(tidy(title)), ..SessionUpdated::default() }));
+        self.emit(Event::SessionUpdated(SessionUpdated {
+            title: Some(tidy(title)),
+            ..SessionUpdated::default()
+        }));
         Accepted::Done
     }
 
@@ -46,9 +59,19 @@ impl Draft<'_> {
     pub(super) fn stop_and_save(&mut self) -> Accepted {
         let stopping = self.stop(Stop::Save);
         let session = self.session();
-        if self.check_open().is_ok() && session.run.is_none() && session.checkpoint.is_none() && !session.has_history {
+        if self.check_open().is_ok()
+            && session.run.is_none()
+            && session.checkpoint.is_none()
+            && !session.has_history
+        {
             let data = Json::of(&Empty {});
-            self.emit(Event::CheckpointSaved(Checkpoint { turn_id: None, data, archive: None, bytes: 0, diff: None }));
+            self.emit(Event::CheckpointSaved(Checkpoint {
+                turn_id: None,
+                data,
+                archive: None,
+                bytes: 0,
+                diff: None,
+            }));
         }
         stopping
     }
@@ -61,7 +84,9 @@ impl Draft<'_> {
             self.close_terminal_turn("the session was stopped");
         }
         self.cancel_running();
-        let Some(run) = self.session().run.clone() else { return Accepted::Stopping(None) };
+        let Some(run) = self.session().run.clone() else {
+            return Accepted::Stopping(None);
+        };
         if run.stop != Some(files) && run.stop != Some(Stop::Discard) {
             self.emit(Event::RunStopping(RunStopping { files }));
         }
@@ -78,7 +103,10 @@ impl Draft<'_> {
 
     pub(super) fn unarchive(&mut self) -> Accepted {
         if self.session().archived {
-            self.emit(Event::SessionUpdated(SessionUpdated { archived: Some(false), ..SessionUpdated::default() }));
+            self.emit(Event::SessionUpdated(SessionUpdated {
+                archived: Some(false),
+                ..SessionUpdated::default()
+            }));
         }
         Accepted::Done
     }
@@ -96,7 +124,10 @@ impl Draft<'_> {
         self.emit(Event::Fault(Fault::new("recover", super::RESTORED)));
         self.interrupt_goal(super::RESTORED);
         self.fail_jobs(|_| true, super::RESTORED);
-        self.finish(Ending::Interrupted(super::RESTORED.into()), Usage::default());
+        self.finish(
+            Ending::Interrupted(super::RESTORED.into()),
+            Usage::default(),
+        );
         self.end_queued(|_| true, Outcome::Interrupted, Some(super::RESTORED.into()));
         if self.session().run.is_some() {
             self.end_run(RunEnded::because(EndReason::Lost));
@@ -106,7 +137,11 @@ impl Draft<'_> {
 
     pub(super) fn expire(&mut self, unchanged_since: Millis) -> Result<Accepted, Refusal> {
         let session = self.session();
-        if session.is_busy() || session.updated_at > unchanged_since { Err(Refusal::Busy) } else { Ok(self.purge()) }
+        if session.is_busy() || session.updated_at > unchanged_since {
+            Err(Refusal::Busy)
+        } else {
+            Ok(self.purge())
+        }
     }
 
     /// The tombstone replaces the whole state, so whatever still runs loses its lease with it.

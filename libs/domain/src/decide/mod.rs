@@ -19,7 +19,8 @@ pub use run::Claim;
 
 use crate::*;
 
-const RESTORED: &str = "the database was restored from a backup, and this may have run since it was taken";
+const RESTORED: &str =
+    "the database was restored from a backup, and this may have run since it was taken";
 
 /// What a decision may know of the world.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,17 +43,34 @@ pub fn command(
         Some(Life::Purged) | None if !creates => return Err(Refusal::NoSession),
         _ => {}
     }
-    let mut draft = Draft { state, context, events: Vec::new() };
+    let mut draft = Draft {
+        state,
+        context,
+        events: Vec::new(),
+    };
     let accepted = match command {
-        Command::Create { title, settings, adapter_chosen, prompt } => {
-            let created = SessionCreated { title, owner: actor.name().into(), settings };
+        Command::Create {
+            title,
+            settings,
+            adapter_chosen,
+            prompt,
+        } => {
+            let created = SessionCreated {
+                title,
+                owner: actor.name().into(),
+                settings,
+            };
             draft.create(created, adapter_chosen, prompt)?
         }
         Command::Cancel(_) | Command::Respond(..) if draft.session().settings.in_terminal() => {
             return Err(Refusal::InTerminal);
         }
         Command::SetTitle(title) => draft.set_title(&title),
-        Command::Submit { prompt, origin, if_busy } => Accepted::Turn(draft.submit(prompt, origin, if_busy)?),
+        Command::Submit {
+            prompt,
+            origin,
+            if_busy,
+        } => Accepted::Turn(draft.submit(prompt, origin, if_busy)?),
         Command::Cancel(turn) => draft.cancel(turn)?,
         Command::Respond(id, response) => draft.respond(&id, response, actor)?,
         Command::StartJob { job, start_by } => draft.queue_job(job, start_by)?,
@@ -63,9 +81,12 @@ pub fn command(
         Command::Purge => draft.purge(),
         Command::Recover => draft.recover(),
         Command::Expire { unchanged_since } => draft.expire(unchanged_since)?,
-        Command::CreateGoal { objective, completion_criterion, budget, start } => {
-            draft.create_goal(objective, completion_criterion, budget, start)?
-        }
+        Command::CreateGoal {
+            objective,
+            completion_criterion,
+            budget,
+            start,
+        } => draft.create_goal(objective, completion_criterion, budget, start)?,
         Command::PauseGoal => draft.pause_goal()?,
         Command::ResumeGoal { start } => draft.resume_goal(start)?,
         Command::CancelGoal => draft.cancel_goal()?,
@@ -83,9 +104,15 @@ pub fn hook(
     actor: &Actor,
     context: Context,
 ) -> Result<Vec<Recorded>, Refusal> {
-    let mut draft = Draft { state, context, events: Vec::new() };
+    let mut draft = Draft {
+        state,
+        context,
+        events: Vec::new(),
+    };
     draft.hook(hook, settings, actor.name())?;
-    holder.iter().for_each(|pane| draft.stamp(&pane.workspace_id));
+    holder
+        .iter()
+        .for_each(|pane| draft.stamp(&pane.workspace_id));
     Ok(draft.events)
 }
 
@@ -97,25 +124,45 @@ pub fn claim(
     at_run_limit: bool,
     context: Context,
 ) -> (Vec<Recorded>, Claim) {
-    let mut draft = Draft { state, context, events: Vec::new() };
+    let mut draft = Draft {
+        state,
+        context,
+        events: Vec::new(),
+    };
     let claim = draft.claim(pool, claimed, at_run_limit);
     (draft.events, claim)
 }
 
 /// Applies a run's next report. A run that no longer holds the session changes nothing.
-pub fn report(state: &mut Option<Session>, run: &RunId, report: Report, context: Context) -> Vec<Recorded> {
+pub fn report(
+    state: &mut Option<Session>,
+    run: &RunId,
+    report: Report,
+    context: Context,
+) -> Vec<Recorded> {
     while_held(state, run, context, |draft| draft.report(report))
 }
 
 /// Gives up on a run whose lease has expired.
 pub fn lease_expired(state: &mut Option<Session>, run: &RunId, context: Context) -> Vec<Recorded> {
-    while_held(state, run, context, |draft| draft.end_run(RunEnded::because(EndReason::Lost)))
+    while_held(state, run, context, |draft| {
+        draft.end_run(RunEnded::because(EndReason::Lost))
+    })
 }
 
 /// Stops a run that has nothing to do, because its tenant needs the slot. See [`Agenda::to_make_room`].
 pub fn make_room(state: &mut Option<Session>, context: Context) -> Vec<Recorded> {
-    let mut draft = Draft { state, context, events: Vec::new() };
-    if draft.state.as_ref().and_then(Session::agenda).is_some_and(|agenda| agenda.idle_since.is_some()) {
+    let mut draft = Draft {
+        state,
+        context,
+        events: Vec::new(),
+    };
+    if draft
+        .state
+        .as_ref()
+        .and_then(Session::agenda)
+        .is_some_and(|agenda| agenda.idle_since.is_some())
+    {
         draft.emit(Event::RunStopping(RunStopping { files: Stop::Save }));
     }
     draft.events
@@ -123,7 +170,11 @@ pub fn make_room(state: &mut Option<Session>, context: Context) -> Vec<Recorded>
 
 /// Closes the interactions, jobs and terminal turns whose time is up.
 pub fn deadlines(state: &mut Option<Session>, context: Context) -> Vec<Recorded> {
-    let mut draft = Draft { state, context, events: Vec::new() };
+    let mut draft = Draft {
+        state,
+        context,
+        events: Vec::new(),
+    };
     if draft.state.is_some() {
         draft.expire_interactions();
         draft.expire_jobs();
@@ -138,8 +189,16 @@ fn while_held(
     context: Context,
     decide: impl FnOnce(&mut Draft),
 ) -> Vec<Recorded> {
-    let mut draft = Draft { state, context, events: Vec::new() };
-    if draft.state.as_ref().is_some_and(|session| session.is_held_by(run)) {
+    let mut draft = Draft {
+        state,
+        context,
+        events: Vec::new(),
+    };
+    if draft
+        .state
+        .as_ref()
+        .is_some_and(|session| session.is_held_by(run))
+    {
         decide(&mut draft);
     }
     draft.events
@@ -154,12 +213,18 @@ struct Draft<'a> {
 
 impl Draft<'_> {
     fn session(&self) -> &Session {
-        self.state.as_ref().expect("only creation runs without a session")
+        self.state
+            .as_ref()
+            .expect("only creation runs without a session")
     }
 
     fn emit(&mut self, event: Event) {
         let head = self.state.as_ref().map_or(Seq(0), |session| session.head);
-        let recorded = Recorded { seq: head.next(), time: self.context.now, event };
+        let recorded = Recorded {
+            seq: head.next(),
+            time: self.context.now,
+            event,
+        };
         evolve(self.state, &recorded);
         self.events.push(recorded);
     }
@@ -177,6 +242,10 @@ impl Draft<'_> {
 
 impl Context {
     fn check_spending(self) -> Result<(), Refusal> {
-        if self.usd_left.is_some_and(|left| left <= 0.0) { Err(Refusal::SpendingCap) } else { Ok(()) }
+        if self.usd_left.is_some_and(|left| left <= 0.0) {
+            Err(Refusal::SpendingCap)
+        } else {
+            Ok(())
+        }
     }
 }

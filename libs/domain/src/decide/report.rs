@@ -10,23 +10,49 @@ impl Draft<'_> {
                 let session = self.session();
                 let Some(run) = &session.run else { return };
                 let (runner, lost_turns) = (run.runner.clone(), session.unsaved_turns.clone());
-                self.emit(Event::RunReady(RunReady { runner, restored, lost_turns, sandbox }));
+                self.emit(Event::RunReady(RunReady {
+                    runner,
+                    restored,
+                    lost_turns,
+                    sandbox,
+                }));
             }
             Report::Starting(turn) => self.start(turn),
-            Report::Text(delta) => self.emit(Event::Text(Delta { turn_id: self.running(delta.turn_id), ..delta })),
+            Report::Text(delta) => self.emit(Event::Text(Delta {
+                turn_id: self.running(delta.turn_id),
+                ..delta
+            })),
             Report::Reasoning(delta) => {
-                self.emit(Event::Reasoning(Delta { turn_id: self.running(delta.turn_id), ..delta }));
+                self.emit(Event::Reasoning(Delta {
+                    turn_id: self.running(delta.turn_id),
+                    ..delta
+                }));
             }
             Report::Update { turn, kind, fields } => self.update(turn, kind, fields),
-            Report::Asked { request, outstanding, ask } => self.open_interaction(request, outstanding, ask),
+            Report::Asked {
+                request,
+                outstanding,
+                ask,
+            } => self.open_interaction(request, outstanding, ask),
             Report::Withdrawn(request) => self.close_interactions(|open| open.request == request),
             Report::Declared(declaration) => self.declare_goal(declaration),
-            Report::Finished { turn, ending, usage } => match self.running(Some(turn)) {
+            Report::Finished {
+                turn,
+                ending,
+                usage,
+            } => match self.running(Some(turn)) {
                 Some(_) => self.finish(ending, usage),
-                None => self.invalid_report(format!("turn {turn} was reported finished, but is not running")),
+                None => self.invalid_report(format!(
+                    "turn {turn} was reported finished, but is not running"
+                )),
             },
             Report::Checkpointed(checkpoint) => {
-                if self.session().run.as_ref().is_some_and(|run| run.stop != Some(Stop::Discard)) {
+                if self
+                    .session()
+                    .run
+                    .as_ref()
+                    .is_some_and(|run| run.stop != Some(Stop::Discard))
+                {
                     self.emit(Event::CheckpointSaved(checkpoint));
                 }
             }
@@ -48,7 +74,11 @@ impl Draft<'_> {
 
     /// `turn`, if that is the one running.
     fn running(&self, turn: Option<TurnId>) -> Option<TurnId> {
-        self.session().turn.as_ref().map(|running| running.id).filter(|id| Some(*id) == turn)
+        self.session()
+            .turn
+            .as_ref()
+            .map(|running| running.id)
+            .filter(|id| Some(*id) == turn)
     }
 
     pub(super) fn update(&mut self, turn: Option<TurnId>, kind: UpdateKind, mut fields: Fields) {

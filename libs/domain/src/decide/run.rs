@@ -18,8 +18,17 @@ pub enum Claim {
 }
 
 impl Draft<'_> {
-    pub(super) fn claim(&mut self, pool: &PoolId, claimed: RunClaimed, at_run_limit: bool) -> Claim {
-        let Some(session) = self.state.as_ref().filter(|session| session.settings.pool == *pool) else {
+    pub(super) fn claim(
+        &mut self,
+        pool: &PoolId,
+        claimed: RunClaimed,
+        at_run_limit: bool,
+    ) -> Claim {
+        let Some(session) = self
+            .state
+            .as_ref()
+            .filter(|session| session.settings.pool == *pool)
+        else {
             return Claim::Unknown;
         };
         // A runner repeats its claim until it hears the answer.
@@ -42,16 +51,24 @@ impl Draft<'_> {
                 Ending::Failed(cause.clone().unwrap_or_else(|| "the agent is gone".into()))
             }
             EndReason::Lost => Ending::Interrupted("its runner stopped answering".into()),
-            EndReason::Stopped | EndReason::Idle | EndReason::Drained => Ending::Interrupted("its run ended".into()),
+            EndReason::Stopped | EndReason::Idle | EndReason::Drained => {
+                Ending::Interrupted("its run ended".into())
+            }
         };
         self.finish(ending, Usage::default());
         self.close_interactions(|_| true);
-        self.fail_jobs(|job| job.started, "its run ended before it did; it may have run in part, and is not run again");
+        self.fail_jobs(
+            |job| job.started,
+            "its run ended before it did; it may have run in part, and is not run again",
+        );
         self.emit(Event::RunEnded(ended));
 
         if self.session().failed_starts >= limit::FAILED_STARTS {
-            let error =
-                format!("the agent failed to start {} times: {}", limit::FAILED_STARTS, cause.unwrap_or_default());
+            let error = format!(
+                "the agent failed to start {} times: {}",
+                limit::FAILED_STARTS,
+                cause.unwrap_or_default()
+            );
             self.fail_jobs(|_| true, &error);
             if let Some(next) = self.session().queue.front() {
                 self.fail_queued(next.id, error);

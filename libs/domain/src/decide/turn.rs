@@ -3,10 +3,16 @@
 use super::Draft;
 use crate::*;
 
-const CONTINUE: &str = "Your last turn was interrupted. Check what is already done, then go on from there.";
+const CONTINUE: &str =
+    "Your last turn was interrupted. Check what is already done, then go on from there.";
 
 impl Draft<'_> {
-    pub(super) fn submit(&mut self, prompt: Prompt, origin: Origin, if_busy: IfBusy) -> Result<TurnId, Refusal> {
+    pub(super) fn submit(
+        &mut self,
+        prompt: Prompt,
+        origin: Origin,
+        if_busy: IfBusy,
+    ) -> Result<TurnId, Refusal> {
         self.check_open()?;
         self.check_room()?;
         let busy = self.session().is_busy();
@@ -23,19 +29,44 @@ impl Draft<'_> {
     pub(super) fn check_room(&self) -> Result<(), Refusal> {
         self.context.check_spending()?;
         let waiting = self.state.as_ref().map_or(0, |session| session.queue.len());
-        if waiting >= limit::QUEUED_TURNS { Err(Refusal::QueueFull) } else { Ok(()) }
+        if waiting >= limit::QUEUED_TURNS {
+            Err(Refusal::QueueFull)
+        } else {
+            Ok(())
+        }
     }
 
-    pub(super) fn queue(&mut self, Prompt { input, blob, traceparent }: Prompt, origin: Origin, first: bool) -> TurnId {
+    pub(super) fn queue(
+        &mut self,
+        Prompt {
+            input,
+            blob,
+            traceparent,
+        }: Prompt,
+        origin: Origin,
+        first: bool,
+    ) -> TurnId {
         let turn_id = self.session().next_turn;
         let preview = blob.as_ref().map(|_| text_of(&input));
-        self.emit(Event::TurnQueued(TurnQueued { turn_id, input, origin, first, blob, preview, traceparent }));
+        self.emit(Event::TurnQueued(TurnQueued {
+            turn_id,
+            input,
+            origin,
+            first,
+            blob,
+            preview,
+            traceparent,
+        }));
         turn_id
     }
 
     /// A turn that was cancelled or overtaken while its run got ready is not started, and that is no fault.
     pub(super) fn start(&mut self, turn_id: TurnId) {
-        if self.session().next_turn_to_start().is_none_or(|next| next.id != turn_id) {
+        if self
+            .session()
+            .next_turn_to_start()
+            .is_none_or(|next| next.id != turn_id)
+        {
             return;
         }
         match self.context.check_spending() {
@@ -47,13 +78,19 @@ impl Draft<'_> {
     pub(super) fn cancel(&mut self, turn: Option<TurnId>) -> Result<Accepted, Refusal> {
         let session = self.session();
         let running = session.turn.as_ref().map(|turn| turn.id);
-        let Some(id) = turn.or(running).or(session.queue.front().map(|turn| turn.id)) else {
+        let Some(id) = turn
+            .or(running)
+            .or(session.queue.front().map(|turn| turn.id))
+        else {
             return Ok(Accepted::Done);
         };
         if id >= session.next_turn {
             return Err(Refusal::NoTurn(id));
         }
-        let for_goal = session.queue.iter().any(|turn| turn.id == id && turn.origin == Origin::Goal);
+        let for_goal = session
+            .queue
+            .iter()
+            .any(|turn| turn.id == id && turn.origin == Origin::Goal);
         if running == Some(id) {
             self.cancel_running();
         } else if for_goal {
@@ -72,26 +109,43 @@ impl Draft<'_> {
 
     /// Ends the running turn, after closing everything that it left open.
     pub(super) fn finish(&mut self, ending: Ending, usage: Usage) {
-        let Some(turn) = self.session().turn.clone() else { return };
+        let Some(turn) = self.session().turn.clone() else {
+            return;
+        };
         let (outcome, stop_reason, error) = match ending {
             Ending::Stopped(reason) if reason == "end_turn" => (Outcome::Done, Some(reason), None),
-            Ending::Stopped(reason) if reason == "cancelled" => (Outcome::Cancelled, Some(reason), None),
-            Ending::Stopped(reason) => {
-                (Outcome::Failed, Some(reason.clone()), Some(format!("agent stopped the turn: {reason}")))
+            Ending::Stopped(reason) if reason == "cancelled" => {
+                (Outcome::Cancelled, Some(reason), None)
             }
+            Ending::Stopped(reason) => (
+                Outcome::Failed,
+                Some(reason.clone()),
+                Some(format!("agent stopped the turn: {reason}")),
+            ),
             Ending::Failed(error) => (Outcome::Failed, None, Some(error)),
             Ending::Interrupted(error) => (Outcome::Interrupted, None, Some(error)),
         };
         // Agents answer a cancel in many ways, `end_turn` and errors among them.
-        let outcome = if turn.cancelling { Outcome::Cancelled } else { outcome };
+        let outcome = if turn.cancelling {
+            Outcome::Cancelled
+        } else {
+            outcome
+        };
         // An agent that does not know its model's price says 0 as it goes.
-        let usage =
-            Usage { cost_usd: usage.cost_usd.or(turn.cost_usd.filter(|cost| *cost > 0.0)), ..usage }.plausible();
+        let usage = Usage {
+            cost_usd: usage.cost_usd.or(turn.cost_usd.filter(|cost| *cost > 0.0)),
+            ..usage
+        }
+        .plausible();
 
         self.close_interactions(|_| true);
         for id in &turn.open_tool_calls {
-            let closed = Fields::default().with("turn_id", &turn.id).with("toolCallId", id);
-            self.emit(Event::ToolUpdated(closed.with("status", &"failed").with("unfinished", &true)));
+            let closed = Fields::default()
+                .with("turn_id", &turn.id)
+                .with("toolCallId", id);
+            self.emit(Event::ToolUpdated(
+                closed.with("status", &"failed").with("unfinished", &true),
+            ));
         }
         let final_text = turn.final_text().into();
         self.emit(Event::TurnEnded(TurnEnded {
@@ -104,7 +158,10 @@ impl Draft<'_> {
             traceparent: turn.traceparent,
         }));
 
-        self.context.usd_left = self.context.usd_left.map(|left| left - usage.cost_usd.unwrap_or(0.0));
+        self.context.usd_left = self
+            .context
+            .usd_left
+            .map(|left| left - usage.cost_usd.unwrap_or(0.0));
         self.pursue_goal(outcome);
         let session = self.session();
         if outcome == Outcome::Interrupted
@@ -122,9 +179,25 @@ impl Draft<'_> {
     }
 
     /// Ends turns that never reached an agent.
-    pub(super) fn end_queued(&mut self, which: impl Fn(&QueuedTurn) -> bool, outcome: Outcome, error: Option<String>) {
-        let turns: Vec<_> = self.session().queue.iter().filter(|turn| which(turn)).cloned().collect();
-        for QueuedTurn { id: turn_id, traceparent, .. } in turns {
+    pub(super) fn end_queued(
+        &mut self,
+        which: impl Fn(&QueuedTurn) -> bool,
+        outcome: Outcome,
+        error: Option<String>,
+    ) {
+        let turns: Vec<_> = self
+            .session()
+            .queue
+            .iter()
+            .filter(|turn| which(turn))
+            .cloned()
+            .collect();
+        for QueuedTurn {
+            id: turn_id,
+            traceparent,
+            ..
+        } in turns
+        {
             self.emit(Event::TurnEnded(TurnEnded {
                 turn_id,
                 outcome,

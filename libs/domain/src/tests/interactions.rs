@@ -1,7 +1,13 @@
 use super::*;
 
 fn chosen(scenario: &Scenario) -> Option<String> {
-    scenario.session().directive().unwrap().answers.pop().map(|(_, answer)| answer.option_id.unwrap_or_default())
+    scenario
+        .session()
+        .directive()
+        .unwrap()
+        .answers
+        .pop()
+        .map(|(_, answer)| answer.option_id.unwrap_or_default())
 }
 
 #[test]
@@ -15,8 +21,16 @@ fn each_policy_answers_what_it_covers_with_a_one_time_option() {
         (Permissions::AllowAll, [allow, allow, allow]),
     ] {
         for (tool, expected) in ["read", "edit", "execute"].into_iter().zip(expected) {
-            let scenario = given_running(|settings| settings.permissions = policy).when(asks(0, tool, ALL_OPTIONS));
-            assert_eq!(chosen(&scenario).as_deref(), expected, "{policy:?} on {tool}");
+            let scenario = given_running(|settings| settings.permissions = policy).when(asks(
+                0,
+                tool,
+                ALL_OPTIONS,
+            ));
+            assert_eq!(
+                chosen(&scenario).as_deref(),
+                expected,
+                "{policy:?} on {tool}"
+            );
         }
     }
 }
@@ -37,7 +51,9 @@ fn an_interaction_is_answered_once_and_says_by_whom() {
     let scenario = given_running(|_| {}).when(asks(0, "edit", ALL_OPTIONS));
     assert_eq!(scenario.session().status(), Status::AwaitingApproval);
     let scenario = scenario.when(respond("int_0", Response::Approve));
-    assert!(matches!(&scenario.events[..], [Event::InteractionResolved(resolved)] if resolved.by == "ada"));
+    assert!(
+        matches!(&scenario.events[..], [Event::InteractionResolved(resolved)] if resolved.by == "ada")
+    );
     scenario
         .when(stops(0, "end_turn"))
         .when(respond("int_0", Response::Reject))
@@ -61,7 +77,10 @@ fn nothing_is_approved_once_the_turn_is_being_cancelled() {
     let scenario = given_running(|settings| settings.permissions = Permissions::AllowAll)
         .when(Step::Command(Command::Cancel(None)))
         .when(asks(0, "execute", ALL_OPTIONS));
-    assert_eq!(scenario.session().directive().unwrap().answers, [(RequestNo(0), Answer::CANCELLED)]);
+    assert_eq!(
+        scenario.session().directive().unwrap().answers,
+        [(RequestNo(0), Answer::CANCELLED)]
+    );
 }
 
 #[test]

@@ -1,7 +1,13 @@
 use super::*;
 
 fn is_resume(scenario: &Scenario) -> bool {
-    matches!(scenario.answer, Some(Ok(Accepted::Created { is_resume: true, .. })))
+    matches!(
+        scenario.answer,
+        Some(Ok(Accepted::Created {
+            is_resume: true,
+            ..
+        }))
+    )
 }
 
 #[test]
@@ -56,9 +62,15 @@ fn an_archived_session_takes_no_prompts() {
 
 #[test]
 fn a_purged_id_is_never_reused_and_its_spending_still_counts() {
-    let usage = Usage { cost_usd: Some(2.5), ..Usage::default() };
+    let usage = Usage {
+        cost_usd: Some(2.5),
+        ..Usage::default()
+    };
     let scenario = given_running(|_| {})
-        .after([stops_having_used(0, "end_turn", usage), Step::Command(Command::Purge)])
+        .after([
+            stops_having_used(0, "end_turn", usage),
+            Step::Command(Command::Purge),
+        ])
         .when(create())
         .then_refused(Refusal::Purged)
         .when(prompt("x"))

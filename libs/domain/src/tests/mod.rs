@@ -37,16 +37,27 @@ struct Scenario {
 }
 
 fn given(steps: impl IntoIterator<Item = Step>) -> Scenario {
-    steps.into_iter().fold(Scenario::default(), |scenario, step| {
-        let scenario = scenario.when(step);
-        assert!(!matches!(scenario.answer, Some(Err(_))), "a given step was refused: {:?}", scenario.answer);
-        scenario
-    })
+    steps
+        .into_iter()
+        .fold(Scenario::default(), |scenario, step| {
+            let scenario = scenario.when(step);
+            assert!(
+                !matches!(scenario.answer, Some(Err(_))),
+                "a given step was refused: {:?}",
+                scenario.answer
+            );
+            scenario
+        })
 }
 
 /// A session whose turn 0 is running on the run `r1`.
 fn given_running(settings: impl FnOnce(&mut Settings)) -> Scenario {
-    given([create_with(settings), prompt("go"), Step::Claim("r1"), starting(0)])
+    given([
+        create_with(settings),
+        prompt("go"),
+        Step::Claim("r1"),
+        starting(0),
+    ])
 }
 
 impl Scenario {
@@ -55,12 +66,24 @@ impl Scenario {
         self.answer = None;
         let recorded = match step {
             Step::Command(command) => {
-                let actor = Actor { token: "bot".into(), on_behalf_of: Some("ada".into()) };
+                let actor = Actor {
+                    token: "bot".into(),
+                    on_behalf_of: Some("ada".into()),
+                };
                 let decided = decide::command(state, command, &actor, context);
                 self.answer = Some(decided.clone().map(|(_, accepted)| accepted));
                 decided.map(|(events, _)| events).unwrap_or_default()
             }
-            Step::Claim(run) => decide::claim(state, &PoolId::known("default"), claimed(run), false, context).0,
+            Step::Claim(run) => {
+                decide::claim(
+                    state,
+                    &PoolId::known("default"),
+                    claimed(run),
+                    false,
+                    context,
+                )
+                .0
+            }
             Step::Report(run, report) => decide::report(state, &RunId::known(run), report, context),
             Step::LeaseExpired(run) => decide::lease_expired(state, &RunId::known(run), context),
             Step::Hook(hook, holder) => {
@@ -68,8 +91,14 @@ impl Scenario {
                     terminal_timeout_ms: Some(100),
                     ..Settings::new(AdapterId::known(CLAUDE), PoolId::known("default"))
                 };
-                let decided =
-                    decide::hook(state, hook, Arc::new(settings), holder.as_ref(), &Actor::named("ada"), context);
+                let decided = decide::hook(
+                    state,
+                    hook,
+                    Arc::new(settings),
+                    holder.as_ref(),
+                    &Actor::named("ada"),
+                    context,
+                );
                 self.answer = Some(decided.clone().map(|_| Accepted::Done));
                 decided.unwrap_or_default()
             }
@@ -82,7 +111,10 @@ impl Scenario {
                 Vec::new()
             }
         };
-        self.events = recorded.iter().map(|recorded| recorded.event.clone()).collect();
+        self.events = recorded
+            .iter()
+            .map(|recorded| recorded.event.clone())
+            .collect();
         self.log.extend(recorded);
         self
     }
@@ -93,7 +125,10 @@ impl Scenario {
 
     #[track_caller]
     fn then(self, kinds: &[&str]) -> Self {
-        assert_eq!(self.events.iter().map(Event::kind).collect::<Vec<_>>(), kinds);
+        assert_eq!(
+            self.events.iter().map(Event::kind).collect::<Vec<_>>(),
+            kinds
+        );
         self
     }
 
@@ -109,14 +144,22 @@ impl Scenario {
 
     #[track_caller]
     fn ended(&self) -> &TurnEnded {
-        let ended =
-            self.events.iter().find_map(|event| if let Event::TurnEnded(ended) = event { Some(ended) } else { None });
+        let ended = self.events.iter().find_map(|event| {
+            if let Event::TurnEnded(ended) = event {
+                Some(ended)
+            } else {
+                None
+            }
+        });
         ended.expect("no turn ended")
     }
 }
 
 fn claimed(run: &str) -> RunClaimed {
-    RunClaimed { run_id: RunId::known(run), runner: RunnerId::known("runner") }
+    RunClaimed {
+        run_id: RunId::known(run),
+        runner: RunnerId::known("runner"),
+    }
 }
 
 fn create() -> Step {
@@ -126,7 +169,12 @@ fn create() -> Step {
 fn create_with(change: impl FnOnce(&mut Settings)) -> Step {
     let mut settings = Settings::new(AdapterId::known("demo"), PoolId::known("default"));
     change(&mut settings);
-    Step::Command(Command::Create { title: None, settings: Arc::new(settings), adapter_chosen: true, prompt: None })
+    Step::Command(Command::Create {
+        title: None,
+        settings: Arc::new(settings),
+        adapter_chosen: true,
+        prompt: None,
+    })
 }
 
 fn prompt(text: &str) -> Step {
@@ -134,7 +182,11 @@ fn prompt(text: &str) -> Step {
 }
 
 fn prompt_if_busy(text: &str, if_busy: IfBusy) -> Step {
-    Step::Command(Command::Submit { prompt: Prompt::text(text), origin: Origin::Prompt, if_busy })
+    Step::Command(Command::Submit {
+        prompt: Prompt::text(text),
+        origin: Origin::Prompt,
+        if_busy,
+    })
 }
 
 fn report(report: Report) -> Step {
@@ -146,12 +198,19 @@ fn starting(turn: u64) -> Step {
 }
 
 fn says(turn: u64, text: &str) -> Step {
-    report(Report::Text(Delta { turn_id: Some(TurnId(turn)), text: text.into() }))
+    report(Report::Text(Delta {
+        turn_id: Some(TurnId(turn)),
+        text: text.into(),
+    }))
 }
 
 fn calls_tool(turn: u64, id: &str) -> Step {
     let fields = Fields::default().with("toolCallId", &id);
-    report(Report::Update { turn: Some(TurnId(turn)), kind: UpdateKind::ToolCall, fields })
+    report(Report::Update {
+        turn: Some(TurnId(turn)),
+        kind: UpdateKind::ToolCall,
+        fields,
+    })
 }
 
 fn stops(turn: u64, reason: &str) -> Step {
@@ -159,12 +218,19 @@ fn stops(turn: u64, reason: &str) -> Step {
 }
 
 fn stops_having_used(turn: u64, reason: &str, usage: Usage) -> Step {
-    report(Report::Finished { turn: TurnId(turn), ending: Ending::Stopped(reason.into()), usage })
+    report(Report::Finished {
+        turn: TurnId(turn),
+        ending: Ending::Stopped(reason.into()),
+        usage,
+    })
 }
 
 fn asks(request: u64, tool_kind: &str, option_kinds: &[&str]) -> Step {
-    let option =
-        |kind: &&str| PermissionOption { option_id: format!("{kind}!"), name: String::new(), kind: (*kind).into() };
+    let option = |kind: &&str| PermissionOption {
+        option_id: format!("{kind}!"),
+        name: String::new(),
+        kind: (*kind).into(),
+    };
     let ask = Ask {
         kind: InteractionKind::Approval,
         title: "a tool".into(),
@@ -172,7 +238,11 @@ fn asks(request: u64, tool_kind: &str, option_kinds: &[&str]) -> Step {
         tool_call: Some(Fields::default().with("kind", &tool_kind)),
         schema: None,
     };
-    report(Report::Asked { request: RequestNo(request), outstanding: Vec::new(), ask })
+    report(Report::Asked {
+        request: RequestNo(request),
+        outstanding: Vec::new(),
+        ask,
+    })
 }
 
 fn respond(id: &str, response: Response) -> Step {
@@ -181,16 +251,30 @@ fn respond(id: &str, response: Response) -> Step {
 
 fn checkpoint(turn: u64) -> Step {
     let data = Json::of(&Empty {});
-    report(Report::Checkpointed(Checkpoint { turn_id: Some(TurnId(turn)), data, archive: None, bytes: 0, diff: None }))
+    report(Report::Checkpointed(Checkpoint {
+        turn_id: Some(TurnId(turn)),
+        data,
+        archive: None,
+        bytes: 0,
+        diff: None,
+    }))
 }
 
 fn create_goal(budget: Budget, start: bool) -> Step {
-    Step::Command(Command::CreateGoal { objective: "migrate".into(), completion_criterion: None, budget, start })
+    Step::Command(Command::CreateGoal {
+        objective: "migrate".into(),
+        completion_criterion: None,
+        budget,
+        start,
+    })
 }
 
 fn shell() -> Step {
     Step::Command(Command::StartJob {
-        job: Job::Shell { command: "ls".into(), timeout_ms: 1 },
+        job: Job::Shell {
+            command: "ls".into(),
+            timeout_ms: 1,
+        },
         start_by: Millis(1_000),
     })
 }

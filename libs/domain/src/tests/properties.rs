@@ -13,18 +13,32 @@ use super::*;
 fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
     const RUNS: [&str; 3] = ["r1", "r2", "r3"];
     let any_run = RUNS[usize::from(choice) % 3];
-    let held = RUNS.into_iter().find(|run| session.is_some_and(|session| session.is_held_by(&RunId::known(run))));
+    let held = RUNS
+        .into_iter()
+        .find(|run| session.is_some_and(|session| session.is_held_by(&RunId::known(run))));
     let run = held.filter(|_| !stale).unwrap_or(any_run);
-    let current = session.and_then(|session| session.directive()?.turn).map(|(id, _)| id.0);
+    let current = session
+        .and_then(|session| session.directive()?.turn)
+        .map(|(id, _)| id.0);
     let turn = current.filter(|_| !stale).unwrap_or(u64::from(choice % 4));
-    let job = session.and_then(|session| session.jobs.first()).map_or(JobId(0), |job| job.id);
-    let pending =
-        session.and_then(|session| session.pending().next()).map_or("int_0".into(), |open| open.id.to_string());
+    let job = session
+        .and_then(|session| session.jobs.first())
+        .map_or(JobId(0), |job| job.id);
+    let pending = session
+        .and_then(|session| session.pending().next())
+        .map_or("int_0".into(), |open| open.id.to_string());
     let step = match choice % 37 {
         0 if stale => Step::Command(Command::Recover),
         0 => create_with(|settings| settings.on_interrupt = OnInterrupt::Continue),
         1..=3 => prompt("go"),
-        4 => prompt_if_busy("now", if stale { IfBusy::Reject } else { IfBusy::Interrupt }),
+        4 => prompt_if_busy(
+            "now",
+            if stale {
+                IfBusy::Reject
+            } else {
+                IfBusy::Interrupt
+            },
+        ),
         5 => Step::Command(Command::Cancel(stale.then_some(TurnId(turn)))),
         6..=8 => Step::Claim(any_run),
         9..=13 => starting(turn),
@@ -32,35 +46,75 @@ fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
         16 => calls_tool(turn, any_run),
         17 => asks(u64::from(choice), "edit", ALL_OPTIONS),
         18 => respond(&pending, Response::Approve),
-        19..=21 => stops_having_used(turn, "end_turn", Usage { cost_usd: Some(0.1), ..Usage::default() }),
+        19..=21 => stops_having_used(
+            turn,
+            "end_turn",
+            Usage {
+                cost_usd: Some(0.1),
+                ..Usage::default()
+            },
+        ),
         22 => stops(turn, "refusal"),
         23 => checkpoint(turn),
         24 => Step::LeaseExpired(run),
-        25 => report(Report::Ended(RunEnded::because(if stale { EndReason::Idle } else { EndReason::StartFailed }))),
-        26 => Step::Command(if stale { Command::Archive } else { Command::Stop }),
-        27 => Step::Command(if stale { Command::Destroy } else { Command::Unarchive }),
+        25 => report(Report::Ended(RunEnded::because(if stale {
+            EndReason::Idle
+        } else {
+            EndReason::StartFailed
+        }))),
+        26 => Step::Command(if stale {
+            Command::Archive
+        } else {
+            Command::Stop
+        }),
+        27 => Step::Command(if stale {
+            Command::Destroy
+        } else {
+            Command::Unarchive
+        }),
         28 => create_goal(Budget::default(), !stale),
-        29 => Step::Command(if stale { Command::CancelGoal } else { Command::PauseGoal }),
+        29 => Step::Command(if stale {
+            Command::CancelGoal
+        } else {
+            Command::PauseGoal
+        }),
         30 => Step::Command(Command::ResumeGoal { start: true }),
-        31 => report(Report::Declared(Declaration { status: Verdict::Complete, reason: String::new() })),
+        31 => report(Report::Declared(Declaration {
+            status: Verdict::Complete,
+            reason: String::new(),
+        })),
         32 => shell(),
         33 => report(Report::JobStarting(job)),
-        34 => report(Report::JobFailed(JobFailed { job_id: job, error: String::new() })),
+        34 => report(Report::JobFailed(JobFailed {
+            job_id: job,
+            error: String::new(),
+        })),
         35 => Step::UsdLeft(if stale { 0.0 } else { 0.1 }),
         _ => Step::Wait(i64::from(choice) * 1_000_000),
     };
-    if let Step::Report(_, report) = step { Step::Report(run, report) } else { step }
+    if let Step::Report(_, report) = step {
+        Step::Report(run, report)
+    } else {
+        step
+    }
 }
 
 /// Plays the steps, then stops the session and loses its run, after which nothing may be left open.
 fn play(choices: Vec<(u8, bool)>) -> Scenario {
-    let mut scenario = given([create_with(|settings| settings.approval_timeout_ms = Some(5))]);
+    let mut scenario = given([create_with(|settings| {
+        settings.approval_timeout_ms = Some(5)
+    })]);
     for (choice, stale) in choices {
         let before = scenario.state.clone();
         scenario = scenario.when(step(before.as_ref(), choice, stale));
-        assert!(!scenario.events.is_empty() || scenario.state == before, "the state changed without an event");
+        assert!(
+            !scenario.events.is_empty() || scenario.state == before,
+            "the state changed without an event"
+        );
     }
-    scenario.when(Step::Command(Command::Stop)).after(["r1", "r2", "r3"].map(Step::LeaseExpired))
+    scenario
+        .when(Step::Command(Command::Stop))
+        .after(["r1", "r2", "r3"].map(Step::LeaseExpired))
 }
 
 fn choices() -> impl Strategy<Value = Vec<(u8, bool)>> {

@@ -15,8 +15,15 @@ fn a_session_has_one_run_and_a_repeated_claim_has_one_effect() {
 #[test]
 fn another_pool_cannot_claim_and_a_tenant_at_its_limit_waits() {
     let mut state = given([create(), prompt("go")]).state;
-    let mut claim =
-        |pool, full| decide::claim(&mut state, &PoolId::known(pool), claimed("r1"), full, Context::default());
+    let mut claim = |pool, full| {
+        decide::claim(
+            &mut state,
+            &PoolId::known(pool),
+            claimed("r1"),
+            full,
+            Context::default(),
+        )
+    };
     assert_eq!(claim("other", false), (vec![], Claim::Unknown));
     assert_eq!(claim("default", true), (vec![], Claim::Later));
 }
@@ -24,10 +31,26 @@ fn another_pool_cannot_claim_and_a_tenant_at_its_limit_waits() {
 #[test]
 fn a_lost_run_interrupts_its_turn_and_closes_what_was_open() {
     let scenario = given_running(|_| {})
-        .after([says(0, "so far"), calls_tool(0, "a"), asks(0, "execute", ALL_OPTIONS), prompt("next")])
+        .after([
+            says(0, "so far"),
+            calls_tool(0, "a"),
+            asks(0, "execute", ALL_OPTIONS),
+            prompt("next"),
+        ])
         .when(Step::LeaseExpired("r1"))
-        .then(&["interaction.resolved", "tool.updated", "turn.ended", "run.ended"]);
-    assert_eq!((scenario.ended().outcome, scenario.ended().final_text.as_str()), (Outcome::Interrupted, "so far"));
+        .then(&[
+            "interaction.resolved",
+            "tool.updated",
+            "turn.ended",
+            "run.ended",
+        ]);
+    assert_eq!(
+        (
+            scenario.ended().outcome,
+            scenario.ended().final_text.as_str()
+        ),
+        (Outcome::Interrupted, "so far")
+    );
     assert!(scenario.session().needs_run());
 }
 
@@ -44,8 +67,9 @@ fn a_replaced_run_cannot_write_or_claim_again() {
 
 #[test]
 fn a_turn_that_was_only_offered_survives_its_run() {
-    let scenario =
-        given([create(), prompt("go"), Step::Claim("r1")]).when(Step::LeaseExpired("r1")).then(&["run.ended"]);
+    let scenario = given([create(), prompt("go"), Step::Claim("r1")])
+        .when(Step::LeaseExpired("r1"))
+        .then(&["run.ended"]);
     assert_eq!(scenario.session().queue.len(), 1);
 }
 
@@ -56,18 +80,37 @@ fn on_interrupt_continue_queues_a_new_turn_but_not_for_ever() {
         scenario = scenario
             .when(Step::LeaseExpired(lost))
             .then(&["turn.ended", "turn.queued", "run.ended"])
-            .after([Step::Claim(next), Step::Report(next, Report::Starting(TurnId(turn)))]);
+            .after([
+                Step::Claim(next),
+                Step::Report(next, Report::Starting(TurnId(turn))),
+            ]);
     }
-    scenario.when(Step::LeaseExpired("r4")).then(&["turn.ended", "run.ended"]);
+    scenario
+        .when(Step::LeaseExpired("r4"))
+        .then(&["turn.ended", "run.ended"]);
 }
 
 #[test]
 fn three_failed_starts_fail_the_turn() {
-    let ended = RunEnded { error: Some("no such file".into()), ..RunEnded::because(EndReason::StartFailed) };
-    let fails = |run| [Step::Claim(run), Step::Report(run, Report::Ended(ended.clone()))];
-    let scenario =
-        given([create(), prompt("go")]).after(fails("a")).after(fails("b")).then(&["run.ended"]).after(fails("c"));
-    assert_eq!(scenario.ended().error.as_deref(), Some("the agent failed to start 3 times: no such file"));
+    let ended = RunEnded {
+        error: Some("no such file".into()),
+        ..RunEnded::because(EndReason::StartFailed)
+    };
+    let fails = |run| {
+        [
+            Step::Claim(run),
+            Step::Report(run, Report::Ended(ended.clone())),
+        ]
+    };
+    let scenario = given([create(), prompt("go")])
+        .after(fails("a"))
+        .after(fails("b"))
+        .then(&["run.ended"])
+        .after(fails("c"));
+    assert_eq!(
+        scenario.ended().error.as_deref(),
+        Some("the agent failed to start 3 times: no such file")
+    );
 }
 
 #[test]
@@ -84,13 +127,22 @@ fn a_new_run_learns_which_turns_the_checkpoint_lacks() {
 
 #[test]
 fn a_started_job_is_never_given_to_another_run() {
-    let scenario = given([create(), shell(), Step::Claim("r1"), report(Report::JobStarting(JobId(0)))])
-        .when(Step::LeaseExpired("r1"))
-        .then(&["job.failed", "run.ended"]);
+    let scenario = given([
+        create(),
+        shell(),
+        Step::Claim("r1"),
+        report(Report::JobStarting(JobId(0))),
+    ])
+    .when(Step::LeaseExpired("r1"))
+    .then(&["job.failed", "run.ended"]);
     assert!(!scenario.session().needs_run());
 }
 
 #[test]
 fn a_job_that_no_run_starts_in_time_is_dropped() {
-    given([create(), shell()]).when(Step::Wait(999)).then(&[]).when(Step::Wait(1)).then(&["job.failed"]);
+    given([create(), shell()])
+        .when(Step::Wait(999))
+        .then(&[])
+        .when(Step::Wait(1))
+        .then(&["job.failed"]);
 }

@@ -48,11 +48,21 @@ impl Contents {
         let except: Vec<_> = spec.except.iter().map(|path| home.join(path)).collect();
         let mut bytes: u64 = git.values().map(|part| part.len() as u64).sum();
         let mut files = Vec::new();
-        let through_link = |top: &PathBuf| top.ancestors().skip(1).take_while(|up| *up != root).any(Path::is_symlink);
+        let through_link = |top: &PathBuf| {
+            top.ancestors()
+                .skip(1)
+                .take_while(|up| *up != root)
+                .any(Path::is_symlink)
+        };
         for top in tops.iter().filter(|top| !through_link(top)) {
-            for entry in WalkDir::new(top).follow_root_links(false).sort_by_file_name() {
+            for entry in WalkDir::new(top)
+                .follow_root_links(false)
+                .sort_by_file_name()
+            {
                 // The agent may be at work: what is gone by now was not worth keeping.
-                let Some((file, entry)) = unless_gone(entry.and_then(|entry| Ok((entry.metadata()?, entry))))? else {
+                let Some((file, entry)) =
+                    unless_gone(entry.and_then(|entry| Ok((entry.metadata()?, entry))))?
+                else {
                     continue;
                 };
                 if entry.path() != work && !except.iter().any(|path| path == entry.path()) {
@@ -69,24 +79,38 @@ impl Contents {
             "it would hold more than {} bytes (runner.max_checkpoint_bytes)",
             spec.max_bytes
         );
-        Ok(Self { root: root.into(), git, files })
+        Ok(Self {
+            root: root.into(),
+            git,
+            files,
+        })
     }
 
     pub fn pack(self, spec: &SaveSpec, output: impl Write) -> Result<()> {
         if self.git.is_empty() && self.files.is_empty() {
             return Ok(());
         }
-        let (secrets, logins) = (Secrets::new(spec.secrets.clone()), Secrets::new(spec.logins.clone()));
+        let (secrets, logins) = (
+            Secrets::new(spec.secrets.clone()),
+            Secrets::new(spec.logins.clone()),
+        );
         let mut archive = tar::Builder::new(zstd::Encoder::new(output, 3)?);
         for (name, mut content) in self.git {
-            logins.iter().filter(|_| name == "staged").for_each(|logins| logins.blot(&mut content));
+            logins
+                .iter()
+                .filter(|_| name == "staged")
+                .for_each(|logins| logins.blot(&mut content));
             let mut header = Header::new_gnu();
             header.set_size(content.len() as u64);
             archive.append_data(&mut header, Path::new(GIT).join(name), &content[..])?;
         }
         for path in &self.files {
             let name = path.strip_prefix(&self.root)?;
-            let hidden = if name.starts_with(HOME) { &secrets } else { &logins };
+            let hidden = if name.starts_with(HOME) {
+                &secrets
+            } else {
+                &logins
+            };
             unless_gone(append(&mut archive, path, name, hidden.as_ref()))
                 .with_context(|| format!("cannot save {}", name.display()))?;
         }
@@ -111,16 +135,25 @@ pub fn unpack(root: &Path, input: impl Read) -> Result<()> {
         if entry.header().entry_type().is_dir() {
             folders.push(entry);
         } else {
-            entry.unpack_in(root).with_context(|| format!("cannot restore {}", name.display()))?;
+            entry
+                .unpack_in(root)
+                .with_context(|| format!("cannot restore {}", name.display()))?;
         }
     }
     restore_git(&mut git)?;
-    folders.into_iter().rev().try_for_each(|mut folder| folder.unpack_in(root).map(drop))?;
+    folders
+        .into_iter()
+        .rev()
+        .try_for_each(|mut folder| folder.unpack_in(root).map(drop))?;
     Ok(())
 }
 
 fn restore_git(git: &mut GitState) -> Result<()> {
-    if git.is_empty() { Ok(()) } else { clone::restore(&std::mem::take(git)) }
+    if git.is_empty() {
+        Ok(())
+    } else {
+        clone::restore(&std::mem::take(git))
+    }
 }
 
 /// Sockets and pipes are left out.
@@ -148,7 +181,14 @@ fn append(
 
 fn unless_gone<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
     match result.map_err(Into::into) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -167,16 +207,25 @@ mod tests {
     /// A tar whose names and links lead anywhere, and which may be cut short or have a wrong byte.
     fn any_tar() -> impl Strategy<Value = Vec<u8>> {
         let path = || {
-            prop::collection::vec(prop::sample::select(&["..", ".", "work", "outside", "decoy"][..]), 1..4)
-                .prop_map(|parts| parts.join("/"))
+            prop::collection::vec(
+                prop::sample::select(&["..", ".", "work", "outside", "decoy"][..]),
+                1..4,
+            )
+            .prop_map(|parts| parts.join("/"))
         };
-        let entries = prop::collection::vec((prop::sample::select(&b"00125"[..]), path(), path()), 0..6);
+        let entries =
+            prop::collection::vec((prop::sample::select(&b"00125"[..]), path(), path()), 0..6);
         (entries, any::<(prop::sample::Index, u8)>()).prop_map(|(entries, (place, byte))| {
             let mut tar = tar::Builder::new(Vec::new());
             for (kind, name, target) in entries {
-                let (mut header, content) = (tar::Header::new_old(), if kind == b'0' { CONTENT } else { "" });
+                let (mut header, content) = (
+                    tar::Header::new_old(),
+                    if kind == b'0' { CONTENT } else { "" },
+                );
                 header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
-                header.set_link_name_literal(if b"12".contains(&kind) { &target } else { "" }).unwrap();
+                header
+                    .set_link_name_literal(if b"12".contains(&kind) { &target } else { "" })
+                    .unwrap();
                 header.set_entry_type(tar::EntryType::new(kind));
                 header.set_size(content.len() as u64);
                 header.set_mode(0o755);

@@ -28,9 +28,22 @@ struct Scratch {
 pub fn take_baseline(root: &Path) -> Result<()> {
     let baseline = root.join(BASELINE);
     fs::create_dir_all(baseline.join("objects"))?;
-    let Scratch { git, is_repository, _folder } = Scratch::new(Path::new(".git").is_dir(), Some(&baseline), true)?;
-    let (unsaved, whole) =
-        git.start_of(&["ls-files", "-z", "--others", "--modified", "--exclude-standard"], &[], 1 << 20)?;
+    let Scratch {
+        git,
+        is_repository,
+        _folder,
+    } = Scratch::new(Path::new(".git").is_dir(), Some(&baseline), true)?;
+    let (unsaved, whole) = git.start_of(
+        &[
+            "ls-files",
+            "-z",
+            "--others",
+            "--modified",
+            "--exclude-standard",
+        ],
+        &[],
+        1 << 20,
+    )?;
     let sizes: Vec<_> = entries(&unsaved)
         .map(|path| fs::symlink_metadata(OsStr::from_bytes(path)).map_or(0, |file| file.len()))
         .collect();
@@ -40,7 +53,9 @@ pub fn take_baseline(root: &Path) -> Result<()> {
     } else if !is_repository {
         return Ok(());
     }
-    let tree = git.line(&["write-tree"]).or_else(|_| git.line(&["rev-parse", "HEAD^{tree}"]))?;
+    let tree = git
+        .line(&["write-tree"])
+        .or_else(|_| git.line(&["rev-parse", "HEAD^{tree}"]))?;
     Ok(fs::write(baseline.join("tree"), tree)?)
 }
 
@@ -61,21 +76,41 @@ pub fn diff(root: &Path, tree: &Tree) -> Result<Diff> {
                     BASELINE_BYTES >> 20
                 )
             })?;
-            (Scratch::new(Path::new(".git").is_dir(), Some(&baseline), false)?, base)
+            (
+                Scratch::new(Path::new(".git").is_dir(), Some(&baseline), false)?,
+                base,
+            )
         }
     };
-    git.run(&["add", "--all", "--intent-to-add", "--ignore-errors"]).ok();
-    let plain =
-        ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/"];
-    let (names, all_names) =
-        git.start_of(&[&plain[..], &["--name-only", "-z", &base, "--"]].concat(), &[], PATCH_BYTES / 4)?;
+    git.run(&["add", "--all", "--intent-to-add", "--ignore-errors"])
+        .ok();
+    let plain = [
+        "diff",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--no-color",
+        "--no-renames",
+        "--src-prefix=a/",
+        "--dst-prefix=b/",
+    ];
+    let (names, all_names) = git.start_of(
+        &[&plain[..], &["--name-only", "-z", &base, "--"]].concat(),
+        &[],
+        PATCH_BYTES / 4,
+    )?;
     if names.is_empty() {
         return Ok(Diff::default());
     }
-    let (patch, whole) = git.start_of(&[&plain[..], &["--binary", &base, "--"]].concat(), &[], PATCH_BYTES)?;
+    let (patch, whole) = git.start_of(
+        &[&plain[..], &["--binary", &base, "--"]].concat(),
+        &[],
+        PATCH_BYTES,
+    )?;
     Ok(Diff {
         patch: String::from_utf8_lossy(&patch).into(),
-        files: entries(&names).map(|name| String::from_utf8_lossy(name).into()).collect(),
+        files: entries(&names)
+            .map(|name| String::from_utf8_lossy(name).into())
+            .collect(),
         truncated: !(whole && all_names),
     })
 }
@@ -85,12 +120,23 @@ impl Scratch {
     fn new(is_repository: bool, baseline: Option<&Path>, keep: bool) -> Result<Self> {
         let folder = TempDir::new()?;
         let (index, own_objects) = (folder.path().join("index"), folder.path().join("objects"));
-        let mut known_objects: Vec<_> = baseline.iter().map(|baseline| baseline.join("objects")).collect();
+        let mut known_objects: Vec<_> = baseline
+            .iter()
+            .map(|baseline| baseline.join("objects"))
+            .collect();
         let mut git = Git::default();
         if is_repository {
-            let places =
-                git.line(&["rev-parse", "--path-format=absolute", "--git-path", "index", "--git-path", "objects"])?;
-            let (their_index, their_objects) = places.split_once('\n').context("git did not say where its index is")?;
+            let places = git.line(&[
+                "rev-parse",
+                "--path-format=absolute",
+                "--git-path",
+                "index",
+                "--git-path",
+                "objects",
+            ])?;
+            let (their_index, their_objects) = places
+                .split_once('\n')
+                .context("git did not say where its index is")?;
             // Its index spares us from reading unchanged files. Git judges those by the index's own time.
             if let Ok(original) = fs::metadata(their_index) {
                 fs::copy(their_index, &index)?;
@@ -103,13 +149,23 @@ impl Scratch {
             git.run(&["init", "--quiet", "--template="])?;
             git = git.with("GIT_WORK_TREE", std::env::current_dir()?);
         }
-        let objects = if keep { known_objects.remove(0) } else { own_objects };
-        let alternates: Vec<_> =
-            known_objects.iter().map(|path| daybook_domain::to_json(&path.to_string_lossy())).collect();
+        let objects = if keep {
+            known_objects.remove(0)
+        } else {
+            own_objects
+        };
+        let alternates: Vec<_> = known_objects
+            .iter()
+            .map(|path| daybook_domain::to_json(&path.to_string_lossy()))
+            .collect();
         let git = git
             .with("GIT_INDEX_FILE", index)
             .with("GIT_OBJECT_DIRECTORY", objects)
             .with("GIT_ALTERNATE_OBJECT_DIRECTORIES", alternates.join(":"));
-        Ok(Self { git, is_repository, _folder: folder })
+        Ok(Self {
+            git,
+            is_repository,
+            _folder: folder,
+        })
     }
 }

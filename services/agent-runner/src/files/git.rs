@@ -44,16 +44,26 @@ impl Git {
     }
 
     pub fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        self.start_of(args, input, u64::MAX).map(|(output, _)| output)
+        self.start_of(args, input, u64::MAX)
+            .map(|(output, _)| output)
     }
 
     /// The first `limit` bytes that it prints, and whether that is all.
     pub fn start_of(&self, args: &[&str], input: &[u8], limit: u64) -> Result<(Vec<u8>, bool)> {
         let mut errors = tempfile::tempfile()?;
         let mut command = self.command(args, input)?;
-        let mut child = command.stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn().context("cannot run git")?;
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(errors.try_clone()?)
+            .spawn()
+            .context("cannot run git")?;
         let mut output = Vec::new();
-        child.stdout.take().context("git has no output")?.take(limit).read_to_end(&mut output)?;
+        child
+            .stdout
+            .take()
+            .context("git has no output")?
+            .take(limit)
+            .read_to_end(&mut output)?;
         let whole = (output.len() as u64) < limit;
         if !whole {
             child.kill()?;
@@ -72,12 +82,17 @@ impl Git {
         stdin.write_all(input)?;
         stdin.rewind()?;
         let mut command = Command::new("git");
-        command.args(PLAIN).args(args).envs(self.env.clone()).stdin(stdin);
+        command
+            .args(PLAIN)
+            .args(args)
+            .envs(self.env.clone())
+            .stdin(stdin);
         Ok(command)
     }
 }
 
 /// The entries of a list that git printed with `-z`.
 pub fn entries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
-    list.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
+    list.split(|byte| *byte == 0)
+        .filter(|entry| !entry.is_empty())
 }

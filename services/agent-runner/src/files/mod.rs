@@ -78,7 +78,9 @@ pub fn serve() -> Result<()> {
             let contents = archive::Contents::list(&root, &tree, &spec);
             let refusal = contents.as_ref().err().map(|error| format!("{error:#}"));
             writeln!(output, "{}", to_json(&Saved { diff, refusal }))?;
-            contents.into_iter().try_for_each(|contents| contents.pack(&spec, &mut output))?;
+            contents
+                .into_iter()
+                .try_for_each(|contents| contents.pack(&spec, &mut output))?;
         }
         FileJob::Restore => writeln!(output, "{}", to_json(&archive::unpack(&root, input)?))?,
         FileJob::Commit { message } => {

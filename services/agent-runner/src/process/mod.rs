@@ -69,33 +69,59 @@ impl Launch {
     pub fn command(&self) -> Command {
         let mut command = Command::new(crate::own_program());
         command.args(["internal", "shim", &to_json(self)]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 }
 
 impl Process {
     /// `command` comes from [`Launch::command`].
-    pub fn spawn(mut command: Command, lease: Option<Lease>, passed: Option<OwnedFd>) -> io::Result<Self> {
+    pub fn spawn(
+        mut command: Command,
+        lease: Option<Lease>,
+        passed: Option<OwnedFd>,
+    ) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        let mut mappings = vec![FdMapping { parent_fd: theirs.into(), child_fd: CONTROL_FD }];
-        mappings.extend(passed.map(|parent_fd| FdMapping { parent_fd, child_fd: PASSED_FD }));
-        let child = command.fd_mappings(mappings).map_err(io::Error::other)?.spawn()?;
+        let mut mappings = vec![FdMapping {
+            parent_fd: theirs.into(),
+            child_fd: CONTROL_FD,
+        }];
+        mappings.extend(passed.map(|parent_fd| FdMapping {
+            parent_fd,
+            child_fd: PASSED_FD,
+        }));
+        let child = command
+            .fd_mappings(mappings)
+            .map_err(io::Error::other)?
+            .spawn()?;
         ours.set_nonblocking(true)?;
         let (replies, orders) = tokio::net::UnixStream::from_std(ours)?.into_split();
         let (terminate, terminated) = mpsc::channel(1);
         let keeper = AbortOnDropHandle::new(tokio::spawn(keep(orders, lease, terminated)));
-        Ok(Self { child, control: Some((terminate, keeper)), replies: Some(replies) })
+        Ok(Self {
+            child,
+            control: Some((terminate, keeper)),
+            replies: Some(replies),
+        })
     }
 
     /// The program's own process id. It can be asked once, and fails if the program could not be started.
     pub async fn pid(&mut self) -> io::Result<u32> {
-        self.replies.as_mut().ok_or(io::ErrorKind::NotConnected)?.read_u32().await
+        self.replies
+            .as_mut()
+            .ok_or(io::ErrorKind::NotConnected)?
+            .read_u32()
+            .await
     }
 
     /// SIGTERM, to the program and its descendants.
     pub fn terminate(&self) {
-        self.control.iter().for_each(|(terminate, _)| _ = terminate.try_send(()));
+        self.control
+            .iter()
+            .for_each(|(terminate, _)| _ = terminate.try_send(()));
     }
 
     /// Returns once they are all gone.
@@ -106,7 +132,12 @@ impl Process {
 
     /// Its exit code, or as in a shell 128 plus the signal that ended it.
     pub async fn wait(&mut self) -> i32 {
-        self.child.wait().await.ok().and_then(|status| status.code()).unwrap_or(-1)
+        self.child
+            .wait()
+            .await
+            .ok()
+            .and_then(|status| status.code())
+            .unwrap_or(-1)
     }
 
     /// Runs it to its end with no input, keeping the first `limit` bytes of each stream.
@@ -118,8 +149,13 @@ impl Process {
             self.kill().await;
             code
         };
-        let (stdout, stderr, code) = tokio::join!(read_start(stdout, limit), read_start(stderr, limit), end);
-        Captured { stdout, stderr, code }
+        let (stdout, stderr, code) =
+            tokio::join!(read_start(stdout, limit), read_start(stderr, limit), end);
+        Captured {
+            stdout,
+            stderr,
+            code,
+        }
     }
 }
 
@@ -127,14 +163,24 @@ impl Process {
 pub async fn read_start(stream: Option<impl AsyncRead + Unpin>, limit: usize) -> Vec<u8> {
     let mut start = Vec::new();
     if let Some(mut stream) = stream {
-        (&mut stream).take(limit as u64).read_to_end(&mut start).await.ok();
-        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.ok();
+        (&mut stream)
+            .take(limit as u64)
+            .read_to_end(&mut start)
+            .await
+            .ok();
+        tokio::io::copy(&mut stream, &mut tokio::io::sink())
+            .await
+            .ok();
     }
     start
 }
 
 /// Passes the lease on to the shim, which suspends the program by itself: this process may be the one that froze.
-async fn keep(mut orders: OwnedWriteHalf, mut lease: Option<Lease>, mut terminate: mpsc::Receiver<()>) {
+async fn keep(
+    mut orders: OwnedWriteHalf,
+    mut lease: Option<Lease>,
+    mut terminate: mpsc::Receiver<()>,
+) {
     lease.iter_mut().for_each(Lease::mark_changed);
     loop {
         let renewed = async {

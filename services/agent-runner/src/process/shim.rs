@@ -41,7 +41,9 @@ pub fn run_shim(launch: &str) -> Result<i32> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
 
     let program = start(&launch).with_context(|| format!("cannot start {}", launch.command[0]))?;
-    control.write_all(&program.as_raw_nonzero().get().to_be_bytes()).ok();
+    control
+        .write_all(&program.as_raw_nonzero().get().to_be_bytes())
+        .ok();
     let (sender, news) = mpsc::channel();
     let reaper = sender.clone();
     std::thread::spawn(move || reap(program, &reaper));
@@ -53,7 +55,10 @@ pub fn run_shim(launch: &str) -> Result<i32> {
 
 fn start(launch: &Launch) -> Result<Pid> {
     let mut command = Command::new(&launch.command[0]);
-    command.args(&launch.command[1..]).process_group(0).current_dir(launch.cwd.as_deref().unwrap_or("/".as_ref()));
+    command
+        .args(&launch.command[1..])
+        .process_group(0)
+        .current_dir(launch.cwd.as_deref().unwrap_or("/".as_ref()));
     if let Some((user, group)) = launch.user {
         command.uid(user).gid(group);
     }
@@ -62,7 +67,9 @@ fn start(launch: &Launch) -> Result<Pid> {
         // Landlock binds one thread and what it starts, so the rest of the shim stays out of the program's reach.
         Some(rules) => std::thread::scope(|scope| {
             let confined = scope.spawn(|| anyhow::Ok(rules.enforce().map(|()| command.spawn())??));
-            confined.join().map_err(|_| anyhow::anyhow!("Landlock's thread panicked"))?
+            confined
+                .join()
+                .map_err(|_| anyhow::anyhow!("Landlock's thread panicked"))?
         })?,
     };
     Ok(Pid::from_child(&child))
@@ -87,7 +94,9 @@ fn supervise(news: &Receiver<News>) -> Option<i32> {
                 }
             }
             Ok(News::Exited(code)) => return Some(code),
-            Ok(News::RunnerGone | News::NoneLeft) | Err(RecvTimeoutError::Disconnected) => return None,
+            Ok(News::RunnerGone | News::NoneLeft) | Err(RecvTimeoutError::Disconnected) => {
+                return None;
+            }
         }
     }
 }
@@ -111,7 +120,9 @@ fn reap(program: Pid, news: &Sender<News>) {
     loop {
         match rustix::process::wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid == program => {
-                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                let code = status
+                    .exit_status()
+                    .or(status.terminating_signal().map(|signal| 128 + signal));
                 news.send(News::Exited(code.unwrap_or(-1))).ok();
             }
             Ok(_) | Err(Errno::INTR) => {}

@@ -7,7 +7,8 @@ use daybook_acp::{Agent, Error, SessionSpec};
 use daybook_bus::random_secret;
 use daybook_config::Adapter;
 use daybook_domain::{
-    Fields, GOAL_SERVER, Json, Price, Report, Restored, limit, secrets_named_in, text_block, to_json,
+    Fields, GOAL_SERVER, Json, Price, Report, Restored, limit, secrets_named_in, text_block,
+    to_json,
 };
 use serde_json::json;
 use tokio::{task::JoinHandle, time::timeout};
@@ -40,13 +41,22 @@ pub struct LiveAgent {
 
 pub async fn start(place: Arc<Place>) -> Result<LiveAgent> {
     let (runner, settings) = (&place.supplier.runner, &place.assignment.settings);
-    let (adapter, program) = runner.adapters.find(&settings.adapter).map_err(|remedy| anyhow!(remedy))?;
+    let (adapter, program) = runner
+        .adapters
+        .find(&settings.adapter)
+        .map_err(|remedy| anyhow!(remedy))?;
     let logins = furnish_home(&place, adapter)?;
     let (jail, command, mcp_servers) = equip(&place, adapter, &program).await?;
 
     let mut process = jail.spawn(command)?;
-    let pipes = (process.child.stdin.take(), process.child.stdout.take(), process.child.stderr.take());
-    let (Some(stdin), Some(stdout), Some(stderr)) = pipes else { anyhow::bail!("the agent has no pipes") };
+    let pipes = (
+        process.child.stdin.take(),
+        process.child.stdout.take(),
+        process.child.stderr.take(),
+    );
+    let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+        anyhow::bail!("the agent has no pipes")
+    };
     let stderr = tokio::spawn(place.supplier.run.stderr.clone().follow(stderr));
     let mut agent = LiveAgent {
         acp: Agent::new(stdin, stdout),
@@ -61,8 +71,9 @@ pub async fn start(place: Arc<Place>) -> Result<LiveAgent> {
     let (cwd, notes) = (jail.cwd.to_string_lossy(), &place.notes);
     // The saved state may be what the agent dies of, so the last try goes without it.
     let is_last_try = place.assignment.failed_starts + 1 >= limit::FAILED_STARTS;
-    let can_load =
-        !is_last_try && !adapter.state.is_empty() && (!adapter.same_cwd || notes.cwd.as_deref() == Some(&cwd));
+    let can_load = !is_last_try
+        && !adapter.state.is_empty()
+        && (!adapter.same_cwd || notes.cwd.as_deref() == Some(&cwd));
     let spec = SessionSpec {
         cwd: &cwd,
         mcp_servers: &mcp_servers,
@@ -80,17 +91,31 @@ pub async fn start(place: Arc<Place>) -> Result<LiveAgent> {
         Ok(Ok(opened)) => opened,
         Ok(Err(error)) => return Err(anyhow!(agent.explain(&place, &error).await)),
         Err(_) => {
-            return Err(anyhow!(agent.explain(&place, &Error::Broke(format!("did not start in {patience:?}"))).await));
+            return Err(anyhow!(
+                agent
+                    .explain(
+                        &place,
+                        &Error::Broke(format!("did not start in {patience:?}"))
+                    )
+                    .await
+            ));
         }
     };
     if !opened.can_resume {
         runner.adapters.note_forgetful(&settings.adapter);
     }
     if let Some(error) = opened.resume_error {
-        place.fault("restore", &format!("the agent could not load its session, so it gets a transcript: {error}"));
+        place.fault(
+            "restore",
+            &format!("the agent could not load its session, so it gets a transcript: {error}"),
+        );
     }
     let prices = &runner.config.prices;
-    agent.price = opened.model.and_then(|model| prices.get(&model)).or(prices.get(settings.adapter.as_str())).copied();
+    agent.price = opened
+        .model
+        .and_then(|model| prices.get(&model))
+        .or(prices.get(settings.adapter.as_str()))
+        .copied();
     agent.resumed = opened.resumed;
 
     let restored = match (place.assignment.has_history, opened.resumed) {
@@ -98,12 +123,16 @@ pub async fn start(place: Arc<Place>) -> Result<LiveAgent> {
         (true, true) => Restored::Native,
         (true, false) => Restored::Transcript,
     };
-    let instructions = settings
-        .instructions
-        .as_ref()
-        .map(|text| text_block(&format!("<daybook-instructions>\n{text}\n</daybook-instructions>")));
+    let instructions = settings.instructions.as_ref().map(|text| {
+        text_block(&format!(
+            "<daybook-instructions>\n{text}\n</daybook-instructions>"
+        ))
+    });
     agent.briefing = Some((catch_up(&place, restored).await?, instructions));
-    place.outbox.push(Report::Ready { restored, sandbox: jail.kind });
+    place.outbox.push(Report::Ready {
+        restored,
+        sandbox: jail.kind,
+    });
     Ok(agent)
 }
 
@@ -112,7 +141,9 @@ impl LiveAgent {
     pub async fn explain(&mut self, place: &Place, error: &Error) -> String {
         let what = match error {
             Error::Refused { .. } if error.is_about_access() => {
-                return format!("{error}. Log in to the agent, or give it a key (`pass_env` names them).");
+                return format!(
+                    "{error}. Log in to the agent, or give it a key (`pass_env` names them)."
+                );
             }
             Error::Refused { .. } => return error.to_string(),
             Error::Broke(_) => error.to_string(),
@@ -127,7 +158,10 @@ impl LiveAgent {
         self.logins.take_refreshes();
         match place.supplier.run.stderr.tail().trim() {
             "" => what,
-            stderr => format!("{what}; its stderr ends: {}", limit::last_chars(stderr, 2 * limit::PREVIEW_CHARS)),
+            stderr => format!(
+                "{what}; its stderr ends: {}",
+                limit::last_chars(stderr, 2 * limit::PREVIEW_CHARS)
+            ),
         }
     }
 }
@@ -135,17 +169,27 @@ impl LiveAgent {
 /// Writes the adapter's files into HOME. Later ones win: the user's own, the preset's, and the operator's.
 fn furnish_home(place: &Place, adapter: &Adapter) -> Result<Logins> {
     let put = |file: &String, content: &[u8]| {
-        place.inside.write(&Path::new(HOME).join(file), content).with_context(|| format!("cannot write ~/{file}"))
+        place
+            .inside
+            .write(&Path::new(HOME).join(file), content)
+            .with_context(|| format!("cannot write ~/{file}"))
     };
     let user_home = place.user_home();
     for file in &adapter.user_files {
-        if let Some(content) = user_home.as_ref().and_then(|home| std::fs::read(home.join(file)).ok()) {
+        if let Some(content) = user_home
+            .as_ref()
+            .and_then(|home| std::fs::read(home.join(file)).ok())
+        {
             put(file, &content)?;
         }
     }
-    adapter.write.iter().try_for_each(|(file, content)| put(file, content.as_bytes()))?;
+    adapter
+        .write
+        .iter()
+        .try_for_each(|(file, content)| put(file, content.as_bytes()))?;
     for (file, source) in &adapter.files {
-        let content = std::fs::read(source).with_context(|| format!("cannot read the adapter's file for ~/{file}"))?;
+        let content = std::fs::read(source)
+            .with_context(|| format!("cannot read the adapter's file for ~/{file}"))?;
 
         put(file, &content)?;
     }
@@ -158,26 +202,38 @@ fn furnish_home(place: &Place, adapter: &Adapter) -> Result<Logins> {
 }
 
 /// The agent's sandbox, command line and MCP servers, with their secrets filled in.
-async fn equip(place: &Place, adapter: &Adapter, program: &Path) -> Result<(Jail, Vec<String>, Vec<Json>)> {
+async fn equip(
+    place: &Place,
+    adapter: &Adapter,
+    program: &Path,
+) -> Result<(Jail, Vec<String>, Vec<Json>)> {
     let mut servers = to_json(&place.assignment.settings.mcp_servers);
     let for_servers: Vec<String> = secrets_named_in(&servers).map(String::from).collect();
     // They may have changed since the run began.
     let secrets = super::keys::learn(place).await?;
     for name in for_servers {
-        let quoted = to_json(
-            secrets
-                .get(&name)
-                .with_context(|| format!("an MCP server needs the secret {name}, which does not exist"))?,
-        );
+        let quoted = to_json(secrets.get(&name).with_context(|| {
+            format!("an MCP server needs the secret {name}, which does not exist")
+        })?);
         servers = servers.replace(&format!("{{secret:{name}}}"), &quoted[1..quoted.len() - 1]);
     }
     let mut servers: Vec<Json> = serde_json::from_str(&servers)?;
     let goal_tool = internal("goal-tool");
-    let args = json!([goal_tool[1], goal_tool[2], place.root.join(DECLARATION_FILE)]);
-    servers.push(Json::of(&json!({"name": GOAL_SERVER, "command": goal_tool[0], "args": args, "env": []})));
+    let args = json!([
+        goal_tool[1],
+        goal_tool[2],
+        place.root.join(DECLARATION_FILE)
+    ]);
+    servers.push(Json::of(
+        &json!({"name": GOAL_SERVER, "command": goal_tool[0], "args": args, "env": []}),
+    ));
 
     let mut jail = place.jail.clone();
-    let (home, cwd, random) = (jail.env["HOME"].clone(), jail.cwd.to_string_lossy().into_owned(), random_secret());
+    let (home, cwd, random) = (
+        jail.env["HOME"].clone(),
+        jail.cwd.to_string_lossy().into_owned(),
+        random_secret(),
+    );
     let filled = |text: &String| {
         text.replace("{home}", &home)
             .replace("{daybook}", &own_program().to_string_lossy())
@@ -186,16 +242,31 @@ async fn equip(place: &Place, adapter: &Adapter, program: &Path) -> Result<(Jail
             .replace("{cwd}", &cwd)
     };
     jail.env.extend(inherited(&adapter.plain_env));
-    jail.env.extend(adapter.env.iter().map(|(name, value)| (name.clone(), filled(value))));
+    jail.env.extend(
+        adapter
+            .env
+            .iter()
+            .map(|(name, value)| (name.clone(), filled(value))),
+    );
     for name in &adapter.pass_env {
-        let the_runners = || std::env::var(name).ok().filter(|_| !adapter.env.contains_key(name));
+        let the_runners = || {
+            std::env::var(name)
+                .ok()
+                .filter(|_| !adapter.env.contains_key(name))
+        };
         if let Some(value) = secrets.get(name).cloned().or_else(the_runners) {
             jail.env.insert(name.clone(), value);
         }
     }
-    let scripts = adapter.command[1..].iter().map(Path::new).filter(|arg| arg.is_absolute() && arg.is_file());
-    jail.read.extend(scripts.chain([program]).flat_map(program_paths));
-    let command = [program.to_string_lossy().into_owned()].into_iter().chain(adapter.command[1..].iter().map(filled));
+    let scripts = adapter.command[1..]
+        .iter()
+        .map(Path::new)
+        .filter(|arg| arg.is_absolute() && arg.is_file());
+    jail.read
+        .extend(scripts.chain([program]).flat_map(program_paths));
+    let command = [program.to_string_lossy().into_owned()]
+        .into_iter()
+        .chain(adapter.command[1..].iter().map(filled));
     Ok((jail, command.collect(), servers))
 }
 
@@ -205,10 +276,14 @@ async fn catch_up(place: &Place, restored: Restored) -> Result<Option<Fields>> {
     let (opening, only) = match restored {
         Restored::None => return Ok(None),
         Restored::Native if lost.is_empty() => return Ok(None),
-        Restored::Native => {
-            ("This session was restored from a checkpoint that lacks the turns below.", Some(lost.clone()))
-        }
-        Restored::Transcript => ("You are taking over this session. Here is the conversation so far.", None),
+        Restored::Native => (
+            "This session was restored from a checkpoint that lacks the turns below.",
+            Some(lost.clone()),
+        ),
+        Restored::Transcript => (
+            "You are taking over this session. Here is the conversation so far.",
+            None,
+        ),
     };
     let caution = match &lost.iter().map(ToString::to_string).collect::<Vec<_>>()[..] {
         [] => String::new(),
@@ -218,5 +293,7 @@ async fn catch_up(place: &Place, restored: Restored) -> Result<Option<Fields>> {
         ),
     };
     let recap = place.supplier.recap(only).await?;
-    Ok(Some(text_block(&format!("<daybook-history>\n{opening}{caution}\n\n{recap}</daybook-history>"))))
+    Ok(Some(text_block(&format!(
+        "<daybook-history>\n{opening}{caution}\n\n{recap}</daybook-history>"
+    ))))
 }

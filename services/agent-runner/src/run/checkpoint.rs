@@ -72,27 +72,52 @@ struct Last {
 impl Checkpointer {
     pub fn start(place: Arc<Place>) -> Arc<Self> {
         let checkpoint = place.assignment.checkpoint.clone();
-        let covers = checkpoint.as_ref().and_then(|checkpoint| checkpoint.turn_id);
+        let covers = checkpoint
+            .as_ref()
+            .and_then(|checkpoint| checkpoint.turn_id);
         let checkpointer = Arc::new(Self {
-            progress: Mutex::new(Progress { notes: Notes { base: place.base(), ..place.notes.clone() }, covers }),
+            progress: Mutex::new(Progress {
+                notes: Notes {
+                    base: place.base(),
+                    ..place.notes.clone()
+                },
+                covers,
+            }),
             place: Arc::downgrade(&place),
             wanted: Arc::default(),
-            last: Last { checkpoint, ..Last::default() }.into(),
+            last: Last {
+                checkpoint,
+                ..Last::default()
+            }
+            .into(),
             task: OnceLock::new(),
         });
-        let (wanted, weak, revoked) =
-            (checkpointer.wanted.clone(), Arc::downgrade(&checkpointer), place.supplier.run.revoked.clone());
+        let (wanted, weak, revoked) = (
+            checkpointer.wanted.clone(),
+            Arc::downgrade(&checkpointer),
+            place.supplier.run.revoked.clone(),
+        );
         let task = tokio::spawn(async move {
-            while revoked.run_until_cancelled(wanted.notified()).await.is_some()
+            while revoked
+                .run_until_cancelled(wanted.notified())
+                .await
+                .is_some()
                 && let Some(checkpointer) = weak.upgrade()
             {
-                revoked.run_until_cancelled(Box::pin(checkpointer.save_or_complain())).await;
+                revoked
+                    .run_until_cancelled(Box::pin(checkpointer.save_or_complain()))
+                    .await;
                 drop(checkpointer);
                 tokio::time::sleep(REST).await;
             }
         });
         checkpointer.task.set(AbortOnDropHandle::new(task)).ok();
-        place.supplier.run.checkpointer.set(checkpointer.clone()).ok();
+        place
+            .supplier
+            .run
+            .checkpointer
+            .set(checkpointer.clone())
+            .ok();
         checkpointer
     }
 
@@ -119,10 +144,13 @@ impl Checkpointer {
     }
 
     async fn save_or_complain(&self) -> bool {
-        let Err(error) = self.save(false).await else { return true };
+        let Err(error) = self.save(false).await else {
+            return true;
+        };
         let complaint = format!("no checkpoint was saved: {error:#}");
         if let Some(place) = self.place.upgrade()
-            && std::mem::replace(&mut self.last.lock().await.complaint, complaint.clone()) != complaint
+            && std::mem::replace(&mut self.last.lock().await.complaint, complaint.clone())
+                != complaint
         {
             place.fault("checkpoint", &complaint);
         }
@@ -132,27 +160,47 @@ impl Checkpointer {
     /// With `diff_alone`, files that cannot be saved still get their diff, beside the last archive that could.
     async fn save(&self, diff_alone: bool) -> Result<()> {
         let mut last = self.last.lock().await;
-        let Some(place) = self.place.upgrade().filter(|_| !last.closed) else { return Ok(()) };
+        let Some(place) = self.place.upgrade().filter(|_| !last.closed) else {
+            return Ok(());
+        };
         // The commit of a checkpoint deletes all other parts, so none may be on its way while these go up.
         place.outbox.flush().await;
         let Progress { notes, covers } = lock(&self.progress).clone();
         // Taking turns only evens out the load, so checkpoints that hang hold up no other for long.
-        let _turn = tokio::time::timeout(3 * REST, place.supplier.runner.checkpoints.acquire()).await;
+        let _turn =
+            tokio::time::timeout(3 * REST, place.supplier.runner.checkpoints.acquire()).await;
         let (Saved { diff, refusal }, archive) = pack(&place).await?;
 
         let mut checkpoint = match (refusal, last.checkpoint.clone()) {
             (Some(refusal), _) if !diff_alone => return Err(anyhow!(refusal)),
             (Some(_), Some(previous)) => previous,
             (Some(_), None) => {
-                let data = Json::of(&Notes { base: notes.base, ..Notes::default() });
-                Checkpoint { turn_id: None, data, archive: None, bytes: 0, diff: None }
+                let data = Json::of(&Notes {
+                    base: notes.base,
+                    ..Notes::default()
+                });
+                Checkpoint {
+                    turn_id: None,
+                    data,
+                    archive: None,
+                    bytes: 0,
+                    diff: None,
+                }
             }
             (None, _) => {
-                let bytes = archive.as_ref().map_or(Ok(0), |file| file.metadata().map(|file| file.len()))?;
+                let bytes = archive
+                    .as_ref()
+                    .map_or(Ok(0), |file| file.metadata().map(|file| file.len()))?;
                 last.archive = store(&place, archive, last.archive.take()).await?;
                 last.complaint.clear();
                 let archive = last.archive.clone().map(|(_, id)| id);
-                Checkpoint { turn_id: covers, data: Json::of(&notes), archive, bytes, diff: None }
+                Checkpoint {
+                    turn_id: covers,
+                    data: Json::of(&notes),
+                    archive,
+                    bytes,
+                    diff: None,
+                }
             }
         };
         last.diff = store(&place, diff_file(&place, diff)?, last.diff.take()).await?;
@@ -168,20 +216,40 @@ impl Checkpointer {
 
 async fn pack(place: &Place) -> Result<(Saved, Option<File>)> {
     let config = &place.supplier.runner.config;
-    let adapter = config.adapters.get(&place.assignment.settings.adapter).cloned().unwrap_or_default();
-    if matches!(place.tree, Tree::Private) && adapter.state.is_empty() && place.inside.is_empty(WORK) {
-        return Ok((Saved { diff: Ok(Diff::default()), refusal: None }, None));
+    let adapter = config
+        .adapters
+        .get(&place.assignment.settings.adapter)
+        .cloned()
+        .unwrap_or_default();
+    if matches!(place.tree, Tree::Private)
+        && adapter.state.is_empty()
+        && place.inside.is_empty(WORK)
+    {
+        return Ok((
+            Saved {
+                diff: Ok(Diff::default()),
+                refusal: None,
+            },
+            None,
+        ));
     }
     let max_bytes = config.runner.max_checkpoint_bytes;
     let spec = SaveSpec {
         state: adapter.state,
-        except: adapter.login.into_iter().chain(adapter.user_files).chain(adapter.files.into_keys()).collect(),
+        except: adapter
+            .login
+            .into_iter()
+            .chain(adapter.user_files)
+            .chain(adapter.files.into_keys())
+            .collect(),
         secrets: place.masker().values(),
         logins: place.logins.values(),
         max_bytes,
     };
     // Files may grow while they are packed.
-    let (saved, archive) = place.on_files(FileJob::Save(spec), None, 2 * max_bytes + 4096).await?;
+    let (saved, archive) = place
+        .on_files(FileJob::Save(spec), None, 2 * max_bytes + 4096)
+        .await?;
     Ok((saved, (archive.metadata()?.len() > 0).then_some(archive)))
 }
 
@@ -212,7 +280,11 @@ async fn store(
         return Ok(last);
     }
     let id = BlobId::known(random_id("chk"));
-    place.supplier.upload(Shelf::Checkpoint, &id, tokio::fs::File::from_std(file)).await.context("cannot upload it")?;
+    place
+        .supplier
+        .upload(Shelf::Checkpoint, &id, tokio::fs::File::from_std(file))
+        .await
+        .context("cannot upload it")?;
     Ok(Some((hash, id)))
 }
 

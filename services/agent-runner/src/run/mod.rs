@@ -32,7 +32,10 @@ struct Leaving {
 /// Returns once the run's end is committed, or it has lost its session. Its processes do not outlast it.
 pub async fn hold(runner: Arc<Runner>, handle: Arc<Handle>, assignment: Assignment) {
     let outbox = Outbox::new(handle.clone(), runner.uplink.clone());
-    let supplier = Supplier { runner: runner.clone(), run: handle.clone() };
+    let supplier = Supplier {
+        runner: runner.clone(),
+        run: handle.clone(),
+    };
     let held = async {
         let folder = Arc::new(runner.folders.hold(&handle.session).await);
         let Leaving { reason, error } = work(supplier, &outbox, &folder, assignment).await;
@@ -43,21 +46,39 @@ pub async fn hold(runner: Arc<Runner>, handle: Arc<Handle>, assignment: Assignme
         }
         tracing::info!(?reason, "ended");
         let error = error.map(|error| handle.stderr.brief(&error));
-        outbox.push(Report::Ended(RunEnded { reason, error, stderr: handle.stderr.tail() }));
+        outbox.push(Report::Ended(RunEnded {
+            reason,
+            error,
+            stderr: handle.stderr.tail(),
+        }));
         outbox.flush().await;
     };
     if handle.revoked.run_until_cancelled(held).await.is_none() {
         tracing::info!("revoked");
-        runner.tasks.spawn(crate::sweep::now(runner.clone(), handle.session.clone()));
+        runner
+            .tasks
+            .spawn(crate::sweep::now(runner.clone(), handle.session.clone()));
     }
 }
 
 /// Steps that soon pass are boxed, here and below, or every idle run would keep room for them.
-async fn work(supplier: Supplier, outbox: &Outbox, folder: &Arc<Folder>, assignment: Assignment) -> Leaving {
+async fn work(
+    supplier: Supplier,
+    outbox: &Outbox,
+    folder: &Arc<Folder>,
+    assignment: Assignment,
+) -> Leaving {
     let Supplier { runner, run } = supplier.clone();
     let mut orders = run.orders.subscribe();
     let told_to_stop = async {
-        orders.wait_for(|order| order.as_ref().is_some_and(|order| order.directive.stop.is_some())).await.is_ok()
+        orders
+            .wait_for(|order| {
+                order
+                    .as_ref()
+                    .is_some_and(|order| order.directive.stop.is_some())
+            })
+            .await
+            .is_ok()
     };
     let place = tokio::select! {
         prepared = Box::pin(Place::prepare(supplier, outbox.clone(), folder.clone(), assignment)) => match prepared {
@@ -68,7 +89,9 @@ async fn work(supplier: Supplier, outbox: &Outbox, folder: &Arc<Folder>, assignm
         () = runner.draining.cancelled() => return EndReason::Drained.into(),
     };
     let checkpointer = Checkpointer::start(place.clone());
-    let leaving = Server::new(place.clone(), checkpointer.clone()).serve().await;
+    let leaving = Server::new(place.clone(), checkpointer.clone())
+        .serve()
+        .await;
     if stop_order(&run) != Some(Stop::Discard) {
         Box::pin(checkpointer.save_last()).await;
     }
@@ -81,13 +104,19 @@ fn stop_order(run: &Handle) -> Option<Stop> {
 
 impl Leaving {
     fn after(reason: EndReason, error: impl ToString) -> Self {
-        Self { reason, error: Some(error.to_string()) }
+        Self {
+            reason,
+            error: Some(error.to_string()),
+        }
     }
 }
 
 impl From<EndReason> for Leaving {
     fn from(reason: EndReason) -> Self {
-        Self { reason, error: None }
+        Self {
+            reason,
+            error: None,
+        }
     }
 }
 

@@ -18,7 +18,12 @@ pub struct Output {
 
 impl Output {
     pub fn new(place: Arc<Place>) -> Self {
-        Self { place, turn: None, text: StreamMask::default(), reasoning: StreamMask::default() }
+        Self {
+            place,
+            turn: None,
+            text: StreamMask::default(),
+            reasoning: StreamMask::default(),
+        }
     }
 
     pub fn text(&mut self, chunk: String) {
@@ -37,29 +42,50 @@ impl Output {
         }
         self.place.masker().fields(&mut fields);
         self.store(fields.spill()).await;
-        self.place.outbox.push(Report::Update { turn: self.turn, kind, fields });
+        self.place.outbox.push(Report::Update {
+            turn: self.turn,
+            kind,
+            fields,
+        });
     }
 
     pub async fn ask(&mut self, request: RequestNo, outstanding: Vec<RequestNo>, mut ask: Ask) {
         self.end_message();
         let masker = self.place.masker();
         ask.title = masker.text(&ask.title);
-        ask.options.iter_mut().for_each(|option| option.name = masker.text(&option.name));
-        ask.tool_call.iter_mut().chain(&mut ask.schema).for_each(|details| masker.fields(details));
+        ask.options
+            .iter_mut()
+            .for_each(|option| option.name = masker.text(&option.name));
+        ask.tool_call
+            .iter_mut()
+            .chain(&mut ask.schema)
+            .for_each(|details| masker.fields(details));
         self.store(ask.spill()).await;
-        self.place.outbox.push(Report::Asked { request, outstanding, ask });
+        self.place.outbox.push(Report::Asked {
+            request,
+            outstanding,
+            ask,
+        });
     }
 
     /// Lets out the text that was held back in case it began a secret.
     pub fn end_message(&mut self) {
         let masker = self.place.masker();
-        let (reasoning, text) = (masker.rest(&mut self.reasoning), masker.rest(&mut self.text));
+        let (reasoning, text) = (
+            masker.rest(&mut self.reasoning),
+            masker.rest(&mut self.text),
+        );
         self.deltas(Report::Reasoning, reasoning);
         self.deltas(Report::Text, text);
     }
 
     fn deltas(&self, report: fn(Delta) -> Report, text: String) {
-        let push = |text: String| self.place.outbox.push(report(Delta { turn_id: self.turn, text }));
+        let push = |text: String| {
+            self.place.outbox.push(report(Delta {
+                turn_id: self.turn,
+                text,
+            }))
+        };
         match text.len() {
             0 => {}
             1..=limit::DELTA_BYTES => push(text),
@@ -77,9 +103,16 @@ impl Output {
     /// A blob is stored before the report that names it.
     async fn store(&self, blob: Option<Blob>) {
         if let Some(blob) = blob
-            && let Err(error) = self.place.supplier.upload(Shelf::Payload, &blob.id, blob.json.as_bytes()).await
+            && let Err(error) = self
+                .place
+                .supplier
+                .upload(Shelf::Payload, &blob.id, blob.json.as_bytes())
+                .await
         {
-            self.place.fault("blob", &format!("the payload {} was not stored: {error}", blob.id));
+            self.place.fault(
+                "blob",
+                &format!("the payload {} was not stored: {error}", blob.id),
+            );
         }
     }
 }

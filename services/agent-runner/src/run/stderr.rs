@@ -29,7 +29,9 @@ impl Stderr {
         while stream.read_buf(&mut piece).await.is_ok_and(|read| read > 0) {
             {
                 let mut end = lock(&self.end);
-                let surplus = (end.len() + piece.len()).saturating_sub(KEPT_BYTES).min(end.len());
+                let surplus = (end.len() + piece.len())
+                    .saturating_sub(KEPT_BYTES)
+                    .min(end.len());
                 end.drain(..surplus);
                 end.extend(&piece);
             }
@@ -44,7 +46,9 @@ impl Stderr {
     }
 
     pub fn tail(&self) -> String {
-        let text = self.masker.text(&String::from_utf8_lossy(lock(&self.end).make_contiguous()));
+        let text = self
+            .masker
+            .text(&String::from_utf8_lossy(lock(&self.end).make_contiguous()));
         limit::last_chars(&text, SHOWN_CHARS).into()
     }
 

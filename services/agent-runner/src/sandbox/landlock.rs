@@ -8,8 +8,16 @@ use serde::{Deserialize, Serialize};
 use super::Jail;
 
 /// Gemini needs a terminal of its own. `/dev/shm` is shared by all, so it is not here.
-const DEVICES: [&str; 8] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts"];
+const DEVICES: [&str; 8] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+];
 
 #[derive(Serialize, Deserialize)]
 pub struct Rules {
@@ -20,17 +28,26 @@ pub struct Rules {
 
 impl Rules {
     pub fn of(jail: &Jail) -> Self {
-        let write = jail.write.iter().map(|(folder, _)| folder.clone()).chain(DEVICES.map(PathBuf::from));
+        let write = jail
+            .write
+            .iter()
+            .map(|(folder, _)| folder.clone())
+            .chain(DEVICES.map(PathBuf::from));
         // Landlock itself keeps other processes' environments and files in /proc out of reach.
         let read = jail.read.iter().cloned().chain(["/proc".into()]);
-        Self { read: read.collect(), hidden: jail.hidden.clone(), write: write.collect() }
+        Self {
+            read: read.collect(),
+            hidden: jail.hidden.clone(),
+            write: write.collect(),
+        }
     }
 
     /// Confines the calling thread, and all that it starts.
     #[cfg(target_os = "linux")]
     pub fn enforce(&self) -> Result<()> {
         use landlock::{
-            ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
+            ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
+            path_beneath_rules,
         };
         use rustix::thread::{CapabilitySet, CapabilitySets};
 
@@ -41,9 +58,16 @@ impl Rules {
             .filter_map(|path| path.canonicalize().ok())
             .for_each(|path| self.around_hidden(&path, &mut readable));
         // A folder whose only secrets are files may be listed, as Python must do to import a script's neighbours.
-        let holds_secret_folder =
-            |path: &&Path| self.hidden.iter().any(|hidden| hidden.starts_with(path) && hidden.is_dir());
-        let listable = self.read.iter().map(PathBuf::as_path).filter(|path| path.is_dir());
+        let holds_secret_folder = |path: &&Path| {
+            self.hidden
+                .iter()
+                .any(|hidden| hidden.starts_with(path) && hidden.is_dir())
+        };
+        let listable = self
+            .read
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(|path| path.is_dir());
         let listable: Vec<_> = listable
             .filter_map(|path| path.canonicalize().ok())
             .filter(|path| !holds_secret_folder(&path.as_path()))
@@ -56,12 +80,19 @@ impl Rules {
             .add_rules(path_beneath_rules(listable, AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(&self.write, AccessFs::from_all(NEWEST)))?
             .restrict_self()?;
-        anyhow::ensure!(status.ruleset != RulesetStatus::NotEnforced, "this kernel has no Landlock");
+        anyhow::ensure!(
+            status.ruleset != RulesetStatus::NotEnforced,
+            "this kernel has no Landlock"
+        );
         // Root's capabilities would open a way around it. No exec brings them back after `restrict_self`.
         let none = CapabilitySet::empty();
         Ok(rustix::thread::set_capabilities(
             None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
+            CapabilitySets {
+                effective: none,
+                permitted: none,
+                inheritable: none,
+            },
         )?)
     }
 
@@ -83,7 +114,8 @@ impl Rules {
             .flatten()
             .filter(|_| !self.hidden.iter().any(|hidden| hidden == path));
         // A rule on a link would be a rule on wherever it leads.
-        for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
+        for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+        {
             self.around_hidden(&entry.path(), readable);
         }
     }

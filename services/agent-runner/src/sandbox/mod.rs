@@ -46,8 +46,10 @@ impl Sandboxes {
         private: impl Iterator<Item = &Path>,
         optional: bool,
     ) -> Result<Self> {
-        let hidden =
-            private.map(Path::to_path_buf).chain(system::secrets()).filter_map(|path| path.canonicalize().ok());
+        let hidden = private
+            .map(Path::to_path_buf)
+            .chain(system::secrets())
+            .filter_map(|path| path.canonicalize().ok());
         let base = Jail {
             kind: SandboxKind::None,
             read: system::readable(),
@@ -59,7 +61,13 @@ impl Sandboxes {
         };
         let (mut working, mut failures) = (Vec::new(), String::new());
         for &kind in allowed.unwrap_or(&[SandboxKind::Bubblewrap, SandboxKind::Landlock]) {
-            match (Jail { kind, ..base.clone() }).probe().await {
+            match (Jail {
+                kind,
+                ..base.clone()
+            })
+            .probe()
+            .await
+            {
                 Ok(()) => working.push(kind),
                 Err(error) => failures += &format!("\n  {}: {error:#}", name_of(&kind)),
             }
@@ -79,8 +87,15 @@ impl Sandboxes {
     /// A jail with nothing writable yet. `kind` is the default if it is `None`.
     pub fn jail(&self, kind: Option<SandboxKind>) -> Result<Jail> {
         let kind = kind.unwrap_or(self.working[0]);
-        ensure!(self.working.contains(&kind), "the sandbox `{}` is not available on this runner", name_of(&kind));
-        Ok(Jail { kind, ..self.base.clone() })
+        ensure!(
+            self.working.contains(&kind),
+            "the sandbox `{}` is not available on this runner",
+            name_of(&kind)
+        );
+        Ok(Jail {
+            kind,
+            ..self.base.clone()
+        })
     }
 }
 
@@ -88,14 +103,28 @@ impl Jail {
     pub fn spawn(&self, command: Vec<String>) -> Result<Process> {
         for (folder, _) in &self.write {
             // An agent in a folder above this one could have put a link in its place since it was checked.
-            ensure!(folder.canonicalize().is_ok_and(|real| real == *folder), "{} is not a directory", folder.display());
+            ensure!(
+                folder.canonicalize().is_ok_and(|real| real == *folder),
+                "{} is not a directory",
+                folder.display()
+            );
         }
         let launch = match self.kind {
-            SandboxKind::Bubblewrap => Launch { command: bubblewrap::wrap(self, command)?, ..Launch::default() },
-            SandboxKind::Landlock => {
-                Launch { command, cwd: Some(self.cwd.clone()), landlock: Some(Rules::of(self)), user: None }
-            }
-            SandboxKind::None => Launch { command, cwd: Some(self.cwd.clone()), ..Launch::default() },
+            SandboxKind::Bubblewrap => Launch {
+                command: bubblewrap::wrap(self, command)?,
+                ..Launch::default()
+            },
+            SandboxKind::Landlock => Launch {
+                command,
+                cwd: Some(self.cwd.clone()),
+                landlock: Some(Rules::of(self)),
+                user: None,
+            },
+            SandboxKind::None => Launch {
+                command,
+                cwd: Some(self.cwd.clone()),
+                ..Launch::default()
+            },
         };
         let mut shim = launch.command();
         shim.env_clear().envs(&self.env);
@@ -108,13 +137,20 @@ impl Jail {
 
     /// Landlock cannot make an exception inside a folder that it lets a program write to.
     pub fn can_keep_secrets_in(&self, folder: &Path) -> bool {
-        self.kind != SandboxKind::Landlock || !self.hidden.iter().any(|hidden| hidden.starts_with(folder))
+        self.kind != SandboxKind::Landlock
+            || !self.hidden.iter().any(|hidden| hidden.starts_with(folder))
     }
 
     async fn probe(&self) -> Result<()> {
-        let probe =
-            self.spawn(["/bin/sh", "-c", "true"].map(String::from).into())?.capture(1_000, PROBE_PATIENCE).await;
-        ensure!(probe.code == Some(0), "{}", String::from_utf8_lossy(&probe.stderr).trim());
+        let probe = self
+            .spawn(["/bin/sh", "-c", "true"].map(String::from).into())?
+            .capture(1_000, PROBE_PATIENCE)
+            .await;
+        ensure!(
+            probe.code == Some(0),
+            "{}",
+            String::from_utf8_lossy(&probe.stderr).trim()
+        );
         Ok(())
     }
 }

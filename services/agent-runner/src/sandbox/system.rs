@@ -43,19 +43,31 @@ const ROOTS: [&str; 7] = [
     "CARGO_HTTP_CAINFO",
     "GIT_SSL_CAINFO",
 ];
-const SETTINGS: [&str; 6] = ["PATH", "LANG", "LC_ALL", "TZ", "PYENV_ROOT", "RUSTUP_TOOLCHAIN"];
+const SETTINGS: [&str; 6] = [
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "PYENV_ROOT",
+    "RUSTUP_TOOLCHAIN",
+];
 
 pub fn environment() -> Env {
     let mut env: Env = inherited(&SETTINGS).chain(inherited(&ROOTS)).collect();
-    env.entry("PATH".into()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
+    env.entry("PATH".into())
+        .or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
     env.entry("LANG".into()).or_insert_with(|| "C.UTF-8".into());
-    env.extend(rustup_home().map(|home| ("RUSTUP_HOME".into(), home.to_string_lossy().into_owned())));
+    env.extend(
+        rustup_home().map(|home| ("RUSTUP_HOME".into(), home.to_string_lossy().into_owned())),
+    );
     env
 }
 
 /// Those of these variables that the runner has.
 pub fn inherited(names: &[impl AsRef<str>]) -> impl Iterator<Item = (String, String)> {
-    names.iter().filter_map(|name| Some((name.as_ref().into(), std::env::var(name.as_ref()).ok()?)))
+    names
+        .iter()
+        .filter_map(|name| Some((name.as_ref().into(), std::env::var(name.as_ref()).ok()?)))
 }
 
 pub fn readable() -> Vec<PathBuf> {
@@ -78,12 +90,26 @@ pub fn readable() -> Vec<PathBuf> {
 /// What a program needs in order to start: itself, a link's target, and the npm packages or the Python
 /// environment around it.
 pub fn program_paths(program: &Path) -> Vec<PathBuf> {
-    let Ok(real) = program.canonicalize() else { return Vec::new() };
-    let packages = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
-    let environment = program.ancestors().nth(2).filter(|prefix| prefix.join("pyvenv.cfg").exists());
-    let mut paths = vec![packages.unwrap_or(&real).into(), environment.unwrap_or(program).into()];
+    let Ok(real) = program.canonicalize() else {
+        return Vec::new();
+    };
+    let packages = real
+        .ancestors()
+        .filter(|folder| folder.ends_with("node_modules"))
+        .last();
+    let environment = program
+        .ancestors()
+        .nth(2)
+        .filter(|prefix| prefix.join("pyvenv.cfg").exists());
+    let mut paths = vec![
+        packages.unwrap_or(&real).into(),
+        environment.unwrap_or(program).into(),
+    ];
     paths.extend(
-        real.parent().filter(|folder| folder.ends_with("bin") && real != program).into_iter().flat_map(toolchain),
+        real.parent()
+            .filter(|folder| folder.ends_with("bin") && real != program)
+            .into_iter()
+            .flat_map(toolchain),
     );
     paths
 }
@@ -116,7 +142,8 @@ fn linked_programs(folder: &Path) -> Vec<PathBuf> {
         .flatten()
         .flatten()
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-    let is_outside = |real: PathBuf| real.is_file() && !FOLDERS.iter().any(|system| real.starts_with(system));
+    let is_outside =
+        |real: PathBuf| real.is_file() && !FOLDERS.iter().any(|system| real.starts_with(system));
     links
         .map(|link| link.path())
         .filter(|link| link.canonicalize().is_ok_and(is_outside))
@@ -125,6 +152,8 @@ fn linked_programs(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn rustup_home() -> Option<PathBuf> {
-    let home = std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".rustup")));
+    let home = std::env::var_os("RUSTUP_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(dirs::home_dir()?.join(".rustup")));
     home.filter(|home| home.is_dir())
 }

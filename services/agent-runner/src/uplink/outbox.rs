@@ -42,7 +42,12 @@ struct Queue {
 
 impl Outbox {
     pub fn new(run: Arc<Handle>, uplink: Uplink) -> Self {
-        Self(Arc::new(Shared { run, uplink, queue: Mutex::default(), confirmed: Notify::new() }))
+        Self(Arc::new(Shared {
+            run,
+            uplink,
+            queue: Mutex::default(),
+            confirmed: Notify::new(),
+        }))
     }
 
     pub fn run(&self) -> &Arc<Handle> {
@@ -62,7 +67,8 @@ impl Outbox {
     }
 
     pub async fn room(&self) {
-        self.wait_until(|queue| queue.bytes < UNCONFIRMED_BYTES).await;
+        self.wait_until(|queue| queue.bytes < UNCONFIRMED_BYTES)
+            .await;
     }
 
     /// Waits until all that has been pushed is committed, or the run is revoked.
@@ -71,7 +77,11 @@ impl Outbox {
             let queue = lock(&self.0.queue);
             queue.committed.0 + queue.sealed.len() as u64 + u64::from(queue.open.is_some())
         };
-        self.0.run.revoked.run_until_cancelled(self.wait_until(|queue| queue.committed.0 >= last)).await;
+        self.0
+            .run
+            .revoked
+            .run_until_cancelled(self.wait_until(|queue| queue.committed.0 >= last))
+            .await;
     }
 
     /// The oldest unconfirmed reports, and their size.
@@ -88,7 +98,12 @@ impl Outbox {
         }
         let run = &self.0.run;
         (
-            RunReports { session: run.session.clone(), run: run.id.clone(), first: queue.committed.next(), reports },
+            RunReports {
+                session: run.session.clone(),
+                run: run.id.clone(),
+                first: queue.committed.next(),
+                reports,
+            },
             bytes,
         )
     }
@@ -135,7 +150,9 @@ impl Queue {
             }
             _ => {
                 self.seal();
-                let is_text = text_len(&report).inspect(|bytes| self.bytes += bytes).is_some();
+                let is_text = text_len(&report)
+                    .inspect(|bytes| self.bytes += bytes)
+                    .is_some();
                 self.open = Some(report);
                 if !is_text {
                     self.seal();
@@ -154,5 +171,9 @@ impl Queue {
 }
 
 fn text_len(report: &Report) -> Option<usize> {
-    if let Report::Text(delta) | Report::Reasoning(delta) = report { Some(delta.text.len()) } else { None }
+    if let Report::Text(delta) | Report::Reasoning(delta) = report {
+        Some(delta.text.len())
+    } else {
+        None
+    }
 }

@@ -48,7 +48,11 @@ pub async fn send_reports(runner: Arc<Runner>) {
         }
         let batch = encode(&FromRunner::Reports(shares));
         let confirmation: Confirmation = loop {
-            match runner.bus.request(subject::from_pool(runner.pool()), batch.clone(), PATIENCE).await {
+            match runner
+                .bus
+                .request(subject::from_pool(runner.pool()), batch.clone(), PATIENCE)
+                .await
+            {
                 Ok(confirmation) => break confirmation,
                 Err(_) => tokio::time::sleep(RETRY).await,
             }

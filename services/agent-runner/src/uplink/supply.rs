@@ -18,7 +18,11 @@ pub async fn supply(runner: &Runner, request: &Supply, body: &[u8]) -> Result<By
     let payload = frame(request, body);
     let mut patience = PATIENCE;
     loop {
-        match runner.bus.request_bytes(subject::supply(runner.pool()), payload.clone(), patience).await {
+        match runner
+            .bus
+            .request_bytes(subject::supply(runner.pool()), payload.clone(), patience)
+            .await
+        {
             Ok(reply) => {
                 let (supplied, body): (Supplied, _) = unframe(&reply)?;
                 return supplied.map(|()| body).map_err(|why| anyhow!(why));
@@ -42,27 +46,63 @@ impl Supplier {
         if names.is_empty() {
             return Ok(Secrets::new());
         }
-        Ok(serde_json::from_slice(&self.ask(Need::Secrets(names), &[]).await?)?)
+        Ok(serde_json::from_slice(
+            &self.ask(Need::Secrets(names), &[]).await?,
+        )?)
     }
 
     pub async fn recap(&self, turns: Option<Vec<TurnId>>) -> Result<String> {
-        Ok(String::from_utf8(self.ask(Need::Recap(turns), &[]).await?.into())?)
+        Ok(String::from_utf8(
+            self.ask(Need::Recap(turns), &[]).await?.into(),
+        )?)
     }
 
-    pub async fn upload(&self, shelf: Shelf, blob: &BlobId, mut content: impl AsyncRead + Unpin) -> Result<()> {
+    pub async fn upload(
+        &self,
+        shelf: Shelf,
+        blob: &BlobId,
+        mut content: impl AsyncRead + Unpin,
+    ) -> Result<()> {
         for number in 0.. {
             let mut part = Vec::new();
-            if (&mut content).take(BLOB_PART_BYTES as u64).read_to_end(&mut part).await? == 0 {
+            if (&mut content)
+                .take(BLOB_PART_BYTES as u64)
+                .read_to_end(&mut part)
+                .await?
+                == 0
+            {
                 break;
             }
-            self.ask(Need::Put(Part { shelf, blob: blob.clone(), number }), &part).await?;
+            self.ask(
+                Need::Put(Part {
+                    shelf,
+                    blob: blob.clone(),
+                    number,
+                }),
+                &part,
+            )
+            .await?;
         }
         Ok(())
     }
 
-    pub async fn download(&self, shelf: Shelf, blob: &BlobId, mut to: impl AsyncWrite + Unpin) -> Result<()> {
+    pub async fn download(
+        &self,
+        shelf: Shelf,
+        blob: &BlobId,
+        mut to: impl AsyncWrite + Unpin,
+    ) -> Result<()> {
         for number in 0.. {
-            let part = self.ask(Need::Get(Part { shelf, blob: blob.clone(), number }), &[]).await?;
+            let part = self
+                .ask(
+                    Need::Get(Part {
+                        shelf,
+                        blob: blob.clone(),
+                        number,
+                    }),
+                    &[],
+                )
+                .await?;
             to.write_all(&part).await?;
             if part.len() < BLOB_PART_BYTES {
                 break;
@@ -72,7 +112,11 @@ impl Supplier {
     }
 
     async fn ask(&self, need: Need, body: &[u8]) -> Result<Bytes> {
-        let request = Supply::For { session: self.run.session.clone(), run: self.run.id.clone(), need };
+        let request = Supply::For {
+            session: self.run.session.clone(),
+            run: self.run.id.clone(),
+            need,
+        };
         self.run
             .revoked
             .run_until_cancelled(Box::pin(supply(&self.runner, &request, body)))

@@ -107,54 +107,132 @@ impl Account {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Secrets(Secrets::Put { name }) => {
-                remote.show::<PutSecret>(&NewSecret { name, value: prompter::read_secret("Value")? }, &[]).await
+                remote
+                    .show::<PutSecret>(
+                        &NewSecret {
+                            name,
+                            value: prompter::read_secret("Value")?,
+                        },
+                        &[],
+                    )
+                    .await
             }
             Self::Secrets(Secrets::List(page)) => {
-                remote.show::<ListSecrets>(&page.into(), &["name", "updatedAt"]).await
+                remote
+                    .show::<ListSecrets>(&page.into(), &["name", "updatedAt"])
+                    .await
             }
-            Self::Secrets(Secrets::Delete { name }) => remote.show::<DeleteSecret>(&name, &[]).await,
-            Self::Tokens(Tokens::Create { name, scopes, tenant, expires_in }) => {
-                let expires_at = expires_in.map(|ms| daybook_telemetry::now().plus(Duration::from_millis(ms)));
-                let created = remote.client.call::<CreateToken>(&NewToken { name, scopes, tenant, expires_at }).await?;
+            Self::Secrets(Secrets::Delete { name }) => {
+                remote.show::<DeleteSecret>(&name, &[]).await
+            }
+            Self::Tokens(Tokens::Create {
+                name,
+                scopes,
+                tenant,
+                expires_in,
+            }) => {
+                let expires_at =
+                    expires_in.map(|ms| daybook_telemetry::now().plus(Duration::from_millis(ms)));
+                let created = remote
+                    .client
+                    .call::<CreateToken>(&NewToken {
+                        name,
+                        scopes,
+                        tenant,
+                        expires_at,
+                    })
+                    .await?;
                 remote.print_as(&created, || {
-                    terminal::note(&format!("Created {}. It will not be shown again:", created.details.id));
+                    terminal::note(&format!(
+                        "Created {}. It will not be shown again:",
+                        created.details.id
+                    ));
                     terminal::out(&format!("{}\n", created.token));
                 });
                 Ok(())
             }
-            Self::Tokens(Tokens::List { tenant, page: PageArgs { limit, cursor } }) => {
+            Self::Tokens(Tokens::List {
+                tenant,
+                page: PageArgs { limit, cursor },
+            }) => {
                 remote
                     .show::<ListTokens>(
-                        &TokenFilter { tenant, cursor, limit },
+                        &TokenFilter {
+                            tenant,
+                            cursor,
+                            limit,
+                        },
                         &["id", "name", "scopes", "createdAt", "expiresAt"],
                     )
                     .await
             }
             Self::Tokens(Tokens::Revoke { id }) => remote.show::<RevokeToken>(&id, &[]).await,
-            Self::Tenants(Tenants::Put { id, pools, max_runs, monthly_usd, retention }) => {
-                let retention_ms = retention.map(|limit| limit.0.map(|time| time.as_millis() as u64));
-                let (max_runs, monthly_usd) = (max_runs.map(|limit| limit.0), monthly_usd.map(|limit| limit.0));
+            Self::Tenants(Tenants::Put {
+                id,
+                pools,
+                max_runs,
+                monthly_usd,
+                retention,
+            }) => {
+                let retention_ms =
+                    retention.map(|limit| limit.0.map(|time| time.as_millis() as u64));
+                let (max_runs, monthly_usd) = (
+                    max_runs.map(|limit| limit.0),
+                    monthly_usd.map(|limit| limit.0),
+                );
                 if monthly_usd.flatten().is_some() {
                     terminal::note(
                         "A turn counts toward the cap only if its agent gives a cost, or the runners' [prices] list its model.",
                     );
                 }
-                remote.show::<PutTenant>(&TenantChange { id, pools, max_runs, monthly_usd, retention_ms }, &[]).await
+                remote
+                    .show::<PutTenant>(
+                        &TenantChange {
+                            id,
+                            pools,
+                            max_runs,
+                            monthly_usd,
+                            retention_ms,
+                        },
+                        &[],
+                    )
+                    .await
             }
             Self::Tenants(Tenants::List(page)) => {
-                remote.show::<ListTenants>(&page.into(), &["id", "pools", "maxRuns", "monthlyUsd", "retentionMs"]).await
+                remote
+                    .show::<ListTenants>(
+                        &page.into(),
+                        &["id", "pools", "maxRuns", "monthlyUsd", "retentionMs"],
+                    )
+                    .await
             }
-            Self::Usage { by, from, to, tenant } => {
-                let midnight =
-                    |day: NaiveDate| Millis(day.and_time(chrono::NaiveTime::MIN).and_utc().timestamp_millis());
+            Self::Usage {
+                by,
+                from,
+                to,
+                tenant,
+            } => {
+                let midnight = |day: NaiveDate| {
+                    Millis(
+                        day.and_time(chrono::NaiveTime::MIN)
+                            .and_utc()
+                            .timestamp_millis(),
+                    )
+                };
                 let query = UsageQuery {
                     from: from.map(midnight),
                     to: to.and_then(|day| day.succ_opt()).map(midnight),
                     group_by: by,
                     tenant,
                 };
-                let columns =
-                    &["key", "turns", "usage/inputTokens", "usage/outputTokens", "usage/cachedTokens", "usage/costUsd"];
+                let columns = &[
+                    "key",
+                    "turns",
+                    "usage/inputTokens",
+                    "usage/outputTokens",
+                    "usage/cachedTokens",
+                    "usage/costUsd",
+                ];
                 remote.show::<ReportUsage>(&query, columns).await
             }
         }

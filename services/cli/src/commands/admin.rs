@@ -50,18 +50,31 @@ impl Admin {
             }
             Self::Rebuild(database) => {
                 let store = database.open().await?;
-                let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} events, {eta} left")?;
+                let style = ProgressStyle::with_template(
+                    "{wide_bar} {human_pos}/{human_len} events, {eta} left",
+                )?;
                 let bar = ProgressBar::new(store.count_events().await?).with_style(style);
                 store.rebuild(|events| bar.inc(events)).await?;
                 bar.finish_and_clear();
-                terminal::note(&format!("Rebuilt from {} events in {:.1?}.", bar.position(), bar.elapsed()));
+                terminal::note(&format!(
+                    "Rebuilt from {} events in {:.1?}.",
+                    bar.position(),
+                    bar.elapsed()
+                ));
             }
             Self::Recover { config } => {
-                let (database_url, nats_url) =
-                    (services::required(services::DATABASE_URL)?, services::required(services::NATS_URL)?);
+                let (database_url, nats_url) = (
+                    services::required(services::DATABASE_URL)?,
+                    services::required(services::NATS_URL)?,
+                );
                 let config = daybook_config::Config::load(config.as_deref())?;
-                let options =
-                    daybook_projector::Options { config, database_url, nats_url, secret_key: None, listen: None };
+                let options = daybook_projector::Options {
+                    config,
+                    database_url,
+                    nats_url,
+                    secret_key: None,
+                    listen: None,
+                };
                 let ended = daybook_projector::recover(options).await?;
                 terminal::note(&format!(
                     "Ended what was open in {ended} sessions and tasks. Start the projectors now."
@@ -72,8 +85,12 @@ impl Admin {
                 .unready()
                 .await?
                 .map_or(Ok(()), |why| Err(anyhow::anyhow!(why)))?,
-            Self::Spec { document: Document::Openapi } => terminal::out(&format!("{:#}\n", spec::openapi())),
-            Self::Spec { document: Document::Asyncapi } => terminal::out(&format!("{:#}\n", spec::asyncapi())),
+            Self::Spec {
+                document: Document::Openapi,
+            } => terminal::out(&format!("{:#}\n", spec::openapi())),
+            Self::Spec {
+                document: Document::Asyncapi,
+            } => terminal::out(&format!("{:#}\n", spec::asyncapi())),
         }
         Ok(())
     }
@@ -85,8 +102,12 @@ impl Database {
             .database_url
             .or(services::setting(services::DATABASE_URL)?)
             .or_else(|| Some(Runtime::of_default_stack()?.database_url));
-        let store =
-            Store::new(&url.with_context(|| format!("set {}, or start `daybook dev`", services::DATABASE_URL))?, 4)?;
+        let store = Store::new(
+            &url.with_context(|| {
+                format!("set {}, or start `daybook dev`", services::DATABASE_URL)
+            })?,
+            4,
+        )?;
         store.ping().await?;
         store.migrate().await?;
         Ok(store)

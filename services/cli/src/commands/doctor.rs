@@ -27,18 +27,32 @@ enum State {
 
 pub async fn run(connection: &Connection) -> Result<ExitCode> {
     let mut findings = Vec::new();
-    examine(connection, &mut |check, state, detail| findings.push(Finding { check: check.into(), state, detail }))
-        .await;
-    let rows: Vec<_> = findings.iter().map(serde_json::to_value).collect::<Result<_, _>>()?;
+    examine(connection, &mut |check, state, detail| {
+        findings.push(Finding {
+            check: check.into(),
+            state,
+            detail,
+        })
+    })
+    .await;
+    let rows: Vec<_> = findings
+        .iter()
+        .map(serde_json::to_value)
+        .collect::<Result<_, _>>()?;
     terminal::out(&match connection.json {
         true => daybook_domain::to_json(&rows) + "\n",
         false => terminal::table(&rows, &["check", "state", "detail"]),
     });
-    Ok(if findings.iter().any(|finding| finding.state == State::Problem) {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(
+        if findings
+            .iter()
+            .any(|finding| finding.state == State::Problem)
+        {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        },
+    )
 }
 
 /// It stops at a problem that hides all that lies behind it.
@@ -59,9 +73,19 @@ async fn examine(connection: &Connection, find: &mut impl FnMut(&str, State, Str
             let fix = "start it, and check the gateway's DAYBOOK_DATABASE_URL and DAYBOOK_NATS_URL";
             return find("gateway", State::Problem, format!("{wanting}; {fix}"));
         }
-        Ok(None) => find("gateway", State::Ok, format!("{} reaches Postgres and NATS", client.url())),
+        Ok(None) => find(
+            "gateway",
+            State::Ok,
+            format!("{} reaches Postgres and NATS", client.url()),
+        ),
     }
-    let runners = match client.call::<ListRunners>(&Paging { cursor: None, limit: Some(1_000) }).await {
+    let runners = match client
+        .call::<ListRunners>(&Paging {
+            cursor: None,
+            limit: Some(1_000),
+        })
+        .await
+    {
         Ok(page) => page.items,
         Err(error) if matches!(error.code(), Some(Code::Unauthenticated | Code::Forbidden)) => {
             return find(
@@ -74,9 +98,12 @@ async fn examine(connection: &Connection, find: &mut impl FnMut(&str, State, Str
     };
     find("token", State::Ok, "accepted".into());
     if runners.is_empty() {
-        let fix =
-            "start `daybook projector` and `daybook runner`, and see that the tenant is granted the runner's pool";
-        return find("runners", State::Problem, format!("no heartbeat is being recorded; {fix}"));
+        let fix = "start `daybook projector` and `daybook runner`, and see that the tenant is granted the runner's pool";
+        return find(
+            "runners",
+            State::Problem,
+            format!("no heartbeat is being recorded; {fix}"),
+        );
     }
     examine_runners(runners, find);
 }
@@ -88,27 +115,58 @@ fn examine_runners(runners: Vec<Runner>, find: &mut impl FnMut(&str, State, Stri
         .map(|runner| runner.max_runs.saturating_sub(runner.busy_runs))
         .sum();
     match free {
-        0 => find("runners", State::Warning, "every slot is busy; add a runner, or raise runner.max_runs".into()),
-        _ => {
-            find("runners", State::Ok, format!("{} live, with {free} free slots, heard by a projector", runners.len()))
-        }
+        0 => find(
+            "runners",
+            State::Warning,
+            "every slot is busy; add a runner, or raise runner.max_runs".into(),
+        ),
+        _ => find(
+            "runners",
+            State::Ok,
+            format!(
+                "{} live, with {free} free slots, heard by a projector",
+                runners.len()
+            ),
+        ),
     }
     for runner in &runners {
         if let Some(fault) = runner.faults.first() {
-            find("runners", State::Warning, format!("{}: {}", runner.id, fault.reason));
+            find(
+                "runners",
+                State::Warning,
+                format!("{}: {}", runner.id, fault.reason),
+            );
         }
-        match runner.adapters.first().and_then(|info| info.sandboxes.first()) {
+        match runner
+            .adapters
+            .first()
+            .and_then(|info| info.sandboxes.first())
+        {
             Some(SandboxKind::None) | None => {
                 let fix = "install bubblewrap or use a kernel with Landlock, and put \"none\" last in runner.sandboxes";
-                find("sandbox", State::Warning, format!("{} runs agents unconfined; {fix}", runner.id));
+                find(
+                    "sandbox",
+                    State::Warning,
+                    format!("{} runs agents unconfined; {fix}", runner.id),
+                );
             }
-            Some(kind) => find("sandbox", State::Ok, format!("{} on {}", name_of(kind), runner.id)),
+            Some(kind) => find(
+                "sandbox",
+                State::Ok,
+                format!("{} on {}", name_of(kind), runner.id),
+            ),
         }
     }
     let mut missing = runners[0].missing.clone();
     for info in AdapterInfo::common(runners) {
         missing.remove(&info.adapter);
-        find(&format!("adapter {}", info.adapter), State::Ok, "offered".into());
+        find(
+            &format!("adapter {}", info.adapter),
+            State::Ok,
+            "offered".into(),
+        );
     }
-    missing.into_iter().for_each(|(adapter, remedy)| find(&format!("adapter {adapter}"), State::Warning, remedy));
+    missing
+        .into_iter()
+        .for_each(|(adapter, remedy)| find(&format!("adapter {adapter}"), State::Warning, remedy));
 }

@@ -42,23 +42,49 @@ pub enum Goal {
 impl Goal {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Create { session, objective, criterion, turns, tokens, time } => {
-                let budget = Some(Budget { turns, tokens, wall_clock_ms: time });
-                let goal = NewGoal { objective, completion_criterion: criterion, budget, start: Some(true) };
+            Self::Create {
+                session,
+                objective,
+                criterion,
+                turns,
+                tokens,
+                time,
+            } => {
+                let budget = Some(Budget {
+                    turns,
+                    tokens,
+                    wall_clock_ms: time,
+                });
+                let goal = NewGoal {
+                    objective,
+                    completion_criterion: criterion,
+                    budget,
+                    start: Some(true),
+                };
                 remote.show_on::<CreateGoal>(&session, &goal, &[]).await
             }
             Self::Show { session } => {
-                let view = remote.client.call_on::<GetGoal>(&session, &NoArg {}).await?;
+                let view = remote
+                    .client
+                    .call_on::<GetGoal>(&session, &NoArg {})
+                    .await?;
                 remote.print_as(&view, || {
-                    view.goal.as_ref().map_or_else(|| terminal::note("It has no goal."), |goal| remote.print(goal, &[]))
+                    view.goal.as_ref().map_or_else(
+                        || terminal::note("It has no goal."),
+                        |goal| remote.print(goal, &[]),
+                    )
                 });
                 Ok(())
             }
             Self::Pause { session } => remote.show_on::<PauseGoal>(&session, &NoArg {}, &[]).await,
             Self::Resume { session } => {
-                remote.show_on::<ResumeGoal>(&session, &GoalStart { start: Some(true) }, &[]).await
+                remote
+                    .show_on::<ResumeGoal>(&session, &GoalStart { start: Some(true) }, &[])
+                    .await
             }
-            Self::Cancel { session } => remote.show_on::<CancelGoal>(&session, &NoArg {}, &[]).await,
+            Self::Cancel { session } => {
+                remote.show_on::<CancelGoal>(&session, &NoArg {}, &[]).await
+            }
         }
     }
 }

@@ -99,19 +99,46 @@ impl RemoteCommand {
             Self::Workspaces(command) => command.run(remote).await?,
             Self::Account(command) => command.run(remote).await?,
             Self::Adapters => {
-                remote.show::<action::ListAdapters>(&NoArg {}, &["adapter", "sandboxes", "sessionResume"]).await?
+                remote
+                    .show::<action::ListAdapters>(
+                        &NoArg {},
+                        &["adapter", "sandboxes", "sessionResume"],
+                    )
+                    .await?
             }
             Self::Runners(page) => {
-                let columns = &["id", "pool", "runs", "maxRuns", "draining", "version", "startedAt"];
-                remote.show::<action::ListRunners>(&page.into(), columns).await?;
+                let columns = &[
+                    "id",
+                    "pool",
+                    "runs",
+                    "maxRuns",
+                    "draining",
+                    "version",
+                    "startedAt",
+                ];
+                remote
+                    .show::<action::ListRunners>(&page.into(), columns)
+                    .await?;
             }
-            Self::Api { action, argument, session } => {
-                let info = action::ALL
-                    .iter()
-                    .find(|info| info.name == action && (info.level == Level::Core) == session.is_none());
-                let info = info.with_context(|| format!("there is no {action}, or it needs or takes no --session"))?;
-                let data =
-                    remote.client.call_raw(info, session.as_ref().map_or("", SessionId::as_str), argument).await?;
+            Self::Api {
+                action,
+                argument,
+                session,
+            } => {
+                let info = action::ALL.iter().find(|info| {
+                    info.name == action && (info.level == Level::Core) == session.is_none()
+                });
+                let info = info.with_context(|| {
+                    format!("there is no {action}, or it needs or takes no --session")
+                })?;
+                let data = remote
+                    .client
+                    .call_raw(
+                        info,
+                        session.as_ref().map_or("", SessionId::as_str),
+                        argument,
+                    )
+                    .await?;
                 terminal::out(&format!("{}\n", data.text()));
             }
         }
@@ -120,5 +147,9 @@ impl RemoteCommand {
 }
 
 pub async fn console_link(client: &daybook_client::Client) -> Result<String> {
-    Ok(format!("{}{}", client.url(), client.call::<action::CreateConsoleLink>(&NoArg {}).await?))
+    Ok(format!(
+        "{}{}",
+        client.url(),
+        client.call::<action::CreateConsoleLink>(&NoArg {}).await?
+    ))
 }

@@ -27,20 +27,30 @@ pub struct NatsConfig {
 
 impl NatsConfig {
     pub fn run(self) -> Result<()> {
-        let subscribers =
-            self.subscribers.into_iter().map(|(tenant, consumers)| User::Subscriber { tenant, consumers });
-        let users: Vec<_> =
-            [User::Services].into_iter().chain(self.pools.into_iter().map(User::Pool)).chain(subscribers).collect();
+        let subscribers = self
+            .subscribers
+            .into_iter()
+            .map(|(tenant, consumers)| User::Subscriber { tenant, consumers });
+        let users: Vec<_> = [User::Services]
+            .into_iter()
+            .chain(self.pools.into_iter().map(User::Pool))
+            .chain(subscribers)
+            .collect();
         let mut passwords = Vec::new();
         for file in users.iter().map(|user| self.passwords.join(user.name())) {
             if !file.exists() {
                 private_file::write(&file, &random_secret())?;
             }
-            let password = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            let password = std::fs::read_to_string(&file)
+                .with_context(|| format!("cannot read {}", file.display()))?;
             ensure!(!password.trim().is_empty(), "{} is empty", file.display());
             passwords.push(password);
         }
-        let block = User::authorization(users.iter().zip(passwords.iter().map(|password| password.trim())));
+        let block = User::authorization(
+            users
+                .iter()
+                .zip(passwords.iter().map(|password| password.trim())),
+        );
         let text = format!("authorization: {block:#}\n");
         match self.output {
             Some(file) => private_file::write(&file, &text)?,
@@ -53,6 +63,8 @@ impl NatsConfig {
 fn subscriber(text: &str) -> Result<(TenantId, Vec<String>)> {
     let (tenant, names) = text.split_once(':').unwrap_or((text, "bot"));
     // A name has the form of an id, so it is one token of a subject.
-    let names = names.split(',').map(|name| name.parse::<TenantId>().map(|name| name.to_string()));
+    let names = names
+        .split(',')
+        .map(|name| name.parse::<TenantId>().map(|name| name.to_string()));
     Ok((tenant.parse()?, names.collect::<Result<_, _>>()?))
 }

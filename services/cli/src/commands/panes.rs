@@ -56,13 +56,20 @@ pub struct Place {
 impl Panes {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Start { prompt, tool, resume, detach, place } => {
+            Self::Start {
+                prompt,
+                tool,
+                resume,
+                detach,
+                place,
+            } => {
                 let workspace = place.workspace(remote).await?;
                 let name = Pane::name(workspace.lane, place.slot);
                 if !exists(&name)? {
-                    let session_id = resume
-                        .clone()
-                        .or_else(|| (tool == Tool::Claude).then(|| SessionId::known(uuid::Uuid::new_v4().to_string())));
+                    let session_id = resume.clone().or_else(|| {
+                        (tool == Tool::Claude)
+                            .then(|| SessionId::known(uuid::Uuid::new_v4().to_string()))
+                    });
                     let pane = NewPane {
                         workspace_id: workspace.id,
                         slot: place.slot,
@@ -72,14 +79,23 @@ impl Panes {
                     start(remote, pane, tool, resume.is_some(), &prompt.join(" ")).await?;
                 }
                 if detach || !std::io::stdin().is_terminal() {
-                    remote
-                        .print_as(&remote.client.call::<GetPane>(&name).await?, || terminal::out(&format!("{name}\n")));
+                    remote.print_as(&remote.client.call::<GetPane>(&name).await?, || {
+                        terminal::out(&format!("{name}\n"))
+                    });
                     return Ok(());
                 }
-                let enter = if std::env::var_os("TMUX").is_some() { "switch-client" } else { "attach-session" };
+                let enter = if std::env::var_os("TMUX").is_some() {
+                    "switch-client"
+                } else {
+                    "attach-session"
+                };
                 Err(tmux(enter, &name).exec().into())
             }
-            Self::List(page) => remote.show::<ListPanes>(&page.into(), &["runId", "lane", "tool", "sessionId"]).await,
+            Self::List(page) => {
+                remote
+                    .show::<ListPanes>(&page.into(), &["runId", "lane", "tool", "sessionId"])
+                    .await
+            }
             Self::Stop { name, place } => {
                 let name = match name {
                     Some(name) => name,
@@ -108,35 +124,64 @@ impl Place {
     }
 }
 
-async fn start(remote: &Remote, new: NewPane, tool: Tool, resumes: bool, prompt: &str) -> Result<()> {
-    let program = which::which(tool.name()).ok().with_context(|| format!("`{}` is not on PATH", tool.name()))?;
+async fn start(
+    remote: &Remote,
+    new: NewPane,
+    tool: Tool,
+    resumes: bool,
+    prompt: &str,
+) -> Result<()> {
+    let program = which::which(tool.name())
+        .ok()
+        .with_context(|| format!("`{}` is not on PATH", tool.name()))?;
     let hooked = tool.hooked()?;
     let RegisteredPane { pane, hook_token } = remote.client.call::<RegisterPane>(&new).await?;
-    let server = hooks::save_server(&Server { url: remote.client.url().into(), token: hook_token })?;
+    let server = hooks::save_server(&Server {
+        url: remote.client.url().into(),
+        token: hook_token,
+    })?;
 
     let mut tmux = Command::new("tmux");
     tmux.args(["new-session", "-d", "-s", pane.run_id.as_str()]);
-    let own = [(hooks::RUN_ID, pane.run_id.to_string()), (hooks::SERVER_FILE, server.to_string_lossy().into())];
+    let own = [
+        (hooks::RUN_ID, pane.run_id.to_string()),
+        (hooks::SERVER_FILE, server.to_string_lossy().into()),
+    ];
     // A tmux server that is already running has an environment of its own.
     let path = std::env::var("PATH").map(|path| ("PATH", path));
     for (name, value) in own.into_iter().chain(path) {
         tmux.args(["-e", &format!("{name}={value}")]);
     }
     // tmux reads its own arguments as commands and limits their size, so the tool's go in a script.
-    let words = [program.to_string_lossy().into_owned()].into_iter().chain(hooked);
-    let words: Vec<_> = words.chain(tool.opening(pane.session_id.as_ref(), resumes, prompt)).collect();
+    let words = [program.to_string_lossy().into_owned()]
+        .into_iter()
+        .chain(hooked);
+    let words: Vec<_> = words
+        .chain(tool.opening(pane.session_id.as_ref(), resumes, prompt))
+        .collect();
     let script = hooks::folder()?.join(format!("start-{}", uuid::Uuid::new_v4()));
     crate::private_file::write(
         &script,
-        &format!("rm \"$0\"\nexec {}\n", shlex::try_join(words.iter().map(String::as_str))?),
+        &format!(
+            "rm \"$0\"\nexec {}\n",
+            shlex::try_join(words.iter().map(String::as_str))?
+        ),
     )?;
     let started = tmux.arg("sh").arg(script).output()?;
-    ensure!(started.status.success(), "tmux: {}", String::from_utf8_lossy(&started.stderr).trim());
+    ensure!(
+        started.status.success(),
+        "tmux: {}",
+        String::from_utf8_lossy(&started.stderr).trim()
+    );
     Ok(())
 }
 
 fn exists(name: &RunId) -> Result<bool> {
-    Ok(tmux("has-session", name).output().context("cannot run tmux; install it")?.status.success())
+    Ok(tmux("has-session", name)
+        .output()
+        .context("cannot run tmux; install it")?
+        .status
+        .success())
 }
 
 /// `=` asks for exactly this name, and not for one that begins with it.

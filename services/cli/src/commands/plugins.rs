@@ -44,33 +44,68 @@ impl Plugins {
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
         match self {
             Self::Install { folder } => {
-                let archive = daybook_gateway::plugin::pack(&folder).with_context(|| folder.display().to_string())?;
+                let archive = daybook_gateway::plugin::pack(&folder)
+                    .with_context(|| folder.display().to_string())?;
                 remote
                     .show::<InstallPlugin>(
-                        &PluginSource { source: None, archive: Some(BASE64_STANDARD.encode(archive)) },
+                        &PluginSource {
+                            source: None,
+                            archive: Some(BASE64_STANDARD.encode(archive)),
+                        },
                         &[],
                     )
                     .await?;
             }
-            Self::Run { session, plugin, command, args, detach } => {
-                let activation = Activation { plugin_id: plugin, command_name: command, args: Some(args.join(" ")) };
+            Self::Run {
+                session,
+                plugin,
+                command,
+                args,
+                detach,
+            } => {
+                let activation = Activation {
+                    plugin_id: plugin,
+                    command_name: command,
+                    args: Some(args.join(" ")),
+                };
                 return see_through(
                     remote,
                     &session,
-                    &remote.client.call_on::<ActivateCommand>(&session, &activation).await?,
+                    &remote
+                        .client
+                        .call_on::<ActivateCommand>(&session, &activation)
+                        .await?,
                     detach,
                 )
                 .await;
             }
             Self::List => {
-                remote.show::<ListPlugins>(&NoArg {}, &["id", "version", "state", "enabled", "description"]).await?
+                remote
+                    .show::<ListPlugins>(
+                        &NoArg {},
+                        &["id", "version", "state", "enabled", "description"],
+                    )
+                    .await?
             }
             Self::Show { id } => remote.show::<GetPlugin>(&PluginRef { id }, &[]).await?,
             Self::Commands { id } => {
-                remote.show::<ListPluginCommands>(&PluginFilter { id }, &["pluginId", "name", "description"]).await?
+                remote
+                    .show::<ListPluginCommands>(
+                        &PluginFilter { id },
+                        &["pluginId", "name", "description"],
+                    )
+                    .await?
             }
-            Self::Enable { id } => remote.show::<SetPluginEnabled>(&PluginSwitch { id, enabled: true }, &[]).await?,
-            Self::Disable { id } => remote.show::<SetPluginEnabled>(&PluginSwitch { id, enabled: false }, &[]).await?,
+            Self::Enable { id } => {
+                remote
+                    .show::<SetPluginEnabled>(&PluginSwitch { id, enabled: true }, &[])
+                    .await?
+            }
+            Self::Disable { id } => {
+                remote
+                    .show::<SetPluginEnabled>(&PluginSwitch { id, enabled: false }, &[])
+                    .await?
+            }
             Self::Remove { id } => remote.show::<RemovePlugin>(&PluginRef { id }, &[]).await?,
         }
         Ok(ExitCode::SUCCESS)

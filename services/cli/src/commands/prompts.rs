@@ -84,7 +84,9 @@ impl Prompts {
         let client = &remote.client;
         match self {
             Self::Run { prompt, session } => {
-                let created = session.create(remote, Some(prompter::words_or_stdin(&prompt.prompt)?)).await?;
+                let created = session
+                    .create(remote, Some(prompter::words_or_stdin(&prompt.prompt)?))
+                    .await?;
                 let id = &created.session.id;
                 if prompt.detach {
                     remote.print_as(&created, || terminal::out(&format!("{id}\n")));
@@ -94,7 +96,13 @@ impl Prompts {
                 let turn = created.turn_id.context("the server started no turn")?;
                 let after = match created.is_resume {
                     true => Seq(client
-                        .call_on::<GetTurn>(id, &TurnQuery { turn_id: turn, wait_ms: None })
+                        .call_on::<GetTurn>(
+                            id,
+                            &TurnQuery {
+                                turn_id: turn,
+                                wait_ms: None,
+                            },
+                        )
                         .await?
                         .sequence
                         .0
@@ -103,32 +111,57 @@ impl Prompts {
                 };
                 return follow::turn(remote, id, turn, after).await;
             }
-            Self::Send { session, prompt, if_busy } => {
+            Self::Send {
+                session,
+                prompt,
+                if_busy,
+            } => {
                 let turn = client
                     .call_on::<SubmitPrompt>(
                         &session,
-                        &NewPrompt { if_busy, ..NewPrompt::text(&prompter::words_or_stdin(&prompt.prompt)?) },
+                        &NewPrompt {
+                            if_busy,
+                            ..NewPrompt::text(&prompter::words_or_stdin(&prompt.prompt)?)
+                        },
                     )
                     .await?;
                 return see_through(remote, &session, &turn, prompt.detach).await;
             }
             Self::Watch { session, after } => follow::session(remote, &session, Seq(after)).await?,
             Self::Cancel { session, turn } => {
-                let cancelled =
-                    client.call_on::<CancelPrompt>(&session, &CancelTurn { turn_id: turn.map(TurnId) }).await?;
-                let told = cancelled.as_ref().map_or("No turn is running or waiting.".into(), |turn| {
-                    format!("Cancelled turn {}.", turn.turn_id)
-                });
+                let cancelled = client
+                    .call_on::<CancelPrompt>(
+                        &session,
+                        &CancelTurn {
+                            turn_id: turn.map(TurnId),
+                        },
+                    )
+                    .await?;
+                let told = cancelled
+                    .as_ref()
+                    .map_or("No turn is running or waiting.".into(), |turn| {
+                        format!("Cancelled turn {}.", turn.turn_id)
+                    });
                 remote.print_as(&cancelled, || terminal::note(&told));
             }
             Self::Pending { session, page } => {
                 let columns = &["sessionId", "id", "kind", "openedAt", "title"];
                 match session {
-                    Some(session) => remote.show_on::<ListPending>(&session, &NoArg {}, columns).await?,
+                    Some(session) => {
+                        remote
+                            .show_on::<ListPending>(&session, &NoArg {}, columns)
+                            .await?
+                    }
                     None => remote.show::<ListAllPending>(&page.into(), columns).await?,
                 }
             }
-            Self::Approve { session, id, reject, option, answer } => {
+            Self::Approve {
+                session,
+                id,
+                reject,
+                option,
+                answer,
+            } => {
                 let id = match id {
                     Some(id) => id,
                     None => match &client.call_on::<ListPending>(&session, &NoArg {}).await?[..] {
@@ -143,10 +176,19 @@ impl Prompts {
                         id,
                         serde_json::from_str(&answer).context("--answer is not a JSON object")?,
                     ),
-                    _ => InteractionResponse::decide(id, if reject { Decision::Rejected } else { Decision::Approved }),
+                    _ => InteractionResponse::decide(
+                        id,
+                        if reject {
+                            Decision::Rejected
+                        } else {
+                            Decision::Approved
+                        },
+                    ),
                 };
                 client.call_on::<Respond>(&session, &response).await?;
-                remote.print_as(&response, || terminal::note(&format!("Answered {}.", response.id)));
+                remote.print_as(&response, || {
+                    terminal::note(&format!("Answered {}.", response.id))
+                });
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -154,7 +196,12 @@ impl Prompts {
 }
 
 /// Follows a turn that was just accepted, or with `detach` only prints it.
-pub async fn see_through(remote: &Remote, session: &SessionId, turn: &TurnView, detach: bool) -> Result<ExitCode> {
+pub async fn see_through(
+    remote: &Remote,
+    session: &SessionId,
+    turn: &TurnView,
+    detach: bool,
+) -> Result<ExitCode> {
     if !detach {
         return follow::turn(remote, session, turn.turn_id, Seq(turn.sequence.0 - 1)).await;
     }

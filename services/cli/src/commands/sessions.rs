@@ -130,9 +130,19 @@ pub struct SessionOptions {
 impl Sessions {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         let (client, none) = (&remote.client, &NoArg {});
-        let history = |PageArgs { limit, cursor }| HistoryQuery { newest_first: None, cursor, limit };
+        let history = |PageArgs { limit, cursor }| HistoryQuery {
+            newest_first: None,
+            cursor,
+            limit,
+        };
         match self {
-            Self::List { workspace, status, owner, all, page: PageArgs { limit, cursor } } => {
+            Self::List {
+                workspace,
+                status,
+                owner,
+                all,
+                page: PageArgs { limit, cursor },
+            } => {
                 let filter = SessionFilter {
                     workspace_id: workspace,
                     status,
@@ -144,17 +154,29 @@ impl Sessions {
                 remote
                     .show::<ListSessions>(
                         &filter,
-                        &["id", "status", "waiting/reason", "adapter", "owner", "updatedAt", "title"],
+                        &[
+                            "id",
+                            "status",
+                            "waiting/reason",
+                            "adapter",
+                            "owner",
+                            "updatedAt",
+                            "title",
+                        ],
                     )
                     .await
             }
             Self::Create(options) => {
                 let created = options.create(remote, None).await?;
-                remote.print_as(&created, || terminal::out(&format!("{}\n", created.session.id)));
+                remote.print_as(&created, || {
+                    terminal::out(&format!("{}\n", created.session.id))
+                });
                 Ok(())
             }
             Self::Messages { session, page } => {
-                let page = client.call_on::<ListMessages>(&session, &history(page)).await?;
+                let page = client
+                    .call_on::<ListMessages>(&session, &history(page))
+                    .await?;
                 remote.print_as(&page, || {
                     for message in &page.items {
                         terminal::out(&terminal::plain(&format!(
@@ -163,16 +185,33 @@ impl Sessions {
                             message.text.trim_end()
                         )));
                     }
-                    page.cursor
-                        .iter()
-                        .for_each(|cursor| terminal::note(&format!("There are more: add --cursor {cursor}")));
+                    page.cursor.iter().for_each(|cursor| {
+                        terminal::note(&format!("There are more: add --cursor {cursor}"))
+                    });
                 });
                 Ok(())
             }
-            Self::Turns { session, turn: Some(turn), .. } => {
-                remote.show_on::<GetTurn>(&session, &TurnQuery { turn_id: TurnId(turn), wait_ms: None }, &[]).await
+            Self::Turns {
+                session,
+                turn: Some(turn),
+                ..
+            } => {
+                remote
+                    .show_on::<GetTurn>(
+                        &session,
+                        &TurnQuery {
+                            turn_id: TurnId(turn),
+                            wait_ms: None,
+                        },
+                        &[],
+                    )
+                    .await
             }
-            Self::Turns { session, turn: None, page } => {
+            Self::Turns {
+                session,
+                turn: None,
+                page,
+            } => {
                 remote
                     .show_on::<ListTurns>(
                         &session,
@@ -181,29 +220,51 @@ impl Sessions {
                     )
                     .await
             }
-            Self::Events { session, page: PageArgs { limit, cursor } } => {
+            Self::Events {
+                session,
+                page: PageArgs { limit, cursor },
+            } => {
                 remote
                     .show_on::<ListEvents>(
                         &session,
-                        &EventQuery { after: None, cursor, limit },
+                        &EventQuery {
+                            after: None,
+                            cursor,
+                            limit,
+                        },
                         &["id", "time", "type"],
                     )
                     .await
             }
             Self::Blob { session, blob } => {
-                terminal::out(&format!("{}\n", client.call_on::<GetBlob>(&session, &blob).await?.text()));
+                terminal::out(&format!(
+                    "{}\n",
+                    client.call_on::<GetBlob>(&session, &blob).await?.text()
+                ));
                 Ok(())
             }
             Self::Show { session } => remote.show_on::<ReadSession>(&session, none, &[]).await,
             Self::Status { session } => remote.show_on::<ReadStatus>(&session, none, &[]).await,
-            Self::Rename { session, title } => remote.show_on::<SetTitle>(&session, &title, &[]).await,
+            Self::Rename { session, title } => {
+                remote.show_on::<SetTitle>(&session, &title, &[]).await
+            }
             Self::Logs { session } => remote.show_on::<ReadLogs>(&session, none, &[]).await,
-            Self::Checkpoint { session } => remote.show_on::<GetCheckpoint>(&session, none, &[]).await,
+            Self::Checkpoint { session } => {
+                remote.show_on::<GetCheckpoint>(&session, none, &[]).await
+            }
             Self::Count { workspace } => remote.show::<CountActiveSessions>(&workspace, &[]).await,
             Self::Stop { session } => remote.show_on::<StopSession>(&session, none, &[]).await,
-            Self::Archive { session } => remote.show_on::<ArchiveSession>(&session, none, &[]).await,
-            Self::Unarchive { session } => remote.show_on::<UnarchiveSession>(&session, none, &[]).await,
-            Self::Destroy { session } => remote.show_on::<DestroySession>(&session, none, &[]).await,
+            Self::Archive { session } => {
+                remote.show_on::<ArchiveSession>(&session, none, &[]).await
+            }
+            Self::Unarchive { session } => {
+                remote
+                    .show_on::<UnarchiveSession>(&session, none, &[])
+                    .await
+            }
+            Self::Destroy { session } => {
+                remote.show_on::<DestroySession>(&session, none, &[]).await
+            }
             Self::Purge { session } => remote.show_on::<PurgeSession>(&session, none, &[]).await,
         }
     }
@@ -212,7 +273,10 @@ impl Sessions {
 impl SessionOptions {
     /// In `directory`, unless a place was chosen.
     pub fn or_in(self, directory: Option<&str>) -> Self {
-        Self { cwd: self.cwd.or(directory.map(PathBuf::from)), ..self }
+        Self {
+            cwd: self.cwd.or(directory.map(PathBuf::from)),
+            ..self
+        }
     }
 
     pub async fn create(self, remote: &Remote, prompt: Option<String>) -> Result<CreatedSession> {
@@ -221,13 +285,22 @@ impl SessionOptions {
             if std::path::Path::new(&url).is_dir() {
                 url = url::Url::from_file_path(absolute(url.as_ref())?).map_or(url, String::from);
             }
-            let git = Some(GitSource { url, git_ref: None, credential: self.credential });
-            let new = WorkspaceArg::Full(NewWorkspace { git, ..NewWorkspace::default() });
+            let git = Some(GitSource {
+                url,
+                git_ref: None,
+                credential: self.credential,
+            });
+            let new = WorkspaceArg::Full(NewWorkspace {
+                git,
+                ..NewWorkspace::default()
+            });
             workspace_id = Some(remote.client.call::<CreateOrTouchWorkspace>(&new).await?.id);
         }
         let mut metadata = None;
         if workspace_id.is_none() && !self.no_workspace {
-            metadata = Some(Fields::default().with("cwd", &absolute(&self.cwd.unwrap_or_else(|| ".".into()))?));
+            metadata = Some(
+                Fields::default().with("cwd", &absolute(&self.cwd.unwrap_or_else(|| ".".into()))?),
+            );
         }
         let new = NewSession {
             id: self.id,
@@ -246,16 +319,30 @@ impl SessionOptions {
             on_interrupt: self.on_interrupt,
             prompt: prompt.as_ref().map(Json::of),
         };
-        let created = remote.client.call::<CreateSession>(&new).await.map_err(|error| match &error {
-            daybook_client::Error::Api(refusal)
-                if refusal.details.first().is_some_and(|detail| detail.path == "metadata.cwd") =>
-            {
-                let directory =
-                    new.metadata.as_ref().and_then(|metadata| metadata.get::<String>("cwd")).unwrap_or_default();
-                anyhow::anyhow!("{directory} {}. Or pass --repo URL, or --no-workspace.", refusal.details[0].message)
-            }
-            _ => error.into(),
-        })?;
+        let created =
+            remote
+                .client
+                .call::<CreateSession>(&new)
+                .await
+                .map_err(|error| match &error {
+                    daybook_client::Error::Api(refusal)
+                        if refusal
+                            .details
+                            .first()
+                            .is_some_and(|detail| detail.path == "metadata.cwd") =>
+                    {
+                        let directory = new
+                            .metadata
+                            .as_ref()
+                            .and_then(|metadata| metadata.get::<String>("cwd"))
+                            .unwrap_or_default();
+                        anyhow::anyhow!(
+                            "{directory} {}. Or pass --repo URL, or --no-workspace.",
+                            refusal.details[0].message
+                        )
+                    }
+                    _ => error.into(),
+                })?;
         if created.is_resume {
             terminal::note(&format!(
                 "resuming {}, with the workspace and settings that it began with",
@@ -268,6 +355,11 @@ impl SessionOptions {
 
 /// A directory as the server is to be told of it. It need not exist on this machine.
 pub fn absolute(directory: &std::path::Path) -> Result<String> {
-    let path = directory.canonicalize().or_else(|_| std::path::absolute(directory))?;
-    path.into_os_string().into_string().ok().context("the directory's name is not UTF-8")
+    let path = directory
+        .canonicalize()
+        .or_else(|_| std::path::absolute(directory))?;
+    path.into_os_string()
+        .into_string()
+        .ok()
+        .context("the directory's name is not UTF-8")
 }

@@ -87,10 +87,19 @@ pub enum Roles {
 impl Tasks {
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
         match self {
-            Self::Submit { text, role, id, wait } => {
+            Self::Submit {
+                text,
+                role,
+                id,
+                wait,
+            } => {
                 let task = remote
                     .client
-                    .call::<SubmitTask>(&NewTask { id, role, text: prompter::words_or_stdin(&text)? })
+                    .call::<SubmitTask>(&NewTask {
+                        id,
+                        role,
+                        text: prompter::words_or_stdin(&text)?,
+                    })
                     .await?;
                 if wait {
                     terminal::note(&format!("task {}", task.id));
@@ -99,9 +108,23 @@ impl Tasks {
                 remote.print_as(&task, || terminal::out(&format!("{}\n", task.id)));
             }
             Self::Wait { id } => return see_through(remote, id).await,
-            Self::List { role, state, page: PageArgs { limit, cursor } } => {
+            Self::List {
+                role,
+                state,
+                page: PageArgs { limit, cursor },
+            } => {
                 let columns = &["id", "role", "state", "updatedAt", "title", "head"];
-                remote.show::<ListTasks>(&TaskFilter { role, state, cursor, limit }, columns).await?;
+                remote
+                    .show::<ListTasks>(
+                        &TaskFilter {
+                            role,
+                            state,
+                            cursor,
+                            limit,
+                        },
+                        columns,
+                    )
+                    .await?;
             }
             Self::Show { id } => remote.show::<GetTask>(&id, &[]).await?,
             Self::Retry { id } => remote.show::<RetryTask>(&id, &[]).await?,
@@ -125,12 +148,27 @@ impl Roles {
                 max_sessions,
                 max_attempts,
             } => {
-                let role =
-                    Role { name, adapter, workspace_id, model, instructions, permissions, max_sessions, max_attempts };
+                let role = Role {
+                    name,
+                    adapter,
+                    workspace_id,
+                    model,
+                    instructions,
+                    permissions,
+                    max_sessions,
+                    max_attempts,
+                };
                 remote.show::<PutRole>(&role, &[]).await
             }
             Self::List(page) => {
-                let columns = &["name", "adapter", "workspaceId", "permissions", "maxSessions", "maxAttempts"];
+                let columns = &[
+                    "name",
+                    "adapter",
+                    "workspaceId",
+                    "permissions",
+                    "maxSessions",
+                    "maxAttempts",
+                ];
                 remote.show::<ListRoles>(&page.into(), columns).await
             }
             Self::Show { name } => remote.show::<GetRole>(&name, &[]).await,
@@ -140,7 +178,13 @@ impl Roles {
 }
 
 async fn see_through(remote: &Remote, id: TaskId) -> Result<ExitCode> {
-    let (client, wait) = (remote.client.clone().patience(follow::PATIENCE), TaskWait { id, wait_ms: 30_000 });
+    let (client, wait) = (
+        remote.client.clone().patience(follow::PATIENCE),
+        TaskWait {
+            id,
+            wait_ms: 30_000,
+        },
+    );
     let task = loop {
         match client.call::<WaitForTask>(&wait).await? {
             task if task.state.is_open() => {}
@@ -148,9 +192,17 @@ async fn see_through(remote: &Remote, id: TaskId) -> Result<ExitCode> {
         }
     };
     remote.print_as(&task, || {
-        task.faults.iter().for_each(|fault| terminal::note(&format!("fault ({}): {}", fault.kind, fault.reason)));
+        task.faults
+            .iter()
+            .for_each(|fault| terminal::note(&format!("fault ({}): {}", fault.kind, fault.reason)));
         terminal::note(&format!("task {}", name_of(&task.state)));
-        task.head.iter().for_each(|head| terminal::out(&terminal::plain(&format!("{head}\n"))));
+        task.head
+            .iter()
+            .for_each(|head| terminal::out(&terminal::plain(&format!("{head}\n"))));
     });
-    Ok(if task.state == TaskState::Done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if task.state == TaskState::Done {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

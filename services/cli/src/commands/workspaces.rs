@@ -69,25 +69,48 @@ pub enum Workspaces {
 impl Files {
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
         match self {
-            Self::Shell { session, command, timeout } => {
-                let output =
-                    remote.client.call_on::<RunShell>(&session, &Shell { command, timeout_ms: timeout }).await?;
+            Self::Shell {
+                session,
+                command,
+                timeout,
+            } => {
+                let output = remote
+                    .client
+                    .call_on::<RunShell>(
+                        &session,
+                        &Shell {
+                            command,
+                            timeout_ms: timeout,
+                        },
+                    )
+                    .await?;
                 remote.print_as(&output, || {
                     terminal::out_verbatim(&output.stdout);
                     eprint!("{}", terminal::plain(&output.stderr));
                     say_if_cut(output.truncated);
                 });
-                return Ok(ExitCode::from(output.exit_code.map_or(124, |code| code as u8)));
+                return Ok(ExitCode::from(
+                    output.exit_code.map_or(124, |code| code as u8),
+                ));
             }
             Self::Diff { session } => {
-                let diff = remote.client.call_on::<DiffWorkspace>(&session, &NoArg {}).await?;
+                let diff = remote
+                    .client
+                    .call_on::<DiffWorkspace>(&session, &NoArg {})
+                    .await?;
                 remote.print_as(&diff, || {
                     terminal::out_verbatim(&diff.patch);
                     say_if_cut(diff.truncated);
                 });
             }
-            Self::Push { session, branch, message } => {
-                remote.show_on::<PushWorkspace>(&session, &Push { branch, message }, &[]).await?
+            Self::Push {
+                session,
+                branch,
+                message,
+            } => {
+                remote
+                    .show_on::<PushWorkspace>(&session, &Push { branch, message }, &[])
+                    .await?
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -97,9 +120,23 @@ impl Files {
 impl Workspaces {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Add { place, name, git_ref, credential, setup, pool } => {
+            Self::Add {
+                place,
+                name,
+                git_ref,
+                credential,
+                setup,
+                pool,
+            } => {
                 let (root, git) = match place.contains(':') && !Path::new(&place).exists() {
-                    true => (None, Some(GitSource { url: place, git_ref, credential })),
+                    true => (
+                        None,
+                        Some(GitSource {
+                            url: place,
+                            git_ref,
+                            credential,
+                        }),
+                    ),
                     false => {
                         anyhow::ensure!(
                             git_ref.is_none() && credential.is_none(),
@@ -110,16 +147,31 @@ impl Workspaces {
                 };
                 remote
                     .show::<CreateOrTouchWorkspace>(
-                        &WorkspaceArg::Full(NewWorkspace { root, git, setup, name, pool }),
+                        &WorkspaceArg::Full(NewWorkspace {
+                            root,
+                            git,
+                            setup,
+                            name,
+                            pool,
+                        }),
                         &[],
                     )
                     .await
             }
             Self::List(page) => {
-                remote.show::<ListWorkspaces>(&page.into(), &["lane", "id", "name", "root", "git/url", "usedAt"]).await
+                remote
+                    .show::<ListWorkspaces>(
+                        &page.into(),
+                        &["lane", "id", "name", "root", "git/url", "usedAt"],
+                    )
+                    .await
             }
             Self::Show { id } => remote.show::<GetWorkspace>(&id, &[]).await,
-            Self::Rename { id, name } => remote.show::<UpdateWorkspace>(&(id, WorkspaceChange { name }), &[]).await,
+            Self::Rename { id, name } => {
+                remote
+                    .show::<UpdateWorkspace>(&(id, WorkspaceChange { name }), &[])
+                    .await
+            }
             Self::Delete { id } => remote.show::<DeleteWorkspace>(&id, &[]).await,
         }
     }

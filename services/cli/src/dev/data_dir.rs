@@ -48,15 +48,23 @@ pub struct Runtime {
 
 impl DataDir {
     pub fn open(path: Option<PathBuf>) -> Result<Self> {
-        let path = path.or_else(default_path).context("there is no home directory; pass --data-dir")?;
+        let path = path
+            .or_else(default_path)
+            .context("there is no home directory; pass --data-dir")?;
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&path)
             .with_context(|| format!("cannot create {}", path.display()))?;
         let path = path.canonicalize()?;
-        let lock = File::create(path.join("lock")).with_context(|| format!("cannot write in {}", path.display()))?;
-        lock.try_lock().map_err(|_| anyhow!("another `daybook dev` is already running on {}", path.display()))?;
+        let lock = File::create(path.join("lock"))
+            .with_context(|| format!("cannot write in {}", path.display()))?;
+        lock.try_lock().map_err(|_| {
+            anyhow!(
+                "another `daybook dev` is already running on {}",
+                path.display()
+            )
+        })?;
 
         let file = path.join("credentials.json");
         if !file.exists() {
@@ -70,16 +78,23 @@ impl DataDir {
             };
             private_file::write(&file, &serde_json::to_string_pretty(&credentials)?)?;
         }
-        let credentials =
-            serde_json::from_slice(&fs::read(&file)?).with_context(|| format!("{} is not valid", file.display()))?;
-        let dir = Self { path, credentials, _lock: lock };
+        let credentials = serde_json::from_slice(&fs::read(&file)?)
+            .with_context(|| format!("{} is not valid", file.display()))?;
+        let dir = Self {
+            path,
+            credentials,
+            _lock: lock,
+        };
         // One that a `kill -9` left behind.
         dir.withdraw_runtime();
         Ok(dir)
     }
 
     pub fn publish_runtime(&self, runtime: &Runtime) -> Result<()> {
-        private_file::write(&self.path.join(RUNTIME), &serde_json::to_string_pretty(runtime)?)
+        private_file::write(
+            &self.path.join(RUNTIME),
+            &serde_json::to_string_pretty(runtime)?,
+        )
     }
 
     pub fn withdraw_runtime(&self) {
@@ -88,14 +103,22 @@ impl DataDir {
 
     /// What a command line needs in front in order to find this stack.
     pub fn command_prefix(&self) -> String {
-        let is_default = default_path().and_then(|path| path.canonicalize().ok()).is_some_and(|path| path == self.path);
-        if is_default { String::new() } else { format!("{VARIABLE}='{}' ", self.path.display()) }
+        let is_default = default_path()
+            .and_then(|path| path.canonicalize().ok())
+            .is_some_and(|path| path == self.path);
+        if is_default {
+            String::new()
+        } else {
+            format!("{VARIABLE}='{}' ", self.path.display())
+        }
     }
 }
 
 impl Runtime {
     pub fn of_default_stack() -> Option<Self> {
-        let dir = std::env::var_os(VARIABLE).map(PathBuf::from).or_else(default_path)?;
+        let dir = std::env::var_os(VARIABLE)
+            .map(PathBuf::from)
+            .or_else(default_path)?;
         serde_json::from_slice(&fs::read(dir.join(RUNTIME)).ok()?).ok()
     }
 }

@@ -59,7 +59,9 @@ impl Dev {
         let stop = daybook_telemetry::shutdown_signal()?;
         let dir = DataDir::open(self.data_dir.clone())?;
         let mut supervisor = Supervisor::new(dir.path.join("logs"))?;
-        let served = stop.run_until_cancelled(self.serve(&config, &dir, &mut supervisor)).await;
+        let served = stop
+            .run_until_cancelled(self.serve(&config, &dir, &mut supervisor))
+            .await;
         dir.withdraw_runtime();
         tokio::select! {
             () = supervisor.stop() => {}
@@ -69,7 +71,12 @@ impl Dev {
         served.unwrap_or(Ok(()))
     }
 
-    async fn serve(&self, config: &Config, dir: &DataDir, supervisor: &mut Supervisor) -> Result<()> {
+    async fn serve(
+        &self,
+        config: &Config,
+        dir: &DataDir,
+        supervisor: &mut Supervisor,
+    ) -> Result<()> {
         let started = now();
         let mut runtime = self.start(config, dir, supervisor).await?;
         let client = Client::new(&runtime.url, &runtime.token)?;
@@ -89,9 +96,20 @@ impl Dev {
         };
         let welcome = async {
             if self.demo {
-                demo_turn(&Remote { client: client.clone(), json: false }).await?;
+                demo_turn(&Remote {
+                    client: client.clone(),
+                    json: false,
+                })
+                .await?;
             }
-            welcome(&client, dir, &runner, &crate::commands::console_link(&client).await.unwrap_or_default());
+            welcome(
+                &client,
+                dir,
+                &runner,
+                &crate::commands::console_link(&client)
+                    .await
+                    .unwrap_or_default(),
+            );
             std::future::pending().await
         };
         tokio::select! {
@@ -101,13 +119,19 @@ impl Dev {
         }
     }
 
-    async fn start(&self, config: &Config, dir: &DataDir, supervisor: &mut Supervisor) -> Result<Runtime> {
+    async fn start(
+        &self,
+        config: &Config,
+        dir: &DataDir,
+        supervisor: &mut Supervisor,
+    ) -> Result<Runtime> {
         let mut listen = self.listen;
         if listen.port() == 0 {
             listen.set_port(servers::free_port(None)?);
         }
-        TcpListener::bind(listen)
-            .with_context(|| format!("cannot listen on {listen}; choose another address with --listen"))?;
+        TcpListener::bind(listen).with_context(|| {
+            format!("cannot listen on {listen}; choose another address with --listen")
+        })?;
         let (nats_url, pool_url) = match &self.nats_url {
             Some(url) => (url.clone(), url.clone()),
             None => servers::start_nats(dir, &config.runner.pool, supervisor)?,
@@ -127,13 +151,29 @@ impl Dev {
         let program = text(&std::env::current_exe()?);
         let config_path = self.config.as_ref().map(std::path::absolute).transpose()?;
         let service = |name: &'static str, args: &[&str], env: &[(&'static str, &String)], stop| {
-            let command =
-                [&program, name, "--dev-dir", &text(&dir.path)].iter().chain(args).map(|arg| (*arg).into()).collect();
+            let command = [&program, name, "--dev-dir", &text(&dir.path)]
+                .iter()
+                .chain(args)
+                .map(|arg| (*arg).into())
+                .collect();
             let env = env
                 .iter()
                 .map(|(name, value)| (*name, (*value).clone()))
-                .chain(config_path.iter().map(|path| (services::CONFIG, text(path))));
-            Program { name, launch: Launch { command, ..Launch::default() }, env: env.collect(), passed: None, stop }
+                .chain(
+                    config_path
+                        .iter()
+                        .map(|path| (services::CONFIG, text(path))),
+                );
+            Program {
+                name,
+                launch: Launch {
+                    command,
+                    ..Launch::default()
+                },
+                env: env.collect(),
+                passed: None,
+                stop,
+            }
         };
         let mut trusted = vec![
             (services::DATABASE_URL, &database_url),
@@ -143,7 +183,12 @@ impl Dev {
         supervisor.start(service("projector", &[], &trusted, Signal::TERM))?;
         let rpc_token = std::env::var(services::RPC_TOKEN).ok();
         trusted.extend(rpc_token.iter().map(|token| (services::RPC_TOKEN, token)));
-        supervisor.start(service("gateway", &["--listen", &listen.to_string()], &trusted, Signal::TERM))?;
+        supervisor.start(service(
+            "gateway",
+            &["--listen", &listen.to_string()],
+            &trusted,
+            Signal::TERM,
+        ))?;
         let runner_dir = text(&dir.path.join("runner"));
         supervisor.start(service(
             "runner",
@@ -156,7 +201,14 @@ impl Dev {
             listen.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
         }
         let (url, token) = (format!("http://{listen}"), dir.credentials.token.clone());
-        Ok(Runtime { url, token, tenant: DEFAULT.into(), nats_url, database_url, pids: Default::default() })
+        Ok(Runtime {
+            url,
+            token,
+            tenant: DEFAULT.into(),
+            nats_url,
+            database_url,
+            pids: Default::default(),
+        })
     }
 }
 
@@ -179,7 +231,14 @@ async fn seed(database_url: &str, config: &Config, secret: &str, is_external: bo
     let (id, name) = (TokenId::known(random_id("tok")), Label::lossy("dev"));
     Ok(store
         .put_token(
-            &Token { id, tenant, name, scopes: Scope::ALL.into(), created_at: now(), expires_at: None },
+            &Token {
+                id,
+                tenant,
+                name,
+                scopes: Scope::ALL.into(),
+                created_at: now(),
+                expires_at: None,
+            },
             secret,
             None,
         )
@@ -187,13 +246,25 @@ async fn seed(database_url: &str, config: &Config, secret: &str, is_external: bo
 }
 
 /// A new runner in the gateway's list has come through NATS, the projector and Postgres.
-async fn until_ready(runtime: &Runtime, client: &Client, config: &Config, started: Millis) -> Result<Runner> {
-    let (bus, client) = (Bus::connect(&runtime.nats_url, "dev", None).await?, client.clone().patience(Duration::ZERO));
+async fn until_ready(
+    runtime: &Runtime,
+    client: &Client,
+    config: &Config,
+    started: Millis,
+) -> Result<Runner> {
+    let (bus, client) = (
+        Bus::connect(&runtime.nats_url, "dev", None).await?,
+        client.clone().patience(Duration::ZERO),
+    );
     loop {
-        let runners =
-            client.call::<action::ListRunners>(&Paging::default()).await.map(|page| page.items).unwrap_or_default();
-        if let Some(runner) =
-            runners.into_iter().find(|runner| runner.started_at >= started && runner.pool == config.runner.pool)
+        let runners = client
+            .call::<action::ListRunners>(&Paging::default())
+            .await
+            .map(|page| page.items)
+            .unwrap_or_default();
+        if let Some(runner) = runners
+            .into_iter()
+            .find(|runner| runner.started_at >= started && runner.pool == config.runner.pool)
             && bus.jetstream().get_stream(streams::EVENTS).await.is_ok()
         {
             return Ok(runner);
@@ -210,15 +281,39 @@ async fn demo_turn(remote: &Remote) -> Result<()> {
         ..NewSession::default()
     };
     let created = remote.client.call::<action::CreateSession>(&new).await?;
-    follow::turn(remote, &created.session.id, created.turn_id.unwrap_or_default(), Seq(0)).await.map(drop)
+    follow::turn(
+        remote,
+        &created.session.id,
+        created.turn_id.unwrap_or_default(),
+        Seq(0),
+    )
+    .await
+    .map(drop)
 }
 
 fn welcome(client: &Client, dir: &DataDir, runner: &Runner, console: &str) {
-    let names: Vec<_> = runner.adapters.iter().map(|info| info.adapter.as_str()).collect();
-    let sandbox = runner.adapters.first().and_then(|info| info.sandboxes.first()).copied().unwrap_or(SandboxKind::None);
-    let unconfined = if sandbox == SandboxKind::None { ", so agents can reach all of your files" } else { "" };
-    let agent = names.iter().find(|name| **name != "demo").unwrap_or(&"demo");
-    let daybook = dir.command_prefix() + &std::env::args().next().unwrap_or_else(|| "daybook".into());
+    let names: Vec<_> = runner
+        .adapters
+        .iter()
+        .map(|info| info.adapter.as_str())
+        .collect();
+    let sandbox = runner
+        .adapters
+        .first()
+        .and_then(|info| info.sandboxes.first())
+        .copied()
+        .unwrap_or(SandboxKind::None);
+    let unconfined = if sandbox == SandboxKind::None {
+        ", so agents can reach all of your files"
+    } else {
+        ""
+    };
+    let agent = names
+        .iter()
+        .find(|name| **name != "demo")
+        .unwrap_or(&"demo");
+    let daybook =
+        dir.command_prefix() + &std::env::args().next().unwrap_or_else(|| "daybook".into());
     terminal::out(&format!(
         "\nDaybook is ready at {url}\n  Console:  {console}\n  \
          Agents:   {agents}\n  Sandbox:  {sandbox}{unconfined}\n  Data:     {data} (the token and \

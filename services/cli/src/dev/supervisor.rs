@@ -30,7 +30,12 @@ const SETTLED: Duration = Duration::from_secs(2);
 const FAILED_STARTS: u32 = 4;
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
-const OTHER_SETTINGS: [&str; 4] = ["DAYBOOK_TOKEN", "DAYBOOK_LISTEN", "DAYBOOK_METRICS_LISTEN", "DAYBOOK_RUNNER_DIR"];
+const OTHER_SETTINGS: [&str; 4] = [
+    "DAYBOOK_TOKEN",
+    "DAYBOOK_LISTEN",
+    "DAYBOOK_METRICS_LISTEN",
+    "DAYBOOK_RUNNER_DIR",
+];
 
 pub struct Program {
     pub name: &'static str,
@@ -58,16 +63,34 @@ struct Shared {
 
 impl Supervisor {
     pub fn new(logs: PathBuf) -> Result<Self> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&logs)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&logs)?;
         let (sender, failures) = mpsc::channel(1);
-        let shared = Shared { pids: watch::Sender::default(), failures: sender, kill: CancellationToken::new() };
-        Ok(Self { logs, running: Vec::new(), shared, failures })
+        let shared = Shared {
+            pids: watch::Sender::default(),
+            failures: sender,
+            kill: CancellationToken::new(),
+        };
+        Ok(Self {
+            logs,
+            running: Vec::new(),
+            shared,
+            failures,
+        })
     }
 
     pub fn start(&mut self, program: Program) -> Result<()> {
-        let (log, stop) = (self.logs.join(format!("{}.log", program.name)), CancellationToken::new());
+        let (log, stop) = (
+            self.logs.join(format!("{}.log", program.name)),
+            CancellationToken::new(),
+        );
         fs::rename(&log, log.with_extension("old.log")).ok();
-        self.running.push((stop.clone(), tokio::spawn(keep_running(program, log, self.shared.clone(), stop))));
+        self.running.push((
+            stop.clone(),
+            tokio::spawn(keep_running(program, log, self.shared.clone(), stop)),
+        ));
         Ok(())
     }
 
@@ -77,7 +100,10 @@ impl Supervisor {
 
     /// Waits until some program has failed to start several times.
     pub async fn failure_to_start(&mut self) -> Error {
-        self.failures.recv().await.expect("the supervisor holds a sender")
+        self.failures
+            .recv()
+            .await
+            .expect("the supervisor holds a sender")
     }
 
     /// The last first, so that each still has what it needs to stop cleanly.
@@ -104,17 +130,27 @@ async fn keep_running(program: Program, log: PathBuf, shared: Shared, stop: Canc
             Ok(Some(status)) => format!("{} exited with status {status}", program.name),
             Err(error) => format!("{} did not start: {error}", program.name),
         };
-        failed_starts = if began.elapsed() < SETTLED { failed_starts + 1 } else { 0 };
+        failed_starts = if began.elapsed() < SETTLED {
+            failed_starts + 1
+        } else {
+            0
+        };
         if failed_starts == FAILED_STARTS {
             let printed = fs::read_to_string(&log).unwrap_or_default();
             shared
                 .failures
-                .try_send(anyhow!("{ending}. {} ends:\n{}", log.display(), limit::last_chars(printed.trim(), 600)))
+                .try_send(anyhow!(
+                    "{ending}. {} ends:\n{}",
+                    log.display(),
+                    limit::last_chars(printed.trim(), 600)
+                ))
                 .ok();
         }
         terminal::note(&format!("{ending}; starting it again"));
         if stop
-            .run_until_cancelled(tokio::time::sleep(Duration::from_millis(100) * failed_starts.min(20)))
+            .run_until_cancelled(tokio::time::sleep(
+                Duration::from_millis(100) * failed_starts.min(20),
+            ))
             .await
             .is_none()
         {
@@ -124,25 +160,45 @@ async fn keep_running(program: Program, log: PathBuf, shared: Shared, stop: Canc
 }
 
 /// Its exit status, or `None` if it was told to stop.
-async fn run(program: &Program, log: &PathBuf, shared: &Shared, stop: &CancellationToken) -> Result<Option<i32>> {
+async fn run(
+    program: &Program,
+    log: &PathBuf,
+    shared: &Shared,
+    stop: &CancellationToken,
+) -> Result<Option<i32>> {
     let log = File::options().create(true).append(true).open(log)?;
     let mut command = program.launch.command();
-    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    command
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log);
     // Each gets only the credentials that it needs.
-    for name in [DATABASE_URL, NATS_URL, SECRET_KEY, RPC_TOKEN, CONFIG].into_iter().chain(OTHER_SETTINGS) {
+    for name in [DATABASE_URL, NATS_URL, SECRET_KEY, RPC_TOKEN, CONFIG]
+        .into_iter()
+        .chain(OTHER_SETTINGS)
+    {
         command.env_remove(name).env_remove(format!("{name}_FILE"));
     }
     command.envs(program.env.clone());
     let passed = program.passed.as_ref().map(File::open).transpose()?;
     let mut process = Process::spawn(command, None, passed.map(Into::into))?;
-    let Ok(pid) = process.pid().await else { return Ok(Some(process.wait().await)) };
-    shared.pids.send_modify(|pids| _ = pids.insert(program.name.into(), pid));
+    let Ok(pid) = process.pid().await else {
+        return Ok(Some(process.wait().await));
+    };
+    shared
+        .pids
+        .send_modify(|pids| _ = pids.insert(program.name.into(), pid));
 
     if let Some(status) = stop.run_until_cancelled(process.wait()).await {
         return Ok(Some(status));
     }
-    Pid::from_raw(pid.cast_signed()).into_iter().for_each(|pid| _ = kill_process(pid, program.stop));
-    shared.kill.run_until_cancelled(tokio::time::timeout(STOP_PATIENCE, process.wait())).await;
+    Pid::from_raw(pid.cast_signed())
+        .into_iter()
+        .for_each(|pid| _ = kill_process(pid, program.stop));
+    shared
+        .kill
+        .run_until_cancelled(tokio::time::timeout(STOP_PATIENCE, process.wait()))
+        .await;
     process.kill().await;
     Ok(None)
 }

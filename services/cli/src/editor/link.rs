@@ -23,7 +23,10 @@ pub struct Link {
 impl Link {
     /// Returns the request's id, and its result to come: null for an error.
     pub fn ask(&self, method: &str, params: &Value) -> (u64, oneshot::Receiver<Value>) {
-        let (id, (sender, result)) = (self.last_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let (id, (sender, result)) = (
+            self.last_id.fetch_add(1, Ordering::Relaxed),
+            oneshot::channel(),
+        );
         self.open().insert(id, sender);
         terminal::out(&message::request(id, method, params));
         (id, result)
@@ -53,11 +56,14 @@ pub fn notify(method: &str, params: &impl serde::Serialize) {
 /// A notification has no id, and gets no reply.
 pub fn reply(id: Option<&str>, result: anyhow::Result<Value>) {
     match result {
-        Ok(result) => id.iter().for_each(|id| terminal::out(&message::reply(id, Ok(result.clone())))),
+        Ok(result) => id
+            .iter()
+            .for_each(|id| terminal::out(&message::reply(id, Ok(result.clone())))),
         Err(error) => refuse(id, INTERNAL_ERROR, &format!("{error:#}")),
     }
 }
 
 pub fn refuse(id: Option<&str>, code: i64, why: &str) {
-    id.iter().for_each(|id| terminal::out(&message::reply(id, Err((code, why)))));
+    id.iter()
+        .for_each(|id| terminal::out(&message::reply(id, Err((code, why)))));
 }

@@ -29,8 +29,13 @@ struct Editor {
 
 /// Returns at the end of input. Sessions go on without it.
 pub async fn serve(remote: &Remote, options: SessionOptions) -> Result<()> {
-    let mut editor =
-        Editor { remote: remote.clone(), options, link: Arc::default(), shows_forms: false, sessions: HashMap::new() };
+    let mut editor = Editor {
+        remote: remote.clone(),
+        options,
+        link: Arc::default(),
+        shows_forms: false,
+        sessions: HashMap::new(),
+    };
     let mut lines = Lines::new(tokio::io::stdin());
     loop {
         let line = match lines.next().await {
@@ -38,9 +43,20 @@ pub async fn serve(remote: &Remote, options: SessionOptions) -> Result<()> {
             Line::Oversized(_) => continue,
             Line::Endless | Line::End => return Ok(()),
         };
-        let Some(Message { id, method, params, result, .. }) = Message::find(&line) else { continue };
-        let [params, result] =
-            [params, result].map(|raw| raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default());
+        let Some(Message {
+            id,
+            method,
+            params,
+            result,
+            ..
+        }) = Message::find(&line)
+        else {
+            continue;
+        };
+        let [params, result] = [params, result].map(|raw| {
+            raw.and_then(|raw| serde_json::from_str(raw.get()).ok())
+                .unwrap_or_default()
+        });
         let id = id.map(|id| id.get().to_owned());
         match method {
             None => editor.link.answered(&id.unwrap_or_default(), result),
@@ -56,8 +72,12 @@ pub async fn serve(remote: &Remote, options: SessionOptions) -> Result<()> {
 impl Editor {
     /// What takes long is answered later, by its session's own task.
     async fn handle(&mut self, method: &str, id: Option<&str>, params: Value) -> Result<()> {
-        let session =
-            || params["sessionId"].as_str().and_then(|id| id.parse::<SessionId>().ok()).context("no such session");
+        let session = || {
+            params["sessionId"]
+                .as_str()
+                .and_then(|id| id.parse::<SessionId>().ok())
+                .context("no such session")
+        };
         let result = match method {
             "initialize" => {
                 self.shows_forms = params["clientCapabilities"]["elicitation"]["form"].is_object();
@@ -73,20 +93,37 @@ impl Editor {
                 })
             }
             "session/new" => {
-                let created =
-                    self.options.clone().or_in(params["cwd"].as_str()).create(&self.remote, None).await?.session;
+                let created = self
+                    .options
+                    .clone()
+                    .or_in(params["cwd"].as_str())
+                    .create(&self.remote, None)
+                    .await?
+                    .session;
                 self.follow(&created, created.head, None);
                 json!({"sessionId": created.id})
             }
             "session/load" | "session/resume" => {
-                let known = self.remote.client.call_on::<ReadSession>(&session()?, &NoArg {}).await?;
-                self.follow(&known, if method == "session/load" { Seq(0) } else { known.head }, id);
+                let known = self
+                    .remote
+                    .client
+                    .call_on::<ReadSession>(&session()?, &NoArg {})
+                    .await?;
+                self.follow(
+                    &known,
+                    if method == "session/load" {
+                        Seq(0)
+                    } else {
+                        known.head
+                    },
+                    id,
+                );
                 return Ok(());
             }
             "session/list" => self.list(&params).await?,
             "session/prompt" => {
-                let input =
-                    serde_json::from_value(params["prompt"].clone()).context("prompt must be content blocks")?;
+                let input = serde_json::from_value(params["prompt"].clone())
+                    .context("prompt must be content blocks")?;
                 return self.tell(&session()?, Input::Prompt(id.map(String::from), input));
             }
             "session/cancel" => return self.tell(&session()?, Input::Cancel),
@@ -107,28 +144,47 @@ impl Editor {
     fn follow(&mut self, known: &SessionView, after: Seq, opening: Option<&str>) {
         let (inputs, received) = mpsc::channel(limit::QUEUED_TURNS);
         let client = self.remote.client.clone().patience(follow::PATIENCE);
-        let session = session::Session::new(client, known.id.clone(), self.link.clone(), self.shows_forms);
+        let session = session::Session::new(
+            client,
+            known.id.clone(),
+            self.link.clone(),
+            self.shows_forms,
+        );
         tokio::spawn(session.serve(after, known.head, opening.map(String::from), received));
         self.sessions.insert(known.id.clone(), inputs);
     }
 
     fn tell(&self, session: &SessionId, input: Input) -> Result<()> {
-        let open = self.sessions.get(session).context("load the session first")?;
-        open.try_send(input).ok().context("the session is busy, or its stream has ended; load it again")
+        let open = self
+            .sessions
+            .get(session)
+            .context("load the session first")?;
+        open.try_send(input)
+            .ok()
+            .context("the session is busy, or its stream has ended; load it again")
     }
 
     /// An editor asks for the sessions of its project. Those that are in no directory, such as a clone's, fit any.
     async fn list(&self, params: &Value) -> Result<Value> {
-        let filter = SessionFilter { cursor: params["cursor"].as_str().map(String::from), ..SessionFilter::default() };
-        let (page, wanted) = (self.remote.client.call::<ListSessions>(&filter).await?, params["cwd"].as_str());
-        let real = wanted.map(|cwd| crate::commands::absolute(cwd.as_ref())).transpose()?;
+        let filter = SessionFilter {
+            cursor: params["cursor"].as_str().map(String::from),
+            ..SessionFilter::default()
+        };
+        let (page, wanted) = (
+            self.remote.client.call::<ListSessions>(&filter).await?,
+            params["cwd"].as_str(),
+        );
+        let real = wanted
+            .map(|cwd| crate::commands::absolute(cwd.as_ref()))
+            .transpose()?;
         let fits = |session: &&SessionView| {
-            session.metadata["cwd"]
-                .as_str()
-                .is_none_or(|own| wanted.is_none() || [wanted, real.as_deref()].contains(&Some(own)))
+            session.metadata["cwd"].as_str().is_none_or(|own| {
+                wanted.is_none() || [wanted, real.as_deref()].contains(&Some(own))
+            })
         };
         let describe = |session: &SessionView| {
-            let updated = chrono::DateTime::from_timestamp_millis(session.updated_at.0).map(|time| time.to_rfc3339());
+            let updated = chrono::DateTime::from_timestamp_millis(session.updated_at.0)
+                .map(|time| time.to_rfc3339());
             let cwd = wanted.or(session.metadata["cwd"].as_str()).unwrap_or("/");
             json!({"sessionId": session.id, "cwd": cwd, "title": session.title, "updatedAt": updated})
         };

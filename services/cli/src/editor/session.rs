@@ -39,16 +39,36 @@ pub struct Session {
 impl Session {
     pub fn new(client: Client, id: SessionId, link: Arc<Link>, shows_forms: bool) -> Self {
         let (prompts, queued, asked) = Default::default();
-        Self { client, id, link, shows_forms, prompts, queued, asked, answers: JoinSet::new() }
+        Self {
+            client,
+            id,
+            link,
+            shows_forms,
+            prompts,
+            queued,
+            asked,
+            answers: JoinSet::new(),
+        }
     }
 
     /// Shows the events after `after`, and answers `opening` once those up to `head` are shown.
-    pub async fn serve(mut self, after: Seq, head: Seq, mut opening: Option<String>, inputs: mpsc::Receiver<Input>) {
+    pub async fn serve(
+        mut self,
+        after: Seq,
+        head: Seq,
+        mut opening: Option<String>,
+        inputs: mpsc::Receiver<Input>,
+    ) {
         let ended = self.follow(after, head, &mut opening, inputs).await;
-        self.asked.values().flatten().for_each(|request| self.link.withdraw(*request));
+        self.asked
+            .values()
+            .flatten()
+            .for_each(|request| self.link.withdraw(*request));
         for request in self.prompts.into_values().chain([opening]) {
-            let result =
-                ended.as_ref().map(|()| json!({"stopReason": "cancelled"})).map_err(|error| anyhow!("{error:#}"));
+            let result = ended
+                .as_ref()
+                .map(|()| json!({"stopReason": "cancelled"}))
+                .map_err(|error| anyhow!("{error:#}"));
             link::reply(request.as_deref(), result);
         }
     }
@@ -94,26 +114,45 @@ impl Session {
                 self.queued.insert(queued.turn_id, queued.input);
             }
             Some(Event::TurnStarted(TurnRef { turn_id })) => {
-                let blocks: Vec<Fields> =
-                    self.queued.remove(&turn_id).and_then(|input| input.read()).unwrap_or_default();
-                blocks.iter().for_each(|block| self.update(&updates::chunk("user_message_chunk", block)));
+                let blocks: Vec<Fields> = self
+                    .queued
+                    .remove(&turn_id)
+                    .and_then(|input| input.read())
+                    .unwrap_or_default();
+                blocks
+                    .iter()
+                    .for_each(|block| self.update(&updates::chunk("user_message_chunk", block)));
             }
             Some(Event::TurnEnded(ended)) => {
                 self.queued.remove(&ended.turn_id);
-                link::reply(self.prompts.remove(&ended.turn_id).flatten().as_deref(), updates::ending(&ended));
+                link::reply(
+                    self.prompts.remove(&ended.turn_id).flatten().as_deref(),
+                    updates::ending(&ended),
+                );
             }
             Some(Event::InteractionResolved(resolved)) => {
-                self.asked.remove(&resolved.id).flatten().into_iter().for_each(|request| self.link.withdraw(request));
+                self.asked
+                    .remove(&resolved.id)
+                    .flatten()
+                    .into_iter()
+                    .for_each(|request| self.link.withdraw(request));
             }
             Some(Event::SessionPurged(_)) => bail!("the session was purged"),
-            other => other.and_then(updates::of).iter().for_each(|update| self.update(update)),
+            other => other
+                .and_then(updates::of)
+                .iter()
+                .for_each(|update| self.update(update)),
         }
         Ok(())
     }
 
     /// It asks the server, since a policy or another person may have answered already.
     async fn ask_what_is_open(&mut self) -> Result<()> {
-        for open in self.client.call_on::<ListPending>(&self.id, &NoArg {}).await? {
+        for open in self
+            .client
+            .call_on::<ListPending>(&self.id, &NoArg {})
+            .await?
+        {
             if self.asked.contains_key(&open.id) {
                 continue;
             }
@@ -128,7 +167,8 @@ impl Session {
             let (method, params) = updates::request(&open);
             let (request, result) = self.link.ask(method, &params);
             self.asked.insert(open.id.clone(), Some(request));
-            self.answers.spawn(async { (open.id, result.await.unwrap_or_default()) });
+            self.answers
+                .spawn(async { (open.id, result.await.unwrap_or_default()) });
         }
         Ok(())
     }
@@ -143,7 +183,18 @@ impl Session {
     }
 
     async fn prompt(&mut self, request: Option<String>, input: Vec<Fields>) {
-        match self.client.call_on::<SubmitPrompt>(&self.id, &NewPrompt { input, if_busy: None, wait_ms: None }).await {
+        match self
+            .client
+            .call_on::<SubmitPrompt>(
+                &self.id,
+                &NewPrompt {
+                    input,
+                    if_busy: None,
+                    wait_ms: None,
+                },
+            )
+            .await
+        {
             Ok(turn) => _ = self.prompts.insert(turn.turn_id, request),
             Err(error) => link::reply(request.as_deref(), Err(error.into())),
         }
@@ -153,16 +204,26 @@ impl Session {
     async fn cancel(&self) -> Result<()> {
         let watched = self.prompts.is_empty().then_some(None);
         for turn_id in self.prompts.keys().copied().map(Some).chain(watched) {
-            self.client.call_on::<CancelPrompt>(&self.id, &CancelTurn { turn_id }).await?;
+            self.client
+                .call_on::<CancelPrompt>(&self.id, &CancelTurn { turn_id })
+                .await?;
         }
         Ok(())
     }
 
     fn say(&self, text: &str) {
-        self.update(&updates::chunk("agent_message_chunk", &text_block(&format!("\n\n{text}\n\n"))));
+        self.update(&updates::chunk(
+            "agent_message_chunk",
+            &text_block(&format!("\n\n{text}\n\n")),
+        ));
     }
 
     fn update(&self, update: &Fields) {
-        link::notify("session/update", &Fields::default().with("sessionId", &self.id).with("update", update));
+        link::notify(
+            "session/update",
+            &Fields::default()
+                .with("sessionId", &self.id)
+                .with("update", update),
+        );
     }
 }

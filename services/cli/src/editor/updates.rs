@@ -9,8 +9,12 @@ use serde_json::{Value, json};
 pub fn of(event: Event) -> Option<Fields> {
     let (kind, mut fields) = match event {
         Event::Text(delta) => return Some(chunk("agent_message_chunk", &text_block(&delta.text))),
-        Event::Reasoning(delta) => return Some(chunk("agent_thought_chunk", &text_block(&delta.text))),
-        Event::ToolCalled(call) if !call.0.contains_key("title") => ("tool_call", call.with("title", &"a tool call")),
+        Event::Reasoning(delta) => {
+            return Some(chunk("agent_thought_chunk", &text_block(&delta.text)));
+        }
+        Event::ToolCalled(call) if !call.0.contains_key("title") => {
+            ("tool_call", call.with("title", &"a tool call"))
+        }
         Event::ToolCalled(call) => ("tool_call", call),
         Event::ToolUpdated(update) => ("tool_call_update", update),
         Event::PlanUpdated(plan) if plan.0.contains_key("entries") => ("plan", plan),
@@ -19,17 +23,24 @@ pub fn of(event: Event) -> Option<Fields> {
         Event::AgentUpdate(update) if update.0.contains_key("availableCommands") => {
             ("available_commands_update", update)
         }
-        Event::SessionUpdated(SessionUpdated { title: Some(title), .. }) => {
-            ("session_info_update", Fields::default().with("title", &title))
-        }
+        Event::SessionUpdated(SessionUpdated {
+            title: Some(title), ..
+        }) => (
+            "session_info_update",
+            Fields::default().with("title", &title),
+        ),
         _ => return None,
     };
-    fields.0.retain(|name, _| !["turn_id", "actor"].contains(&name.as_str()));
+    fields
+        .0
+        .retain(|name, _| !["turn_id", "actor"].contains(&name.as_str()));
     Some(fields.with("sessionUpdate", &kind))
 }
 
 pub fn chunk(kind: &str, block: &Fields) -> Fields {
-    Fields::default().with("sessionUpdate", &kind).with("content", block)
+    Fields::default()
+        .with("sessionUpdate", &kind)
+        .with("content", block)
 }
 
 /// The reply to `session/prompt`.
@@ -39,9 +50,11 @@ pub fn ending(ended: &TurnEnded) -> Result<Value> {
         (_, Some(reason @ ("end_turn" | "max_tokens" | "max_turn_requests" | "refusal"))) => {
             Ok(json!({"stopReason": reason}))
         }
-        (outcome, _) => {
-            Err(anyhow!("the turn ended as {}: {}", name_of(&outcome), ended.error.as_deref().unwrap_or_default()))
-        }
+        (outcome, _) => Err(anyhow!(
+            "the turn ended as {}: {}",
+            name_of(&outcome),
+            ended.error.as_deref().unwrap_or_default()
+        )),
     }
 }
 
@@ -49,7 +62,9 @@ pub fn ending(ended: &TurnEnded) -> Result<Value> {
 pub fn request(open: &PendingInteraction) -> (&'static str, Value) {
     match open.kind {
         InteractionKind::Approval => {
-            let mut call = Fields::default().with("toolCallId", &open.id).with("title", &open.title);
+            let mut call = Fields::default()
+                .with("toolCallId", &open.id)
+                .with("title", &open.title);
             call.0.extend(open.tool_call.clone().unwrap_or_default().0);
             (
                 "session/request_permission",
@@ -65,12 +80,18 @@ pub fn request(open: &PendingInteraction) -> (&'static str, Value) {
 
 /// `None` if the editor gave no answer, which leaves the interaction to someone else.
 pub fn response(id: InteractionId, result: &Value) -> Option<InteractionResponse> {
-    Some(match (result["outcome"]["optionId"].as_str(), result["action"].as_str()) {
-        (Some(option), _) => InteractionResponse::choose(id, option.into()),
-        (None, Some("accept")) => {
-            InteractionResponse::answer(id, Json::of(&result["content"]).read().unwrap_or_default())
-        }
-        (None, Some(_)) => InteractionResponse::decide(id, Decision::Rejected),
-        (None, None) => return None,
-    })
+    Some(
+        match (
+            result["outcome"]["optionId"].as_str(),
+            result["action"].as_str(),
+        ) {
+            (Some(option), _) => InteractionResponse::choose(id, option.into()),
+            (None, Some("accept")) => InteractionResponse::answer(
+                id,
+                Json::of(&result["content"]).read().unwrap_or_default(),
+            ),
+            (None, Some(_)) => InteractionResponse::decide(id, Decision::Rejected),
+            (None, None) => return None,
+        },
+    )
 }

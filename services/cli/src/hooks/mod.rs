@@ -49,18 +49,34 @@ impl HookCommand {
         match self.command {
             // Whatever goes wrong, the agent must not notice.
             None => _ = forward(self.tool.clone(), connection).await,
-            Some(Setup::Deliver) => Spool::of(serde_json::from_reader(std::io::stdin())?)?.deliver_patiently().await?,
+            Some(Setup::Deliver) => {
+                Spool::of(serde_json::from_reader(std::io::stdin())?)?
+                    .deliver_patiently()
+                    .await?
+            }
             Some(Setup::Install) => {
                 let (tool, client) = (tool()?, connection.open()?.client);
                 let token = client.call::<action::CreateHookToken>(&NoArg {}).await?;
-                private_file::write(&installed_server()?, &to_json(&Server { url: client.url().into(), token }))?;
+                private_file::write(
+                    &installed_server()?,
+                    &to_json(&Server {
+                        url: client.url().into(),
+                        token,
+                    }),
+                )?;
                 settings::edit(tool, true)?;
-                terminal::note(&format!("Added the hooks to {}.", tool.settings_file()?.display()));
+                terminal::note(&format!(
+                    "Added the hooks to {}.",
+                    tool.settings_file()?.display()
+                ));
             }
             Some(Setup::Uninstall) => {
                 let tool = tool()?;
                 settings::edit(tool, false)?;
-                terminal::note(&format!("{} has no hooks of Daybook's now.", tool.settings_file()?.display()));
+                terminal::note(&format!(
+                    "{} has no hooks of Daybook's now.",
+                    tool.settings_file()?.display()
+                ));
             }
         }
         Ok(())
@@ -74,23 +90,34 @@ pub fn save_server(server: &Server) -> Result<PathBuf> {
 }
 
 pub fn folder() -> Result<PathBuf> {
-    Ok(dirs::data_dir().context("there is no home directory")?.join("daybook-hooks"))
+    Ok(dirs::data_dir()
+        .context("there is no home directory")?
+        .join("daybook-hooks"))
 }
 
 async fn forward(tool: Option<String>, connection: &Connection) -> Result<()> {
     let mut payload = Vec::new();
-    std::io::stdin().take(PAYLOAD_BYTES).read_to_end(&mut payload)?;
+    std::io::stdin()
+        .take(PAYLOAD_BYTES)
+        .read_to_end(&mut payload)?;
     let payload = String::from_utf8_lossy(&payload);
-    let mut data: Fields = serde_json::from_str(&daybook_acp::mend(payload.trim_start_matches('\u{feff}')))?;
+    let mut data: Fields =
+        serde_json::from_str(&daybook_acp::mend(payload.trim_start_matches('\u{feff}')))?;
     Hook::cut(&mut data);
     let hook_type = data.get("hook_event_name").unwrap_or_default();
-    let event = HookEvent { hook_type, data, run_id: std::env::var(RUN_ID).ok(), tool };
+    let event = HookEvent {
+        hook_type,
+        data,
+        run_id: std::env::var(RUN_ID).ok(),
+        tool,
+    };
 
-    let server =
-        match std::fs::read(std::env::var_os(SERVER_FILE).map_or_else(installed_server, |file| Ok(file.into()))?) {
-            Ok(saved) => serde_json::from_slice(&saved)?,
-            Err(_) => connection.server()?,
-        };
+    let server = match std::fs::read(
+        std::env::var_os(SERVER_FILE).map_or_else(installed_server, |file| Ok(file.into()))?,
+    ) {
+        Ok(saved) => serde_json::from_slice(&saved)?,
+        Err(_) => connection.server()?,
+    };
     Spool::of(server)?.send(&event).await
 }
 

@@ -14,13 +14,22 @@ use crate::{
 impl Handle for PutTenant {
     async fn handle(
         call: &Call,
-        TenantChange { id, pools, max_runs, monthly_usd, retention_ms }: TenantChange,
+        TenantChange {
+            id,
+            pools,
+            max_runs,
+            monthly_usd,
+            retention_ms,
+        }: TenantChange,
     ) -> Result<Tenant> {
         require(monthly_usd.flatten().is_none_or(|usd| usd >= 0.0), || {
             Code::Invalid.at("monthlyUsd", "must not be negative")
         })?;
         require(retention_ms.flatten().is_none_or(|ms| ms >= 1_000), || {
-            Code::Invalid.at("retentionMs", "must be at least 1000; null keeps sessions for ever")
+            Code::Invalid.at(
+                "retentionMs",
+                "must be at least 1000; null keeps sessions for ever",
+            )
         })?;
         let change = |tenant: &mut Tenant| {
             pools.into_iter().for_each(|pools| tenant.pools = pools);
@@ -28,33 +37,57 @@ impl Handle for PutTenant {
             tenant.monthly_usd = monthly_usd.unwrap_or(tenant.monthly_usd);
             tenant.retention_ms = retention_ms.unwrap_or(tenant.retention_ms);
         };
-        call.once(async { Ok(call.store().change_tenant(&id, change).await?) }).await
+        call.once(async { Ok(call.store().change_tenant(&id, change).await?) })
+            .await
     }
 }
 
 impl Handle for ListTenants {
     async fn handle(call: &Call, paging: Paging) -> Result<Page<Tenant>> {
         let limit = page_size(paging.limit)?;
-        Ok(Page::of(call.store().tenants(&after_id(paging.cursor)?, limit + 1).await?, limit, |tenant| {
-            tenant.id.to_string()
-        }))
+        Ok(Page::of(
+            call.store()
+                .tenants(&after_id(paging.cursor)?, limit + 1)
+                .await?,
+            limit,
+            |tenant| tenant.id.to_string(),
+        ))
     }
 }
 
 impl Handle for CreateToken {
     const OR_SCOPE: Option<Scope> = Some(Scope::Operator);
 
-    async fn handle(call: &Call, NewToken { name, mut scopes, tenant, expires_at }: NewToken) -> Result<CreatedToken> {
+    async fn handle(
+        call: &Call,
+        NewToken {
+            name,
+            mut scopes,
+            tenant,
+            expires_at,
+        }: NewToken,
+    ) -> Result<CreatedToken> {
         let (caller, tenant) = (&call.caller, managed_tenant(call, tenant)?);
-        require(!scopes.is_empty(), || Code::Invalid.at("scopes", "name at least one"))?;
-        scopes.iter().try_for_each(|scope| caller.require(*scope, "giving a scope to a new token"))?;
+        require(!scopes.is_empty(), || {
+            Code::Invalid.at("scopes", "name at least one")
+        })?;
+        scopes
+            .iter()
+            .try_for_each(|scope| caller.require(*scope, "giving a scope to a new token"))?;
         scopes.sort();
         scopes.dedup();
         require(expires_at.is_none_or(|end| end > now()), || {
             Code::Invalid.at("expiresAt", "is in the past; it is in epoch milliseconds")
         })?;
         let expires_at = expires_at.into_iter().chain(caller.expires_at).min();
-        let token = Token { id: TokenId::known(random_id("tok")), tenant, name, scopes, created_at: now(), expires_at };
+        let token = Token {
+            id: TokenId::known(random_id("tok")),
+            tenant,
+            name,
+            scopes,
+            created_at: now(),
+            expires_at,
+        };
 
         // A repeat must give the same secret, which is never stored. So the receipt keeps a seed that is useless
         // without the caller's own token.
@@ -70,7 +103,10 @@ impl Handle for CreateToken {
             call.store().delete_token(&token.id).await?;
         }
         require(maker == caller.token, || Refusal::KeyReused.into())?;
-        Ok(CreatedToken { details, token: secret(&seed) })
+        Ok(CreatedToken {
+            details,
+            token: secret(&seed),
+        })
     }
 }
 
@@ -78,10 +114,17 @@ impl Handle for ListTokens {
     const OR_SCOPE: Option<Scope> = Some(Scope::Operator);
 
     async fn handle(call: &Call, filter: TokenFilter) -> Result<Page<Token>> {
-        let (limit, tenant) = (page_size(filter.limit)?, managed_tenant(call, filter.tenant)?);
-        Ok(Page::of(call.store().tokens(&tenant, &after_id(filter.cursor)?, limit + 1).await?, limit, |token| {
-            token.id.to_string()
-        }))
+        let (limit, tenant) = (
+            page_size(filter.limit)?,
+            managed_tenant(call, filter.tenant)?,
+        );
+        Ok(Page::of(
+            call.store()
+                .tokens(&tenant, &after_id(filter.cursor)?, limit + 1)
+                .await?,
+            limit,
+            |token| token.id.to_string(),
+        ))
     }
 }
 
@@ -90,10 +133,18 @@ impl Handle for RevokeToken {
 
     async fn handle(call: &Call, id: TokenId) -> Result<()> {
         call.once(async {
-            let token =
-                call.store().token(&id).await?.filter(|token| managed_tenant(call, Some(token.tenant.clone())).is_ok());
-            if token.ok_or_else(|| Code::NoToken.because("no such token"))?.scopes.contains(&Scope::Operator) {
-                call.caller.require(Scope::Operator, "revoking an operator's token")?;
+            let token = call
+                .store()
+                .token(&id)
+                .await?
+                .filter(|token| managed_tenant(call, Some(token.tenant.clone())).is_ok());
+            if token
+                .ok_or_else(|| Code::NoToken.because("no such token"))?
+                .scopes
+                .contains(&Scope::Operator)
+            {
+                call.caller
+                    .require(Scope::Operator, "revoking an operator's token")?;
             }
             Ok(call.store().delete_token(&id).await?)
         })
@@ -103,8 +154,18 @@ impl Handle for RevokeToken {
 
 impl Handle for CreateConsoleLink {
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
-        let (code, expires_at) = (random_secret(), now().plus(std::time::Duration::from_mins(10)));
-        call.store().put_sign_in(daybook_store::SignIn::Link, &code, &call.caller.hash, expires_at).await?;
+        let (code, expires_at) = (
+            random_secret(),
+            now().plus(std::time::Duration::from_mins(10)),
+        );
+        call.store()
+            .put_sign_in(
+                daybook_store::SignIn::Link,
+                &code,
+                &call.caller.hash,
+                expires_at,
+            )
+            .await?;
         Ok(format!("/console/enter?code={code}"))
     }
 }
@@ -114,12 +175,18 @@ impl Handle for PutSecret {
         check_text("value", &value)?;
         let key = call.gateway.secret_key.as_ref();
         let key = key.ok_or_else(|| {
-            Code::NotSetUp.because("secrets need DAYBOOK_SECRET_KEY, the same on gateways and projectors")
+            Code::NotSetUp
+                .because("secrets need DAYBOOK_SECRET_KEY, the same on gateways and projectors")
         })?;
         call.once(async {
             let updated_at = now();
-            call.store().put_secret(key, call.tenant(), &name, &value, updated_at).await?;
-            Ok(SecretView { name: name.clone(), updated_at })
+            call.store()
+                .put_secret(key, call.tenant(), &name, &value, updated_at)
+                .await?;
+            Ok(SecretView {
+                name: name.clone(),
+                updated_at,
+            })
         })
         .await
     }
@@ -128,7 +195,10 @@ impl Handle for PutSecret {
 impl Handle for ListSecrets {
     async fn handle(call: &Call, paging: Paging) -> Result<Page<SecretView>> {
         let limit = page_size(paging.limit)?;
-        let names = call.store().secret_names(call.tenant(), &after_id(paging.cursor)?, limit + 1).await?;
+        let names = call
+            .store()
+            .secret_names(call.tenant(), &after_id(paging.cursor)?, limit + 1)
+            .await?;
         Ok(Page::of(names, limit, |(name, _)| name.to_string())
             .map(|(name, updated_at)| SecretView { name, updated_at }))
     }
@@ -137,9 +207,10 @@ impl Handle for ListSecrets {
 impl Handle for DeleteSecret {
     async fn handle(call: &Call, name: SecretName) -> Result<()> {
         call.once(async {
-            require(call.store().delete_secret(call.tenant(), &name).await?, || {
-                Code::NoSecret.because("no such secret")
-            })
+            require(
+                call.store().delete_secret(call.tenant(), &name).await?,
+                || Code::NoSecret.because("no such secret"),
+            )
         })
         .await
     }
@@ -147,9 +218,18 @@ impl Handle for DeleteSecret {
 
 impl Handle for ReportUsage {
     async fn handle(call: &Call, query: UsageQuery) -> Result<Vec<UsageRow>> {
-        let span = (query.from.unwrap_or_default().start_of_day(), query.to.unwrap_or(Millis(i64::MAX)));
-        let groups = call.store().spending(&managed_tenant(call, query.tenant)?, span, query.group_by).await?;
-        Ok(groups.into_iter().map(|(key, turns, usage)| UsageRow { key, turns, usage }).collect())
+        let span = (
+            query.from.unwrap_or_default().start_of_day(),
+            query.to.unwrap_or(Millis(i64::MAX)),
+        );
+        let groups = call
+            .store()
+            .spending(&managed_tenant(call, query.tenant)?, span, query.group_by)
+            .await?;
+        Ok(groups
+            .into_iter()
+            .map(|(key, turns, usage)| UsageRow { key, turns, usage })
+            .collect())
     }
 }
 

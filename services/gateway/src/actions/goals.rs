@@ -10,25 +10,47 @@ use crate::{
 };
 
 impl Handle for CreateGoal {
-    async fn handle(call: &Call, NewGoal { objective, completion_criterion, budget, start }: NewGoal) -> Result<Goal> {
+    async fn handle(
+        call: &Call,
+        NewGoal {
+            objective,
+            completion_criterion,
+            budget,
+            start,
+        }: NewGoal,
+    ) -> Result<Goal> {
         check_text("objective", &objective)?;
-        completion_criterion.iter().try_for_each(|text| check_text("completionCriterion", text))?;
+        completion_criterion
+            .iter()
+            .try_for_each(|text| check_text("completionCriterion", text))?;
         let budget = budget.unwrap_or_default();
         for (path, amount) in [
             ("budget.turns", budget.turns),
             ("budget.tokens", budget.tokens),
             ("budget.wallClockMs", budget.wall_clock_ms),
         ] {
-            require(amount != Some(0), || Code::Invalid.at(path, "must be at least 1"))?;
+            require(amount != Some(0), || {
+                Code::Invalid.at(path, "must be at least 1")
+            })?;
         }
-        change(call, Command::CreateGoal { objective, completion_criterion, budget, start: start.unwrap_or(false) })
-            .await
+        change(
+            call,
+            Command::CreateGoal {
+                objective,
+                completion_criterion,
+                budget,
+                start: start.unwrap_or(false),
+            },
+        )
+        .await
     }
 }
 
 impl Handle for GetGoal {
     async fn handle(call: &Call, _: NoArg) -> Result<GoalView> {
-        Ok(GoalView { goal: call.row().await?.session.goal })
+        Ok(GoalView {
+            goal: call.row().await?.session.goal,
+        })
     }
 }
 
@@ -40,7 +62,13 @@ impl Handle for PauseGoal {
 
 impl Handle for ResumeGoal {
     async fn handle(call: &Call, GoalStart { start }: GoalStart) -> Result<Goal> {
-        change(call, Command::ResumeGoal { start: start.unwrap_or(false) }).await
+        change(
+            call,
+            Command::ResumeGoal {
+                start: start.unwrap_or(false),
+            },
+        )
+        .await
     }
 }
 

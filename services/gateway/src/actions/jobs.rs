@@ -21,16 +21,30 @@ const NO_RUNNER_PATIENCE: Duration = Duration::from_secs(20);
 const DIFF_BYTES: usize = 64 * 1024 * 1024;
 
 impl Handle for RunShell {
-    async fn handle(call: &Call, Shell { command, timeout_ms }: Shell) -> Result<ShellOutput> {
+    async fn handle(
+        call: &Call,
+        Shell {
+            command,
+            timeout_ms,
+        }: Shell,
+    ) -> Result<ShellOutput> {
         check_text("command", &command)?;
         let timeout_ms = timeout_ms.unwrap_or(DEFAULT_TIMEOUT.as_millis() as u64);
         let longest = LONGEST_WAIT.as_millis() as u64;
         require((1..=longest).contains(&timeout_ms), || {
             Code::Invalid.at("timeoutMs", format!("must be from 1 to {longest}"))
         })?;
-        match run(call, |_| Job::Shell { command, timeout_ms }).await? {
+        match run(call, |_| Job::Shell {
+            command,
+            timeout_ms,
+        })
+        .await?
+        {
             Event::ShellRan(ran) => Ok(ran.output),
-            other => Err(Failure::internal(format!("a shell command ended with {}", other.kind()))),
+            other => Err(Failure::internal(format!(
+                "a shell command ended with {}",
+                other.kind()
+            ))),
         }
     }
 }
@@ -38,13 +52,27 @@ impl Handle for RunShell {
 impl Handle for PushWorkspace {
     async fn handle(call: &Call, Push { branch, message }: Push) -> Result<Pushed> {
         workspaces::check_ref("branch", &branch)?;
-        message.iter().try_for_each(|message| check_text("message", message))?;
+        message
+            .iter()
+            .try_for_each(|message| check_text("message", message))?;
         let message = |session: &Session| {
-            message.or(session.title.clone()).unwrap_or_else(|| "Changes from a Daybook session".into())
+            message
+                .or(session.title.clone())
+                .unwrap_or_else(|| "Changes from a Daybook session".into())
         };
-        match run(call, |session| Job::Push { branch, message: message(session) }).await? {
-            Event::WorkspacePushed(WorkspacePushed { branch, commit, .. }) => Ok(Pushed { branch, commit }),
-            other => Err(Failure::internal(format!("a push ended with {}", other.kind()))),
+        match run(call, |session| Job::Push {
+            branch,
+            message: message(session),
+        })
+        .await?
+        {
+            Event::WorkspacePushed(WorkspacePushed { branch, commit, .. }) => {
+                Ok(Pushed { branch, commit })
+            }
+            other => Err(Failure::internal(format!(
+                "a push ended with {}",
+                other.kind()
+            ))),
         }
     }
 }
@@ -55,18 +83,30 @@ impl Handle for DiffWorkspace {
         let session = call.row().await?.session;
         if let Some(run) = &session.run {
             let complaint = call
-                .inquire(&session.settings.pool, &run.runner, &Inquiry::Checkpoint(run.id.clone()), DEFAULT_TIMEOUT)
+                .inquire(
+                    &session.settings.pool,
+                    &run.runner,
+                    &Inquiry::Checkpoint(run.id.clone()),
+                    DEFAULT_TIMEOUT,
+                )
                 .await?;
-            require(complaint.is_empty(), || Code::JobFailed.because(complaint.clone()))?;
+            require(complaint.is_empty(), || {
+                Code::JobFailed.because(complaint.clone())
+            })?;
         }
         loop {
             let row = call.row().await?;
-            let Some(id) = row.session.checkpoint.and_then(|checkpoint| checkpoint.diff) else {
+            let Some(id) = row
+                .session
+                .checkpoint
+                .and_then(|checkpoint| checkpoint.diff)
+            else {
                 return Ok(Diff::default());
             };
             match call.store().checkpoint_blob(row.log.key, &id).await? {
                 Some(packed) => {
-                    let json = zstd::bulk::decompress(&packed, DIFF_BYTES).map_err(Failure::internal)?;
+                    let json =
+                        zstd::bulk::decompress(&packed, DIFF_BYTES).map_err(Failure::internal)?;
                     let diff: std::result::Result<Diff, String> = serde_json::from_slice(&json)?;
                     return Ok(diff.map_err(|why| Code::JobFailed.because(why))?);
                 }
@@ -85,16 +125,24 @@ async fn run(call: &Call, job: impl FnOnce(&Session) -> Job) -> Result<Event> {
     let row = call.row().await?;
     let follower = call.gateway.feeds.follow(row.log.name.clone()).await?;
     let settings = &row.session.settings;
-    let runners = call.store().runners(std::slice::from_ref(&settings.pool)).await?;
+    let runners = call
+        .store()
+        .runners(std::slice::from_ref(&settings.pool))
+        .await?;
     let patience = match Capacity::of(&runners, &settings.pool, &settings.adapter) {
         Capacity::NoRunner => NO_RUNNER_PATIENCE,
         Capacity::Full | Capacity::Free => START_PATIENCE,
     };
-    let (id, since) =
-        match call.command(Command::StartJob { job: job(&row.session), start_by: now().plus(patience) }).await? {
-            Accepted::Job { id, since } => (id, since),
-            other => return unexpected(&other),
-        };
+    let (id, since) = match call
+        .command(Command::StartJob {
+            job: job(&row.session),
+            start_by: now().plus(patience),
+        })
+        .await?
+    {
+        Accepted::Job { id, since } => (id, since),
+        other => return unexpected(&other),
+    };
     let searched = Mutex::new(since);
     let searched = || searched.lock().expect("nothing panics under this lock");
     let result = || async {
@@ -102,15 +150,22 @@ async fn run(call: &Call, job: impl FnOnce(&Session) -> Job) -> Result<Event> {
         let (after, mut found) = (*searched(), None);
         let visit = |stored: Stored| {
             if Event::ENDINGS.contains(&&*stored.kind) {
-                found = found.take().or(Some(stored.decode()?.event).filter(|event| event.ended_job() == Some(id)));
+                found = found
+                    .take()
+                    .or(Some(stored.decode()?.event).filter(|event| event.ended_job() == Some(id)));
             }
             Ok(())
         };
-        call.store().each_event(row.log.key, after, head, visit).await?;
+        call.store()
+            .each_event(row.log.key, after, head, visit)
+            .await?;
         *searched() = head;
         Ok(found)
     };
-    match follower.until(call, patience + 3 * LONGEST_WAIT, result).await? {
+    match follower
+        .until(call, patience + 3 * LONGEST_WAIT, result)
+        .await?
+    {
         Some(Event::JobFailed(failed)) => Err(Code::JobFailed.because(failed.error).into()),
         Some(event) => Ok(event),
         None => Err(Code::Unavailable

@@ -19,8 +19,13 @@ pub(super) const PATIENCE: Duration = Duration::from_mins(2);
 
 impl Handle for SetTitle {
     async fn handle(call: &Call, title: String) -> Result<SessionView> {
-        require(!title.trim().is_empty(), || Code::Invalid.at("argument", "the title must not be empty"))?;
-        call.command(Command::SetTitle(limit::first_chars(title.trim(), limit::TITLE_CHARS).into())).await?;
+        require(!title.trim().is_empty(), || {
+            Code::Invalid.at("argument", "the title must not be empty")
+        })?;
+        call.command(Command::SetTitle(
+            limit::first_chars(title.trim(), limit::TITLE_CHARS).into(),
+        ))
+        .await?;
         sessions::read(call).await
     }
 }
@@ -66,7 +71,9 @@ impl Handle for PurgeSession {
 
 pub(super) async fn purge(call: &Call) -> Result<()> {
     call.command(Command::Purge).await?;
-    let Some(tombstone) = call.store().session(&call.name()?).await? else { return Ok(()) };
+    let Some(tombstone) = call.store().session(&call.name()?).await? else {
+        return Ok(());
+    };
     sweep(call, &tombstone.session.settings.pool).await?;
     until_erased(call, tombstone.log.key).await
 }
@@ -76,7 +83,8 @@ pub(super) async fn until_erased(call: &Call, log: LogKey) -> Result<()> {
     let deadline = Instant::now() + PATIENCE;
     while call.store().has_unpublished(log).await? {
         require(Instant::now() < deadline, || {
-            Code::Unavailable.because("the purge is recorded, and will finish when JetStream is back")
+            Code::Unavailable
+                .because("the purge is recorded, and will finish when JetStream is back")
         })?;
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
@@ -86,19 +94,27 @@ pub(super) async fn until_erased(call: &Call, log: LogKey) -> Result<()> {
 /// What was purged before is no obstacle to purging what belongs with it.
 pub(super) fn unless_gone(purged: Result<()>) -> Result<()> {
     match purged {
-        Err(Failure::Public(error)) if matches!(error.code, Code::NoSession | Code::NoTask) => Ok(()),
+        Err(Failure::Public(error)) if matches!(error.code, Code::NoSession | Code::NoTask) => {
+            Ok(())
+        }
         other => other,
     }
 }
 
 async fn stop(call: &Call, command: Command) -> Result<SessionView> {
-    let follower = call.gateway.feeds.follow(LogName::Session(call.name()?)).await?;
+    let follower = call
+        .gateway
+        .feeds
+        .follow(LogName::Session(call.name()?))
+        .await?;
     match call.command(command).await? {
         Accepted::Stopping(None) => {}
         Accepted::Stopping(Some(run)) => {
             let gone = || async { Ok((!call.row().await?.session.is_held_by(&run)).then_some(())) };
             let stopped = follower.until(call, PATIENCE, gone).await?;
-            stopped.ok_or_else(|| Code::Unavailable.because("the run has been told to stop, and has not ended yet"))?;
+            stopped.ok_or_else(|| {
+                Code::Unavailable.because("the run has been told to stop, and has not ended yet")
+            })?;
         }
         other => return unexpected(&other),
     }
@@ -107,9 +123,14 @@ async fn stop(call: &Call, command: Command) -> Result<SessionView> {
 
 /// A runner that is away sweeps when it next starts, or within minutes of coming back.
 async fn sweep(call: &Call, pool: &PoolId) -> Result<()> {
-    let (runners, inquiry) = (call.store().runners(std::slice::from_ref(pool)).await?, Inquiry::Sweep(call.name()?));
+    let (runners, inquiry) = (
+        call.store().runners(std::slice::from_ref(pool)).await?,
+        Inquiry::Sweep(call.name()?),
+    );
     futures::future::join_all(
-        runners.iter().map(|runner| call.inquire(pool, &runner.id, &inquiry, Duration::from_secs(20))),
+        runners
+            .iter()
+            .map(|runner| call.inquire(pool, &runner.id, &inquiry, Duration::from_secs(20))),
     )
     .await;
     Ok(())

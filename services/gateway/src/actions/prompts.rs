@@ -17,7 +17,14 @@ const FIRST_LOOK: Duration = Duration::from_millis(100);
 impl Handle for SubmitPrompt {
     async fn handle(call: &Call, new: NewPrompt) -> Result<TurnView> {
         check_input("input", &new.input)?;
-        submit(call, &new.input, Origin::Prompt, new.if_busy.unwrap_or_default(), wait_for(new.wait_ms)).await
+        submit(
+            call,
+            &new.input,
+            Origin::Prompt,
+            new.if_busy.unwrap_or_default(),
+            wait_for(new.wait_ms),
+        )
+        .await
     }
 }
 
@@ -43,10 +50,19 @@ pub(super) async fn submit(
         // No blob is stored for a session that does not exist.
         call.row().await?;
     }
-    match call.command(Command::Submit { prompt: stow(call, input).await?, origin, if_busy }).await? {
+    match call
+        .command(Command::Submit {
+            prompt: stow(call, input).await?,
+            origin,
+            if_busy,
+        })
+        .await?
+    {
         Accepted::Turn(id) => {
             if let Some(follower) = &mut follower {
-                tokio::time::timeout(wait.min(FIRST_LOOK), follower.ending()).await.ok();
+                tokio::time::timeout(wait.min(FIRST_LOOK), follower.ending())
+                    .await
+                    .ok();
             }
             history::turn(call, id, follower, wait).await
         }
@@ -60,17 +76,28 @@ pub(super) async fn stow(call: &Call, input: &[Fields]) -> Result<Prompt> {
     if let Some(blob) = blob {
         call.store().put_blob(&call.name()?, &blob).await?;
     }
-    Ok(Prompt { traceparent: daybook_telemetry::trace::traceparent(), ..prompt })
+    Ok(Prompt {
+        traceparent: daybook_telemetry::trace::traceparent(),
+        ..prompt
+    })
 }
 
 pub(super) fn check_input(path: &str, blocks: &[Fields]) -> Result<()> {
-    require(!blocks.is_empty(), || Code::Invalid.at(path, "needs at least one content block"))?;
+    require(!blocks.is_empty(), || {
+        Code::Invalid.at(path, "needs at least one content block")
+    })?;
     for (place, block) in blocks.iter().enumerate() {
-        let missing = |field| Code::Invalid.at(&format!("{path}[{place}].{field}"), "must be a string");
+        let missing =
+            |field| Code::Invalid.at(&format!("{path}[{place}].{field}"), "must be a string");
         let kind = block.get::<String>("type").ok_or_else(|| missing("type"))?;
-        require(kind != "text" || block.0.get("text").is_some_and(|text| text.text().starts_with('"')), || {
-            missing("text")
-        })?;
+        require(
+            kind != "text"
+                || block
+                    .0
+                    .get("text")
+                    .is_some_and(|text| text.text().starts_with('"')),
+            || missing("text"),
+        )?;
     }
     Ok(())
 }

@@ -43,7 +43,10 @@ impl Handle for ListSessions {
 
 impl Handle for CountActiveSessions {
     async fn handle(call: &Call, id: WorkspaceId) -> Result<u64> {
-        call.store().workspace(call.tenant(), &id).await?.ok_or_else(workspaces::unknown)?;
+        call.store()
+            .workspace(call.tenant(), &id)
+            .await?
+            .ok_or_else(workspaces::unknown)?;
         Ok(call.store().count_sessions(call.tenant(), &id).await?)
     }
 }
@@ -53,14 +56,24 @@ impl Handle for ReadLogs {
         let SessionRow { log, session, .. } = call.row().await?;
         if let Some(run) = &session.run
             && let Ok(live) = call
-                .inquire(&session.settings.pool, &run.runner, &Inquiry::Stderr(run.id.clone()), Duration::from_secs(2))
+                .inquire(
+                    &session.settings.pool,
+                    &run.runner,
+                    &Inquiry::Stderr(run.id.clone()),
+                    Duration::from_secs(2),
+                )
                 .await
             && !live.is_empty()
         {
             return Ok(live);
         }
-        let Some(past) = session.past_run else { return Ok(String::new()) };
-        Ok(serde_json::from_str::<RunEnded>(&call.store().event(log.key, past.ended).await?.data)?.stderr)
+        let Some(past) = session.past_run else {
+            return Ok(String::new());
+        };
+        Ok(
+            serde_json::from_str::<RunEnded>(&call.store().event(log.key, past.ended).await?.data)?
+                .stderr,
+        )
     }
 }
 
@@ -78,7 +91,9 @@ impl Handle for GetCheckpoint {
 
 impl Handle for ListAdapters {
     async fn handle(call: &Call, _: NoArg) -> Result<Vec<AdapterInfo>> {
-        Ok(AdapterInfo::common(call.store().runners(&call.caller.tenant.pools).await?))
+        Ok(AdapterInfo::common(
+            call.store().runners(&call.caller.tenant.pools).await?,
+        ))
     }
 }
 
@@ -87,7 +102,9 @@ impl Handle for ListRunners {
         let after: Option<RunnerId> = read_cursor(paging.cursor.as_deref())?;
         let mut runners = call.store().runners(&call.caller.tenant.pools).await?;
         runners.retain(|runner| Some(&runner.id) > after.as_ref());
-        Ok(Page::of(runners, page_size(paging.limit)?, |runner| runner.id.to_string()))
+        Ok(Page::of(runners, page_size(paging.limit)?, |runner| {
+            runner.id.to_string()
+        }))
     }
 }
 
@@ -96,22 +113,35 @@ pub async fn of_lane(call: &Call, lane: Option<u32>) -> Result<Vec<SessionView>>
     call.permit::<ListSessions>()?;
     let (mut rows, mut workspace) = (Vec::new(), None);
     if let Some(lane) = lane {
-        let Some(found) = call.store().workspace_of_lane(call.tenant(), lane).await? else { return Ok(Vec::new()) };
-        rows = call.store().unstamped_sessions(call.tenant(), workspace.insert(found.id)).await?;
+        let Some(found) = call.store().workspace_of_lane(call.tenant(), lane).await? else {
+            return Ok(Vec::new());
+        };
+        rows = call
+            .store()
+            .unstamped_sessions(call.tenant(), workspace.insert(found.id))
+            .await?;
     }
-    let query = SessionQuery { workspace: workspace.as_ref(), ..SessionQuery::default() };
+    let query = SessionQuery {
+        workspace: workspace.as_ref(),
+        ..SessionQuery::default()
+    };
     rows.extend(page_of(call, query, None, Some(usize::MAX)).await?.items);
     rows.sort_by_key(|row| std::cmp::Reverse((row.session.updated_at, row.log.key)));
     // One may have been stamped between the two reads.
     let mut seen = std::collections::HashSet::new();
     rows.retain(|row| seen.insert(row.log.key));
     let outlook = Outlook::for_sessions(call, &rows).await?;
-    Ok(rows.into_iter().map(|row| outlook.view(call, row)).collect())
+    Ok(rows
+        .into_iter()
+        .map(|row| outlook.view(call, row))
+        .collect())
 }
 
 pub(super) async fn read(call: &Call) -> Result<SessionView> {
     let row = call.row().await?;
-    Ok(Outlook::for_sessions(call, std::slice::from_ref(&row)).await?.view(call, row))
+    Ok(Outlook::for_sessions(call, std::slice::from_ref(&row))
+        .await?
+        .view(call, row))
 }
 
 pub(super) async fn page_of(
@@ -121,8 +151,13 @@ pub(super) async fn page_of(
     limit: Option<usize>,
 ) -> Result<Page<SessionRow>> {
     let (limit, before) = (page_size(limit)?, position(cursor)?);
-    let rows = call.store().sessions(call.tenant(), SessionQuery { before, ..query }, limit + 1).await?;
-    Ok(Page::of(rows, limit, |row| format!("{}.{}", row.session.updated_at.0, row.log.key.0)))
+    let rows = call
+        .store()
+        .sessions(call.tenant(), SessionQuery { before, ..query }, limit + 1)
+        .await?;
+    Ok(Page::of(rows, limit, |row| {
+        format!("{}.{}", row.session.updated_at.0, row.log.key.0)
+    }))
 }
 
 /// What is needed to say why sessions wait for a run.
@@ -142,7 +177,10 @@ impl Outlook {
             Some(max) => call.store().count_runs(&tenant.id).await? >= u64::from(max),
             None => false,
         };
-        Ok(Self { runners: call.store().runners(&tenant.pools).await?, at_run_limit })
+        Ok(Self {
+            runners: call.store().runners(&tenant.pools).await?,
+            at_run_limit,
+        })
     }
 
     fn view(&self, call: &Call, SessionRow { name, log, session }: SessionRow) -> SessionView {
@@ -160,7 +198,12 @@ impl Outlook {
             terminal: settings.in_terminal(),
             metadata: Json::of(&settings.metadata).read().unwrap_or_default(),
             status: session.status(),
-            waiting: session.waiting(capacity, log.last_event_at, now(), call.gateway.config.runner.silence_notice()),
+            waiting: session.waiting(
+                capacity,
+                log.last_event_at,
+                now(),
+                call.gateway.config.runner.silence_notice(),
+            ),
             attached: session.run.is_some(),
             runner: session.run.as_ref().map(|run| run.runner.clone()),
             archived: session.archived,

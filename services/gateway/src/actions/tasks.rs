@@ -7,7 +7,9 @@ use daybook_bus::{Change, random_id};
 use daybook_domain::*;
 use daybook_store::{TaskQuery, TaskRow};
 
-use super::{after_id, check_size, check_text, create, life, page_size, position, wait_for, workspaces};
+use super::{
+    after_id, check_size, check_text, create, life, page_size, position, wait_for, workspaces,
+};
 use crate::{
     call::{Call, Handle},
     failure::{Result, require},
@@ -16,52 +18,101 @@ use crate::{
 impl Handle for PutRole {
     async fn handle(call: &Call, role: Role) -> Result<Role> {
         create::check_policy(call, role.permissions)?;
-        role.model.iter().try_for_each(|model| check_text("model", model))?;
-        check_size("instructions", &role.instructions, limit::SETTINGS_BYTES / 2)?;
-        require(role.max_sessions > 0, || Code::Invalid.at("maxSessions", "must be at least 1"))?;
-        require((1..=limit::ATTEMPTS).contains(&(role.max_attempts as usize)), || {
-            Code::Invalid.at("maxAttempts", format!("must be from 1 to {}", limit::ATTEMPTS))
+        role.model
+            .iter()
+            .try_for_each(|model| check_text("model", model))?;
+        check_size(
+            "instructions",
+            &role.instructions,
+            limit::SETTINGS_BYTES / 2,
+        )?;
+        require(role.max_sessions > 0, || {
+            Code::Invalid.at("maxSessions", "must be at least 1")
         })?;
+        require(
+            (1..=limit::ATTEMPTS).contains(&(role.max_attempts as usize)),
+            || {
+                Code::Invalid.at(
+                    "maxAttempts",
+                    format!("must be from 1 to {}", limit::ATTEMPTS),
+                )
+            },
+        )?;
         if let Some(id) = &role.workspace_id {
-            call.store().workspace(call.tenant(), id).await?.ok_or_else(workspaces::unknown)?;
+            call.store()
+                .workspace(call.tenant(), id)
+                .await?
+                .ok_or_else(workspaces::unknown)?;
         }
-        call.once(async { Ok(call.store().put_role(call.tenant(), &role).await.map(|()| role.clone())?) }).await
+        call.once(async {
+            Ok(call
+                .store()
+                .put_role(call.tenant(), &role)
+                .await
+                .map(|()| role.clone())?)
+        })
+        .await
     }
 }
 
 impl Handle for GetRole {
     async fn handle(call: &Call, name: RoleName) -> Result<Role> {
-        Ok(call.store().role(call.tenant(), &name).await?.ok_or_else(unknown_role)?)
+        Ok(call
+            .store()
+            .role(call.tenant(), &name)
+            .await?
+            .ok_or_else(unknown_role)?)
     }
 }
 
 impl Handle for ListRoles {
     async fn handle(call: &Call, paging: Paging) -> Result<Page<Role>> {
         let limit = page_size(paging.limit)?;
-        let roles = call.store().roles(call.tenant(), &after_id(paging.cursor)?, limit + 1).await?;
+        let roles = call
+            .store()
+            .roles(call.tenant(), &after_id(paging.cursor)?, limit + 1)
+            .await?;
         Ok(Page::of(roles, limit, |role| role.name.to_string()))
     }
 }
 
 impl Handle for DeleteRole {
     async fn handle(call: &Call, name: RoleName) -> Result<()> {
-        call.once(async { require(call.store().delete_role(call.tenant(), &name).await?, unknown_role) }).await
+        call.once(async {
+            require(
+                call.store().delete_role(call.tenant(), &name).await?,
+                unknown_role,
+            )
+        })
+        .await
     }
 }
 
 impl Handle for SubmitTask {
     async fn handle(call: &Call, NewTask { id, role, text }: NewTask) -> Result<TaskView> {
-        require(!text.trim().is_empty(), || Code::Invalid.at("text", "must not be empty"))?;
+        require(!text.trim().is_empty(), || {
+            Code::Invalid.at("text", "must not be empty")
+        })?;
         check_size("text", &text, limit::TASK_BYTES)?;
         let id = id.unwrap_or_else(|| TaskId::known(random_id("task")));
-        change(call, &id, TaskCommand::Submit(work(call, &id, role, text).await?)).await
+        change(
+            call,
+            &id,
+            TaskCommand::Submit(work(call, &id, role, text).await?),
+        )
+        .await
     }
 }
 
 impl Handle for RetryTask {
     async fn handle(call: &Call, id: TaskId) -> Result<TaskView> {
         let last = find(call, &id).await?.task.work;
-        change(call, &id, TaskCommand::Retry(work(call, &id, last.role.clone(), last.text.clone()).await?)).await
+        change(
+            call,
+            &id,
+            TaskCommand::Retry(work(call, &id, last.role.clone(), last.text.clone()).await?),
+        )
+        .await
     }
 }
 
@@ -79,10 +130,20 @@ impl Handle for WaitForTask {
 
 impl Handle for ListTasks {
     async fn handle(call: &Call, filter: TaskFilter) -> Result<Page<TaskView>> {
-        let (limit, before) = (page_size(filter.limit)?, position(filter.cursor.as_deref())?);
-        let query = TaskQuery { role: filter.role.as_ref(), state: filter.state, before };
+        let (limit, before) = (
+            page_size(filter.limit)?,
+            position(filter.cursor.as_deref())?,
+        );
+        let query = TaskQuery {
+            role: filter.role.as_ref(),
+            state: filter.state,
+            before,
+        };
         let rows = call.store().tasks(call.tenant(), query, limit + 1).await?;
-        Ok(Page::of(rows, limit, |row| format!("{}.{}", row.task.updated_at.0, row.log.key.0)).map(view))
+        Ok(Page::of(rows, limit, |row| {
+            format!("{}.{}", row.task.updated_at.0, row.log.key.0)
+        })
+        .map(view))
     }
 }
 
@@ -101,7 +162,11 @@ impl Handle for PurgeTask {
     }
 }
 
-pub(super) async fn purge_attempts(call: &Call, id: &TaskId, except: Option<&SessionId>) -> Result<()> {
+pub(super) async fn purge_attempts(
+    call: &Call,
+    id: &TaskId,
+    except: Option<&SessionId>,
+) -> Result<()> {
     let sessions = async {
         for attempt in change(call, id, TaskCommand::Cancel).await?.attempts {
             if Some(&attempt.session_id) != except {
@@ -115,19 +180,54 @@ pub(super) async fn purge_attempts(call: &Call, id: &TaskId, except: Option<&Ses
 
 /// Purges the task's own log.
 pub(super) async fn erase(call: &Call, id: &TaskId) -> Result<()> {
-    call.change(Change::Task(id.clone(), TaskCommand::Purge)).await?;
-    life::until_erased(call, call.store().task(call.tenant(), id).await?.ok_or(Refusal::NoTask)?.log.key).await
+    call.change(Change::Task(id.clone(), TaskCommand::Purge))
+        .await?;
+    life::until_erased(
+        call,
+        call.store()
+            .task(call.tenant(), id)
+            .await?
+            .ok_or(Refusal::NoTask)?
+            .log
+            .key,
+    )
+    .await
 }
 
 /// Copies the role as it is now. Its policy was approved when it was put, so a submitter needs no scope for that.
 async fn work(call: &Call, id: &TaskId, role: RoleName, text: String) -> Result<Arc<TaskWork>> {
-    let Role { name, adapter, workspace_id, model, instructions, permissions, max_sessions, max_attempts } =
-        GetRole::handle(call, role).await?;
-    let new = NewSession { adapter, workspace_id, model, instructions, ..NewSession::default() };
-    let settings = Settings { permissions, task_id: Some(id.clone()), ..create::settings(call, new).await? };
+    let Role {
+        name,
+        adapter,
+        workspace_id,
+        model,
+        instructions,
+        permissions,
+        max_sessions,
+        max_attempts,
+    } = GetRole::handle(call, role).await?;
+    let new = NewSession {
+        adapter,
+        workspace_id,
+        model,
+        instructions,
+        ..NewSession::default()
+    };
+    let settings = Settings {
+        permissions,
+        task_id: Some(id.clone()),
+        ..create::settings(call, new).await?
+    };
     create::check_offered(call, &settings).await?;
     let owner = call.caller.actor.clone();
-    Ok(Arc::new(TaskWork { role: name, text, owner, max_attempts, max_sessions, settings: Arc::new(settings) }))
+    Ok(Arc::new(TaskWork {
+        role: name,
+        text,
+        owner,
+        max_attempts,
+        max_sessions,
+        settings: Arc::new(settings),
+    }))
 }
 
 async fn change(call: &Call, id: &TaskId, command: TaskCommand) -> Result<TaskView> {
@@ -136,8 +236,13 @@ async fn change(call: &Call, id: &TaskId, command: TaskCommand) -> Result<TaskVi
 }
 
 async fn once_ended(call: &Call, id: &TaskId, wait: Duration) -> Result<TaskView> {
-    let follower = call.gateway.feeds.follow(LogName::Task(call.tenant().clone(), id.clone())).await?;
-    let ended = || async { Ok(Some(find(call, id).await?).filter(|row| !row.task.state.is_open())) };
+    let follower = call
+        .gateway
+        .feeds
+        .follow(LogName::Task(call.tenant().clone(), id.clone()))
+        .await?;
+    let ended =
+        || async { Ok(Some(find(call, id).await?).filter(|row| !row.task.state.is_open())) };
     match follower.until(call, wait, ended).await? {
         Some(row) => Ok(view(row)),
         None => find(call, id).await.map(view),
@@ -145,7 +250,12 @@ async fn once_ended(call: &Call, id: &TaskId, wait: Duration) -> Result<TaskView
 }
 
 async fn find(call: &Call, id: &TaskId) -> Result<TaskRow> {
-    Ok(call.store().task(call.tenant(), id).await?.filter(|row| !row.task.purged).ok_or(Refusal::NoTask)?)
+    Ok(call
+        .store()
+        .task(call.tenant(), id)
+        .await?
+        .filter(|row| !row.task.purged)
+        .ok_or(Refusal::NoTask)?)
 }
 
 fn view(row: TaskRow) -> TaskView {

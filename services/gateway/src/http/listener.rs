@@ -25,17 +25,33 @@ const FAREWELL: Duration = Duration::from_secs(5);
 pub async fn serve(mut listener: TcpListener, router: Router, shutdown: CancellationToken) {
     let (connections, slots) = (TaskTracker::new(), Arc::new(Semaphore::new(CONNECTIONS)));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_PATIENCE).max_buf_size(HEADER_BYTES);
-    let mut accept = async || (slots.clone().acquire_owned().await, Listener::accept(&mut listener).await.0);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(HEADER_PATIENCE)
+        .max_buf_size(HEADER_BYTES);
+    let mut accept = async || {
+        (
+            slots.clone().acquire_owned().await,
+            Listener::accept(&mut listener).await.0,
+        )
+    };
     while let Some((slot, stream)) = shutdown.run_until_cancelled(accept()).await {
         stream.set_nodelay(true).ok();
         #[cfg(target_os = "linux")]
-        socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_PATIENCE)).ok();
-        let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+        socket2::SockRef::from(&stream)
+            .set_tcp_user_timeout(Some(WRITE_PATIENCE))
+            .ok();
+        let connection = http.serve_connection(
+            TokioIo::new(stream),
+            TowerToHyperService::new(router.clone()),
+        );
         let shutdown = shutdown.child_token();
         connections.spawn(async move {
             let mut connection = pin!(connection);
-            if shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
+            if shutdown
+                .run_until_cancelled(connection.as_mut())
+                .await
+                .is_none()
+            {
                 connection.as_mut().graceful_shutdown();
                 connection.await.ok();
             }
@@ -44,5 +60,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, shutdown: Cancella
     }
     drop(listener);
     connections.close();
-    tokio::time::timeout(FAREWELL, connections.wait()).await.ok();
+    tokio::time::timeout(FAREWELL, connections.wait())
+        .await
+        .ok();
 }

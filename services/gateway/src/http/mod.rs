@@ -27,21 +27,35 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .route("/api/openapi.json", get(async || Json(spec::openapi())))
         .route("/api/asyncapi.json", get(async || Json(spec::asyncapi())))
-        .route("/api/v2/session/{id}/events", get(sse::events).fallback(rpc::serve))
-        .route(daybook_api::HOOK_PATH, post(terminals::hook).fallback(rpc::serve))
+        .route(
+            "/api/v2/session/{id}/events",
+            get(sse::events).fallback(rpc::serve),
+        )
+        .route(
+            daybook_api::HOOK_PATH,
+            post(terminals::hook).fallback(rpc::serve),
+        )
         .route("/api/sessions", get(terminals::lane).fallback(rpc::serve))
         .route("/api/{*path}", any(rpc::serve))
         .merge(console::router(gateway.clone()))
         .route(
             "/mcp",
-            any_service(crate::mcp::service()).layer(middleware::from_fn_with_state(gateway.clone(), admit_to_mcp)),
+            any_service(crate::mcp::service()).layer(middleware::from_fn_with_state(
+                gateway.clone(),
+                admit_to_mcp,
+            )),
         )
         .with_state(gateway)
         .merge(daybook_telemetry::probes(move || probed.clone().ready()))
 }
 
 /// By a bearer token, or else by the console's cookie.
-async fn authenticate(gateway: Arc<Gateway>, Parts { method, headers, .. }: &Parts) -> Result<Call> {
+async fn authenticate(
+    gateway: Arc<Gateway>,
+    Parts {
+        method, headers, ..
+    }: &Parts,
+) -> Result<Call> {
     if headers.contains_key(header::AUTHORIZATION) {
         Call::of_bearer(gateway, |name| header(headers, name)).await
     } else {
@@ -49,7 +63,11 @@ async fn authenticate(gateway: Arc<Gateway>, Parts { method, headers, .. }: &Par
     }
 }
 
-async fn admit_to_mcp(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Response {
+async fn admit_to_mcp(
+    State(gateway): State<Arc<Gateway>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let (method, headers) = (request.method(), request.headers());
     let admitted = async {
         if headers.contains_key(header::ORIGIN) {
@@ -69,24 +87,34 @@ async fn admit_to_mcp(State(gateway): State<Arc<Gateway>>, mut request: Request,
 /// The envelope, with the HTTP status that its code implies.
 fn answer(action: &'static str, result: Result<daybook_domain::Json>) -> Response {
     let (result, request_id) = crate::failure::conclude(action, result);
-    let status =
-        result.as_ref().err().and_then(|error| StatusCode::from_u16(error.code.http_status()).ok()).unwrap_or_default();
+    let status = result
+        .as_ref()
+        .err()
+        .and_then(|error| StatusCode::from_u16(error.code.http_status()).ok())
+        .unwrap_or_default();
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    let mut response = (status, headers, to_json(&Envelope::new(result, request_id))).into_response();
+    let mut response =
+        (status, headers, to_json(&Envelope::new(result, request_id))).into_response();
     if status == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     response
 }
 
 fn parameter(uri: &Uri, name: &str) -> Option<String> {
-    url::form_urlencoded::parse(uri.query()?.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
+    url::form_urlencoded::parse(uri.query()?.as_bytes())
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into())
 }
 
 fn header(headers: &HeaderMap, name: &str) -> Option<String> {
-    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into())
+    headers
+        .get(name)
+        .map(|value| String::from_utf8_lossy(value.as_bytes()).into())
 }

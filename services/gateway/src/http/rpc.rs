@@ -29,22 +29,43 @@ pub async fn serve(State(gateway): State<Arc<Gateway>>, request: Request) -> Res
     super::answer(action, result)
 }
 
-async fn perform(gateway: Arc<Gateway>, parts: &Parts, body: Body, action: &mut &'static str) -> Result<Json> {
+async fn perform(
+    gateway: Arc<Gateway>,
+    parts: &Parts,
+    body: Body,
+    action: &mut &'static str,
+) -> Result<Json> {
     let call = super::authenticate(gateway, parts).await?;
     let body = read_body(body, MAX_BODY_BYTES).await?;
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
-    let path =
-        if path == "/api/v1/sessions" { "sessions:create" } else { path.strip_prefix("/api/v2/").unwrap_or(&path) };
+    let path = if path == "/api/v1/sessions" {
+        "sessions:create"
+    } else {
+        path.strip_prefix("/api/v2/").unwrap_or(&path)
+    };
     let route = Route::find(&path.split('/').collect::<Vec<_>>())?;
     *action = route.info.name;
     let argument = match (&parts.method, route.info.access) {
         (&Method::POST, _) => body,
-        (&Method::GET, Access::Reads) => super::parameter(&parts.uri, "arg").unwrap_or_default().into(),
+        (&Method::GET, Access::Reads) => super::parameter(&parts.uri, "arg")
+            .unwrap_or_default()
+            .into(),
         (method, _) => {
-            return Err(Code::Invalid.because(format!("{} does not take {method}; use POST", route.info.name)).into());
+            return Err(Code::Invalid
+                .because(format!(
+                    "{} does not take {method}; use POST",
+                    route.info.name
+                ))
+                .into());
         }
     };
-    route.perform(call, parts.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes()), &argument).await
+    route
+        .perform(
+            call,
+            parts.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes()),
+            &argument,
+        )
+        .await
 }
 
 pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
@@ -62,7 +83,13 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
         Ok::<_, axum::Error>(())
     };
     let whole = matches!(tokio::time::timeout(BODY_PATIENCE, read).await, Ok(Ok(())));
-    require(length <= limit, || Code::TooLarge.because(format!("the body is over {} MiB", limit >> 20)))?;
-    require(whole, || Code::Invalid.because(format!("the body did not arrive whole within {BODY_PATIENCE:?}")))?;
+    require(length <= limit, || {
+        Code::TooLarge.because(format!("the body is over {} MiB", limit >> 20))
+    })?;
+    require(whole, || {
+        Code::Invalid.because(format!(
+            "the body did not arrive whole within {BODY_PATIENCE:?}"
+        ))
+    })?;
     Ok(kept)
 }

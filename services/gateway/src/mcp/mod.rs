@@ -12,7 +12,8 @@ use rmcp::{
     model::*,
     service::RequestContext,
     transport::{
-        StreamableHttpServerConfig, StreamableHttpService, streamable_http_server::session::never::NeverSessionManager,
+        StreamableHttpServerConfig, StreamableHttpService,
+        streamable_http_server::session::never::NeverSessionManager,
     },
 };
 use serde_json::json;
@@ -30,12 +31,15 @@ pub struct Server;
 /// Each request must have a [`Call`] among its extensions.
 pub fn service() -> StreamableHttpService<Server, NeverSessionManager> {
     // The route checks `Origin`, and a bearer token is never sent unasked, so any `Host` will do.
-    let config =
-        StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(MAX_BODY_BYTES);
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .with_max_request_body_bytes(MAX_BODY_BYTES);
     StreamableHttpService::new(
         || Ok(Server),
         Arc::default(),
-        config.with_legacy_session_mode(false).with_json_response(true),
+        config
+            .with_legacy_session_mode(false)
+            .with_json_response(true),
     )
 }
 
@@ -59,15 +63,21 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let call = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Call>());
+        let call = context
+            .extensions
+            .get::<Parts>()
+            .and_then(|parts| parts.extensions.get::<Call>());
         let call = call.ok_or_else(|| ErrorData::internal_error("no caller", None))?;
         let arguments = request.arguments.unwrap_or_default();
         let performed = tools::perform(call, &request.name, to_json(&arguments).as_bytes()).await;
-        let (tool, result) = performed.ok_or_else(|| ErrorData::invalid_params("no such tool", None))?;
+        let (tool, result) =
+            performed.ok_or_else(|| ErrorData::invalid_params("no such tool", None))?;
         let repeatable = tools::only_reads(tool) || arguments.contains_key("messageId");
         Ok(match conclude(tool, result).0 {
             Ok(data) => CallToolResult::success(vec![ContentBlock::text(data.to_string())]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(describe(&error, repeatable).to_string())]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(
+                describe(&error, repeatable).to_string(),
+            )]),
         }
         .into())
     }
@@ -81,7 +91,9 @@ fn describe(error: &ApiError, repeatable: bool) -> serde_json::Value {
         Code::Unavailable if error.msg == NOT_CARRIED_OUT => ("cloud_runtime_waking", true),
         Code::Unavailable => ("unavailable", repeatable),
         Code::QueueFull => ("queue_full", true),
-        code if matches!(code.http_status(), 400 | 404 | 413) => ("invalid_capability_arguments", false),
+        code if matches!(code.http_status(), 400 | 404 | 413) => {
+            ("invalid_capability_arguments", false)
+        }
         code if code.http_status() == 500 => ("internal", false),
         _ => ("refused", false),
     };

@@ -92,42 +92,87 @@ pub fn only_reads(tool: &str) -> bool {
     tool.ends_with("_read") || tool.ends_with("_list")
 }
 
-async fn create(call: &Call, Create { title, prompt, workspace_id, adapter, model }: Create) -> Result<Value> {
+async fn create(
+    call: &Call,
+    Create {
+        title,
+        prompt,
+        workspace_id,
+        adapter,
+        model,
+    }: Create,
+) -> Result<Value> {
     let mut new: NewSession = argument(
         json!({"title": title, "prompt": prompt, "workspaceId": workspace_id, "adapter": adapter, "model": model}),
     )?;
     if new.workspace_id.is_none() {
-        new.workspace_id = call.store().last_used_workspace(call.tenant()).await?.map(|workspace| workspace.id);
+        new.workspace_id = call
+            .store()
+            .last_used_workspace(call.tenant())
+            .await?
+            .map(|workspace| workspace.id);
     }
     let session = call.perform::<CreateSession>(new).await?.session;
     Ok(json!({"sessionId": session.id, "workspaceId": session.workspace_id}))
 }
 
-async fn send(call: &Call, Send { session_id, prompt, message_id }: Send) -> Result<Value> {
+async fn send(
+    call: &Call,
+    Send {
+        session_id,
+        prompt,
+        message_id,
+    }: Send,
+) -> Result<Value> {
     let key = message_id.map(|id| format!("mcp {session_id} {id}"));
     let call = on(call, &session_id).keyed(key.as_deref().map(str::as_bytes), &[prompt.as_bytes()]);
-    Ok(json!({"state": "accepted", "turn_id": call.perform::<SubmitPrompt>(NewPrompt::text(&prompt)).await?.turn_id}))
+    Ok(
+        json!({"state": "accepted", "turn_id": call.perform::<SubmitPrompt>(NewPrompt::text(&prompt)).await?.turn_id}),
+    )
 }
 
-async fn read(call: &Call, Read { session_id, limit, wait_ms }: Read) -> Result<Value> {
+async fn read(
+    call: &Call,
+    Read {
+        session_id,
+        limit,
+        wait_ms,
+    }: Read,
+) -> Result<Value> {
     let call = &on(call, &session_id);
     call.permit::<ReadSession>()?;
     if wait_ms.is_some() {
-        let follower = call.gateway.feeds.follow(LogName::Session(call.name()?)).await?;
-        let settled = || async { Ok((call.row().await?.session.status() != Status::Running).then_some(())) };
+        let follower = call
+            .gateway
+            .feeds
+            .follow(LogName::Session(call.name()?))
+            .await?;
+        let settled =
+            || async { Ok((call.row().await?.session.status() != Status::Running).then_some(())) };
         follower.until(call, wait_for(wait_ms), settled).await?;
     }
     // The status is read first, so what follows is at least as new as it is.
     let session = call.perform::<ReadSession>(NoArg {}).await?;
-    let newest = |limit| HistoryQuery { newest_first: Some(true), cursor: None, limit: Some(limit) };
-    let history = call.perform::<ListMessages>(newest(limit.unwrap_or(20))).await?;
+    let newest = |limit| HistoryQuery {
+        newest_first: Some(true),
+        cursor: None,
+        limit: Some(limit),
+    };
+    let history = call
+        .perform::<ListMessages>(newest(limit.unwrap_or(20)))
+        .await?;
     let last = match session.status {
         Status::Idle => last_ended(call).await?,
         Status::Running | Status::AwaitingApproval | Status::AwaitingQuestion => None,
     };
-    let final_text = last.as_ref().and_then(|turn| turn.final_text.as_deref()).filter(|text| !text.is_empty());
+    let final_text = last
+        .as_ref()
+        .and_then(|turn| turn.final_text.as_deref())
+        .filter(|text| !text.is_empty());
     let is_cut = |turn: &TurnView| {
-        final_text.is_some_and(|text| text.len() < turn.text.len() && text.chars().count() == limit::FINAL_TEXT_CHARS)
+        final_text.is_some_and(|text| {
+            text.len() < turn.text.len() && text.chars().count() == limit::FINAL_TEXT_CHARS
+        })
     };
     let message = |message: &Message| {
         let text = limit::last_chars(&message.text, MESSAGE_CHARS);
@@ -149,14 +194,34 @@ async fn read(call: &Call, Read { session_id, limit, wait_ms }: Read) -> Result<
 
 /// Not always the newest, as a prompt can go before those that wait. `None` if any has yet to end.
 async fn last_ended(call: &Call) -> Result<Option<TurnView>> {
-    let rows = call.store().turns(call.row().await?.log.key, TurnId(u64::MAX), true, limit::QUEUED_TURNS + 1).await?;
-    let last = rows.iter().max_by_key(|row| row.ended).filter(|_| rows.iter().all(|row| row.ended.is_some()));
+    let rows = call
+        .store()
+        .turns(
+            call.row().await?.log.key,
+            TurnId(u64::MAX),
+            true,
+            limit::QUEUED_TURNS + 1,
+        )
+        .await?;
+    let last = rows
+        .iter()
+        .max_by_key(|row| row.ended)
+        .filter(|_| rows.iter().all(|row| row.ended.is_some()));
     let Some(last) = last else { return Ok(None) };
-    call.perform::<GetTurn>(TurnQuery { turn_id: last.id, wait_ms: None }).await.map(Some)
+    call.perform::<GetTurn>(TurnQuery {
+        turn_id: last.id,
+        wait_ms: None,
+    })
+    .await
+    .map(Some)
 }
 
 async fn list(call: &Call, Paging { cursor, limit }: Paging) -> Result<Value> {
-    let filter = SessionFilter { cursor, limit: limit.or(Some(20)), ..SessionFilter::default() };
+    let filter = SessionFilter {
+        cursor,
+        limit: limit.or(Some(20)),
+        ..SessionFilter::default()
+    };
     let page = call.perform::<ListSessions>(filter).await?.map(|session| {
         json!({"sessionId": session.id, "title": session.title, "status": session.status, "workspaceId": session.workspace_id})
     });
@@ -164,19 +229,36 @@ async fn list(call: &Call, Paging { cursor, limit }: Paging) -> Result<Value> {
 }
 
 async fn cancel(call: &Call, Cancel { session_id }: Cancel) -> Result<Value> {
-    let turn = on(call, &session_id).perform::<CancelPrompt>(CancelTurn::default()).await?;
-    Ok(json!({"state": if turn.is_some() { "cancelled" } else { "idle" }, "turn_id": turn.map(|turn| turn.turn_id)}))
+    let turn = on(call, &session_id)
+        .perform::<CancelPrompt>(CancelTurn::default())
+        .await?;
+    Ok(
+        json!({"state": if turn.is_some() { "cancelled" } else { "idle" }, "turn_id": turn.map(|turn| turn.turn_id)}),
+    )
 }
 
-async fn answer(call: &Call, Answer { session_id, id, decision, option_id, answer }: Answer) -> Result<Value> {
-    let response = argument(json!({"id": id, "decision": decision, "optionId": option_id, "answer": answer}))?;
+async fn answer(
+    call: &Call,
+    Answer {
+        session_id,
+        id,
+        decision,
+        option_id,
+        answer,
+    }: Answer,
+) -> Result<Value> {
+    let response =
+        argument(json!({"id": id, "decision": decision, "optionId": option_id, "answer": answer}))?;
     on(call, &session_id).perform::<Respond>(response).await?;
     Ok(json!({"state": "answered"}))
 }
 
 /// An id that could name no session is an unknown one.
 fn on(call: &Call, session: &str) -> Call {
-    Call { session: session.parse().ok(), ..call.clone() }
+    Call {
+        session: session.parse().ok(),
+        ..call.clone()
+    }
 }
 
 /// The tools take plain strings, whose schemas every model accepts. The action's own type then checks them.

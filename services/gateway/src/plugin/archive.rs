@@ -16,27 +16,52 @@ const FOLDER_ENTRIES: usize = 20_000;
 
 /// Packs the manifest and the Markdown files of a folder.
 pub fn pack(folder: &Path) -> Result<Vec<u8>> {
-    let folder = folder.canonicalize().ok().filter(|folder| folder.is_dir()).context("there is no such folder")?;
-    ensure!(MANIFESTS.iter().any(|name| folder.join(name).exists()), "there is no {}", MANIFESTS.join(" or "));
+    let folder = folder
+        .canonicalize()
+        .ok()
+        .filter(|folder| folder.is_dir())
+        .context("there is no such folder")?;
+    ensure!(
+        MANIFESTS.iter().any(|name| folder.join(name).exists()),
+        "there is no {}",
+        MANIFESTS.join(" or ")
+    );
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-    let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(&folder)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter();
     let (mut entries, mut bytes) = (0, 0);
     for entry in walk
         .filter_entry(|entry| {
-            entry.depth() == 0 || ![".git", "node_modules", ".venv"].iter().any(|name| entry.file_name() == *name)
+            entry.depth() == 0
+                || ![".git", "node_modules", ".venv"]
+                    .iter()
+                    .any(|name| entry.file_name() == *name)
         })
         .flatten()
     {
         let name = entry.path().strip_prefix(&folder)?;
         entries += 1;
-        ensure!(entries <= FOLDER_ENTRIES, "the folder holds more than {FOLDER_ENTRIES} files");
+        ensure!(
+            entries <= FOLDER_ENTRIES,
+            "the folder holds more than {FOLDER_ENTRIES} files"
+        );
         let wanted = is_wanted(name) && entry.file_type().is_file();
         if wanted || entry.file_type().is_dir() {
-            ensure!(entry.path().canonicalize()?.starts_with(&folder), "{} leaves the plugin's folder", name.display());
+            ensure!(
+                entry.path().canonicalize()?.starts_with(&folder),
+                "{} leaves the plugin's folder",
+                name.display()
+            );
         }
         if wanted {
             bytes += entry.path().metadata()?.len();
-            ensure!(bytes <= UNPACKED_BYTES, "its files are over {} MiB", UNPACKED_BYTES >> 20);
+            ensure!(
+                bytes <= UNPACKED_BYTES,
+                "its files are over {} MiB",
+                UNPACKED_BYTES >> 20
+            );
             archive
                 .append_path_with_name(entry.path(), name)
                 .with_context(|| format!("cannot read {}", name.display()))?;
@@ -47,17 +72,29 @@ pub fn pack(folder: &Path) -> Result<Vec<u8>> {
 
 pub(super) fn unpack(archive: &[u8]) -> Result<Files> {
     let mut tar = Vec::new();
-    GzDecoder::new(archive).take(UNPACKED_BYTES + 1).read_to_end(&mut tar).context("it is not a tar.gz")?;
-    ensure!(tar.len() as u64 <= UNPACKED_BYTES, "it unpacks to more than {} MiB", UNPACKED_BYTES >> 20);
+    GzDecoder::new(archive)
+        .take(UNPACKED_BYTES + 1)
+        .read_to_end(&mut tar)
+        .context("it is not a tar.gz")?;
+    ensure!(
+        tar.len() as u64 <= UNPACKED_BYTES,
+        "it unpacks to more than {} MiB",
+        UNPACKED_BYTES >> 20
+    );
     let (mut files, mut links) = (Files::new(), Vec::new());
     for entry in tar::Archive::new(&tar[..]).entries()? {
         let mut entry = entry.context("it is not a tar.gz")?;
         let (name, kind) = (inside(&entry.path()?)?, entry.header().entry_type());
         if let Some(target) = entry.link_name()? {
-            let from = if kind.is_symlink() { name.parent().unwrap_or(&name) } else { Path::new("") };
+            let from = if kind.is_symlink() {
+                name.parent().unwrap_or(&name)
+            } else {
+                Path::new("")
+            };
             links.push((
                 name.clone(),
-                inside(&from.join(target)).with_context(|| format!("the link {}", name.display()))?,
+                inside(&from.join(target))
+                    .with_context(|| format!("the link {}", name.display()))?,
             ));
         } else if kind.is_file() && is_wanted(&name) {
             entry.read_to_end(files.entry(name).or_default())?;
@@ -65,9 +102,15 @@ pub(super) fn unpack(archive: &[u8]) -> Result<Files> {
     }
     let mut bytes = tar.len();
     for (name, target) in links {
-        let Some(content) = files.get(&target).cloned() else { continue };
+        let Some(content) = files.get(&target).cloned() else {
+            continue;
+        };
         bytes += content.len();
-        ensure!(bytes as u64 <= UNPACKED_BYTES, "it unpacks to more than {} MiB", UNPACKED_BYTES >> 20);
+        ensure!(
+            bytes as u64 <= UNPACKED_BYTES,
+            "it unpacks to more than {} MiB",
+            UNPACKED_BYTES >> 20
+        );
         files.insert(name, content);
     }
     Ok(files)
@@ -89,8 +132,13 @@ pub(super) fn inside(path: &Path) -> Result<PathBuf> {
 
 pub(super) fn is_markdown(path: &Path) -> bool {
     // A Mac's tar adds a `._` twin to each file.
-    let is_twin = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"));
-    !is_twin && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+    let is_twin = path
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"));
+    !is_twin
+        && path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }
 
 fn is_wanted(path: &Path) -> bool {

@@ -34,14 +34,18 @@ struct Manifest {
 /// `archive` is a tar.gz of the plugin's folder, or of a folder that holds only that.
 pub fn read(archive: &[u8]) -> Result<Plugin> {
     let files = archive::unpack(archive)?;
-    let tops = [Path::new("")].into_iter().chain(files.keys().filter_map(|path| Some(Path::new(path.iter().next()?))));
+    let tops = [Path::new("")].into_iter().chain(
+        files
+            .keys()
+            .filter_map(|path| Some(Path::new(path.iter().next()?))),
+    );
     let (root, manifest_name) = tops
         .flat_map(|root| MANIFESTS.map(|name| (root, name)))
         .find(|(root, name)| files.contains_key(&root.join(name)))
         .with_context(|| format!("there is no {}", MANIFESTS.join(" or ")))?;
     let text = decode(&files[&root.join(manifest_name)]).context(manifest_name)?;
-    let manifest: Manifest =
-        daybook_api::parse_argument(text.as_bytes()).map_err(|error| anyhow!("{manifest_name}: {error}"))?;
+    let manifest: Manifest = daybook_api::parse_argument(text.as_bytes())
+        .map_err(|error| anyhow!("{manifest_name}: {error}"))?;
 
     let mut plugin = Plugin {
         id: manifest.name,
@@ -59,14 +63,20 @@ pub fn read(archive: &[u8]) -> Result<Plugin> {
     let mut paths = Vec::new();
     for entry in entries {
         let Some(entry) = entry.as_str() else {
-            plugin.diagnostics.push(format!("{manifest_name}: commands: {entry} is not a path"));
+            plugin
+                .diagnostics
+                .push(format!("{manifest_name}: commands: {entry} is not a path"));
             continue;
         };
         let wanted = root.join(archive::inside(Path::new(&entry.replace('\\', "/")))?);
-        let found: Vec<_> =
-            files.keys().filter(|path| path.starts_with(&wanted) && archive::is_markdown(path)).collect();
+        let found: Vec<_> = files
+            .keys()
+            .filter(|path| path.starts_with(&wanted) && archive::is_markdown(path))
+            .collect();
         if found.is_empty() && !manifest.commands.is_null() {
-            plugin.diagnostics.push(format!("{entry}: there is no Markdown file there"));
+            plugin
+                .diagnostics
+                .push(format!("{entry}: there is no Markdown file there"));
         }
         paths.extend(found);
     }
@@ -76,7 +86,9 @@ pub fn read(archive: &[u8]) -> Result<Plugin> {
         let taken = |name: &str| plugin.commands.iter().any(|command| command.name == name);
         match decode(&files[path]).and_then(|text| command::read(path, &text, taken)) {
             Ok(command) => plugin.commands.push(command),
-            Err(error) => plugin.diagnostics.push(format!("{}: {error:#}", path.strip_prefix(root)?.display())),
+            Err(error) => plugin
+                .diagnostics
+                .push(format!("{}: {error:#}", path.strip_prefix(root)?.display())),
         }
     }
 
@@ -86,11 +98,15 @@ pub fn read(archive: &[u8]) -> Result<Plugin> {
             for (name, server) in servers {
                 match mcp_server(name, server) {
                     Ok(server) => plugin.mcp_servers.push(server),
-                    Err(error) => plugin.diagnostics.push(format!("{manifest_name}: mcpServers.{name}: {error}")),
+                    Err(error) => plugin
+                        .diagnostics
+                        .push(format!("{manifest_name}: mcpServers.{name}: {error}")),
                 }
             }
         }
-        _ => plugin.diagnostics.push(format!("{manifest_name}: mcpServers must be an object of servers by name")),
+        _ => plugin.diagnostics.push(format!(
+            "{manifest_name}: mcpServers must be an object of servers by name"
+        )),
     }
     Ok(plugin)
 }

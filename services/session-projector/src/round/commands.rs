@@ -22,15 +22,24 @@ impl Round<'_> {
             }
         }
         for receipt in self.leader.projector.store.receipts(&wanted).await? {
-            self.receipts.insert((receipt.tenant.clone(), receipt.key.clone()), (receipt, false));
+            self.receipts.insert(
+                (receipt.tenant.clone(), receipt.key.clone()),
+                (receipt, false),
+            );
         }
         Ok(())
     }
 
     pub(super) async fn command(&mut self, reply: Subject, request: CommandRequest) -> Result<()> {
         let tenant = request.tenant.clone();
-        let fingerprint = request.idempotency.as_ref().map(|given| given.fingerprint.clone()).unwrap_or_default();
-        if let Some((receipt, _)) = keys(&request).find_map(|key| self.receipts.get(&(tenant.clone(), key.into()))) {
+        let fingerprint = request
+            .idempotency
+            .as_ref()
+            .map(|given| given.fingerprint.clone())
+            .unwrap_or_default();
+        if let Some((receipt, _)) =
+            keys(&request).find_map(|key| self.receipts.get(&(tenant.clone(), key.into())))
+        {
             let same_request = receipt.fingerprint == fingerprint;
             let answer = if same_request {
                 receipt.answer.clone().into()
@@ -41,29 +50,54 @@ impl Round<'_> {
             return Ok(());
         }
 
-        let CommandRequest { id, idempotency, actor, change, traceparent, .. } = request;
-        self.spans
-            .extend(traceparent.map(|parent| daybook_telemetry::trace::span("commit command", None, Some(&parent))));
+        let CommandRequest {
+            id,
+            idempotency,
+            actor,
+            change,
+            traceparent,
+            ..
+        } = request;
+        self.spans.extend(
+            traceparent.map(|parent| {
+                daybook_telemetry::trace::span("commit command", None, Some(&parent))
+            }),
+        );
         let mut log = None;
         let (changed, decided) = match change {
             Change::Session(id, command) => {
-                let (session, context) = (SessionRef { tenant: tenant.clone(), id }, self.context(&tenant).await?);
+                let (session, context) = (
+                    SessionRef {
+                        tenant: tenant.clone(),
+                        id,
+                    },
+                    self.context(&tenant).await?,
+                );
                 if !self.has_time_for(&session) {
                     return Ok(());
                 }
                 let cached = &mut self.open(&session).await?.cached;
                 log = Some(cached.log.key);
-                let decided = decide::command(&mut cached.state, command, &actor, context).map(|(events, accepted)| {
-                    self.record(&session, events, Some(&actor));
-                    accepted
-                });
+                let decided = decide::command(&mut cached.state, command, &actor, context).map(
+                    |(events, accepted)| {
+                        self.record(&session, events, Some(&actor));
+                        accepted
+                    },
+                );
                 (session.id.to_string(), decided)
             }
-            Change::Task(id, command) => (id.to_string(), self.task_command(&tenant, &id, command, &actor).await?),
-            Change::Pane(id, command) => (id.to_string(), self.pane_command(&tenant, &id, command, &actor).await?),
-            Change::Hook(sighting, hook, settings) => {
-                (sighting.session.to_string(), self.hook(&tenant, sighting, hook, settings, &actor).await?)
-            }
+            Change::Task(id, command) => (
+                id.to_string(),
+                self.task_command(&tenant, &id, command, &actor).await?,
+            ),
+            Change::Pane(id, command) => (
+                id.to_string(),
+                self.pane_command(&tenant, &id, command, &actor).await?,
+            ),
+            Change::Hook(sighting, hook, settings) => (
+                sighting.session.to_string(),
+                self.hook(&tenant, sighting, hook, settings, &actor).await?,
+            ),
         };
         let answer: CommandReply = decided.map(|accepted| (changed, accepted));
 
@@ -72,14 +106,27 @@ impl Round<'_> {
             Some(given) if answer.is_ok() => (given.key, Receipt::KEYS_LAST),
             _ => (id, REPEATS_LAST),
         };
-        let receipt =
-            Receipt { tenant, key, fingerprint, log, answer: to_json(&answer), expires_at: self.now.plus(lasts) };
+        let receipt = Receipt {
+            tenant,
+            key,
+            fingerprint,
+            log,
+            answer: to_json(&answer),
+            expires_at: self.now.plus(lasts),
+        };
         self.replies.push((reply, receipt.answer.clone().into()));
-        self.receipts.insert((receipt.tenant.clone(), receipt.key.clone()), (receipt, true));
+        self.receipts.insert(
+            (receipt.tenant.clone(), receipt.key.clone()),
+            (receipt, true),
+        );
         Ok(())
     }
 }
 
 fn keys(request: &CommandRequest) -> impl Iterator<Item = &str> {
-    request.idempotency.iter().map(|given| given.key.as_str()).chain([request.id.as_str()])
+    request
+        .idempotency
+        .iter()
+        .map(|given| given.key.as_str())
+        .chain([request.id.as_str()])
 }

@@ -92,7 +92,9 @@ impl<'a> Round<'a> {
         for input in inputs {
             let decided = match input {
                 Input::Command(reply, request) => self.command(reply, request).await,
-                Input::Runner(reply, pool, message) => self.runner_message(reply, &pool, message).await,
+                Input::Runner(reply, pool, message) => {
+                    self.runner_message(reply, &pool, message).await
+                }
                 Input::Tick => self.tick().await,
             };
             tolerate(decided)?;
@@ -102,22 +104,41 @@ impl<'a> Round<'a> {
         let batch = self.commit().await?;
         metrics::COMMIT_SECONDS.observe(began.elapsed().as_secs_f64());
 
-        let Self { leader, sessions, tasks, panes, replies, offers, .. } = self;
-        let logs = sessions.values().map(|open| (&open.cached.log.name, &open.stored[..]));
+        let Self {
+            leader,
+            sessions,
+            tasks,
+            panes,
+            replies,
+            offers,
+            ..
+        } = self;
+        let logs = sessions
+            .values()
+            .map(|open| (&open.cached.log.name, &open.stored[..]));
         let logs = logs.chain(tasks.iter().map(|(name, open)| (name, &open.stored[..])));
         let logs = logs.chain(panes.iter().map(|(name, open)| (name, &open.stored[..])));
         announce::round(leader, batch, logs.collect(), &sessions, replies, offers).await?;
-        for (name, open) in sessions.into_iter().filter(|(_, open)| open.cached.state.is_some()) {
+        for (name, open) in sessions
+            .into_iter()
+            .filter(|(_, open)| open.cached.state.is_some())
+        {
             leader.sessions.put(name, open.cached);
         }
         Ok(())
     }
 
     async fn tick(&mut self) -> Result<()> {
-        let due = self.leader.watchlist.tick(self.leader.projector.config.projector.lease, self.now);
+        let due = self
+            .leader
+            .watchlist
+            .tick(self.leader.projector.config.projector.lease, self.now);
         self.offers.extend(due.offers);
         for pool in due.stuck {
-            tokio::spawn(crate::offers::discard_queues(self.leader.projector.clone(), pool));
+            tokio::spawn(crate::offers::discard_queues(
+                self.leader.projector.clone(),
+                pool,
+            ));
         }
         self.leader.watchlist.measure_queues();
         for (session, run) in due.expired {
@@ -125,7 +146,12 @@ impl<'a> Round<'a> {
                 continue;
             }
             tracing::warn!(%session, %run, "a run's lease has expired");
-            tolerate(self.decide(&session, |state, context| decide::lease_expired(state, &run, context)).await)?;
+            tolerate(
+                self.decide(&session, |state, context| {
+                    decide::lease_expired(state, &run, context)
+                })
+                .await,
+            )?;
         }
         for session in due.deadlines {
             if !self.has_time_for(&session) {
@@ -133,11 +159,17 @@ impl<'a> Round<'a> {
             }
             tolerate(self.decide(&session, decide::deadlines).await)?;
             // The agent's output can put a deadline off, and does not update the watchlist by itself.
-            if let Some(state) = self.sessions.get(&session).and_then(|open| open.cached.state.as_ref()) {
-                self.offers.extend(self.leader.watchlist.set(&session, state.agenda()));
+            if let Some(state) = self
+                .sessions
+                .get(&session)
+                .and_then(|open| open.cached.state.as_ref())
+            {
+                self.offers
+                    .extend(self.leader.watchlist.set(&session, state.agenda()));
             }
         }
-        self.stirred_roles.extend(self.leader.board.roles_with_waiting_tasks().cloned());
+        self.stirred_roles
+            .extend(self.leader.board.roles_with_waiting_tasks().cloned());
         Ok(())
     }
 
@@ -169,11 +201,15 @@ impl<'a> Round<'a> {
             Some(cached) => cached,
             None => {
                 let found = self.leader.projector.store.current_session(session).await?;
-                let (log, state) =
-                    found.unwrap_or_else(|| (self.leader.new_log(LogName::Session(session.clone())), None));
+                let (log, state) = found.unwrap_or_else(|| {
+                    (self.leader.new_log(LogName::Session(session.clone())), None)
+                });
                 Cached {
                     snapshot: state.as_ref().map_or(Seq(0), |state| state.changed),
-                    counted: state.as_ref().map(|state| state.spending.clone()).unwrap_or_default(),
+                    counted: state
+                        .as_ref()
+                        .map(|state| state.spending.clone())
+                        .unwrap_or_default(),
                     log,
                     state,
                     bytes_since_snapshot: 0,
@@ -181,7 +217,10 @@ impl<'a> Round<'a> {
             }
         };
         Ok(vacant.insert(Open {
-            task: cached.state.as_ref().and_then(|state| state.settings.task_id.clone()),
+            task: cached
+                .state
+                .as_ref()
+                .and_then(|state| state.settings.task_id.clone()),
             cached,
             recorded: Vec::new(),
             stored: Vec::new(),
@@ -192,18 +231,38 @@ impl<'a> Round<'a> {
 
     /// Takes note of the events that a decision on an open session has folded into it.
     fn record(&mut self, session: &SessionRef, events: Vec<Recorded>, actor: Option<&Actor>) {
-        let open = self.sessions.get_mut(session).expect("a decision opens its session first");
+        let open = self
+            .sessions
+            .get_mut(session)
+            .expect("a decision opens its session first");
         let mut changed = false;
         for recorded in events {
-            if let Event::TurnEnded(TurnEnded { usage: Usage { cost_usd: Some(cost), .. }, .. }) = recorded.event
+            if let Event::TurnEnded(TurnEnded {
+                usage:
+                    Usage {
+                        cost_usd: Some(cost),
+                        ..
+                    },
+                ..
+            }) = recorded.event
                 && let Some((_, spent)) = self.leader.spent.get_mut(&session.tenant)
             {
                 *spent += cost;
             }
-            if let (Event::TurnEnded(turn @ TurnEnded { turn_id: TurnId(0), .. }), Some(task)) =
-                (&recorded.event, &open.task)
+            if let (
+                Event::TurnEnded(
+                    turn @ TurnEnded {
+                        turn_id: TurnId(0), ..
+                    },
+                ),
+                Some(task),
+            ) = (&recorded.event, &open.task)
             {
-                let refused = open.cached.state.as_ref().map_or(0, |state| state.refused_approvals);
+                let refused = open
+                    .cached
+                    .state
+                    .as_ref()
+                    .map_or(0, |state| state.refused_approvals);
                 self.ended_attempts.push(tasks::Ended {
                     task: task.clone(),
                     session: session.clone(),
@@ -211,8 +270,16 @@ impl<'a> Round<'a> {
                     refused,
                 });
             }
-            if let Event::TurnEnded(TurnEnded { traceparent: Some(parent), .. }) = &recorded.event {
-                self.spans.push(trace::span("commit turn.ended", Some(session.id.as_str()), Some(parent)));
+            if let Event::TurnEnded(TurnEnded {
+                traceparent: Some(parent),
+                ..
+            }) = &recorded.event
+            {
+                self.spans.push(trace::span(
+                    "commit turn.ended",
+                    Some(session.id.as_str()),
+                    Some(parent),
+                ));
             }
             let stored = recorded.store(actor);
             changed |= !recorded.event.is_output();
@@ -225,37 +292,64 @@ impl<'a> Round<'a> {
         }
         if changed {
             open.owes_directive = true;
-            self.offers
-                .extend(self.leader.watchlist.set(session, open.cached.state.as_ref().and_then(Session::agenda)));
+            self.offers.extend(self.leader.watchlist.set(
+                session,
+                open.cached.state.as_ref().and_then(Session::agenda),
+            ));
         }
     }
 
     async fn context(&mut self, tenant: &TenantId) -> Result<Context> {
         let (now, today) = (self.now, self.now.start_of_day());
-        let Some(cap) = self.tenant(tenant).await?.and_then(|tenant| tenant.monthly_usd) else {
-            return Ok(Context { now, usd_left: None });
+        let Some(cap) = self
+            .tenant(tenant)
+            .await?
+            .and_then(|tenant| tenant.monthly_usd)
+        else {
+            return Ok(Context {
+                now,
+                usd_left: None,
+            });
         };
         let spent = match self.leader.spent.get(tenant) {
             Some((day, spent)) if *day == today => *spent,
-            _ => self.leader.projector.store.spent_this_month(tenant, now).await?,
+            _ => {
+                self.leader
+                    .projector
+                    .store
+                    .spent_this_month(tenant, now)
+                    .await?
+            }
         };
         self.leader.spent.insert(tenant.clone(), (today, spent));
-        Ok(Context { now, usd_left: Some(cap - spent) })
+        Ok(Context {
+            now,
+            usd_left: Some(cap - spent),
+        })
     }
 
     /// Read afresh in each round that needs it, so that a new limit holds from the next request.
     async fn tenant(&mut self, id: &TenantId) -> Result<Option<&Tenant>> {
         if !self.tenants.contains_key(id) {
-            self.tenants.insert(id.clone(), self.leader.projector.store.tenant(id).await?);
+            self.tenants
+                .insert(id.clone(), self.leader.projector.store.tenant(id).await?);
         }
         Ok(self.tenants[id].as_ref())
     }
 
     async fn commit(&mut self) -> Result<Option<BatchId>> {
         let mut batch = Batch::default();
-        for Open { cached, recorded, stored, .. } in self.sessions.values_mut().filter(|open| open.log_changed) {
+        for Open {
+            cached,
+            recorded,
+            stored,
+            ..
+        } in self.sessions.values_mut().filter(|open| open.log_changed)
+        {
             batch.add_log(&cached.log, stored);
-            let Some(session) = &cached.state else { continue };
+            let Some(session) = &cached.state else {
+                continue;
+            };
             if session.changed > cached.snapshot
                 || session.head.0 - cached.snapshot.0 >= SNAPSHOT_EVENTS
                 || cached.bytes_since_snapshot >= SNAPSHOT_BYTES
@@ -265,17 +359,39 @@ impl<'a> Round<'a> {
                 (cached.snapshot, cached.bytes_since_snapshot) = (session.head, 0);
             }
         }
-        for Short { log, ledger, stored } in self.tasks.values().filter(|open| !open.stored.is_empty()) {
+        for Short {
+            log,
+            ledger,
+            stored,
+        } in self.tasks.values().filter(|open| !open.stored.is_empty())
+        {
             batch.add_log(log, stored);
-            ledger.state.iter().for_each(|task| batch.add_task(log, task));
+            ledger
+                .state
+                .iter()
+                .for_each(|task| batch.add_task(log, task));
         }
-        for Short { log, ledger, stored } in self.panes.values().filter(|open| !open.stored.is_empty()) {
+        for Short {
+            log,
+            ledger,
+            stored,
+        } in self.panes.values().filter(|open| !open.stored.is_empty())
+        {
             batch.add_log(log, stored);
             batch.add_pane(log, ledger.state.as_ref());
         }
-        self.receipts.values().filter(|(_, new)| *new).for_each(|(receipt, _)| batch.add_receipt(receipt));
-        self.runners.iter().for_each(|(runner, lease)| batch.add_runner(runner, *lease));
-        self.leader.projector.store.commit(self.leader.epoch, batch).await
+        self.receipts
+            .values()
+            .filter(|(_, new)| *new)
+            .for_each(|(receipt, _)| batch.add_receipt(receipt));
+        self.runners
+            .iter()
+            .for_each(|(runner, lease)| batch.add_runner(runner, *lease));
+        self.leader
+            .projector
+            .store
+            .commit(self.leader.epoch, batch)
+            .await
     }
 }
 

@@ -11,10 +11,18 @@ pub(super) struct Short<T> {
 
 impl<T: Fold> Short<T> {
     pub fn new((log, state): (Log, Option<T>)) -> Self {
-        Self { ledger: Ledger::new(state, log.head), log, stored: Vec::new() }
+        Self {
+            ledger: Ledger::new(state, log.head),
+            log,
+            stored: Vec::new(),
+        }
     }
 
-    pub fn decide<R>(&mut self, actor: Option<&Actor>, decide: impl FnOnce(&mut Ledger<T>) -> R) -> R {
+    pub fn decide<R>(
+        &mut self,
+        actor: Option<&Actor>,
+        decide: impl FnOnce(&mut Ledger<T>) -> R,
+    ) -> R {
         let decided = decide(&mut self.ledger);
         for recorded in self.ledger.new_events.drain(..) {
             (self.log.head, self.log.last_event_at) = (recorded.seq, recorded.time);

@@ -32,12 +32,23 @@ impl Round<'_> {
             TaskCommand::Submit(work) | TaskCommand::Retry(work) => {
                 self.leader.board.line(&(tenant.clone(), work.role.clone()))
             }
-            TaskCommand::Cancel | TaskCommand::Recover | TaskCommand::Purge | TaskCommand::Expire { .. } => None,
+            TaskCommand::Cancel
+            | TaskCommand::Recover
+            | TaskCommand::Purge
+            | TaskCommand::Expire { .. } => None,
         };
         let waiting = line.map_or(0, |line| line.waiting());
-        let decided = self.decide_task(tenant, id, Some(actor), |task| task.command(command, waiting, context)).await?;
+        let decided = self
+            .decide_task(tenant, id, Some(actor), |task| {
+                task.command(command, waiting, context)
+            })
+            .await?;
         if let Ok(Some(id)) = &decided {
-            self.stop(&SessionRef { tenant: tenant.clone(), id: id.clone() }).await?;
+            self.stop(&SessionRef {
+                tenant: tenant.clone(),
+                id: id.clone(),
+            })
+            .await?;
         }
         Ok(decided.map(|_| Accepted::Done))
     }
@@ -53,19 +64,50 @@ impl Round<'_> {
         Ok(())
     }
 
-    async fn settle(&mut self, Ended { task, session, turn, refused }: Ended) -> Result<()> {
+    async fn settle(
+        &mut self,
+        Ended {
+            task,
+            session,
+            turn,
+            refused,
+        }: Ended,
+    ) -> Result<()> {
         let now = self.now;
         self.stop(&session).await?;
-        self.decide_task(&session.tenant, &task, None, |task| task.settle(&session.id, &turn, refused, now)).await
+        self.decide_task(&session.tenant, &task, None, |task| {
+            task.settle(&session.id, &turn, refused, now)
+        })
+        .await
     }
 
     async fn start_waiting(&mut self, role @ (tenant, name): &RoleRef) -> Result<()> {
-        let Some(line) = self.leader.board.line(role).filter(|line| line.waiting() > 0) else { return Ok(()) };
+        let Some(line) = self
+            .leader
+            .board
+            .line(role)
+            .filter(|line| line.waiting() > 0)
+        else {
+            return Ok(());
+        };
         // Read afresh, so that raising the limit helps the tasks that already wait.
-        let limit =
-            self.leader.projector.store.role(tenant, name).await?.map_or(line.max_sessions, |role| role.max_sessions);
-        for id in line.next(limit).take(STARTS_AT_ONCE).cloned().collect::<Vec<_>>() {
-            let session = SessionRef { tenant: tenant.clone(), id: SessionId::known(random_id("ses")) };
+        let limit = self
+            .leader
+            .projector
+            .store
+            .role(tenant, name)
+            .await?
+            .map_or(line.max_sessions, |role| role.max_sessions);
+        for id in line
+            .next(limit)
+            .take(STARTS_AT_ONCE)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            let session = SessionRef {
+                tenant: tenant.clone(),
+                id: SessionId::known(random_id("ses")),
+            };
             let (context, mut state) = (self.context(tenant).await?, None);
             let attempt = |task: &mut Ledger<Task>| {
                 (
@@ -81,8 +123,15 @@ impl Round<'_> {
     }
 
     async fn stop(&mut self, session: &SessionRef) -> Result<()> {
-        let stop = |state: &mut _, context| decide::command(state, Command::Stop, &Actor::named("task"), context);
-        self.decide(session, |state, context| stop(state, context).map(|(events, _)| events).unwrap_or_default()).await
+        let stop = |state: &mut _, context| {
+            decide::command(state, Command::Stop, &Actor::named("task"), context)
+        };
+        self.decide(session, |state, context| {
+            stop(state, context)
+                .map(|(events, _)| events)
+                .unwrap_or_default()
+        })
+        .await
     }
 
     /// Makes a decision, and keeps the board in step with it.
@@ -95,12 +144,26 @@ impl Round<'_> {
     ) -> Result<T> {
         let name = LogName::Task(tenant.clone(), id.clone());
         if !self.tasks.contains_key(&name) {
-            let found = self.leader.projector.store.task(tenant, id).await?.map(|row| (row.log, Some(row.task)));
-            self.tasks
-                .insert(name.clone(), Short::new(found.unwrap_or_else(|| (self.leader.new_log(name.clone()), None))));
+            let found = self
+                .leader
+                .projector
+                .store
+                .task(tenant, id)
+                .await?
+                .map(|row| (row.log, Some(row.task)));
+            self.tasks.insert(
+                name.clone(),
+                Short::new(found.unwrap_or_else(|| (self.leader.new_log(name.clone()), None))),
+            );
         }
-        let (open, board) = (self.tasks.get_mut(&name).expect("just opened"), &mut self.leader.board);
-        open.ledger.state.iter().for_each(|task| board.remove(id, &open.log, task));
+        let (open, board) = (
+            self.tasks.get_mut(&name).expect("just opened"),
+            &mut self.leader.board,
+        );
+        open.ledger
+            .state
+            .iter()
+            .for_each(|task| board.remove(id, &open.log, task));
         let decided = open.decide(actor, decide);
         if let Some(task) = &open.ledger.state {
             board.add(id, &open.log, task);

@@ -13,7 +13,8 @@ use crate::{
     latency, seed, table,
 };
 
-const EVENT_TABLES: &str = "select pg_total_relation_size('events') + pg_total_relation_size('packs')";
+const EVENT_TABLES: &str =
+    "select pg_total_relation_size('events') + pg_total_relation_size('packs')";
 
 pub fn resident_megabytes(processes: &[u32]) -> f64 {
     processes.iter().map(|pid| megabytes(*pid, "Rss:")).sum()
@@ -21,13 +22,22 @@ pub fn resident_megabytes(processes: &[u32]) -> f64 {
 
 /// The private memory of all that stands between the runner and its agents.
 pub fn helper_megabytes(process: u32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).unwrap().flatten();
-    let children: String =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    let is_helper =
-        |pid: &u32| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name != "scripted-agent\n");
-    let helpers = children.split_whitespace().map(|pid| pid.parse().unwrap()).filter(is_helper);
-    helpers.map(|pid| megabytes(pid, "Private_") + helper_megabytes(pid)).sum()
+    let threads = fs::read_dir(format!("/proc/{process}/task"))
+        .unwrap()
+        .flatten();
+    let children: String = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
+    let is_helper = |pid: &u32| {
+        fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name != "scripted-agent\n")
+    };
+    let helpers = children
+        .split_whitespace()
+        .map(|pid| pid.parse().unwrap())
+        .filter(is_helper);
+    helpers
+        .map(|pid| megabytes(pid, "Private_") + helper_megabytes(pid))
+        .sum()
 }
 
 /// Prose at a pace at which each chunk is an event of its own.
@@ -36,15 +46,24 @@ pub async fn stored_bytes(daybook: &Daybook) {
     let turns = (0..40).map(|place| &prose[place * 8_000 % (prose.len() - 8_000)..][..8_000]);
     let recite = async |text: &str| {
         let session: Session = daybook.api.create(json!({})).await;
-        session.run(&format!("recite {}", json!(format!("16 50 {text}")))).await;
+        session
+            .run(&format!("recite {}", json!(format!("16 50 {text}"))))
+            .await;
         session.events().await.count("text.delta")
     };
     let events: usize = join_all(turns.map(recite)).await.iter().sum();
     daybook.until_packed().await;
     // Autovacuum leaves the rows' room to be used again. This gives it back, so that it is not counted.
-    daybook.postgres.batch_execute("vacuum full events").await.unwrap();
+    daybook
+        .postgres
+        .batch_execute("vacuum full events")
+        .await
+        .unwrap();
     let bytes = daybook.number(EVENT_TABLES).await - before;
-    table::row("Postgres bytes per 16-byte chunk of a finished turn", &[bytes as f64 / events as f64]);
+    table::row(
+        "Postgres bytes per 16-byte chunk of a finished turn",
+        &[bytes as f64 / events as f64],
+    );
 }
 
 /// 64 sessions stream turn after turn, and a few are replaced after each.
@@ -69,7 +88,9 @@ pub async fn soak(daybook: &Daybook, minutes: u64) {
             );
             table::number(daybook.number(&sql).await as f64 / 1e6)
         };
-        let descriptors = daybook.services().map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count());
+        let descriptors = daybook
+            .services()
+            .map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count());
         println!(
             "| {minute} | {} | {} | {} | {} | {} |",
             table::number(resident_megabytes(&daybook.services())),
@@ -84,6 +105,11 @@ pub async fn soak(daybook: &Daybook, minutes: u64) {
 /// The sum of the lines of a process's memory map that begin with `field`.
 fn megabytes(pid: u32, field: &str) -> f64 {
     let map = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
-    let sizes = map.lines().filter(|line| line.starts_with(field)).filter_map(|line| line.split_whitespace().nth(1));
-    sizes.map(|kibibytes| kibibytes.parse::<f64>().unwrap() * 1_024.0 / 1e6).sum()
+    let sizes = map
+        .lines()
+        .filter(|line| line.starts_with(field))
+        .filter_map(|line| line.split_whitespace().nth(1));
+    sizes
+        .map(|kibibytes| kibibytes.parse::<f64>().unwrap() * 1_024.0 / 1e6)
+        .sum()
 }

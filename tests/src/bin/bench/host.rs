@@ -19,7 +19,11 @@ pub struct Daybook {
 
 pub enum Host<'a> {
     Daybook(&'a Daybook),
-    Peer { api: Api, process: Box<Process>, _home: TempDir },
+    Peer {
+        api: Api,
+        process: Box<Process>,
+        _home: TempDir,
+    },
 }
 
 pub struct Conversation<'a> {
@@ -35,21 +39,37 @@ impl Daybook {
         // Not in /tmp, which may be memory.
         let home = TempDir::new_in(binary("daybook").parent().unwrap()).unwrap();
         let (config, agent) = (home.path().join("daybook.toml"), binary("scripted-agent"));
-        let text =
-            format!("default_adapter = 'scripted'\nrunner.max_runs = 2000\nadapters.scripted.command = [{agent:?}]");
+        let text = format!(
+            "default_adapter = 'scripted'\nrunner.max_runs = 2000\nadapters.scripted.command = [{agent:?}]"
+        );
         fs::write(&config, text).unwrap();
         let dev = Dev::start(home, &["--config", config.to_str().unwrap()]);
         let runtime = dev.runtime(&Value::Null).await;
         let postgres = connect_to_postgres(runtime["databaseUrl"].as_str().unwrap()).await;
-        for setting in [format!("commit_delay = {}", 1_000 * commit_delay_ms), "commit_siblings = 0".into()] {
-            postgres.batch_execute(&format!("alter system set {setting}")).await.unwrap();
+        for setting in [
+            format!("commit_delay = {}", 1_000 * commit_delay_ms),
+            "commit_siblings = 0".into(),
+        ] {
+            postgres
+                .batch_execute(&format!("alter system set {setting}"))
+                .await
+                .unwrap();
         }
-        postgres.batch_execute("select pg_reload_conf()").await.unwrap();
-        Self { api: dev.api().await, runtime, postgres, dev }
+        postgres
+            .batch_execute("select pg_reload_conf()")
+            .await
+            .unwrap();
+        Self {
+            api: dev.api().await,
+            runtime,
+            postgres,
+            dev,
+        }
     }
 
     pub fn services(&self) -> [u32; 3] {
-        ["gateway", "projector", "runner"].map(|name| self.runtime["pids"][name].as_u64().unwrap() as u32)
+        ["gateway", "projector", "runner"]
+            .map(|name| self.runtime["pids"][name].as_u64().unwrap() as u32)
     }
 
     pub async fn number(&self, sql: &str) -> i64 {
@@ -57,13 +77,21 @@ impl Daybook {
     }
 
     pub async fn until_packed(&self) {
-        while self.number("select count(*) from (select from events limit 1) any_row").await > 0 {
+        while self
+            .number("select count(*) from (select from events limit 1) any_row")
+            .await
+            > 0
+        {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }
 
     pub async fn listen(&self, session: &Session) -> Listener {
-        Listener::open(self.api.request(Method::GET, &format!("/api/v2/session/{}/events", session.id))).await
+        Listener::open(self.api.request(
+            Method::GET,
+            &format!("/api/v2/session/{}/events", session.id),
+        ))
+        .await
     }
 }
 
@@ -87,13 +115,34 @@ impl Host<'_> {
             symlink(binary("scripted-agent"), programs.join(name)).unwrap();
         }
         let mut command = Command::new(program);
-        command.args(["server", "--no-token", "--no-telemetry", "--host", "127.0.0.1", "--port", &port]);
-        command.env_clear().env("HOME", home.path()).env("RUST_LOG", "warn");
-        command.env("SANDBOX_AGENT_REQUIRE_PREINSTALL", "1").env("SANDBOX_AGENT_LOG_HTTP", "0");
+        command.args([
+            "server",
+            "--no-token",
+            "--no-telemetry",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &port,
+        ]);
+        command
+            .env_clear()
+            .env("HOME", home.path())
+            .env("RUST_LOG", "warn");
+        command
+            .env("SANDBOX_AGENT_REQUIRE_PREINSTALL", "1")
+            .env("SANDBOX_AGENT_LOG_HTTP", "0");
         let process = Box::new(Process::start(command, home.path().join("log")));
-        let api = Api::new(&format!("http://127.0.0.1:{port}"), "none").with_header("content-type", "application/json");
-        until("the peer", async || api.request(Method::GET, "/").send().await.is_ok()).await;
-        Self::Peer { api, process, _home: home }
+        let api = Api::new(&format!("http://127.0.0.1:{port}"), "none")
+            .with_header("content-type", "application/json");
+        until("the peer", async || {
+            api.request(Method::GET, "/").send().await.is_ok()
+        })
+        .await;
+        Self::Peer {
+            api,
+            process,
+            _home: home,
+        }
     }
 
     /// A session with a viewer. Daybook starts its agent at the first prompt.
@@ -110,10 +159,27 @@ impl Host<'_> {
             }
             Self::Peer { api, .. } => {
                 let path = format!("/v1/acp/s{}", rand::random::<u64>());
-                acp(api, &format!("{path}?agent=codex"), "initialize", json!({"protocolVersion": 1})).await;
-                let opened = acp(api, &path, "session/new", json!({"cwd": "/", "mcpServers": []})).await;
+                acp(
+                    api,
+                    &format!("{path}?agent=codex"),
+                    "initialize",
+                    json!({"protocolVersion": 1}),
+                )
+                .await;
+                let opened = acp(
+                    api,
+                    &path,
+                    "session/new",
+                    json!({"cwd": "/", "mcpServers": []}),
+                )
+                .await;
                 let listener = Listener::open(api.request(Method::GET, &path)).await;
-                Conversation { host: self, session: api.session(opened["sessionId"].as_str().unwrap()), path, listener }
+                Conversation {
+                    host: self,
+                    session: api.session(opened["sessionId"].as_str().unwrap()),
+                    path,
+                    listener,
+                }
             }
         }
     }
@@ -145,10 +211,18 @@ impl Conversation<'_> {
     /// Runs a turn that makes `count` stamps. Daybook must deliver them all; the peer drops some when it is behind.
     pub async fn stream(&mut self, script: &str, count: usize) -> Heard {
         let is_daybook = matches!(self.host, Host::Daybook(_));
-        let patience = if is_daybook { PATIENCE } else { Duration::from_secs(10) };
+        let patience = if is_daybook {
+            PATIENCE
+        } else {
+            Duration::from_secs(10)
+        };
         let turn = start(self.host, &self.session, &self.path, script);
         let ((), heard) = tokio::join!(turn, self.listener.hear(count, patience));
-        assert!(!is_daybook || heard.count == count, "Daybook delivered {} of {count} chunks", heard.count);
+        assert!(
+            !is_daybook || heard.count == count,
+            "Daybook delivered {} of {count} chunks",
+            heard.count
+        );
         heard
     }
 
@@ -169,11 +243,21 @@ impl Conversation<'_> {
 }
 
 /// Has each run `script(its place)` at once.
-pub async fn stream_all(all: &mut [Conversation<'_>], count: usize, script: impl Fn(usize) -> String) -> Heard {
+pub async fn stream_all(
+    all: &mut [Conversation<'_>],
+    count: usize,
+    script: impl Fn(usize) -> String,
+) -> Heard {
     let script = &script;
-    let each = all.iter_mut().enumerate().map(async |(place, one)| one.stream(&script(place), count).await);
+    let each = all
+        .iter_mut()
+        .enumerate()
+        .map(async |(place, one)| one.stream(&script(place), count).await);
     // Unlike `join_all` on a short list, this wakes only the stream that has something.
-    let heard: Vec<_> = each.collect::<stream::FuturesUnordered<_>>().collect().await;
+    let heard: Vec<_> = each
+        .collect::<stream::FuturesUnordered<_>>()
+        .collect()
+        .await;
     join_all(all.iter_mut().map(Conversation::catch_up)).await;
     heard.into_iter().sum()
 }
@@ -188,7 +272,10 @@ async fn start(host: &Host<'_>, session: &Session, path: &str, script: &str) {
 
 async fn until_idle(host: &Host<'_>, session: &Session) {
     if let Host::Daybook(_) = host {
-        until("the turn to end", async || session.just("session:status").await == "idle").await;
+        until("the turn to end", async || {
+            session.just("session:status").await == "idle"
+        })
+        .await;
     }
 }
 
@@ -196,18 +283,29 @@ async fn prompt(host: &Host<'_>, session: &Session, path: &str, script: &str) {
     let input = json!([{"type": "text", "text": script}]);
     match host {
         Host::Daybook(_) => {
-            let turn = session.api.post(path, json!({"input": input, "waitMs": 55_000})).await.data();
+            let turn = session
+                .api
+                .post(path, json!({"input": input, "waitMs": 55_000}))
+                .await
+                .data();
             assert_eq!(turn["outcome"], "done", "{}", turn["error"]);
         }
         Host::Peer { api, .. } => {
-            let reply = acp(api, path, "session/prompt", json!({"sessionId": session.id, "prompt": input})).await;
+            let reply = acp(
+                api,
+                path,
+                "session/prompt",
+                json!({"sessionId": session.id, "prompt": input}),
+            )
+            .await;
             assert_eq!(reply["stopReason"], "end_turn");
         }
     }
 }
 
 async fn acp(api: &Api, path: &str, method: &str, params: Value) -> Value {
-    let request = json!({"jsonrpc": "2.0", "id": rand::random::<u32>(), "method": method, "params": params});
+    let request =
+        json!({"jsonrpc": "2.0", "id": rand::random::<u32>(), "method": method, "params": params});
     let mut answer = api.post(path, request).await;
     assert_eq!(answer.status, 200, "{}", answer.body);
     answer.body["result"].take()

@@ -50,7 +50,10 @@ pub async fn in_a_crowd(hosts: &[Host<'_>]) {
     table::percentiles("1,000 sessions × 20/s", &mut all);
     table::row("Memory of the services, idle, MB", &idle);
     table::row("The same with 1,000 sessions streaming, MB", &busy);
-    table::row("Private memory of a run's helpers, MB", &[footprint::helper_megabytes(hosts[0].processes()[2]) / 1e3]);
+    table::row(
+        "Private memory of a run's helpers, MB",
+        &[footprint::helper_megabytes(hosts[0].processes()[2]) / 1e3],
+    );
 }
 
 pub async fn replay(daybook: &Daybook) {
@@ -60,10 +63,15 @@ pub async fn replay(daybook: &Daybook) {
         daybook.until_packed().await;
         let mut delays = Delays::default();
         for _ in 0..5 {
-            let heard = delays.time(async { daybook.listen(&session).await.hear(count, PATIENCE).await }).await;
+            let heard = delays
+                .time(async { daybook.listen(&session).await.hear(count, PATIENCE).await })
+                .await;
             assert_eq!(heard.count, count);
         }
-        table::row(&format!("Replay of {count} events, ms"), &[delays.millis_at(50)]);
+        table::row(
+            &format!("Replay of {count} events, ms"),
+            &[delays.millis_at(50)],
+        );
     }
 }
 
@@ -75,7 +83,9 @@ pub async fn many_viewers(daybook: &Daybook) {
         let mut viewer = daybook.listen(&session).await;
         viewers.push(async move { viewer.hear(CHUNKS, PATIENCE).await });
     }
-    session.submit(&format!("sleep 500\nstamps {CHUNKS} 50 64")).await;
+    session
+        .submit(&format!("sleep 500\nstamps {CHUNKS} 50 64"))
+        .await;
     let heard: Heard = viewers.collect::<Vec<_>>().await.into_iter().sum();
     assert_eq!(heard.count, 1_000 * CHUNKS);
     table::percentiles("1,000 viewers of one session × 50/s", &mut [heard.delays]);
@@ -84,7 +94,9 @@ pub async fn many_viewers(daybook: &Daybook) {
 /// Sessions begin over one second, as models do not keep time with each other.
 pub async fn paced(sessions: &mut [Conversation<'_>], rate: usize) -> Delays {
     let (count, total) = (rate * SECONDS, sessions.len());
-    stream_all(sessions, count, |place| format!("sleep {}\nstamps {count} {rate} 64", 1_000 * place / total))
-        .await
-        .delays
+    stream_all(sessions, count, |place| {
+        format!("sleep {}\nstamps {count} {rate} 64", 1_000 * place / total)
+    })
+    .await
+    .delays
 }

@@ -25,8 +25,18 @@ pub struct Heard {
 
 impl Listener {
     pub async fn open(request: reqwest::RequestBuilder) -> Self {
-        let stream = request.header("accept", "text/event-stream").send().await.unwrap().error_for_status().unwrap();
-        Self { stream, unfinished_line: Vec::new(), turn_ended: Finder::new("daybook.turn.ended") }
+        let stream = request
+            .header("accept", "text/event-stream")
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+        Self {
+            stream,
+            unfinished_line: Vec::new(),
+            turn_ended: Finder::new("daybook.turn.ended"),
+        }
     }
 
     pub async fn discard(&mut self) {
@@ -48,7 +58,9 @@ impl Listener {
                 if self.turn_ended.find(&line[..line.len().min(300)]).is_some() {
                     continue;
                 }
-                for (number, made_at) in memchr::memchr_iter(b'<', line).filter_map(|at| read_stamp(&line[at + 1..])) {
+                for (number, made_at) in
+                    memchr::memchr_iter(b'<', line).filter_map(|at| read_stamp(&line[at + 1..]))
+                {
                     assert!(number >= next, "stamp {number} came after {}", next - 1);
                     (next, heard.count, heard.last_at) = (number + 1, heard.count + 1, now);
                     heard.delays.0.push(Duration::from_nanos(now - made_at));
@@ -61,7 +73,9 @@ impl Listener {
 }
 
 fn read_stamp(text: &[u8]) -> Option<(usize, u64)> {
-    let (number, made_at) = str::from_utf8(&text[..memchr::memchr(b'>', text)?]).ok()?.split_once(':')?;
+    let (number, made_at) = str::from_utf8(&text[..memchr::memchr(b'>', text)?])
+        .ok()?
+        .split_once(':')?;
     Some((number.parse().ok()?, made_at.parse().ok()?))
 }
 
@@ -69,7 +83,11 @@ impl std::iter::Sum for Heard {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |mut sum, heard| {
             sum.delays.0.extend(heard.delays.0);
-            Self { count: sum.count + heard.count, last_at: sum.last_at.max(heard.last_at), ..sum }
+            Self {
+                count: sum.count + heard.count,
+                last_at: sum.last_at.max(heard.last_at),
+                ..sum
+            }
         })
     }
 }

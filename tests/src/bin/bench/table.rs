@@ -12,14 +12,20 @@ pub fn begin() {
 
 /// `figures` are Daybook's, and then the peer's if it ran.
 pub fn row(measure: &str, figures: &[f64]) {
-    let ratio = figures.get(1).map(|peer| number(figures[0] / peer)).unwrap_or_default();
+    let ratio = figures
+        .get(1)
+        .map(|peer| number(figures[0] / peer))
+        .unwrap_or_default();
     let peer = figures.get(1).copied().map(number).unwrap_or_default();
     println!("| {measure} | {} | {peer} | {ratio} |", number(figures[0]));
 }
 
 pub fn percentiles(measure: &str, delays: &mut [Delays]) {
     for percent in [50, 99] {
-        let figures: Vec<_> = delays.iter_mut().map(|delays| delays.millis_at(percent)).collect();
+        let figures: Vec<_> = delays
+            .iter_mut()
+            .map(|delays| delays.millis_at(percent))
+            .collect();
         row(&format!("{measure}, p{percent} ms"), &figures);
     }
 }

@@ -15,21 +15,35 @@ const RUNS: usize = 3;
 
 pub async fn chunks(hosts: &[Host<'_>]) {
     let mut sessions = join_all(hosts.iter().map(|host| host.warm(64))).await;
-    let loads =
-        [("stamps", 1, 400_000), ("stamps", 16, 400_000), ("stamps", 64, 400_000), ("tool-stamps", 16, 160_000)];
+    let loads = [
+        ("stamps", 1, 400_000),
+        ("stamps", 16, 400_000),
+        ("stamps", 64, 400_000),
+        ("tool-stamps", 16, 160_000),
+    ];
     for (step, count, total) in loads {
         let (mut rates, mut lost) = (vec![Vec::new(); hosts.len()], 0);
         for _ in 0..RUNS {
             for (sessions, rates) in sessions.iter_mut().zip(&mut rates) {
                 let (each, began) = (total / count, monotonic_nanos());
-                let heard = stream_all(&mut sessions[..count], each, |_| format!("{step} {each} 0 64")).await;
+                let heard = stream_all(&mut sessions[..count], each, |_| {
+                    format!("{step} {each} 0 64")
+                })
+                .await;
                 rates.push(heard.count as f64 * 1e9 / (heard.last_at - began) as f64);
                 lost += total - heard.count;
             }
         }
-        let what = if step == "stamps" { "Text chunks" } else { "Tool updates" };
+        let what = if step == "stamps" {
+            "Text chunks"
+        } else {
+            "Tool updates"
+        };
         let lost = if lost > 0 {
-            format!(" (the peer lost {:.1}%)", 1e2 * lost as f64 / (RUNS * total) as f64)
+            format!(
+                " (the peer lost {:.1}%)",
+                1e2 * lost as f64 / (RUNS * total) as f64
+            )
         } else {
             "".into()
         };
@@ -40,7 +54,10 @@ pub async fn chunks(hosts: &[Host<'_>]) {
 pub async fn turns(hosts: &[Host<'_>]) {
     let (mut single, mut first_chunk) = (Vec::new(), Vec::new());
     for host in hosts {
-        let (session, delays) = (host.warm(1).await.remove(0), single.push_mut(Delays::default()));
+        let (session, delays) = (
+            host.warm(1).await.remove(0),
+            single.push_mut(Delays::default()),
+        );
         for _ in 0..300 {
             delays.time(session.prompt("hello")).await;
         }
@@ -48,7 +65,9 @@ pub async fn turns(hosts: &[Host<'_>]) {
         for _ in 0..30 {
             let began = monotonic_nanos();
             let heard = host.open().await.stream("stamps 1", 1).await;
-            delays.0.push(std::time::Duration::from_nanos(heard.last_at - began));
+            delays
+                .0
+                .push(std::time::Duration::from_nanos(heard.last_at - began));
         }
     }
     table::percentiles("Empty turn", &mut single);
@@ -77,5 +96,7 @@ async fn empty_turns_per_second(sessions: &[Conversation<'_>]) -> f64 {
 }
 
 fn medians(runs: Vec<Vec<f64>>) -> Vec<f64> {
-    runs.into_iter().map(|mut runs| *runs.select_nth_unstable_by(RUNS / 2, f64::total_cmp).1).collect()
+    runs.into_iter()
+        .map(|mut runs| *runs.select_nth_unstable_by(RUNS / 2, f64::total_cmp).1)
+        .collect()
 }

@@ -31,33 +31,74 @@ pub async fn compare(daybook: &Daybook) {
     fs::create_dir(code.path().join("commands")).unwrap();
     fs::write(code.path().join("kimi.plugin.json"), r#"{"name": "kit"}"#).unwrap();
     fs::write(code.path().join("commands/greet.md"), "say hello").unwrap();
-    let script = "git init -q && git add . && git -c user.name=a -c user.email=a@localhost commit -qm start";
-    assert!(std::process::Command::new("sh").args(["-c", script]).current_dir(&code).status().unwrap().success());
-    let workspace = daybook.api.ok("workspaces:createOrTouch", json!(code.path())).await;
+    let script =
+        "git init -q && git add . && git -c user.name=a -c user.email=a@localhost commit -qm start";
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", script])
+            .current_dir(&code)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let workspace = daybook
+        .api
+        .ok("workspaces:createOrTouch", json!(code.path()))
+        .await;
 
     let mut stores = Vec::new();
     for (name, sessions, long_events) in [("small", 200, 10_000), ("large", 100_000, 1_000_000)] {
-        seed::fill(daybook, name, workspace["id"].as_str().unwrap(), sessions, long_events / EVENTS_PER_TURN).await;
+        seed::fill(
+            daybook,
+            name,
+            workspace["id"].as_str().unwrap(),
+            sessions,
+            long_events / EVENTS_PER_TURN,
+        )
+        .await;
         let times = stores.push_mut(BTreeMap::new());
         for number in 0..TOURS {
-            let [long, cold] = [format!("{name}-long"), format!("{name}-{number}")].map(|id| daybook.api.session(&id));
-            Tour { daybook, times, workspace: &workspace, long, cold, code: code.path().into() }.all().await;
+            let [long, cold] = [format!("{name}-long"), format!("{name}-{number}")]
+                .map(|id| daybook.api.session(&id));
+            Tour {
+                daybook,
+                times,
+                workspace: &workspace,
+                long,
+                cold,
+                code: code.path().into(),
+            }
+            .all()
+            .await;
         }
-        let untimed: Vec<_> =
-            action::ALL.iter().map(|info| info.name).filter(|name| !times.contains_key(*name)).collect();
+        let untimed: Vec<_> = action::ALL
+            .iter()
+            .map(|info| info.name)
+            .filter(|name| !times.contains_key(*name))
+            .collect();
         assert_eq!(untimed, [""; 0], "these actions have no place in the tour");
     }
 
-    let (events, began) = (daybook.number("select sum(head)::bigint from logs").await, Instant::now());
+    let (events, began) = (
+        daybook.number("select sum(head)::bigint from logs").await,
+        Instant::now(),
+    );
     let mut rebuild = Dev::command(&daybook.dev.home, &["admin", "rebuild"]);
-    rebuild.env("DAYBOOK_DATABASE_URL", daybook.runtime["databaseUrl"].as_str().unwrap());
+    rebuild.env(
+        "DAYBOOK_DATABASE_URL",
+        daybook.runtime["databaseUrl"].as_str().unwrap(),
+    );
     assert!(rebuild.output().unwrap().status.success());
-    table::row(&format!("Rebuild of {events} events, events/s"), &[events as f64 / began.elapsed().as_secs_f64()]);
+    table::row(
+        &format!("Rebuild of {events} events, events/s"),
+        &[events as f64 / began.elapsed().as_secs_f64()],
+    );
 
     println!("\n| Median ms | Small store | Large store |\n|---|--:|--:|");
     let mut large = stores.pop().unwrap();
     for (name, small) in &mut stores[0] {
-        let figures = [small, large.get_mut(name).unwrap()].map(|delays| table::number(delays.millis_at(50)));
+        let figures =
+            [small, large.get_mut(name).unwrap()].map(|delays| table::number(delays.millis_at(50)));
         println!("| {name} | {} |", figures.join(" | "));
     }
 }
@@ -73,44 +114,87 @@ impl Tour<'_> {
     }
 
     async fn reading(&mut self) {
-        let (long, cold, workspace) = (&self.long.clone(), &self.cold.clone(), &self.workspace["id"]);
-        let lists = "sessions workspaces adapters runners plugins roles tasks panes secrets tokens tenants";
+        let (long, cold, workspace) = (
+            &self.long.clone(),
+            &self.cold.clone(),
+            &self.workspace["id"],
+        );
+        let lists =
+            "sessions workspaces adapters runners plugins roles tasks panes secrets tokens tenants";
         for list in lists.split(' ') {
             self.core(&format!("{list}:list"), json!({})).await;
         }
-        self.core("sessions:list by workspace", json!({"workspaceId": workspace})).await;
-        self.core("sessions:list by owner", json!({"owner": "person-7"})).await;
-        self.core("sessions:list by status", json!({"status": "running"})).await;
+        self.core(
+            "sessions:list by workspace",
+            json!({"workspaceId": workspace}),
+        )
+        .await;
+        self.core("sessions:list by owner", json!({"owner": "person-7"}))
+            .await;
+        self.core("sessions:list by status", json!({"status": "running"}))
+            .await;
         self.core("sessions:countActive", workspace.clone()).await;
-        self.core("interactions:listPending of the tenant", json!({})).await;
+        self.core("interactions:listPending of the tenant", json!({}))
+            .await;
         self.core("usage:report", json!({})).await;
-        self.core("usage:report by day", json!({"groupBy": "day"})).await;
+        self.core("usage:report by day", json!({"groupBy": "day"}))
+            .await;
 
-        let head = self.on(long, "session:read", json!({})).await["head"].as_u64().unwrap();
-        for action in ["session:status", "session:logs", "checkpoint:get", "goal:get", "interactions:listPending"] {
+        let head = self.on(long, "session:read", json!({})).await["head"]
+            .as_u64()
+            .unwrap();
+        for action in [
+            "session:status",
+            "session:logs",
+            "checkpoint:get",
+            "goal:get",
+            "interactions:listPending",
+        ] {
             self.on(long, action, json!({})).await;
         }
-        self.on(long, "events:list", json!({"after": head - 1_000})).await;
-        self.on(long, "messages:list", json!({"newestFirst": true})).await;
-        self.on(long, "turns:list", json!({"newestFirst": true})).await;
+        self.on(long, "events:list", json!({"after": head - 1_000}))
+            .await;
+        self.on(long, "messages:list", json!({"newestFirst": true}))
+            .await;
+        self.on(long, "turns:list", json!({"newestFirst": true}))
+            .await;
         self.on(long, "turns:get", json!({"turn_id": 50})).await;
-        self.on(cold, "prompts:submit to a cold session", Session::input("hello")).await;
+        self.on(
+            cold,
+            "prompts:submit to a cold session",
+            Session::input("hello"),
+        )
+        .await;
         cold.ended(1).await;
     }
 
     async fn settings(&mut self) {
-        let id = self.core("workspaces:createOrTouch", json!(self.code.join("commands"))).await["id"].take();
+        let id = self
+            .core(
+                "workspaces:createOrTouch",
+                json!(self.code.join("commands")),
+            )
+            .await["id"]
+            .take();
         self.core("workspaces:get", id.clone()).await;
-        self.core("workspaces:update", json!([id, {"name": "renamed"}])).await;
-        let pane = self.core("panes:register", json!({"workspaceId": id})).await["runId"].take();
+        self.core("workspaces:update", json!([id, {"name": "renamed"}]))
+            .await;
+        let pane = self
+            .core("panes:register", json!({"workspaceId": id}))
+            .await["runId"]
+            .take();
         self.core("panes:get", pane.clone()).await;
         self.core("panes:remove", pane).await;
         self.core("workspaces:delete", id).await;
         self.core("hooks:createToken", json!({})).await;
         self.core("console:createLink", json!({})).await;
-        self.core("secrets:put", json!({"name": "KEY", "value": "value"})).await;
+        self.core("secrets:put", json!({"name": "KEY", "value": "value"}))
+            .await;
         self.core("secrets:delete", json!("KEY")).await;
-        let token = self.core("tokens:create", json!({"name": "bot", "scopes": ["read"]})).await["id"].take();
+        let token = self
+            .core("tokens:create", json!({"name": "bot", "scopes": ["read"]}))
+            .await["id"]
+            .take();
         self.core("tokens:revoke", token).await;
         self.core("tenants:put", json!({"id": "other"})).await;
     }
@@ -118,38 +202,71 @@ impl Tour<'_> {
     async fn a_session(&mut self) {
         let clone = json!({"git": {"url": format!("file://{}", self.code.display())}});
         let workspace = self.daybook.api.ok("workspaces:createOrTouch", clone).await["id"].take();
-        let id = self.core("sessions:create", json!({"workspaceId": workspace})).await["id"].take();
+        let id = self
+            .core("sessions:create", json!({"workspaceId": workspace}))
+            .await["id"]
+            .take();
         let session = &self.daybook.api.session(id.as_str().unwrap());
-        self.on(session, "prompts:submit", Session::input("big-update 300000\nask edit\nhang")).await;
+        self.on(
+            session,
+            "prompts:submit",
+            Session::input("big-update 300000\nask edit\nhang"),
+        )
+        .await;
         let asked = session.asked().await;
-        self.on(session, "interactions:respond", json!({"id": asked["id"], "decision": "approved"})).await;
+        self.on(
+            session,
+            "interactions:respond",
+            json!({"id": asked["id"], "decision": "approved"}),
+        )
+        .await;
         self.on(session, "prompts:cancel", json!({})).await;
-        self.on(session, "blobs:get", session.events().await.of("tool.called")[0]["blob"].take()).await;
-        self.on(session, "shell:run", json!({"command": "echo new > file"})).await;
+        self.on(
+            session,
+            "blobs:get",
+            session.events().await.of("tool.called")[0]["blob"].take(),
+        )
+        .await;
+        self.on(session, "shell:run", json!({"command": "echo new > file"}))
+            .await;
         self.on(session, "workspace:diff", json!({})).await;
-        self.on(session, "workspace:push", json!({"branch": session.id})).await;
+        self.on(session, "workspace:push", json!({"branch": session.id}))
+            .await;
         self.on(session, "session:setTitle", json!("Renamed")).await;
-        self.on(session, "goal:create", json!({"objective": "finish"})).await;
+        self.on(session, "goal:create", json!({"objective": "finish"}))
+            .await;
 
-        self.core("plugins:install", json!({"source": self.code})).await;
+        self.core("plugins:install", json!({"source": self.code}))
+            .await;
         self.core("plugins:getInfo", json!({"id": "kit"})).await;
         self.core("plugins:listCommands", json!({})).await;
-        self.core("plugins:setEnabled", json!({"id": "kit", "enabled": true})).await;
+        self.core("plugins:setEnabled", json!({"id": "kit", "enabled": true}))
+            .await;
         for action in ["goal:pause", "goal:resume", "goal:cancel"] {
             self.on(session, action, json!({})).await;
         }
-        self.on(session, "plugins:activateCommand", json!({"pluginId": "kit", "commandName": "greet"})).await;
+        self.on(
+            session,
+            "plugins:activateCommand",
+            json!({"pluginId": "kit", "commandName": "greet"}),
+        )
+        .await;
         self.core("plugins:remove", json!({"id": "kit"})).await;
         for action in ["stop", "archive", "unarchive", "destroy", "purge"] {
-            self.on(session, &format!("session:{action}"), json!({})).await;
+            self.on(session, &format!("session:{action}"), json!({}))
+                .await;
         }
     }
 
     async fn a_task(&mut self) {
         self.core("roles:put", json!({"name": "worker"})).await;
         self.core("roles:get", json!("worker")).await;
-        let id = self.core("tasks:submit", json!({"role": "worker", "text": "fail"})).await["id"].take();
-        self.core("tasks:wait", json!({"id": id, "waitMs": 30_000})).await;
+        let id = self
+            .core("tasks:submit", json!({"role": "worker", "text": "fail"}))
+            .await["id"]
+            .take();
+        self.core("tasks:wait", json!({"id": id, "waitMs": 30_000}))
+            .await;
         for action in ["get", "retry", "cancel", "purge"] {
             self.core(&format!("tasks:{action}"), id.clone()).await;
         }
@@ -157,11 +274,19 @@ impl Tour<'_> {
     }
 
     async fn other_surfaces(&mut self) {
-        let id = self.tool("create", json!({"prompt": "ask edit\nhang"})).await["sessionId"].take();
+        let id = self
+            .tool("create", json!({"prompt": "ask edit\nhang"}))
+            .await["sessionId"]
+            .take();
         let asked = self.daybook.api.session(id.as_str().unwrap()).asked().await;
-        self.tool("answer", json!({"sessionId": id, "id": asked["id"], "decision": "approved"})).await;
+        self.tool(
+            "answer",
+            json!({"sessionId": id, "id": asked["id"], "decision": "approved"}),
+        )
+        .await;
         self.tool("cancel", json!({"sessionId": id})).await;
-        self.tool("send", json!({"sessionId": id, "prompt": "hello"})).await;
+        self.tool("send", json!({"sessionId": id, "prompt": "hello"}))
+            .await;
         self.tool("read", json!({"sessionId": self.long.id})).await;
         self.tool("list", json!({})).await;
 
@@ -173,13 +298,32 @@ impl Tour<'_> {
                 "/api/hooks/event",
                 json!({"hook_type": "UserPromptSubmit", "data": hook()}).to_string(),
             ),
-            ("GET a lane's sessions", Method::GET, "/api/sessions?lane=1", String::new()),
+            (
+                "GET a lane's sessions",
+                Method::GET,
+                "/api/sessions?lane=1",
+                String::new(),
+            ),
             ("console: the page", Method::GET, "/", String::new()),
-            ("console: who is signed in", Method::GET, "/console/me", String::new()),
-            ("console: 20 kB of Markdown", Method::POST, "/console/markdown", markdown),
+            (
+                "console: who is signed in",
+                Method::GET,
+                "/console/me",
+                String::new(),
+            ),
+            (
+                "console: 20 kB of Markdown",
+                Method::POST,
+                "/console/markdown",
+                markdown,
+            ),
         ] {
             let request = self.daybook.api.request(method, path).body(body);
-            self.time(name, async { request.send().await?.error_for_status()?.bytes().await }).await.unwrap();
+            self.time(name, async {
+                request.send().await?.error_for_status()?.bytes().await
+            })
+            .await
+            .unwrap();
         }
     }
 
@@ -198,23 +342,41 @@ impl Tour<'_> {
         ];
         for line in lines {
             let args = line.replace("LONG", &long);
-            let mut command = Dev::command(&self.daybook.dev.home, &args.split(' ').collect::<Vec<_>>());
+            let mut command =
+                Dev::command(&self.daybook.dev.home, &args.split(' ').collect::<Vec<_>>());
             command.current_dir(&self.code);
-            self.time(&format!("daybook {line}"), Ran::of(command.into(), &hook().to_string())).await.ok();
+            self.time(
+                &format!("daybook {line}"),
+                Ran::of(command.into(), &hook().to_string()),
+            )
+            .await
+            .ok();
         }
     }
 
     /// `name` begins with the action.
     async fn core(&mut self, name: &str, arg: Value) -> Value {
-        self.time(name, self.daybook.api.call(name.split(' ').next().unwrap(), arg)).await.data()
+        self.time(
+            name,
+            self.daybook.api.call(name.split(' ').next().unwrap(), arg),
+        )
+        .await
+        .data()
     }
 
     async fn on(&mut self, session: &Session, name: &str, arg: Value) -> Value {
-        self.time(name, session.call(name.split(' ').next().unwrap(), arg)).await.data()
+        self.time(name, session.call(name.split(' ').next().unwrap(), arg))
+            .await
+            .data()
     }
 
     async fn tool(&mut self, name: &str, arguments: Value) -> Value {
-        let data = self.time(&format!("MCP {name}"), self.daybook.api.tool(name, arguments)).await;
+        let data = self
+            .time(
+                &format!("MCP {name}"),
+                self.daybook.api.tool(name, arguments),
+            )
+            .await;
         assert!(data["error"].is_null(), "{data}");
         data
     }

@@ -36,10 +36,17 @@ fn main() -> Result<()> {
     let (sender, incoming) = mpsc::channel();
     std::thread::spawn(move || listen(&sender));
     let out = BufWriter::with_capacity(64 * 1024, io::stdout());
-    let mut agent =
-        Agent { incoming, out, session: String::new(), mcp_servers: Value::Null, signed_in: false, loaded: false };
+    let mut agent = Agent {
+        incoming,
+        out,
+        session: String::new(),
+        mcp_servers: Value::Null,
+        signed_in: false,
+        loaded: false,
+    };
     while let Ok(request) = agent.incoming.recv() {
-        if let (Some(method), id @ (Value::Number(_) | Value::String(_))) = (request["method"].as_str(), &request["id"])
+        if let (Some(method), id @ (Value::Number(_) | Value::String(_))) =
+            (request["method"].as_str(), &request["id"])
         {
             agent.serve(method, id, &request["params"])?;
             agent.out.flush()?;
@@ -52,7 +59,10 @@ fn main() -> Result<()> {
 }
 
 fn listen(sender: &mpsc::Sender<Value>) -> Result<()> {
-    let mut journal = std::env::var("JOURNAL").ok().map(TcpStream::connect).transpose()?;
+    let mut journal = std::env::var("JOURNAL")
+        .ok()
+        .map(TcpStream::connect)
+        .transpose()?;
     let mut note = |line: &str| {
         journal.iter_mut().try_for_each(|journal| {
             journal.write_all(format!("{line}\n").as_bytes())?;
@@ -82,12 +92,18 @@ impl Agent {
                 self.signed_in = true;
                 Ok(json!({}))
             }
-            "session/new" if flag("--needs-auth") && !self.signed_in => Err((-32000, "Authentication required")),
-            "session/new" => Ok(self.open(format!("own-{}", daybook_tests::monotonic_nanos()), params)),
+            "session/new" if flag("--needs-auth") && !self.signed_in => {
+                Err((-32000, "Authentication required"))
+            }
+            "session/new" => {
+                Ok(self.open(format!("own-{}", daybook_tests::monotonic_nanos()), params))
+            }
             "session/load" | "session/resume" if flag("--dies-loading") => std::process::exit(4),
             "session/load" | "session/resume" => self.load(method, params)?,
             "session/prompt" if self.loaded && flag("--dies-once-loaded") => std::process::exit(5),
-            "session/prompt" if self.loaded && flag("--spoiled-by-load") => Err((-32603, "the state is corrupt")),
+            "session/prompt" if self.loaded && flag("--spoiled-by-load") => {
+                Err((-32603, "the state is corrupt"))
+            }
             "session/prompt" => return self.turn(id, params),
             "session/close" | "session/set_config_option" | "session/set_mode" => Ok(json!({})),
             _ => Err((-32601, "Method not found")),
@@ -101,8 +117,13 @@ impl Agent {
     }
 
     fn load(&mut self, method: &str, params: &Value) -> Result<Reply> {
-        let opened = self.open(params["sessionId"].as_str().unwrap_or_default().into(), params);
-        let Ok(memory) = fs::read_to_string(self.memory()) else { return Ok(Err((-32002, "no such session"))) };
+        let opened = self.open(
+            params["sessionId"].as_str().unwrap_or_default().into(),
+            params,
+        );
+        let Ok(memory) = fs::read_to_string(self.memory()) else {
+            return Ok(Err((-32002, "no such session")));
+        };
         if method == "session/load" {
             self.chunk("agent_message_chunk", &format!("replayed {memory}"))?;
         }
@@ -111,13 +132,17 @@ impl Agent {
     }
 
     fn memory(&self) -> PathBuf {
-        PathBuf::from(std::env::var("HOME").unwrap_or_default()).join(".scripted").join(&self.session)
+        PathBuf::from(std::env::var("HOME").unwrap_or_default())
+            .join(".scripted")
+            .join(&self.session)
     }
 
     fn reply(&mut self, id: &Value, reply: Reply) -> Result<()> {
         self.send(&match reply {
             Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-            Err((code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
+            Err((code, message)) => {
+                json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+            }
         })
     }
 
@@ -129,12 +154,17 @@ impl Agent {
     fn update(&mut self, update: impl std::fmt::Display) -> Result<()> {
         let Self { out, session, .. } = self;
         let opening = r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"#;
-        Ok(writeln!(out, r#"{opening}"{session}","update":{update}}}}}"#)?)
+        Ok(writeln!(
+            out,
+            r#"{opening}"{session}","update":{update}}}}}"#
+        )?)
     }
 
     fn chunk(&mut self, kind: &str, text: &str) -> Result<()> {
         let text = serde_json::to_string(text)?;
-        self.update(format_args!(r#"{{"sessionUpdate":"{kind}","content":{{"type":"text","text":{text}}}}}"#))
+        self.update(format_args!(
+            r#"{{"sessionUpdate":"{kind}","content":{{"type":"text","text":{text}}}}}"#
+        ))
     }
 }
 

@@ -26,12 +26,26 @@ struct Turn<'a> {
 
 impl Agent {
     pub fn turn(&mut self, id: &Value, params: &Value) -> Result<()> {
-        let texts = params["prompt"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
-        let mut turn =
-            Turn { agent: self, prompt: Some(id), result: json!({"stopReason": "end_turn"}), cancelled: false };
-        for line in texts.filter(|text| !text.starts_with("<daybook-")).flat_map(str::lines) {
+        let texts = params["prompt"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|block| block["text"].as_str());
+        let mut turn = Turn {
+            agent: self,
+            prompt: Some(id),
+            result: json!({"stopReason": "end_turn"}),
+            cancelled: false,
+        };
+        for line in texts
+            .filter(|text| !text.starts_with("<daybook-"))
+            .flat_map(str::lines)
+        {
             let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
-            turn.step(verb, &serde_json::from_str(rest).unwrap_or_else(|_| rest.to_owned()))?;
+            turn.step(
+                verb,
+                &serde_json::from_str(rest).unwrap_or_else(|_| rest.to_owned()),
+            )?;
             turn.agent.out.flush()?;
             if turn.cancelled {
                 turn.result["stopReason"] = json!("cancelled");
@@ -44,7 +58,12 @@ impl Agent {
 
 impl Turn<'_> {
     fn step(&mut self, verb: &str, rest: &str) -> Result<()> {
-        let number = |place: usize| rest.split(' ').nth(place).and_then(|word| word.parse::<usize>().ok()).unwrap_or(0);
+        let number = |place: usize| {
+            rest.split(' ')
+                .nth(place)
+                .and_then(|word| word.parse::<usize>().ok())
+                .unwrap_or(0)
+        };
         match verb {
             "say" => self.say(rest)?,
             "think" => self.agent.chunk("agent_thought_chunk", rest)?,
@@ -130,14 +149,25 @@ impl Turn<'_> {
     }
 
     fn reply(&mut self) -> Result<()> {
-        self.prompt.take().into_iter().try_for_each(|id| self.agent.reply(id, Ok(self.result.take())))
+        self.prompt
+            .take()
+            .into_iter()
+            .try_for_each(|id| self.agent.reply(id, Ok(self.result.take())))
     }
 
-    fn paced(&mut self, count: usize, per_second: usize, emit: impl Fn(&mut Self, usize) -> Result<()>) -> Result<()> {
+    fn paced(
+        &mut self,
+        count: usize,
+        per_second: usize,
+        emit: impl Fn(&mut Self, usize) -> Result<()>,
+    ) -> Result<()> {
         let start = Instant::now();
         for n in 0..count {
             if per_second > 0 {
-                self.pause(Duration::from_secs_f64(n as f64 / per_second as f64).saturating_sub(start.elapsed()));
+                self.pause(
+                    Duration::from_secs_f64(n as f64 / per_second as f64)
+                        .saturating_sub(start.elapsed()),
+                );
             }
             if self.cancelled {
                 break;
@@ -152,7 +182,8 @@ impl Turn<'_> {
 
     /// Ends early at a cancel, or at the end of input.
     fn pause(&mut self, time: Duration) {
-        self.cancelled |= self.agent.incoming.recv_timeout(time) != Err(std::sync::mpsc::RecvTimeoutError::Timeout);
+        self.cancelled |= self.agent.incoming.recv_timeout(time)
+            != Err(std::sync::mpsc::RecvTimeoutError::Timeout);
     }
 
     fn ask(&mut self, rest: &str) -> Result<()> {
@@ -161,16 +192,22 @@ impl Turn<'_> {
         let options = ["allow_always", "allow_once", "reject_always", "reject_once"]
             .map(|kind| json!({"optionId": kind.replace('_', "-"), "name": kind.replace('_', " "), "kind": kind}));
         let ask = json!({"sessionId": self.agent.session, "toolCall": call, "options": options});
-        let outcome = &self.request(serde_json::from_str(id)?, "session/request_permission", ask)?["result"]["outcome"];
+        let outcome =
+            &self.request(serde_json::from_str(id)?, "session/request_permission", ask)?["result"]
+                ["outcome"];
         // With `--quiet`, what it says is left to later steps.
         if crate::flag("--quiet") {
             return Ok(());
         }
-        self.say(&format!("[{}]", outcome["optionId"].as_str().unwrap_or("cancelled")))
+        self.say(&format!(
+            "[{}]",
+            outcome["optionId"].as_str().unwrap_or("cancelled")
+        ))
     }
 
     fn request(&mut self, id: Value, method: &str, params: Value) -> Result<Value> {
-        self.agent.send(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))?;
+        self.agent
+            .send(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))?;
         self.agent.out.flush()?;
         loop {
             let message = self.agent.incoming.recv()?;
@@ -183,21 +220,46 @@ impl Turn<'_> {
 
     /// Calls the goal tool as a real agent would: through the MCP server that it was given.
     fn declare(&mut self, status: &str) -> Result<()> {
-        let servers = self.agent.mcp_servers.as_array().context("no MCP servers")?;
-        let server = servers.iter().find(|server| server["name"] == "daybook").context("no goal server")?;
+        let servers = self
+            .agent
+            .mcp_servers
+            .as_array()
+            .context("no MCP servers")?;
+        let server = servers
+            .iter()
+            .find(|server| server["name"] == "daybook")
+            .context("no goal server")?;
         let mut child = Command::new(server["command"].as_str().context("no command")?)
-            .args(serde_json::from_value::<Vec<String>>(server["args"].clone())?)
+            .args(serde_json::from_value::<Vec<String>>(
+                server["args"].clone(),
+            )?)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
-        let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+        let (mut stdin, stdout) = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .context("no pipes")?;
         let mut replies = BufReader::new(stdout).lines();
         let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "scripted", "version": "1"}});
-        writeln!(stdin, "{}", json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}))?;
+        writeln!(
+            stdin,
+            "{}",
+            json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+        )?;
         replies.next();
-        writeln!(stdin, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
+        writeln!(
+            stdin,
+            "{}",
+            json!({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        )?;
         let call = json!({"name": "declare_goal", "arguments": {"status": status, "reason": "as scripted"}});
-        writeln!(stdin, "{}", json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}))?;
+        writeln!(
+            stdin,
+            "{}",
+            json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call})
+        )?;
         replies.next();
         drop(stdin);
         Ok(child.wait().map(drop)?)

@@ -40,11 +40,24 @@ impl Record {
     /// Stops the runners first, so that no more events come.
     pub async fn collect(cluster: &mut Cluster, told: Told) -> Self {
         let (stack, mut logs) = (&mut cluster.stack, BTreeMap::new());
-        let services = stack.gateways.iter().chain(&stack.projectors).chain(&stack.runners);
+        let services = stack
+            .gateways
+            .iter()
+            .chain(&stack.projectors)
+            .chain(&stack.runners);
         let peak_megabytes = services.map(Process::peak_megabytes).max().unwrap();
-        stack.runners.iter_mut().for_each(|runner| runner.signal(Signal::TERM));
-        until("every run to end", async || stack.postgres.count("sessions where active").await == 0).await;
-        until("an empty outbox", async || stack.postgres.count("outbox").await == 0).await;
+        stack
+            .runners
+            .iter_mut()
+            .for_each(|runner| runner.signal(Signal::TERM));
+        until("every run to end", async || {
+            stack.postgres.count("sessions where active").await == 0
+        })
+        .await;
+        until("an empty outbox", async || {
+            stack.postgres.count("outbox").await == 0
+        })
+        .await;
         let api = cluster.restarted_gateway().await;
         for row in cluster
             .stack
@@ -67,20 +80,38 @@ impl Record {
         stack.cli(&["admin", "rebuild"]).await.ok();
         let mut received = HashMap::new();
         for prompt in stack.agents.params("session/prompt") {
-            let tags =
-                prompt["prompt"].as_array().unwrap().iter().filter_map(|block| block["text"].as_str()?.lines().next());
+            let tags = prompt["prompt"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter_map(|block| block["text"].as_str()?.lines().next());
             tags.for_each(|tag| *received.entry(tag.into()).or_default() += 1);
         }
         let answers = [before, answers(&api, logs.keys(), &told).await];
-        let (published, overheard) = (cluster.published.clone(), cluster.overheard.lock().unwrap().clone());
-        Self { told, logs, published, overheard, received, usurpations, answers, peak_megabytes }
+        let (published, overheard) = (
+            cluster.published.clone(),
+            cluster.overheard.lock().unwrap().clone(),
+        );
+        Self {
+            told,
+            logs,
+            published,
+            overheard,
+            received,
+            usurpations,
+            answers,
+            peak_megabytes,
+        }
     }
 
     pub fn summary(&self) -> String {
-        let (mut outcomes, count) =
-            (BTreeMap::<_, u32>::new(), |kind| self.logs.values().map(|log| log.count(kind)).sum::<usize>());
+        let (mut outcomes, count) = (BTreeMap::<_, u32>::new(), |kind| {
+            self.logs.values().map(|log| log.count(kind)).sum::<usize>()
+        });
         for ended in self.logs.values().flat_map(|log| list(log, "turn.ended")) {
-            *outcomes.entry(ended["outcome"].as_str().unwrap().to_owned()).or_default() += 1;
+            *outcomes
+                .entry(ended["outcome"].as_str().unwrap().to_owned())
+                .or_default() += 1;
         }
         let events: usize = self.logs.values().map(|log| log.lines.len()).sum();
         format!(
@@ -98,47 +129,105 @@ impl Record {
         self.check_what_was_told(&mut found);
         self.check_jetstream(&mut found);
         for (id, log) in &self.logs {
-            check!(found, log.sequences().into_iter().eq(1..=log.lines.len() as u64), "P2: {id} has a gap");
+            check!(
+                found,
+                log.sequences().into_iter().eq(1..=log.lines.len() as u64),
+                "P2: {id} has a gap"
+            );
             check_runs(id, log, &mut found);
             self.check_turns(id, log, &mut found);
         }
-        check!(found, self.usurpations == 0, "P5: a replaced leader made {} commits", self.usurpations);
-        found.extend(self.told.stale_reads.iter().map(|read| format!("P6: {read}")));
+        check!(
+            found,
+            self.usurpations == 0,
+            "P5: a replaced leader made {} commits",
+            self.usurpations
+        );
+        found.extend(
+            self.told
+                .stale_reads
+                .iter()
+                .map(|read| format!("P6: {read}")),
+        );
         for (before, after) in self.answers[0].iter().zip(&self.answers[1]) {
-            check!(found, before == after, "P7: a rebuild changed {before} to {after}");
+            check!(
+                found,
+                before == after,
+                "P7: a rebuild changed {before} to {after}"
+            );
         }
-        check!(found, self.peak_megabytes < PEAK_MEGABYTES, "P10: a service grew to {} MB", self.peak_megabytes);
+        check!(
+            found,
+            self.peak_megabytes < PEAK_MEGABYTES,
+            "P10: a service grew to {} MB",
+            self.peak_megabytes
+        );
         let is_done = |ended: Value| ended["outcome"] == "done";
-        check!(found, self.logs.values().flat_map(|log| list(log, "turn.ended")).any(is_done), "no turn was done");
+        check!(
+            found,
+            self.logs
+                .values()
+                .flat_map(|log| list(log, "turn.ended"))
+                .any(is_done),
+            "no turn was done"
+        );
         found
     }
 
     fn check_what_was_told(&self, found: &mut Vec<String>) {
         for (id, viewed) in &self.told.viewed {
-            check!(found, self.logs[id].lines.starts_with(viewed), "P1, P2: the viewer of {id} saw other events");
+            check!(
+                found,
+                self.logs[id].lines.starts_with(viewed),
+                "P1, P2: the viewer of {id} saw other events"
+            );
         }
         let stored: HashSet<_> = self.logs.values().flat_map(|log| &log.lines).collect();
         for line in &self.overheard {
-            check!(found, stored.contains(line), "P1: a subscriber heard what Postgres lacks: {line}");
+            check!(
+                found,
+                stored.contains(line),
+                "P1: a subscriber heard what Postgres lacks: {line}"
+            );
         }
         for (tag, (id, turn)) in &self.told.prompts {
-            let queued = list(&self.logs[id], "turn.queued").into_iter().filter(|queued| tag_of(queued) == tag);
+            let queued = list(&self.logs[id], "turn.queued")
+                .into_iter()
+                .filter(|queued| tag_of(queued) == tag);
             let turns: Vec<_> = queued.map(|queued| queued["turn_id"].clone()).collect();
-            check!(found, turns == [*turn], "P1, P4: {tag} was accepted as turn {turn} of {id}, and is {turns:?}");
+            check!(
+                found,
+                turns == [*turn],
+                "P1, P4: {tag} was accepted as turn {turn} of {id}, and is {turns:?}"
+            );
             let times = self.received.get(tag).copied().unwrap_or(0);
-            check!(found, times <= 1, "P4: turn {turn} of {id} reached agents {times} times");
+            check!(
+                found,
+                times <= 1,
+                "P4: turn {turn} of {id} reached agents {times} times"
+            );
         }
         for (id, interaction) in &self.told.approvals {
             let mut answers = list(&self.logs[id], "interaction.resolved");
             answers.retain(|answer| answer["id"] == *interaction);
-            check!(found, includes(&json!(answers), &json!([{"decision": "approved"}])), "P1: {id} has {answers:?}");
+            check!(
+                found,
+                includes(&json!(answers), &json!([{"decision": "approved"}])),
+                "P1: {id} has {answers:?}"
+            );
         }
         let mut sessions = self.told.viewed.len();
         for (tag, task) in &self.told.tasks {
             let attempts = task["attempts"].as_array().unwrap();
-            let logs = attempts.iter().map(|attempt| &self.logs[attempt["sessionId"].as_str().unwrap()]);
+            let logs = attempts
+                .iter()
+                .map(|attempt| &self.logs[attempt["sessionId"].as_str().unwrap()]);
             let started: usize = logs.map(|log| log.count("turn.started")).sum();
-            check!(found, self.received.get(tag).is_none_or(|times| *times <= started), "P4: {task} ran too often");
+            check!(
+                found,
+                self.received.get(tag).is_none_or(|times| *times <= started),
+                "P4: {task} ran too often"
+            );
             sessions += attempts.len();
         }
         check!(
@@ -153,11 +242,20 @@ impl Record {
         let (mut seen, mut firsts) = (HashSet::new(), HashMap::<String, Vec<String>>::new());
         for line in self.published.iter().filter(|line| seen.insert(*line)) {
             let event: Value = serde_json::from_str(line).unwrap();
-            firsts.entry(event["source"].as_str().unwrap().into()).or_default().push(line.clone());
+            firsts
+                .entry(event["source"].as_str().unwrap().into())
+                .or_default()
+                .push(line.clone());
         }
         for (id, log) in &self.logs {
-            let firsts = firsts.remove(&format!("/tenants/default/sessions/{id}")).unwrap_or_default();
-            let same = firsts.iter().zip(&log.lines).take_while(|(a, b)| a == b).count();
+            let firsts = firsts
+                .remove(&format!("/tenants/default/sessions/{id}"))
+                .unwrap_or_default();
+            let same = firsts
+                .iter()
+                .zip(&log.lines)
+                .take_while(|(a, b)| a == b)
+                .count();
             let (held, all) = (firsts.len(), log.lines.len());
             check!(
                 found,
@@ -172,29 +270,50 @@ impl Record {
         // The turns whose tag was seen to be written, until an event says that it may be lost.
         let (mut in_memory, mut in_file) = (BTreeMap::new(), BTreeMap::new());
         let (queued, mut text, mut ended) = (list(log, "turn.queued"), String::new(), Vec::new());
-        for (kind, data) in log.kinds().into_iter().zip(log.parsed.iter().map(|event| &event["data"])) {
+        for (kind, data) in log
+            .kinds()
+            .into_iter()
+            .zip(log.parsed.iter().map(|event| &event["data"]))
+        {
             match kind {
                 "run.ready" => {
                     let lost = data["lostTurns"].as_array().unwrap();
                     in_file.retain(|turn, _| !lost.contains(&json!(turn)));
-                    in_memory.retain(|turn, _| !lost.contains(&json!(turn)) && data["restored"] != "transcript");
+                    in_memory.retain(|turn, _| {
+                        !lost.contains(&json!(turn)) && data["restored"] != "transcript"
+                    });
                 }
                 "text.delta" => text += data["text"].as_str().unwrap(),
-                "turn.ended" if !ended.contains(&data["turn_id"]) && !was_started(log, &data["turn_id"]) => {
+                "turn.ended"
+                    if !ended.contains(&data["turn_id"]) && !was_started(log, &data["turn_id"]) =>
+                {
                     ended.push(data["turn_id"].clone());
                 }
                 "turn.ended" => {
-                    let (turn, text) = (data["turn_id"].as_u64().unwrap(), std::mem::take(&mut text));
-                    let (tag, is_done) = (tag_of(&queued[turn as usize]), data["outcome"] == "done");
+                    let (turn, text) =
+                        (data["turn_id"].as_u64().unwrap(), std::mem::take(&mut text));
+                    let (tag, is_done) =
+                        (tag_of(&queued[turn as usize]), data["outcome"] == "done");
                     ended.push(json!(turn));
-                    check!(found, data["outcome"] != "failed", "turn {turn} of {id} failed: {data}");
-                    check!(found, !is_done || self.received.contains_key(tag), "P4: no agent got turn {turn} of {id}");
+                    check!(
+                        found,
+                        data["outcome"] != "failed",
+                        "turn {turn} of {id} failed: {data}"
+                    );
+                    check!(
+                        found,
+                        !is_done || self.received.contains_key(tag),
+                        "P4: no agent got turn {turn} of {id}"
+                    );
                     let numbers = match text.splitn(3, '|').collect::<Vec<_>>()[..] {
                         [memory, file, numbers] => {
                             in_memory.insert(turn, tag);
                             in_file.insert(turn, tag);
                             for (shown, kept) in [(memory, &in_memory), (file, &in_file)] {
-                                let lacking: Vec<_> = kept.iter().filter(|(_, tag)| !shown.contains(**tag)).collect();
+                                let lacking: Vec<_> = kept
+                                    .iter()
+                                    .filter(|(_, tag)| !shown.contains(**tag))
+                                    .collect();
                                 check!(
                                     found,
                                     lacking.is_empty(),
@@ -205,9 +324,17 @@ impl Record {
                         }
                         _ => text.trim_start_matches(|_| text.starts_with("tag")),
                     };
-                    let is_sound =
-                        if is_done { numbers == counted(COUNT) } else { counted(COUNT).starts_with(numbers) };
-                    check!(found, is_sound, "P4, P10: turn {turn} of {id} ended {} with {text:?}", data["outcome"]);
+                    let is_sound = if is_done {
+                        numbers == counted(COUNT)
+                    } else {
+                        counted(COUNT).starts_with(numbers)
+                    };
+                    check!(
+                        found,
+                        is_sound,
+                        "P4, P10: turn {turn} of {id} ended {} with {text:?}",
+                        data["outcome"]
+                    );
                 }
                 _ => {}
             }
@@ -215,7 +342,9 @@ impl Record {
         ended.sort_by_key(Value::as_u64);
         check!(
             found,
-            ended.iter().eq(queued.iter().map(|queued| &queued["turn_id"])),
+            ended
+                .iter()
+                .eq(queued.iter().map(|queued| &queued["turn_id"])),
             "P4: {id} ended turns {ended:?}"
         );
     }
@@ -233,16 +362,28 @@ fn check_runs(id: &str, log: &Events, found: &mut Vec<String>) {
             "run.ready" | "turn.started" | "text.delta" | "checkpoint.saved" => (true, true),
             _ => continue,
         };
-        check!(found, is_held == needs_run, "P5: {id} has {kind} at {}", place + 1);
+        check!(
+            found,
+            is_held == needs_run,
+            "P5: {id} has {kind} at {}",
+            place + 1
+        );
         is_held = leaves_run;
     }
 }
 
 async fn answers(api: &Api, sessions: impl Iterator<Item = &String>, told: &Told) -> Vec<Value> {
-    let mut answers =
-        vec![api.ok("usage:report", json!({"groupBy": "adapter"})).await, api.ok("sessions:list", json!({})).await];
+    let mut answers = vec![
+        api.ok("usage:report", json!({"groupBy": "adapter"})).await,
+        api.ok("sessions:list", json!({})).await,
+    ];
     for session in sessions.map(|id| api.session(id)) {
-        for action in ["session:read", "turns:list", "messages:list", "checkpoint:get"] {
+        for action in [
+            "session:read",
+            "turns:list",
+            "messages:list",
+            "checkpoint:get",
+        ] {
             answers.push(session.just(action).await);
         }
     }
@@ -257,9 +398,16 @@ fn list(log: &Events, kind: &str) -> Vec<Value> {
 }
 
 fn was_started(log: &Events, turn: &Value) -> bool {
-    list(log, "turn.started").iter().any(|started| started["turn_id"] == *turn)
+    list(log, "turn.started")
+        .iter()
+        .any(|started| started["turn_id"] == *turn)
 }
 
 fn tag_of(queued: &Value) -> &str {
-    queued["input"][0]["text"].as_str().unwrap().lines().next().unwrap()
+    queued["input"][0]["text"]
+        .as_str()
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap()
 }

@@ -43,8 +43,10 @@ pub struct Told {
 impl Clients {
     /// Returns once it is told to stop, and all that was begun has ended.
     pub async fn work(&self, seed: u64) {
-        let prompters =
-            join_all((0..PROMPTERS).map(|number| self.prompt(number, StdRng::seed_from_u64(seed ^ number << 32))));
+        let prompters = join_all(
+            (0..PROMPTERS)
+                .map(|number| self.prompt(number, StdRng::seed_from_u64(seed ^ number << 32))),
+        );
         tokio::select! {
             _ = async { tokio::join!(prompters, self.submit_tasks(), self.submit_tasks()) } => {}
             () = self.approve() => {}
@@ -53,22 +55,36 @@ impl Clients {
 
     async fn prompt(&self, number: u64, mut random: StdRng) {
         while !self.stopping.get() {
-            let id = self.call("/api/v2/sessions:create", json!({"adapter": "quiet"})).await.data()["id"].take();
+            let id = self
+                .call("/api/v2/sessions:create", json!({"adapter": "quiet"}))
+                .await
+                .data()["id"]
+                .take();
             let session = self.gateways[number as usize % 2].session(id.as_str().unwrap());
             let mut viewer = session.viewer(0).with_patience(LONGEST_OUTAGE);
-            self.told.borrow_mut().viewed.insert(session.id.clone(), Vec::new());
+            self.told
+                .borrow_mut()
+                .viewed
+                .insert(session.id.clone(), Vec::new());
             for _ in (0..ROUNDS_PER_SESSION).take_while(|_| !self.stopping.get()) {
                 let turns = random.random_range(1..=2);
                 for _ in 0..turns {
                     self.submit(&session, random.random_ratio(1, 4)).await;
                 }
-                if let Some(action) = ["prompts:cancel", "session:stop"].get(random.random_range(..10_usize)) {
+                if let Some(action) =
+                    ["prompts:cancel", "session:stop"].get(random.random_range(..10_usize))
+                {
                     tokio::time::sleep(PAUSE * random.random_range(0..4)).await;
                     self.call(&session.path(action), json!({})).await.data();
                 }
                 for _ in 0..turns {
                     let seen = viewer.until("turn.ended").await.lines;
-                    self.told.borrow_mut().viewed.get_mut(&session.id).unwrap().extend(seen);
+                    self.told
+                        .borrow_mut()
+                        .viewed
+                        .get_mut(&session.id)
+                        .unwrap()
+                        .extend(seen);
                 }
             }
         }
@@ -79,22 +95,43 @@ impl Clients {
         let script = format!(
             "{tag}\nremember {tag}\nrecall\nsh echo {tag} >> notes; echo '|' $(cat notes) '|'\n{ask}\ncount {COUNT} 50"
         );
-        let turn = self.call(&session.path("prompts:submit"), Session::input(&script)).await.data()["turn_id"].take();
-        let read = self.call(&session.path("turns:get"), json!({"turn_id": turn})).await;
+        let turn = self
+            .call(&session.path("prompts:submit"), Session::input(&script))
+            .await
+            .data()["turn_id"]
+            .take();
+        let read = self
+            .call(&session.path("turns:get"), json!({"turn_id": turn}))
+            .await;
         let mut told = self.told.borrow_mut();
-        told.stale_reads.extend((read.code() != 0).then(|| format!("turn {turn} of {}: {}", session.id, read.body)));
-        told.prompts.insert(tag, (session.id.clone(), turn.as_u64().unwrap()));
+        told.stale_reads.extend(
+            (read.code() != 0).then(|| format!("turn {turn} of {}: {}", session.id, read.body)),
+        );
+        told.prompts
+            .insert(tag, (session.id.clone(), turn.as_u64().unwrap()));
     }
 
     async fn approve(&self) {
         loop {
-            for asked in
-                self.call("/api/v2/interactions:listPending", json!({})).await.data()["items"].as_array().unwrap()
+            for asked in self
+                .call("/api/v2/interactions:listPending", json!({}))
+                .await
+                .data()["items"]
+                .as_array()
+                .unwrap()
             {
                 let session = self.gateways[0].session(asked["sessionId"].as_str().unwrap());
                 let approval = json!({"id": asked["id"], "decision": "approved"});
-                if self.call(&session.path("interactions:respond"), approval).await.code() == 0 {
-                    self.told.borrow_mut().approvals.push((session.id, asked["id"].clone()));
+                if self
+                    .call(&session.path("interactions:respond"), approval)
+                    .await
+                    .code()
+                    == 0
+                {
+                    self.told
+                        .borrow_mut()
+                        .approvals
+                        .push((session.id, asked["id"].clone()));
                 }
             }
             tokio::time::sleep(PAUSE).await;
@@ -108,11 +145,17 @@ impl Clients {
             let id = self.call("/api/v2/tasks:submit", task).await.data()["id"].take();
             let began = std::time::Instant::now();
             let ended = loop {
-                let task = self.call("/api/v2/tasks:wait", json!({"id": id, "waitMs": 2_000})).await.data();
+                let task = self
+                    .call("/api/v2/tasks:wait", json!({"id": id, "waitMs": 2_000}))
+                    .await
+                    .data();
                 if task["state"] != "queued" && task["state"] != "running" {
                     break task;
                 }
-                assert!(began.elapsed() < 3 * LONGEST_OUTAGE, "P4: a task never ends: {task}");
+                assert!(
+                    began.elapsed() < 3 * LONGEST_OUTAGE,
+                    "P4: a task never ends: {task}"
+                );
             };
             self.told.borrow_mut().tasks.insert(tag, ended);
         }
@@ -122,10 +165,14 @@ impl Clients {
     async fn call(&self, path: &str, arg: Value) -> Answer {
         let (key, began) = (new_tag(), std::time::Instant::now());
         loop {
-            let gateway = self.gateways[rand::random_range(0..2)].with_header("idempotency-key", &key);
+            let gateway =
+                self.gateways[rand::random_range(0..2)].with_header("idempotency-key", &key);
             match tokio::time::timeout(ONE_TRY, gateway.try_post(path, &arg)).await {
                 Ok(Ok(answer)) if answer.status != 503 => return answer,
-                last => assert!(began.elapsed() < LONGEST_OUTAGE, "{path} is never answered: {last:?}"),
+                last => assert!(
+                    began.elapsed() < LONGEST_OUTAGE,
+                    "{path} is never answered: {last:?}"
+                ),
             }
             tokio::time::sleep(PAUSE).await;
         }

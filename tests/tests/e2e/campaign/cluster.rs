@@ -6,7 +6,8 @@ use daybook_bus::Bus;
 use daybook_tests::*;
 use futures::StreamExt;
 
-const CONFIG: &str = "projector.lease = '3s'\nevents.replicas = 3\nrunner.max_runs = 5\nrunner.drain_timeout = '1s'";
+const CONFIG: &str =
+    "projector.lease = '3s'\nevents.replicas = 3\nrunner.max_runs = 5\nrunner.drain_timeout = '1s'";
 
 /// Notes which projector won each election, and which made each commit of events.
 const WITNESS: &str = "
@@ -48,30 +49,62 @@ impl Cluster {
         };
         let store = daybook_store::Store::new(&cluster.stack.postgres.url, 2).unwrap();
         store.migrate().await.unwrap();
-        cluster.stack.postgres.connect().await.batch_execute(WITNESS).await.unwrap();
+        cluster
+            .stack
+            .postgres
+            .connect()
+            .await
+            .batch_execute(WITNESS)
+            .await
+            .unwrap();
 
         for number in 0..2 {
             cluster.wire(&format!("projector{number}")).await;
             cluster.stack.add_projector();
             cluster.wire(&format!("gateway{number}")).await;
             cluster.stack.api = cluster.stack.add_gateway().await;
-            let port = cluster.stack.api.url.rsplit(':').next().unwrap().parse().unwrap();
-            let port = cluster.link(format!("clients to gateway{number}")).to(port).await;
-            cluster.gateways.push(Api::new(&format!("http://127.0.0.1:{port}"), &cluster.stack.api.token));
+            let port = cluster
+                .stack
+                .api
+                .url
+                .rsplit(':')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap();
+            let port = cluster
+                .link(format!("clients to gateway{number}"))
+                .to(port)
+                .await;
+            cluster.gateways.push(Api::new(
+                &format!("http://127.0.0.1:{port}"),
+                &cluster.stack.api.token,
+            ));
         }
         for number in 0..3 {
             cluster.wire(&format!("runner{number}")).await;
             cluster.stack.add_runner();
         }
         cluster.stack.api.until_runners(3).await;
-        cluster.stack.api.ok("roles:put", json!({"name": "worker", "maxSessions": 2, "maxAttempts": 3})).await;
+        cluster
+            .stack
+            .api
+            .ok(
+                "roles:put",
+                json!({"name": "worker", "maxSessions": 2, "maxAttempts": 3}),
+            )
+            .await;
         cluster.overhear().await;
         cluster.until_jetstream_is_whole().await;
         cluster
     }
 
     pub fn node(&mut self, number: usize) -> &mut Nats {
-        if number == 0 { &mut self.stack.nats } else { &mut self.other_nodes[number - 1] }
+        if number == 0 {
+            &mut self.stack.nats
+        } else {
+            &mut self.other_nodes[number - 1]
+        }
     }
 
     /// With no connection left over from a fault.
@@ -87,8 +120,16 @@ impl Cluster {
         let is_whole = async || {
             let mut jetstream = bus.jetstream();
             jetstream.set_timeout(std::time::Duration::from_secs(1));
-            let cluster = jetstream.get_stream("DAYBOOK_EVENTS").await.ok()?.cached_info().cluster.clone()?;
-            cluster.leader.filter(|_| cluster.replicas.iter().filter(|peer| peer.current).count() == 2)
+            let cluster = jetstream
+                .get_stream("DAYBOOK_EVENTS")
+                .await
+                .ok()?
+                .cached_info()
+                .cluster
+                .clone()?;
+            cluster
+                .leader
+                .filter(|_| cluster.replicas.iter().filter(|peer| peer.current).count() == 2)
         };
         eventually("JetStream to be whole", is_whole).await;
     }
@@ -98,24 +139,51 @@ impl Cluster {
         self.until_jetstream_is_whole().await;
         let bus = self.stack.nats.connect().await;
         let read = async || {
-            let held = bus.jetstream().get_stream("DAYBOOK_EVENTS").await.ok()?.cached_info().state.messages;
-            Some(Events::on_jetstream(&bus, "daybook.>").await.lines).filter(|lines| lines.len() as u64 >= held)
+            let held = bus
+                .jetstream()
+                .get_stream("DAYBOOK_EVENTS")
+                .await
+                .ok()?
+                .cached_info()
+                .state
+                .messages;
+            Some(Events::on_jetstream(&bus, "daybook.>").await.lines)
+                .filter(|lines| lines.len() as u64 >= held)
         };
-        self.published.extend(eventually("the whole feed", read).await);
+        self.published
+            .extend(eventually("the whole feed", read).await);
     }
 
     /// Gives the next service that starts its own links, and its own Postgres user.
     async fn wire(&mut self, name: &str) {
-        let (link, is_runner) = (self.link(format!("{name} to NATS")), name.starts_with("runner"));
+        let (link, is_runner) = (
+            self.link(format!("{name} to NATS")),
+            name.starts_with("runner"),
+        );
         let mut urls = Vec::new();
         for node in [&self.stack.nats].into_iter().chain(&self.other_nodes) {
-            urls.push(node.url_through(if is_runner { "pool-default" } else { "daybook" }, link.to(node.port).await));
+            urls.push(node.url_through(
+                if is_runner { "pool-default" } else { "daybook" },
+                link.to(node.port).await,
+            ));
         }
         self.stack.env = vec![("DAYBOOK_NATS_URL", urls.join(","))];
         if !is_runner {
-            self.stack.postgres.connect().await.batch_execute(&format!("create user {name} superuser")).await.unwrap();
-            let port = self.link(format!("{name} to Postgres")).to(self.stack.postgres.port).await;
-            self.stack.env.push(("DAYBOOK_DATABASE_URL", format!("postgres://{name}@127.0.0.1:{port}/postgres")));
+            self.stack
+                .postgres
+                .connect()
+                .await
+                .batch_execute(&format!("create user {name} superuser"))
+                .await
+                .unwrap();
+            let port = self
+                .link(format!("{name} to Postgres"))
+                .to(self.stack.postgres.port)
+                .await;
+            self.stack.env.push((
+                "DAYBOOK_DATABASE_URL",
+                format!("postgres://{name}@127.0.0.1:{port}/postgres"),
+            ));
         }
     }
 
@@ -124,12 +192,24 @@ impl Cluster {
     }
 
     async fn overhear(&self) {
-        let urls: Vec<_> = self.other_nodes.iter().map(|node| node.url("daybook")).collect();
-        let bus = Bus::connect(&urls.join(","), "subscriber", None).await.unwrap();
-        let (mut events, overheard) = (bus.nats.subscribe("daybook.events.>").await.unwrap(), self.overheard.clone());
+        let urls: Vec<_> = self
+            .other_nodes
+            .iter()
+            .map(|node| node.url("daybook"))
+            .collect();
+        let bus = Bus::connect(&urls.join(","), "subscriber", None)
+            .await
+            .unwrap();
+        let (mut events, overheard) = (
+            bus.nats.subscribe("daybook.events.>").await.unwrap(),
+            self.overheard.clone(),
+        );
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
-                overheard.lock().unwrap().push(String::from_utf8(event.payload.into()).unwrap());
+                overheard
+                    .lock()
+                    .unwrap()
+                    .push(String::from_utf8(event.payload.into()).unwrap());
             }
         });
     }

@@ -12,20 +12,31 @@ use self::{checker::Record, clients::Clients, cluster::Cluster};
 
 #[tokio::test]
 async fn no_promise_breaks_under_faults() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (seed, faults) = (setting("SEED", 1), setting("FAULTS", 30));
     let mut cluster = Cluster::start().await;
-    let clients = Clients { gateways: cluster.gateways.clone(), told: RefCell::default(), stopping: Cell::new(false) };
+    let clients = Clients {
+        gateways: cluster.gateways.clone(),
+        told: RefCell::default(),
+        stopping: Cell::new(false),
+    };
 
     let unrest = async {
-        let injected = nemesis::strike(&mut cluster, seed, faults, || clients.told.borrow().prompts.len()).await;
+        let injected = nemesis::strike(&mut cluster, seed, faults, || {
+            clients.told.borrow().prompts.len()
+        })
+        .await;
         clients.stopping.set(true);
         injected
     };
     let (injected, ()) = tokio::join!(unrest, clients.work(seed));
 
     let record = Record::collect(&mut cluster, clients.told.take()).await;
-    println!("Seed {seed}, {faults} faults: {injected:?}\n{}", record.summary());
+    println!(
+        "Seed {seed}, {faults} faults: {injected:?}\n{}",
+        record.summary()
+    );
     let violations = record.violations();
     assert!(
         violations.is_empty(),

@@ -41,31 +41,47 @@ pub async fn strike(
     faults: u64,
     prompts: impl Fn() -> usize,
 ) -> BTreeMap<String, u32> {
-    let (mut random, mut open, mut counts) = (StdRng::seed_from_u64(seed), Vec::new(), BTreeMap::new());
+    let (mut random, mut open, mut counts) =
+        (StdRng::seed_from_u64(seed), Vec::new(), BTreeMap::new());
     for step in 0..faults {
         // JetStream promises nothing once two of three nodes are hurt.
-        let clashes = |a: Target, b: Target| a == b || matches!((a, b), (Target::Node(_), Target::Node(_)));
+        let clashes =
+            |a: Target, b: Target| a == b || matches!((a, b), (Target::Node(_), Target::Node(_)));
         let (target, harm) = std::iter::repeat_with(|| choose(&mut random, cluster.links.len()))
             .find(|(target, _)| !open.iter().any(|(hurt, _, _)| clashes(*hurt, *target)))
             .unwrap();
-        let until =
-            if target == Target::AllNodes { step } else { step + STEPS[random.random_range(..STEPS.len())] - 1 };
+        let until = if target == Target::AllNodes {
+            step
+        } else {
+            step + STEPS[random.random_range(..STEPS.len())] - 1
+        };
         for (target, harm, _) in open.extract_if(.., |_| target == Target::AllNodes) {
             mend(cluster, target, harm).await;
         }
-        let name = if let Target::Link(link) = target { cluster.links[link].0.clone() } else { format!("{target:?}") };
-        println!("{} {step}: {harm:?} {name}, until {until}", daybook_telemetry::now().0);
+        let name = if let Target::Link(link) = target {
+            cluster.links[link].0.clone()
+        } else {
+            format!("{target:?}")
+        };
+        println!(
+            "{} {step}: {harm:?} {name}, until {until}",
+            daybook_telemetry::now().0
+        );
         *counts.entry(format!("{harm:?}")).or_default() += 1;
         hurt(cluster, target, harm).await;
         open.push((target, harm, until));
         tokio::time::sleep(STEP).await;
         let wave_is_over = (step + 1) % WAVE == 0 || step + 1 == faults;
-        for (target, harm, _) in open.extract_if(.., |(_, _, until)| *until <= step || wave_is_over) {
+        for (target, harm, _) in open.extract_if(.., |(_, _, until)| *until <= step || wave_is_over)
+        {
             mend(cluster, target, harm).await;
         }
         if wave_is_over {
             let (before, began) = (prompts(), std::time::Instant::now());
-            daybook_tests::until("the cluster to recover", async || prompts() >= before + PROMPTS_BETWEEN_WAVES).await;
+            daybook_tests::until("the cluster to recover", async || {
+                prompts() >= before + PROMPTS_BETWEEN_WAVES
+            })
+            .await;
             println!("recovered in {:.1?}", began.elapsed());
         }
     }
@@ -74,9 +90,18 @@ pub async fn strike(
 
 fn choose(random: &mut StdRng, links: usize) -> (Target, Harm) {
     let harm = [Harm::Kill, Harm::Freeze, Harm::Terminate][random.random_range(..3_usize)];
-    let abrupt = if harm == Harm::Terminate { Harm::Kill } else { harm };
-    let trouble = [Trouble::Cut, Trouble::Stall, Trouble::Deaf, Trouble::Mute, Trouble::HalfClose]
-        [random.random_range(..5_usize)];
+    let abrupt = if harm == Harm::Terminate {
+        Harm::Kill
+    } else {
+        harm
+    };
+    let trouble = [
+        Trouble::Cut,
+        Trouble::Stall,
+        Trouble::Deaf,
+        Trouble::Mute,
+        Trouble::HalfClose,
+    ][random.random_range(..5_usize)];
     match random.random_range(0..100) {
         0..10 => (Target::Gateway(random.random_range(..2_usize)), harm),
         10..30 => (Target::Projector(random.random_range(..2_usize)), harm),
@@ -85,7 +110,10 @@ fn choose(random: &mut StdRng, links: usize) -> (Target, Harm) {
         47..52 => (Target::Node(random.random_range(..3_usize)), abrupt),
         52..56 => (Target::Postgres, abrupt),
         56 => (Target::AllNodes, Harm::Wipe),
-        _ => (Target::Link(random.random_range(..links)), Harm::Net(trouble)),
+        _ => (
+            Target::Link(random.random_range(..links)),
+            Harm::Net(trouble),
+        ),
     }
 }
 
@@ -104,9 +132,14 @@ async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
         (Target::Runner(runner), Harm::Wipe) => {
             process(cluster, target).kill();
             let disk = cluster.stack.runner_dir(runner);
-            until("an empty disk", async || std::fs::remove_dir_all(&disk).is_ok() || !disk.exists()).await;
+            until("an empty disk", async || {
+                std::fs::remove_dir_all(&disk).is_ok() || !disk.exists()
+            })
+            .await;
         }
-        (Target::Node(_) | Target::Postgres, Harm::Freeze) => server(cluster, target).set_frozen(true),
+        (Target::Node(_) | Target::Postgres, Harm::Freeze) => {
+            server(cluster, target).set_frozen(true)
+        }
         (Target::Node(_) | Target::Postgres, _) => server(cluster, target).kill(),
         (_, Harm::Terminate) => process(cluster, target).signal(Signal::TERM),
         (_, Harm::Freeze) => process(cluster, target).signal(Signal::STOP),
@@ -118,7 +151,9 @@ async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
     match (target, harm) {
         (Target::Link(link), _) => cluster.links[link].1.set(None),
         (Target::AllNodes, _) => (0..3).for_each(|node| cluster.node(node).server.restart()),
-        (Target::Node(_) | Target::Postgres, Harm::Freeze) => server(cluster, target).set_frozen(false),
+        (Target::Node(_) | Target::Postgres, Harm::Freeze) => {
+            server(cluster, target).set_frozen(false)
+        }
         (Target::Node(_), _) => server(cluster, target).restart(),
         (_, Harm::Freeze) => process(cluster, target).signal(Signal::CONT),
         (Target::Postgres, _) => cluster.stack.postgres.restart().await,
@@ -127,7 +162,11 @@ async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
 }
 
 fn projector_links(cluster: &Cluster, trouble: Option<Trouble>) {
-    cluster.links.iter().filter(|(name, _)| name.starts_with("projector")).for_each(|(_, link)| link.set(trouble));
+    cluster
+        .links
+        .iter()
+        .filter(|(name, _)| name.starts_with("projector"))
+        .for_each(|(_, link)| link.set(trouble));
 }
 
 fn process(cluster: &mut Cluster, target: Target) -> &mut Process {

@@ -10,31 +10,75 @@ use futures::StreamExt;
 #[ignore = "it writes files in the checkout; run `make stored`"]
 async fn write() {
     let mut stack = Stack::servers("[projector]\nlease = '2s'").await;
-    let traffic = stack.nats.connect().await.nats.subscribe("daybook.v1.>").await.unwrap();
+    let traffic = stack
+        .nats
+        .connect()
+        .await
+        .nats
+        .subscribe("daybook.v1.>")
+        .await
+        .unwrap();
     stack.start_services().await;
     a_lost_task(&mut stack).await;
     a_session_to_resume(&stack).await;
     goals_and_a_push(&stack).await;
-    for (id, action) in [("archived", "archive"), ("destroyed", "destroy"), ("purged", "purge")] {
+    for (id, action) in [
+        ("archived", "archive"),
+        ("destroyed", "destroy"),
+        ("purged", "purge"),
+    ] {
         let session = stack.api.create(json!({"id": id})).await;
         session.run("cost 0.5").await;
         session.just(&format!("session:{action}")).await;
     }
-    until("every run to end", async || stack.postgres.count("sessions where active").await == 0).await;
-    until("packing", async || stack.postgres.count("events").await == 0).await;
-    stack.api.session("kept").ok("session:setTitle", json!("Not packed yet")).await;
+    until("every run to end", async || {
+        stack.postgres.count("sessions where active").await == 0
+    })
+    .await;
+    until("packing", async || {
+        stack.postgres.count("events").await == 0
+    })
+    .await;
+    stack
+        .api
+        .session("kept")
+        .ok("session:setTitle", json!("Not packed yet"))
+        .await;
     stack.projectors[0].kill();
-    stack.postgres.connect().await.batch_execute("delete from runners").await.unwrap();
+    stack
+        .postgres
+        .connect()
+        .await
+        .batch_execute("delete from runners")
+        .await
+        .unwrap();
 
     let events = super::all_events(&stack).await;
     for (kind, ..) in daybook_domain::Event::catalog(&mut Default::default()) {
         assert!(events.count(kind) > 0, "the sample has no {kind}");
     }
-    let lists = ["workspaces", "tasks", "roles", "panes", "secrets", "tokens", "tenants", "plugins", "sessions"];
+    let lists = [
+        "workspaces",
+        "tasks",
+        "roles",
+        "panes",
+        "secrets",
+        "tokens",
+        "tenants",
+        "plugins",
+        "sessions",
+    ];
     let mut paths = Vec::from(lists.map(|list| format!("/api/v2/{list}:list")));
     paths.push("/api/v2/usage:report".into());
     for session in ["kept", "goals", "archived", "destroyed"].map(|id| stack.api.session(id)) {
-        let reads = ["session:read", "turns:list", "messages:list", "checkpoint:get", "goal:get", "workspace:diff"];
+        let reads = [
+            "session:read",
+            "turns:list",
+            "messages:list",
+            "checkpoint:get",
+            "goal:get",
+            "workspace:diff",
+        ];
         paths.extend(reads.map(|action| session.path(action)));
     }
     let mut answers = Vec::new();
@@ -46,34 +90,93 @@ async fn write() {
 
     let folder = super::folder().join(env!("CARGO_PKG_VERSION"));
     fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("database.sql.zst"), zstd::encode_all(stack.postgres.dump().as_bytes(), 19).unwrap())
+    fs::write(
+        folder.join("database.sql.zst"),
+        zstd::encode_all(stack.postgres.dump().as_bytes(), 19).unwrap(),
+    )
+    .unwrap();
+    for (name, lines) in [
+        ("events", events.lines),
+        ("answers", answers),
+        ("messages", messages),
+    ] {
+        fs::write(
+            folder.join(format!("{name}.jsonl")),
+            lines.join("\n") + "\n",
+        )
         .unwrap();
-    for (name, lines) in [("events", events.lines), ("answers", answers), ("messages", messages)] {
-        fs::write(folder.join(format!("{name}.jsonl")), lines.join("\n") + "\n").unwrap();
     }
 }
 
 async fn a_lost_task(stack: &mut Stack) {
-    stack.api.ok("roles:put", json!({"name": "worker", "maxAttempts": 2})).await;
-    stack.api.ok("tasks:submit", json!({"id": "retried", "role": "worker", "text": "wait go\nsay done"})).await;
+    stack
+        .api
+        .ok("roles:put", json!({"name": "worker", "maxAttempts": 2}))
+        .await;
+    stack
+        .api
+        .ok(
+            "tasks:submit",
+            json!({"id": "retried", "role": "worker", "text": "wait go\nsay done"}),
+        )
+        .await;
     stack.agents.await_prompts(1).await;
     stack.runners[0].restart();
     stack.open_gate("go");
-    stack.api.ok("tasks:wait", json!({"id": "retried", "waitMs": 30_000})).await;
-    stack.api.ok("tasks:submit", json!({"id": "purged", "role": "worker", "text": "hello"})).await;
+    stack
+        .api
+        .ok("tasks:wait", json!({"id": "retried", "waitMs": 30_000}))
+        .await;
+    stack
+        .api
+        .ok(
+            "tasks:submit",
+            json!({"id": "purged", "role": "worker", "text": "hello"}),
+        )
+        .await;
     stack.api.ok("tasks:purge", json!("purged")).await;
 }
 
 async fn a_session_to_resume(stack: &Stack) {
-    stack.api.ok("secrets:put", json!({"name": "MODEL_KEY", "value": "sample-key"})).await;
-    stack.api.ok("tokens:create", json!({"name": "bot", "tenant": "team", "scopes": ["read"]})).await;
-    let kit = stack.folder("kit", &[("kimi.plugin.json", r#"{"name": "kit"}"#), ("commands/greet.md", "say hello")]);
-    stack.api.ok("plugins:install", json!({"source": kit})).await;
+    stack
+        .api
+        .ok(
+            "secrets:put",
+            json!({"name": "MODEL_KEY", "value": "sample-key"}),
+        )
+        .await;
+    stack
+        .api
+        .ok(
+            "tokens:create",
+            json!({"name": "bot", "tenant": "team", "scopes": ["read"]}),
+        )
+        .await;
+    let kit = stack.folder(
+        "kit",
+        &[
+            ("kimi.plugin.json", r#"{"name": "kit"}"#),
+            ("commands/greet.md", "say hello"),
+        ],
+    );
+    stack
+        .api
+        .ok("plugins:install", json!({"source": kit}))
+        .await;
 
-    let session = stack.api.create(json!({"id": "kept", "permissions": "allow-all"})).await;
-    let updates = ["plan", "novel"].map(|kind| format!("update {}", json!({"sessionUpdate": kind}))).join("\n");
+    let session = stack
+        .api
+        .create(json!({"id": "kept", "permissions": "allow-all"}))
+        .await;
+    let updates = ["plan", "novel"]
+        .map(|kind| format!("update {}", json!({"sessionUpdate": kind})))
+        .join("\n");
     let output = "think so\ncount 5 50\ntool read\nask edit\nbig-update 270000\ncost 0.25\ntokens 9 3\nupdate 7";
-    session.run(&format!("remember \"blue\\n\"\nsh echo saved > file\n{output}\n{updates}")).await;
+    session
+        .run(&format!(
+            "remember \"blue\\n\"\nsh echo saved > file\n{output}\n{updates}"
+        ))
+        .await;
     let mut viewer = session.viewer(session.events().await.head());
     session.submit("say busy\nhang").await;
     viewer.until("text.delta").await;
@@ -85,12 +188,32 @@ async fn a_session_to_resume(stack: &Stack) {
 async fn goals_and_a_push(stack: &Stack) {
     crate::workspaces::origin(stack);
     let url = crate::git_server::serve(stack.path("code"), "bot:sample").await + "/origin.git";
-    stack.api.ok("secrets:put", json!({"name": "GIT", "value": "bot:sample"})).await;
-    let workspace = stack.api.ok("workspaces:createOrTouch", json!({"git": {"url": url, "credential": "GIT"}})).await;
-    let session = stack.api.create(json!({"id": "goals", "workspaceId": workspace["id"]})).await;
+    stack
+        .api
+        .ok("secrets:put", json!({"name": "GIT", "value": "bot:sample"}))
+        .await;
+    let workspace = stack
+        .api
+        .ok(
+            "workspaces:createOrTouch",
+            json!({"git": {"url": url, "credential": "GIT"}}),
+        )
+        .await;
+    let session = stack
+        .api
+        .create(json!({"id": "goals", "workspaceId": workspace["id"]}))
+        .await;
     for verdict in ["blocked", "complete"] {
-        session.ok("goal:create", json!({"objective": format!("\ndeclare {verdict}"), "start": true})).await;
-        until(verdict, async || session.just("goal:get").await["goal"]["status"] == verdict).await;
+        session
+            .ok(
+                "goal:create",
+                json!({"objective": format!("\ndeclare {verdict}"), "start": true}),
+            )
+            .await;
+        until(verdict, async || {
+            session.just("goal:get").await["goal"]["status"] == verdict
+        })
+        .await;
         if verdict == "blocked" {
             for action in ["goal:resume", "goal:pause", "goal:cancel"] {
                 session.just(action).await;
@@ -99,22 +222,39 @@ async fn goals_and_a_push(stack: &Stack) {
     }
     session.shell("echo fixed > a.txt").await;
     session.ok("workspace:push", json!({"branch": "fix"})).await;
-    assert_ne!(session.call("workspace:push", json!({"branch": "other"})).await.code(), 0);
+    assert_ne!(
+        session
+            .call("workspace:push", json!({"branch": "other"}))
+            .await
+            .code(),
+        0
+    );
     session.just("session:stop").await;
 
     for slot in [1, 2] {
-        stack.api.ok("panes:register", json!({"workspaceId": workspace["id"], "slot": slot})).await;
+        stack
+            .api
+            .ok(
+                "panes:register",
+                json!({"workspaceId": workspace["id"], "slot": slot}),
+            )
+            .await;
     }
     let hook = json!({"hook_type": "SessionStart", "run_id": "daybook-lane-1-1", "data": {"session_id": "terminal"}});
     stack.api.post("/api/hooks/event", hook).await.data();
-    stack.api.ok("panes:remove", json!("daybook-lane-1-2")).await;
+    stack
+        .api
+        .ok("panes:remove", json!("daybook-lane-1-2"))
+        .await;
 }
 
 /// Each as its type's name and its JSON.
 fn one_of_each_shape(traffic: impl Iterator<Item = async_nats::Message>) -> Vec<String> {
     let mut messages = BTreeMap::new();
     for message in traffic {
-        let Ok((json, _)) = daybook_bus::unframe::<Value>(&message.payload) else { continue };
+        let Ok((json, _)) = daybook_bus::unframe::<Value>(&message.payload) else {
+            continue;
+        };
         let kind = match message.subject.split('.').skip(2).collect::<Vec<_>>()[..] {
             ["leader", "pool", _] => "FromRunner",
             ["supply", _] => "Supply",
@@ -126,10 +266,16 @@ fn one_of_each_shape(traffic: impl Iterator<Item = async_nats::Message>) -> Vec<
             _ => continue,
         };
         let runs = json["Reports"].as_array().into_iter().flatten();
-        let reports = runs.flat_map(|run| run["reports"].as_array().unwrap()).map(|report| ("Report", report));
-        let is_repetitive = json["Reports"].as_array().is_some_and(|runs| runs[0]["reports"][0]["Starting"].is_null());
+        let reports = runs
+            .flat_map(|run| run["reports"].as_array().unwrap())
+            .map(|report| ("Report", report));
+        let is_repetitive = json["Reports"]
+            .as_array()
+            .is_some_and(|runs| runs[0]["reports"][0]["Starting"].is_null());
         for (kind, json) in reports.chain((!is_repetitive).then_some((kind, &json))) {
-            messages.entry((kind, shape(json))).or_insert_with(|| json!([kind, json]).to_string());
+            messages
+                .entry((kind, shape(json)))
+                .or_insert_with(|| json!([kind, json]).to_string());
         }
     }
     messages.into_values().collect()
@@ -138,7 +284,10 @@ fn one_of_each_shape(traffic: impl Iterator<Item = async_nats::Message>) -> Vec<
 /// Its names, and the names of variants, without its values.
 fn shape(json: &Value) -> String {
     match json {
-        Value::Object(fields) => fields.iter().map(|(name, value)| format!("{name}({})", shape(value))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| format!("{name}({})", shape(value)))
+            .collect(),
         Value::Array(items) => items.iter().take(2).map(shape).collect(),
         Value::String(name) if name.starts_with(char::is_uppercase) => name.clone(),
         _ => String::new(),

@@ -101,7 +101,12 @@ impl Server {
         let mut draining = std::pin::pin!(runner.draining.cancelled());
         loop {
             let has_room = outbox.has_room();
-            let heard: OptionFuture<_> = self.agent.as_mut().filter(|_| has_room).map(|agent| agent.acp.next()).into();
+            let heard: OptionFuture<_> = self
+                .agent
+                .as_mut()
+                .filter(|_| has_room)
+                .map(|agent| agent.acp.next())
+                .into();
             tokio::select! {
                 biased;
                 _ = orders.changed() => {
@@ -137,7 +142,9 @@ impl Server {
 
     async fn watch_clocks(&mut self) -> Flow {
         let (config, now) = (&self.place.supplier.runner.config.runner, Instant::now());
-        let Some(agent) = &self.agent else { return Flow::Continue(()) };
+        let Some(agent) = &self.agent else {
+            return Flow::Continue(());
+        };
         agent.logins.exchange();
         let Some(turn) = &mut self.turn else {
             self.output.end_message();
@@ -155,10 +162,16 @@ impl Server {
             turn.last_checkpoint = now;
             self.checkpointer.request();
         }
-        let offence = if turn.cancelled_at.is_some_and(|cancelled| now - cancelled >= CANCEL_PATIENCE) {
+        let offence = if turn
+            .cancelled_at
+            .is_some_and(|cancelled| now - cancelled >= CANCEL_PATIENCE)
+        {
             format!("ignored the cancel for {CANCEL_PATIENCE:?}, and was killed")
         } else if now - turn.last_output >= config.silence_timeout {
-            format!("was silent for {:?} (runner.silence_timeout), and was killed", config.silence_timeout)
+            format!(
+                "was silent for {:?} (runner.silence_timeout), and was killed",
+                config.silence_timeout
+            )
         } else {
             return Flow::Continue(());
         };
@@ -173,14 +186,24 @@ impl Server {
             *lock(&self.place.supplier.run.idle_since) = self.idle_since;
         }
         let in_turn = self.turn.is_some() || self.announced.is_some();
-        let stopped = self.order.as_ref().is_some_and(|order| order.directive.stop.is_some());
+        let stopped = self
+            .order
+            .as_ref()
+            .is_some_and(|order| order.directive.stop.is_some());
         let runner = &self.place.supplier.runner;
         let reason = match self.drain_deadline {
             _ if stopped && !in_turn => EndReason::Stopped,
-            Some(deadline) if now >= deadline || runner.hurry.is_cancelled() || !in_turn && self.jobs.is_empty() => {
+            Some(deadline)
+                if now >= deadline
+                    || runner.hurry.is_cancelled()
+                    || !in_turn && self.jobs.is_empty() =>
+            {
                 EndReason::Drained
             }
-            _ if self.idle_since.is_some_and(|since| now - since >= runner.config.runner.idle_timeout) => {
+            _ if self
+                .idle_since
+                .is_some_and(|since| now - since >= runner.config.runner.idle_timeout) =>
+            {
                 EndReason::Idle
             }
             _ => return Flow::Continue(()),
@@ -189,9 +212,16 @@ impl Server {
     }
 
     fn is_idle(&self) -> bool {
-        let nothing_ordered =
-            self.order.as_ref().is_some_and(|order| order.directive.turn.is_none() && order.directive.jobs.is_empty());
-        nothing_ordered && self.turn.is_none() && self.agent.iter().all(|agent| agent.acp.open_asks().next().is_none())
+        let nothing_ordered = self
+            .order
+            .as_ref()
+            .is_some_and(|order| order.directive.turn.is_none() && order.directive.jobs.is_empty());
+        nothing_ordered
+            && self.turn.is_none()
+            && self
+                .agent
+                .iter()
+                .all(|agent| agent.acp.open_asks().next().is_none())
     }
 
     /// Politely first: a cancel, `session/close`, the end of its input, SIGTERM, and then SIGKILL. What the agent
@@ -200,14 +230,26 @@ impl Server {
         if !matches!(reason, EndReason::Exited | EndReason::StartFailed) {
             if self.turn.is_some() {
                 self.cancel();
-                self.listen_until(|incoming| matches!(incoming, Incoming::TurnEnd(_))).await;
+                self.listen_until(|incoming| matches!(incoming, Incoming::TurnEnd(_)))
+                    .await;
             }
-            if let Some(request) = self.agent.as_mut().and_then(|agent| agent.acp.close_session()) {
-                self.listen_until(|incoming| matches!(incoming, Incoming::Reply(id, _) if *id == request)).await;
+            if let Some(request) = self
+                .agent
+                .as_mut()
+                .and_then(|agent| agent.acp.close_session())
+            {
+                self.listen_until(
+                    |incoming| matches!(incoming, Incoming::Reply(id, _) if *id == request),
+                )
+                .await;
             }
-            self.agent.iter_mut().for_each(|agent| agent.acp.close_stdin());
+            self.agent
+                .iter_mut()
+                .for_each(|agent| agent.acp.close_stdin());
             if !self.listen_until(|_| false).await {
-                self.agent.iter().for_each(|agent| agent.process.terminate());
+                self.agent
+                    .iter()
+                    .for_each(|agent| agent.process.terminate());
                 self.listen_until(|_| false).await;
             }
         }

@@ -12,8 +12,12 @@ use crate::{goal_tool::DECLARATION_FILE, run::Leaving};
 impl Server {
     /// Hears `first`, and all that was read along with it.
     pub(super) async fn hear_all(&mut self, first: Incoming) -> Flow {
-        self.agent.iter().for_each(|agent| agent.logins.take_refreshes());
-        self.turn.iter_mut().for_each(|turn| turn.last_output = Instant::now());
+        self.agent
+            .iter()
+            .for_each(|agent| agent.logins.take_refreshes());
+        self.turn
+            .iter_mut()
+            .for_each(|turn| turn.last_output = Instant::now());
         let mut next = Some(first);
         while let Some(incoming) = next {
             match incoming {
@@ -27,7 +31,10 @@ impl Server {
     }
 
     pub(super) async fn pass_on(&mut self, incoming: Incoming) {
-        let is_substance = !matches!(incoming, Incoming::Update(UpdateKind::Other | UpdateKind::Usage, _));
+        let is_substance = !matches!(
+            incoming,
+            Incoming::Update(UpdateKind::Other | UpdateKind::Usage, _)
+        );
         if is_substance && self.turn.is_some() {
             self.note_briefed();
         }
@@ -44,8 +51,12 @@ impl Server {
             Incoming::Reasoning(chunk) => self.output.reasoning(chunk),
             Incoming::Update(kind, fields) => self.output.update(kind, fields).await,
             Incoming::Ask(request, ask) => {
-                let others =
-                    self.agent.iter().flat_map(|agent| agent.acp.open_asks()).filter(|open| *open != request).collect();
+                let others = self
+                    .agent
+                    .iter()
+                    .flat_map(|agent| agent.acp.open_asks())
+                    .filter(|open| *open != request)
+                    .collect();
                 self.output.ask(request, others, ask).await;
             }
             Incoming::Withdrawn(request) => self.place.outbox.push(Report::Withdrawn(request)),
@@ -54,7 +65,13 @@ impl Server {
         }
     }
 
-    async fn end_turn(&mut self, TurnEnd { stop_reason, tokens }: TurnEnd) -> Flow {
+    async fn end_turn(
+        &mut self,
+        TurnEnd {
+            stop_reason,
+            tokens,
+        }: TurnEnd,
+    ) -> Flow {
         let error = match stop_reason {
             Ok(reason) => {
                 if reason != "cancelled" {
@@ -66,9 +83,14 @@ impl Server {
             Err(error) => error,
         };
         let state_is_bad = self.distrust_state(&error);
-        let Some(agent) = &mut self.agent else { return Flow::Continue(()) };
+        let Some(agent) = &mut self.agent else {
+            return Flow::Continue(());
+        };
         let explanation = agent.explain(&self.place, &error).await;
-        self.finish(Ending::Failed(self.place.supplier.run.stderr.brief(&explanation)), tokens);
+        self.finish(
+            Ending::Failed(self.place.supplier.run.stderr.brief(&explanation)),
+            tokens,
+        );
         if !state_is_bad {
             return Flow::Continue(());
         }
@@ -81,7 +103,9 @@ impl Server {
     /// Fails the turn at once, and ends the run.
     pub(super) async fn give_up(&mut self, error: Error) -> Flow {
         self.distrust_state(&error);
-        let Some(agent) = &mut self.agent else { return Flow::Continue(()) };
+        let Some(agent) = &mut self.agent else {
+            return Flow::Continue(());
+        };
         let (explanation, tokens) = (agent.explain(&self.place, &error).await, agent.acp.tokens());
         agent.process.kill().await;
         let reason = match error {
@@ -90,22 +114,34 @@ impl Server {
             Error::Closed => EndReason::Exited,
             Error::Broke(_) | Error::Refused { .. } => EndReason::Killed,
         };
-        self.finish(Ending::Failed(self.place.supplier.run.stderr.brief(&explanation)), tokens);
+        self.finish(
+            Ending::Failed(self.place.supplier.run.stderr.brief(&explanation)),
+            tokens,
+        );
         Flow::Break(Leaving::after(reason, explanation))
     }
 
     fn finish(&mut self, ending: Ending, tokens: Tokens) {
-        let Some(Turn { id, trace, .. }) = self.close_turn() else { return };
+        let Some(Turn { id, trace, .. }) = self.close_turn() else {
+            return;
+        };
         let declared = self.place.inside.read(Path::new(DECLARATION_FILE));
-        if let Some(Declaration { status, reason }) = declared.and_then(|file| serde_json::from_slice(&file).ok()) {
+        if let Some(Declaration { status, reason }) =
+            declared.and_then(|file| serde_json::from_slice(&file).ok())
+        {
             self.place.inside.remove(Path::new(DECLARATION_FILE));
-            self.place
-                .outbox
-                .push(Report::Declared(Declaration { status, reason: self.place.supplier.run.stderr.brief(&reason) }));
+            self.place.outbox.push(Report::Declared(Declaration {
+                status,
+                reason: self.place.supplier.run.stderr.brief(&reason),
+            }));
         }
         let usage = tokens.priced(self.agent.as_ref().and_then(|agent| agent.price.as_ref()));
         trace.end(usage, matches!(ending, Ending::Failed(_)));
-        self.place.outbox.push(Report::Finished { turn: id, ending, usage });
+        self.place.outbox.push(Report::Finished {
+            turn: id,
+            ending,
+            usage,
+        });
         self.checkpointer.request();
     }
 
@@ -115,14 +151,23 @@ impl Server {
         let turn = self.turn.take()?;
         self.output.turn = None;
         self.turns_served += 1;
-        let cost = self.agent.as_ref().and_then(|agent| agent.acp.session_cost());
-        self.checkpointer.note(|progress| (progress.covers, progress.notes.cost_usd) = (Some(turn.id), cost));
+        let cost = self
+            .agent
+            .as_ref()
+            .and_then(|agent| agent.acp.session_cost());
+        self.checkpointer
+            .note(|progress| (progress.covers, progress.notes.cost_usd) = (Some(turn.id), cost));
         Some(turn)
     }
 
     /// The agent has shown that it took a prompt, and the briefing with it.
     fn note_briefed(&mut self) {
-        if self.agent.as_mut().and_then(|agent| agent.briefing.take()).is_some() {
+        if self
+            .agent
+            .as_mut()
+            .and_then(|agent| agent.briefing.take())
+            .is_some()
+        {
             self.note_agent_session();
         }
     }
@@ -141,9 +186,13 @@ impl Server {
         let is_suspect = self.turns_served == 0
             && !error.is_about_access()
             && self.agent.as_ref().is_some_and(|agent| agent.resumed)
-            && self.turn.as_ref().is_some_and(|turn| !turn.said_something && turn.cancelled_at.is_none());
+            && self
+                .turn
+                .as_ref()
+                .is_some_and(|turn| !turn.said_something && turn.cancelled_at.is_none());
         if is_suspect {
-            self.checkpointer.note(|progress| progress.notes.session_id = None);
+            self.checkpointer
+                .note(|progress| progress.notes.session_id = None);
         }
         is_suspect
     }

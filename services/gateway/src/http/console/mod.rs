@@ -33,7 +33,10 @@ pub fn router(gateway: Arc<Gateway>) -> Router<Arc<Gateway>> {
         .route("/console/me", get(sign_in::me))
         .route("/console/markdown", post(render::markdown))
         .route("/console/diff", post(render::diff))
-        .route("/console/{*path}", get(async |Path(path): Path<String>, headers| asset(&path, &headers)))
+        .route(
+            "/console/{*path}",
+            get(async |Path(path): Path<String>, headers| asset(&path, &headers)),
+        )
         .route_layer(middleware::from_fn_with_state(gateway, guard))
 }
 
@@ -48,19 +51,37 @@ async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: Next
         ("referrer-policy", "same-origin"),
         ("cross-origin-opener-policy", "same-origin"),
     ];
-    response
-        .headers_mut()
-        .extend(headers.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))));
+    response.headers_mut().extend(headers.map(|(name, value)| {
+        (
+            HeaderName::from_static(name),
+            HeaderValue::from_static(value),
+        )
+    }));
     response
 }
 
 fn asset(path: &str, headers: &HeaderMap) -> Response {
-    let Some(file) = Assets::get(path) else { return StatusCode::NOT_FOUND.into_response() };
-    let tag = format!("\"{}\"", daybook_domain::sha256(file.metadata.sha256_hash()));
-    if headers.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag) {
+    let Some(file) = Assets::get(path) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let tag = format!(
+        "\"{}\"",
+        daybook_domain::sha256(file.metadata.sha256_hash())
+    );
+    if headers
+        .get(header::IF_NONE_MATCH)
+        .is_some_and(|known| *known == tag)
+    {
         return StatusCode::NOT_MODIFIED.into_response();
     }
     let kind = format!("{}; charset=utf-8", file.metadata.mimetype());
-    ([(header::CONTENT_TYPE, kind), (header::ETAG, tag), (header::CACHE_CONTROL, "no-cache".into())], file.data)
+    (
+        [
+            (header::CONTENT_TYPE, kind),
+            (header::ETAG, tag),
+            (header::CACHE_CONTROL, "no-cache".into()),
+        ],
+        file.data,
+    )
         .into_response()
 }

@@ -21,7 +21,9 @@ pub async fn markdown(State(gateway): State<Arc<Gateway>>, request: Request) -> 
 /// From pairs of an old and a new text to unified diffs.
 pub async fn diff(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
     let unified = |(old, new): (String, String)| {
-        let diff = similar::TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(&old, &new);
+        let diff = similar::TextDiff::configure()
+            .timeout(Duration::from_millis(100))
+            .diff_lines(&old, &new);
         diff.unified_diff().missing_newline_hint(false).to_string()
     };
     each(gateway, request, unified).await
@@ -37,7 +39,9 @@ async fn each<T: DeserializeOwned + Send + 'static>(
         http::authenticate(gateway, &parts).await?;
         let items: Vec<T> = parse_argument(&http::rpc::read_body(body, MAX_BODY_BYTES).await?)?;
         let all = move || Json::of(&items.into_iter().map(render).collect::<Vec<_>>());
-        tokio::task::spawn_blocking(all).await.map_err(Failure::internal)
+        tokio::task::spawn_blocking(all)
+            .await
+            .map_err(Failure::internal)
     };
     http::answer("console", rendered.await)
 }
@@ -45,20 +49,46 @@ async fn each<T: DeserializeOwned + Send + 'static>(
 /// An agent's HTML stays text, an image becomes a link, and only a link to the web or to mail stays one.
 fn safe_html(text: &str) -> String {
     let mut kept_links = Vec::new();
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let events = Parser::new_ext(text, options).filter_map(|event| match event {
         Event::Html(html) | Event::InlineHtml(html) => Some(Event::Text(html)),
         Event::Start(Tag::HtmlBlock) => Some(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))),
         Event::End(TagEnd::HtmlBlock) => Some(Event::End(TagEnd::CodeBlock)),
         // Alignment would be a style attribute, which the content security policy forbids.
-        Event::Start(Tag::Table(columns)) => Some(Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))),
-        Event::Start(Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id }) => {
+        Event::Start(Tag::Table(columns)) => Some(Event::Start(Tag::Table(vec![
+            Alignment::None;
+            columns.len()
+        ]))),
+        Event::Start(
+            Tag::Link {
+                link_type,
+                dest_url,
+                title,
+                id,
+            }
+            | Tag::Image {
+                link_type,
+                dest_url,
+                title,
+                id,
+            },
+        ) => {
             let is_safe = link_type == LinkType::Email
-                || ["https://", "http://", "mailto:"].iter().any(|scheme| dest_url.starts_with(scheme));
+                || ["https://", "http://", "mailto:"]
+                    .iter()
+                    .any(|scheme| dest_url.starts_with(scheme));
             kept_links.push(is_safe);
-            is_safe.then_some(Event::Start(Tag::Link { link_type, dest_url, title, id }))
+            is_safe.then_some(Event::Start(Tag::Link {
+                link_type,
+                dest_url,
+                title,
+                id,
+            }))
         }
-        Event::End(TagEnd::Link | TagEnd::Image) => kept_links.pop()?.then_some(Event::End(TagEnd::Link)),
+        Event::End(TagEnd::Link | TagEnd::Image) => {
+            kept_links.pop()?.then_some(Event::End(TagEnd::Link))
+        }
         other => Some(other),
     });
     let mut html = String::new();
@@ -73,10 +103,22 @@ mod tests {
     #[test]
     fn hostile_markup_stays_text() {
         for (markdown, html) in [
-            ("**a** <img src=x onerror=alert(1)>", "<p><strong>a</strong> &lt;img src=x onerror=alert(1)&gt;</p>"),
-            ("<script>x</script>", "<pre><code>&lt;script&gt;x&lt;/script&gt;</code></pre>"),
-            ("[a](javascript:x) [b](/console/sign-out) [c](&#106;avascript:x)", "<p>a b c</p>"),
-            ("![pixel](https://example.com/p)", r#"<p><a href="https://example.com/p">pixel</a></p>"#),
+            (
+                "**a** <img src=x onerror=alert(1)>",
+                "<p><strong>a</strong> &lt;img src=x onerror=alert(1)&gt;</p>",
+            ),
+            (
+                "<script>x</script>",
+                "<pre><code>&lt;script&gt;x&lt;/script&gt;</code></pre>",
+            ),
+            (
+                "[a](javascript:x) [b](/console/sign-out) [c](&#106;avascript:x)",
+                "<p>a b c</p>",
+            ),
+            (
+                "![pixel](https://example.com/p)",
+                r#"<p><a href="https://example.com/p">pixel</a></p>"#,
+            ),
         ] {
             assert_eq!(safe_html(markdown).trim(), html);
         }
