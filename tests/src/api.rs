@@ -3,7 +3,7 @@
 use daybook_api::{Level, action};
 use serde_json::{Value, json};
 
-use crate::{Events, PATIENCE, Viewer, events::RawStream, eventually, until};
+use crate::{Events, TIMEOUT, Viewer, events::RawStream, eventually, until};
 
 #[derive(Clone)]
 pub struct Api {
@@ -285,7 +285,7 @@ impl Session {
 
 impl Answer {
     pub async fn to(request: reqwest::RequestBuilder) -> reqwest::Result<Self> {
-        let response = request.timeout(PATIENCE).send().await?;
+        let response = request.timeout(TIMEOUT).send().await?;
         let (status, text) = (response.status().as_u16(), response.text().await?);
         Ok(Self {
             status,

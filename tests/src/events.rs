@@ -7,7 +7,7 @@ use daybook_domain::Seq;
 use futures::{StreamExt, stream::BoxStream};
 use serde_json::Value;
 
-use crate::{PATIENCE, Session};
+use crate::{Session, TIMEOUT};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Events {
@@ -40,7 +40,7 @@ impl Events {
         };
         let held = consumer.cached_info().num_pending as usize;
         let mut messages = consumer.messages().await.unwrap().take(held);
-        while let Ok(Some(Ok(message))) = tokio::time::timeout(PATIENCE / 12, messages.next()).await
+        while let Ok(Some(Ok(message))) = tokio::time::timeout(TIMEOUT / 12, messages.next()).await
         {
             events.add(std::str::from_utf8(&message.payload).unwrap());
         }
@@ -127,7 +127,7 @@ impl Viewer {
             events: client
                 .events(&session.id.parse().unwrap(), Seq(after))
                 .boxed(),
-            patience: PATIENCE,
+            patience: TIMEOUT,
         }
     }
 
@@ -167,7 +167,7 @@ impl RawStream {
     }
 
     pub async fn next(&mut self) -> Option<String> {
-        let chunk = tokio::time::timeout(PATIENCE, self.0.chunk())
+        let chunk = tokio::time::timeout(TIMEOUT, self.0.chunk())
             .await
             .expect("the stream is silent");
         Some(String::from_utf8_lossy(&chunk.ok()??).into())

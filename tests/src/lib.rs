@@ -28,11 +28,11 @@ pub use stack::{Ran, Stack};
 pub use terminal::Terminal;
 
 /// Far longer than anything takes, so that only a hang reaches it.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Looks until `look` finds something.
 pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = tokio::time::Instant::now() + PATIENCE;
+    let deadline = tokio::time::Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = look().await {
             return found;
@@ -96,4 +96,9 @@ pub fn includes(actual: &Value, expected: &Value) -> bool {
         }
         _ => actual == expected,
     }
+}
+
+/// All of the above, for a test to import at once.
+pub mod prelude {
+    pub use crate::*;
 }

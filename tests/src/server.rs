@@ -11,10 +11,10 @@ impl Server {
     pub fn set_frozen(&mut self, frozen: bool) {
         match self {
             Self::Local(process) => {
-                process.signal(if frozen { Signal::STOP } else { Signal::CONT })
+                process.signal(if frozen { Signal::STOP } else { Signal::CONT });
             }
             Self::Container(container) => {
-                _ = succeed(&mut container.docker(if frozen { "pause" } else { "unpause" }))
+                _ = succeed(&mut container.docker(if frozen { "pause" } else { "unpause" }));
             }
         }
     }

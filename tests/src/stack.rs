@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
 use crate::{
-    Api, Events, Nats, PATIENCE, Postgres, Process, Session, binary, eventually, free_port,
+    Api, Events, Nats, Postgres, Process, Session, TIMEOUT, binary, eventually, free_port,
     journal::Journal,
 };
 
@@ -276,7 +276,7 @@ impl Ran {
             .write_all(input.as_bytes())
             .await
             .ok();
-        let output = tokio::time::timeout(PATIENCE, child.wait_with_output())
+        let output = tokio::time::timeout(TIMEOUT, child.wait_with_output())
             .await
             .expect("the command hangs")
             .unwrap();

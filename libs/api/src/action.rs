@@ -1,10 +1,21 @@
 //! The table of actions. Routes, scopes, OpenAPI and the typed client all come from it.
 
-use daybook_domain::*;
+use daybook_domain::{
+    AdapterInfo, BlobId, Diff, Goal, Json, Message, Pane, Role, RoleName, RunId, Runner, Scope,
+    SecretName, ShellOutput, Status, TaskId, Tenant, Token, TokenId, TurnRef, WorkspaceId,
+};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::*;
+use crate::{
+    Activation, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken, EventQuery,
+    GoalStart, GoalView, HistoryQuery, InteractionResponse, MAIN_AGENT, NewGoal, NewPane,
+    NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging, PendingInteraction,
+    PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView, Push, Pushed, RegisteredPane,
+    SecretView, SessionFilter, SessionView, Shell, TaskFilter, TaskView, TaskWait, TenantChange,
+    TokenFilter, TurnQuery, TurnView, UsageQuery, UsageRow, WorkspaceArg, WorkspaceChange,
+    WorkspaceList, WorkspaceView,
+};
 
 /// One row of the table, as a type.
 pub trait Action {

@@ -70,7 +70,7 @@ impl Bus {
             .map(|server| (server.username(), server.password()))
         {
             Some((Some(user), Some(password))) => {
-                options = options.user_and_password(decoded(user), decoded(password))
+                options = options.user_and_password(decoded(user), decoded(password));
             }
             Some((Some(token), None)) => options = options.token(decoded(token)),
             _ => {}

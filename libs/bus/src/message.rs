@@ -3,7 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use daybook_domain::*;
+use daybook_domain::{
+    Accepted, Actor, AdapterId, BlobId, Command, Directive, Hook, Json, Millis, PaneCommand,
+    Prompt, Refusal, ReportNo, RunClaimed, RunId, Runner, Seq, SessionId, SessionRef, Settings,
+    Sighting, TaskCommand, TaskId, TenantId, TurnId,
+};
 use serde::{Deserialize, Serialize};
 
 /// Gateway to leader. It is repeated until it is answered with a [`CommandReply`].
@@ -83,7 +87,7 @@ pub struct Confirmation {
 
 /// Leader to runner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Order {
+pub struct DirectiveMessage {
     pub directive: Directive,
     /// With a turn that is offered.
     pub prompt: Option<Prompt>,
@@ -95,9 +99,9 @@ pub struct Work {
     pub session: SessionRef,
 }
 
-/// Runner to any projector, as a frame. The answer is a frame too, headed by a [`Supplied`].
+/// Runner to any projector, as a frame. The answer is a frame too, headed by a [`StoreReply`].
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Supply {
+pub enum StoreRequest {
     /// Make sure that the pool has a work queue for this adapter.
     Queue(AdapterId),
     /// Does this session need a run? Answered with a boolean, or with null if the pool has no such session.
@@ -108,12 +112,12 @@ pub enum Supply {
     For {
         session: SessionRef,
         run: RunId,
-        need: Need,
+        need: RunNeed,
     },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Need {
+pub enum RunNeed {
     /// Store the frame's body.
     Put(Part),
     /// The body of the answer is empty past the last part.
@@ -126,25 +130,25 @@ pub enum Need {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
-    pub shelf: Shelf,
+    pub shelf: BlobKind,
     pub blob: BlobId,
     pub number: i32,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Shelf {
+pub enum BlobKind {
     Payload,
     Checkpoint,
 }
 
 /// An error here is final. After a passing one there is no answer, and the runner asks again.
-pub type Supplied = Result<(), String>;
+pub type StoreReply = Result<(), String>;
 
 pub type Secrets = BTreeMap<String, String>;
 
 /// Gateway to runner, about what only the runner has. Each is answered with a string.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Inquiry {
+pub enum RunnerRequest {
     Stderr(RunId),
     /// Answered once a checkpoint of the files as they are now is committed, or with why there is none.
     Checkpoint(RunId),

@@ -52,7 +52,7 @@ impl User {
         match self {
             Self::Services => None,
             Self::Pool(pool) => Some(json!({
-                "publish": {"allow": ([&[subject::from_pool(pool), subject::supply(pool)][..], &pulling(&work_stream(pool), "*")].concat())},
+                "publish": {"allow": ([&[subject::from_pool(pool), subject::store(pool)][..], &pulling(&work_stream(pool), "*")].concat())},
                 "subscribe": {"allow": [format!("{}.>", subject::to_pool(pool))]},
                 "allow_responses": {"max": 1, "expires": "5m"},
             })),

@@ -8,7 +8,7 @@ pub const LEADER: &str = "daybook.v1.leader.>";
 pub const COMMAND: &str = "daybook.v1.leader.command";
 pub const TICK: &str = "daybook.v1.leader.tick";
 /// Any projector answers these.
-pub const SUPPLY: &str = "daybook.v1.supply.*";
+pub const STORE: &str = "daybook.v1.supply.*";
 
 /// Any gateway answers these, for clients.
 pub const RPC: &str = "daybook.rpc.>";
@@ -38,7 +38,7 @@ pub fn from_pool(pool: &PoolId) -> String {
     format!("daybook.v1.leader.pool.{pool}")
 }
 
-pub fn supply(pool: &PoolId) -> String {
+pub fn store(pool: &PoolId) -> String {
     format!("daybook.v1.supply.{pool}")
 }
 
@@ -66,7 +66,7 @@ pub fn directives(pool: &PoolId, runner: &RunnerId) -> String {
     format!("{}.runner.{runner}.directive", to_pool(pool))
 }
 
-pub fn inquiries(pool: &PoolId, runner: &RunnerId) -> String {
+pub fn runner_requests(pool: &PoolId, runner: &RunnerId) -> String {
     format!("{}.runner.{runner}.inquiry", to_pool(pool))
 }
 

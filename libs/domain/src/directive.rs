@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Answer, Checkpoint, OpenJob, QueuedTurn, RequestNo, RunId, Seq, Session, Settings, Stop, TurnId,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Directive {

@@ -5,7 +5,13 @@ use std::sync::Arc;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, GoalChanged, GoalCreated,
+    InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef, Millis, Pane,
+    PaneMoved, PoolId, RunClaimed, RunEnded, RunReady, RunStopping, Seq, Settings, ShellRan,
+    TaskEnded, TaskWork, TurnEnded, TurnQueued, TurnRef, WorkspaceId, WorkspacePushed, limit,
+    to_json,
+};
 
 macro_rules! events {
     ($($(#[doc = $doc:literal])+ $kind:literal => $variant:ident($data:ty),)*) => {

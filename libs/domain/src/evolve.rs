@@ -2,7 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::*;
+use crate::{
+    Answer, DailyUsage, Decision, EndReason, Event, Goal, GoalStatus, Interaction, InteractionKind,
+    InteractionResolved, JobFailed, JobQueued, JobRef, Life, Millis, OpenJob, Origin, Outcome,
+    PastRun, QueuedTurn, Recorded, Run, RunClaimed, RunningTurn, Seq, Session, SessionPurged,
+    Settings, ShellRan, Stop, TurnEnded, TurnId, TurnQueued, TurnRef, Usage, WorkspacePushed,
+    limit,
+};
 
 /// Folds one event into the state. A log that has not begun is `None`.
 pub fn evolve(state: &mut Option<Session>, recorded: &Recorded) {
@@ -104,10 +110,10 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
             .for_each(|turn| turn.cancelling = true),
         Event::TurnEnded(ended) => end_turn(session, ended, *time),
         Event::Text(delta) => {
-            running(session, delta.turn_id).for_each(|turn| turn.note_text(&delta.text))
+            running(session, delta.turn_id).for_each(|turn| turn.note_text(&delta.text));
         }
         Event::ToolCalled(call) => {
-            running(session, call.get("turn_id")).for_each(|turn| turn.note_tool_call(call))
+            running(session, call.get("turn_id")).for_each(|turn| turn.note_tool_call(call));
         }
         Event::ToolUpdated(update) => session
             .turn
@@ -186,10 +192,10 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
         Event::GoalPaused(_) => set_goal(session, GoalStatus::Paused, None),
         Event::GoalResumed(_) => set_goal(session, GoalStatus::Active, None),
         Event::GoalBlocked(changed) => {
-            set_goal(session, GoalStatus::Blocked, changed.reason.clone())
+            set_goal(session, GoalStatus::Blocked, changed.reason.clone());
         }
         Event::GoalCompleted(changed) => {
-            set_goal(session, GoalStatus::Complete, changed.reason.clone())
+            set_goal(session, GoalStatus::Complete, changed.reason.clone());
         }
         Event::GoalCancelled(_) => session.goal = None,
 

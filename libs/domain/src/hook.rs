@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{Fields, Json, RequestNo, limit, sha256};
 
 /// The hook that stands for those that a full spool dropped.
 pub const HOOKS_DROPPED: &str = "DaybookHooksDropped";

@@ -1,6 +1,6 @@
 //! The short logs, of tasks and panes, as a decision sees them.
 
-use crate::*;
+use crate::{Event, Millis, Recorded, Seq};
 
 /// A state that is the fold of a log.
 pub trait Fold: Sized {

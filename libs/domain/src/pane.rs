@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    AdapterId, Empty, Event, Fold, Ledger, Millis, Recorded, Refusal, RunId, SessionId, WorkspaceId,
+};
 
 /// The one tool whose hooks say why a session began.
 pub const CLAUDE: &str = "claude";
@@ -97,7 +99,7 @@ impl Fold for Pane {
         match (&recorded.event, state.as_mut()) {
             (Event::PaneRegistered(pane), _) => *state = Some(pane.clone()),
             (Event::PaneMoved(moved), Some(pane)) => {
-                pane.session_id = Some(moved.session_id.clone())
+                pane.session_id = Some(moved.session_id.clone());
             }
             (Event::PaneRemoved(_), _) => *state = None,
             _ => {}

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Ask, Checkpoint, Declaration, Delta, Fault, Fields, JobFailed, JobId, RequestNo, Restored,
+    RunEnded, SandboxKind, ShellRan, TurnId, Usage, WorkspacePushed,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Report {

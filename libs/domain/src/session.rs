@@ -5,7 +5,10 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    AdapterId, Checkpoint, DailyUsage, Goal, Interaction, InteractionKind, JobId, Millis, OpenJob,
+    PastRun, QueuedTurn, Refusal, Run, RunId, RunningTurn, Seq, Settings, TurnId, Usage,
+};
 
 /// The fold of a session's events. Only [`evolve`] changes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::*;
+use crate::{
+    Actor, AdapterId, DEFAULT, Event, Fault, Fold, Millis, Outcome, Permissions, PoolId, Recorded,
+    RoleName, SessionId, Settings, WorkspaceId,
+};
 
 /// A named preset for tasks. It is configuration: a task copies what it uses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

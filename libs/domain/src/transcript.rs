@@ -45,7 +45,7 @@ impl Transcript {
     pub fn add(&mut self, event: Event) {
         match event {
             Event::TurnQueued(queued) => {
-                self.begin(Speaker::User, Some(queued.turn_id)).text = text_of(&queued.input)
+                self.begin(Speaker::User, Some(queued.turn_id)).text = text_of(&queued.input);
             }
             Event::Text(delta) => {
                 let reply = self.reply(delta.turn_id);

@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use daybook_domain::*;
+use daybook_domain::{
+    Checkpoint, DailyUsage, Event, LogName, Millis, Pane, PoolId, Recorded, ReportNo, RunId,
+    Runner, RunnerId, Seq, Session, Stored, Task, TenantId, to_json,
+};
 use serde::Serialize;
 use serde_json::json;
 use tokio_postgres::Row;

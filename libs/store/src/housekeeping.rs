@@ -1,6 +1,6 @@
 //! Deleting what is purged or has expired. Each statement can be repeated.
 
-use daybook_domain::*;
+use daybook_domain::{LogName, Millis, Seq, SessionRef};
 
 use crate::{Result, Store, big};
 

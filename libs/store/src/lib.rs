@@ -41,7 +41,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 refinery::embed_migrations!("migrations");
 
-const QUERY_PATIENCE: Duration = Duration::from_secs(20);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A pool of connections. It connects when it is first used, and again after a failure.
 #[derive(Clone)]
@@ -61,7 +61,7 @@ pub enum Error {
     Migration(#[from] refinery::Error),
     #[error("stored data cannot be read: {0}")]
     Unreadable(String),
-    #[error("Postgres did not answer in {QUERY_PATIENCE:?}")]
+    #[error("Postgres did not answer in {QUERY_TIMEOUT:?}")]
     Timeout,
     #[error("another projector leads")]
     Deposed,
@@ -73,14 +73,14 @@ type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 impl Store {
     pub fn new(url: &str, connections: usize) -> Result<Self> {
-        const PATIENCE: Duration = Duration::from_secs(5);
+        const TIMEOUT: Duration = Duration::from_secs(5);
         let mut config: tokio_postgres::Config = url
             .parse()
             .map_err(|error| Error::Url(root_cause(&error)))?;
         config
             .application_name("daybook")
-            .keepalives_idle(PATIENCE)
-            .tcp_user_timeout(2 * PATIENCE);
+            .keepalives_idle(TIMEOUT)
+            .tcp_user_timeout(2 * TIMEOUT);
         // TLS is used where the URL asks for it, and then the certificate is checked against the system's roots.
         let manager = if config.get_ssl_mode() == tokio_postgres::config::SslMode::Require {
             let (tls, _) = MakeRustlsConnect::with_native_certs().map_err(|errors| {
@@ -96,8 +96,8 @@ impl Store {
             .max_size(connections)
             .runtime(Runtime::Tokio1);
         let pool = pool
-            .create_timeout(Some(PATIENCE))
-            .wait_timeout(Some(2 * PATIENCE));
+            .create_timeout(Some(TIMEOUT))
+            .wait_timeout(Some(2 * TIMEOUT));
         Ok(Self {
             pool: pool.build().expect("a runtime is set"),
         })
@@ -108,7 +108,7 @@ impl Store {
         loop {
             match self.try_migrate().await {
                 Err(error) if error.is_transient() => {
-                    tracing::warn!(%error, "waiting for Postgres")
+                    tracing::warn!(%error, "waiting for Postgres");
                 }
                 done => return done,
             }
@@ -142,7 +142,7 @@ impl Store {
     async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
         let mut lent = Lent(Some(self.pool.get().await?));
         let rows = query(lent.0.as_ref().expect("just set"), sql, params);
-        let rows = tokio::time::timeout(QUERY_PATIENCE, rows)
+        let rows = tokio::time::timeout(QUERY_TIMEOUT, rows)
             .await
             .map_err(|_| Error::Timeout)?;
         lent.0.take();

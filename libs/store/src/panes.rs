@@ -1,6 +1,6 @@
 //! Reading panes from their snapshots.
 
-use daybook_domain::*;
+use daybook_domain::{Pane, RunId, SessionRef, TenantId};
 
 use crate::{Log, Result, Store, big, json};
 

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use daybook_domain::*;
+use daybook_domain::{
+    DailyUsage, Event, Life, Pane, Recorded, Seq, Session, Task, TurnId, WorkspaceId, to_json,
+};
 use serde::Serialize;
 use serde_json::json;
 

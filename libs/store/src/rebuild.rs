@@ -1,6 +1,6 @@
 //! Computing every read model again from the events.
 
-use daybook_domain::*;
+use daybook_domain::{Fold, LogName, Pane, Seq, Task, evolve};
 
 use crate::{EventPage, Log, Result, Store, query, read_models::ReadModels, unsigned};
 

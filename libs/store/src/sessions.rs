@@ -1,6 +1,8 @@
 //! Reading sessions from their snapshots.
 
-use daybook_domain::*;
+use daybook_domain::{
+    Label, Millis, Session, SessionRef, Status, TenantId, WorkspaceId, evolve, name_of,
+};
 use tokio_postgres::{Row, types::ToSql};
 
 use crate::{Log, LogKey, Result, Store, big, json, parsed, unsigned};

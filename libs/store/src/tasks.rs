@@ -1,6 +1,6 @@
 //! Roles, and reading tasks from their snapshots.
 
-use daybook_domain::*;
+use daybook_domain::{Millis, Role, RoleName, Task, TaskId, TaskState, TenantId, name_of, to_json};
 use tokio_postgres::Row;
 
 use crate::{Log, LogKey, Result, Store, big, json, parsed};

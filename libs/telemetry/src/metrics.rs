@@ -63,7 +63,7 @@ pub fn route() -> Router {
 
 /// Begins a projector's series at zero, since Prometheus cannot see the first increase of one that was absent.
 pub fn begin_projector() {
-    use EndReason::*;
+    use EndReason::{Drained, Exited, Idle, Killed, Lost, StartFailed, Stopped};
     LEADER.set(0);
     EVENTS.inc_by(0);
     LazyLock::force(&PUBLISH_SECONDS);

@@ -5,7 +5,15 @@
 use std::path::PathBuf;
 
 use daybook_domain::{Declaration, GOAL_TOOL, to_json};
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt, model::*, service::RequestContext};
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, JsonObject,
+        ListToolsResult, MetaObject, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        Tool, ToolAnnotations, object,
+    },
+    service::RequestContext,
+};
 use serde_json::json;
 
 pub(crate) const DECLARATION_FILE: &str = "goal.json";

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use daybook_bus::{Inquiry, Order, encode, subject};
+use daybook_bus::{DirectiveMessage, RunnerRequest, encode, subject};
 use futures::StreamExt;
 
 use crate::{Runner, sweep};
@@ -19,7 +19,7 @@ pub async fn take_directives(runner: Arc<Runner>) -> Result<impl Future<Output =
         .await?;
     Ok(async move {
         while let Some(message) = orders.next().await {
-            match serde_json::from_slice::<Order>(&message.payload) {
+            match serde_json::from_slice::<DirectiveMessage>(&message.payload) {
                 Ok(order) => runner
                     .runs
                     .get(&order.directive.run)
@@ -35,7 +35,7 @@ pub async fn answer(runner: Arc<Runner>) -> Result<impl Future<Output = ()>> {
     let inquiries = runner
         .bus
         .nats
-        .subscribe(subject::inquiries(runner.pool(), &runner.id))
+        .subscribe(subject::runner_requests(runner.pool(), &runner.id))
         .await?;
     Ok(inquiries.for_each_concurrent(AT_ONCE, move |message| {
         let runner = runner.clone();
@@ -50,14 +50,14 @@ pub async fn answer(runner: Arc<Runner>) -> Result<impl Future<Output = ()>> {
     }))
 }
 
-async fn look_into(runner: &Runner, inquiry: Inquiry) -> String {
+async fn look_into(runner: &Runner, inquiry: RunnerRequest) -> String {
     match inquiry {
-        Inquiry::Stderr(run) => runner
+        RunnerRequest::Stderr(run) => runner
             .runs
             .get(&run)
             .map(|run| run.stderr.tail())
             .unwrap_or_default(),
-        Inquiry::Checkpoint(run) => match runner
+        RunnerRequest::Checkpoint(run) => match runner
             .runs
             .get(&run)
             .and_then(|run| run.checkpointer.get().cloned())
@@ -71,7 +71,7 @@ async fn look_into(runner: &Runner, inquiry: Inquiry) -> String {
             // It has not touched the files yet, so the last checkpoint is current.
             None => String::new(),
         },
-        Inquiry::Sweep(session) => {
+        RunnerRequest::Sweep(session) => {
             sweep::session(runner, &session).await;
             String::new()
         }

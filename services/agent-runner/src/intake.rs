@@ -4,7 +4,9 @@
 use std::{sync::Arc, time::Duration};
 
 use async_nats::Message;
-use daybook_bus::{FromRunner, Supply, Work, encode, random_id, streams::REDELIVERY, subject};
+use daybook_bus::{
+    FromRunner, StoreRequest, Work, encode, random_id, streams::REDELIVERY, subject,
+};
 use daybook_domain::{AdapterId, Fault, RunClaimed, RunId, SessionRef, decide::Claim};
 use tokio::{
     sync::OwnedSemaphorePermit,
@@ -50,7 +52,7 @@ async fn pull(runner: &Runner, adapter: &AdapterId, has_queue: &mut bool) -> Opt
         return None;
     }
     if !*has_queue {
-        *has_queue = uplink::supply(runner, &Supply::Queue(adapter.clone()), &[])
+        *has_queue = uplink::supply(runner, &StoreRequest::Queue(adapter.clone()), &[])
             .await
             .is_ok();
     }
@@ -81,7 +83,7 @@ async fn admit(runner: &Runner, delivery: &Message) -> Option<(SessionRef, Owned
         return None;
     };
     if !runner.runs.has_free_slot() {
-        let wanted = uplink::supply(runner, &Supply::Wanted(session.clone()), &[])
+        let wanted = uplink::supply(runner, &StoreRequest::Wanted(session.clone()), &[])
             .await
             .ok()?;
         let wanted: Option<bool> = serde_json::from_slice(&wanted).ok()?;
@@ -110,7 +112,7 @@ async fn answer(runner: &Runner, delivery: &Message, claim: &Claim) {
     match claim {
         // Work that must wait for its tenant is offered again. Left here, it would keep coming before other tenants'.
         Claim::Granted(_) | Claim::Unwanted | Claim::Later => {
-            runner.bus.reply(delivery, "+ACK".into()).await
+            runner.bus.reply(delivery, "+ACK".into()).await;
         }
         Claim::Unknown => {
             tracing::error!(subject = %delivery.subject, "refusing work that names no session");
@@ -157,7 +159,7 @@ async fn claim(runner: &Runner, run: &Handle) -> Claim {
             .request(
                 subject::from_pool(runner.pool()),
                 request.clone(),
-                uplink::PATIENCE,
+                uplink::TIMEOUT,
             )
             .await
         {

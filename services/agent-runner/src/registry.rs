@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use daybook_bus::{HeldRun, Order};
+use daybook_bus::{DirectiveMessage, HeldRun};
 use daybook_domain::{RunId, Seq, SessionRef};
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore, watch},
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// How long to wait for an idle run to make room.
-const EVICTION_PATIENCE: Duration = Duration::from_secs(15);
+const EVICTION_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Registry {
     runs: Mutex<HashMap<RunId, Arc<Handle>>>,
@@ -32,7 +32,7 @@ pub struct Handle {
     pub id: RunId,
     pub session: SessionRef,
     /// The newest directive.
-    pub orders: watch::Sender<Option<Order>>,
+    pub orders: watch::Sender<Option<DirectiveMessage>>,
     /// Until when its processes may run. `None` until its claim is granted.
     pub lease: watch::Sender<Option<Instant>>,
     pub revoked: CancellationToken,
@@ -101,7 +101,7 @@ impl Registry {
         let idle = self.longest_idle()?;
         *lock(&idle.idle_since) = None;
         idle.evict.notify_one();
-        tokio::time::timeout(EVICTION_PATIENCE, self.slots.clone().acquire_owned())
+        tokio::time::timeout(EVICTION_TIMEOUT, self.slots.clone().acquire_owned())
             .await
             .ok()?
             .ok()
@@ -118,7 +118,7 @@ impl Registry {
 }
 
 impl Handle {
-    pub fn deliver(&self, order: Order) {
+    pub fn deliver(&self, order: DirectiveMessage) {
         self.orders.send_if_modified(|known| {
             let newer = known
                 .as_ref()

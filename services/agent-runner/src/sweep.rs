@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use daybook_bus::Supply;
+use daybook_bus::StoreRequest;
 use daybook_domain::{RunId, SessionRef};
 
 use crate::{Runner, folder::Folder, uplink};
@@ -51,7 +51,7 @@ pub async fn session(runner: &Runner, session: &SessionRef) {
         }
     }
     // A run that still holds the folder may belong to a new session with the same id.
-    if let Ok(folder) = tokio::time::timeout(uplink::PATIENCE, runner.folders.hold(session)).await {
+    if let Ok(folder) = tokio::time::timeout(uplink::TIMEOUT, runner.folders.hold(session)).await {
         sweep(runner, folder).await;
     }
 }
@@ -85,6 +85,11 @@ async fn is_needed(runner: &Runner, folder: &Folder) -> Result<bool> {
 
 async fn keeps_files(runner: &Runner, session: &SessionRef, run: &RunId) -> Result<bool> {
     Ok(serde_json::from_slice(
-        &uplink::supply(runner, &Supply::Needed(session.clone(), run.clone()), &[]).await?,
+        &uplink::supply(
+            runner,
+            &StoreRequest::Needed(session.clone(), run.clone()),
+            &[],
+        )
+        .await?,
     )?)
 }

@@ -4,7 +4,10 @@ use std::{collections::HashMap, pin::pin, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 use daybook_api::{CancelTurn, Code, NoArg, Received, action};
-use daybook_domain::*;
+use daybook_domain::{
+    Event, InteractionKind, InteractionOpened, Outcome, Restored, Seq, SessionId, TurnId, TurnRef,
+    WaitReason, limit, name_of, text_of,
+};
 use futures::{StreamExt, future::OptionFuture};
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,7 +19,7 @@ use crate::{
 };
 
 /// A turn outlives an outage, so its viewer waits one out.
-pub const PATIENCE: Duration = Duration::from_mins(10);
+pub const TIMEOUT: Duration = Duration::from_mins(10);
 const QUIET: Duration = Duration::from_secs(3);
 const INTERRUPTED: u8 = 128 + 2;
 
@@ -27,7 +30,7 @@ pub async fn turn(
     turn: TurnId,
     after: Seq,
 ) -> Result<ExitCode> {
-    let client = remote.client.clone().patience(PATIENCE);
+    let client = remote.client.clone().patience(TIMEOUT);
     let mut events = pin!(client.events(session, after));
     let mut view = View::new(remote, session, Some(turn));
     let (mut prompter, mut interrupts) = (Prompter::new(), signal(SignalKind::interrupt())?);
@@ -90,7 +93,7 @@ pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result
         remote
             .client
             .clone()
-            .patience(PATIENCE)
+            .patience(TIMEOUT)
             .events(session, after)
     );
     let mut view = View::new(remote, session, None);
@@ -279,10 +282,10 @@ impl<'a> View<'a> {
         let reason = session.waiting.map(|waiting| waiting.reason);
         match reason.filter(|_| std::mem::replace(explained, reason) != reason) {
             Some(WaitReason::NoRunner) => {
-                self.note("waiting: no runner offers this adapter; try `daybook doctor`")
+                self.note("waiting: no runner offers this adapter; try `daybook doctor`");
             }
             Some(WaitReason::PoolFull) => {
-                self.note("waiting: every slot is taken, or the tenant is at its maxRuns")
+                self.note("waiting: every slot is taken, or the tenant is at its maxRuns");
             }
             Some(WaitReason::Starting) => self.note("waiting: the agent is starting"),
             Some(WaitReason::AgentSilent) => self.note(&format!(

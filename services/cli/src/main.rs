@@ -19,7 +19,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{commands::*, remote::Connection};
+use crate::{
+    commands::{RemoteCommand, admin, doctor},
+    remote::Connection,
+};
 
 /// Durable sessions for coding agents.
 #[derive(Parser)]

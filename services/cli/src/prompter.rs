@@ -84,9 +84,10 @@ impl Prompter {
                 answer = answer.with(&field.name, &value);
             }
         }
-        Some(match answer.0.is_empty() {
-            true => InteractionResponse::decide(open.id.clone(), Decision::Rejected),
-            false => InteractionResponse::answer(open.id.clone(), answer),
+        Some(if answer.0.is_empty() {
+            InteractionResponse::decide(open.id.clone(), Decision::Rejected)
+        } else {
+            InteractionResponse::answer(open.id.clone(), answer)
         })
     }
 

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// For a single request. Long enough for a restart, and short enough for a person at a wrong URL.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -52,7 +52,7 @@ pub struct PageArgs {
 impl Connection {
     pub fn open(&self) -> Result<Remote> {
         let Server { url, token } = self.server()?;
-        let mut client = Client::new(&url, &token)?.patience(PATIENCE);
+        let mut client = Client::new(&url, &token)?.patience(TIMEOUT);
         if let Some(person) = &self.on_behalf_of {
             client = client.on_behalf_of(person);
         }
@@ -140,9 +140,9 @@ impl Remote {
                 return terminal::out(&terminal::fields(&data));
             };
             if rows.is_empty() {
-                terminal::note("There are none.")
+                terminal::note("There are none.");
             } else {
-                terminal::out(&terminal::table(rows, columns))
+                terminal::out(&terminal::table(rows, columns));
             }
             if let Value::String(cursor) = &data["cursor"] {
                 terminal::note(&format!("There are more: add --cursor {cursor}"));
@@ -153,9 +153,9 @@ impl Remote {
     /// `for_people` prints it unless JSON was asked for.
     pub fn print_as(&self, data: &impl Serialize, for_people: impl FnOnce()) {
         if self.json {
-            terminal::out(&(to_json(data) + "\n"))
+            terminal::out(&(to_json(data) + "\n"));
         } else {
-            for_people()
+            for_people();
         }
     }
 }

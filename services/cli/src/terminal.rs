@@ -24,9 +24,9 @@ pub fn out(text: &str) {
 /// For a patch or a command's output: exact in a pipe, and harmless on a terminal.
 pub fn out_verbatim(text: &str) {
     if std::io::stdout().is_terminal() {
-        out(&plain(text))
+        out(&plain(text));
     } else {
-        out(text)
+        out(text);
     }
 }
 

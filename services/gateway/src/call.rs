@@ -4,9 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use daybook_api::{Action, Code, ON_BEHALF_OF};
 use daybook_bus::{
-    Change, CommandReply, CommandRequest, Idempotency, Inquiry, encode, random_id, subject,
+    Change, CommandReply, CommandRequest, Idempotency, RunnerRequest, encode, random_id, subject,
 };
-use daybook_domain::*;
+use daybook_domain::{
+    Accepted, Command, Life, PoolId, Refusal, RunnerId, Scope, SessionId, SessionRef, TenantId,
+    sha256, to_json,
+};
 use daybook_store::{Receipt, SessionRow, Store};
 use daybook_telemetry::{now, trace};
 use serde::{Serialize, de::DeserializeOwned};
@@ -20,7 +23,7 @@ use crate::{
 };
 
 /// How long a command is repeated for. It covers a change of leader.
-const COMMAND_PATIENCE: Duration = Duration::from_secs(10);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 const ONE_TRY: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(50);
 
@@ -161,7 +164,7 @@ impl Call {
             change,
             traceparent: trace::traceparent(),
         });
-        let (deadline, mut maybe_heard) = (Instant::now() + COMMAND_PATIENCE, false);
+        let (deadline, mut maybe_heard) = (Instant::now() + COMMAND_TIMEOUT, false);
         loop {
             match self
                 .gateway
@@ -189,12 +192,16 @@ impl Call {
         &self,
         pool: &PoolId,
         runner: &RunnerId,
-        inquiry: &Inquiry,
+        inquiry: &RunnerRequest,
         patience: Duration,
     ) -> daybook_bus::Result<String> {
         self.gateway
             .bus
-            .request(subject::inquiries(pool, runner), encode(inquiry), patience)
+            .request(
+                subject::runner_requests(pool, runner),
+                encode(inquiry),
+                patience,
+            )
             .await
     }
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use async_nats::Subject;
 use bytes::Bytes;
-use daybook_bus::{Bus, LiveEvents, Order, encode, frame, subject};
-use daybook_domain::*;
+use daybook_bus::{Bus, DirectiveMessage, LiveEvents, encode, frame, subject};
+use daybook_domain::{Event, LogName, Prompt, SessionRef, Stage, Stored, TurnQueued};
 use daybook_store::{BatchId, Result, Store};
 use daybook_telemetry::metrics;
 
@@ -106,7 +106,7 @@ async fn send_directive(bus: &Bus, store: &Store, open: &Open) -> Result<()> {
     }
     bus.send(
         subject::directives(&session.settings.pool, &run.runner),
-        encode(&Order { directive, prompt }),
+        encode(&DirectiveMessage { directive, prompt }),
     )
     .await;
     Ok(())

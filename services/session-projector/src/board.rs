@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
-use daybook_domain::*;
+use daybook_domain::{Millis, RoleName, Task, TaskId, TenantId};
 use daybook_store::{Log, LogKey, Store};
 
 pub type RoleRef = (TenantId, RoleName);

@@ -8,7 +8,7 @@ use daybook_domain::{Actor, Command, Millis, TaskCommand, Tenant};
 use daybook_store::{LogKey, SessionQuery, TaskQuery};
 use daybook_telemetry::now;
 
-use crate::{DATABASE_PATIENCE, Projector, patiently};
+use crate::{DATABASE_TIMEOUT, Projector, patiently};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
@@ -84,7 +84,7 @@ async fn apply_retention(projector: &Projector, tenant: &Tenant) -> Result<()> {
         };
         let _: CommandReply = projector
             .bus
-            .request(subject::COMMAND.into(), encode(&request), DATABASE_PATIENCE)
+            .request(subject::COMMAND.into(), encode(&request), DATABASE_TIMEOUT)
             .await?;
     }
     Ok(())

@@ -54,7 +54,7 @@ impl Inbox {
             match read(&message) {
                 Ok(input) => inputs.push(input),
                 Err(error) => {
-                    tracing::error!(subject = %message.subject, %error, "ignoring a message")
+                    tracing::error!(subject = %message.subject, %error, "ignoring a message");
                 }
             }
             if inputs.len() < ROUND_MESSAGES && bytes < ROUND_BYTES {

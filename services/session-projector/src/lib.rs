@@ -30,7 +30,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 const LEADER_SILENCE: Duration = Duration::from_secs(3);
 const CAMPAIGN_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest that a round or a query waits for Postgres.
-const DATABASE_PATIENCE: Duration = Duration::from_secs(10);
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub config: Config,
@@ -144,7 +144,7 @@ impl Projector {
 async fn patiently<T, E: Into<anyhow::Error>>(
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T> {
-    let done = tokio::time::timeout(DATABASE_PATIENCE, work).await;
-    done.map_err(|_| anyhow::anyhow!("Postgres did not answer in {DATABASE_PATIENCE:?}"))?
+    let done = tokio::time::timeout(DATABASE_TIMEOUT, work).await;
+    done.map_err(|_| anyhow::anyhow!("Postgres did not answer in {DATABASE_TIMEOUT:?}"))?
         .map_err(Into::into)
 }

@@ -48,7 +48,7 @@ pub async fn serve(projector: Arc<Projector>, mut offers: mpsc::Receiver<Offer>)
             {
                 Ok(()) => _ = publish(&projector, &offer).await,
                 Err(error) => {
-                    tracing::warn!(pool = %offer.pool, %error, "cannot create a work queue")
+                    tracing::warn!(pool = %offer.pool, %error, "cannot create a work queue");
                 }
             }
         }

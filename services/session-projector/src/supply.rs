@@ -5,7 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_nats::Message;
 use bytes::Bytes;
-use daybook_bus::{Need, Part, Secrets, Shelf, Supplied, Supply, encode, frame, subject, unframe};
+use daybook_bus::{
+    BlobKind, Part, RunNeed, Secrets, StoreReply, StoreRequest, encode, frame, subject, unframe,
+};
 use daybook_domain::{PoolId, SessionRef, TurnId, limit, recap};
 use daybook_store::SessionRow;
 use futures::StreamExt;
@@ -22,7 +24,7 @@ pub async fn serve(projector: Arc<Projector>) -> Result<()> {
     let mut requests = projector
         .bus
         .nats
-        .queue_subscribe(subject::SUPPLY, "projectors".into())
+        .queue_subscribe(subject::STORE, "projectors".into())
         .await?;
     let (for_postgres, for_jetstream) = (
         Arc::new(Semaphore::new(AT_ONCE)),
@@ -31,7 +33,7 @@ pub async fn serve(projector: Arc<Projector>) -> Result<()> {
     while let Some(request) = requests.next().await {
         let slot = match unframe(&request.payload) {
             // JetStream may be slow to answer, and must not hold up checkpoints. The runner asks again.
-            Ok((Supply::Queue(_), _)) => for_jetstream.clone().try_acquire_owned().ok(),
+            Ok((StoreRequest::Queue(_), _)) => for_jetstream.clone().try_acquire_owned().ok(),
             _ => for_postgres.clone().acquire_owned().await.ok(),
         };
         if let Some(slot) = slot {
@@ -50,10 +52,12 @@ async fn answer(projector: &Projector, request: Message) {
         return;
     };
     let reply = match patiently(supply(projector, &pool, &request.payload)).await {
-        Ok(Ok(body)) => frame(&Supplied::Ok(()), &body),
-        Ok(Err(refusal)) => frame(&Supplied::Err(refusal), &[]),
+        Ok(Ok(body)) => frame(&StoreReply::Ok(()), &body),
+        Ok(Err(refusal)) => frame(&StoreReply::Err(refusal), &[]),
         Err(error) => match error.downcast_ref() {
-            Some(daybook_store::Error::Unreadable(why)) => frame(&Supplied::Err(why.clone()), &[]),
+            Some(daybook_store::Error::Unreadable(why)) => {
+                frame(&StoreReply::Err(why.clone()), &[])
+            }
             _ => return tracing::warn!(%pool, %error, "cannot answer a runner"),
         },
     };
@@ -67,24 +71,24 @@ async fn supply(
 ) -> Result<Result<Bytes, String>> {
     let (request, body) = unframe(payload)?;
     Ok(Ok(match request {
-        Supply::Queue(adapter) => {
+        StoreRequest::Queue(adapter) => {
             projector
                 .bus
                 .ensure_work_queue(pool, &adapter, projector.config.events.replicas)
                 .await?;
             Bytes::new()
         }
-        Supply::Wanted(session) => encode(
+        StoreRequest::Wanted(session) => encode(
             &of_pool(projector, pool, &session)
                 .await?
                 .map(|row| row.session.needs_run()),
         ),
-        Supply::Needed(session, run) => encode(
+        StoreRequest::Needed(session, run) => encode(
             &of_pool(projector, pool, &session)
                 .await?
                 .is_some_and(|row| row.session.keeps_files_of(&run)),
         ),
-        Supply::For { session, run, need } => {
+        StoreRequest::For { session, run, need } => {
             match of_pool(projector, pool, &session)
                 .await?
                 .filter(|row| row.session.is_held_by(&run))
@@ -99,38 +103,38 @@ async fn supply(
 async fn provide(
     projector: &Projector,
     row: &SessionRow,
-    need: Need,
+    need: RunNeed,
     body: &[u8],
 ) -> Result<Bytes> {
     let store = &projector.store;
     Ok(match need {
-        Need::Put(Part {
+        RunNeed::Put(Part {
             shelf,
             blob,
             number,
         }) => {
             match shelf {
-                Shelf::Payload => store.put_blob_part(&row.name, &blob, number, body).await?,
-                Shelf::Checkpoint => {
+                BlobKind::Payload => store.put_blob_part(&row.name, &blob, number, body).await?,
+                BlobKind::Checkpoint => {
                     store
                         .put_checkpoint_part(row.log.key, &blob, number, body)
-                        .await?
+                        .await?;
                 }
             }
             Bytes::new()
         }
-        Need::Get(Part {
+        RunNeed::Get(Part {
             shelf,
             blob,
             number,
         }) => {
             let part = match shelf {
-                Shelf::Payload => store.blob_part(&row.name, &blob, number).await?,
-                Shelf::Checkpoint => store.checkpoint_part(row.log.key, &blob, number).await?,
+                BlobKind::Payload => store.blob_part(&row.name, &blob, number).await?,
+                BlobKind::Checkpoint => store.checkpoint_part(row.log.key, &blob, number).await?,
             };
             part.unwrap_or_default().into()
         }
-        Need::Secrets(names) => {
+        RunNeed::Secrets(names) => {
             let mut secrets = Secrets::new();
             for name in names {
                 let value = store
@@ -140,7 +144,7 @@ async fn provide(
             }
             encode(&secrets)
         }
-        Need::Recap(only) => {
+        RunNeed::Recap(only) => {
             let mut turns = store
                 .turns(row.log.key, TurnId(u64::MAX), true, RECAP_TURNS + 64)
                 .await?;

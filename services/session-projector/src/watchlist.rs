@@ -211,14 +211,14 @@ impl Watchlist {
             match &watch.agenda.run {
                 Some(_) if was_deaf => watch.since = instant,
                 Some(run) if instant - watch.since > lease => {
-                    due.expired.push((session.clone(), run.clone()))
+                    due.expired.push((session.clone(), run.clone()));
                 }
                 None if watch.held_back => held_back
                     .entry(&session.tenant)
                     .or_default()
                     .push((session, watch)),
                 None if watch.agenda.needs_run && instant - watch.since > OFFER_AGAIN => {
-                    waiting.push((session, watch))
+                    waiting.push((session, watch));
                 }
                 Some(_) | None => {}
             }

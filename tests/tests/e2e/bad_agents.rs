@@ -1,6 +1,6 @@
 //! What has broken other ACP hosts. None of it may hang a turn, lose the events around it or harm another session.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 /// Runs `script` between two pieces of text, beside another session that is in mid-turn throughout.
 async fn survives(script: &str) -> (Value, Events) {

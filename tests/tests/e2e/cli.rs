@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 #[tokio::test]

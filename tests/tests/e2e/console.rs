@@ -1,6 +1,6 @@
 //! Signing in to the console, and what keeps other sites out. tests/python drives its pages in a browser.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use reqwest::{Client, redirect::Policy};
 
 fn browser() -> Client {

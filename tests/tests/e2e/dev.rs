@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use tempfile::TempDir;
 
 fn is_alive(pid: &Value) -> bool {

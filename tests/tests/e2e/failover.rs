@@ -1,6 +1,6 @@
 //! A runner dies, freezes or drains, and its sessions go on elsewhere.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 const SHORT_LEASE: &str = "[projector]\nlease = '4s'";
 

@@ -1,6 +1,6 @@
 //! Goals. The scripted agent finds its steps in the objective, which each turn restates.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 async fn settled(session: &Session) -> Value {
     let settled = async || {

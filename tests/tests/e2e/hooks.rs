@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 async fn post(api: &Api, kind: &str, data: Value, run_id: Option<&str>) -> Answer {
     api.post(

@@ -1,6 +1,6 @@
 //! Approvals and questions, by a person and by policy.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 #[tokio::test]
 async fn a_person_answers_each_approval_once_whatever_ids_the_agent_uses() {

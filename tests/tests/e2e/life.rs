@@ -1,6 +1,6 @@
 //! Stopping, resuming, idling and destroying.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 #[tokio::test]
 async fn adapters_claim_only_what_is_true() {

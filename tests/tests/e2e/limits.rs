@@ -1,6 +1,6 @@
 //! Just under a limit it works. Past it the refusal is clear, and memory stays bounded.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,

@@ -1,6 +1,6 @@
 //! The MCP tools. tests/python tries the protocol itself, with the official client.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 #[tokio::test]
 async fn an_agent_hands_work_to_an_ordinary_session() {

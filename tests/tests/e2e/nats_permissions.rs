@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, Event, jetstream::consumer::pull};
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use futures::StreamExt;
 use tokio::sync::mpsc;
 
@@ -43,7 +43,7 @@ impl User {
     }
 
     async fn refused(&mut self, subject: &str) {
-        let error = tokio::time::timeout(PATIENCE, self.errors.recv())
+        let error = tokio::time::timeout(TIMEOUT, self.errors.recv())
             .await
             .expect(subject)
             .unwrap();

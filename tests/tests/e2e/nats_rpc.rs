@@ -1,7 +1,7 @@
 //! The API by NATS request.
 
 use async_nats::HeaderMap;
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use futures::StreamExt;
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 /// Does `harm` in the middle of a message, and checks every surface afterwards.
 async fn rides_out(
@@ -60,7 +60,7 @@ async fn with_standby() -> Stack {
 #[tokio::test]
 async fn the_gateway_is_killed() {
     loses_nothing(Stack::start().await, async |stack, _| {
-        stack.gateways[0].restart()
+        stack.gateways[0].restart();
     })
     .await;
 }
@@ -68,7 +68,7 @@ async fn the_gateway_is_killed() {
 #[tokio::test]
 async fn the_leader_is_killed_and_the_standby_takes_over() {
     loses_nothing(with_standby().await, async |stack, _| {
-        stack.projectors[0].kill()
+        stack.projectors[0].kill();
     })
     .await;
 }
@@ -110,7 +110,7 @@ async fn a_frozen_leader_is_replaced_and_writes_nothing_when_it_thaws() {
 #[tokio::test]
 async fn nats_is_killed() {
     loses_nothing(Stack::start().await, async |stack, _| {
-        stack.nats.server.restart()
+        stack.nats.server.restart();
     })
     .await;
 }
@@ -118,7 +118,7 @@ async fn nats_is_killed() {
 #[tokio::test]
 async fn postgres_is_killed() {
     loses_nothing(with_standby().await, async |stack, _| {
-        stack.postgres.restart().await
+        stack.postgres.restart().await;
     })
     .await;
 }

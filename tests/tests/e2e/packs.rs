@@ -1,6 +1,6 @@
 //! Events that have been packed read as they did before.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 async fn until_packed(stack: &Stack) {
     until("every event to be packed", async || {

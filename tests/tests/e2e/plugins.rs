@@ -1,7 +1,7 @@
 //! Installing plugins and running their commands.
 
 use base64::prelude::*;
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 fn archive(files: &[(&str, &[u8])]) -> Value {
     let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 const MARKER: &str = "marker-to-be-forgotten";
 

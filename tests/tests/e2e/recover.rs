@@ -1,7 +1,7 @@
 //! A restore from backup, followed by `daybook admin recover`.
 
 use async_nats::jetstream::consumer::pull;
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 #[tokio::test]
 async fn what_ran_after_the_backup_does_not_run_again() {

@@ -1,6 +1,6 @@
 //! What an agent can and cannot reach, in each sandbox.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 /// Every sandbox that this machine has. The runner would not have started with none.
 async fn sandboxes(stack: &Stack) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! Secrets go to their own tenant's agents, and nowhere else.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 const SECRET: &str = "sk-of-the-tenant";
 

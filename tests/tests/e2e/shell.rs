@@ -1,6 +1,6 @@
 //! `shell:run`.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 #[tokio::test]
 async fn a_command_runs_in_the_workspace_with_no_agent_and_is_recorded() {

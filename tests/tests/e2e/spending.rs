@@ -1,6 +1,6 @@
 //! Usage, prices and a tenant's limits.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 #[tokio::test]
 async fn usage_comes_from_the_agent_or_else_the_price_list() {

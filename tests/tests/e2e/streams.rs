@@ -1,7 +1,7 @@
 //! The same events on every surface, from any cursor, and state that follows from them.
 
 use cloudevents::AttributesReader;
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use futures::future::join_all;
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Roles and tasks, and what a runner answers to each delivery of work.
 
 use async_nats::jetstream::consumer::Info;
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 const QUEUE: &str = "DAYBOOK_WORK_default";
 
@@ -314,7 +314,7 @@ async fn a_delivery_that_is_withheld_is_offered_again() {
     let bus = stack.nats.connect().await;
     let (pool, adapter) = ("default".parse().unwrap(), "scripted".parse().unwrap());
     let taken = eventually("the delivery", async || {
-        bus.pull_work(&pool, &adapter, PATIENCE / 60).await.ok()?
+        bus.pull_work(&pool, &adapter, TIMEOUT / 60).await.ok()?
     })
     .await;
 

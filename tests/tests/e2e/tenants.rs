@@ -2,7 +2,7 @@
 
 use daybook_api::action::{self, Level};
 use daybook_domain::{Scope, name_of};
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 /// The name of each thing that the first tenant owns, and the text in it.
 const OURS: &str = "ours";

@@ -1,6 +1,6 @@
 //! The RPC's forms and its errors.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Prompts, from acceptance to their one ending.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 #[tokio::test]
 async fn a_turn_streams_and_can_be_read_back_in_every_form() {

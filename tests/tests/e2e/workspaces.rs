@@ -1,6 +1,6 @@
 //! Directories and clones: what a checkpoint carries, diffs and pushes.
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 /// A bare repository with a branch `main` and a branch `other`. Returns its folder.
 pub fn origin(stack: &Stack) -> String {

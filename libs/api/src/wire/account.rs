@@ -1,6 +1,8 @@
 //! Tenants, tokens, secrets and spending.
 
-use daybook_domain::*;
+use daybook_domain::{
+    Label, Millis, PoolId, Scope, SecretName, TenantId, Token, Usage, UsageGroup,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 

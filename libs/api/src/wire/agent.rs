@@ -1,6 +1,6 @@
 //! Prompts, turns, shell commands and goals.
 
-use daybook_domain::*;
+use daybook_domain::{Budget, Fields, Goal, IfBusy, Outcome, Seq, TurnId, Usage, text_block};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

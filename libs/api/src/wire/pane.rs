@@ -1,6 +1,6 @@
 //! Panes and hooks.
 
-use daybook_domain::*;
+use daybook_domain::{AdapterId, Fields, Pane, SessionId, WorkspaceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

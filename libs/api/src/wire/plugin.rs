@@ -1,6 +1,6 @@
 //! Plugins and their commands.
 
-use daybook_domain::*;
+use daybook_domain::PluginId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

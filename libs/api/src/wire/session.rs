@@ -1,6 +1,10 @@
 //! Sessions and their history.
 
-use daybook_domain::*;
+use daybook_domain::{
+    AdapterId, Decision, Fields, InteractionId, InteractionKind, InteractionOpened, Json, Label,
+    Millis, OnInterrupt, PermissionOption, Permissions, RunnerId, SandboxKind, Seq, SessionId,
+    Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

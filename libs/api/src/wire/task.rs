@@ -1,6 +1,6 @@
 //! Tasks.
 
-use daybook_domain::*;
+use daybook_domain::{Attempt, Fault, Millis, RoleName, Task, TaskId, TaskState, title_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! Workspaces, and pushing from one.
 
-use daybook_domain::*;
+use daybook_domain::{Files, GitSource, Label, Millis, PoolId, Workspace, WorkspaceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 

@@ -1,7 +1,10 @@
 //! Setting a goal, and deciding after each turn whether it gets another.
 
 use super::Draft;
-use crate::*;
+use crate::{
+    Accepted, Budget, Declaration, Event, Goal, GoalChanged, GoalCreated, GoalStatus, Origin,
+    Outcome, Prompt, Refusal, Verdict, limit, name_of,
+};
 
 impl Draft<'_> {
     pub(super) fn create_goal(

@@ -3,7 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use super::Draft;
-use crate::*;
+use crate::{
+    Answer, Ask, Decision, Delta, Ending, Event, Fault, Fields, Hook, InteractionKind, Json, Life,
+    Millis, Origin, Prompt, Refusal, RequestNo, Session, SessionCreated, SessionUpdated, Settings,
+    ToolUse, TurnId, TurnRef, UpdateKind, Usage, WorkspaceId,
+};
 
 /// Who answered an approval in a terminal is not known.
 const BY_TERMINAL: &str = "terminal";

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::Draft;
-use crate::*;
+use crate::{
+    Accepted, Actor, Answer, Ask, Event, Interaction, InteractionId, InteractionOpened,
+    InteractionResolved, Refusal, RequestNo, Response, limit,
+};
 
 const ID_PREFIX: &str = "int_";
 

@@ -1,7 +1,10 @@
 //! A job's course: queued, started once, and ended once.
 
 use super::Draft;
-use crate::*;
+use crate::{
+    Accepted, Event, Files, Job, JobFailed, JobId, JobQueued, JobRef, Millis, OpenJob, Refusal,
+    limit,
+};
 
 impl Draft<'_> {
     pub(super) fn queue_job(&mut self, job: Job, start_by: Millis) -> Result<Accepted, Refusal> {

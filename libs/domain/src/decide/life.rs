@@ -1,7 +1,11 @@
 //! A session's life: create, rename, stop, archive, destroy and purge.
 
 use super::Draft;
-use crate::*;
+use crate::{
+    Accepted, Checkpoint, Empty, EndReason, Ending, Event, Fault, IfBusy, Json, Life, Millis,
+    Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping, SessionCreated, SessionPurged,
+    SessionUpdated, Stop, Usage, limit, text_of, title_of,
+};
 
 impl Draft<'_> {
     pub(super) fn create(

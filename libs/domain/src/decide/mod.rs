@@ -17,7 +17,11 @@ use std::sync::Arc;
 
 pub use run::Claim;
 
-use crate::*;
+use crate::{
+    Accepted, Actor, Command, EndReason, Event, Hook, Life, Millis, Pane, PoolId, Recorded,
+    Refusal, Report, RunClaimed, RunEnded, RunId, RunStopping, Seq, Session, SessionCreated,
+    Settings, Stop, evolve,
+};
 
 const RESTORED: &str =
     "the database was restored from a backup, and this may have run since it was taken";
@@ -146,7 +150,7 @@ pub fn report(
 /// Gives up on a run whose lease has expired.
 pub fn lease_expired(state: &mut Option<Session>, run: &RunId, context: Context) -> Vec<Recorded> {
     while_held(state, run, context, |draft| {
-        draft.end_run(RunEnded::because(EndReason::Lost))
+        draft.end_run(RunEnded::because(EndReason::Lost));
     })
 }
 

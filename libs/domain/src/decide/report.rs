@@ -1,7 +1,7 @@
 //! Reports into events. One that makes no sense becomes a fault, so that the reports behind it still count.
 
 use super::Draft;
-use crate::*;
+use crate::{Delta, Event, Fault, Fields, Report, RunReady, Stop, TurnId, UpdateKind};
 
 impl Draft<'_> {
     pub(super) fn report(&mut self, report: Report) {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Draft;
-use crate::*;
+use crate::{Assignment, EndReason, Ending, Event, PoolId, RunClaimed, RunEnded, Usage, limit};
 
 /// The answer to a runner that asks for a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

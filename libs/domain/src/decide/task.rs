@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use super::{Context, RESTORED};
-use crate::*;
+use crate::{
+    Attempt, Command, Empty, Event, Fault, Ledger, Millis, Outcome, Prompt, Recorded, Refusal,
+    Session, SessionId, Task, TaskCommand, TaskEnded, TaskState, TaskWork, TurnEnded, limit,
+    name_of,
+};
 
 impl Ledger<Task> {
     /// `waiting` is how many tasks of the role wait already. Returns the session that must be stopped, if any.
@@ -33,7 +37,7 @@ impl Ledger<Task> {
                 return Err(Refusal::TaskState(format!("it is {}", name_of(&state))));
             }
             (TaskCommand::Cancel, Some(TaskState::Queued)) => {
-                self.end(TaskState::Cancelled, None, None, context.now)
+                self.end(TaskState::Cancelled, None, None, context.now);
             }
             (TaskCommand::Cancel, _) => return Ok(running),
             (TaskCommand::Expire { unchanged_since }, _)

@@ -1,7 +1,10 @@
 //! A turn's course: queued, started once, perhaps cancelled, and ended exactly once.
 
 use super::Draft;
-use crate::*;
+use crate::{
+    Accepted, Ending, Event, Fields, IfBusy, OnInterrupt, Origin, Outcome, Prompt, QueuedTurn,
+    Refusal, TurnEnded, TurnId, TurnQueued, TurnRef, Usage, limit, text_of,
+};
 
 const CONTINUE: &str =
     "Your last turn was interrupted. Check what is already done, then go on from there.";

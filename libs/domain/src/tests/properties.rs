@@ -102,7 +102,7 @@ fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
 /// Plays the steps, then stops the session and loses its run, after which nothing may be left open.
 fn play(choices: Vec<(u8, bool)>) -> Scenario {
     let mut scenario = given([create_with(|settings| {
-        settings.approval_timeout_ms = Some(5)
+        settings.approval_timeout_ms = Some(5);
     })]);
     for (choice, stale) in choices {
         let before = scenario.state.clone();

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use daybook_bus::{Shelf, random_id};
+use daybook_bus::{BlobKind, random_id};
 use daybook_domain::{BlobId, Checkpoint, Diff, Json, Report, TurnId, to_json};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -282,7 +282,7 @@ async fn store(
     let id = BlobId::known(random_id("chk"));
     place
         .supplier
-        .upload(Shelf::Checkpoint, &id, tokio::fs::File::from_std(file))
+        .upload(BlobKind::Checkpoint, &id, tokio::fs::File::from_std(file))
         .await
         .context("cannot upload it")?;
     Ok(Some((hash, id)))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use daybook_bus::Shelf;
+use daybook_bus::BlobKind;
 use daybook_domain::{Ask, Blob, Delta, Fields, Report, RequestNo, TurnId, UpdateKind, limit};
 
 use super::place::Place;
@@ -84,7 +84,7 @@ impl Output {
             self.place.outbox.push(report(Delta {
                 turn_id: self.turn,
                 text,
-            }))
+            }));
         };
         match text.len() {
             0 => {}
@@ -106,7 +106,7 @@ impl Output {
             && let Err(error) = self
                 .place
                 .supplier
-                .upload(Shelf::Payload, &blob.id, blob.json.as_bytes())
+                .upload(BlobKind::Payload, &blob.id, blob.json.as_bytes())
                 .await
         {
             self.place.fault(

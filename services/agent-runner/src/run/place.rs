@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use daybook_bus::Shelf;
+use daybook_bus::BlobKind;
 use daybook_domain::{
     Assignment, Fault, Files, GitSource, Report, SandboxKind, ShellRan, limit, to_json,
 };
@@ -35,7 +35,7 @@ const FIXED_ROOT: &str = "/session";
 const ANSWER_BYTES: u64 = 64 * 1024 * 1024;
 
 /// The agent's files decide how long git takes, and one pipe among them makes that for ever.
-const SAVE_PATIENCE: Duration = Duration::from_secs(90);
+const SAVE_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct Place {
     pub supplier: Supplier,
@@ -149,7 +149,7 @@ impl Place {
         max_bytes: u64,
     ) -> Result<(T, File)> {
         let timeout = if let FileJob::Save(_) = job {
-            SAVE_PATIENCE
+            SAVE_TIMEOUT
         } else {
             self.supplier.runner.config.runner.setup_timeout
         };
@@ -239,7 +239,7 @@ impl Place {
                 let mut file =
                     tokio::fs::File::from_std(tempfile::tempfile_in(self.folder.path())?);
                 self.supplier
-                    .download(Shelf::Checkpoint, archive, &mut file)
+                    .download(BlobKind::Checkpoint, archive, &mut file)
                     .await?;
                 let mut file = file.into_std().await;
                 file.rewind()?;

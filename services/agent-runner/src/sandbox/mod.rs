@@ -16,7 +16,7 @@ pub use system::{inherited, program_paths};
 pub use self::landlock::Rules;
 use crate::process::{Env, Launch, Lease, Process};
 
-const PROBE_PATIENCE: Duration = Duration::from_secs(20);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The sandboxes that this machine can offer.
 pub struct Sandboxes {
@@ -144,7 +144,7 @@ impl Jail {
     async fn probe(&self) -> Result<()> {
         let probe = self
             .spawn(["/bin/sh", "-c", "true"].map(String::from).into())?
-            .capture(1_000, PROBE_PATIENCE)
+            .capture(1_000, PROBE_TIMEOUT)
             .await;
         ensure!(
             probe.code == Some(0),

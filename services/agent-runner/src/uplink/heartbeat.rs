@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use daybook_bus::{Confirmation, FromRunner, encode, subject};
 use tokio::time::{Instant, sleep};
 
-use super::{PATIENCE, RETRY};
+use super::{RETRY, TIMEOUT};
 use crate::{Runner, lock, registry::Handle};
 
 pub async fn send_heartbeats(runner: Arc<Runner>) {
@@ -25,9 +25,9 @@ pub async fn send_heartbeats(runner: Arc<Runner>) {
         let term = Duration::from_millis(confirmation.lease_ms);
         for run in runs {
             if confirmation.revoked.contains(&run.id) {
-                run.revoked.cancel()
+                run.revoked.cancel();
             } else {
-                run.renew(asked, term)
+                run.renew(asked, term);
             }
         }
         while asked.elapsed() < term / 8 && outlook() == told {
@@ -80,7 +80,7 @@ async fn beat(
         .request(
             subject::from_pool(runner.pool()),
             encode(&heartbeat),
-            PATIENCE,
+            TIMEOUT,
         )
         .await
 }

@@ -13,5 +13,5 @@ pub use reports::{Uplink, send_reports};
 pub use supply::{Supplier, supply};
 
 /// How long one try waits for its answer.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+pub const TIMEOUT: Duration = Duration::from_secs(2);
 pub const RETRY: Duration = Duration::from_millis(100);

@@ -8,7 +8,7 @@ use std::{
 use daybook_bus::{Confirmation, FromRunner, encode, subject};
 use tokio::sync::Notify;
 
-use super::{Outbox, PATIENCE, RETRY};
+use super::{Outbox, RETRY, TIMEOUT};
 use crate::{Runner, lock};
 
 /// With one more share or one large report, a batch still fits in NATS's 1 MiB.
@@ -50,7 +50,7 @@ pub async fn send_reports(runner: Arc<Runner>) {
         let confirmation: Confirmation = loop {
             match runner
                 .bus
-                .request(subject::from_pool(runner.pool()), batch.clone(), PATIENCE)
+                .request(subject::from_pool(runner.pool()), batch.clone(), TIMEOUT)
                 .await
             {
                 Ok(confirmation) => break confirmation,

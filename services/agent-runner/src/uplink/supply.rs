@@ -4,27 +4,29 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use daybook_bus::{Need, Part, Secrets, Shelf, Supplied, Supply, frame, subject, unframe};
+use daybook_bus::{
+    BlobKind, Part, RunNeed, Secrets, StoreReply, StoreRequest, frame, subject, unframe,
+};
 use daybook_domain::{BlobId, TurnId, limit::BLOB_PART_BYTES};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{PATIENCE, RETRY};
+use super::{RETRY, TIMEOUT};
 use crate::{Runner, registry::Handle};
 
 const LONGEST_TRY: Duration = Duration::from_secs(16);
 
 /// Asks until a projector answers.
-pub async fn supply(runner: &Runner, request: &Supply, body: &[u8]) -> Result<Bytes> {
+pub async fn supply(runner: &Runner, request: &StoreRequest, body: &[u8]) -> Result<Bytes> {
     let payload = frame(request, body);
-    let mut patience = PATIENCE;
+    let mut patience = TIMEOUT;
     loop {
         match runner
             .bus
-            .request_bytes(subject::supply(runner.pool()), payload.clone(), patience)
+            .request_bytes(subject::store(runner.pool()), payload.clone(), patience)
             .await
         {
             Ok(reply) => {
-                let (supplied, body): (Supplied, _) = unframe(&reply)?;
+                let (supplied, body): (StoreReply, _) = unframe(&reply)?;
                 return supplied.map(|()| body).map_err(|why| anyhow!(why));
             }
             Err(daybook_bus::Error::Unheard) => {}
@@ -47,19 +49,19 @@ impl Supplier {
             return Ok(Secrets::new());
         }
         Ok(serde_json::from_slice(
-            &self.ask(Need::Secrets(names), &[]).await?,
+            &self.ask(RunNeed::Secrets(names), &[]).await?,
         )?)
     }
 
     pub async fn recap(&self, turns: Option<Vec<TurnId>>) -> Result<String> {
         Ok(String::from_utf8(
-            self.ask(Need::Recap(turns), &[]).await?.into(),
+            self.ask(RunNeed::Recap(turns), &[]).await?.into(),
         )?)
     }
 
     pub async fn upload(
         &self,
-        shelf: Shelf,
+        shelf: BlobKind,
         blob: &BlobId,
         mut content: impl AsyncRead + Unpin,
     ) -> Result<()> {
@@ -74,7 +76,7 @@ impl Supplier {
                 break;
             }
             self.ask(
-                Need::Put(Part {
+                RunNeed::Put(Part {
                     shelf,
                     blob: blob.clone(),
                     number,
@@ -88,14 +90,14 @@ impl Supplier {
 
     pub async fn download(
         &self,
-        shelf: Shelf,
+        shelf: BlobKind,
         blob: &BlobId,
         mut to: impl AsyncWrite + Unpin,
     ) -> Result<()> {
         for number in 0.. {
             let part = self
                 .ask(
-                    Need::Get(Part {
+                    RunNeed::Get(Part {
                         shelf,
                         blob: blob.clone(),
                         number,
@@ -111,8 +113,8 @@ impl Supplier {
         Ok(to.flush().await?)
     }
 
-    async fn ask(&self, need: Need, body: &[u8]) -> Result<Bytes> {
-        let request = Supply::For {
+    async fn ask(&self, need: RunNeed, body: &[u8]) -> Result<Bytes> {
+        let request = StoreRequest::For {
             session: self.run.session.clone(),
             run: self.run.id.clone(),
             need,

@@ -5,8 +5,14 @@ use std::{str::FromStr, time::Duration};
 use anyhow::Result;
 use chrono::NaiveDate;
 use clap::Subcommand;
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    NewSecret, NewToken, TenantChange, TokenFilter, UsageQuery,
+    action::{
+        CreateToken, DeleteSecret, ListSecrets, ListTenants, ListTokens, PutSecret, PutTenant,
+        ReportUsage, RevokeToken,
+    },
+};
+use daybook_domain::{Label, Millis, PoolId, Scope, SecretName, TenantId, TokenId, UsageGroup};
 
 use crate::{
     prompter,

@@ -32,16 +32,17 @@ pub async fn run(connection: &Connection) -> Result<ExitCode> {
             check: check.into(),
             state,
             detail,
-        })
+        });
     })
     .await;
     let rows: Vec<_> = findings
         .iter()
         .map(serde_json::to_value)
         .collect::<Result<_, _>>()?;
-    terminal::out(&match connection.json {
-        true => daybook_domain::to_json(&rows) + "\n",
-        false => terminal::table(&rows, &["check", "state", "detail"]),
+    terminal::out(&if connection.json {
+        daybook_domain::to_json(&rows) + "\n"
+    } else {
+        terminal::table(&rows, &["check", "state", "detail"])
     });
     Ok(
         if findings

@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use daybook_api::{GoalStart, NewGoal, NoArg, action::*};
+use daybook_api::{
+    GoalStart, NewGoal, NoArg,
+    action::{CancelGoal, CreateGoal, GetGoal, PauseGoal, ResumeGoal},
+};
 use daybook_domain::{Budget, SessionId};
 
 use crate::{
@@ -72,7 +75,7 @@ impl Goal {
                     view.goal.as_ref().map_or_else(
                         || terminal::note("It has no goal."),
                         |goal| remote.print(goal, &[]),
-                    )
+                    );
                 });
                 Ok(())
             }

@@ -104,7 +104,7 @@ impl RemoteCommand {
                         &NoArg {},
                         &["adapter", "sandboxes", "sessionResume"],
                     )
-                    .await?
+                    .await?;
             }
             Self::Runners(page) => {
                 let columns = &[

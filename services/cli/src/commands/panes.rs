@@ -4,8 +4,11 @@ use std::{io::IsTerminal, os::unix::process::CommandExt, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    NewPane, RegisteredPane, WorkspaceArg, WorkspaceView,
+    action::{CreateOrTouchWorkspace, GetPane, GetWorkspace, ListPanes, RegisterPane, RemovePane},
+};
+use daybook_domain::{AdapterId, CLAUDE, Pane, RunId, SessionId, WorkspaceId};
 
 use super::sessions::absolute;
 use crate::{
@@ -80,7 +83,7 @@ impl Panes {
                 }
                 if detach || !std::io::stdin().is_terminal() {
                     remote.print_as(&remote.client.call::<GetPane>(&name).await?, || {
-                        terminal::out(&format!("{name}\n"))
+                        terminal::out(&format!("{name}\n"));
                     });
                     return Ok(());
                 }

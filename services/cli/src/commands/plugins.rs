@@ -5,7 +5,13 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::Subcommand;
-use daybook_api::{action::*, *};
+use daybook_api::{
+    Activation, NoArg, PluginFilter, PluginRef, PluginSource, PluginSwitch,
+    action::{
+        ActivateCommand, GetPlugin, InstallPlugin, ListPluginCommands, ListPlugins, RemovePlugin,
+        SetPluginEnabled,
+    },
+};
 use daybook_domain::{PluginId, SessionId};
 
 use super::prompts::see_through;
@@ -85,7 +91,7 @@ impl Plugins {
                         &NoArg {},
                         &["id", "version", "state", "enabled", "description"],
                     )
-                    .await?
+                    .await?;
             }
             Self::Show { id } => remote.show::<GetPlugin>(&PluginRef { id }, &[]).await?,
             Self::Commands { id } => {
@@ -94,17 +100,17 @@ impl Plugins {
                         &PluginFilter { id },
                         &["pluginId", "name", "description"],
                     )
-                    .await?
+                    .await?;
             }
             Self::Enable { id } => {
                 remote
                     .show::<SetPluginEnabled>(&PluginSwitch { id, enabled: true }, &[])
-                    .await?
+                    .await?;
             }
             Self::Disable { id } => {
                 remote
                     .show::<SetPluginEnabled>(&PluginSwitch { id, enabled: false }, &[])
-                    .await?
+                    .await?;
             }
             Self::Remove { id } => remote.show::<RemovePlugin>(&PluginRef { id }, &[]).await?,
         }

@@ -4,8 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    CancelTurn, InteractionResponse, NewPrompt, NoArg, TurnQuery, TurnView,
+    action::{CancelPrompt, GetTurn, ListAllPending, ListPending, Respond, SubmitPrompt},
+};
+use daybook_domain::{Decision, IfBusy, InteractionId, Seq, SessionId, TurnId};
 
 use super::sessions::SessionOptions;
 use crate::{
@@ -94,8 +97,8 @@ impl Prompts {
                 }
                 terminal::note(&format!("session {id}"));
                 let turn = created.turn_id.context("the server started no turn")?;
-                let after = match created.is_resume {
-                    true => Seq(client
+                let after = if created.is_resume {
+                    Seq(client
                         .call_on::<GetTurn>(
                             id,
                             &TurnQuery {
@@ -106,8 +109,9 @@ impl Prompts {
                         .await?
                         .sequence
                         .0
-                        - 1),
-                    false => Seq(0),
+                        - 1)
+                } else {
+                    Seq(0)
                 };
                 return follow::turn(remote, id, turn, after).await;
             }
@@ -150,7 +154,7 @@ impl Prompts {
                     Some(session) => {
                         remote
                             .show_on::<ListPending>(&session, &NoArg {}, columns)
-                            .await?
+                            .await?;
                     }
                     None => remote.show::<ListAllPending>(&page.into(), columns).await?,
                 }
@@ -187,7 +191,7 @@ impl Prompts {
                 };
                 client.call_on::<Respond>(&session, &response).await?;
                 remote.print_as(&response, || {
-                    terminal::note(&format!("Answered {}.", response.id))
+                    terminal::note(&format!("Answered {}.", response.id));
                 });
             }
         }

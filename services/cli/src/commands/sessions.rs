@@ -4,8 +4,19 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    CreatedSession, EventQuery, HistoryQuery, NewSession, NewWorkspace, NoArg, SessionFilter,
+    TurnQuery, WorkspaceArg,
+    action::{
+        ArchiveSession, CountActiveSessions, CreateOrTouchWorkspace, CreateSession, DestroySession,
+        GetBlob, GetCheckpoint, GetTurn, ListEvents, ListMessages, ListSessions, ListTurns,
+        PurgeSession, ReadLogs, ReadSession, ReadStatus, SetTitle, StopSession, UnarchiveSession,
+    },
+};
+use daybook_domain::{
+    AdapterId, BlobId, Fields, GitSource, Json, Label, OnInterrupt, Permissions, SandboxKind,
+    SecretName, SessionId, Status, TurnId, WorkspaceId, name_of,
+};
 
 use crate::{
     remote::{PageArgs, Remote, millis, wire_name},
@@ -169,7 +180,7 @@ impl Sessions {
             Self::Create(options) => {
                 let created = options.create(remote, None).await?;
                 remote.print_as(&created, || {
-                    terminal::out(&format!("{}\n", created.session.id))
+                    terminal::out(&format!("{}\n", created.session.id));
                 });
                 Ok(())
             }
@@ -186,7 +197,7 @@ impl Sessions {
                         )));
                     }
                     page.cursor.iter().for_each(|cursor| {
-                        terminal::note(&format!("There are more: add --cursor {cursor}"))
+                        terminal::note(&format!("There are more: add --cursor {cursor}"));
                     });
                 });
                 Ok(())

@@ -4,8 +4,16 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    NewTask, TaskFilter, TaskWait,
+    action::{
+        CancelTask, DeleteRole, GetRole, GetTask, ListRoles, ListTasks, PurgeTask, PutRole,
+        RetryTask, SubmitTask, WaitForTask,
+    },
+};
+use daybook_domain::{
+    AdapterId, Permissions, Role, RoleName, TaskId, TaskState, WorkspaceId, name_of,
+};
 
 use crate::{
     follow, prompter,
@@ -179,7 +187,7 @@ impl Roles {
 
 async fn see_through(remote: &Remote, id: TaskId) -> Result<ExitCode> {
     let (client, wait) = (
-        remote.client.clone().patience(follow::PATIENCE),
+        remote.client.clone().patience(follow::TIMEOUT),
         TaskWait {
             id,
             wait_ms: 30_000,

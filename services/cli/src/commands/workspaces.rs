@@ -4,7 +4,13 @@ use std::{path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::Subcommand;
-use daybook_api::{action::*, *};
+use daybook_api::{
+    NewWorkspace, NoArg, Push, Shell, WorkspaceArg, WorkspaceChange,
+    action::{
+        CreateOrTouchWorkspace, DeleteWorkspace, DiffWorkspace, GetWorkspace, ListWorkspaces,
+        PushWorkspace, RunShell, UpdateWorkspace,
+    },
+};
 use daybook_domain::{GitSource, Label, PoolId, SecretName, SessionId, WorkspaceId};
 
 use super::sessions::absolute;
@@ -110,7 +116,7 @@ impl Files {
             } => {
                 remote
                     .show_on::<PushWorkspace>(&session, &Push { branch, message }, &[])
-                    .await?
+                    .await?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -128,22 +134,21 @@ impl Workspaces {
                 setup,
                 pool,
             } => {
-                let (root, git) = match place.contains(':') && !Path::new(&place).exists() {
-                    true => (
+                let (root, git) = if place.contains(':') && !Path::new(&place).exists() {
+                    (
                         None,
                         Some(GitSource {
                             url: place,
                             git_ref,
                             credential,
                         }),
-                    ),
-                    false => {
-                        anyhow::ensure!(
-                            git_ref.is_none() && credential.is_none(),
-                            "--ref and --credential need a git URL"
-                        );
-                        (Some(absolute(Path::new(&place))?), None)
-                    }
+                    )
+                } else {
+                    anyhow::ensure!(
+                        git_ref.is_none() && credential.is_none(),
+                        "--ref and --credential need a git URL"
+                    );
+                    (Some(absolute(Path::new(&place))?), None)
                 };
                 remote
                     .show::<CreateOrTouchWorkspace>(

@@ -17,7 +17,10 @@ use daybook_api::{NewSession, Paging, action};
 use daybook_bus::{Bus, random_id, streams};
 use daybook_client::Client;
 use daybook_config::Config;
-use daybook_domain::*;
+use daybook_domain::{
+    AdapterId, DEFAULT, Json, Label, Millis, Permissions, Runner, SandboxKind, Scope, Seq, Tenant,
+    TenantId, Token, TokenId, name_of,
+};
 use daybook_runner::process::Launch;
 use daybook_store::Store;
 use daybook_telemetry::now;
@@ -29,7 +32,7 @@ use self::{
 };
 use crate::{follow, remote::Remote, services, terminal};
 
-const START_PATIENCE: Duration = Duration::from_secs(90);
+const START_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Args)]
 pub struct Dev {
@@ -81,8 +84,8 @@ impl Dev {
         let mut runtime = self.start(config, dir, supervisor).await?;
         let client = Client::new(&runtime.url, &runtime.token)?;
         let runner = tokio::select! {
-            ready = tokio::time::timeout(START_PATIENCE, until_ready(&runtime, &client, config, started)) => {
-                ready.map_err(|_| anyhow!("not ready after {START_PATIENCE:?}; the logs are in {}", dir.path.join("logs").display()))??
+            ready = tokio::time::timeout(START_TIMEOUT, until_ready(&runtime, &client, config, started)) => {
+                ready.map_err(|_| anyhow!("not ready after {START_TIMEOUT:?}; the logs are in {}", dir.path.join("logs").display()))??
             }
             error = supervisor.failure_to_start() => return Err(error),
         };
@@ -141,8 +144,8 @@ impl Dev {
             None => servers::start_postgres(dir, supervisor).await?,
         };
         tokio::select! {
-            seeded = tokio::time::timeout(START_PATIENCE, seed(&database_url, config, &dir.credentials.token, self.database_url.is_some())) => {
-                seeded.map_err(|_| anyhow!("Postgres did not answer in {START_PATIENCE:?}"))??;
+            seeded = tokio::time::timeout(START_TIMEOUT, seed(&database_url, config, &dir.credentials.token, self.database_url.is_some())) => {
+                seeded.map_err(|_| anyhow!("Postgres did not answer in {START_TIMEOUT:?}"))??;
             }
             error = supervisor.failure_to_start() => return Err(error),
         }

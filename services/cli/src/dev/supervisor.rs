@@ -28,7 +28,7 @@ use crate::{
 /// A program that exits sooner than this did not start.
 const SETTLED: Duration = Duration::from_secs(2);
 const FAILED_STARTS: u32 = 4;
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 const OTHER_SETTINGS: [&str; 4] = [
     "DAYBOOK_TOKEN",
@@ -197,7 +197,7 @@ async fn run(
         .for_each(|pid| _ = kill_process(pid, program.stop));
     shared
         .kill
-        .run_until_cancelled(tokio::time::timeout(STOP_PATIENCE, process.wait()))
+        .run_until_cancelled(tokio::time::timeout(STOP_TIMEOUT, process.wait()))
         .await;
     process.kill().await;
     Ok(None)

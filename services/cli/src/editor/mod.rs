@@ -11,8 +11,11 @@ use daybook_acp::{
     lines::{Line, Lines},
     message::{METHOD_NOT_FOUND, Message},
 };
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    NoArg, SessionFilter, SessionView,
+    action::{ListSessions, ReadSession},
+};
+use daybook_domain::{Seq, SessionId, limit};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -143,7 +146,7 @@ impl Editor {
     /// `opening` is the request to answer once the events up to now are shown.
     fn follow(&mut self, known: &SessionView, after: Seq, opening: Option<&str>) {
         let (inputs, received) = mpsc::channel(limit::QUEUED_TURNS);
-        let client = self.remote.client.clone().patience(follow::PATIENCE);
+        let client = self.remote.client.clone().patience(follow::TIMEOUT);
         let session = session::Session::new(
             client,
             known.id.clone(),

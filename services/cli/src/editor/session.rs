@@ -4,9 +4,15 @@
 use std::{collections::HashMap, pin::pin, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
-use daybook_api::{action::*, *};
+use daybook_api::{
+    CancelTurn, Code, NewPrompt, NoArg, Received,
+    action::{CancelPrompt, ListPending, Respond, SubmitPrompt},
+};
 use daybook_client::Client;
-use daybook_domain::*;
+use daybook_domain::{
+    Event, Fields, InteractionId, InteractionKind, Json, Seq, SessionId, TurnId, TurnRef,
+    text_block,
+};
 use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, task::JoinSet};

@@ -2,7 +2,10 @@
 
 use anyhow::{Result, anyhow};
 use daybook_api::{InteractionResponse, PendingInteraction};
-use daybook_domain::*;
+use daybook_domain::{
+    Decision, Event, Fields, InteractionId, InteractionKind, Json, Outcome, SessionUpdated,
+    TurnEnded, name_of, text_block,
+};
 use serde_json::{Value, json};
 
 /// The update that shows the agent's output, if the event is that.

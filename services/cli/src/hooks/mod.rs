@@ -52,7 +52,7 @@ impl HookCommand {
             Some(Setup::Deliver) => {
                 Spool::of(serde_json::from_reader(std::io::stdin())?)?
                     .deliver_patiently()
-                    .await?
+                    .await?;
             }
             Some(Setup::Install) => {
                 let (tool, client) = (tool()?, connection.open()?.client);

@@ -21,9 +21,9 @@ use crate::context::Server;
 const MAX_HOOKS: usize = 2_000;
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
 /// The longest that an agent waits. After that a process in the background takes over.
-const AGENTS_PATIENCE: Duration = Duration::from_millis(250);
+const AGENTS_TIMEOUT: Duration = Duration::from_millis(250);
 /// After this, the next hook tries again.
-const BACKGROUND_PATIENCE: Duration = Duration::from_hours(1);
+const BACKGROUND_TIMEOUT: Duration = Duration::from_hours(1);
 
 pub struct Spool {
     folder: PathBuf,
@@ -41,7 +41,7 @@ impl Spool {
     pub async fn send(&self, event: &HookEvent) -> Result<()> {
         self.add(event)?;
         if !matches!(
-            timeout(AGENTS_PATIENCE, self.deliver(Duration::ZERO)).await,
+            timeout(AGENTS_TIMEOUT, self.deliver(Duration::ZERO)).await,
             Ok(Ok(()))
         ) {
             let mut command = Command::new(std::env::current_exe()?);
@@ -63,7 +63,7 @@ impl Spool {
     }
 
     pub async fn deliver_patiently(&self) -> Result<()> {
-        self.deliver(BACKGROUND_PATIENCE).await
+        self.deliver(BACKGROUND_TIMEOUT).await
     }
 
     /// At the bound, one small hook for each session stands for all of its hooks that are dropped.

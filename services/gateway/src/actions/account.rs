@@ -1,8 +1,17 @@
 //! Tenants, tokens, secrets and usage.
 
-use daybook_api::{action::*, *};
+use daybook_api::{
+    Code, CreatedToken, NewSecret, NewToken, NoArg, Page, Paging, SecretView, TenantChange,
+    TokenFilter, UsageQuery, UsageRow,
+    action::{
+        CreateConsoleLink, CreateToken, DeleteSecret, ListSecrets, ListTenants, ListTokens,
+        PutSecret, PutTenant, ReportUsage, RevokeToken,
+    },
+};
 use daybook_bus::{random_id, random_secret};
-use daybook_domain::*;
+use daybook_domain::{
+    Millis, Refusal, Scope, SecretName, Tenant, TenantId, Token, TokenId, sha256,
+};
 use daybook_telemetry::now;
 
 use super::{after_id, check_text, page_size};

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use daybook_api::{Code, CreatedSession, NewSession, NewWorkspace, action::CreateSession};
 use daybook_bus::{Change, random_id};
-use daybook_domain::*;
+use daybook_domain::{
+    Accepted, Command, Fields, Files, GOAL_SERVER, Json, Life, Permissions, Refusal, Scope,
+    SessionId, Settings, limit, name_of, secrets_named_in, text_block,
+};
 use daybook_telemetry::now;
 
 use super::{check_size, check_text, prompts, sessions, workspaces};

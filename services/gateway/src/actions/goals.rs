@@ -1,6 +1,9 @@
 //! A session's goal.
 
-use daybook_api::{action::*, *};
+use daybook_api::{
+    Code, GoalStart, GoalView, NewGoal, NoArg,
+    action::{CancelGoal, CreateGoal, GetGoal, PauseGoal, ResumeGoal},
+};
 use daybook_domain::{Accepted, Command, Goal};
 
 use super::check_text;

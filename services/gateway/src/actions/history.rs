@@ -2,8 +2,14 @@
 
 use std::time::Duration;
 
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    Code, EventQuery, HistoryQuery, Page, TurnQuery, TurnState, TurnView,
+    action::{GetBlob, GetTurn, ListEvents, ListMessages, ListTurns},
+    cloud_event,
+};
+use daybook_domain::{
+    BlobId, Event, Fields, Json, LogName, Message, Refusal, Seq, Stored, TurnId, limit,
+};
 use daybook_store::{History, TurnRow};
 
 use super::{PAGE_BYTES, Pair, page_size, read_cursor, wait_for};
@@ -188,7 +194,7 @@ async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
                 match stored.decode()?.event {
                     Event::Text(delta) if delta.turn_id == Some(row.id) => {
                         truncated |=
-                            limit::append_keeping(&mut text, &delta.text, limit::READ_TURN_BYTES)
+                            limit::append_keeping(&mut text, &delta.text, limit::READ_TURN_BYTES);
                     }
                     Event::TurnEnded(end) if end.turn_id == row.id => ended = Some(end),
                     _ => {}

@@ -1,7 +1,10 @@
 //! Listing and answering approvals and questions.
 
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    Code, InteractionResponse, NoArg, Page, Paging, PendingInteraction,
+    action::{ListAllPending, ListPending, Respond},
+};
+use daybook_domain::{Command, Decision, InteractionKind, Json, Response, Scope, Status, limit};
 use daybook_store::{SessionQuery, SessionRow};
 
 use super::{check_size, sessions};

@@ -2,9 +2,14 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use daybook_api::{action::*, *};
-use daybook_bus::Inquiry;
-use daybook_domain::*;
+use daybook_api::{
+    Code, NoArg, Push, Pushed, Shell,
+    action::{DiffWorkspace, PushWorkspace, RunShell},
+};
+use daybook_bus::RunnerRequest;
+use daybook_domain::{
+    Accepted, Capacity, Command, Diff, Event, Job, Session, ShellOutput, Stored, WorkspacePushed,
+};
 use daybook_telemetry::now;
 
 use super::{LONGEST_WAIT, check_text, workspaces};
@@ -15,9 +20,9 @@ use crate::{
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 /// How long a job waits for a run and its clone. After that it never runs.
-const START_PATIENCE: Duration = Duration::from_mins(5);
+const START_TIMEOUT: Duration = Duration::from_mins(5);
 /// With no live runner to start it, a job waits only as long as one takes to come back.
-const NO_RUNNER_PATIENCE: Duration = Duration::from_secs(20);
+const NO_RUNNER_TIMEOUT: Duration = Duration::from_secs(20);
 const DIFF_BYTES: usize = 64 * 1024 * 1024;
 
 impl Handle for RunShell {
@@ -86,7 +91,7 @@ impl Handle for DiffWorkspace {
                 .inquire(
                     &session.settings.pool,
                     &run.runner,
-                    &Inquiry::Checkpoint(run.id.clone()),
+                    &RunnerRequest::Checkpoint(run.id.clone()),
                     DEFAULT_TIMEOUT,
                 )
                 .await?;
@@ -130,8 +135,8 @@ async fn run(call: &Call, job: impl FnOnce(&Session) -> Job) -> Result<Event> {
         .runners(std::slice::from_ref(&settings.pool))
         .await?;
     let patience = match Capacity::of(&runners, &settings.pool, &settings.adapter) {
-        Capacity::NoRunner => NO_RUNNER_PATIENCE,
-        Capacity::Full | Capacity::Free => START_PATIENCE,
+        Capacity::NoRunner => NO_RUNNER_TIMEOUT,
+        Capacity::Full | Capacity::Free => START_TIMEOUT,
     };
     let (id, since) = match call
         .command(Command::StartJob {

@@ -2,8 +2,13 @@
 
 use std::time::Duration;
 
-use daybook_api::{Code, NoArg, SessionView, action::*};
-use daybook_bus::Inquiry;
+use daybook_api::{
+    Code, NoArg, SessionView,
+    action::{
+        ArchiveSession, DestroySession, PurgeSession, SetTitle, StopSession, UnarchiveSession,
+    },
+};
+use daybook_bus::RunnerRequest;
 use daybook_domain::{Accepted, Command, LogName, PoolId, limit};
 use daybook_store::LogKey;
 use tokio::time::Instant;
@@ -15,7 +20,7 @@ use crate::{
 };
 
 /// Time for an agent to ignore its cancel and for a large checkpoint, or for a dead runner's lease to expire.
-pub(super) const PATIENCE: Duration = Duration::from_mins(2);
+pub(super) const TIMEOUT: Duration = Duration::from_mins(2);
 
 impl Handle for SetTitle {
     async fn handle(call: &Call, title: String) -> Result<SessionView> {
@@ -80,7 +85,7 @@ pub(super) async fn purge(call: &Call) -> Result<()> {
 
 /// The publisher erases a log's content just before it publishes the tombstone.
 pub(super) async fn until_erased(call: &Call, log: LogKey) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while call.store().has_unpublished(log).await? {
         require(Instant::now() < deadline, || {
             Code::Unavailable
@@ -111,7 +116,7 @@ async fn stop(call: &Call, command: Command) -> Result<SessionView> {
         Accepted::Stopping(None) => {}
         Accepted::Stopping(Some(run)) => {
             let gone = || async { Ok((!call.row().await?.session.is_held_by(&run)).then_some(())) };
-            let stopped = follower.until(call, PATIENCE, gone).await?;
+            let stopped = follower.until(call, TIMEOUT, gone).await?;
             stopped.ok_or_else(|| {
                 Code::Unavailable.because("the run has been told to stop, and has not ended yet")
             })?;
@@ -125,7 +130,7 @@ async fn stop(call: &Call, command: Command) -> Result<SessionView> {
 async fn sweep(call: &Call, pool: &PoolId) -> Result<()> {
     let (runners, inquiry) = (
         call.store().runners(std::slice::from_ref(pool)).await?,
-        Inquiry::Sweep(call.name()?),
+        RunnerRequest::Sweep(call.name()?),
     );
     futures::future::join_all(
         runners

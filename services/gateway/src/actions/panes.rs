@@ -2,9 +2,15 @@
 
 use std::sync::Arc;
 
-use daybook_api::{action::*, *};
+use daybook_api::{
+    Code, HookEvent, NewPane, NoArg, Page, Paging, RegisteredPane,
+    action::{CreateHookToken, GetPane, ListPanes, RegisterPane, RemovePane},
+};
 use daybook_bus::Change;
-use daybook_domain::*;
+use daybook_domain::{
+    AdapterId, CLAUDE, DEFAULT, Fields, Hook, Label, Pane, PaneCommand, PoolId, Refusal, RunId,
+    Scope, Settings, Sighting, Token, TokenId, limit, sha256,
+};
 use daybook_telemetry::now;
 
 use super::{after_id, page_size, workspaces};

@@ -3,8 +3,15 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    Activation, ApiError, Code, CommandView, MAX_BODY_BYTES, NoArg, PluginFilter, PluginRef,
+    PluginSource, PluginState, PluginSwitch, PluginView, TurnView,
+    action::{
+        ActivateCommand, GetPlugin, InstallPlugin, ListPluginCommands, ListPlugins, RemovePlugin,
+        SetPluginEnabled,
+    },
+};
+use daybook_domain::{Fields, IfBusy, Origin, Plugin, PluginCommand, PluginId, limit, text_block};
 
 use super::{check_size, create, prompts, workspaces};
 use crate::{

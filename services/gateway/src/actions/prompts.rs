@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-use daybook_api::{CancelTurn, Code, NewPrompt, TurnView, action::*};
-use daybook_domain::*;
+use daybook_api::{
+    CancelTurn, Code, NewPrompt, TurnView,
+    action::{CancelPrompt, SubmitPrompt},
+};
+use daybook_domain::{Accepted, Command, Fields, IfBusy, Json, Origin, Prompt, TurnRef, limit};
 
 use super::{history, wait_for};
 use crate::{

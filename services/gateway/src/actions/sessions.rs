@@ -2,9 +2,17 @@
 
 use std::time::Duration;
 
-use daybook_api::{action::*, *};
-use daybook_bus::Inquiry;
-use daybook_domain::*;
+use daybook_api::{
+    CheckpointView, NoArg, Page, Paging, SessionFilter, SessionView,
+    action::{
+        CountActiveSessions, GetCheckpoint, ListAdapters, ListRunners, ListSessions, ReadLogs,
+        ReadSession, ReadStatus,
+    },
+};
+use daybook_bus::RunnerRequest;
+use daybook_domain::{
+    AdapterInfo, Capacity, Json, Life, RunEnded, Runner, RunnerId, Status, WorkspaceId,
+};
 use daybook_store::{SessionQuery, SessionRow};
 use daybook_telemetry::now;
 
@@ -59,7 +67,7 @@ impl Handle for ReadLogs {
                 .inquire(
                     &session.settings.pool,
                     &run.runner,
-                    &Inquiry::Stderr(run.id.clone()),
+                    &RunnerRequest::Stderr(run.id.clone()),
                     Duration::from_secs(2),
                 )
                 .await

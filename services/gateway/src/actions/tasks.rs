@@ -2,9 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use daybook_api::{action::*, *};
+use daybook_api::{
+    ApiError, Code, NewSession, NewTask, Page, Paging, TaskFilter, TaskView, TaskWait,
+    action::{
+        CancelTask, DeleteRole, GetRole, GetTask, ListRoles, ListTasks, PurgeTask, PutRole,
+        RetryTask, SubmitTask, WaitForTask,
+    },
+};
 use daybook_bus::{Change, random_id};
-use daybook_domain::*;
+use daybook_domain::{
+    LogName, Refusal, Role, RoleName, SessionId, Settings, TaskCommand, TaskId, TaskWork, limit,
+};
 use daybook_store::{TaskQuery, TaskRow};
 
 use super::{
@@ -150,7 +158,7 @@ impl Handle for ListTasks {
 impl Handle for CancelTask {
     async fn handle(call: &Call, id: TaskId) -> Result<TaskView> {
         change(call, &id, TaskCommand::Cancel).await?;
-        once_ended(call, &id, life::PATIENCE).await
+        once_ended(call, &id, life::TIMEOUT).await
     }
 }
 

@@ -2,9 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use daybook_api::{action::*, *};
+use daybook_api::{
+    ApiError, Code, NewWorkspace, Page, Paging, WorkspaceArg, WorkspaceChange, WorkspaceList,
+    WorkspaceView,
+    action::{
+        CreateOrTouchWorkspace, DeleteWorkspace, GetWorkspace, ListWorkspaces, UpdateWorkspace,
+    },
+};
 use daybook_bus::random_id;
-use daybook_domain::*;
+use daybook_domain::{
+    DEFAULT, Files, GitSource, Label, PoolId, Scope, Workspace, WorkspaceId, to_json,
+};
 use daybook_telemetry::now;
 use url::Url;
 

@@ -14,11 +14,11 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 /// More wait in the kernel's backlog.
 const CONNECTIONS: usize = 20_000;
 /// For a request's headers, counted from the end of the last one. It outlasts a load balancer's usual minute.
-const HEADER_PATIENCE: Duration = Duration::from_secs(75);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 const HEADER_BYTES: usize = 64 * 1024;
 /// For a client that takes nothing of what it is sent.
 #[cfg(target_os = "linux")]
-const WRITE_PATIENCE: Duration = Duration::from_mins(1);
+const WRITE_TIMEOUT: Duration = Duration::from_mins(1);
 /// How long requests under way get to finish at shutdown.
 const FAREWELL: Duration = Duration::from_secs(5);
 
@@ -26,7 +26,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, shutdown: Cancella
     let (connections, slots) = (TaskTracker::new(), Arc::new(Semaphore::new(CONNECTIONS)));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
-        .header_read_timeout(HEADER_PATIENCE)
+        .header_read_timeout(HEADER_TIMEOUT)
         .max_buf_size(HEADER_BYTES);
     let mut accept = async || {
         (
@@ -38,7 +38,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, shutdown: Cancella
         stream.set_nodelay(true).ok();
         #[cfg(target_os = "linux")]
         socket2::SockRef::from(&stream)
-            .set_tcp_user_timeout(Some(WRITE_PATIENCE))
+            .set_tcp_user_timeout(Some(WRITE_TIMEOUT))
             .ok();
         let connection = http.serve_connection(
             TokioIo::new(stream),

@@ -18,7 +18,7 @@ use crate::{
     failure::{Result, require},
 };
 
-const BODY_PATIENCE: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Past the limit, this much is read and dropped. Many clients see no answer until they have sent everything.
 const COURTESY_BYTES: usize = 16 * MAX_BODY_BYTES;
 
@@ -82,13 +82,13 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
         }
         Ok::<_, axum::Error>(())
     };
-    let whole = matches!(tokio::time::timeout(BODY_PATIENCE, read).await, Ok(Ok(())));
+    let whole = matches!(tokio::time::timeout(BODY_TIMEOUT, read).await, Ok(Ok(())));
     require(length <= limit, || {
         Code::TooLarge.because(format!("the body is over {} MiB", limit >> 20))
     })?;
     require(whole, || {
         Code::Invalid.because(format!(
-            "the body did not arrive whole within {BODY_PATIENCE:?}"
+            "the body did not arrive whole within {BODY_TIMEOUT:?}"
         ))
     })?;
     Ok(kept)

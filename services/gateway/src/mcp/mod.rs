@@ -9,7 +9,10 @@ use daybook_api::{ApiError, Code, MAX_BODY_BYTES};
 use daybook_domain::to_json;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
-    model::*,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    },
     service::RequestContext,
     transport::{
         StreamableHttpServerConfig, StreamableHttpService,

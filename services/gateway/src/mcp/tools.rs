@@ -1,7 +1,15 @@
 //! The MCP tools. Each is one or a few actions, with an answer that is short enough for a model to read.
 
-use daybook_api::{action::*, *};
-use daybook_domain::*;
+use daybook_api::{
+    CancelTurn, HistoryQuery, NewPrompt, NewSession, NoArg, Paging, SessionFilter, TurnQuery,
+    TurnView,
+    action::{
+        CancelPrompt, CreateSession, GetTurn, ListMessages, ListPending, ListSessions, ReadSession,
+        Respond, SubmitPrompt,
+    },
+    parse_argument,
+};
+use daybook_domain::{LogName, Message, Status, TurnId, limit};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -13,7 +13,11 @@ use std::{
 
 use async_nats::Subject;
 use bytes::Bytes;
-use daybook_domain::{decide::Context, *};
+use daybook_domain::{
+    Accepted, Actor, Event, LogName, Millis, Pane, Recorded, Refusal, Runner, Seq, Session,
+    SessionRef, Stored, Task, TaskId, Tenant, TenantId, TurnEnded, TurnId, Usage, decide,
+    decide::Context,
+};
 use daybook_store::{Batch, BatchId, Receipt, Result};
 use daybook_telemetry::{metrics, trace};
 

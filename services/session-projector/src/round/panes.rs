@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use daybook_domain::*;
+use daybook_domain::{
+    Accepted, Actor, Hook, LogName, Pane, PaneCommand, RunId, SessionRef, Settings, Sighting,
+    TenantId, decide,
+};
 use daybook_store::Result;
 
 use super::{Decided, Round, Short};

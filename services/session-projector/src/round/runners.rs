@@ -5,8 +5,9 @@ use std::time::Duration;
 use async_nats::Subject;
 use daybook_bus::{Confirmation, FromRunner, HeldRun, RunReports, encode};
 use daybook_domain::{
+    Agenda, Fault, Json, PoolId, Report, ReportNo, RunClaimed, Runner, Seq, SessionRef, decide,
     decide::{Claim, Context},
-    *,
+    limit,
 };
 use daybook_store::Result;
 
@@ -184,7 +185,7 @@ impl Round<'_> {
         match self.leader.watchlist.renew(pool, &held) {
             None => confirmation.revoked.push(held.run),
             Some(agenda) if has_time && agenda.directive > held.directive => {
-                self.open(&held.session).await?.owes_directive = true
+                self.open(&held.session).await?.owes_directive = true;
             }
             Some(_) => {}
         }

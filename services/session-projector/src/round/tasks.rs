@@ -2,7 +2,10 @@
 //! A task's events commit with those of its attempt's session, so neither is ever ahead of the other.
 
 use daybook_bus::random_id;
-use daybook_domain::*;
+use daybook_domain::{
+    Accepted, Actor, Command, Ledger, LogName, SessionId, SessionRef, Task, TaskCommand, TaskId,
+    TenantId, TurnEnded, decide,
+};
 use daybook_store::Result;
 
 use super::{Decided, Round, Short, tolerate};
@@ -76,7 +79,7 @@ impl Round<'_> {
         let now = self.now;
         self.stop(&session).await?;
         self.decide_task(&session.tenant, &task, None, |task| {
-            task.settle(&session.id, &turn, refused, now)
+            task.settle(&session.id, &turn, refused, now);
         })
         .await
     }

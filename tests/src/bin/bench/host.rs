@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path, process::Command, time::Duration};
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use futures::{StreamExt, future::join_all, stream};
 use reqwest::Method;
 use tempfile::TempDir;
@@ -212,7 +212,7 @@ impl Conversation<'_> {
     pub async fn stream(&mut self, script: &str, count: usize) -> Heard {
         let is_daybook = matches!(self.host, Host::Daybook(_));
         let patience = if is_daybook {
-            PATIENCE
+            TIMEOUT
         } else {
             Duration::from_secs(10)
         };
@@ -230,7 +230,7 @@ impl Conversation<'_> {
     pub async fn overhear(&mut self, script: &str) {
         let turn = async {
             start(self.host, &self.session, &self.path, script).await;
-            until_idle(self.host, &self.session).await
+            until_idle(self.host, &self.session).await;
         };
         tokio::select! { () = turn => {} () = self.listener.discard() => {} }
     }

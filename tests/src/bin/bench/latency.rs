@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use daybook_tests::{PATIENCE, json};
+use daybook_tests::{TIMEOUT, json};
 use futures::{StreamExt, stream::FuturesUnordered};
 
 use crate::{
@@ -64,7 +64,7 @@ pub async fn replay(daybook: &Daybook) {
         let mut delays = Delays::default();
         for _ in 0..5 {
             let heard = delays
-                .time(async { daybook.listen(&session).await.hear(count, PATIENCE).await })
+                .time(async { daybook.listen(&session).await.hear(count, TIMEOUT).await })
                 .await;
             assert_eq!(heard.count, count);
         }
@@ -81,7 +81,7 @@ pub async fn many_viewers(daybook: &Daybook) {
     session.run("hello").await;
     for _ in 0..1_000 {
         let mut viewer = daybook.listen(&session).await;
-        viewers.push(async move { viewer.hear(CHUNKS, PATIENCE).await });
+        viewers.push(async move { viewer.hear(CHUNKS, TIMEOUT).await });
     }
     session
         .submit(&format!("sleep 500\nstamps {CHUNKS} 50 64"))

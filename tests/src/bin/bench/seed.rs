@@ -2,7 +2,12 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use daybook_domain::{decide::Context, *};
+use daybook_domain::{
+    Actor, AdapterId, Command, DEFAULT, DailyUsage, Delta, EndReason, Ending, Fields, IfBusy,
+    LogName, Millis, Origin, PoolId, Prompt, Recorded, Report, RunClaimed, RunEnded, RunId,
+    RunnerId, Session, SessionId, SessionRef, Settings, TenantId, UpdateKind, Usage, WorkspaceId,
+    decide, decide::Context,
+};
 use daybook_store::{Batch, Epoch, Log, LogKey, Store};
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs, path::PathBuf, time::Instant};
 
 use daybook_api::action;
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use reqwest::Method;
 
 use crate::{

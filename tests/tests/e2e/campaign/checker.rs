@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 
 use super::{
     clients::{COUNT, Told},

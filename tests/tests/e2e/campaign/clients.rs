@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 

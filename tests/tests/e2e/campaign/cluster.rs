@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use daybook_bus::Bus;
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use futures::StreamExt;
 
 const CONFIG: &str =

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::cluster::Cluster;
@@ -138,7 +138,7 @@ async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
             .await;
         }
         (Target::Node(_) | Target::Postgres, Harm::Freeze) => {
-            server(cluster, target).set_frozen(true)
+            server(cluster, target).set_frozen(true);
         }
         (Target::Node(_) | Target::Postgres, _) => server(cluster, target).kill(),
         (_, Harm::Terminate) => process(cluster, target).signal(Signal::TERM),
@@ -152,7 +152,7 @@ async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
         (Target::Link(link), _) => cluster.links[link].1.set(None),
         (Target::AllNodes, _) => (0..3).for_each(|node| cluster.node(node).server.restart()),
         (Target::Node(_) | Target::Postgres, Harm::Freeze) => {
-            server(cluster, target).set_frozen(false)
+            server(cluster, target).set_frozen(false);
         }
         (Target::Node(_), _) => server(cluster, target).restart(),
         (_, Harm::Freeze) => process(cluster, target).signal(Signal::CONT),

@@ -5,10 +5,10 @@ mod sample;
 
 use std::{fs, path::PathBuf};
 
-use daybook_bus::{Confirmation, FromRunner, Inquiry, Order, Supply, Work};
+use daybook_bus::{Confirmation, DirectiveMessage, FromRunner, RunnerRequest, StoreRequest, Work};
 use daybook_domain::{LogName, Report, Seq, decide::Claim};
 use daybook_store::{LogKey, Store};
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 
 fn folder() -> PathBuf {
@@ -99,9 +99,9 @@ fn each_releases_runner_messages_are_read_and_written_with_nothing_lost() {
             let read: fn(&Value) -> Value = match kind.as_str() {
                 "FromRunner" => again::<FromRunner>,
                 "Report" => again::<Report>,
-                "Supply" => again::<Supply>,
-                "Order" => again::<Order>,
-                "Inquiry" => again::<Inquiry>,
+                "Supply" => again::<StoreRequest>,
+                "Order" => again::<DirectiveMessage>,
+                "Inquiry" => again::<RunnerRequest>,
                 "Work" => again::<Work>,
                 "Claim" => again::<(Claim, u64)>,
                 "Confirmation" => again::<Confirmation>,

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, fs};
 
-use daybook_tests::*;
+use daybook_tests::prelude::*;
 use futures::StreamExt;
 
 #[tokio::test]

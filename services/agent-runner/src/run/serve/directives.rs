@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use daybook_bus::{Order, Shelf};
-use daybook_domain::*;
+use daybook_bus::{BlobKind, DirectiveMessage};
+use daybook_domain::{EndReason, Ending, Fields, OpenJob, Prompt, Report, Stage, TurnId, Usage};
 use daybook_telemetry::trace::TurnTrace;
 use tokio::time::Instant;
 
@@ -28,7 +28,7 @@ pub(super) struct Input {
 impl Server {
     /// Brings about what the newest directive states.
     pub(super) async fn obey(&mut self) -> Flow {
-        let Some(Order { directive, prompt }) = self.order.clone() else {
+        let Some(DirectiveMessage { directive, prompt }) = self.order.clone() else {
             return Flow::Continue(());
         };
         if let Some(agent) = &mut self.agent {
@@ -176,7 +176,7 @@ async fn read_prompt(place: &Place, prompt: Option<Prompt>) -> Result<Input> {
     let mut payload = Vec::new();
     place
         .supplier
-        .download(Shelf::Payload, &blob, &mut payload)
+        .download(BlobKind::Payload, &blob, &mut payload)
         .await?;
     Ok(Input {
         blocks: serde_json::from_slice::<Fields>(&payload)?

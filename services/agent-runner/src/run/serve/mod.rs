@@ -7,8 +7,8 @@ use std::{collections::HashSet, ops::ControlFlow, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use daybook_acp::{Error, Incoming};
-use daybook_bus::Order;
-use daybook_domain::*;
+use daybook_bus::DirectiveMessage;
+use daybook_domain::{EndReason, JobId, Report, TurnId};
 use daybook_telemetry::trace::TurnTrace;
 use futures::future::OptionFuture;
 use tokio::{
@@ -27,7 +27,7 @@ use crate::{
     },
 };
 
-const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(500);
 
 /// Whether the run goes on.
@@ -37,7 +37,7 @@ pub struct Server {
     place: Arc<Place>,
     checkpointer: Arc<Checkpointer>,
     output: Output,
-    order: Option<Order>,
+    order: Option<DirectiveMessage>,
     starting: JoinSet<Result<LiveAgent>>,
     agent: Option<LiveAgent>,
     /// The turn that was reported as starting. It is prompted, once, when a directive shows that committed.
@@ -164,9 +164,9 @@ impl Server {
         }
         let offence = if turn
             .cancelled_at
-            .is_some_and(|cancelled| now - cancelled >= CANCEL_PATIENCE)
+            .is_some_and(|cancelled| now - cancelled >= CANCEL_TIMEOUT)
         {
-            format!("ignored the cancel for {CANCEL_PATIENCE:?}, and was killed")
+            format!("ignored the cancel for {CANCEL_TIMEOUT:?}, and was killed")
         } else if now - turn.last_output >= config.silence_timeout {
             format!(
                 "was silent for {:?} (runner.silence_timeout), and was killed",

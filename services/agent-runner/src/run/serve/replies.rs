@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use daybook_acp::{Error, Incoming, Tokens, TurnEnd};
-use daybook_domain::*;
+use daybook_domain::{Declaration, EndReason, Ending, Report, UpdateKind};
 use tokio::time::Instant;
 
 use super::{Flow, Server, Turn};
