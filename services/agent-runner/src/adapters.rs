@@ -8,8 +8,9 @@ use std::{
 
 use daybook_config::{Adapter, Config};
 use daybook_domain::{AdapterId, AdapterInfo, SandboxKind, SessionResume};
+use daybook_sandbox::own_program;
 
-use crate::{lock, own_program};
+use crate::lock;
 
 pub struct Adapters {
     configured: BTreeMap<AdapterId, Adapter>,

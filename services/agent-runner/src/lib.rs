@@ -10,17 +10,15 @@ mod inside;
 mod intake;
 mod login;
 mod mask;
-pub mod process;
 mod registry;
 mod remote;
 mod run;
-mod sandbox;
 mod sweep;
 mod uplink;
 
 use std::{
     net::SocketAddr,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -29,7 +27,7 @@ use anyhow::{Context, Result};
 use daybook_bus::{Bus, random_id};
 use daybook_config::{Config, LocalRoots};
 use daybook_domain::{DEFAULT, Fault, Millis, PoolId, RunnerId, TenantId};
-pub use sandbox::Sandboxes;
+use daybook_sandbox::Sandboxes;
 use tokio::{sync::Semaphore, task::JoinSet};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -209,25 +207,6 @@ fn new_runner_id() -> RunnerId {
     random_id(&host)
         .parse()
         .unwrap_or_else(|_| RunnerId::known(random_id("runner")))
-}
-
-/// This program, which also runs inside sandboxes to do what touches an agent's files.
-fn own_program() -> &'static Path {
-    static PATH: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
-        std::env::current_exe()
-            .and_then(std::fs::canonicalize)
-            .unwrap_or_else(|_| "daybook".into())
-    });
-    &PATH
-}
-
-/// The command line of one of this program's `internal` helpers.
-fn internal(helper: &str) -> Vec<String> {
-    vec![
-        own_program().to_string_lossy().into_owned(),
-        "internal".into(),
-        helper.into(),
-    ]
 }
 
 /// No code here panics while it holds a lock, so a lock is never poisoned.

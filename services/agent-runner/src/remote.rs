@@ -9,14 +9,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use daybook_domain::{GitSource, SandboxKind};
+use daybook_sandbox::{Jail, Process, inherited};
 use url::Url;
 
-use crate::{
-    mask::Masker,
-    process::Process,
-    sandbox::{Jail, inherited},
-    uplink::Supplier,
-};
+use crate::{mask::Masker, uplink::Supplier};
 
 /// What the user's own git needs to find its keys and helpers.
 const USERS_OWN: [&str; 5] = [

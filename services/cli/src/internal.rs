@@ -13,9 +13,7 @@ pub fn run() -> Option<Result<ExitCode>> {
     let args: Vec<_> = std::env::args().skip(2).collect();
     let done = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["shim", launch] => {
-            return Some(
-                daybook_runner::process::run_shim(launch).map(|code| ExitCode::from(code as u8)),
-            );
+            return Some(daybook_sandbox::run_shim(launch).map(|code| ExitCode::from(code as u8)));
         }
         ["files"] => daybook_runner::files::serve(),
         ["demo"] => crate::demo::serve(),

@@ -10,19 +10,12 @@ use daybook_domain::{
     Fields, GOAL_SERVER, Json, Price, Report, Restored, limit, secrets_named_in, text_block,
     to_json,
 };
+use daybook_sandbox::{Jail, Process, helper_command, inherited, own_program, program_paths};
 use serde_json::json;
 use tokio::{task::JoinHandle, time::timeout};
 
 use super::place::Place;
-use crate::{
-    folder::HOME,
-    goal_tool::DECLARATION_FILE,
-    internal,
-    login::Logins,
-    own_program,
-    process::Process,
-    sandbox::{Jail, inherited, program_paths},
-};
+use crate::{folder::HOME, goal_tool::DECLARATION_FILE, login::Logins};
 
 /// How long each step of stopping may take: `session/close`, the end of its input, and SIGTERM.
 pub const STOP_STEP: Duration = Duration::from_secs(2);
@@ -218,7 +211,7 @@ async fn equip(
         servers = servers.replace(&format!("{{secret:{name}}}"), &quoted[1..quoted.len() - 1]);
     }
     let mut servers: Vec<Json> = serde_json::from_str(&servers)?;
-    let goal_tool = internal("goal-tool");
+    let goal_tool = helper_command("goal-tool");
     let args = json!([
         goal_tool[1],
         goal_tool[2],

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use daybook_bus::Secrets;
 use daybook_domain::{secrets_named_in, to_json};
+use daybook_sandbox::inherited;
 
 use super::place::Place;
-use crate::{login, sandbox::inherited};
+use crate::login;
 
 /// Has them all masked, and returns those that are the tenant's secrets.
 pub async fn learn(place: &Place) -> Result<Secrets> {

@@ -13,6 +13,7 @@ use daybook_bus::BlobKind;
 use daybook_domain::{
     Assignment, Fault, Files, GitSource, Report, SandboxKind, ShellRan, limit, to_json,
 };
+use daybook_sandbox::{Jail, helper_command, read_start};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
@@ -21,11 +22,8 @@ use crate::{
     files::{FileJob, Request, Tree},
     folder::{Folder, HOME, Label, TMP, WORK},
     inside::Inside,
-    internal,
     mask::Masker,
-    process::read_start,
     remote::{PROXIES, Remote},
-    sandbox::Jail,
     uplink::{Outbox, Supplier},
 };
 
@@ -153,7 +151,7 @@ impl Place {
         } else {
             self.supplier.runner.config.runner.setup_timeout
         };
-        let mut process = self.jail.spawn(internal("files"))?;
+        let mut process = self.jail.spawn(helper_command("files"))?;
         let (stdin, stdout) = (process.child.stdin.take(), process.child.stdout.take());
         let (mut stdin, stdout) = stdin.zip(stdout).context("the helper has no pipes")?;
         let request = to_json(&Request {

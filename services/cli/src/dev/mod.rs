@@ -21,7 +21,7 @@ use daybook_domain::{
     AdapterId, DEFAULT, Json, Label, Millis, Permissions, Runner, SandboxKind, Scope, Seq, Tenant,
     TenantId, Token, TokenId, name_of,
 };
-use daybook_runner::process::Launch;
+use daybook_sandbox::Launch;
 use daybook_store::Store;
 use daybook_telemetry::now;
 use rustix::process::Signal;

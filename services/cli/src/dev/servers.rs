@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use daybook_bus::permissions::User;
 use daybook_domain::PoolId;
-use daybook_runner::process::{Launch, PASSED_FD, Process};
+use daybook_sandbox::{Launch, PASSED_FD, Process};
 use rustix::process::Signal;
 use serde_json::json;
 

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Error, Result, anyhow};
 use daybook_domain::limit;
-use daybook_runner::process::{Launch, Process};
+use daybook_sandbox::{Launch, Process};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     sync::{mpsc, watch},

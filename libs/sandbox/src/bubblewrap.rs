@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Jail;
+use crate::jail::Jail;
 
 const ISOLATION: &str = "--die-with-parent --unshare-pid --unshare-ipc --unshare-uts --cap-drop ALL --proc /proc --dev /dev --tmpfs /tmp";
 

@@ -25,7 +25,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::sandbox::Rules;
+use crate::{helper::own_program, landlock::Rules};
 
 /// The shim's end of the socket that ties it to us.
 const CONTROL_FD: i32 = 3;
@@ -67,7 +67,7 @@ pub struct Captured {
 impl Launch {
     /// The shim's command, with piped streams. The program inherits its environment.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(crate::own_program());
+        let mut command = Command::new(own_program());
         command.args(["internal", "shim", &to_json(self)]);
         command
             .stdin(Stdio::piped())

@@ -1,9 +1,5 @@
 //! Confines a program to the system's folders and its own session's files.
 
-mod bubblewrap;
-mod landlock;
-mod system;
-
 use std::{
     path::{Path, PathBuf},
     time::Duration,
@@ -11,10 +7,13 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use daybook_domain::{SandboxKind, name_of};
-pub use system::{inherited, program_paths};
 
-pub use self::landlock::Rules;
-use crate::process::{Env, Launch, Lease, Process};
+use crate::{
+    bubblewrap,
+    landlock::Rules,
+    process::{Env, Launch, Lease, Process},
+    system,
+};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -33,7 +32,7 @@ pub struct Jail {
     /// Each folder, and where bubblewrap shows it.
     pub write: Vec<(PathBuf, PathBuf)>,
     /// Kept out of reach even inside `read`.
-    hidden: Vec<PathBuf>,
+    pub(crate) hidden: Vec<PathBuf>,
     pub cwd: PathBuf,
     pub env: Env,
     pub lease: Option<Lease>,

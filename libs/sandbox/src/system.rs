@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{own_program, process::Env};
+use crate::{helper::own_program, process::Env};
 
 const FOLDERS: [&str; 12] = [
     "/usr",

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Jail;
+use crate::jail::Jail;
 
 /// Gemini needs a terminal of its own. `/dev/shm` is shared by all, so it is not here.
 const DEVICES: [&str; 8] = [

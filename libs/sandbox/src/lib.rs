@@ -1,0 +1,16 @@
+//! Confines and supervises a process. It knows nothing of sessions or NATS.
+//!
+//! [`Sandboxes`] finds out what this machine offers and hands out a [`Jail`], which says what a
+//! program can reach. Every program starts under a [shim](run_shim), as a [`Process`].
+
+mod bubblewrap;
+mod helper;
+mod jail;
+mod landlock;
+mod process;
+mod system;
+
+pub use helper::{helper_command, own_program};
+pub use jail::{Jail, Sandboxes};
+pub use process::{Captured, Env, Launch, Lease, PASSED_FD, Process, read_start, run_shim};
+pub use system::{inherited, program_paths};
