@@ -5,6 +5,7 @@
 
 mod agenda;
 mod command;
+mod conversation;
 pub mod decide;
 mod directive;
 mod event;
@@ -35,6 +36,7 @@ mod usage;
 
 pub use agenda::*;
 pub use command::*;
+pub use conversation::*;
 pub use directive::*;
 pub use event::*;
 pub use evolve::evolve;

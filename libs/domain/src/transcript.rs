@@ -1,11 +1,14 @@
-//! Events as a conversation: for readers, and for an agent that must catch up on one.
+//! A conversation gathered into messages: for readers, and for an agent that must catch up on one.
 
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Fields, Outcome, TurnId, limit, name_of, text_of};
+use crate::{
+    Conversation, Event, Fields, Outcome, Seq, Step, ToolCallId, ToolCallStep, TurnEnded, TurnId,
+    limit, name_of, text_of,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,39 +35,54 @@ pub enum Speaker {
     Assistant,
 }
 
-/// Folds events into messages: for each turn, the user's and the agent's.
+/// What the agent wrote in one turn, and how the turn ended.
+#[derive(Debug, Default, PartialEq)]
+pub struct TurnText {
+    pub text: String,
+    /// The text was too large, and lacks its start.
+    pub truncated: bool,
+    pub ended: Option<TurnEnded>,
+}
+
+/// Gathers events into messages: for each turn, the user's and the agent's.
 #[derive(Default)]
 pub struct Transcript {
+    conversation: Conversation,
     messages: Vec<Message>,
-    /// Where each tool call of the last message is.
-    calls: HashMap<String, usize>,
+    calls: HashMap<ToolCallId, CallPosition>,
     call_bytes: usize,
+    endings: HashMap<TurnId, TurnEnded>,
+}
+
+#[derive(Clone, Copy)]
+struct CallPosition {
+    message: usize,
+    call: usize,
 }
 
 impl Transcript {
-    pub fn add(&mut self, event: Event) {
-        match event {
-            Event::TurnQueued(queued) => {
-                self.begin(Speaker::User, Some(queued.turn_id)).text = text_of(&queued.input);
+    pub fn add(&mut self, seq: Seq, event: Event) {
+        // This comes before the conversation sees the call, so that its memory is bounded too.
+        if let Event::ToolCalled(call) | Event::ToolUpdated(call) = &event
+            && self.call_bytes > limit::READ_TURN_BYTES
+        {
+            self.reply(call.get("turn_id")).truncated = true;
+            return;
+        }
+        match self.conversation.add(seq, event) {
+            Step::Queued(queued) => {
+                let mut prompt = Message::empty(Speaker::User, Some(queued.turn_id));
+                prompt.text = text_of(&queued.input);
+                self.messages.push(prompt);
             }
-            Event::Text(delta) => {
+            Step::Text(delta) => {
                 let reply = self.reply(delta.turn_id);
                 reply.truncated |=
                     limit::append_keeping(&mut reply.text, &delta.text, limit::READ_TURN_BYTES);
             }
-            Event::ToolCalled(call) | Event::ToolUpdated(call) => self.add_call(call),
-            Event::TurnEnded(ended) => {
-                let theirs = |message: &&mut Message| message.turn_id == Some(ended.turn_id);
-                if let Some(reply) = self
-                    .messages
-                    .iter_mut()
-                    .rfind(theirs)
-                    .filter(|m| m.role == Speaker::Assistant)
-                {
-                    reply.outcome = Some(ended.outcome);
-                }
-            }
-            _ => {}
+            Step::ToolCall(step) => self.add_tool_call(step),
+            Step::Ended { ended, .. } => self.end_turn(ended),
+            Step::Started { .. } | Step::Reasoning(_) | Step::Other(_) => {}
         }
     }
 
@@ -72,44 +90,79 @@ impl Transcript {
         self.messages
     }
 
-    fn add_call(&mut self, mut call: Fields) {
-        let turn = call.0.remove("turn_id").and_then(|id| id.read());
-        if self.call_bytes > limit::READ_TURN_BYTES {
-            return self.reply(turn).truncated = true;
-        }
-        let next = self.reply(turn).tool_calls.len();
-        let place = *self
-            .calls
-            .entry(call.get("toolCallId").unwrap_or_default())
-            .or_insert(next);
-        let calls = &mut self.reply(turn).tool_calls;
-        calls.resize_with(next.max(place + 1), Fields::default);
-        let before = calls[place].size();
-        calls[place].0.append(&mut call.0);
-        let after = calls[place].size();
-        self.call_bytes = self.call_bytes + after - before;
-    }
-
-    fn reply(&mut self, turn: Option<TurnId>) -> &mut Message {
-        let last = self.messages.len().saturating_sub(1);
-        match self.messages.last() {
-            Some(message) if message.role == Speaker::Assistant && message.turn_id == turn => {
-                &mut self.messages[last]
+    /// Needs only the turn's `text.delta` and `turn.ended` events.
+    pub fn into_turn(mut self, turn_id: TurnId) -> TurnText {
+        let mut turn = TurnText {
+            ended: self.endings.remove(&turn_id),
+            ..TurnText::default()
+        };
+        for message in self.messages {
+            if message.is_reply_in(Some(turn_id)) {
+                let was_cut =
+                    limit::append_keeping(&mut turn.text, &message.text, limit::READ_TURN_BYTES);
+                turn.truncated |= was_cut || message.truncated;
             }
-            _ => self.begin(Speaker::Assistant, turn),
         }
+        turn
     }
 
-    fn begin(&mut self, role: Speaker, turn_id: Option<TurnId>) -> &mut Message {
-        self.calls.clear();
-        self.messages.push_mut(Message {
+    fn add_tool_call(&mut self, step: ToolCallStep) {
+        if step.is_new {
+            let calls = &mut self.reply(step.turn_id).tool_calls;
+            calls.push(Fields::default());
+            let position = CallPosition {
+                call: calls.len() - 1,
+                message: self.messages.len() - 1,
+            };
+            self.calls.insert(step.id.clone(), position);
+        }
+        let position = self.calls[&step.id];
+        let call = &mut self.messages[position.message].tool_calls[position.call];
+        self.call_bytes -= call.size();
+        for (name, value) in step.fields.0 {
+            // In ACP an update leaves alone a field that it sets to null.
+            if value.text() != "null" || !call.0.contains_key(&name) {
+                call.0.insert(name, value);
+            }
+        }
+        self.call_bytes += call.size();
+    }
+
+    fn end_turn(&mut self, ended: TurnEnded) {
+        let mut messages = self.messages.iter_mut();
+        if let Some(reply) = messages.rfind(|message| message.is_reply_in(Some(ended.turn_id))) {
+            reply.outcome = Some(ended.outcome);
+        }
+        self.endings.insert(ended.turn_id, ended);
+    }
+
+    /// The last message, which is begun now unless it is already the agent's in this turn.
+    fn reply(&mut self, turn: Option<TurnId>) -> &mut Message {
+        let is_begun = self
+            .messages
+            .last()
+            .is_some_and(|last| last.is_reply_in(turn));
+        if !is_begun {
+            self.messages.push(Message::empty(Speaker::Assistant, turn));
+        }
+        self.messages.last_mut().expect("there is a reply")
+    }
+}
+
+impl Message {
+    fn empty(role: Speaker, turn_id: Option<TurnId>) -> Self {
+        Self {
             role,
             text: String::new(),
             turn_id,
             tool_calls: Vec::new(),
             outcome: None,
             truncated: false,
-        })
+        }
+    }
+
+    fn is_reply_in(&self, turn: Option<TurnId>) -> bool {
+        self.role == Speaker::Assistant && self.turn_id == turn
     }
 }
 
@@ -118,22 +171,19 @@ pub fn recap(messages: &[Message]) -> String {
     const MESSAGE_CHARS: usize = 20_000;
     let mut text = String::new();
     for message in messages {
-        let turn = message
-            .turn_id
-            .map(|id| format!(", turn {id}"))
-            .unwrap_or_default();
-        let outcome = message
-            .outcome
-            .map(|outcome| format!(", {}", name_of(&outcome)))
-            .unwrap_or_default();
-        text += &format!("[{}{turn}{outcome}]\n", name_of(&message.role));
+        let mut heading = name_of(&message.role);
+        if let Some(id) = message.turn_id {
+            heading += &format!(", turn {id}");
+        }
+        if let Some(outcome) = message.outcome {
+            heading += &format!(", {}", name_of(&outcome));
+        }
+        text += &format!("[{heading}]\n");
         for call in &message.tool_calls {
-            let field = |name| call.get::<String>(name).unwrap_or_default();
-            text += &format!(
-                "(tool: {}, {})\n",
-                limit::first_chars(&field("title"), 200),
-                field("status")
-            );
+            let title: String = call.get("title").unwrap_or_default();
+            let status: String = call.get("status").unwrap_or_default();
+            let title = limit::first_chars(&title, limit::TITLE_CHARS);
+            text += &format!("(tool: {title}, {status})\n");
         }
         text += &format!("{}\n\n", limit::last_chars(&message.text, MESSAGE_CHARS));
     }

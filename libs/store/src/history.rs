@@ -82,7 +82,7 @@ impl History<'_> {
         let mut add = |stored: &Stored| {
             // A prompt that was queued meanwhile belongs to its own turn.
             if stored.kind != "turn.queued" || stored.seq == turn.queued {
-                transcript.add(stored.decode()?.event);
+                transcript.add(stored.seq, stored.decode()?.event);
             }
             Ok(())
         };

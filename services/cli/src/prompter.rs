@@ -1,36 +1,50 @@
 //! Asks the person at the terminal.
 
-use std::io::{IsTerminal, Read};
+use std::{
+    io::{IsTerminal, Read},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, ensure};
 use daybook_api::InteractionResponse;
 use daybook_domain::{Decision, Fields, InteractionKind, InteractionOpened};
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader, Lines, Stdin},
+    sync::Mutex,
+};
 
 use crate::terminal::{self, visible};
 
-pub struct Prompter(Lines<BufReader<Stdin>>);
+/// Its clones share one reader, so a question that is withdrawn leaves no read of stdin behind.
+#[derive(Clone)]
+pub struct Prompter {
+    lines: Arc<Mutex<Lines<BufReader<Stdin>>>>,
+}
 
 impl Prompter {
     /// `None` without a terminal.
     pub fn new() -> Option<Self> {
-        std::io::stdin()
-            .is_terminal()
-            .then(|| Self(BufReader::new(tokio::io::stdin()).lines()))
+        if !std::io::stdin().is_terminal() {
+            return None;
+        }
+        let lines = BufReader::new(tokio::io::stdin()).lines();
+        Some(Self {
+            lines: Arc::new(Mutex::new(lines)),
+        })
     }
 
     /// `None` at the end of input.
-    pub async fn ask(&mut self, open: &InteractionOpened) -> Option<InteractionResponse> {
+    pub async fn ask(self, open: InteractionOpened) -> Option<InteractionResponse> {
         // What was typed before the question appeared does not answer it.
         rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
         match open.kind {
-            InteractionKind::Approval => self.approval(open).await,
-            InteractionKind::Question => self.question(open).await,
+            InteractionKind::Approval => self.approval(&open).await,
+            InteractionKind::Question => self.question(&open).await,
         }
     }
 
-    async fn approval(&mut self, open: &InteractionOpened) -> Option<InteractionResponse> {
+    async fn approval(&self, open: &InteractionOpened) -> Option<InteractionResponse> {
         for (number, option) in (1..).zip(&open.options) {
             terminal::note(&format!(
                 "  {number}. {} ({})",
@@ -58,7 +72,7 @@ impl Prompter {
     }
 
     /// One line for each field of the form. With all of them left empty, the question is declined.
-    async fn question(&mut self, open: &InteractionOpened) -> Option<InteractionResponse> {
+    async fn question(&self, open: &InteractionOpened) -> Option<InteractionResponse> {
         let mut answer = Fields::default();
         for field in daybook_api::FormField::of(open.schema.as_ref()) {
             for (number, (_, label)) in (1..).zip(&field.choices) {
@@ -91,9 +105,18 @@ impl Prompter {
         })
     }
 
-    async fn line(&mut self, question: &str) -> Option<String> {
+    async fn line(&self, question: &str) -> Option<String> {
         eprint!("{question} ");
-        Some(self.0.next_line().await.ok()??.trim().into())
+        Some(
+            self.lines
+                .lock()
+                .await
+                .next_line()
+                .await
+                .ok()??
+                .trim()
+                .into(),
+        )
     }
 }
 

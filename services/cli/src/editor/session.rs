@@ -10,7 +10,7 @@ use daybook_api::{
 };
 use daybook_client::Client;
 use daybook_domain::{
-    Event, Fields, InteractionId, InteractionKind, Json, Seq, SessionId, TurnId, TurnRef,
+    Conversation, Event, Fields, InteractionId, InteractionKind, Seq, SessionId, Step, TurnId,
     text_block,
 };
 use futures::StreamExt;
@@ -35,8 +35,7 @@ pub struct Session {
     shows_forms: bool,
     /// The editor's own turns, each with its request.
     prompts: HashMap<TurnId, Option<String>>,
-    /// Other people's prompts, which are shown when they start.
-    queued: HashMap<TurnId, Json>,
+    conversation: Conversation,
     /// The request of each interaction that was put to the editor.
     asked: HashMap<InteractionId, Option<u64>>,
     answers: JoinSet<(InteractionId, Value)>,
@@ -44,14 +43,14 @@ pub struct Session {
 
 impl Session {
     pub fn new(client: Client, id: SessionId, link: Arc<Link>, shows_forms: bool) -> Self {
-        let (prompts, queued, asked) = Default::default();
+        let (prompts, conversation, asked) = Default::default();
         Self {
             client,
             id,
             link,
             shows_forms,
             prompts,
-            queued,
+            conversation,
             asked,
             answers: JoinSet::new(),
         }
@@ -115,39 +114,35 @@ impl Session {
     }
 
     fn show(&mut self, received: &Received) -> Result<()> {
-        match received.event() {
-            Some(Event::TurnQueued(queued)) if !self.prompts.contains_key(&queued.turn_id) => {
-                self.queued.insert(queued.turn_id, queued.input);
+        let Some(event) = received.event() else {
+            return Ok(());
+        };
+        match self.conversation.add(received.seq, event) {
+            // The editor has already shown its own prompts.
+            Step::Started {
+                turn_id,
+                prompt: Some(prompt),
+            } if !self.prompts.contains_key(&turn_id) => {
+                let blocks: Vec<Fields> = prompt.input.read().unwrap_or_default();
+                for block in &blocks {
+                    self.update(&updates::chunk("user_message_chunk", block));
+                }
             }
-            Some(Event::TurnStarted(TurnRef { turn_id })) => {
-                let blocks: Vec<Fields> = self
-                    .queued
-                    .remove(&turn_id)
-                    .and_then(|input| input.read())
-                    .unwrap_or_default();
-                blocks
-                    .iter()
-                    .for_each(|block| self.update(&updates::chunk("user_message_chunk", block)));
+            Step::Ended { ended, .. } => {
+                let request = self.prompts.remove(&ended.turn_id).flatten();
+                link::reply(request.as_deref(), updates::ending(&ended));
             }
-            Some(Event::TurnEnded(ended)) => {
-                self.queued.remove(&ended.turn_id);
-                link::reply(
-                    self.prompts.remove(&ended.turn_id).flatten().as_deref(),
-                    updates::ending(&ended),
-                );
+            Step::Other(Event::InteractionResolved(resolved)) => {
+                if let Some(Some(request)) = self.asked.remove(&resolved.id) {
+                    self.link.withdraw(request);
+                }
             }
-            Some(Event::InteractionResolved(resolved)) => {
-                self.asked
-                    .remove(&resolved.id)
-                    .flatten()
-                    .into_iter()
-                    .for_each(|request| self.link.withdraw(request));
+            Step::Other(Event::SessionPurged(_)) => bail!("the session was purged"),
+            step => {
+                if let Some(update) = updates::of(step) {
+                    self.update(&update);
+                }
             }
-            Some(Event::SessionPurged(_)) => bail!("the session was purged"),
-            other => other
-                .and_then(updates::of)
-                .iter()
-                .for_each(|update| self.update(update)),
         }
         Ok(())
     }

@@ -3,32 +3,36 @@
 use anyhow::{Result, anyhow};
 use daybook_api::{InteractionResponse, PendingInteraction};
 use daybook_domain::{
-    Decision, Event, Fields, InteractionId, InteractionKind, Json, Outcome, SessionUpdated,
+    Decision, Event, Fields, InteractionId, InteractionKind, Json, Outcome, SessionUpdated, Step,
     TurnEnded, name_of, text_block,
 };
 use serde_json::{Value, json};
 
-/// The update that shows the agent's output, if the event is that.
-pub fn of(event: Event) -> Option<Fields> {
-    let (kind, mut fields) = match event {
-        Event::Text(delta) => return Some(chunk("agent_message_chunk", &text_block(&delta.text))),
-        Event::Reasoning(delta) => {
+/// The update that shows the agent's output, if the step is that.
+pub fn of(step: Step) -> Option<Fields> {
+    let (kind, mut fields) = match step {
+        Step::Text(delta) => return Some(chunk("agent_message_chunk", &text_block(&delta.text))),
+        Step::Reasoning(delta) => {
             return Some(chunk("agent_thought_chunk", &text_block(&delta.text)));
         }
-        Event::ToolCalled(call) if !call.0.contains_key("title") => {
-            ("tool_call", call.with("title", &"a tool call"))
+        Step::ToolCall(call) => {
+            let fields = call.fields.with("toolCallId", &call.id.to_string());
+            if call.is_new {
+                let title = call.title.as_deref().unwrap_or("a tool call");
+                ("tool_call", fields.with("title", &title))
+            } else {
+                ("tool_call_update", fields)
+            }
         }
-        Event::ToolCalled(call) => ("tool_call", call),
-        Event::ToolUpdated(update) => ("tool_call_update", update),
-        Event::PlanUpdated(plan) if plan.0.contains_key("entries") => ("plan", plan),
-        Event::UsageUpdated(usage) => ("usage_update", usage),
+        Step::Other(Event::PlanUpdated(plan)) if plan.0.contains_key("entries") => ("plan", plan),
+        Step::Other(Event::UsageUpdated(usage)) => ("usage_update", usage),
         // The others are about modes and models, which cannot be changed from here.
-        Event::AgentUpdate(update) if update.0.contains_key("availableCommands") => {
+        Step::Other(Event::AgentUpdate(update)) if update.0.contains_key("availableCommands") => {
             ("available_commands_update", update)
         }
-        Event::SessionUpdated(SessionUpdated {
+        Step::Other(Event::SessionUpdated(SessionUpdated {
             title: Some(title), ..
-        }) => (
+        })) => (
             "session_info_update",
             Fields::default().with("title", &title),
         ),

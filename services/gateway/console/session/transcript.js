@@ -1,4 +1,4 @@
-// Turns events into the entries of a transcript. An entry is added once, and then only grows.
+// Draws a conversation's steps as the entries of a transcript. An entry is added once, and then only grows.
 
 import { h } from "../ui/dom.js";
 import { fold } from "../ui/fold.js";
@@ -7,30 +7,26 @@ import { kindOf } from "./log.js";
 import { marker, markerOf, resolution } from "./markers.js";
 import { Message } from "./message.js";
 import { promptView } from "./prompt.js";
+import { Steps } from "./steps.js";
 import { ToolCall } from "./tool-call.js";
-import { asText } from "./untrusted.js";
 
 /** @import { Pending, Prompt, SessionEvent } from "../api/types.js" */
 /** @import { SessionLog } from "./log.js" */
-
-const OF_RUNNING_TURN = /^(turn\.started|turn\.cancelling|text\.|reasoning\.|tool\.)/;
+/** @import { EndedStep, TextStep, ToolCallStep } from "./steps.js" */
 
 export class Transcript {
   element = h("div", { class: "transcript" });
   #log;
-  /** Prompts that are queued, and so not shown yet. @type {Map<number, Prompt>} */
-  #queued = new Map();
-  /** @type {Map<string, ToolCall>} */
+  #steps = new Steps();
+  /** The latest call with each id. @type {Map<string, ToolCall>} */
   #calls = new Map();
   /** @type {Map<string, Pending>} */
   #asked = new Map();
-  /** @type {Message[]} */
-  #messages = [];
-  /** The last entry, while more deltas may join it. @type {{kind: string, append: (text: string) => void} | undefined} */
+  /** The entries that take a while to draw. @type {(Message | ToolCall)[]} */
+  #slowEntries = [];
+  /** The last entry, while more deltas may join it. @type {{kind: string, message: Message} | undefined} */
   #open;
   #runner = "";
-  /** The turn that last showed a sign of running. @type {number | undefined} */
-  #running;
 
   /** @param {SessionLog} log */
   constructor(log) {
@@ -39,38 +35,28 @@ export class Transcript {
 
   /** @param {SessionEvent} event */
   add(event) {
-    const { data } = event;
-    const kind = kindOf(event);
-    if (OF_RUNNING_TURN.test(kind)) this.#running = data.turn_id ?? this.#running;
-    switch (kind) {
-      case "text.delta":
-      case "reasoning.delta":
-        return this.#say(kind, event);
-      case "tool.called":
-      case "tool.updated":
-        return this.#useTool(kind, event);
-      case "turn.queued":
-        return void this.#queued.set(data.turn_id, data);
-      case "turn.started":
-        return this.#showPrompt(event);
-      case "turn.ended":
-        if (this.#queued.has(data.turn_id) || data.turn_id !== (this.#running ?? data.turn_id))
-          return this.#dropQueued(event);
-        this.#open = undefined;
-        return this.#append(markerOf(event, this.#runner), event);
-      case "interaction.opened":
-        return void this.#asked.set(data.id, data);
-      case "interaction.resolved":
-        return this.#append(resolution(event, this.#asked.get(data.id)), event);
-      default:
-        this.#append(markerOf(event, this.#runner), event);
-        if (kind === "run.ready") this.#runner = data.runner;
+    const step = this.#steps.add(event);
+    switch (step.kind) {
+      case "queued":
+        // Its prompt is shown when it starts.
+        return;
+      case "started":
+        return this.#showPrompt(step.turnId, step.prompt, event);
+      case "text":
+      case "reasoning":
+        return this.#showText(step, event);
+      case "toolCall":
+        return this.#showToolCall(step, event);
+      case "ended":
+        return this.#showEnding(step, event);
+      case "other":
+        return this.#showOther(event);
     }
   }
 
   /** Resolves once what was added so far has its final height. */
   rendered() {
-    return Promise.all([...this.#messages, ...this.#calls.values()].map((entry) => entry.rendered));
+    return Promise.all(this.#slowEntries.map((entry) => entry.rendered));
   }
 
   /**
@@ -85,46 +71,11 @@ export class Transcript {
   }
 
   /**
-   * @param {string} kind
+   * @param {number} turnId
+   * @param {Prompt | undefined} prompt
    * @param {SessionEvent} event
    */
-  #say(kind, event) {
-    const { text } = event.data;
-    if (this.#open?.kind === kind) return this.#open.append(text);
-    if (!text.trim()) return;
-    const message = new Message();
-    if (kind === "text.delta") {
-      this.#messages.push(message);
-      this.#append(message.element, event);
-    } else {
-      const label = [icon("thought"), h("span", {}, "Reasoning")];
-      this.#append(fold(label, () => message.element).element, event);
-    }
-    message.append(text);
-    this.#open = { kind, append: (more) => message.append(more) };
-  }
-
-  /**
-   * @param {string} kind
-   * @param {SessionEvent} event
-   */
-  #useTool(kind, event) {
-    const id = asText(event.data.toolCallId);
-    let call = this.#calls.get(id);
-    // Agents announce one call twice, and also use an id again in a later turn.
-    if (!call || (kind === "tool.called" && (!id || call.fields.turn_id !== event.data.turn_id))) {
-      call = new ToolCall(this.#log.id);
-      this.#calls.set(id, call);
-      this.#append(call.element, event);
-    }
-    call.update(event.data);
-  }
-
-  /** @param {SessionEvent} event */
-  #showPrompt(event) {
-    const turnId = event.data.turn_id;
-    const prompt = this.#queued.get(turnId);
-    this.#queued.delete(turnId);
+  #showPrompt(turnId, prompt, event) {
     if (prompt) return this.#append(promptView(this.#log.id, prompt, event.time), event);
 
     const standIn = marker(`Turn ${turnId} started`, event.time);
@@ -136,14 +87,59 @@ export class Transcript {
   }
 
   /**
-   * A turn that ended before it started.
+   * @param {TextStep} step
    * @param {SessionEvent} event
    */
-  #dropQueued(event) {
-    // One that was only taken from the queue must not split the message of the turn that is running.
-    if (event.data.outcome === "cancelled") return void this.#queued.delete(event.data.turn_id);
-    this.#showPrompt(event);
+  #showText({ kind, text }, event) {
+    if (this.#open?.kind === kind) return this.#open.message.append(text);
+    if (!text.trim()) return;
+    const message = new Message();
+    if (kind === "text") {
+      this.#slowEntries.push(message);
+      this.#append(message.element, event);
+    } else {
+      const label = [icon("thought"), h("span", {}, "Reasoning")];
+      this.#append(fold(label, () => message.element).element, event);
+    }
+    message.append(text);
+    this.#open = { kind, message };
+  }
+
+  /**
+   * @param {ToolCallStep} step
+   * @param {SessionEvent} event
+   */
+  #showToolCall({ id, isNew, title, fields }, event) {
+    if (isNew) {
+      const call = new ToolCall(this.#log.id);
+      this.#calls.set(id, call);
+      this.#slowEntries.push(call);
+      this.#append(call.element, event);
+    }
+    this.#calls.get(id)?.update({ ...fields, title });
+  }
+
+  /**
+   * @param {EndedStep} step
+   * @param {SessionEvent} event
+   */
+  #showEnding({ turnId, outcome, hasRun, unstarted }, event) {
+    if (!hasRun) {
+      // One that was only taken from the queue must not split the message of the turn that is running.
+      if (outcome === "cancelled") return;
+      this.#showPrompt(turnId, unstarted, event);
+    }
     this.#append(markerOf(event, this.#runner), event);
+  }
+
+  /** @param {SessionEvent} event */
+  #showOther(event) {
+    const { data } = event;
+    const kind = kindOf(event);
+    if (kind === "interaction.opened") this.#asked.set(data.id, data);
+    else if (kind === "interaction.resolved") this.#append(resolution(event, this.#asked.get(data.id)), event);
+    else this.#append(markerOf(event, this.#runner), event);
+    if (kind === "run.ready") this.#runner = data.runner;
   }
 
   /**

@@ -1,0 +1,259 @@
+//! Follows a session's events as they happen, and lets the person answer the agent or cancel.
+
+mod view;
+
+use std::{pin::pin, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result};
+use daybook_api::{CancelTurn, Code, InteractionResponse, NoArg, Received, action};
+use daybook_client::Client;
+use daybook_domain::{
+    Event, InteractionKind, InteractionOpened, Outcome, Seq, SessionId, Step, TurnId, WaitReason,
+};
+use futures::{
+    StreamExt,
+    future::{Fuse, FusedFuture, FutureExt, LocalBoxFuture},
+};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::view::View;
+use crate::{prompter::Prompter, remote::Remote, terminal};
+
+/// A turn goes on while the gateway is unavailable, so whoever follows it keeps trying for long.
+pub const RETRY_TIMEOUT: Duration = Duration::from_mins(10);
+/// After this long without an event, the person is told what the session waits for.
+const EXPLAIN_AFTER: Duration = Duration::from_secs(3);
+/// The shell's exit status for SIGINT.
+const INTERRUPTED: u8 = 128 + 2;
+
+/// Follows one turn to its end. It puts approvals and questions to the person at the terminal, and
+/// Ctrl-C cancels the turn.
+pub async fn turn(
+    remote: &Remote,
+    session: &SessionId,
+    turn: TurnId,
+    after: Seq,
+) -> Result<ExitCode> {
+    let mut follower = TurnFollower {
+        client: &remote.client,
+        retrying_client: remote.client.clone().patience(RETRY_TIMEOUT),
+        session,
+        turn,
+        view: View::new(remote.json, Some(turn)),
+        prompter: Prompter::new(),
+        open: Vec::new(),
+        answer: Fuse::terminated(),
+        is_cancelling: false,
+        explained: None,
+    };
+    let mut events = pin!(follower.retrying_client.events(session, after));
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    loop {
+        tokio::select! {
+            received = events.next() => {
+                let received = received.context("the stream ended")??;
+                if let Some(exit_code) = follower.handle(&received).await {
+                    return Ok(exit_code);
+                }
+            }
+            response = &mut follower.answer, if !follower.answer.is_terminated() => {
+                // At the end of input, the interaction waits for an answer from elsewhere.
+                if let Some(response) = response {
+                    follower.respond(&response).await?;
+                }
+            }
+            _ = interrupts.recv() => {
+                if follower.is_cancelling {
+                    return Ok(ExitCode::from(INTERRUPTED));
+                }
+                follower.cancel().await?;
+            }
+            () = tokio::time::sleep(EXPLAIN_AFTER), if follower.open.is_empty() => {
+                follower.explain_wait().await;
+            }
+        }
+    }
+}
+
+/// Shows everything after `after`, until Ctrl-C.
+pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result<()> {
+    let client = &remote.client;
+    // A wrong id or an unreachable gateway fails here, without the stream's long retries.
+    client
+        .call_on::<action::ReadStatus>(session, &NoArg {})
+        .await?;
+    let mut events = pin!(
+        client
+            .clone()
+            .patience(RETRY_TIMEOUT)
+            .events(session, after)
+    );
+    let mut view = View::new(remote.json, None);
+    while let Some(received) = events.next().await {
+        match view.show(&received?) {
+            Some(Step::Other(Event::InteractionOpened(opened))) => {
+                say_how_to_answer(client, session, &opened).await;
+            }
+            Some(Step::Other(Event::SessionPurged(_))) => break,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+struct TurnFollower<'a> {
+    client: &'a Client,
+    /// For the stream and for answers, which should survive a restart of the gateway.
+    retrying_client: Client,
+    session: &'a SessionId,
+    turn: TurnId,
+    view: View,
+    /// `None` without a terminal.
+    prompter: Option<Prompter>,
+    /// What waits for the person. The first is being asked.
+    open: Vec<InteractionOpened>,
+    /// The person's answer to the first of `open`. The question stays up, through other events,
+    /// until it is answered here or elsewhere.
+    answer: Fuse<LocalBoxFuture<'static, Option<InteractionResponse>>>,
+    is_cancelling: bool,
+    /// The last reason for waiting that the person was told.
+    explained: Option<WaitReason>,
+}
+
+impl TurnFollower<'_> {
+    /// Returns the command's exit code once there is nothing left to follow.
+    async fn handle(&mut self, received: &Received) -> Option<ExitCode> {
+        match self.view.show(received)? {
+            Step::Other(Event::InteractionOpened(opened)) if opened.turn_id == Some(self.turn) => {
+                self.enqueue(opened).await;
+            }
+            Step::Other(Event::InteractionResolved(resolved)) => {
+                let position = self.open.iter().position(|open| open.id == resolved.id)?;
+                self.open.remove(position);
+                if position == 0 {
+                    self.ask_first();
+                }
+            }
+            Step::Ended { ended, .. } if ended.turn_id == self.turn => {
+                return Some(self.exit_code(ended.outcome));
+            }
+            Step::Other(Event::SessionPurged(_)) => return Some(ExitCode::FAILURE),
+            _ => {}
+        }
+        None
+    }
+
+    async fn enqueue(&mut self, opened: InteractionOpened) {
+        if self.prompter.is_none() {
+            say_how_to_answer(self.client, self.session, &opened).await;
+        } else if is_open(self.client, self.session, &opened).await {
+            self.open.push(opened);
+            if self.open.len() == 1 {
+                self.ask_first();
+            }
+        }
+    }
+
+    /// Stops asking what was being asked, and asks the first open interaction if there is one.
+    fn ask_first(&mut self) {
+        self.answer = match (&self.prompter, self.open.first()) {
+            (Some(prompter), Some(first)) => {
+                prompter.clone().ask(first.clone()).boxed_local().fuse()
+            }
+            _ => Fuse::terminated(),
+        };
+    }
+
+    async fn respond(&mut self, response: &InteractionResponse) -> Result<()> {
+        let sent = self
+            .retrying_client
+            .call_on::<action::Respond>(self.session, response);
+        match sent.await {
+            // It stays open, and is asked again.
+            Err(error) if error.code() == Some(Code::Invalid) => {
+                terminal::error(&error.to_string())
+            }
+            Err(error) if error.code() != Some(Code::AlreadyAnswered) => return Err(error.into()),
+            Ok(_) | Err(_) => {
+                self.open.remove(0);
+            }
+        }
+        self.ask_first();
+        Ok(())
+    }
+
+    async fn cancel(&mut self) -> Result<()> {
+        self.is_cancelling = true;
+        self.view
+            .note("Cancelling. Press Ctrl-C again to leave without waiting.");
+        let cancel = CancelTurn {
+            turn_id: Some(self.turn),
+        };
+        self.client
+            .call_on::<action::CancelPrompt>(self.session, &cancel)
+            .await?;
+        Ok(())
+    }
+
+    async fn explain_wait(&mut self) {
+        let id = self.session;
+        let Ok(session) = self
+            .client
+            .call_on::<action::ReadSession>(id, &NoArg {})
+            .await
+        else {
+            return;
+        };
+        let Some(waiting) = session.waiting else {
+            return;
+        };
+        if self.explained == Some(waiting.reason) {
+            return;
+        }
+        self.explained = Some(waiting.reason);
+        let explanation = match waiting.reason {
+            WaitReason::NoRunner => "no runner offers this adapter; try `daybook doctor`",
+            WaitReason::PoolFull => "every slot is taken, or the tenant is at its maxRuns",
+            WaitReason::Starting => "the agent is starting",
+            WaitReason::AgentSilent => {
+                &format!("the agent is silent; try `daybook sessions logs {id}`")
+            }
+        };
+        self.view.note(&format!("waiting: {explanation}"));
+    }
+
+    fn exit_code(&self, outcome: Outcome) -> ExitCode {
+        match outcome {
+            Outcome::Done => ExitCode::SUCCESS,
+            Outcome::Cancelled if self.is_cancelling => ExitCode::from(INTERRUPTED),
+            Outcome::Failed | Outcome::Cancelled | Outcome::Interrupted => ExitCode::FAILURE,
+        }
+    }
+}
+
+/// For when there is no terminal to ask at.
+async fn say_how_to_answer(client: &Client, session: &SessionId, opened: &InteractionOpened) {
+    if !is_open(client, session, opened).await {
+        return;
+    }
+    let option = match opened.kind {
+        InteractionKind::Question => " --answer JSON",
+        InteractionKind::Approval => "",
+    };
+    let id = &opened.id;
+    terminal::note(&format!(
+        "To answer: daybook approve {session} {id}{option} (or --reject)"
+    ));
+}
+
+/// A policy answers in the same commit that opens an interaction, so only the server can tell
+/// whether one waits for a person. If it cannot be asked, the interaction is taken to be open.
+async fn is_open(client: &Client, session: &SessionId, opened: &InteractionOpened) -> bool {
+    match client
+        .call_on::<action::ListPending>(session, &NoArg {})
+        .await
+    {
+        Ok(pending) => pending.iter().any(|open| open.id == opened.id),
+        Err(_) => true,
+    }
+}

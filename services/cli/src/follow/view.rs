@@ -1,0 +1,163 @@
+//! Prints a session's events: the agent's text on stdout, and all else on stderr.
+
+use daybook_api::Received;
+use daybook_domain::{
+    Conversation, Event, Fields, InteractionOpened, Restored, Step, ToolCallId, ToolCallStep,
+    TurnEnded, TurnId, TurnRef, limit, name_of, text_of,
+};
+use serde_json::Value;
+
+use crate::terminal::{self, visible};
+
+const PROMPT_CHARS: usize = 2_000;
+
+pub struct View {
+    conversation: Conversation,
+    /// Events are printed as they came, for `--json`.
+    as_json: bool,
+    /// The one turn whose output is shown.
+    only_turn: Option<TurnId>,
+    /// The agent's text has left the cursor in the middle of a line.
+    mid_line: bool,
+}
+
+impl View {
+    pub fn new(as_json: bool, only_turn: Option<TurnId>) -> Self {
+        Self {
+            conversation: Conversation::default(),
+            as_json,
+            only_turn,
+            mid_line: false,
+        }
+    }
+
+    /// Returns the event's step, whether or not it was shown. An unknown type of event has none.
+    pub fn show(&mut self, received: &Received) -> Option<Step> {
+        let is_shown = !self.is_of_another_turn(received);
+        if is_shown && self.as_json {
+            terminal::out(&format!("{}\n", received.line));
+        }
+        let step = self.conversation.add(received.seq, received.event()?);
+        if is_shown {
+            self.show_step(&step);
+        }
+        Some(step)
+    }
+
+    pub fn note(&mut self, line: &str) {
+        self.end_line();
+        terminal::note(line);
+    }
+
+    fn is_of_another_turn(&self, received: &Received) -> bool {
+        match (self.only_turn, received.data.read::<TurnRef>()) {
+            (Some(only_turn), Some(event)) => event.turn_id != only_turn,
+            _ => false,
+        }
+    }
+
+    fn show_step(&mut self, step: &Step) {
+        match step {
+            Step::Other(Event::InteractionOpened(opened)) => self.show_interaction(opened),
+            _ if self.as_json => {}
+            Step::Text(delta) => {
+                terminal::out(&terminal::plain(&delta.text));
+                self.mid_line = !delta.text.ends_with('\n');
+            }
+            Step::Queued(queued) if self.only_turn.is_none() => {
+                let prompt = text_of(&queued.input);
+                self.note(&format!("> {}", limit::first_chars(&prompt, PROMPT_CHARS)));
+            }
+            Step::ToolCall(call) => {
+                if let Some(line) = describe_tool_call(call) {
+                    self.note(&line);
+                }
+            }
+            Step::Ended { ended, .. } => self.note(&describe_ending(ended)),
+            Step::Other(event) => {
+                if let Some(line) = describe_event(event) {
+                    self.note(&line);
+                }
+            }
+            Step::Queued(_) | Step::Started { .. } | Step::Reasoning(_) => {}
+        }
+    }
+
+    fn show_interaction(&mut self, opened: &InteractionOpened) {
+        self.end_line();
+        let kind = name_of(&opened.kind);
+        terminal::notice(&format!("{kind}: {}", visible(&opened.title)));
+        if let Some(tool_call) = &opened.tool_call {
+            let details = crate::prompter::details(tool_call);
+            if !details.is_empty() {
+                terminal::note(&details);
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        if self.mid_line {
+            terminal::out("\n");
+            self.mid_line = false;
+        }
+    }
+}
+
+/// A call gets a line when it begins, when its title changes and when it ends.
+fn describe_tool_call(call: &ToolCallStep) -> Option<String> {
+    let title = match (&call.title, &call.id) {
+        (Some(title), _) => title,
+        (None, ToolCallId::Given(id)) => id,
+        (None, ToolCallId::Minted(_)) => "a tool call",
+    };
+    match call.fields.get::<String>("status").as_deref() {
+        Some(status @ ("completed" | "failed")) => Some(format!("tool: {title} ({status})")),
+        _ if call.is_new || call.title_changed => Some(format!("tool: {title}")),
+        _ => None,
+    }
+}
+
+fn describe_ending(ended: &TurnEnded) -> String {
+    let line = format!("turn {} {}", ended.turn_id, name_of(&ended.outcome));
+    match &ended.error {
+        Some(error) => format!("{line}: {error}"),
+        None => line,
+    }
+}
+
+fn describe_event(event: &Event) -> Option<String> {
+    let line = match event {
+        Event::PlanUpdated(plan) => describe_plan(plan)?,
+        Event::InteractionResolved(resolved) => {
+            format!("{} by {}", name_of(&resolved.decision), resolved.by)
+        }
+        Event::RunReady(ready) if ready.restored != Restored::None => {
+            format!("restored: {}", name_of(&ready.restored))
+        }
+        Event::ShellRan(ran) => {
+            let exit_code = ran.output.exit_code.unwrap_or(-1);
+            format!("$ {} (exit {exit_code})", ran.command)
+        }
+        Event::Fault(fault) => format!("fault ({}): {}", fault.kind, fault.reason),
+        Event::GoalCompleted(goal) | Event::GoalBlocked(goal) | Event::GoalPaused(goal) => {
+            let reason = goal.reason.as_deref().unwrap_or("by request");
+            format!("{}: {reason}", event.kind())
+        }
+        _ => return None,
+    };
+    Some(line)
+}
+
+fn describe_plan(plan: &Fields) -> Option<String> {
+    let mut text = String::from("plan:");
+    for entry in plan.get::<Vec<Value>>("entries")? {
+        let mark = match entry["status"].as_str() {
+            Some("completed") => 'x',
+            Some("in_progress") => '>',
+            _ => ' ',
+        };
+        let content = entry["content"].as_str().unwrap_or_default();
+        text += &format!("\n  [{mark}] {content}");
+    }
+    Some(text)
+}
