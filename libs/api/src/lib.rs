@@ -5,7 +5,6 @@ mod argument;
 mod cloud_event;
 mod envelope;
 mod error;
-mod form;
 pub mod spec;
 mod wire;
 
@@ -14,7 +13,6 @@ pub use argument::parse_argument;
 pub use cloud_event::*;
 pub use envelope::*;
 pub use error::*;
-pub use form::FormField;
 pub use wire::*;
 
 pub const MAX_BODY_BYTES: usize = 1024 * 1024;

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{private_file, prompter, terminal};
+use crate::{private_file, stdin, terminal};
 
 /// Always there: the stack that `daybook dev` runs.
 pub const DEV: &str = "dev";
@@ -46,7 +46,7 @@ impl ContextCommand {
                     name != DEV,
                     "`{DEV}` always means `daybook dev`; choose another name"
                 );
-                let token = prompter::read_secret("Token")?;
+                let token = stdin::read_secret("Token")?;
                 daybook_client::Client::new(&url, &token)?;
                 contexts.servers.insert(name.clone(), Server { url, token });
                 contexts.current = Some(name);

@@ -9,9 +9,9 @@ mod follow;
 mod hooks;
 mod internal;
 mod private_file;
-mod prompter;
 mod remote;
 mod services;
+mod stdin;
 mod terminal;
 
 use std::process::ExitCode;

@@ -44,6 +44,11 @@ DRAWN = """async (events) => {
   return { count: transcript.element.children.length, messages: texts(".message"), calls: texts(".clip") };
 }"""
 
+FIELDS = """async (schema) => {
+  const { formFields } = await import("/console/session/form.js");
+  return formFields(schema);
+}"""
+
 
 def cases(file):
     return [pytest.param(case, id=case["name"]) for case in json.loads((CASES / file).read_text())]
@@ -69,6 +74,13 @@ def test_events_are_read_and_drawn_as_their_entries(console, case):
         "messages": [entry["text"].strip() for entry in entries if entry["kind"] == "text"],
         "calls": [label_of(entry) for entry in entries if entry["kind"] == "tool"],
     }
+
+
+@pytest.mark.parametrize("case", cases("form.json"))
+def test_a_schema_is_read_as_its_fields(console, case):
+    console.visit()
+
+    assert console.page.evaluate(FIELDS, case["schema"]) == case["fields"]
 
 
 def label_of(call):

@@ -15,9 +15,8 @@ use daybook_api::{
 use daybook_domain::{Label, Millis, PoolId, Scope, SecretName, TenantId, TokenId, UsageGroup};
 
 use crate::{
-    prompter,
     remote::{PageArgs, Remote, millis, wire_name},
-    terminal,
+    stdin, terminal,
 };
 
 #[derive(Subcommand)]
@@ -117,7 +116,7 @@ impl Account {
                     .show::<PutSecret>(
                         &NewSecret {
                             name,
-                            value: prompter::read_secret("Value")?,
+                            value: stdin::read_secret("Value")?,
                         },
                         &[],
                     )

@@ -12,9 +12,9 @@ use daybook_domain::{Decision, IfBusy, InteractionId, Seq, SessionId, TurnId};
 
 use super::sessions::SessionOptions;
 use crate::{
-    follow, prompter,
+    follow,
     remote::{PageArgs, Remote, wire_name},
-    terminal,
+    stdin, terminal,
 };
 
 #[derive(Subcommand)]
@@ -88,7 +88,7 @@ impl Prompts {
         match self {
             Self::Run { prompt, session } => {
                 let created = session
-                    .create(remote, Some(prompter::words_or_stdin(&prompt.prompt)?))
+                    .create(remote, Some(stdin::words_or_stdin(&prompt.prompt)?))
                     .await?;
                 let id = &created.session.id;
                 if prompt.detach {
@@ -125,7 +125,7 @@ impl Prompts {
                         &session,
                         &NewPrompt {
                             if_busy,
-                            ..NewPrompt::text(&prompter::words_or_stdin(&prompt.prompt)?)
+                            ..NewPrompt::text(&stdin::words_or_stdin(&prompt.prompt)?)
                         },
                     )
                     .await?;

@@ -16,9 +16,9 @@ use daybook_domain::{
 };
 
 use crate::{
-    follow, prompter,
+    follow,
     remote::{PageArgs, Remote, wire_name},
-    terminal,
+    stdin, terminal,
 };
 
 #[derive(Subcommand)]
@@ -106,7 +106,7 @@ impl Tasks {
                     .call::<SubmitTask>(&NewTask {
                         id,
                         role,
-                        text: prompter::words_or_stdin(&text)?,
+                        text: stdin::words_or_stdin(&text)?,
                     })
                     .await?;
                 if wait {

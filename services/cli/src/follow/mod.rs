@@ -1,5 +1,6 @@
 //! Follows a session's events as they happen, and lets the person answer the agent or cancel.
 
+mod prompter;
 mod view;
 
 use std::{pin::pin, process::ExitCode, time::Duration};
@@ -16,8 +17,8 @@ use futures::{
 };
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::view::View;
-use crate::{prompter::Prompter, remote::Remote, terminal};
+use self::{prompter::Prompter, view::View};
+use crate::{remote::Remote, terminal};
 
 /// A turn goes on while the gateway is unavailable, so whoever follows it keeps trying for long.
 pub const RETRY_TIMEOUT: Duration = Duration::from_mins(10);

@@ -1,5 +1,7 @@
 //! Prints a session's events: the agent's text on stdout, and all else on stderr.
 
+use std::collections::BTreeMap;
+
 use daybook_api::Received;
 use daybook_domain::{
     Conversation, Event, Fields, InteractionOpened, Restored, Step, ToolCallId, ToolCallStep,
@@ -88,7 +90,7 @@ impl View {
         let kind = name_of(&opened.kind);
         terminal::notice(&format!("{kind}: {}", visible(&opened.title)));
         if let Some(tool_call) = &opened.tool_call {
-            let details = crate::prompter::details(tool_call);
+            let details = approval_details(tool_call);
             if !details.is_empty() {
                 terminal::note(&details);
             }
@@ -160,4 +162,33 @@ fn describe_plan(plan: &Fields) -> Option<String> {
         text += &format!("\n  [{mark}] {content}");
     }
     Some(text)
+}
+
+/// What a person needs to see in order to approve a tool call: its edits, or else its input.
+fn approval_details(tool_call: &Fields) -> String {
+    let mut lines = Vec::new();
+    for item in tool_call.get::<Vec<Value>>("content").unwrap_or_default() {
+        if item["type"] == "diff" {
+            let text = |name| item[name].as_str().unwrap_or_default();
+            lines.push(text("path").to_owned());
+            lines.extend(text("oldText").lines().map(|line| format!("- {line}")));
+            lines.extend(text("newText").lines().map(|line| format!("+ {line}")));
+        }
+    }
+    if lines.is_empty() {
+        let input: BTreeMap<String, Value> = tool_call.get("rawInput").unwrap_or_default();
+        for (name, value) in input {
+            match value {
+                Value::String(text) => lines.push(format!("{name}: {text}")),
+                other => lines.push(format!("{name}: {other}")),
+            }
+        }
+    }
+    if let Some(blob) = tool_call.get::<String>("blob") {
+        lines.push(format!(
+            "(too large to show; see `daybook sessions blob SESSION {blob}`)"
+        ));
+    }
+    let indented: Vec<_> = lines.iter().map(|line| format!("    {line}")).collect();
+    visible(&indented.join("\n"))
 }

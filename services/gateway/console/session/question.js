@@ -1,12 +1,13 @@
-// The form for an agent's question, made from the JSON Schema of its answer.
+// Draws the form for an agent's question, and reads the answer from it.
 
 import { button, field, form } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
-import { asFields, asList, asText, printed } from "./untrusted.js";
+import { formFields } from "./form.js";
+import { asFields, printed } from "./untrusted.js";
 
 /** @import { Fields } from "../api/types.js" */
+/** @import { FormField } from "./form.js" */
 /** @typedef {{element: HTMLElement, value: () => unknown}} Input Its value is undefined while it is empty. */
-/** @typedef {{label: string, hint: string, required: boolean}} Wording */
 
 /** @type {Map<unknown, string>} */
 const INPUT_TYPES = new Map([
@@ -20,11 +21,9 @@ const INPUT_TYPES = new Map([
  * @param {(response: object) => Promise<void>} respond
  */
 export function questionForm(schema, respond) {
-  const inputs = Object.entries(asFields(schema.properties)).map(([name, value], place) => {
-    const property = asFields(value);
-    const required = asList(schema.required).includes(name);
-    const wording = { label: asText(property.title) || name, hint: asText(property.description), required };
-    return { name, ...inputFor(property, wording, `answer-${place}`) };
+  const inputs = formFields(schema).map((formField, index) => {
+    const property = asFields(asFields(schema.properties)[formField.name]);
+    return { name: formField.name, ...inputFor(formField, property, `answer-${index}`) };
   });
   const answer = () => Object.fromEntries(inputs.map(({ name, value }) => [name, value()]));
   const decline = button("Decline", () => respond({ decision: "rejected" }));
@@ -36,44 +35,31 @@ export function questionForm(schema, respond) {
 }
 
 /**
- * @param {Fields} property
- * @param {Wording} wording
+ * @param {FormField} formField
+ * @param {Fields} property Its schema, for the default and the bounds that a browser can check.
  * @param {string} group A name that is unique in the form. The agent's own could shadow the form's properties.
  * @returns {Input}
  */
-function inputFor(property, wording, group) {
-  const choices = choicesOf(property.type === "array" ? asFields(property.items) : property);
-  if (choices.length) return choiceInput(property, choices, wording, group);
-  if (property.type !== "boolean") return typedInput(property, wording);
+function inputFor(formField, property, group) {
+  if (formField.choices.length) return choiceInput(formField, property, group);
+  if (formField.kind !== "boolean") return typedInput(formField, property);
   const box = h("input", { type: "checkbox", checked: property.default === true });
-  const label = h("label", { class: "check" }, box, wording.label);
-  return { element: h("div", { class: "field" }, label, h("small", {}, wording.hint)), value: () => box.checked };
-}
-
-/** @param {Fields} schema */
-function choicesOf(schema) {
-  const plain = asList(schema.enum).map((value, place) => ({ const: value, title: asList(schema.enumNames)[place] }));
-  const all = [...plain, ...asList(schema.oneOf ?? schema.anyOf)].map(asFields).filter((choice) => "const" in choice);
-  return all.map(({ const: value, title, description }) => ({
-    value,
-    label: asText(title) || printed(value),
-    hint: asText(description),
-  }));
+  const label = h("label", { class: "check" }, box, formField.label);
+  return { element: h("div", { class: "field" }, label, h("small", {}, formField.hint)), value: () => box.checked };
 }
 
 /**
+ * @param {FormField} formField
  * @param {Fields} property
- * @param {ReturnType<typeof choicesOf>} choices
- * @param {Wording} wording
  * @param {string} name
  * @returns {Input}
  */
-function choiceInput(property, choices, { label, hint, required }, name) {
-  const isMany = property.type === "array";
-  const kind = isMany ? { type: "checkbox" } : { type: "radio", required };
+function choiceInput({ label, hint, kind, required, choices }, property, name) {
+  const isMany = kind === "array";
+  const attributes = isMany ? { type: "checkbox" } : { type: "radio", required };
   const boxes = choices.map((choice) => ({
     ...choice,
-    box: h("input", { ...kind, name, checked: [property.default].flat().includes(choice.value) }),
+    box: h("input", { ...attributes, name, checked: [property.default].flat().includes(choice.value) }),
   }));
   const rows = boxes.map((each) => h("label", { class: "check" }, each.box, each.label, h("small", {}, each.hint)));
   const value = () => {
@@ -90,21 +76,20 @@ function choiceInput(property, choices, { label, hint, required }, name) {
 
 /**
  * A string or a number. Anything else is written as JSON.
+ * @param {FormField} formField
  * @param {Fields} property
- * @param {Wording} wording
  * @returns {Input}
  */
-function typedInput(property, { label, hint, required }) {
-  const { type = "string" } = property;
-  const isNumber = type === "number" || type === "integer";
+function typedInput({ label, hint, kind, required }, property) {
+  const isNumber = kind === "number" || kind === "integer";
   const input = h("input", {
     type: isNumber ? "number" : (INPUT_TYPES.get(property.format) ?? "text"),
-    step: type === "number" && "any",
+    step: kind === "number" && "any",
     min: limit(property.minimum),
     max: limit(property.maximum),
     minlength: limit(property.minLength),
     maxlength: limit(property.maxLength),
-    placeholder: (type === "object" || type === "array") && "JSON",
+    placeholder: (kind === "object" || kind === "array") && "JSON",
     value: printed(property.default ?? ""),
     required,
   });
