@@ -122,7 +122,7 @@ impl Viewer {
     pub fn new(session: &Session, after: u64) -> Self {
         let client = daybook_client::Client::new(&session.api.url, &session.api.token)
             .unwrap()
-            .patience(Duration::MAX);
+            .retry_timeout(Duration::MAX);
         Self {
             events: client
                 .events(&session.id.parse().unwrap(), Seq(after))

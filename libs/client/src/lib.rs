@@ -27,7 +27,7 @@ pub struct Client {
     url: String,
     token: String,
     on_behalf_of: Option<String>,
-    patience: Duration,
+    retry_timeout: Duration,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,7 +77,7 @@ impl Client {
             url,
             token,
             on_behalf_of: None,
-            patience: Duration::from_secs(30),
+            retry_timeout: Duration::from_secs(30),
         })
     }
 
@@ -92,8 +92,11 @@ impl Client {
 
     /// How long to keep trying while the server is away. The default is 30 seconds.
     #[must_use]
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn retry_timeout(self, retry_timeout: Duration) -> Self {
+        Self {
+            retry_timeout,
+            ..self
+        }
     }
 
     pub fn url(&self) -> &str {
@@ -147,7 +150,7 @@ impl Client {
             .await
             {
                 Ok(data) => return Ok(data),
-                Err(error) => outage.wait_or(error, self.patience).await?,
+                Err(error) => outage.wait_or(error, self.retry_timeout).await?,
             }
         }
     }
@@ -203,7 +206,7 @@ impl Client {
                 let response = match client.open_stream(&url, after).await {
                     Ok(response) => response,
                     Err(error) => {
-                        outage.wait_or(error, client.patience).await?;
+                        outage.wait_or(error, client.retry_timeout).await?;
                         continue;
                     }
                 };
@@ -293,11 +296,11 @@ struct Outage(Option<Instant>);
 
 impl Outage {
     /// Pauses before another try, or gives the error back if there is to be none.
-    async fn wait_or(&mut self, error: Error, patience: Duration) -> Result<()> {
+    async fn wait_or(&mut self, error: Error, retry_timeout: Duration) -> Result<()> {
         let lasted = self.0.get_or_insert_with(Instant::now).elapsed();
         let passing =
             matches!(error, Error::Unreachable { .. }) || error.code() == Some(Code::Unavailable);
-        if !passing || lasted >= patience {
+        if !passing || lasted >= retry_timeout {
             return Err(error);
         }
         sleep((lasted / 4).clamp(RETRY, 10 * RETRY)).await;

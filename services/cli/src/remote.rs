@@ -52,7 +52,7 @@ pub struct PageArgs {
 impl Connection {
     pub fn open(&self) -> Result<Remote> {
         let Server { url, token } = self.server()?;
-        let mut client = Client::new(&url, &token)?.patience(TIMEOUT);
+        let mut client = Client::new(&url, &token)?.retry_timeout(TIMEOUT);
         if let Some(person) = &self.on_behalf_of {
             client = client.on_behalf_of(person);
         }

@@ -59,7 +59,7 @@ pub async fn run(connection: &Connection) -> Result<ExitCode> {
 /// It stops at a problem that hides all that lies behind it.
 async fn examine(connection: &Connection, find: &mut impl FnMut(&str, State, String)) {
     let client = match connection.open() {
-        Ok(remote) => remote.client.patience(Duration::ZERO),
+        Ok(remote) => remote.client.retry_timeout(Duration::ZERO),
         Err(error) => return find("gateway", State::Problem, format!("{error:#}")),
     };
     match client.unready().await {

@@ -187,7 +187,7 @@ impl Roles {
 
 async fn see_through(remote: &Remote, id: TaskId) -> Result<ExitCode> {
     let (client, wait) = (
-        remote.client.clone().patience(follow::RETRY_TIMEOUT),
+        remote.client.clone().retry_timeout(follow::RETRY_TIMEOUT),
         TaskWait {
             id,
             wait_ms: 30_000,

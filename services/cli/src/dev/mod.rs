@@ -257,7 +257,7 @@ async fn until_ready(
 ) -> Result<Runner> {
     let (bus, client) = (
         Bus::connect(&runtime.nats_url, "dev", None).await?,
-        client.clone().patience(Duration::ZERO),
+        client.clone().retry_timeout(Duration::ZERO),
     );
     loop {
         let runners = client

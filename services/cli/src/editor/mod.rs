@@ -146,7 +146,11 @@ impl Editor {
     /// `opening` is the request to answer once the events up to now are shown.
     fn follow(&mut self, known: &SessionView, after: Seq, opening: Option<&str>) {
         let (inputs, received) = mpsc::channel(limit::QUEUED_TURNS);
-        let client = self.remote.client.clone().patience(follow::RETRY_TIMEOUT);
+        let client = self
+            .remote
+            .client
+            .clone()
+            .retry_timeout(follow::RETRY_TIMEOUT);
         let session = session::Session::new(
             client,
             known.id.clone(),

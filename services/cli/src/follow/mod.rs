@@ -37,7 +37,7 @@ pub async fn turn(
 ) -> Result<ExitCode> {
     let mut follower = TurnFollower {
         client: &remote.client,
-        retrying_client: remote.client.clone().patience(RETRY_TIMEOUT),
+        retrying_client: remote.client.clone().retry_timeout(RETRY_TIMEOUT),
         session,
         turn,
         view: View::new(remote.json, Some(turn)),
@@ -86,7 +86,7 @@ pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result
     let mut events = pin!(
         client
             .clone()
-            .patience(RETRY_TIMEOUT)
+            .retry_timeout(RETRY_TIMEOUT)
             .events(session, after)
     );
     let mut view = View::new(remote.json, None);
