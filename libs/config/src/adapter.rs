@@ -8,7 +8,8 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-/// In `command` and `env`, `{home}`, `{cwd}`, `{cwd_json}`, `{random}` and `{daybook}` are filled in for each run.
+/// In `command` and `env`, `{home}`, `{cwd}`, `{cwd_json}`, `{random}` and `{daybook}` are filled
+/// in for each run.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Adapter {
@@ -20,7 +21,7 @@ pub struct Adapter {
     pub pass_env: Vec<String>,
     /// From the runner's environment, and not masked: for a region or a model's name.
     pub plain_env: Vec<String>,
-    /// Copied into each session's HOME: the place there, and the source.
+    /// Files to copy into each session's HOME. The key is the path there, and the value the source.
     pub files: BTreeMap<String, PathBuf>,
     /// As `files`, with the content given here.
     pub write: BTreeMap<String, String>,
@@ -34,7 +35,8 @@ pub struct Adapter {
     pub user_files: Vec<String>,
     /// What to `authenticate` with if the agent demands it. `None` tries all that it offers.
     pub auth_methods: Option<Vec<String>>,
-    /// Its state loads only in the directory where it was saved, and it does not say so.
+    /// The agent can load its state only in the directory where it was saved, and reports no error
+    /// elsewhere.
     pub same_cwd: bool,
 }
 
@@ -44,24 +46,11 @@ impl Adapter {
             !self.command.is_empty(),
             "command: name the program that speaks ACP"
         );
-        let under_home = [
-            ("state", self.state.iter().collect::<Vec<_>>()),
-            ("login", self.login.iter().collect()),
-            ("user_files", self.user_files.iter().collect()),
-            ("files", self.files.keys().collect()),
-            ("write", self.write.keys().collect()),
-        ];
-        for (key, paths) in under_home {
-            for path in paths {
-                let stays_inside = Path::new(path)
-                    .components()
-                    .all(|part| matches!(part, Component::Normal(_)));
-                ensure!(
-                    stays_inside && !path.is_empty(),
-                    "{key}: {path:?} must be a path under HOME, without `..`"
-                );
-            }
-        }
+        check_under_home("state", &self.state)?;
+        check_under_home("login", &self.login)?;
+        check_under_home("user_files", &self.user_files)?;
+        check_under_home("files", self.files.keys())?;
+        check_under_home("write", self.write.keys())?;
         for path in &self.read {
             ensure!(path.is_absolute(), "read: {path:?} is not an absolute path");
         }
@@ -69,23 +58,38 @@ impl Adapter {
     }
 }
 
-/// The file wins key by key, and inside tables such as `env` entry by entry, so that adding one variable does not
-/// take away those that make the agent ask.
-pub(crate) fn add_presets(adapters: &mut toml::Table) {
-    fill(
-        adapters,
-        include_str!("../presets.toml")
-            .parse()
-            .expect("the presets are valid TOML"),
-    );
+fn check_under_home<'a>(key: &str, paths: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    for path in paths {
+        let stays_inside = Path::new(path)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)));
+        ensure!(
+            stays_inside && !path.is_empty(),
+            "{key}: {path:?} must be a path under HOME, without `..`"
+        );
+    }
+    Ok(())
 }
 
-fn fill(own: &mut toml::Table, defaults: toml::Table) {
+/// The file overrides a preset key by key, and inside tables such as `env` entry by entry. So
+/// adding one variable does not remove those that make the agent ask for approval.
+pub(crate) fn add_presets(adapters: &mut toml::Table) {
+    let presets = include_str!("../presets.toml")
+        .parse()
+        .expect("the presets are valid TOML");
+    add_defaults(adapters, presets);
+}
+
+fn add_defaults(table: &mut toml::Table, defaults: toml::Table) {
     for (key, default) in defaults {
-        match (own.get_mut(&key), default) {
-            (Some(toml::Value::Table(own)), toml::Value::Table(defaults)) => fill(own, defaults),
+        match (table.get_mut(&key), default) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(inner_defaults)) => {
+                add_defaults(inner, inner_defaults);
+            }
             (Some(_), _) => {}
-            (None, default) => _ = own.insert(key, default),
+            (None, default) => {
+                table.insert(key, default);
+            }
         }
     }
 }

@@ -3,11 +3,7 @@
 mod adapter;
 mod local_roots;
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 pub use adapter::Adapter;
 use anyhow::{Context, Result, anyhow, ensure};
@@ -60,7 +56,7 @@ pub struct RunnerConfig {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProjectorConfig {
-    /// How long a runner may be unheard before its runs are lost.
+    /// How long a runner may go without a heartbeat before its runs are lost.
     #[serde(with = "humantime_serde")]
     pub lease: Duration,
     /// How long a turn in a terminal may go without a hook before it counts as interrupted.
@@ -90,9 +86,9 @@ impl Config {
 
     pub fn parse(text: &str) -> Result<Self> {
         let mut table: toml::Table = text.parse()?;
-        if let toml::Value::Table(adapters) =
-            table.entry("adapters").or_insert(toml::Table::new().into())
-        {
+        let adapters = table.entry("adapters").or_insert(toml::Table::new().into());
+        // Any other type is reported below, with its key.
+        if let toml::Value::Table(adapters) = adapters {
             adapter::add_presets(adapters);
         }
         let config: Self = serde_path_to_error::deserialize(table)
@@ -109,7 +105,7 @@ impl Config {
         }
         for root in self.local_roots.iter().flatten() {
             ensure!(
-                PathBuf::from(root).is_absolute(),
+                Path::new(root).is_absolute(),
                 "local_roots: {root:?} is not an absolute path"
             );
         }
@@ -220,27 +216,15 @@ mod tests {
         let config =
             Config::parse("[adapters.codex]\ncommand = ['mine']\nenv = { EXTRA = '1' }").unwrap();
         let codex = &config.adapters[&AdapterId::known("codex")];
-        assert_eq!(
-            (&codex.command[0][..], &codex.state[0][..]),
-            ("mine", ".codex/sessions")
-        );
-        assert_eq!(
-            (
-                &codex.env["EXTRA"][..],
-                &codex.env["INITIAL_AGENT_MODE"][..]
-            ),
-            ("1", "read-only")
-        );
+        assert_eq!(codex.command[0], "mine");
+        assert_eq!(codex.state[0], ".codex/sessions");
+        assert_eq!(codex.env["EXTRA"], "1");
+        assert_eq!(codex.env["INITIAL_AGENT_MODE"], "read-only");
     }
 
     #[test]
     fn a_file_saved_on_windows_works() {
-        assert_eq!(
-            Config::parse("\u{feff}[runner]\r\n\r\nmax_runs = 3\r\n")
-                .unwrap()
-                .runner
-                .max_runs,
-            3
-        );
+        let config = Config::parse("\u{feff}[runner]\r\n\r\nmax_runs = 3\r\n").unwrap();
+        assert_eq!(config.runner.max_runs, 3);
     }
 }

@@ -1,26 +1,39 @@
-//! What every service has around it: logs, traces, metrics, probes, the wall clock and a way to be told to stop.
+//! What every service has around it: logs, traces, metrics, probes, the wall clock and shutdown
+//! signals.
 
 pub mod metrics;
 pub mod trace;
 
 use std::{
     io::IsTerminal,
-    time::{SystemTime, UNIX_EPOCH},
+    net::SocketAddr,
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use axum::{Router, http::StatusCode, routing::get};
 use daybook_domain::Millis;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{EnvFilter, filter::Targets, prelude::*};
 
-/// Dropping it sends the last spans.
-pub struct Telemetry(Option<SdkTracerProvider>);
+const READINESS_TIMEOUT: Duration = Duration::from_secs(2);
+const OTLP_ENDPOINT_VARIABLES: [&str; 2] = [
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+];
 
-/// Logs go to stderr: as text on a terminal, and as JSON lines elsewhere. `DAYBOOK_LOG` filters them. Traces are
-/// exported if the standard variables name an OTLP endpoint.
+/// Dropping it sends the last spans.
+pub struct Telemetry {
+    tracer_provider: Option<SdkTracerProvider>,
+}
+
+/// Logs go to stderr: as text on a terminal, and as JSON lines elsewhere. `DAYBOOK_LOG` filters
+/// them. Traces are exported if the standard variables name an OTLP endpoint.
 pub fn init(service: &str) -> anyhow::Result<Telemetry> {
     let filter = EnvFilter::try_from_env("DAYBOOK_LOG")
         .unwrap_or_else(|_| EnvFilter::new("warn,daybook=info"));
@@ -34,56 +47,55 @@ pub fn init(service: &str) -> anyhow::Result<Telemetry> {
             .boxed()
     };
 
-    let is_set = |name: &&str| std::env::var(name).is_ok_and(|value| !value.is_empty());
-    let mut provider = None;
-    if [
-        "OTEL_EXPORTER_OTLP_ENDPOINT",
-        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
-    ]
-    .iter()
-    .any(is_set)
-    {
-        let exporter = opentelemetry_otlp::SpanExporter::builder()
-            .with_http()
-            .build()?;
-        let resource = Resource::builder()
-            .with_service_name(format!("daybook-{service}"))
-            .build();
-        provider = Some(
-            SdkTracerProvider::builder()
-                .with_batch_exporter(exporter)
-                .with_resource(resource)
-                .build(),
-        );
-    }
-    let traces = provider.as_ref().map(|provider| {
-        let layer = tracing_opentelemetry::layer()
+    let tracer_provider = tracer_provider(service)?;
+    let traces = tracer_provider.as_ref().map(|provider| {
+        let own_spans =
+            Targets::new().with_target("daybook_telemetry::trace", tracing::Level::INFO);
+        tracing_opentelemetry::layer()
             .with_tracer(provider.tracer("daybook"))
             .with_location(false)
-            .with_threads(false);
-        layer.with_filter(
-            Targets::new().with_target("daybook_telemetry::trace", tracing::Level::INFO),
-        )
+            .with_threads(false)
+            .with_filter(own_spans)
     });
     tracing_subscriber::registry()
         .with(logs.with_filter(filter))
         .with(traces)
         .init();
-    Ok(Telemetry(provider))
+    Ok(Telemetry { tracer_provider })
+}
+
+/// `None` if no OTLP endpoint is set.
+fn tracer_provider(service: &str) -> anyhow::Result<Option<SdkTracerProvider>> {
+    let is_set = |name| std::env::var(name).is_ok_and(|value| !value.is_empty());
+    if !OTLP_ENDPOINT_VARIABLES.into_iter().any(is_set) {
+        return Ok(None);
+    }
+    let exporter = opentelemetry_otlp::SpanExporter::builder()
+        .with_http()
+        .build()?;
+    let resource = Resource::builder()
+        .with_service_name(format!("daybook-{service}"))
+        .build();
+    let provider = SdkTracerProvider::builder()
+        .with_batch_exporter(exporter)
+        .with_resource(resource)
+        .build();
+    Ok(Some(provider))
 }
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        self.0.iter().for_each(|provider| _ = provider.shutdown());
+        if let Some(provider) = &self.tracer_provider {
+            provider.shutdown().ok();
+        }
     }
 }
 
 pub fn now() -> Millis {
-    Millis(0).plus(
-        SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default(),
-    )
+    let since_epoch = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
+    Millis(0).plus(since_epoch)
 }
 
 /// Cancelled on SIGTERM, SIGINT or SIGHUP.
@@ -103,7 +115,8 @@ pub fn interrupt_signal() -> std::io::Result<CancellationToken> {
 fn on_signals(kinds: &[SignalKind]) -> std::io::Result<CancellationToken> {
     let token = CancellationToken::new();
     for &kind in kinds {
-        let (mut signals, token) = (signal(kind)?, token.clone());
+        let mut signals = signal(kind)?;
+        let token = token.clone();
         tokio::spawn(async move {
             signals.recv().await;
             token.cancel();
@@ -112,15 +125,15 @@ fn on_signals(kinds: &[SignalKind]) -> std::io::Result<CancellationToken> {
     Ok(token)
 }
 
-/// `/healthz`, and `/readyz`, which answers with what `ready` finds wanting.
+/// `/healthz`, and `/readyz`, which answers 503 with the reason when `ready` returns one.
 pub fn probes<F>(ready: impl Fn() -> F + Clone + Send + Sync + 'static) -> Router
 where
     F: Future<Output = Result<(), &'static str>> + Send,
 {
     let readyz = move || async move {
-        match tokio::time::timeout(std::time::Duration::from_secs(2), ready()).await {
+        match tokio::time::timeout(READINESS_TIMEOUT, ready()).await {
             Ok(Ok(())) => (StatusCode::OK, "ok"),
-            Ok(Err(wanting)) => (StatusCode::SERVICE_UNAVAILABLE, wanting),
+            Ok(Err(reason)) => (StatusCode::SERVICE_UNAVAILABLE, reason),
             Err(_) => (
                 StatusCode::SERVICE_UNAVAILABLE,
                 "a dependency does not answer",
@@ -133,18 +146,11 @@ where
 }
 
 /// Serves `probes` and `/metrics` in the background.
-pub async fn serve_probes(
-    address: Option<std::net::SocketAddr>,
-    probes: Router,
-) -> std::io::Result<()> {
+pub async fn serve_probes(address: Option<SocketAddr>, probes: Router) -> std::io::Result<()> {
     if let Some(address) = address {
-        tokio::spawn(
-            axum::serve(
-                tokio::net::TcpListener::bind(address).await?,
-                probes.merge(metrics::route()),
-            )
-            .into_future(),
-        );
+        let listener = TcpListener::bind(address).await?;
+        let router = probes.merge(metrics::route());
+        tokio::spawn(axum::serve(listener, router).into_future());
     }
     Ok(())
 }

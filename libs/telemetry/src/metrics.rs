@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::{Router, routing::get};
-use daybook_domain::{AdapterId, EndReason, Event, Outcome, PoolId, TenantId, name_of};
+use daybook_domain::{AdapterId, EndReason, Event, Outcome, PoolId, TenantId, Usage, name_of};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -19,29 +19,57 @@ use prometheus_client::{
 
 type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 
+const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Declares statics that register themselves on first use. The comment of each is its help text.
 macro_rules! metrics {
-    ($($visibility:vis $static:ident: $type:ty = $new:expr, $name:literal, $help:literal;)*) => {
-        $($visibility static $static: LazyLock<$type> = LazyLock::new(|| register($name, $help, $new));)*
+    ($(#[doc = $help:literal] $visibility:vis $static:ident: $type:ty = $name:literal;)*) => {
+        $(
+            #[doc = $help]
+            $visibility static $static: LazyLock<$type> =
+                LazyLock::new(|| register($name, $help.trim(), <$type>::default()));
+        )*
     };
 }
 
 metrics! {
-    pub LEADER: Gauge = Gauge::default(), "leader", "1 on the projector that leads";
-    pub COMMIT_SECONDS: Histogram = latency(), "commit_seconds", "How long a group commit took";
-    pub PUBLISH_SECONDS: Histogram = latency(), "publish_seconds", "From a decision to JetStream's acknowledgement";
-    pub DELIVERY_SECONDS: Histogram = latency(), "delivery_seconds", "From a decision to a gateway's viewers";
-    pub VIEWERS: Gauge = Gauge::default(), "viewers", "Open event streams";
-    EVENTS: Counter = Counter::default(), "events", "Events committed";
-    TURNS: Labelled<Counter> = Family::default(), "turns", "Turns ended";
-    RUNS_ENDED: Labelled<Counter> = Family::default(), "runs_ended", "Runs ended";
-    TOKENS: Labelled<Counter> = Family::default(), "tokens", "Model tokens used";
-    COST: Labelled<Counter> = Family::default(), "cost_microusd", "Millionths of a dollar spent";
-    REQUESTS: Labelled<Counter> = Family::default(), "requests", "Requests, by the envelope's code";
-    WAITING: Labelled<Gauge> = Family::default(), "work_waiting", "Sessions that wait for a run";
-    OLDEST: Labelled<Gauge> = Family::default(), "work_oldest_seconds", "How long the first of them has waited";
-    RUNS: Labelled<Gauge> = Family::default(), "runs", "Runs that this runner holds";
-    SLOTS: Labelled<Gauge> = Family::default(), "run_slots", "Runs that this runner may hold";
+    /// 1 on the projector that leads
+    pub LEADER: Gauge = "leader";
+    /// Open event streams
+    pub VIEWERS: Gauge = "viewers";
+    /// Events committed
+    EVENTS: Counter = "events";
+    /// Turns ended
+    TURNS: Labelled<Counter> = "turns";
+    /// Runs ended
+    RUNS_ENDED: Labelled<Counter> = "runs_ended";
+    /// Model tokens used
+    TOKENS: Labelled<Counter> = "tokens";
+    /// Millionths of a dollar spent
+    COST: Labelled<Counter> = "cost_microusd";
+    /// Requests, by the envelope's code
+    REQUESTS: Labelled<Counter> = "requests";
+    /// Sessions that wait for a run
+    WAITING: Labelled<Gauge> = "work_waiting";
+    /// How long the first of them has waited
+    OLDEST: Labelled<Gauge> = "work_oldest_seconds";
+    /// Runs that this runner holds
+    RUNS: Labelled<Gauge> = "runs";
+    /// Runs that this runner may hold
+    SLOTS: Labelled<Gauge> = "run_slots";
 }
+
+pub static COMMIT_SECONDS: LazyLock<Histogram> =
+    LazyLock::new(|| register_latency("commit_seconds", "How long a group commit took"));
+pub static PUBLISH_SECONDS: LazyLock<Histogram> = LazyLock::new(|| {
+    register_latency(
+        "publish_seconds",
+        "From a decision to JetStream's acknowledgement",
+    )
+});
+pub static DELIVERY_SECONDS: LazyLock<Histogram> = LazyLock::new(|| {
+    register_latency("delivery_seconds", "From a decision to a gateway's viewers")
+});
 
 /// Counts one viewer for as long as it lives.
 pub struct Viewer(());
@@ -50,18 +78,13 @@ pub fn route() -> Router {
     let render = async || {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry()).ok();
-        (
-            [(
-                "content-type",
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            )],
-            text,
-        )
+        ([("content-type", CONTENT_TYPE)], text)
     };
     Router::new().route("/metrics", get(render))
 }
 
-/// Begins a projector's series at zero, since Prometheus cannot see the first increase of one that was absent.
+/// Begins a projector's series at zero, since Prometheus cannot see the first increase of one that
+/// was absent.
 pub fn begin_projector() {
     use EndReason::{Drained, Exited, Idle, Killed, Lost, StartFailed, Stopped};
     LEADER.set(0);
@@ -84,36 +107,38 @@ pub fn count_committed(events: usize) {
     EVENTS.inc_by(events as u64);
 }
 
-/// Counts what a committed event ends.
+/// Counts a committed event if it ends a run or a turn.
 pub fn count_ending(tenant: &TenantId, event: &Event) {
     match event {
         Event::RunEnded(ended) => add(&RUNS_ENDED, &[("reason", &name_of(&ended.reason))], 1),
         Event::TurnEnded(ended) => {
-            let (tenant, usage) = (("tenant", tenant.as_str()), ended.usage);
             add(&TURNS, &[("outcome", &name_of(&ended.outcome))], 1);
-            add(
-                &COST,
-                &[tenant],
-                (usage.cost_usd.unwrap_or(0.0) * 1e6).round() as u64,
-            );
-            for (kind, tokens) in [
-                ("input", usage.input_tokens),
-                ("output", usage.output_tokens),
-                ("cached", usage.cached_tokens),
-            ] {
-                add(&TOKENS, &[tenant, ("kind", kind)], tokens.unwrap_or(0));
-            }
+            count_usage(tenant, ended.usage);
         }
         _ => {}
     }
 }
 
+fn count_usage(tenant: &TenantId, usage: Usage) {
+    let tenant_label = ("tenant", tenant.as_str());
+    let micro_usd = (usage.cost_usd.unwrap_or(0.0) * 1e6).round() as u64;
+    add(&COST, &[tenant_label], micro_usd);
+    for (kind, tokens) in [
+        ("input", usage.input_tokens),
+        ("output", usage.output_tokens),
+        ("cached", usage.cached_tokens),
+    ] {
+        add(
+            &TOKENS,
+            &[tenant_label, ("kind", kind)],
+            tokens.unwrap_or(0),
+        );
+    }
+}
+
 pub fn count_request(action: &str, code: u32) {
-    add(
-        &REQUESTS,
-        &[("action", action), ("code", &code.to_string())],
-        1,
-    );
+    let code = code.to_string();
+    add(&REQUESTS, &[("action", action), ("code", &code)], 1);
 }
 
 pub fn set_queue(pool: &PoolId, adapter: &AdapterId, waiting: usize, oldest: Duration) {
@@ -124,7 +149,7 @@ pub fn set_queue(pool: &PoolId, adapter: &AdapterId, waiting: usize, oldest: Dur
         .set(oldest.as_secs().cast_signed());
 }
 
-/// Only the leader knows the queues.
+/// Clears the queues' gauges too, since only the leader knows them.
 pub fn end_term() {
     LEADER.set(0);
     WAITING.clear();
@@ -162,8 +187,10 @@ fn labels(pairs: &[(&'static str, &str)]) -> Vec<(&'static str, String)> {
         .collect()
 }
 
-fn latency() -> Histogram {
-    Histogram::new(exponential_buckets(0.000_5, 2.0, 16))
+/// Its buckets double from half a millisecond to 16 seconds.
+fn register_latency(name: &str, help: &str) -> Histogram {
+    let histogram = Histogram::new(exponential_buckets(0.000_5, 2.0, 16));
+    register(name, help, histogram)
 }
 
 fn register<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {

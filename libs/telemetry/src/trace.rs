@@ -1,5 +1,5 @@
-//! Spans, and how they cross processes as a W3C `traceparent`. The GenAI names still change, so they are only here.
-//! No span holds a prompt, an answer, or a tool's title or input.
+//! Spans, and how they cross processes as a W3C `traceparent`. The GenAI names still change, so
+//! they are only here. No span holds a prompt, an answer, or a tool's title or input.
 
 use std::collections::HashMap;
 
@@ -13,6 +13,10 @@ use tracing::{Span, field::Empty};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 pub const TRACEPARENT: &str = "traceparent";
+
+/// An agent chooses these texts, so one that is longer stays out of the trace.
+const MAX_TOOL_ID_BYTES: usize = 256;
+const MAX_TOOL_KIND_BYTES: usize = 20;
 
 /// An agent's turn, with its open tool calls.
 pub struct TurnTrace {
@@ -29,10 +33,9 @@ pub fn span(name: &str, session: Option<&str>, parent: Option<&str>) -> Span {
         span.set_parent(TraceContextPropagator::new().extract(&carrier))
             .ok();
     }
-    if let Some(trace) =
-        Some(span.context().span().span_context().clone()).filter(|context| context.is_valid())
-    {
-        span.record("trace_id", trace.trace_id().to_string());
+    let context = span.context().span().span_context().clone();
+    if context.is_valid() {
+        span.record("trace_id", context.trace_id().to_string());
     }
     span
 }
@@ -51,11 +54,8 @@ impl TurnTrace {
         turn: TurnId,
         parent: Option<&str>,
     ) -> Self {
-        let span = span(
-            &format!("invoke_agent {adapter}"),
-            Some(session.as_str()),
-            parent,
-        );
+        let name = format!("invoke_agent {adapter}");
+        let span = span(&name, Some(session.as_str()), parent);
         span.set_attribute("gen_ai.operation.name", "invoke_agent");
         span.set_attribute("gen_ai.agent.name", adapter.to_string());
         span.set_attribute("gen_ai.conversation.id", session.to_string());
@@ -67,18 +67,17 @@ impl TurnTrace {
     }
 
     pub fn tool_called(&mut self, call: &Fields) {
-        let Some(id) = call
-            .get::<String>("toolCallId")
-            .filter(|id| id.len() <= 256)
-        else {
-            return;
+        let id = match call.get::<String>("toolCallId") {
+            Some(id) if id.len() <= MAX_TOOL_ID_BYTES => id,
+            _ => return,
         };
-        let kind = call
-            .get::<String>("kind")
-            .filter(|kind| kind.len() <= 20)
-            .unwrap_or("other".into());
+        let kind = match call.get::<String>("kind") {
+            Some(kind) if kind.len() <= MAX_TOOL_KIND_BYTES => kind,
+            _ => "other".into(),
+        };
         if self.tools.len() < limit::OPEN_TOOL_CALLS {
-            let span = tracing::info_span!(parent: &self.span, "span", otel.name = format!("execute_tool {kind}"));
+            let name = format!("execute_tool {kind}");
+            let span = tracing::info_span!(parent: &self.span, "span", otel.name = name);
             span.set_attribute("gen_ai.operation.name", "execute_tool");
             span.set_attribute("gen_ai.tool.name", kind);
             span.set_attribute("gen_ai.tool.call.id", id.clone());
@@ -87,15 +86,19 @@ impl TurnTrace {
         self.tool_updated(call);
     }
 
+    /// A final status ends the call's span.
     pub fn tool_updated(&mut self, update: &Fields) {
-        if is_final(update)
-            && let Some(span) = update
-                .get::<String>("toolCallId")
-                .and_then(|id| self.tools.remove(&id))
-            && update
-                .get::<String>("status")
-                .is_some_and(|status| status == "failed")
-        {
+        if !is_final(update) {
+            return;
+        }
+        let Some(id) = update.get::<String>("toolCallId") else {
+            return;
+        };
+        // The span ends when it is dropped.
+        let Some(span) = self.tools.remove(&id) else {
+            return;
+        };
+        if update.get::<String>("status").as_deref() == Some("failed") {
             span.set_status(Status::error("failed"));
         }
     }
@@ -105,9 +108,9 @@ impl TurnTrace {
             ("gen_ai.usage.input_tokens", usage.input_tokens),
             ("gen_ai.usage.output_tokens", usage.output_tokens),
         ] {
-            tokens
-                .into_iter()
-                .for_each(|tokens| self.span.set_attribute(name, tokens.cast_signed()));
+            if let Some(tokens) = tokens {
+                self.span.set_attribute(name, tokens.cast_signed());
+            }
         }
         if failed {
             self.span.set_status(Status::error("failed"));
