@@ -1,6 +1,9 @@
-//! The API as a program outside the repository sees it: paths and JSON, with none of Daybook's own types.
+//! The API as a program outside the repository sees it: paths and JSON, with none of Daybook's own
+//! types.
 
-use daybook_api::{Level, action};
+use daybook_api::{Envelope, Level, Page, action};
+use daybook_domain::Json;
+use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use crate::{Events, TIMEOUT, Viewer, events::RawStream, eventually, until};
@@ -44,10 +47,9 @@ impl Api {
 
     #[must_use]
     pub fn with_header(&self, name: &'static str, value: &str) -> Self {
-        Self {
-            headers: [&self.headers[..], &[(name, value.into())]].concat(),
-            ..self.clone()
-        }
+        let mut api = self.clone();
+        api.headers.push((name, value.into()));
+        api
     }
 
     #[must_use]
@@ -58,31 +60,25 @@ impl Api {
         }
     }
 
-    /// With a new token of these scopes. An operator's new tenant is created.
+    /// A client with a new token of these scopes. If the caller is an operator, an unknown tenant
+    /// is created.
     pub async fn as_member(&self, tenant: &str, scopes: &[&str]) -> Self {
-        let created = self
-            .ok(
-                "tokens:create",
-                json!({"name": "member", "tenant": tenant, "scopes": scopes}),
-            )
-            .await;
+        let token = json!({"name": "member", "tenant": tenant, "scopes": scopes});
+        let created = self.ok("tokens:create", token).await;
         self.with_token(created["token"].as_str().unwrap())
     }
 
-    pub fn request(&self, method: reqwest::Method, path: &str) -> reqwest::RequestBuilder {
-        let request = self
-            .http
-            .request(method, format!("{}{path}", self.url))
-            .bearer_auth(&self.token);
-        self.headers.iter().fold(request, |request, (name, value)| {
-            request.header(*name, value)
-        })
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let url = format!("{}{path}", self.url);
+        let mut request = self.http.request(method, url).bearer_auth(&self.token);
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        request
     }
 
     pub async fn get(&self, path: &str) -> Answer {
-        Answer::to(self.request(reqwest::Method::GET, path))
-            .await
-            .unwrap()
+        Answer::to(self.request(Method::GET, path)).await.unwrap()
     }
 
     pub async fn post(&self, path: &str, body: impl ToString) -> Answer {
@@ -90,34 +86,29 @@ impl Api {
     }
 
     pub async fn try_post(&self, path: &str, body: impl ToString) -> reqwest::Result<Answer> {
-        Answer::to(
-            self.request(reqwest::Method::POST, path)
-                .body(body.to_string()),
-        )
-        .await
+        let request = self.request(Method::POST, path).body(body.to_string());
+        Answer::to(request).await
     }
 
     pub async fn call(&self, action: &str, arg: Value) -> Answer {
         self.post(&format!("/api/v2/{action}"), arg).await
     }
 
+    /// Calls an action that must succeed, and returns its data.
     pub async fn ok(&self, action: &str, arg: Value) -> Value {
         self.call(action, arg).await.data()
     }
 
+    /// The first page of a list.
     pub async fn items(&self, action: &str, arg: Value) -> Vec<Value> {
-        self.ok(action, arg).await["items"]
-            .as_array()
-            .unwrap()
-            .clone()
+        let page = self.ok(action, arg).await;
+        page["items"].as_array().unwrap().clone()
     }
 
+    /// Creates a session.
     pub async fn create(&self, arg: Value) -> Session {
-        self.session(
-            self.ok("sessions:create", arg).await["id"]
-                .as_str()
-                .unwrap(),
-        )
+        let created = self.ok("sessions:create", arg).await;
+        self.session(created["id"].as_str().unwrap())
     }
 
     pub fn session(&self, id: &str) -> Session {
@@ -128,21 +119,19 @@ impl Api {
     }
 
     /// A call of the MCP tool `remote_session_NAME`.
-    pub fn tool_request(&self, name: &str, arguments: Value) -> reqwest::RequestBuilder {
+    pub fn tool_request(&self, name: &str, arguments: Value) -> RequestBuilder {
         let params = json!({"name": format!("remote_session_{name}"), "arguments": arguments});
-        let request = self
-            .request(reqwest::Method::POST, "/mcp")
-            .header("accept", "application/json, text/event-stream");
-        request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        self.request(Method::POST, "/mcp")
+            .header("accept", "application/json, text/event-stream")
+            .json(&call)
     }
 
-    /// Its result, or its error.
+    /// Calls an MCP tool, and returns its result or its error.
     pub async fn tool(&self, name: &str, arguments: Value) -> Value {
-        let result = Answer::to(self.tool_request(name, arguments))
-            .await
-            .unwrap()
-            .body["result"]
-            .take();
+        let request = self.tool_request(name, arguments);
+        let answer = Answer::to(request).await.unwrap();
+        let result = &answer.body["result"];
         let data: Value =
             serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
         assert_eq!(
@@ -155,12 +144,11 @@ impl Api {
 
     pub async fn until_runners(&self, count: usize) {
         until("runners", async || {
-            let answer = self.try_post("/api/v2/runners:list", "").await;
-            answer.is_ok_and(|answer| {
-                answer.body["data"]["items"]
-                    .as_array()
-                    .is_some_and(|live| live.len() == count)
-            })
+            let Ok(answer) = self.try_post("/api/v2/runners:list", "").await else {
+                return false;
+            };
+            let runners = answer.body["data"]["items"].as_array();
+            runners.is_some_and(|runners| runners.len() == count)
         })
         .await;
     }
@@ -205,19 +193,19 @@ impl Session {
         self.ended(self.submit(script).await).await
     }
 
-    /// Waits out an outage too.
-    pub async fn ended(&self, turn: u64) -> Value {
-        let (path, arg) = (
-            self.path("turns:get"),
-            json!({"turn_id": turn, "waitMs": 5_000}),
-        );
-        let look = async || Some(self.api.try_post(&path, &arg).await.ok()?.body["data"].take());
-        eventually(&format!("turn {turn} to end"), async || {
-            look().await.filter(|turn| turn["state"] == "ended")
+    /// Returns the turn once it has ended. It keeps asking through an outage.
+    pub async fn ended(&self, turn_id: u64) -> Value {
+        let path = self.path("turns:get");
+        let arg = json!({"turn_id": turn_id, "waitMs": 5_000});
+        eventually(&format!("turn {turn_id} to end"), async || {
+            let mut answer = self.api.try_post(&path, &arg).await.ok()?;
+            let turn = answer.body["data"].take();
+            (turn["state"] == "ended").then_some(turn)
         })
         .await
     }
 
+    /// Runs a command that must succeed, and returns its stdout.
     pub async fn shell(&self, command: &str) -> String {
         let output = self.ok("shell:run", json!({"command": command})).await;
         assert_eq!(output["exitCode"], 0, "{output}");
@@ -232,7 +220,7 @@ impl Session {
         .await
     }
 
-    /// Once `session:read` has these fields.
+    /// Waits until `session:read` has these fields.
     pub async fn until_reads(&self, fields: Value) {
         until(&fields.to_string(), async || {
             crate::includes(&self.just("session:read").await, &fields)
@@ -240,21 +228,18 @@ impl Session {
         .await;
     }
 
-    /// All that it has so far, by `events:list`.
+    /// All its events so far, from `events:list`.
     pub async fn events(&self) -> Events {
-        let (mut events, mut arg) = (Events::default(), json!({}));
+        let path = self.path("events:list");
+        let mut events = Events::default();
+        let mut arg = json!({});
         loop {
-            let request = self
-                .api
-                .request(reqwest::Method::POST, &self.path("events:list"))
-                .body(arg.to_string());
+            let request = self.api.request(Method::POST, &path).body(arg.to_string());
             let body = request.send().await.unwrap().text().await.unwrap();
-            let page: daybook_api::Envelope<daybook_api::Page<daybook_domain::Json>> =
-                serde_json::from_str(&body).expect(&body);
-            page.data
-                .items
-                .iter()
-                .for_each(|event| events.add(event.text()));
+            let page: Envelope<Page<Json>> = serde_json::from_str(&body).expect(&body);
+            for event in &page.data.items {
+                events.add(event.text());
+            }
             let Some(cursor) = page.data.cursor else {
                 return events;
             };
@@ -268,13 +253,8 @@ impl Session {
 
     pub async fn raw_stream(&self, query: &str) -> RawStream {
         let path = format!("/api/v2/session/{}/events{query}", self.id);
-        RawStream(
-            self.api
-                .request(reqwest::Method::GET, &path)
-                .send()
-                .await
-                .unwrap(),
-        )
+        let response = self.api.request(Method::GET, &path).send().await.unwrap();
+        RawStream::new(response)
     }
 
     /// All events up to the first of this type.
@@ -284,9 +264,10 @@ impl Session {
 }
 
 impl Answer {
-    pub async fn to(request: reqwest::RequestBuilder) -> reqwest::Result<Self> {
+    pub async fn to(request: RequestBuilder) -> reqwest::Result<Self> {
         let response = request.timeout(TIMEOUT).send().await?;
-        let (status, text) = (response.status().as_u16(), response.text().await?);
+        let status = response.status().as_u16();
+        let text = response.text().await?;
         Ok(Self {
             status,
             body: serde_json::from_str(&text).unwrap_or(Value::String(text)),
@@ -305,7 +286,7 @@ impl Answer {
         self.body["data"].take()
     }
 
-    /// Returns the message.
+    /// Fails unless the answer is an error with this code. Returns its message.
     #[track_caller]
     pub fn refused(self, code: u64) -> String {
         assert_eq!(

@@ -1,6 +1,10 @@
 //! A `daybook dev` of a test's own, with the settings that a user gets.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -13,9 +17,13 @@ pub struct Dev {
 }
 
 impl Dev {
-    /// With a scratch HOME, in which the default data directory is.
+    /// The `daybook` command with a scratch HOME, which holds the default data directory.
     pub fn command(home: &TempDir, args: &[&str]) -> Command {
-        let mut command = Command::new(binary("daybook"));
+        Self::command_of(&binary("daybook"), home, args)
+    }
+
+    fn command_of(program: &Path, home: &TempDir, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command
             .args(args)
             .env("HOME", home.path())
@@ -25,7 +33,13 @@ impl Dev {
     }
 
     pub fn start(home: TempDir, args: &[&str]) -> Self {
-        let command = Self::command(&home, &[&["dev", "--listen", "127.0.0.1:0"], args].concat());
+        Self::start_program(&binary("daybook"), home, args)
+    }
+
+    /// As [`Self::start`], with any build of `daybook`.
+    pub fn start_program(program: &Path, home: TempDir, args: &[&str]) -> Self {
+        let mut command = Self::command_of(program, &home, &["dev", "--listen", "127.0.0.1:0"]);
+        command.args(args);
         Self {
             process: Process::start(command, home.path().join("dev.log")),
             home,
@@ -36,14 +50,14 @@ impl Dev {
         self.home.path().join("daybook/runtime.json")
     }
 
-    /// Once it is there, and unlike `old`.
+    /// The content of runtime.json, once it exists and differs from `old`.
     pub async fn runtime(&self, old: &Value) -> Value {
-        let read = async || {
-            serde_json::from_slice(&fs::read(self.file()).ok()?)
-                .ok()
-                .filter(|new: &Value| new != old)
-        };
-        eventually("runtime.json", read).await
+        eventually("runtime.json", async || {
+            let bytes = fs::read(self.file()).ok()?;
+            let new: Value = serde_json::from_slice(&bytes).ok()?;
+            (new != *old).then_some(new)
+        })
+        .await
     }
 
     pub async fn api(&self) -> Api {

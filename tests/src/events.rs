@@ -1,6 +1,8 @@
 //! Events as they were received, from any surface.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
+
+use async_nats::jetstream::consumer::{AckPolicy, pull};
 
 use daybook_bus::Bus;
 use daybook_domain::Seq;
@@ -8,6 +10,9 @@ use futures::{StreamExt, stream::BoxStream};
 use serde_json::Value;
 
 use crate::{Session, TIMEOUT};
+
+/// How long to wait for a message that JetStream has counted. A purge may have deleted it since.
+const JETSTREAM_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Events {
@@ -19,16 +24,16 @@ pub struct Events {
 /// Follows a session over SSE, through the typed client, which resumes a broken stream.
 pub struct Viewer {
     events: BoxStream<'static, daybook_client::Result<daybook_api::Received>>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Events {
     /// All that JetStream holds on these subjects, in its order.
     pub async fn on_jetstream(bus: &Bus, subjects: &str) -> Self {
         let mut events = Self::default();
-        let config = async_nats::jetstream::consumer::pull::Config {
+        let config = pull::Config {
             filter_subject: subjects.into(),
-            ack_policy: async_nats::jetstream::consumer::AckPolicy::None,
+            ack_policy: AckPolicy::None,
             ..Default::default()
         };
         let Ok(consumer) = bus
@@ -40,7 +45,8 @@ impl Events {
         };
         let held = consumer.cached_info().num_pending as usize;
         let mut messages = consumer.messages().await.unwrap().take(held);
-        while let Ok(Some(Ok(message))) = tokio::time::timeout(TIMEOUT / 12, messages.next()).await
+        while let Ok(Some(Ok(message))) =
+            tokio::time::timeout(JETSTREAM_TIMEOUT, messages.next()).await
         {
             events.add(std::str::from_utf8(&message.payload).unwrap());
         }
@@ -55,40 +61,35 @@ impl Events {
     /// The first appearance of each.
     #[must_use]
     pub fn without_repeats(&self) -> Self {
-        let (mut events, mut seen) = (Self::default(), std::collections::HashSet::new());
-        self.lines
-            .iter()
-            .filter(|line| seen.insert(*line))
-            .for_each(|line| events.add(line));
+        let mut events = Self::default();
+        let mut seen = HashSet::new();
+        for line in &self.lines {
+            if seen.insert(line) {
+                events.add(line);
+            }
+        }
         events
     }
 
+    /// Each event's type, without the prefix `daybook.`.
     pub fn kinds(&self) -> Vec<&str> {
-        self.parsed
-            .iter()
-            .map(|event| {
-                event["type"]
-                    .as_str()
-                    .unwrap()
-                    .trim_start_matches("daybook.")
-            })
-            .collect()
+        self.parsed.iter().map(kind_of).collect()
     }
 
-    /// The data of those of one type, as an array.
+    /// The data of the events of one type, as an array.
     pub fn of(&self, kind: &str) -> Value {
-        let matching = self
-            .parsed
+        self.parsed
             .iter()
-            .zip(self.kinds())
-            .filter(|(_, each)| *each == kind);
-        matching.map(|(event, _)| event["data"].clone()).collect()
+            .filter(|event| kind_of(event) == kind)
+            .map(|event| event["data"].clone())
+            .collect()
     }
 
     pub fn count(&self, kind: &str) -> usize {
         self.kinds().iter().filter(|each| **each == kind).count()
     }
 
+    /// The data of the last event.
     pub fn last(&self) -> &Value {
         &self.parsed.last().unwrap()["data"]
     }
@@ -118,6 +119,11 @@ impl Events {
     }
 }
 
+fn kind_of(event: &Value) -> &str {
+    let event_type = event["type"].as_str().unwrap();
+    event_type.trim_start_matches("daybook.")
+}
+
 impl Viewer {
     pub fn new(session: &Session, after: u64) -> Self {
         let client = daybook_client::Client::new(&session.api.url, &session.api.token)
@@ -127,24 +133,24 @@ impl Viewer {
             events: client
                 .events(&session.id.parse().unwrap(), Seq(after))
                 .boxed(),
-            patience: TIMEOUT,
+            timeout: TIMEOUT,
         }
     }
 
+    /// Sets how long it waits for each event.
     #[must_use]
-    pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// The next events, up to one of this type.
     pub async fn until(&mut self, kind: &str) -> Events {
         let mut events = Events::default();
         loop {
-            let next = tokio::time::timeout(self.patience, self.events.next()).await;
-            let event = next
-                .unwrap_or_else(|_| panic!("no {kind} after {:?}", events.kinds()))
-                .unwrap()
-                .unwrap();
+            let Ok(next) = tokio::time::timeout(self.timeout, self.events.next()).await else {
+                panic!("no {kind} after {:?}", events.kinds());
+            };
+            let event = next.expect("the stream ended").unwrap();
             events.add(&event.line);
             if event.kind == kind {
                 return events;
@@ -154,9 +160,18 @@ impl Viewer {
 }
 
 /// One SSE connection, which is not opened again.
-pub struct RawStream(pub reqwest::Response);
+pub struct RawStream {
+    response: reqwest::Response,
+}
 
 impl RawStream {
+    /// Fails on a refusal, which would otherwise pass for a stream that has ended.
+    pub(crate) fn new(response: reqwest::Response) -> Self {
+        Self {
+            response: response.error_for_status().unwrap(),
+        }
+    }
+
     /// What arrives, until it has `text`.
     pub async fn until(&mut self, text: &str) -> String {
         let mut received = String::new();
@@ -166,10 +181,14 @@ impl RawStream {
         received
     }
 
+    /// The next bytes, or `None` once the connection has ended or broken.
     pub async fn next(&mut self) -> Option<String> {
-        let chunk = tokio::time::timeout(TIMEOUT, self.0.chunk())
+        let chunk = tokio::time::timeout(TIMEOUT, self.response.chunk())
             .await
             .expect("the stream is silent");
-        Some(String::from_utf8_lossy(&chunk.ok()??).into())
+        match chunk {
+            Ok(Some(bytes)) => Some(String::from_utf8_lossy(&bytes).into()),
+            Ok(None) | Err(_) => None,
+        }
     }
 }

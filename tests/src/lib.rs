@@ -1,5 +1,6 @@
-//! What the end-to-end tests and the benchmarks stand on: real servers, real services, and a plain HTTP client.
-//! Every helper panics when something is wrong, so that a test is a few lines about behaviour.
+//! What the end-to-end tests and the benchmarks stand on: real servers, real services, and a plain
+//! HTTP client. Every helper panics when something is wrong, so that a test is a few lines about
+//! behaviour.
 
 mod api;
 mod container;
@@ -30,21 +31,22 @@ pub use terminal::Terminal;
 /// Far longer than anything takes, so that only a hang reaches it.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Looks until `look` finds something.
-pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+/// Polls `probe` until it finds something. Fails after [`TIMEOUT`].
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
     let deadline = tokio::time::Instant::now() + TIMEOUT;
     loop {
-        if let Some(found) = look().await {
+        if let Some(found) = probe().await {
             return found;
         }
         assert!(
             tokio::time::Instant::now() < deadline,
-            "waited in vain for {what}"
+            "timed out waiting for {what}"
         );
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }
 
+/// Polls until the condition holds. Fails after [`TIMEOUT`].
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
 }
@@ -54,7 +56,8 @@ pub fn counted(count: usize) -> String {
     (0..count).map(|n| format!("{n} ")).collect()
 }
 
-/// A chunk of at least `bytes` that holds its number and when it was made: `<NUMBER:NANOS>`, padded with dots.
+/// A chunk of at least `bytes` that holds its number and when it was made: `<NUMBER:NANOS>`, padded
+/// with dots.
 pub fn stamp(number: usize, bytes: usize) -> String {
     let mut stamp = Vec::with_capacity(bytes.max(48));
     write!(stamp, "<{number}:{}>", monotonic_nanos()).unwrap();
@@ -72,11 +75,13 @@ pub fn monotonic_nanos() -> u64 {
 #[macro_export]
 macro_rules! assert_has {
     ($actual:expr, $($expected:tt)+) => {{
-        let (actual, expected) = (&$actual, $crate::json!($($expected)+));
+        let actual = &$actual;
+        let expected = $crate::json!($($expected)+);
         assert!($crate::includes(actual, &expected), "expected {expected}\n   found {actual}");
     }};
 }
 
+/// Fails unless the text, or the JSON written as text, contains every one of the parts.
 #[macro_export]
 macro_rules! assert_mentions {
     ($text:expr, $($part:expr),+) => {{
@@ -85,6 +90,7 @@ macro_rules! assert_mentions {
     }};
 }
 
+/// Objects may have more fields than are expected. Arrays must have the same length.
 pub fn includes(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
         (Value::Object(_), Value::Object(fields)) => fields

@@ -19,17 +19,20 @@ pub enum Trouble {
     Deaf,
     /// Requests are held, and all that the server sends passes.
     Mute,
-    /// The server sees its connections end, and the client hears nothing more on them, ever.
+    /// The server sees its connections end, and the client receives nothing more on them, ever.
     HalfClose,
 }
 
 #[derive(Clone, Default)]
-pub struct Link(watch::Sender<Option<Trouble>>);
+pub struct Link {
+    trouble: watch::Sender<Option<Trouble>>,
+}
 
 impl Link {
     /// Returns a port that leads to `target`.
     pub async fn to(&self, target: u16) -> u16 {
-        let (port, trouble) = (crate::free_port(), self.0.subscribe());
+        let port = crate::free_port();
+        let trouble = self.trouble.subscribe();
         let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -40,7 +43,7 @@ impl Link {
     }
 
     pub fn set(&self, trouble: Option<Trouble>) {
-        self.0.send_replace(trouble);
+        self.trouble.send_replace(trouble);
     }
 }
 
@@ -50,9 +53,10 @@ async fn carry(
     mut trouble: watch::Receiver<Option<Trouble>>,
 ) -> std::io::Result<()> {
     let server = TcpStream::connect(("127.0.0.1", target)).await?;
-    client.set_nodelay(true).and(server.set_nodelay(true))?;
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-        (client.into_split(), server.into_split());
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let (mut from_client, mut to_client) = client.into_split();
+    let (mut from_server, mut to_server) = server.into_split();
     let requests = pump(
         &mut from_client,
         &mut to_server,
@@ -65,13 +69,8 @@ async fn carry(
         trouble.clone(),
         &[Trouble::Stall, Trouble::Deaf],
     );
-    let breaks = async {
-        trouble
-            .wait_for(|now| matches!(now, Some(Trouble::Cut | Trouble::HalfClose)))
-            .await
-            .ok()
-            .and_then(|now| *now)
-    };
+    let is_break = |now: &Option<Trouble>| matches!(now, Some(Trouble::Cut | Trouble::HalfClose));
+    let breaks = async { *trouble.wait_for(is_break).await.ok()? };
     let broken = tokio::select! {
         biased;
         broken = breaks => broken,
@@ -79,26 +78,26 @@ async fn carry(
         _ = replies => None,
     };
     if broken == Some(Trouble::HalfClose) {
-        drop((from_server, to_server));
+        drop(from_server);
+        drop(to_server);
         tokio::io::copy(&mut from_client, &mut tokio::io::sink()).await?;
     }
     Ok(())
 }
 
+/// Copies one direction of a connection, and pauses while the link has one of `held_by`.
 async fn pump(
     from: &mut OwnedReadHalf,
     to: &mut OwnedWriteHalf,
     mut trouble: watch::Receiver<Option<Trouble>>,
     held_by: &[Trouble],
 ) -> std::io::Result<()> {
+    let may_pass = |now: &Option<Trouble>| now.is_none_or(|now| !held_by.contains(&now));
     let mut piece = vec![0; 16 * 1024];
     loop {
         let read = from.read(&mut piece).await?;
-        trouble
-            .wait_for(|now| now.is_none_or(|now| !held_by.contains(&now)))
-            .await
-            .map(drop)
-            .ok();
+        // It fails only once the link is dropped, and then nothing is held.
+        trouble.wait_for(may_pass).await.ok();
         if read == 0 {
             return Ok(());
         }

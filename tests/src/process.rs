@@ -9,7 +9,7 @@ use std::{
     sync::Mutex,
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Signal, geteuid, getrlimit, kill_process, setrlimit};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 /// Dropping it kills it, and in a failing test prints the end of its log.
@@ -45,18 +45,15 @@ impl Process {
         self.child.id()
     }
 
-    /// The most memory that it has had. It reads 0 outside Linux.
+    /// Its peak resident memory. It reads 0 outside Linux.
     pub fn peak_megabytes(&self) -> u64 {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap_or_default();
-        let peak = status.lines().find_map(|line| {
-            line.strip_prefix("VmHWM:")?
-                .split_whitespace()
-                .next()?
-                .parse()
-                .ok()
-        });
-        peak.unwrap_or(0_u64) / 1_000
+        let Some(peak) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) else {
+            return 0;
+        };
+        let kilobytes: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+        kilobytes / 1_000
     }
 
     pub fn log(&self) -> String {
@@ -70,18 +67,13 @@ impl Process {
         let mut pids = vec![self.pid()];
         // Postgres is a family of processes. A runner's children are left to notice by themselves.
         if Path::new(self.command.get_program()).ends_with("postgres") {
-            let parent = Some(sysinfo::Pid::from_u32(self.pid()));
-            pids.extend(
-                processes()
-                    .processes()
-                    .values()
-                    .filter(|each| each.parent() == parent)
-                    .map(|each| each.pid().as_u32()),
-            );
+            pids.extend(children_of(self.pid()));
         }
-        pids.into_iter()
-            .filter_map(|pid| Pid::from_raw(pid.cast_signed()))
-            .for_each(|pid| _ = kill_process(pid, signal));
+        for pid in pids {
+            if let Some(pid) = Pid::from_raw(pid.cast_signed()) {
+                kill_process(pid, signal).ok();
+            }
+        }
     }
 
     pub fn kill(&mut self) {
@@ -121,6 +113,7 @@ impl Drop for Process {
 /// A program of this workspace, from the same build as the caller.
 pub fn binary(name: &str) -> PathBuf {
     let own = std::env::current_exe().unwrap();
+    // The caller is beside it, or in `deps` one folder further down.
     let found = own
         .ancestors()
         .skip(1)
@@ -132,50 +125,52 @@ pub fn binary(name: &str) -> PathBuf {
     })
 }
 
-/// A port that stays ours while its server restarts: it is below those of outgoing connections, and a lock on a file
-/// keeps other tests from it.
+/// A port that stays ours while its server restarts: it is below those of outgoing connections, and
+/// a lock on a file keeps other tests from it.
 pub fn free_port() -> u16 {
     static RESERVED: Mutex<Vec<File>> = Mutex::new(Vec::new());
-    let folder = std::env::temp_dir().join(format!(
-        "daybook-ports-{}",
-        rustix::process::geteuid().as_raw()
-    ));
+    let user = geteuid().as_raw();
+    let folder = std::env::temp_dir().join(format!("daybook-ports-{user}"));
     std::fs::create_dir_all(&folder).unwrap();
-    let reserve = |port: &u16| {
-        let file = File::create(folder.join(port.to_string())).unwrap();
-        let free = file.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", *port)).is_ok();
-        RESERVED.lock().unwrap().extend(free.then_some(file));
-        free
-    };
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit {
-            current: limit.maximum,
-            ..limit
-        },
-    )
-    .ok();
-    std::iter::repeat_with(|| rand::random_range(2_000..10_000))
-        .find(reserve)
-        .unwrap()
+    raise_open_file_limit();
+    loop {
+        let port: u16 = rand::random_range(2_000..10_000);
+        let lock = File::create(folder.join(port.to_string())).unwrap();
+        if lock.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            RESERVED.lock().unwrap().push(lock);
+            return port;
+        }
+    }
+}
+
+/// Each reserved port keeps a file open until the tests end.
+fn raise_open_file_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit).ok();
 }
 
 /// The command lines of the live processes that have `text` in theirs.
 pub fn processes_mentioning(text: &str) -> Vec<String> {
-    let all = processes();
-    let live = all
+    let mut found = Vec::new();
+    for process in processes().processes().values() {
+        let command_line = process.cmd().join(" ".as_ref());
+        let command_line = command_line.to_string_lossy();
+        if process.status() != ProcessStatus::Zombie && command_line.contains(text) {
+            found.push(command_line.into_owned());
+        }
+    }
+    found
+}
+
+fn children_of(parent: u32) -> Vec<u32> {
+    let parent = sysinfo::Pid::from_u32(parent);
+    processes()
         .processes()
         .values()
-        .filter(|process| process.status() != ProcessStatus::Zombie);
-    let lines = live.map(|process| {
-        process
-            .cmd()
-            .join(" ".as_ref())
-            .to_string_lossy()
-            .into_owned()
-    });
-    lines.filter(|line| line.contains(text)).collect()
+        .filter(|process| process.parent() == Some(parent))
+        .map(|process| process.pid().as_u32())
+        .collect()
 }
 
 fn processes() -> System {

@@ -14,7 +14,7 @@ impl Server {
                 process.signal(if frozen { Signal::STOP } else { Signal::CONT });
             }
             Self::Container(container) => {
-                _ = succeed(&mut container.docker(if frozen { "pause" } else { "unpause" }));
+                succeed(&mut container.docker(if frozen { "pause" } else { "unpause" }));
             }
         }
     }
@@ -35,7 +35,9 @@ impl Server {
         self.kill();
         match self {
             Self::Local(process) => process.restart(),
-            Self::Container(container) => _ = succeed(&mut container.docker("start")),
+            Self::Container(container) => {
+                succeed(&mut container.docker("start"));
+            }
         }
     }
 

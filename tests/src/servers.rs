@@ -8,15 +8,27 @@ use std::{
 };
 
 use daybook_bus::Bus;
+use rustix::process::geteuid;
 use serde_json::json;
+use tokio::net::TcpStream;
 use tokio_postgres::NoTls;
 
-use crate::{Process, Server, binary, container::Container, eventually, free_port, until};
+use crate::{
+    Process, Server, binary,
+    container::{Container, Image},
+    eventually, free_port, until,
+};
 
 /// Postgres refuses to run as root.
 const NOBODY: u32 = 65_534;
-const POSTGRES_IMAGE: (&str, &str) = ("DAYBOOK_POSTGRES_IMAGE", "postgres:17-bookworm");
-const NATS_IMAGE: (&str, &str) = ("DAYBOOK_NATS_IMAGE", "nats:2.15.1-alpine");
+const POSTGRES_IMAGE: Image = Image {
+    variable: "DAYBOOK_POSTGRES_IMAGE",
+    default: "postgres:17-bookworm",
+};
+const NATS_IMAGE: Image = Image {
+    variable: "DAYBOOK_NATS_IMAGE",
+    default: "nats:2.15.1-alpine",
+};
 const INITDB: &str = "-U daybook --auth=trust --encoding=UTF8 --locale=C --no-sync --wal-segsize=1";
 
 pub struct Postgres {
@@ -34,20 +46,20 @@ pub struct Nats {
 
 impl Postgres {
     pub async fn start(dir: &Path) -> Self {
-        let (data, port) = (dir.join("postgres"), free_port());
+        let data = dir.join("postgres");
+        let port = free_port();
         // No test cuts the power, and a killed server loses nothing that the kernel has.
         let args = format!(
-            "-h 127.0.0.1 -p {port} --unix_socket_directories= --fsync=off --dynamic_shared_memory_type=mmap"
+            "-h 127.0.0.1 -p {port} --unix_socket_directories= --fsync=off \
+             --dynamic_shared_memory_type=mmap"
         );
         let server = if Container::is_wanted(find("initdb").as_deref()) {
             let script = format!(
-                "[ -d /tmp/data ] || initdb {INITDB} -D /tmp/data; exec postgres -D /tmp/data {args}"
+                "[ -d /tmp/data ] || initdb {INITDB} -D /tmp/data; \
+                 exec postgres -D /tmp/data {args}"
             );
-            Server::Container(
-                Container::start(POSTGRES_IMAGE, "postgres", &script, dir)
-                    .await
-                    .into(),
-            )
+            let container = Container::start(&POSTGRES_IMAGE, "postgres", &script, dir).await;
+            Server::Container(container.into())
         } else {
             succeed(Command::new("cp").arg("-Rp").arg(template()).arg(&data));
             let mut command = Self::command("postgres");
@@ -79,13 +91,15 @@ impl Postgres {
         connect_to_postgres(&self.url).await
     }
 
+    /// `from` is a table, and may have a `where` clause.
     pub async fn count(&self, from: &str) -> i64 {
-        self.connect()
-            .await
-            .query_one(&format!("select count(*) from {from}"), &[])
-            .await
-            .unwrap()
-            .get(0)
+        let sql = format!("select count(*) from {from}");
+        let row = self.connect().await.query_one(&sql, &[]).await.unwrap();
+        row.get(0)
+    }
+
+    pub async fn execute(&self, sql: &str) {
+        self.connect().await.batch_execute(sql).await.unwrap();
     }
 
     pub async fn tables_holding(&self, text: &str) -> Vec<String> {
@@ -110,21 +124,15 @@ impl Postgres {
 
     /// Replaces all that is there.
     pub async fn restore(&self, dump: &str) {
-        self.connect()
-            .await
-            .batch_execute(&format!(
-                "drop schema public cascade; create schema public; {dump}"
-            ))
-            .await
-            .unwrap();
+        let sql = format!("drop schema public cascade; create schema public; {dump}");
+        self.execute(&sql).await;
     }
 
     /// One of Postgres's programs, as a user that it will run as.
     pub fn command(program: &str) -> Command {
-        let mut command = Command::new(
-            find(program).expect("Postgres is missing; install postgresql, or Docker"),
-        );
-        if rustix::process::geteuid().is_root() {
+        let program = find(program).expect("Postgres is missing; install postgresql, or Docker");
+        let mut command = Command::new(program);
+        if geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
         command.current_dir("/").env("LC_ALL", "C");
@@ -133,21 +141,18 @@ impl Postgres {
 }
 
 impl Nats {
-    /// With the users that a deployment has. `routes` are the cluster's ports, its own first; none for a lone server.
+    /// With the users that a deployment has. `routes` are the cluster's ports, its own first; none
+    /// for a lone server.
     pub async fn start(dir: &Path, routes: &[u16]) -> Self {
-        let (port, passwords) = (free_port(), dir.join("passwords"));
-        let mut users = Command::new(binary("daybook"));
-        users.args([
-            "admin",
-            "nats-config",
-            "--pool",
-            "default",
-            "--pool",
-            "other",
-            "--subscriber",
-            "default",
-        ]);
-        let users = succeed(users.arg("--passwords").arg(&passwords));
+        let port = free_port();
+        let passwords = dir.join("passwords");
+        let users = succeed(
+            Command::new(binary("daybook"))
+                .args(["admin", "nats-config", "--subscriber", "default"])
+                .args(["--pool", "default", "--pool", "other"])
+                .arg("--passwords")
+                .arg(&passwords),
+        );
         let store = dir.join(format!("nats-{port}"));
         let jetstream = json!({"store_dir": store, "max_file_store": 1_u64 << 40});
         let mut config = format!(
@@ -158,25 +163,26 @@ impl Nats {
                 .iter()
                 .map(|port| format!("nats://127.0.0.1:{port}"))
                 .collect();
-            let cluster = json!({"name": "test", "listen": format!("127.0.0.1:{own}"), "routes": others, "no_advertise": true});
+            let cluster = json!({
+                "name": "test",
+                "listen": format!("127.0.0.1:{own}"),
+                "routes": others,
+                "no_advertise": true,
+            });
             config += &format!("cluster: {cluster:#}\n");
         }
-        fs::write(store.with_extension("conf"), config).unwrap();
-        let (program, config) = (find("nats-server"), store.with_extension("conf"));
+        let config_file = store.with_extension("conf");
+        fs::write(&config_file, config).unwrap();
+        let program = find("nats-server");
         let server = if Container::is_wanted(program.as_deref()) {
-            let (user, script) = (
-                rustix::process::geteuid().as_raw().to_string(),
-                format!("exec nats-server --config {config:?}"),
-            );
-            Server::Container(
-                Container::start(NATS_IMAGE, &user, &script, dir)
-                    .await
-                    .into(),
-            )
+            let user = geteuid().as_raw().to_string();
+            let script = format!("exec nats-server --config {config_file:?}");
+            let container = Container::start(&NATS_IMAGE, &user, &script, dir).await;
+            Server::Container(container.into())
         } else {
             let mut command =
                 Command::new(program.expect("NATS is missing; install nats-server, or Docker"));
-            command.arg("--config").arg(config);
+            command.arg("--config").arg(config_file);
             Server::Local(Process::start(command, store.with_extension("log")).into())
         };
         let nats = Self {
@@ -186,9 +192,7 @@ impl Nats {
             passwords,
         };
         until("NATS", async || {
-            tokio::net::TcpStream::connect(("127.0.0.1", port))
-                .await
-                .is_ok()
+            TcpStream::connect(("127.0.0.1", port)).await.is_ok()
         })
         .await;
         nats
@@ -199,10 +203,8 @@ impl Nats {
     }
 
     pub fn url_through(&self, user: &str, port: u16) -> String {
-        format!(
-            "nats://{user}:{}@127.0.0.1:{port}",
-            fs::read_to_string(self.passwords.join(user)).unwrap()
-        )
+        let password = fs::read_to_string(self.passwords.join(user)).unwrap();
+        format!("nats://{user}:{password}@127.0.0.1:{port}")
     }
 
     /// As the trusted services do.
@@ -232,32 +234,23 @@ pub async fn connect_to_postgres(url: &str) -> tokio_postgres::Client {
 /// The tables in which some value has `text`, plain or compressed.
 pub async fn tables_holding(url: &str, text: &str) -> Vec<String> {
     let client = connect_to_postgres(url).await;
-    let holds = |bytes: &[u8]| {
-        bytes
-            .windows(text.len())
-            .any(|window| window == text.as_bytes())
-    };
-    let sql = "select table_name::text, column_name::text, data_type = 'bytea' from information_schema.columns \
-               where table_schema = 'public' and data_type in ('text', 'bytea') order by 1";
+    let list_columns = "
+        select table_name::text, column_name::text, data_type = 'bytea' as is_binary
+        from information_schema.columns
+        where table_schema = 'public' and data_type in ('text', 'bytea')
+        order by table_name";
     let mut tables = Vec::new();
-    for column in client.query(sql, &[]).await.unwrap() {
-        let (table, name): (String, &str) = (column.get(0), column.get(1));
-        let value = if column.get(2) {
-            name.into()
+    for row in client.query(list_columns, &[]).await.unwrap() {
+        let table: String = row.get("table_name");
+        let column: &str = row.get("column_name");
+        let as_bytes = if row.get("is_binary") {
+            column.into()
         } else {
-            format!("convert_to({name}, 'UTF8')")
+            format!("convert_to({column}, 'UTF8')")
         };
-        let rows = client
-            .query(
-                &format!("select {value} from {table} where {name} is not null"),
-                &[],
-            )
-            .await
-            .unwrap();
-        let mut values = rows.iter().map(|row| row.get::<_, &[u8]>(0));
-        if values
-            .any(|bytes| holds(bytes) || zstd::decode_all(bytes).is_ok_and(|plain| holds(&plain)))
-        {
+        let list_values = format!("select {as_bytes} from {table} where {column} is not null");
+        let values = client.query(&list_values, &[]).await.unwrap();
+        if values.iter().any(|value| holds(value.get(0), text)) {
             tables.push(table);
         }
     }
@@ -265,21 +258,23 @@ pub async fn tables_holding(url: &str, text: &str) -> Vec<String> {
     tables
 }
 
+fn holds(value: &[u8], text: &str) -> bool {
+    let contains_text = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+    contains_text(value) || zstd::decode_all(value).is_ok_and(|plain| contains_text(&plain))
+}
+
 /// A new cluster's files, made once and copied for each test.
 fn template() -> PathBuf {
     let version = daybook_domain::sha256(succeed(Postgres::command("initdb").arg("--version")));
-    let name = format!(
-        "daybook-postgres-{}-{}",
-        rustix::process::geteuid().as_raw(),
-        &version[..8]
-    );
+    let name = format!("daybook-postgres-{}-{}", geteuid().as_raw(), &version[..8]);
     let folder = std::env::temp_dir().join(name);
     fs::create_dir_all(&folder).unwrap();
     let lock = fs::File::create(folder.join("lock")).unwrap();
     lock.lock().unwrap();
-    let (draft, template) = (folder.join("draft"), folder.join("data"));
+    let draft = folder.join("draft");
+    let template = folder.join("data");
     if !template.exists() {
-        if rustix::process::geteuid().is_root() {
+        if geteuid().is_root() {
             chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
         }
         fs::remove_dir_all(&draft).ok();

@@ -1,4 +1,5 @@
-//! Daybook as it is deployed: Postgres, NATS and the three services, each a process that a test can break.
+//! Daybook as it is deployed: Postgres, NATS and the three services, each a process that a test can
+//! break.
 
 use std::{
     fs,
@@ -7,7 +8,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
@@ -17,6 +18,20 @@ use crate::{
 };
 
 const TOKEN: &str = "token-of-the-tests";
+
+/// Each starts the scripted agent with the flag of the same name.
+const ADAPTERS: [&str; 10] = [
+    "scripted",
+    "load-only",
+    "forgetful",
+    "needs-auth",
+    "spoiled-by-load",
+    "dies-loading",
+    "dies-once-loaded",
+    "fails-to-start",
+    "stubborn",
+    "quiet",
+];
 
 pub struct Stack {
     pub api: Api,
@@ -58,9 +73,9 @@ impl Stack {
             .tempdir()
             .unwrap();
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
-        ["code", "gates", "home"]
-            .iter()
-            .for_each(|name| fs::create_dir(dir.path().join(name)).unwrap());
+        for name in ["code", "gates", "home"] {
+            fs::create_dir(dir.path().join(name)).unwrap();
+        }
         let (postgres, nats) =
             tokio::join!(Postgres::start(dir.path()), Nats::start(dir.path(), &[]));
         let stack = Self {
@@ -85,27 +100,19 @@ impl Stack {
         self.api.until_runners(1).await;
     }
 
-    /// Writes the file that services read when they start. Each of the scripted agent's flags is an adapter.
+    /// Writes the file that services read when they start.
     pub fn configure(&self, config: &str) {
         let mut text =
             format!("default_adapter = 'scripted'\nlocal_roots = ['$DIR/code']\n{config}\n");
-        let flags = [
-            "scripted",
-            "load-only",
-            "forgetful",
-            "needs-auth",
-            "spoiled-by-load",
-            "dies-loading",
-            "dies-once-loaded",
-            "fails-to-start",
-            "stubborn",
-            "quiet",
-        ];
-        for flag in flags {
-            let journal = self.agents.address;
+        let journal = self.agents.address;
+        for adapter in ADAPTERS {
             text += &format!(
-                "[adapters.{flag}]\ncommand = ['$AGENT', '--{flag}', '$DIR']\nstate = ['.scripted']\nread = ['$DIR/gates']\n\
-                 pass_env = ['MODEL_KEY']\nenv = {{ JOURNAL = '{journal}', GATES = '$DIR/gates' }}\n"
+                "[adapters.{adapter}]\n\
+                 command = ['$AGENT', '--{adapter}', '$DIR']\n\
+                 state = ['.scripted']\n\
+                 read = ['$DIR/gates']\n\
+                 pass_env = ['MODEL_KEY']\n\
+                 env = {{ JOURNAL = '{journal}', GATES = '$DIR/gates' }}\n"
             );
         }
         let text = text
@@ -154,6 +161,14 @@ impl Stack {
         self.api.create(json!({})).await
     }
 
+    /// Every gateway, projector and runner.
+    pub fn services(&self) -> impl Iterator<Item = &Process> {
+        self.gateways
+            .iter()
+            .chain(&self.projectors)
+            .chain(&self.runners)
+    }
+
     /// The command that starts a service. A runner gets no database and only its pool's NATS user.
     pub fn service(&self, name: &str) -> Command {
         let mut command = Command::new(binary("daybook"));
@@ -161,15 +176,14 @@ impl Stack {
             .arg(name)
             .env("DAYBOOK_CONFIG", self.path("daybook.toml"));
         if name == "runner" {
-            command.env("DAYBOOK_NATS_URL", self.nats.url("pool-default"));
             command
+                .env("DAYBOOK_NATS_URL", self.nats.url("pool-default"))
                 .arg("--data-dir")
                 .arg(self.runner_dir(self.runners.len()));
         } else {
             command
                 .env("DAYBOOK_NATS_URL", self.nats.url("daybook"))
-                .env("DAYBOOK_DATABASE_URL", &self.postgres.url);
-            command
+                .env("DAYBOOK_DATABASE_URL", &self.postgres.url)
                 .env("DAYBOOK_SECRET_KEY", "a-key-that-is-only-for-these-tests")
                 .env("DAYBOOK_RPC_TOKEN", TOKEN);
         }
@@ -194,15 +208,11 @@ impl Stack {
     }
 
     pub async fn add_gateway(&mut self) -> Api {
-        let (mut command, address) = (
-            self.service("gateway"),
-            format!("127.0.0.1:{}", free_port()),
-        );
+        let address = format!("127.0.0.1:{}", free_port());
+        let mut command = self.service("gateway");
         command.args(["--listen", &address]);
-        self.gateways.push(Process::start(
-            command,
-            self.path(&format!("gateway-{}.log", self.gateways.len())),
-        ));
+        let log = self.path(&format!("gateway-{}.log", self.gateways.len()));
+        self.gateways.push(Process::start(command, log));
         let api = Api::new(&format!("http://{address}"), TOKEN);
         Self::until_ready(&api).await;
         api
@@ -216,7 +226,7 @@ impl Stack {
         .await;
     }
 
-    /// Stops the only runner politely, and starts one with an empty disk.
+    /// Drains the only runner, and starts one with an empty disk.
     pub async fn replace_runner(&mut self) {
         let old = self.runners.last_mut().unwrap();
         old.signal(crate::Signal::TERM);
@@ -227,15 +237,13 @@ impl Stack {
 
     /// A session's events on JetStream, once they have all arrived.
     pub async fn published(&self, session: &Session, head: u64) -> Events {
-        let (bus, subjects) = (
-            self.nats.connect().await,
-            format!("daybook.events.*.{}.>", session.id),
-        );
-        let look = async || {
-            Some(Events::on_jetstream(&bus, &subjects).await)
-                .filter(|events| events.sequences().contains(&head))
-        };
-        eventually("events on JetStream", look).await
+        let bus = self.nats.connect().await;
+        let subjects = format!("daybook.events.*.{}.>", session.id);
+        eventually("events on JetStream", async || {
+            let events = Events::on_jetstream(&bus, &subjects).await;
+            events.sequences().contains(&head).then_some(events)
+        })
+        .await
     }
 
     /// The `daybook` command, as a user of this stack would run it.
@@ -244,12 +252,10 @@ impl Stack {
         command
             .args(args)
             .current_dir(self.path("code"))
-            .kill_on_drop(true);
-        command
+            .kill_on_drop(true)
             .env("HOME", self.path("home"))
             .env_remove("XDG_CONFIG_HOME")
-            .env_remove("XDG_DATA_HOME");
-        command
+            .env_remove("XDG_DATA_HOME")
             .env("DAYBOOK_URL", &self.api.url)
             .env("DAYBOOK_TOKEN", TOKEN)
             .env("DAYBOOK_DATABASE_URL", &self.postgres.url);
@@ -269,13 +275,10 @@ impl Ran {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        child
-            .stdin
-            .take()
-            .unwrap()
-            .write_all(input.as_bytes())
-            .await
-            .ok();
+        let mut stdin = child.stdin.take().unwrap();
+        // The command may exit without reading it.
+        stdin.write_all(input.as_bytes()).await.ok();
+        drop(stdin);
         let output = tokio::time::timeout(TIMEOUT, child.wait_with_output())
             .await
             .expect("the command hangs")
@@ -296,7 +299,7 @@ impl Ran {
     }
 
     #[track_caller]
-    pub fn json(self) -> serde_json::Value {
+    pub fn json(self) -> Value {
         serde_json::from_str(&self.ok()).unwrap()
     }
 

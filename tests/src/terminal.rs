@@ -23,21 +23,12 @@ impl Terminal {
             };
         }
         let script = r#"trap : INT; unset TMUX; "$0" "$@"; echo exit $?; sleep 1000"#;
-        tmux.current_dir(stack.path("code")).args([
-            "new-session",
-            "-d",
-            "-x",
-            "200",
-            "-y",
-            "100",
-            "sh",
-            "-c",
-            script,
-        ]);
-        succeed(
-            tmux.arg(command.get_program())
-                .args(command.get_args().map(for_tmux)),
-        );
+        tmux.current_dir(stack.path("code"))
+            .args(["new-session", "-d", "-x", "200", "-y", "100"])
+            .args(["sh", "-c", script])
+            .arg(command.get_program())
+            .args(command.get_args().map(for_tmux));
+        succeed(&mut tmux);
         terminal
     }
 
@@ -72,6 +63,8 @@ impl Drop for Terminal {
 /// tmux takes a final `;` for the end of its own command.
 fn for_tmux(arg: &std::ffi::OsStr) -> String {
     let arg = arg.to_str().unwrap();
-    arg.strip_suffix(';')
-        .map_or(arg.into(), |start| format!("{start}\\;"))
+    match arg.strip_suffix(';') {
+        Some(start) => format!("{start}\\;"),
+        None => arg.into(),
+    }
 }

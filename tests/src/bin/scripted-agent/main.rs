@@ -1,8 +1,9 @@
-//! An ACP agent that does what its prompt says, one step to a line, well-behaved or not. `steps.rs` has the steps.
+//! An ACP agent that does what its prompt says, one step to a line, well-behaved or not. `steps.rs`
+//! has the steps.
 //!
-//! Flags change how it opens a session: `--load-only`, `--forgetful`, `--needs-auth`, `--spoiled-by-load`,
-//! `--dies-loading`, `--dies-once-loaded`, `--fails-to-start`, `--stubborn`. If `JOURNAL` is a socket address, it is
-//! sent every message that arrives.
+//! Flags change how it opens a session: `--load-only`, `--forgetful`, `--needs-auth`,
+//! `--spoiled-by-load`, `--dies-loading`, `--dies-once-loaded`, `--fails-to-start`, `--stubborn`.
+//! If `JOURNAL` is a socket address, it is sent every message that arrives.
 
 mod steps;
 
@@ -15,6 +16,7 @@ use std::{
 };
 
 use anyhow::Result;
+use daybook_tests::monotonic_nanos;
 use serde_json::{Value, json};
 
 struct Agent {
@@ -26,7 +28,16 @@ struct Agent {
     loaded: bool,
 }
 
-type Reply = Result<Value, (i64, &'static str)>;
+type Reply = Result<Value, RpcError>;
+
+struct RpcError {
+    code: i64,
+    message: &'static str,
+}
+
+fn refuse(code: i64, message: &'static str) -> Reply {
+    Err(RpcError { code, message })
+}
 
 fn main() -> Result<()> {
     if flag("--fails-to-start") {
@@ -45,8 +56,9 @@ fn main() -> Result<()> {
         loaded: false,
     };
     while let Ok(request) = agent.incoming.recv() {
-        if let (Some(method), id @ (Value::Number(_) | Value::String(_))) =
-            (request["method"].as_str(), &request["id"])
+        let id = &request["id"];
+        if let Some(method) = request["method"].as_str()
+            && (id.is_number() || id.is_string())
         {
             agent.serve(method, id, &request["params"])?;
             agent.out.flush()?;
@@ -58,71 +70,77 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+/// Passes each message from stdin to the journal, and then to `sender`.
 fn listen(sender: &mpsc::Sender<Value>) -> Result<()> {
-    let mut journal = std::env::var("JOURNAL")
-        .ok()
-        .map(TcpStream::connect)
-        .transpose()?;
-    let mut note = |line: &str| {
-        journal.iter_mut().try_for_each(|journal| {
+    let mut journal = match std::env::var("JOURNAL") {
+        Ok(address) => Some(TcpStream::connect(address)?),
+        Err(_) => None,
+    };
+    let mut record = |line: &str| -> Result<()> {
+        if let Some(journal) = &mut journal {
             journal.write_all(format!("{line}\n").as_bytes())?;
-            journal.read_exact(&mut [0])
-        })
+            journal.read_exact(&mut [0])?;
+        }
+        Ok(())
     };
     for line in io::stdin().lines() {
         let line = line?;
-        note(&line)?;
+        record(&line)?;
         sender.send(serde_json::from_str(&line)?)?;
     }
-    Ok(note(r#"{"method":"EOF"}"#)?)
+    record(r#"{"method":"EOF"}"#)
+}
+
+fn initialize_result() -> Value {
+    let can_load = !flag("--forgetful");
+    let can_resume = can_load && !flag("--load-only");
+    json!({
+        "protocolVersion": 1,
+        "authMethods": [{"id": "key", "name": "Key"}],
+        "agentCapabilities": {
+            "loadSession": can_load,
+            "sessionCapabilities": {"close": {}, "resume": can_resume.then(|| json!({}))},
+        },
+    })
 }
 
 impl Agent {
     fn serve(&mut self, method: &str, id: &Value, params: &Value) -> Result<()> {
         let reply = match method {
-            "initialize" => Ok(json!({
-                "protocolVersion": 1,
-                "authMethods": [{"id": "key", "name": "Key"}],
-                "agentCapabilities": {
-                    "loadSession": !flag("--forgetful"),
-                    "sessionCapabilities": {"close": {}, "resume": (!flag("--forgetful") && !flag("--load-only")).then(|| json!({}))},
-                },
-            })),
+            "initialize" => Ok(initialize_result()),
             "authenticate" => {
                 self.signed_in = true;
                 Ok(json!({}))
             }
             "session/new" if flag("--needs-auth") && !self.signed_in => {
-                Err((-32000, "Authentication required"))
+                refuse(-32000, "Authentication required")
             }
-            "session/new" => {
-                Ok(self.open(format!("own-{}", daybook_tests::monotonic_nanos()), params))
-            }
+            "session/new" => Ok(self.open(format!("own-{}", monotonic_nanos()), params)),
             "session/load" | "session/resume" if flag("--dies-loading") => std::process::exit(4),
             "session/load" | "session/resume" => self.load(method, params)?,
             "session/prompt" if self.loaded && flag("--dies-once-loaded") => std::process::exit(5),
             "session/prompt" if self.loaded && flag("--spoiled-by-load") => {
-                Err((-32603, "the state is corrupt"))
+                refuse(-32603, "the state is corrupt")
             }
             "session/prompt" => return self.turn(id, params),
             "session/close" | "session/set_config_option" | "session/set_mode" => Ok(json!({})),
-            _ => Err((-32601, "Method not found")),
+            _ => refuse(-32601, "Method not found"),
         };
         self.reply(id, reply)
     }
 
     fn open(&mut self, session: String, params: &Value) -> Value {
-        (self.session, self.mcp_servers) = (session, params["mcpServers"].clone());
-        json!({"sessionId": self.session, "configOptions": [{"id": "llm", "category": "model", "currentValue": "small"}]})
+        self.session = session;
+        self.mcp_servers = params["mcpServers"].clone();
+        let model = json!({"id": "llm", "category": "model", "currentValue": "small"});
+        json!({"sessionId": self.session, "configOptions": [model]})
     }
 
     fn load(&mut self, method: &str, params: &Value) -> Result<Reply> {
-        let opened = self.open(
-            params["sessionId"].as_str().unwrap_or_default().into(),
-            params,
-        );
+        let session = params["sessionId"].as_str().unwrap_or_default();
+        let opened = self.open(session.into(), params);
         let Ok(memory) = fs::read_to_string(self.memory()) else {
-            return Ok(Err((-32002, "no such session")));
+            return Ok(refuse(-32002, "no such session"));
         };
         if method == "session/load" {
             self.chunk("agent_message_chunk", &format!("replayed {memory}"))?;
@@ -131,6 +149,7 @@ impl Agent {
         Ok(Ok(opened))
     }
 
+    /// The file that the steps `remember` and `recall` use.
     fn memory(&self) -> PathBuf {
         PathBuf::from(std::env::var("HOME").unwrap_or_default())
             .join(".scripted")
@@ -140,7 +159,7 @@ impl Agent {
     fn reply(&mut self, id: &Value, reply: Reply) -> Result<()> {
         self.send(&match reply {
             Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-            Err((code, message)) => {
+            Err(RpcError { code, message }) => {
                 json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
             }
         })

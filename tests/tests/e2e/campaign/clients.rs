@@ -1,4 +1,5 @@
-//! Clients that prompt, retry, cancel, approve, submit tasks and follow streams, and note all that they are told.
+//! Clients that prompt, retry, cancel, approve, submit tasks and follow streams, and note all that
+//! they are told.
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,9 +13,10 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 const PROMPTERS: u64 = 8;
 const ROUNDS_PER_SESSION: u32 = 8;
-/// How many numbers a turn counts, after it has shown what its agent remembers and what its file holds.
+/// How many numbers a turn counts, after it has shown what its agent remembers and what its file
+/// holds.
 pub const COUNT: usize = 40;
-/// Shorter than the gateway's own patience, so that a repeat can race its original.
+/// Shorter than the gateway's own timeout, so that a repeat can race its original.
 const ONE_TRY: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(200);
 /// One wave of faults can undo the recovery from the last.
@@ -61,7 +63,7 @@ impl Clients {
                 .data()["id"]
                 .take();
             let session = self.gateways[number as usize % 2].session(id.as_str().unwrap());
-            let mut viewer = session.viewer(0).with_patience(LONGEST_OUTAGE);
+            let mut viewer = session.viewer(0).with_timeout(LONGEST_OUTAGE);
             self.told
                 .borrow_mut()
                 .viewed
@@ -91,9 +93,12 @@ impl Clients {
     }
 
     async fn submit(&self, session: &Session, asks: bool) {
-        let (tag, ask) = (new_tag(), if asks { "ask edit" } else { "" });
+        let tag = new_tag();
+        let ask = if asks { "ask edit" } else { "" };
         let script = format!(
-            "{tag}\nremember {tag}\nrecall\nsh echo {tag} >> notes; echo '|' $(cat notes) '|'\n{ask}\ncount {COUNT} 50"
+            "{tag}\nremember {tag}\nrecall\n\
+             sh echo {tag} >> notes; echo '|' $(cat notes) '|'\n\
+             {ask}\ncount {COUNT} 50"
         );
         let turn = self
             .call(&session.path("prompts:submit"), Session::input(&script))
@@ -104,30 +109,27 @@ impl Clients {
             .call(&session.path("turns:get"), json!({"turn_id": turn}))
             .await;
         let mut told = self.told.borrow_mut();
-        told.stale_reads.extend(
-            (read.code() != 0).then(|| format!("turn {turn} of {}: {}", session.id, read.body)),
-        );
+        if read.code() != 0 {
+            let stale = format!("turn {turn} of {}: {}", session.id, read.body);
+            told.stale_reads.push(stale);
+        }
         told.prompts
             .insert(tag, (session.id.clone(), turn.as_u64().unwrap()));
     }
 
     async fn approve(&self) {
         loop {
-            for asked in self
+            let pending = self
                 .call("/api/v2/interactions:listPending", json!({}))
                 .await
-                .data()["items"]
-                .as_array()
-                .unwrap()
-            {
+                .data();
+            for asked in pending["items"].as_array().unwrap() {
                 let session = self.gateways[0].session(asked["sessionId"].as_str().unwrap());
                 let approval = json!({"id": asked["id"], "decision": "approved"});
-                if self
+                let answer = self
                     .call(&session.path("interactions:respond"), approval)
-                    .await
-                    .code()
-                    == 0
-                {
+                    .await;
+                if answer.code() == 0 {
                     self.told
                         .borrow_mut()
                         .approvals
@@ -163,7 +165,8 @@ impl Clients {
 
     /// Repeats the request under one key, at either gateway, until it gets a real answer.
     async fn call(&self, path: &str, arg: Value) -> Answer {
-        let (key, began) = (new_tag(), std::time::Instant::now());
+        let key = new_tag();
+        let began = std::time::Instant::now();
         loop {
             let gateway =
                 self.gateways[rand::random_range(0..2)].with_header("idempotency-key", &key);

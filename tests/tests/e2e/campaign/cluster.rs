@@ -1,4 +1,5 @@
-//! Two gateways, two projectors, three runners, three NATS nodes and Postgres, with a breakable link on every path.
+//! Two gateways, two projectors, three runners, three NATS nodes and Postgres, with a breakable
+//! link on every path.
 
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +15,8 @@ const WITNESS: &str = "
     create table witness (place serial, deed text, who text default session_user);
     create function witness() returns trigger language plpgsql as $$
         begin insert into witness (deed) values (tg_argv[0]); return null; end $$;
-    create trigger elected after update of epoch on leader for each row execute function witness('elected');
+    create trigger elected after update of epoch on leader
+        for each row execute function witness('elected');
     create trigger wrote after insert on events execute function witness('wrote');";
 
 pub struct Cluster {
@@ -26,14 +28,15 @@ pub struct Cluster {
     pub links: Vec<(String, Link)>,
     /// What JetStream held before each wipe, in its order.
     pub published: Vec<String>,
-    /// What a plain NATS subscriber heard.
+    /// What a plain NATS subscriber received.
     pub overheard: Arc<Mutex<Vec<String>>>,
 }
 
 impl Cluster {
     pub async fn start() -> Self {
         let mut stack = Stack::servers(CONFIG).await;
-        let (mut routes, mut other_nodes) = ([(); 3].map(|()| free_port()), Vec::new());
+        let mut routes = [(); 3].map(|()| free_port());
+        let mut other_nodes = Vec::new();
         for _ in 0..3 {
             other_nodes.push(Nats::start(&stack.path(""), &routes).await);
             routes.rotate_left(1);
@@ -49,29 +52,15 @@ impl Cluster {
         };
         let store = daybook_store::Store::new(&cluster.stack.postgres.url, 2).unwrap();
         store.migrate().await.unwrap();
-        cluster
-            .stack
-            .postgres
-            .connect()
-            .await
-            .batch_execute(WITNESS)
-            .await
-            .unwrap();
+        cluster.stack.postgres.execute(WITNESS).await;
 
         for number in 0..2 {
             cluster.wire(&format!("projector{number}")).await;
             cluster.stack.add_projector();
             cluster.wire(&format!("gateway{number}")).await;
             cluster.stack.api = cluster.stack.add_gateway().await;
-            let port = cluster
-                .stack
-                .api
-                .url
-                .rsplit(':')
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap();
+            let url = url::Url::parse(&cluster.stack.api.url).unwrap();
+            let port = url.port().unwrap();
             let port = cluster
                 .link(format!("clients to gateway{number}"))
                 .to(port)
@@ -156,10 +145,8 @@ impl Cluster {
 
     /// Gives the next service that starts its own links, and its own Postgres user.
     async fn wire(&mut self, name: &str) {
-        let (link, is_runner) = (
-            self.link(format!("{name} to NATS")),
-            name.starts_with("runner"),
-        );
+        let link = self.link(format!("{name} to NATS"));
+        let is_runner = name.starts_with("runner");
         let mut urls = Vec::new();
         for node in [&self.stack.nats].into_iter().chain(&self.other_nodes) {
             urls.push(node.url_through(
@@ -171,11 +158,8 @@ impl Cluster {
         if !is_runner {
             self.stack
                 .postgres
-                .connect()
-                .await
-                .batch_execute(&format!("create user {name} superuser"))
-                .await
-                .unwrap();
+                .execute(&format!("create user {name} superuser"))
+                .await;
             let port = self
                 .link(format!("{name} to Postgres"))
                 .to(self.stack.postgres.port)
@@ -188,7 +172,9 @@ impl Cluster {
     }
 
     fn link(&mut self, name: String) -> Link {
-        self.links.push_mut((name, Link::default())).1.clone()
+        let link = Link::default();
+        self.links.push((name, link.clone()));
+        link
     }
 
     async fn overhear(&self) {
@@ -200,10 +186,8 @@ impl Cluster {
         let bus = Bus::connect(&urls.join(","), "subscriber", None)
             .await
             .unwrap();
-        let (mut events, overheard) = (
-            bus.nats.subscribe("daybook.events.>").await.unwrap(),
-            self.overheard.clone(),
-        );
+        let mut events = bus.nats.subscribe("daybook.events.>").await.unwrap();
+        let overheard = self.overheard.clone();
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
                 overheard

@@ -1,5 +1,6 @@
-//! The fault campaign: clients work while a seeded nemesis breaks things, and then a checker holds all that they
-//! were told against the promises. `SEED` and `FAULTS` choose the run; the seed fixes the faults, not their timing.
+//! The fault campaign: clients work while a seeded nemesis breaks things, and then a checker holds
+//! all that they were told against the promises. `SEED` and `FAULTS` choose the run; the seed fixes
+//! the faults, not their timing.
 
 mod checker;
 mod clients;
@@ -14,7 +15,8 @@ use self::{checker::Record, clients::Clients, cluster::Cluster};
 async fn no_promise_breaks_under_faults() {
     let setting =
         |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (seed, faults) = (setting("SEED", 1), setting("FAULTS", 30));
+    let seed = setting("SEED", 1);
+    let faults = setting("FAULTS", 30);
     let mut cluster = Cluster::start().await;
     let clients = Clients {
         gateways: cluster.gateways.clone(),

@@ -10,7 +10,8 @@ use super::cluster::Cluster;
 /// A fault lasts a number of steps: most are brief, and some outlast a lease and a leader's term.
 const STEP: Duration = Duration::from_millis(500);
 const STEPS: [u64; 8] = [1, 1, 1, 1, 2, 2, 3, 9];
-/// After this many faults all is mended, until the clients are at work again. Faults on a dead cluster prove little.
+/// After this many faults all is mended, until the clients are at work again. Faults on a dead
+/// cluster prove little.
 const WAVE: u64 = 10;
 const PROMPTS_BETWEEN_WAVES: usize = 12;
 
@@ -34,29 +35,40 @@ enum Harm {
     Net(Trouble),
 }
 
-/// Returns how many faults there were of each kind, once all are mended. `prompts` is how many were accepted so far.
+/// A fault that has not been mended yet.
+struct Fault {
+    target: Target,
+    harm: Harm,
+    last_step: u64,
+}
+
+/// Returns how many faults there were of each kind, once all are mended. `prompts` is how many were
+/// accepted so far.
 pub async fn strike(
     cluster: &mut Cluster,
     seed: u64,
     faults: u64,
     prompts: impl Fn() -> usize,
 ) -> BTreeMap<String, u32> {
-    let (mut random, mut open, mut counts) =
-        (StdRng::seed_from_u64(seed), Vec::new(), BTreeMap::new());
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut open: Vec<Fault> = Vec::new();
+    let mut counts = BTreeMap::new();
     for step in 0..faults {
-        // JetStream promises nothing once two of three nodes are hurt.
-        let clashes =
-            |a: Target, b: Target| a == b || matches!((a, b), (Target::Node(_), Target::Node(_)));
-        let (target, harm) = std::iter::repeat_with(|| choose(&mut random, cluster.links.len()))
-            .find(|(target, _)| !open.iter().any(|(hurt, _, _)| clashes(*hurt, *target)))
-            .unwrap();
-        let until = if target == Target::AllNodes {
+        let (target, harm) = loop {
+            let (target, harm) = choose(&mut random, cluster.links.len());
+            if !open.iter().any(|fault| clash(fault.target, target)) {
+                break (target, harm);
+            }
+        };
+        let last_step = if target == Target::AllNodes {
             step
         } else {
             step + STEPS[random.random_range(..STEPS.len())] - 1
         };
-        for (target, harm, _) in open.extract_if(.., |_| target == Target::AllNodes) {
-            mend(cluster, target, harm).await;
+        if target == Target::AllNodes {
+            for fault in open.drain(..) {
+                mend(cluster, fault.target, fault.harm).await;
+            }
         }
         let name = if let Target::Link(link) = target {
             cluster.links[link].0.clone()
@@ -64,21 +76,25 @@ pub async fn strike(
             format!("{target:?}")
         };
         println!(
-            "{} {step}: {harm:?} {name}, until {until}",
+            "{} {step}: {harm:?} {name}, until {last_step}",
             daybook_telemetry::now().0
         );
         *counts.entry(format!("{harm:?}")).or_default() += 1;
         hurt(cluster, target, harm).await;
-        open.push((target, harm, until));
+        open.push(Fault {
+            target,
+            harm,
+            last_step,
+        });
         tokio::time::sleep(STEP).await;
         let wave_is_over = (step + 1) % WAVE == 0 || step + 1 == faults;
-        for (target, harm, _) in open.extract_if(.., |(_, _, until)| *until <= step || wave_is_over)
-        {
-            mend(cluster, target, harm).await;
+        for fault in open.extract_if(.., |fault| fault.last_step <= step || wave_is_over) {
+            mend(cluster, fault.target, fault.harm).await;
         }
         if wave_is_over {
-            let (before, began) = (prompts(), std::time::Instant::now());
-            daybook_tests::until("the cluster to recover", async || {
+            let before = prompts();
+            let began = std::time::Instant::now();
+            until("the cluster to recover", async || {
                 prompts() >= before + PROMPTS_BETWEEN_WAVES
             })
             .await;
@@ -86,6 +102,12 @@ pub async fn strike(
         }
     }
     counts
+}
+
+/// Whether the two may not be hurt at once. JetStream promises nothing with two of three nodes
+/// hurt.
+fn clash(a: Target, b: Target) -> bool {
+    a == b || matches!((a, b), (Target::Node(_), Target::Node(_)))
 }
 
 fn choose(random: &mut StdRng, links: usize) -> (Target, Harm) {
@@ -121,12 +143,15 @@ async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
     match (target, harm) {
         (Target::Link(link), Harm::Net(trouble)) => cluster.links[link].1.set(Some(trouble)),
         (Target::AllNodes, _) => {
-            // What JetStream had taken is gone with it, so it is read first, while nothing more can be published.
+            // What JetStream had taken is gone with it, so it is read first, while nothing more can
+            // be published.
             cluster.until_jetstream_is_whole().await;
             projector_links(cluster, Some(Trouble::Cut));
             tokio::time::sleep(STEP).await;
             cluster.read_jetstream().await;
-            (0..3).for_each(|node| cluster.node(node).wipe());
+            for node in 0..3 {
+                cluster.node(node).wipe();
+            }
             projector_links(cluster, None);
         }
         (Target::Runner(runner), Harm::Wipe) => {
@@ -150,7 +175,11 @@ async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
 async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
     match (target, harm) {
         (Target::Link(link), _) => cluster.links[link].1.set(None),
-        (Target::AllNodes, _) => (0..3).for_each(|node| cluster.node(node).server.restart()),
+        (Target::AllNodes, _) => {
+            for node in 0..3 {
+                cluster.node(node).server.restart();
+            }
+        }
         (Target::Node(_) | Target::Postgres, Harm::Freeze) => {
             server(cluster, target).set_frozen(false);
         }
@@ -162,11 +191,11 @@ async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
 }
 
 fn projector_links(cluster: &Cluster, trouble: Option<Trouble>) {
-    cluster
-        .links
-        .iter()
-        .filter(|(name, _)| name.starts_with("projector"))
-        .for_each(|(_, link)| link.set(trouble));
+    for (name, link) in &cluster.links {
+        if name.starts_with("projector") {
+            link.set(trouble);
+        }
+    }
 }
 
 fn process(cluster: &mut Cluster, target: Target) -> &mut Process {
