@@ -42,7 +42,8 @@ pub fn helper_megabytes(process: u32) -> f64 {
 
 /// Prose at a pace at which each chunk is an event of its own.
 pub async fn stored_bytes(daybook: &Daybook) {
-    let (prose, before) = (seed::prose(), daybook.number(EVENT_TABLES).await);
+    let prose = seed::prose();
+    let before = daybook.number(EVENT_TABLES).await;
     let turns = (0..40).map(|place| &prose[place * 8_000 % (prose.len() - 8_000)..][..8_000]);
     let recite = async |text: &str| {
         let session: Session = daybook.api.create(json!({})).await;
@@ -53,7 +54,8 @@ pub async fn stored_bytes(daybook: &Daybook) {
     };
     let events: usize = join_all(turns.map(recite)).await.iter().sum();
     daybook.until_packed().await;
-    // Autovacuum leaves the rows' room to be used again. This gives it back, so that it is not counted.
+    // Autovacuum leaves the rows' room to be used again. This gives it back, so that it is not
+    // counted.
     daybook
         .postgres
         .batch_execute("vacuum full events")
@@ -69,14 +71,16 @@ pub async fn stored_bytes(daybook: &Daybook) {
 /// 64 sessions stream turn after turn, and a few are replaced after each.
 pub async fn soak(daybook: &Daybook, minutes: u64) {
     println!(
-        "\n| Minute | Memory, MB | Descriptors | Tables that churn, MB | Packs, MB | p99 ms |\n|--:|--:|--:|--:|--:|--:|"
+        "\n| Minute | Memory, MB | Descriptors | Tables that churn, MB | Packs, MB | p99 ms |"
     );
+    println!("|--:|--:|--:|--:|--:|--:|");
     let host = Host::Daybook(daybook);
-    let (mut sessions, began) = (host.warm(64).await, Instant::now());
+    let mut sessions = host.warm(64).await;
+    let began = Instant::now();
     for minute in 1..=minutes {
         let mut delays = table::Delays::default();
         while began.elapsed() < Duration::from_mins(minute) {
-            delays.0.extend(latency::paced(&mut sessions, 50).await.0);
+            delays.extend(latency::paced(&mut sessions, 50).await);
             for old in sessions.drain(..4) {
                 old.session.just("session:destroy").await;
             }
@@ -84,7 +88,8 @@ pub async fn soak(daybook: &Daybook, minutes: u64) {
         }
         let size = async |tables: &str| {
             let sql = format!(
-                "select sum(pg_total_relation_size(name))::bigint from unnest('{{{tables}}}'::regclass[]) name"
+                "select sum(pg_total_relation_size(name))::bigint \
+                 from unnest('{{{tables}}}'::regclass[]) name"
             );
             table::number(daybook.number(&sql).await as f64 / 1e6)
         };

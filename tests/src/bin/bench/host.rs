@@ -1,4 +1,4 @@
-//! The two hosts of the scripted agent, behind the same few calls.
+//! The hosts of the scripted agent, behind the same few calls: builds of Daybook, and the peer.
 
 use std::{fs, os::unix::fs::symlink, path::Path, process::Command, time::Duration};
 
@@ -7,7 +7,7 @@ use futures::{StreamExt, future::join_all, stream};
 use reqwest::Method;
 use tempfile::TempDir;
 
-use crate::listener::{Heard, Listener};
+use crate::listener::{Listener, Received};
 
 /// `daybook dev` with its defaults, but for room for more runs.
 pub struct Daybook {
@@ -35,30 +35,30 @@ pub struct Conversation<'a> {
 }
 
 impl Daybook {
-    pub async fn start(commit_delay_ms: u64) -> Self {
+    pub async fn start(program: &Path, commit_delay_ms: u64) -> Self {
         // Not in /tmp, which may be memory.
         let home = TempDir::new_in(binary("daybook").parent().unwrap()).unwrap();
-        let (config, agent) = (home.path().join("daybook.toml"), binary("scripted-agent"));
+        let config = home.path().join("daybook.toml");
+        let agent = binary("scripted-agent");
         let text = format!(
-            "default_adapter = 'scripted'\nrunner.max_runs = 2000\nadapters.scripted.command = [{agent:?}]"
+            "default_adapter = 'scripted'\n\
+             runner.max_runs = 2000\n\
+             adapters.scripted.command = [{agent:?}]"
         );
         fs::write(&config, text).unwrap();
-        let dev = Dev::start(home, &["--config", config.to_str().unwrap()]);
+        let dev = Dev::start_program(program, home, &["--config", config.to_str().unwrap()]);
         let runtime = dev.runtime(&Value::Null).await;
         let postgres = connect_to_postgres(runtime["databaseUrl"].as_str().unwrap()).await;
-        for setting in [
-            format!("commit_delay = {}", 1_000 * commit_delay_ms),
-            "commit_siblings = 0".into(),
+        for statement in [
+            &format!(
+                "alter system set commit_delay = {}",
+                1_000 * commit_delay_ms
+            ),
+            "alter system set commit_siblings = 0",
+            "select pg_reload_conf()",
         ] {
-            postgres
-                .batch_execute(&format!("alter system set {setting}"))
-                .await
-                .unwrap();
+            postgres.batch_execute(statement).await.unwrap();
         }
-        postgres
-            .batch_execute("select pg_reload_conf()")
-            .await
-            .unwrap();
         Self {
             api: dev.api().await,
             runtime,
@@ -67,9 +67,12 @@ impl Daybook {
         }
     }
 
+    pub fn pid(&self, service: &str) -> u32 {
+        self.runtime["pids"][service].as_u64().unwrap() as u32
+    }
+
     pub fn services(&self) -> [u32; 3] {
-        ["gateway", "projector", "runner"]
-            .map(|name| self.runtime["pids"][name].as_u64().unwrap() as u32)
+        ["gateway", "projector", "runner"].map(|service| self.pid(service))
     }
 
     pub async fn number(&self, sql: &str) -> i64 {
@@ -77,21 +80,19 @@ impl Daybook {
     }
 
     pub async fn until_packed(&self) {
-        while self
-            .number("select count(*) from (select from events limit 1) any_row")
-            .await
-            > 0
-        {
+        self.until_empty("events").await;
+    }
+
+    async fn until_empty(&self, table: &str) {
+        let has_rows = format!("select count(*) from (select from {table} limit 1) any_row");
+        while self.number(&has_rows).await > 0 {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }
 
     pub async fn listen(&self, session: &Session) -> Listener {
-        Listener::open(self.api.request(
-            Method::GET,
-            &format!("/api/v2/session/{}/events", session.id),
-        ))
-        .await
+        let path = format!("/api/v2/session/{}/events", session.id);
+        Listener::open(self.api.request(Method::GET, &path)).await
     }
 }
 
@@ -108,27 +109,20 @@ impl Drop for Daybook {
 impl Host<'_> {
     /// It runs only agents of a closed list, so the scripted one takes Codex's place.
     pub async fn peer(program: &Path) -> Self {
-        let (home, port) = (TempDir::new().unwrap(), free_port().to_string());
+        let home = TempDir::new().unwrap();
+        let port = free_port().to_string();
         let programs = home.path().join(".local/share/sandbox-agent/bin");
         fs::create_dir_all(programs.join("agent_processes")).unwrap();
         for name in ["codex", "agent_processes/codex-acp"] {
             symlink(binary("scripted-agent"), programs.join(name)).unwrap();
         }
         let mut command = Command::new(program);
-        command.args([
-            "server",
-            "--no-token",
-            "--no-telemetry",
-            "--host",
-            "127.0.0.1",
-            "--port",
-            &port,
-        ]);
         command
+            .args(["server", "--no-token", "--no-telemetry"])
+            .args(["--host", "127.0.0.1", "--port", &port])
             .env_clear()
             .env("HOME", home.path())
-            .env("RUST_LOG", "warn");
-        command
+            .env("RUST_LOG", "warn")
             .env("SANDBOX_AGENT_REQUIRE_PREINSTALL", "1")
             .env("SANDBOX_AGENT_LOG_HTTP", "0");
         let process = Box::new(Process::start(command, home.path().join("log")));
@@ -159,20 +153,10 @@ impl Host<'_> {
             }
             Self::Peer { api, .. } => {
                 let path = format!("/v1/acp/s{}", rand::random::<u64>());
-                acp(
-                    api,
-                    &format!("{path}?agent=codex"),
-                    "initialize",
-                    json!({"protocolVersion": 1}),
-                )
-                .await;
-                let opened = acp(
-                    api,
-                    &path,
-                    "session/new",
-                    json!({"cwd": "/", "mcpServers": []}),
-                )
-                .await;
+                let version = json!({"protocolVersion": 1});
+                acp(api, &format!("{path}?agent=codex"), "initialize", version).await;
+                let settings = json!({"cwd": "/", "mcpServers": []});
+                let opened = acp(api, &path, "session/new", settings).await;
                 let listener = Listener::open(api.request(Method::GET, &path)).await;
                 Conversation {
                     host: self,
@@ -194,6 +178,15 @@ impl Host<'_> {
         stream::iter(0..count).map(warm).buffered(8).collect().await
     }
 
+    /// Waits until Daybook has published and packed a run's events. That work would otherwise
+    /// take the processor from the host that runs next.
+    pub async fn settle(&self) {
+        if let Self::Daybook(daybook) = self {
+            daybook.until_empty("outbox").await;
+            daybook.until_packed().await;
+        }
+    }
+
     pub fn processes(&self) -> Vec<u32> {
         match self {
             Self::Daybook(daybook) => daybook.services().into(),
@@ -208,26 +201,27 @@ impl Conversation<'_> {
         prompt(self.host, &self.session, &self.path, script).await;
     }
 
-    /// Runs a turn that makes `count` stamps. Daybook must deliver them all; the peer drops some when it is behind.
-    pub async fn stream(&mut self, script: &str, count: usize) -> Heard {
+    /// Runs a turn that makes `count` stamps. Daybook must deliver them all; the peer drops some
+    /// when it is behind.
+    pub async fn stream(&mut self, script: &str, count: usize) -> Received {
         let is_daybook = matches!(self.host, Host::Daybook(_));
-        let patience = if is_daybook {
+        let timeout = if is_daybook {
             TIMEOUT
         } else {
             Duration::from_secs(10)
         };
         let turn = start(self.host, &self.session, &self.path, script);
-        let ((), heard) = tokio::join!(turn, self.listener.hear(count, patience));
+        let ((), received) = tokio::join!(turn, self.listener.receive(count, timeout));
         assert!(
-            !is_daybook || heard.count == count,
+            !is_daybook || received.count == count,
             "Daybook delivered {} of {count} chunks",
-            heard.count
+            received.count
         );
-        heard
+        received
     }
 
     /// Runs a turn, and reads its stream without counting.
-    pub async fn overhear(&mut self, script: &str) {
+    pub async fn stream_uncounted(&mut self, script: &str) {
         let turn = async {
             start(self.host, &self.session, &self.path, script).await;
             until_idle(self.host, &self.session).await;
@@ -238,34 +232,48 @@ impl Conversation<'_> {
     /// Reads what earlier turns left in the stream.
     pub async fn catch_up(&mut self) {
         until_idle(self.host, &self.session).await;
-        self.listener.hear(1, Duration::from_millis(50)).await;
+        self.listener.receive(1, Duration::from_millis(50)).await;
     }
 }
 
-/// Has each run `script(its place)` at once.
+/// Indexes into `hosts`, each `runs` times. Every pass over them begins with the next host.
+pub fn run_order(hosts: &[Host<'_>], runs: usize) -> Vec<usize> {
+    let mut pass: Vec<usize> = (0..hosts.len()).collect();
+    let mut order = Vec::new();
+    for _ in 0..runs {
+        order.extend(&pass);
+        pass.rotate_left(1);
+    }
+    order
+}
+
+/// Runs a turn in every conversation at once. `script` is given the conversation's index.
 pub async fn stream_all(
     all: &mut [Conversation<'_>],
     count: usize,
     script: impl Fn(usize) -> String,
-) -> Heard {
+) -> Received {
     let script = &script;
     let each = all
         .iter_mut()
         .enumerate()
         .map(async |(place, one)| one.stream(&script(place), count).await);
     // Unlike `join_all` on a short list, this wakes only the stream that has something.
-    let heard: Vec<_> = each
+    let received: Vec<_> = each
         .collect::<stream::FuturesUnordered<_>>()
         .collect()
         .await;
     join_all(all.iter_mut().map(Conversation::catch_up)).await;
-    heard.into_iter().sum()
+    received.into_iter().sum()
 }
 
-/// For a turn whose text comes by SSE. If Daybook were asked to wait for it, it would send that text again.
+/// For a turn whose text comes by SSE. If Daybook were asked to wait for it, it would send that
+/// text again.
 async fn start(host: &Host<'_>, session: &Session, path: &str, script: &str) {
     match host {
-        Host::Daybook(_) => _ = session.submit(script).await,
+        Host::Daybook(_) => {
+            session.submit(script).await;
+        }
         Host::Peer { .. } => prompt(host, session, path, script).await,
     }
 }

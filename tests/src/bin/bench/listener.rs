@@ -15,7 +15,7 @@ pub struct Listener {
 }
 
 #[derive(Default)]
-pub struct Heard {
+pub struct Received {
     pub count: usize,
     /// When the last one arrived, by the monotonic clock.
     pub last_at: u64,
@@ -43,51 +43,66 @@ impl Listener {
         while self.stream.chunk().await.is_ok_and(|piece| piece.is_some()) {}
     }
 
-    /// Listens until stamp number `count - 1` arrives, or nothing does for `patience`. One that comes twice or out of
-    /// order is a failure.
-    pub async fn hear(&mut self, count: usize, patience: Duration) -> Heard {
-        let (mut heard, mut next) = (Heard::default(), 0);
+    /// Listens until stamp number `count - 1` arrives, or nothing does for `timeout`. One that
+    /// comes twice or out of order is a failure.
+    pub async fn receive(&mut self, count: usize, timeout: Duration) -> Received {
+        let mut received = Received::default();
+        let mut next = 0;
         while next < count
-            && let Ok(Ok(Some(piece))) = tokio::time::timeout(patience, self.stream.chunk()).await
+            && let Ok(Ok(Some(piece))) = tokio::time::timeout(timeout, self.stream.chunk()).await
         {
             let now = monotonic_nanos();
             self.unfinished_line.extend_from_slice(&piece);
             let mut start = 0;
             for end in memchr::memchr_iter(b'\n', &self.unfinished_line) {
-                let line = &self.unfinished_line[std::mem::replace(&mut start, end + 1)..end];
+                let line = &self.unfinished_line[start..end];
+                start = end + 1;
                 if self.turn_ended.find(&line[..line.len().min(300)]).is_some() {
                     continue;
                 }
-                for (number, made_at) in
-                    memchr::memchr_iter(b'<', line).filter_map(|at| read_stamp(&line[at + 1..]))
-                {
+                for opening in memchr::memchr_iter(b'<', line) {
+                    let Some(Stamp { number, made_at }) = Stamp::read(&line[opening + 1..]) else {
+                        continue;
+                    };
                     assert!(number >= next, "stamp {number} came after {}", next - 1);
-                    (next, heard.count, heard.last_at) = (number + 1, heard.count + 1, now);
-                    heard.delays.0.push(Duration::from_nanos(now - made_at));
+                    next = number + 1;
+                    received.count += 1;
+                    received.last_at = now;
+                    received.delays.push_nanos(now - made_at);
                 }
             }
             self.unfinished_line.drain(..start);
         }
-        heard
+        received
     }
 }
 
-fn read_stamp(text: &[u8]) -> Option<(usize, u64)> {
-    let (number, made_at) = str::from_utf8(&text[..memchr::memchr(b'>', text)?])
-        .ok()?
-        .split_once(':')?;
-    Some((number.parse().ok()?, made_at.parse().ok()?))
+struct Stamp {
+    number: usize,
+    /// By the monotonic clock.
+    made_at: u64,
 }
 
-impl std::iter::Sum for Heard {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |mut sum, heard| {
-            sum.delays.0.extend(heard.delays.0);
-            Self {
-                count: sum.count + heard.count,
-                last_at: sum.last_at.max(heard.last_at),
-                ..sum
-            }
+impl Stamp {
+    /// `text` begins after the `<` of `<NUMBER:NANOS>`.
+    fn read(text: &[u8]) -> Option<Self> {
+        let end = memchr::memchr(b'>', text)?;
+        let (number, made_at) = str::from_utf8(&text[..end]).ok()?.split_once(':')?;
+        Some(Self {
+            number: number.parse().ok()?,
+            made_at: made_at.parse().ok()?,
         })
+    }
+}
+
+impl std::iter::Sum for Received {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let mut sum = Self::default();
+        for received in all {
+            sum.count += received.count;
+            sum.last_at = sum.last_at.max(received.last_at);
+            sum.delays.extend(received.delays);
+        }
+        sum
     }
 }

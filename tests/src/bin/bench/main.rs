@@ -12,11 +12,15 @@ mod wide;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+use daybook_tests::binary;
 
 use crate::host::{Daybook, Host};
 
 #[derive(Parser)]
 struct Options {
+    /// Another `daybook` program, such as an earlier build, to measure beside this one
+    #[arg(long, value_name = "PATH", value_parser = existing_file)]
+    baseline: Option<PathBuf>,
     /// The sandbox-agent program, to measure beside Daybook
     #[arg(long)]
     peer: Option<PathBuf>,
@@ -48,16 +52,48 @@ enum Part {
     Soak,
 }
 
+impl Part {
+    /// The other parts measure only this build of Daybook.
+    fn compares_hosts(self) -> bool {
+        match self {
+            Self::Throughput | Self::Latency | Self::Turns | Self::Crowd => true,
+            Self::Reading | Self::Wide | Self::Soak => false,
+        }
+    }
+}
+
+fn existing_file(path: &str) -> Result<PathBuf, String> {
+    match std::fs::canonicalize(path) {
+        Ok(path) if path.is_file() => Ok(path),
+        Ok(_) => Err("it is not a file".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let options = Options::parse();
-    table::begin();
+    let mut columns = Vec::new();
+    if options.baseline.is_some() {
+        columns.push("Baseline");
+    }
+    if options.peer.is_some() {
+        columns.push("sandbox-agent");
+    }
+    table::begin(&columns);
     for part in options.parts {
         // Each part starts from new servers, so that none pays for the one before.
-        let daybook = Daybook::start(options.commit_delay_ms).await;
+        let daybook = Daybook::start(&binary("daybook"), options.commit_delay_ms).await;
+        let baseline;
         let mut hosts = vec![Host::Daybook(&daybook)];
-        if let Some(program) = &options.peer {
-            hosts.push(Host::peer(program).await);
+        if part.compares_hosts() {
+            if let Some(program) = &options.baseline {
+                baseline = Daybook::start(program, options.commit_delay_ms).await;
+                hosts.push(Host::Daybook(&baseline));
+            }
+            if let Some(program) = &options.peer {
+                hosts.push(Host::peer(program).await);
+            }
         }
         match part {
             Part::Throughput => throughput::chunks(&hosts).await,

@@ -1,4 +1,5 @@
-//! Times every action, MCP tool, hook, console route and CLI command, first on a small store and then on a large one.
+//! Times every action, MCP tool, hook, console route and CLI command, first on a small store and
+//! then on a large one.
 
 use std::{collections::BTreeMap, fs, path::PathBuf, time::Instant};
 
@@ -33,14 +34,9 @@ pub async fn compare(daybook: &Daybook) {
     fs::write(code.path().join("commands/greet.md"), "say hello").unwrap();
     let script =
         "git init -q && git add . && git -c user.name=a -c user.email=a@localhost commit -qm start";
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", script])
-            .current_dir(&code)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let mut git = std::process::Command::new("sh");
+    git.args(["-c", script]).current_dir(&code);
+    assert!(git.status().unwrap().success());
     let workspace = daybook
         .api
         .ok("workspaces:createOrTouch", json!(code.path()))
@@ -58,18 +54,15 @@ pub async fn compare(daybook: &Daybook) {
         .await;
         let times = stores.push_mut(BTreeMap::new());
         for number in 0..TOURS {
-            let [long, cold] = [format!("{name}-long"), format!("{name}-{number}")]
-                .map(|id| daybook.api.session(&id));
-            Tour {
+            let mut tour = Tour {
                 daybook,
                 times,
                 workspace: &workspace,
-                long,
-                cold,
+                long: daybook.api.session(&format!("{name}-long")),
+                cold: daybook.api.session(&format!("{name}-{number}")),
                 code: code.path().into(),
-            }
-            .all()
-            .await;
+            };
+            tour.all().await;
         }
         let untimed: Vec<_> = action::ALL
             .iter()
@@ -79,10 +72,8 @@ pub async fn compare(daybook: &Daybook) {
         assert_eq!(untimed, [""; 0], "these actions have no place in the tour");
     }
 
-    let (events, began) = (
-        daybook.number("select sum(head)::bigint from logs").await,
-        Instant::now(),
-    );
+    let events = daybook.number("select sum(head)::bigint from logs").await;
+    let began = Instant::now();
     let mut rebuild = Dev::command(&daybook.dev.home, &["admin", "rebuild"]);
     rebuild.env(
         "DAYBOOK_DATABASE_URL",
@@ -114,11 +105,9 @@ impl Tour<'_> {
     }
 
     async fn reading(&mut self) {
-        let (long, cold, workspace) = (
-            &self.long.clone(),
-            &self.cold.clone(),
-            &self.workspace["id"],
-        );
+        let long = &self.long.clone();
+        let cold = &self.cold.clone();
+        let workspace = &self.workspace["id"];
         let lists =
             "sessions workspaces adapters runners plugins roles tasks panes secrets tokens tenants";
         for list in lists.split(' ') {
