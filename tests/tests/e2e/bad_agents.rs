@@ -1,11 +1,13 @@
-//! What has broken other ACP hosts. None of it may hang a turn, lose the events around it or harm another session.
+//! What has broken other ACP hosts. None of it may hang a turn, lose the events around it or harm
+//! another session.
 
 use daybook_tests::prelude::*;
 
 /// Runs `script` between two pieces of text, beside another session that is in mid-turn throughout.
 async fn survives(script: &str) -> (Value, Events) {
     let stack = Stack::start().await;
-    let (session, neighbour) = (stack.session().await, stack.session().await);
+    let session = stack.session().await;
+    let neighbour = stack.session().await;
     neighbour.submit("say a\nwait go\nsay b").await;
 
     let turn = session.run(&format!("say <\n{script}\nsay >")).await;
@@ -17,15 +19,21 @@ async fn survives(script: &str) -> (Value, Events) {
 }
 
 fn chunk(literal: &str) -> String {
-    format!(
-        r#"update {{"sessionUpdate":"agent_message_chunk","content":{{"type":"text","text":"{literal}"}}}}"#
-    )
+    let content = format!(r#"{{"type":"text","text":"{literal}"}}"#);
+    format!(r#"update {{"sessionUpdate":"agent_message_chunk","content":{content}}}"#)
 }
 
 #[tokio::test]
 async fn noise_on_stdout_is_skipped_even_on_a_messages_own_line() {
-    let noise = "raw \"Welcome {v2}!\\n\\n[1]\\n\"\nraw \"\\u001b]0;title\\u0007\"\nsay a\nbytes [255,254]\nsay b\nbytes [192,10]";
-    assert_has!(survives(noise).await.0, {"outcome": "done", "text": "<ab>"});
+    let noise = [
+        r#"raw "Welcome {v2}!\n\n[1]\n""#,
+        r#"raw "\u001b]0;title\u0007""#,
+        "say a",
+        "bytes [255,254]",
+        "say b",
+        "bytes [192,10]",
+    ];
+    assert_has!(survives(&noise.join("\n")).await.0, {"outcome": "done", "text": "<ab>"});
 }
 
 #[tokio::test]
@@ -41,7 +49,10 @@ async fn nul_and_a_character_cut_in_two_arrive_whole() {
 
 #[tokio::test]
 async fn an_update_may_have_its_fields_directly_in_params() {
-    let params = json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "flat"}});
+    let params = json!({
+        "sessionUpdate": "agent_message_chunk",
+        "content": {"type": "text", "text": "flat"},
+    });
     let line = json!(format!(
         "{}\n",
         json!({"method": "session/update", "params": params})
@@ -66,7 +77,8 @@ async fn updates_after_the_reply_belong_to_no_turn() {
 #[tokio::test]
 async fn a_line_of_megabytes_becomes_a_blob_that_is_stored_once() {
     let stack = Stack::start().await;
-    let (session, twin) = (stack.session().await, stack.session().await);
+    let session = stack.session().await;
+    let twin = stack.session().await;
 
     for each in [&session, &twin] {
         each.run("big-update 3000000").await;
@@ -106,8 +118,13 @@ async fn a_flood_on_stderr_blocks_nothing() {
 
 #[tokio::test]
 async fn unknown_updates_and_stop_reasons_are_kept_and_unknown_requests_refused() {
-    let script = "update {\"sessionUpdate\":\"novel\",\"n\":1.10}\nupdate 7\nrequest fs/read_text_file\nstop bored";
-    let (turn, events) = survives(script).await;
+    let script = [
+        r#"update {"sessionUpdate":"novel","n":1.10}"#,
+        "update 7",
+        "request fs/read_text_file",
+        "stop bored",
+    ];
+    let (turn, events) = survives(&script.join("\n")).await;
     assert_has!(turn, {"outcome": "failed", "stopReason": "bored", "text": "<-32601>"});
     assert!(events.mention(r#""n":1.10,"sessionUpdate":"novel""#));
 }
@@ -115,7 +132,9 @@ async fn unknown_updates_and_stop_reasons_are_kept_and_unknown_requests_refused(
 #[tokio::test]
 async fn a_tool_call_with_no_final_status_is_closed_with_its_turn() {
     let (_, events) = survives("tool left-open").await;
-    assert_has!(events.of("tool.updated"), [{"toolCallId": "left-open", "status": "failed", "turn_id": 0}]);
+    assert_has!(events.of("tool.updated"), [
+        {"toolCallId": "left-open", "status": "failed", "turn_id": 0},
+    ]);
 }
 
 #[tokio::test]
@@ -173,11 +192,9 @@ async fn an_ignored_cancel_kills_the_run() {
 #[tokio::test]
 async fn silence_shows_and_then_fails_the_turn_but_a_long_turn_does_not() {
     let stack = Stack::with("[runner]\nsilence_timeout = '4s'").await;
-    let (silent, busy, asking) = (
-        stack.session().await,
-        stack.session().await,
-        stack.session().await,
-    );
+    let silent = stack.session().await;
+    let busy = stack.session().await;
+    let asking = stack.session().await;
     asking.submit("ask edit").await;
     let asked = asking.asked().await;
     busy.submit("count 60 10").await;
@@ -240,17 +257,9 @@ async fn a_state_that_the_agent_cannot_go_on_from_is_given_up() {
         }
         assert_eq!(session.run("say well").await["text"], "well");
 
-        assert_eq!(
-            session
-                .events()
-                .await
-                .of("run.ready")
-                .as_array()
-                .unwrap()
-                .last()
-                .unwrap()["restored"],
-            "transcript"
-        );
+        let runs = session.events().await.of("run.ready");
+        let last_run = runs.as_array().unwrap().last().unwrap();
+        assert_eq!(last_run["restored"], "transcript");
     }
 }
 

@@ -3,12 +3,32 @@
 use std::process::Stdio;
 
 use daybook_tests::prelude::*;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+
+/// Runs a command that must succeed, and whose arguments hold no spaces. Returns its stdout.
+async fn run_line(stack: &Stack, line: &str) -> String {
+    let args: Vec<_> = line.split(' ').collect();
+    stack.cli(&args).await.ok()
+}
+
+async fn until_printed(output: impl AsyncRead + Unpin, text: &str) {
+    let mut lines = BufReader::new(output).lines();
+    while let Some(line) = lines.next_line().await.unwrap() {
+        if line.contains(text) {
+            return;
+        }
+    }
+    panic!("the command ended without printing {text}");
+}
 
 #[tokio::test]
 async fn run_prints_text_on_stdout_and_the_rest_on_stderr() {
     let stack = Stack::start().await;
-    let plan = r#"update {"sessionUpdate":"plan","entries":[{"content":"Look around","status":"in_progress"}]}"#;
+    let entry = json!({"content": "Look around", "status": "in_progress"});
+    let plan = format!(
+        "update {}",
+        json!({"sessionUpdate": "plan", "entries": [entry]})
+    );
 
     let ran = stack
         .cli(&[
@@ -38,14 +58,7 @@ async fn with_no_terminal_it_says_how_to_answer() {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    while !lines
-        .next_line()
-        .await
-        .unwrap()
-        .unwrap()
-        .contains("daybook approve s int_0")
-    {}
+    until_printed(child.stderr.as_mut().unwrap(), "daybook approve s int_0").await;
 
     assert_has!(stack.cli(&["pending", "--json"]).await.json()["items"], [{"id": "int_0"}]);
     stack.cli(&["approve", "s", "int_0"]).await.ok();
@@ -88,20 +101,14 @@ async fn on_a_terminal_it_asks_and_ctrl_c_cancels() {
 async fn sessions_are_sent_to_listed_watched_and_cancelled_as_json() {
     let stack = Stack::start().await;
     let json = async |args: &[&str]| stack.cli(&[args, &["--json"]].concat()).await.json();
-    assert_has!(json(&["run", "--id", "s", "--detach", "say one\nhang"]).await, {"id": "s", "turn_id": 0});
+    let started = json(&["run", "--id", "s", "--detach", "say one\nhang"]).await;
+    assert_has!(started, {"id": "s", "turn_id": 0});
     let mut watch = stack
         .command(&["watch", "s", "--json"])
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
-    while !lines
-        .next_line()
-        .await
-        .unwrap()
-        .unwrap()
-        .contains("daybook.text.delta")
-    {}
+    until_printed(watch.stdout.as_mut().unwrap(), "daybook.text.delta").await;
 
     assert_eq!(json(&["cancel", "s"]).await, json!({"turn_id": 0}));
 
@@ -145,15 +152,7 @@ async fn every_other_command_reaches_its_action() {
         ("sessions turns s", "done"),
         ("sessions events s", "daybook.turn.ended"),
         (&format!("sessions count {workspace}"), "1"),
-        ("sessions stop s", "attached"),
-        ("sessions checkpoint s", "harness-v1"),
         ("sessions status s", "idle"),
-        ("goal create s migrate --turns 1", "active"),
-        ("goal show s", "migrate"),
-        ("goal cancel s", "migrate"),
-        ("sessions archive s", "archived"),
-        ("sessions unarchive s", "archived"),
-        ("sessions destroy s", "destroyed"),
         (&format!("workspaces rename {workspace} app"), "app"),
         ("workspaces list", "app"),
         ("secrets list", "KEY"),
@@ -173,11 +172,41 @@ async fn every_other_command_reaches_its_action() {
         ("api sessions:list", "has_more"),
         ("completions bash", "daybook"),
     ] {
-        assert_mentions!(
-            stack.cli(&line.split(' ').collect::<Vec<_>>()).await.ok(),
-            shown
-        );
+        assert_mentions!(run_line(&stack, line).await, shown);
     }
+}
+
+/// These print the names of a session's fields whatever they did, so the API is asked as well.
+#[tokio::test]
+async fn each_command_that_changes_a_sessions_state_has_its_effect() {
+    let stack = Stack::start().await;
+    let session = stack.api.create(json!({"id": "s"})).await;
+    session.run("hello").await;
+
+    for (line, field, value) in [
+        ("sessions stop s", "attached", false),
+        ("sessions archive s", "archived", true),
+        ("sessions unarchive s", "archived", false),
+    ] {
+        assert_eq!(session.just("session:read").await[field], !value, "{line}");
+        assert_mentions!(run_line(&stack, line).await, field);
+        assert_eq!(session.just("session:read").await[field], value, "{line}");
+    }
+    assert_mentions!(
+        run_line(&stack, "sessions checkpoint s").await,
+        "harness-v1"
+    );
+
+    assert_mentions!(
+        run_line(&stack, "goal create s migrate --turns 1").await,
+        "active"
+    );
+    assert_mentions!(run_line(&stack, "goal show s").await, "migrate");
+    assert_mentions!(run_line(&stack, "goal cancel s").await, "migrate");
+    assert_eq!(session.just("goal:get").await, json!({"goal": null}));
+
+    assert_mentions!(run_line(&stack, "sessions destroy s").await, "destroyed");
+    assert_eq!(session.just("session:read").await["destroyed"], true);
 }
 
 #[tokio::test]

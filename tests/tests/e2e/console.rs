@@ -1,4 +1,5 @@
-//! Signing in to the console, and what keeps other sites out. tests/python drives its pages in a browser.
+//! Signing in to the console, and what keeps other sites out. tests/python drives its pages in a
+//! browser.
 
 use daybook_tests::prelude::*;
 use reqwest::{Client, redirect::Policy};
@@ -23,10 +24,8 @@ async fn enter(link: &str) -> Option<String> {
 #[tokio::test]
 async fn a_link_signs_in_once_and_the_cookie_works_only_from_the_consoles_own_pages() {
     let stack = Stack::with("hosts = ['daybook.example']").await;
-    let (url, link) = (
-        &stack.api.url,
-        stack.cli(&["console", "--print"]).await.ok(),
-    );
+    let url = &stack.api.url;
+    let link = stack.cli(&["console", "--print"]).await.ok();
     assert!(!link.contains(&stack.api.token));
 
     let cookie = enter(&link).await.unwrap();
@@ -34,13 +33,13 @@ async fn a_link_signs_in_once_and_the_cookie_works_only_from_the_consoles_own_pa
     assert_eq!(enter(&link).await, None);
     let port = url.rsplit(':').next().unwrap();
     let post = async |path: &str, host: &str, origin: Option<&str>| {
-        let request = browser()
+        let mut request = browser()
             .post(format!("{url}{path}"))
             .header("cookie", &cookie)
             .header("host", format!("{host}:{port}"));
-        let request = origin.iter().fold(request, |request, origin| {
-            request.header("origin", format!("http://{origin}:{port}"))
-        });
+        if let Some(origin) = origin {
+            request = request.header("origin", format!("http://{origin}:{port}"));
+        }
         Answer::to(request).await.unwrap().code()
     };
     for (host, origin, code) in [

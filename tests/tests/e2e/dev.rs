@@ -65,16 +65,12 @@ async fn it_runs_the_demo_restarts_what_dies_and_leaves_nothing_behind() {
     assert_mentions!(Ran::of(run.into(), "").await.ok(), "You said: \"again\"");
 
     let runtime = dev.runtime(&Value::Null).await;
+    assert!(pids(&runtime).all(is_alive));
     dev.process.signal(Signal::INT);
     assert!(dev.process.exit().await.success());
-    assert_eq!(
-        (
-            pids(&runtime).count(),
-            pids(&runtime).any(is_alive),
-            dev.file().exists()
-        ),
-        (5, false, false)
-    );
+    assert_eq!(pids(&runtime).count(), 5);
+    assert!(!pids(&runtime).any(is_alive));
+    assert!(!dev.file().exists());
     assert_eq!(
         processes_mentioning(dev.home.path().to_str().unwrap()),
         [""; 0]
@@ -135,11 +131,12 @@ async fn a_bad_key_in_the_configuration_is_named() {
 #[tokio::test]
 async fn the_users_login_is_lent_refreshed_and_never_stored() {
     let home = TempDir::new().unwrap();
-    let (login, config) = (
-        home.path().join(".claude/.credentials.json"),
-        home.path().join("daybook.toml"),
-    );
-    let tokens = |age| json!({"claudeAiOauth": {"accessToken": format!("dummy-{age}-login"), "scopes": ["all"]}});
+    let login = home.path().join(".claude/.credentials.json");
+    let config = home.path().join("daybook.toml");
+    let tokens = |age| {
+        let access_token = format!("dummy-{age}-login");
+        json!({"claudeAiOauth": {"accessToken": access_token, "scopes": ["all"]}})
+    };
     fs::create_dir(home.path().join(".claude")).unwrap();
     fs::write(&login, tokens("old").to_string()).unwrap();
     let agent = binary("scripted-agent");
@@ -150,10 +147,8 @@ async fn the_users_login_is_lent_refreshed_and_never_stored() {
     .unwrap();
     let dev = Dev::start(home, &["--config", config.to_str().unwrap()]);
     let api = dev.api().await;
-    let (session, second) = (
-        api.create(json!({"adapter": "claude"})).await,
-        api.create(json!({"adapter": "claude"})).await,
-    );
+    let session = api.create(json!({"adapter": "claude"})).await;
+    let second = api.create(json!({"adapter": "claude"})).await;
     let file = "~/.claude/.credentials.json";
     let which = format!("sh grep -o 'old\\|new' {file}");
     assert_eq!(second.run(&which).await["text"], "old\n");

@@ -32,7 +32,8 @@ async fn a_killed_runner_interrupts_its_turn_and_the_queue_goes_on_elsewhere() {
     assert_has!(events.of("run.ended"), [{"reason": "lost"}]);
     assert_has!(events.of("run.ready")[1], {"restored": "native", "lostTurns": [1]});
     let prompts = stack.agents.await_prompts(3).await;
-    assert_eq!((prompts.len(), &prompts[1][..]), (3, doomed));
+    assert_eq!(prompts.len(), 3);
+    assert_eq!(prompts[1], doomed);
     assert_mentions!(prompts[2], "lacks the turns below", "so far");
 }
 
@@ -79,6 +80,7 @@ async fn a_frozen_runner_loses_its_agents_and_writes_nothing_when_it_thaws() {
         std::fs::exists(format!("{folder}/ticks")).unwrap()
     })
     .await;
+    assert_ne!(processes_mentioning(&marker), [""; 0]);
     add_second_runner(&mut stack).await;
 
     stack.runners[0].signal(Signal::STOP);
@@ -93,16 +95,15 @@ async fn a_frozen_runner_loses_its_agents_and_writes_nothing_when_it_thaws() {
     .await;
     assert_eq!(stack.sh(&folder, "wc -l ticks"), ticks);
     let events = session.events().await;
-    assert_eq!(
-        (events.text(), events.count("run.ended")),
-        (format!("old{}", counted(5)), 1)
-    );
+    assert_eq!(events.text(), format!("old{}", counted(5)));
+    assert_eq!(events.count("run.ended"), 1);
 }
 
 #[tokio::test]
 async fn a_draining_runner_hands_off_idle_sessions_and_finishes_turns() {
     let mut stack = Stack::start().await;
-    let (idle, busy) = (stack.session().await, stack.session().await);
+    let idle = stack.session().await;
+    let busy = stack.session().await;
     idle.run("remember blue").await;
     busy.submit("say a\nwait go\nsay b").await;
     busy.submit("say queued").await;

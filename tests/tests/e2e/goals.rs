@@ -47,7 +47,11 @@ async fn the_agent_completes_its_goal_through_the_tool() {
         )
         .await;
 
-    assert_has!(settled(&session).await, {"status": "complete", "turnsUsed": 1, "terminalReason": "as scripted"});
+    assert_has!(settled(&session).await, {
+        "status": "complete",
+        "turnsUsed": 1,
+        "terminalReason": "as scripted",
+    });
     assert_eq!(session.events().await.count("interaction.opened"), 0);
     assert_eq!(
         session
@@ -70,13 +74,22 @@ async fn a_goal_stops_at_its_budget_when_it_stalls_and_when_a_turn_fails() {
     let stack = Stack::start().await;
     let pursue = async |objective, turns: u64| {
         let session = stack.session().await;
-        let goal = json!({"objective": objective, "completionCriterion": "green", "budget": {"turns": turns}, "start": true});
+        let goal = json!({
+            "objective": objective,
+            "completionCriterion": "green",
+            "budget": {"turns": turns},
+            "start": true,
+        });
         session.ok("goal:create", goal).await;
         settled(&session).await
     };
 
     let spent = pursue("work\ntool t", 4).await;
-    assert_has!(spent, {"status": "blocked", "turnsUsed": 4, "terminalReason": "its budget of turns is spent"});
+    assert_has!(spent, {
+        "status": "blocked",
+        "turnsUsed": 4,
+        "terminalReason": "its budget of turns is spent",
+    });
     assert_mentions!(
         stack.agents.await_prompts(4).await[3],
         "work",

@@ -52,7 +52,15 @@ async fn hooks_become_the_same_turns_tools_and_approvals() {
         post(&hooks, kind, data, None).await.data();
         session.just("session:status").await
     };
-    let tool = |more: &str, value: Value| json!({"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_use_id": "t", more: value});
+    let tool = |field: &str, value: Value| {
+        let mut data = json!({
+            "tool_name": "Bash",
+            "tool_input": {"command": "ls"},
+            "tool_use_id": "t",
+        });
+        data[field] = value;
+        data
+    };
 
     assert_eq!(
         hook("SessionStart", json!({"source": "startup"})).await,
@@ -83,7 +91,11 @@ async fn hooks_become_the_same_turns_tools_and_approvals() {
     let messages = session.just("messages:list").await["items"].take();
     assert_has!(messages, [
         {"role": "user", "text": "list it"},
-        {"text": "Listed.", "outcome": "done", "toolCalls": [{"title": "Bash: ls", "status": "completed"}]},
+        {
+            "text": "Listed.",
+            "outcome": "done",
+            "toolCalls": [{"title": "Bash: ls", "status": "completed"}],
+        },
     ]);
     assert!(
         messages[1]["toolCalls"][0]["rawOutput"]
@@ -129,22 +141,29 @@ async fn a_lane_lists_what_it_stamped_and_what_its_panes_hold_unstamped() {
         .await
         .data()
     };
-    let (one, two) = (Some("daybook-lane-1"), Some("daybook-lane-2"));
+    let one = Some("daybook-lane-1");
+    let two = Some("daybook-lane-2");
     start("stray", "startup", Some("daybook-lane-9")).await;
-    assert_has!(register(&stack, "one", Some("first")).await, {"runId": one, "lane": 1, "sessionId": "first"});
+    assert_has!(register(&stack, "one", Some("first")).await, {
+        "runId": one,
+        "lane": 1,
+        "sessionId": "first",
+    });
     register(&stack, "two", Some("stray")).await;
 
     start("first", "startup", None).await;
     start("nested", "startup", one).await;
     start("cleared", "clear", one).await;
-    assert_eq!(
-        (lane(api, 1).await, lane(api, 2).await),
-        (vec!["cleared".into(), "first".into()], vec!["stray".into()])
-    );
+    assert_eq!(lane(api, 1).await, ["cleared", "first"]);
+    assert_eq!(lane(api, 2).await, ["stray"]);
 
     start("first", "resume", two).await;
-    assert_eq!((lane(api, 1).await.len(), lane(api, 2).await.len()), (2, 0));
-    assert_has!(json!(api.items("panes:list", json!({})).await), [{"sessionId": "cleared"}, {"sessionId": "first"}]);
+    assert_eq!(lane(api, 1).await.len(), 2);
+    assert_eq!(lane(api, 2).await.len(), 0);
+    assert_has!(json!(api.items("panes:list", json!({})).await), [
+        {"sessionId": "cleared"},
+        {"sessionId": "first"},
+    ]);
     assert_eq!(
         api.session("nested").just("session:read").await["workspaceId"],
         Value::Null
@@ -176,7 +195,7 @@ async fn a_turn_whose_terminal_fell_silent_is_closed() {
 }
 
 #[tokio::test]
-async fn the_command_stays_silent_and_spools_in_order_while_the_server_is_away() {
+async fn the_command_stays_silent_and_spools_in_order_while_the_server_is_down() {
     let mut stack = Stack::start().await;
     stack.cli(&["hook", "install"]).await.ok();
     assert_mentions!(
@@ -193,7 +212,8 @@ async fn the_command_stays_silent_and_spools_in_order_while_the_server_is_away()
             .env_remove("DAYBOOK_URL")
             .env_remove("DAYBOOK_TOKEN");
         let ran = Ran::of(command, payload).await;
-        assert_eq!((ran.code, ran.stdout + &ran.stderr), (0, String::new()));
+        assert_eq!(ran.code, 0);
+        assert_eq!(ran.stdout + &ran.stderr, String::new());
     };
     hook(&stack, &prompt(0)).await;
 
@@ -251,12 +271,14 @@ async fn a_full_spool_leaves_a_fault() {
 #[tokio::test]
 async fn a_pane_starts_its_tool_in_tmux_and_a_second_start_only_attaches() {
     let stack = Stack::start().await;
-    // It stands in for Claude: it calls the hook that it was given, with the session and the prompt that it was given.
+    // It stands in for Claude: it calls the hook that it was given, with the session and the prompt
+    // that it was given.
     let claude = r#"#!/usr/bin/env python3
 import json, os, subprocess, sys
 settings, session, prompt = json.loads(sys.argv[2]), sys.argv[4], sys.argv[6]
 payload = {"hook_event_name": "UserPromptSubmit", "session_id": session, "prompt": prompt}
-subprocess.run(settings["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"], shell=True, input=json.dumps(payload).encode())
+command = settings["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"]
+subprocess.run(command, shell=True, input=json.dumps(payload).encode())
 input("inside " + os.environ["DAYBOOK_RUN_ID"])
 "#;
     let bin = stack.folder("bin", &[("claude", claude)]);
@@ -286,7 +308,8 @@ input("inside " + os.environ["DAYBOOK_RUN_ID"])
     Terminal::of(&stack, pane(&["start", "--slot", "2", "ignored"]))
         .shows("inside daybook-lane-1-2")
         .await;
-    assert_has!(stack.api.session(held.as_str().unwrap()).just("messages:list").await["items"], [{"text": prompt}]);
+    let session = stack.api.session(held.as_str().unwrap());
+    assert_has!(session.just("messages:list").await["items"], [{"text": prompt}]);
     assert_mentions!(
         Ran::of(pane(&["list"]), "").await.ok(),
         held.as_str().unwrap()

@@ -22,7 +22,9 @@ async fn a_person_answers_each_approval_once_whatever_ids_the_agent_uses() {
         let asked = session.asked().await;
         assert_has!(asked, {"kind": "approval", "turn_id": 0, "title": "edit something"});
         assert_eq!(session.just("session:status").await, "awaiting_approval");
-        assert_has!(json!(stack.api.items("interactions:listPending", json!({})).await), [{"sessionId": session.id}]);
+        assert_has!(json!(stack.api.items("interactions:listPending", json!({})).await), [
+            {"sessionId": session.id},
+        ]);
         response["id"] = asked["id"].clone();
         session.ok("interactions:respond", response.clone()).await;
         session
@@ -35,7 +37,10 @@ async fn a_person_answers_each_approval_once_whatever_ids_the_agent_uses() {
         session.ended(0).await["text"],
         "[allow-once][reject-once][allow-always]"
     );
-    assert_has!(session.events().await.of("interaction.resolved")[0], {"by": "ada", "actor": {"token": "rpc"}});
+    assert_has!(session.events().await.of("interaction.resolved")[0], {
+        "by": "ada",
+        "actor": {"token": "rpc"},
+    });
 }
 
 #[tokio::test]
@@ -62,7 +67,11 @@ async fn a_question_gets_its_answer() {
     let session = stack.session().await;
     session.submit("question").await;
     let asked = session.asked().await;
-    assert_has!(asked, {"kind": "question", "title": "Which colour?", "schema": {"required": ["colour"]}});
+    assert_has!(asked, {
+        "kind": "question",
+        "title": "Which colour?",
+        "schema": {"required": ["colour"]},
+    });
     assert_eq!(session.just("session:status").await, "awaiting_question");
 
     session
@@ -94,10 +103,8 @@ async fn a_cancel_closes_the_open_approval() {
 #[tokio::test]
 async fn approvals_and_their_deadlines_outlast_the_gateway_and_the_projector() {
     let mut stack = Stack::start().await;
-    let (patient, hurried) = (
-        stack.session().await,
-        stack.api.create(json!({"approvalTimeoutMs": 2_000})).await,
-    );
+    let patient = stack.session().await;
+    let hurried = stack.api.create(json!({"approvalTimeoutMs": 2_000})).await;
     for session in [&patient, &hurried] {
         session.submit("ask edit").await;
         session.until("interaction.opened").await;

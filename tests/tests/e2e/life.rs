@@ -15,7 +15,11 @@ async fn adapters_claim_only_what_is_true() {
             .clone()
     };
     let scripted = offer("scripted").await;
-    assert_has!(scripted, {"structuredOutput": false, "sessionResume": "persistent", "turnContinuation": false});
+    assert_has!(scripted, {
+        "structuredOutput": false,
+        "sessionResume": "persistent",
+        "turnContinuation": false,
+    });
     assert_eq!(scripted.as_object().unwrap().len(), 5);
     assert_eq!(offer("demo").await["sessionResume"], "live-process");
 
@@ -91,16 +95,13 @@ async fn an_agent_that_outstays_the_end_of_its_input_is_signalled() {
     let stack = Stack::start().await;
     let session = stack.api.create(json!({"adapter": "stubborn"})).await;
     session.run("hello").await;
+    let folder = stack.path("");
+    let arguments = format!("--stubborn {}", folder.components().as_path().display());
+    assert_ne!(processes_mentioning(&arguments), [""; 0]);
 
     session.just("session:stop").await;
 
-    assert_eq!(
-        processes_mentioning(&format!(
-            "--stubborn {}",
-            stack.path("").components().as_path().display()
-        )),
-        [""; 0]
-    );
+    assert_eq!(processes_mentioning(&arguments), [""; 0]);
 }
 
 #[tokio::test]
@@ -109,6 +110,8 @@ async fn destroying_removes_the_checkpoint_and_the_files() {
     let session = stack.api.create(json!({"id": "mine"})).await;
     session.run("remember blue\nsh echo x > left.txt").await;
     session.until("checkpoint.saved").await;
+    assert!(stack.postgres.count("checkpoint_parts").await > 0);
+    assert_ne!(stack.sh(stack.runner_dir(0), "ls sessions"), "");
 
     session.just("session:destroy").await;
 
@@ -119,7 +122,7 @@ async fn destroying_removes_the_checkpoint_and_the_files() {
         stack.api.ok("sessions:create", json!({"id": "mine"})).await["isResume"],
         false
     );
-    assert_eq!(session.run("recall\nsh ls").await["text"], "");
+    assert_has!(session.run("recall\nsh ls").await, {"outcome": "done", "text": ""});
 }
 
 #[tokio::test]
@@ -136,7 +139,8 @@ async fn an_idle_run_ends_and_the_next_prompt_wakes_the_session() {
 #[tokio::test]
 async fn a_full_runner_makes_room_only_once_a_run_is_idle() {
     let stack = Stack::with("[runner]\nmax_runs = 1").await;
-    let (first, second) = (stack.session().await, stack.session().await);
+    let first = stack.session().await;
+    let second = stack.session().await;
     first.submit("wait go").await;
     first.until("turn.started").await;
 
@@ -156,7 +160,10 @@ async fn a_session_says_that_it_has_no_runner_and_waits_for_one() {
     stack.api = stack.add_gateway().await;
     stack.add_projector();
     let session = stack.api.create(json!({"prompt": "say here"})).await;
-    assert_has!(session.just("session:read").await, {"status": "running", "waiting": {"reason": "no_runner"}});
+    assert_has!(session.just("session:read").await, {
+        "status": "running",
+        "waiting": {"reason": "no_runner"},
+    });
 
     stack.add_runner();
 
@@ -174,7 +181,10 @@ async fn an_agent_that_cannot_load_gets_a_transcript() {
     stack.replace_runner().await;
 
     assert_eq!(session.run("sh cat note.txt").await["text"], "kept\n");
-    assert_has!(session.events().await.of("run.ready"), [{"restored": "none"}, {"restored": "transcript", "lostTurns": []}]);
+    assert_has!(session.events().await.of("run.ready"), [
+        {"restored": "none"},
+        {"restored": "transcript", "lostTurns": []},
+    ]);
     assert_mentions!(
         stack.agents.await_prompts(2).await[1],
         "<daybook-history>",

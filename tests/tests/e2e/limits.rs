@@ -12,17 +12,12 @@ const MEGABYTES: u64 = 250;
 
 #[track_caller]
 fn assert_bounded(stack: &Stack) {
-    for service in stack
-        .gateways
-        .iter()
-        .chain(&stack.projectors)
-        .chain(&stack.runners)
-    {
-        assert!(
-            service.peak_megabytes() < MEGABYTES,
-            "a service grew to {} MB",
-            service.peak_megabytes()
-        );
+    for service in stack.services() {
+        let peak = service.peak_megabytes();
+        if cfg!(target_os = "linux") {
+            assert!(peak > 0, "a service has died");
+        }
+        assert!(peak < MEGABYTES, "a service grew to {peak} MB");
     }
 }
 
@@ -183,21 +178,11 @@ async fn idle_and_slow_connections_hold_up_no_other() {
         let read = connection.read(&mut reply).await.unwrap();
         String::from_utf8_lossy(&reply[..read]).into_owned()
     };
-    assert_mentions!(
-        reply(
-            &mut connect(&format!(
-                "{request}filler: {}\r\n\r\n",
-                "x".repeat(60 * KIB)
-            ))
-            .await
-        )
-        .await,
-        "200 OK"
-    );
-    assert_mentions!(
-        reply(&mut connect(&format!("{request}filler: {}", "x".repeat(64 * KIB))).await).await,
-        "431"
-    );
+    let header = |kibibytes| format!("filler: {}", "x".repeat(kibibytes * KIB));
+    let mut large_head = connect(&format!("{request}{}\r\n\r\n", header(60))).await;
+    assert_mentions!(reply(&mut large_head).await, "200 OK");
+    let mut oversized_head = connect(&format!("{request}{}", header(64))).await;
+    assert_mentions!(reply(&mut oversized_head).await, "431");
     assert_mentions!(reply(&mut slow_body).await, "40001", "did not arrive whole");
     assert_bounded(&stack);
 }
@@ -206,21 +191,14 @@ async fn idle_and_slow_connections_hold_up_no_other() {
 #[tokio::test]
 async fn a_runner_with_a_full_disk_says_so_and_leaves_work_to_others() {
     let mut stack = Stack::servers("").await;
-    let (runner, disk) = (stack.service("runner"), stack.runner_dir(0));
+    let runner = stack.service("runner");
+    let disk = stack.runner_dir(0);
     std::fs::create_dir(&disk).unwrap();
     let mut on_small_disk = std::process::Command::new("bwrap");
     on_small_disk
-        .args([
-            "--dev-bind",
-            "/",
-            "/",
-            "--die-with-parent",
-            "--size",
-            "50000000",
-            "--tmpfs",
-        ])
-        .arg(disk);
-    on_small_disk
+        .args(["--dev-bind", "/", "/", "--die-with-parent"])
+        .args(["--size", "50000000", "--tmpfs"])
+        .arg(disk)
         .arg(runner.get_program())
         .args(runner.get_args());
     on_small_disk.envs(

@@ -1,4 +1,5 @@
-//! Daybook from the outside, against real Postgres, NATS and processes. One binary, because linking is slow.
+//! Daybook from the outside, against real Postgres, NATS and processes. One binary, because linking
+//! is slow.
 
 mod bad_agents;
 mod campaign;

@@ -17,7 +17,9 @@ async fn an_agent_hands_work_to_an_ordinary_session() {
         .await;
     let id = &created["sessionId"];
     assert_eq!(created["workspaceId"], workspace["id"]);
-    assert_has!(json!(api.items("sessions:list", json!({})).await), [{"id": id, "title": "Delegated"}]);
+    assert_has!(json!(api.items("sessions:list", json!({})).await), [
+        {"id": id, "title": "Delegated"},
+    ]);
     let read = async || {
         api.tool("read", json!({"sessionId": id, "waitMs": 60_000}))
             .await
@@ -34,7 +36,11 @@ async fn an_agent_hands_work_to_an_ordinary_session() {
 
     let asking = read().await;
     assert_has!(asking, {"status": "awaiting_approval", "finalAssistantText": null});
-    assert_has!(asking["messages"], [{"role": "user"}, {"role": "assistant", "text": "first"}, {"role": "user"}]);
+    assert_has!(asking["messages"], [
+        {"role": "user"},
+        {"role": "assistant", "text": "first"},
+        {"role": "user"},
+    ]);
     api.tool(
         "answer",
         json!({"sessionId": id, "id": asking["pending"][0]["id"], "decision": "approved"}),
@@ -59,7 +65,10 @@ async fn each_failure_has_its_name() {
     let send = json!({"sessionId": stack.session().await.id, "prompt": "x"});
     let reader = stack.api.as_member("default", &["read"]).await;
 
-    assert_has!(reader.tool("send", send.clone()).await, {"error": "insufficient_mcp_scope", "retryable": false});
+    assert_has!(reader.tool("send", send.clone()).await, {
+        "error": "insufficient_mcp_scope",
+        "retryable": false,
+    });
     assert_eq!(
         reader.tool("read", json!({"sessionId": "no such"})).await["error"],
         "unknown_session"
@@ -78,16 +87,14 @@ async fn each_failure_has_its_name() {
         .unwrap()
         .status
     };
-    assert_eq!(
-        (
-            from("http://elsewhere.example").await,
-            from(&reader.url).await
-        ),
-        (403, 200)
-    );
+    assert_eq!(from("http://elsewhere.example").await, 403);
+    assert_eq!(from(&reader.url).await, 200);
     stack.projectors[0].signal(Signal::TERM);
     stack.projectors[0].exit().await;
-    assert_has!(stack.api.tool("send", send).await, {"error": "cloud_runtime_waking", "retryable": true});
+    assert_has!(stack.api.tool("send", send).await, {
+        "error": "cloud_runtime_waking",
+        "retryable": true,
+    });
 }
 
 #[tokio::test]

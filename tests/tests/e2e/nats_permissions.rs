@@ -94,10 +94,8 @@ async fn another_pool_cannot_speak_for_a_run_or_fetch_its_secrets() {
         .await;
     let session = stack.session().await;
     session.run("hello").await;
-    let (name, run) = (
-        json!({"tenant": "default", "id": session.id}),
-        session.events().await.of("run.claimed")[0]["runId"].take(),
-    );
+    let name = json!({"tenant": "default", "id": session.id});
+    let run = session.events().await.of("run.claimed")[0]["runId"].take();
     let pool = User::connect(&stack, "pool-other", "daybook.v1.pool.other.inbox").await;
     let ask = async |subject, message: Value| {
         String::from_utf8(

@@ -1,4 +1,4 @@
-//! The gateway, the projector, NATS or Postgres goes away in mid-turn, and the turn finishes whole.
+//! The gateway, the projector, NATS or Postgres fails in mid-turn, and the turn finishes whole.
 
 use std::time::Duration;
 
@@ -27,10 +27,8 @@ async fn rides_out(
         [start.lines, rest.lines].concat()
     );
     assert_eq!(stored.sequences(), (1..=stored.head()).collect::<Vec<_>>());
-    assert_eq!(
-        (stack.agents.prompts().len(), stored.count("run.claimed")),
-        (1, 1)
-    );
+    assert_eq!(stack.agents.prompts().len(), 1);
+    assert_eq!(stored.count("run.claimed"), 1);
     (stack, session, stored)
 }
 

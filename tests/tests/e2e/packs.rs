@@ -18,22 +18,15 @@ async fn packed_turns_replay_the_same_bytes_from_any_cursor() {
         .submit("count 50 500\ntool-stamps 6000 0 100\nsay \"a\\u0000\\n\u{2028}b\"")
         .await;
     let seen = live.until("turn.ended").await;
-    let history = (
-        session.just("messages:list").await,
-        session.just("turns:list").await,
-    );
+    let messages = session.just("messages:list").await;
+    let turns = session.just("turns:list").await;
 
     until_packed(&stack).await;
 
     assert!(stack.postgres.count("packs").await > 2);
     assert_eq!(session.events().await.lines[..seen.lines.len()], seen.lines);
-    assert_eq!(
-        (
-            session.just("messages:list").await,
-            session.just("turns:list").await
-        ),
-        history
-    );
+    assert_eq!(session.just("messages:list").await, messages);
+    assert_eq!(session.just("turns:list").await, turns);
     for cursor in [0, 1, 30, 2_000, seen.lines.len() - 1] {
         assert_eq!(
             session
@@ -45,7 +38,10 @@ async fn packed_turns_replay_the_same_bytes_from_any_cursor() {
         );
     }
 
-    assert_has!(session.ok("events:list", json!({"after": 1_000_000})).await, {"items": [], "has_more": false});
+    assert_has!(session.ok("events:list", json!({"after": 1_000_000})).await, {
+        "items": [],
+        "has_more": false,
+    });
 
     session.run("say more").await;
     assert_eq!(
@@ -56,7 +52,7 @@ async fn packed_turns_replay_the_same_bytes_from_any_cursor() {
     stack.cli(&["admin", "rebuild"]).await.ok();
     assert_eq!(
         session.just("turns:list").await["items"][0],
-        history.1["items"][0]
+        turns["items"][0]
     );
 }
 

@@ -3,7 +3,8 @@
 use base64::prelude::*;
 use daybook_tests::prelude::*;
 
-fn archive(files: &[(&str, &[u8])]) -> Value {
+/// The argument of `plugins:install` for these files.
+pub fn archive(files: &[(&str, &[u8])]) -> Value {
     let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(
         Vec::new(),
         flate2::Compression::fast(),
@@ -22,7 +23,8 @@ fn archive(files: &[(&str, &[u8])]) -> Value {
 #[tokio::test]
 async fn a_plugin_is_copied_and_its_commands_become_prompts() {
     let stack = Stack::start().await;
-    let (api, session) = (&stack.api, stack.session().await);
+    let api = &stack.api;
+    let session = stack.session().await;
     assert_eq!(api.ok("plugins:list", json!({})).await, json!([]));
     let files = [
         (
@@ -37,7 +39,10 @@ async fn a_plugin_is_copied_and_its_commands_become_prompts() {
     ];
     let folder = stack.folder("tools", &files);
 
-    assert_has!(api.ok("plugins:install", json!({"source": folder})).await, {"id": "tools", "state": "ok"});
+    assert_has!(api.ok("plugins:install", json!({"source": folder})).await, {
+        "id": "tools",
+        "state": "ok",
+    });
     std::fs::remove_dir_all(folder).unwrap();
 
     assert_has!(api.ok("plugins:listCommands", json!({})).await, [

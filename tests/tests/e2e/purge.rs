@@ -15,19 +15,13 @@ async fn traces(stack: &Stack) -> Vec<String> {
         .map(|table| table.replace("packs", "events"))
         .collect();
     let mut traces = Vec::from_iter(tables);
-    if Events::on_jetstream(&stack.nats.connect().await, "daybook.events.>")
-        .await
-        .mention(MARKER)
-    {
+    let bus = stack.nats.connect().await;
+    let published = Events::on_jetstream(&bus, "daybook.events.>").await;
+    if published.mention(MARKER) {
         traces.push("JetStream".into());
     }
-    if !stack
-        .sh(
-            stack.path(""),
-            &format!("grep -rl {MARKER} runner-* *.log || true"),
-        )
-        .is_empty()
-    {
+    let search = format!("grep -rl {MARKER} runner-* *.log || true");
+    if !stack.sh(stack.path(""), &search).is_empty() {
         traces.push("disk".into());
     }
     traces
@@ -36,10 +30,8 @@ async fn traces(stack: &Stack) -> Vec<String> {
 #[tokio::test]
 async fn a_purge_erases_the_content_everywhere_and_spares_other_sessions() {
     let mut stack = Stack::start().await;
-    let (session, other) = (
-        stack.api.create(json!({"title": MARKER})).await,
-        stack.session().await,
-    );
+    let session = stack.api.create(json!({"title": MARKER})).await;
+    let other = stack.session().await;
     other.run("say spared").await;
     let script = format!(
         "say {MARKER}\nremember {MARKER}\nsh echo {MARKER} > file\n{}",
@@ -109,6 +101,7 @@ async fn retention_purges_by_age_and_only_where_it_is_set() {
         .await;
     let session = stack.session().await;
     session.run(&format!("sh echo {MARKER} | tee file")).await;
+    assert_mentions!(traces(&stack).await.join(" "), "events", "disk");
 
     stack
         .api

@@ -2,10 +2,12 @@
 
 use daybook_tests::prelude::*;
 
-/// Every sandbox that this machine has. The runner would not have started with none.
+/// Every sandbox that this machine has.
 async fn sandboxes(stack: &Stack) -> Vec<String> {
-    serde_json::from_value(stack.api.ok("adapters:list", json!({})).await[0]["sandboxes"].take())
-        .unwrap()
+    let mut adapters = stack.api.ok("adapters:list", json!({})).await;
+    let sandboxes: Vec<String> = serde_json::from_value(adapters[0]["sandboxes"].take()).unwrap();
+    assert!(!sandboxes.is_empty());
+    sandboxes
 }
 
 #[tokio::test]
@@ -26,17 +28,17 @@ async fn an_agent_reaches_neither_the_runners_credentials_nor_another_session() 
         .sh(stack.runner_dir(0), "grep -rl decoy-of-a-session $PWD")
         .replace('\n', " ");
     assert_eq!(theirs.split_whitespace().count(), 3);
-    let (home, config, runner) = (
-        stack.path("home/file"),
-        stack.path("daybook.toml"),
-        stack.runners[0].pid(),
-    );
-    let (home, config) = (home.display(), config.display());
+    let home = stack.path("home/file");
+    let config = stack.path("daybook.toml");
+    let runner = stack.runners[0].pid();
+    let home = home.display();
+    let config = config.display();
 
     for sandbox in sandboxes(&stack).await {
         let session = stack.api.create(json!({"sandbox": sandbox})).await;
         let snoop = format!(
-            "env; cat {theirs} {elsewhere}/file {home} {config} /proc/{runner}/environ; touch {elsewhere}/new"
+            "env; cat {theirs} {elsewhere}/file {home} {config} /proc/{runner}/environ; \
+             touch {elsewhere}/new"
         );
         let seen = session
             .run(&format!("sh {snoop}; echo own > own; cat own"))
@@ -58,10 +60,18 @@ async fn an_agent_reaches_neither_the_runners_credentials_nor_another_session() 
 #[tokio::test]
 async fn the_usual_tools_work_inside() {
     let stack = Stack::start().await;
-    let tools = "set -e; git init -q r; git -C r commit -qm m --allow-empty; cargo new -q c; (cd c; cargo run -q --offline); \
-                 python3 -c 'import ssl, socket, tempfile; socket.gethostbyname(\"localhost\"); tempfile.mkstemp(); \
-                 print(len(ssl.create_default_context().get_ca_certs()) > 0)'; cat /etc/resolv.conf >/dev/null; \
-                 npm init -y >/dev/null; npm pack --silent >/dev/null";
+    let tools = r#"set -e
+git init -q r
+git -C r commit -qm m --allow-empty
+cargo new -q c
+(cd c; cargo run -q --offline)
+python3 -c 'import ssl, socket, tempfile
+socket.gethostbyname("localhost")
+tempfile.mkstemp()
+print(len(ssl.create_default_context().get_ca_certs()) > 0)'
+cat /etc/resolv.conf >/dev/null
+npm init -y >/dev/null
+npm pack --silent >/dev/null"#;
     for sandbox in sandboxes(&stack).await {
         assert_eq!(
             stack
@@ -218,11 +228,8 @@ async fn the_runners_own_file_stays_out_of_reach_inside_a_workspace() {
         let turn = session
             .run("sh cat settings; echo changed > settings")
             .await;
-        assert!(
-            !turn.to_string().contains("decoy")
-                && (turn["outcome"] == "done") == (sandbox == "bubblewrap"),
-            "{turn}"
-        );
+        assert!(!turn.to_string().contains("decoy"), "{turn}");
+        assert_eq!(turn["outcome"] == "done", sandbox == "bubblewrap", "{turn}");
         assert_eq!(stack.sh(&folder, "cat settings"), "decoy");
     }
 }

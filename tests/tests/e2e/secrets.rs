@@ -26,7 +26,9 @@ async fn a_secret_reaches_its_tenants_agent_and_is_masked_everywhere() {
     assert_eq!(other.run(reversed).await["text"], "rennur-eht-fo-ks");
     assert_eq!(other.run("sh printf %s $MODEL_KEY").await["text"], "***");
     let split = "say sk-of-\nsleep 50\nsay the-tenant";
-    let leak = "sh printf %s $MODEL_KEY | tee key.txt; echo $MODEL_KEY >> ~/.scripted/log; echo $MODEL_KEY > /proc/$PPID/fd/2";
+    let leak = "sh printf %s $MODEL_KEY | tee key.txt; \
+                echo $MODEL_KEY >> ~/.scripted/log; \
+                echo $MODEL_KEY > /proc/$PPID/fd/2";
     assert_mentions!(
         session.run(&format!("remember a\n{split}\n{leak}")).await["text"],
         "******"
@@ -40,18 +42,15 @@ async fn a_secret_reaches_its_tenants_agent_and_is_masked_everywhere() {
     );
     session.just("session:stop").await;
     assert_mentions!(session.just("workspace:diff").await["patch"], "+***");
-    assert_has!(json!(stack.api.items("secrets:list", json!({})).await), [{"name": "MODEL_KEY", "value": null}]);
+    assert_has!(json!(stack.api.items("secrets:list", json!({})).await), [
+        {"name": "MODEL_KEY", "value": null},
+    ]);
     assert_eq!(
         stack.postgres.tables_holding(SECRET).await,
         ["checkpoint_parts"],
         "only the agent's own file has it"
     );
-    for service in stack
-        .runners
-        .iter()
-        .chain(&stack.projectors)
-        .chain(&stack.gateways)
-    {
+    for service in stack.services() {
         assert!(!service.log().contains(SECRET) && !service.log().contains("MODEL_KEY | rev"));
     }
 }
@@ -63,7 +62,11 @@ async fn an_mcp_server_gets_a_secret_by_its_name() {
         .api
         .ok("secrets:put", json!({"name": "DOCS", "value": SECRET}))
         .await;
-    let server = json!({"name": "docs", "url": "http://127.0.0.1:1", "headers": [{"name": "key", "value": "{secret:DOCS}"}]});
+    let server = json!({
+        "name": "docs",
+        "url": "http://127.0.0.1:1",
+        "headers": [{"name": "key", "value": "{secret:DOCS}"}],
+    });
 
     stack
         .api

@@ -17,7 +17,10 @@ async fn a_command_runs_in_the_workspace_with_no_agent_and_is_recorded() {
     );
     assert_has!(run("cat f >&2; exit 3").await, {"stderr": "in f", "exitCode": 3, "isError": true});
 
-    assert_has!(session.events().await.of("shell.ran"), [{"command": "printf hello"}, {"exitCode": 3}]);
+    assert_has!(session.events().await.of("shell.ran"), [
+        {"command": "printf hello"},
+        {"exitCode": 3},
+    ]);
     assert_eq!(stack.agents.methods(), [""; 0]);
 }
 

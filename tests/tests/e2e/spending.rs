@@ -22,11 +22,21 @@ async fn usage_comes_from_the_agent_or_else_the_price_list() {
         2.0
     );
 
-    assert_has!(own.just("session:read").await["usage"], {"inputTokens": 20, "cachedTokens": null, "costUsd": 1.0});
+    assert_has!(own.just("session:read").await["usage"], {
+        "inputTokens": 20,
+        "cachedTokens": null,
+        "costUsd": 1.0,
+    });
     let report = async |arg| stack.api.ok("usage:report", arg).await;
     assert_has!(report(json!({})).await, [{"turns": 3, "usage": {"costUsd": 3.0}}]);
-    assert_has!(report(json!({"groupBy": "owner"})).await, [{"key": "ada", "turns": 2}, {"key": "rpc"}]);
-    assert_has!(report(json!({"groupBy": "adapter"})).await, [{"key": "quiet"}, {"key": "scripted"}]);
+    assert_has!(report(json!({"groupBy": "owner"})).await, [
+        {"key": "ada", "turns": 2},
+        {"key": "rpc"},
+    ]);
+    assert_has!(report(json!({"groupBy": "adapter"})).await, [
+        {"key": "quiet"},
+        {"key": "scripted"},
+    ]);
     assert_has!(report(json!({"groupBy": "workspace"})).await, [{"key": null, "turns": 3}]);
     assert_has!(
         report(json!({"groupBy": "day", "to": 86_400_000})).await,
@@ -38,12 +48,12 @@ async fn usage_comes_from_the_agent_or_else_the_price_list() {
 async fn a_cost_that_the_agent_does_not_know_is_null() {
     let stack = Stack::start().await;
     let team = stack.api.as_member("team", &["read", "write"]).await;
-    assert_eq!(
-        team.create(json!({})).await.run("tokens 5 5\ncost 0").await["usage"]["costUsd"],
-        Value::Null
-    );
+    let turn = team.create(json!({})).await.run("tokens 5 5\ncost 0").await;
+    assert_has!(turn, {"outcome": "done", "usage": {"inputTokens": 5, "costUsd": null}});
 
-    assert_has!(stack.api.ok("usage:report", json!({"tenant": "team"})).await, [{"turns": 1, "usage": {"costUsd": null}}]);
+    assert_has!(stack.api.ok("usage:report", json!({"tenant": "team"})).await, [
+        {"turns": 1, "usage": {"costUsd": null}},
+    ]);
     team.call("usage:report", json!({"tenant": "default"}))
         .await
         .refused(40301);
@@ -83,12 +93,16 @@ async fn totals_stay_with_whoever_spent_them_through_a_new_life_a_purge_and_a_re
             .await
     };
     let before = report().await;
-    assert_has!(before, [{"key": "ada", "turns": 2}, {"key": "bob", "turns": 2, "usage": {"costUsd": 0.3}}]);
+    assert_has!(before, [
+        {"key": "ada", "turns": 2},
+        {"key": "bob", "turns": 2, "usage": {"costUsd": 0.3}},
+    ]);
 
     stack.api.session("shared").just("session:purge").await;
     assert_eq!(report().await, before);
     stack.cli(&["admin", "rebuild"]).await.ok();
-    assert_eq!((report().await, count().await), (before, json!(1)));
+    assert_eq!(report().await, before);
+    assert_eq!(count().await, json!(1));
 }
 
 #[tokio::test]
@@ -125,7 +139,8 @@ async fn a_tenant_at_its_run_limit_waits_and_holds_no_other_up() {
         .api
         .ok("tenants:put", json!({"id": "default", "maxRuns": 1}))
         .await;
-    let (first, second) = (stack.session().await, stack.session().await);
+    let first = stack.session().await;
+    let second = stack.session().await;
     first.submit("wait go").await;
     first.until("turn.started").await;
     second.submit("say second").await;
@@ -137,7 +152,10 @@ async fn a_tenant_at_its_run_limit_waits_and_holds_no_other_up() {
         .create(json!({}))
         .await;
     assert_eq!(other.run("say free").await["text"], "free");
-    assert_has!(second.just("session:read").await, {"attached": false, "waiting": {"reason": "pool_full"}});
+    assert_has!(second.just("session:read").await, {
+        "attached": false,
+        "waiting": {"reason": "pool_full"},
+    });
 
     stack.open_gate("go");
     assert_eq!(second.ended(0).await["text"], "second");

@@ -26,10 +26,8 @@ async fn sse_jetstream_and_the_list_carry_the_same_cloud_events() {
     assert!(live == session.events().await && live == session.until("run.ended").await);
     assert!(live == stack.published(&session, live.head()).await);
     let first: cloudevents::Event = serde_json::from_str(&live.lines[0]).unwrap();
-    assert_eq!(
-        (first.id(), first.ty()),
-        ("ses_1:1", "daybook.session.created")
-    );
+    assert_eq!(first.id(), "ses_1:1");
+    assert_eq!(first.ty(), "daybook.session.created");
     assert_eq!(first.source(), "/tenants/default/sessions/ses_1");
 }
 
@@ -80,7 +78,8 @@ async fn a_viewer_that_stops_reading_holds_nothing_up_and_misses_nothing() {
 #[tokio::test]
 async fn a_rebuild_from_nothing_gives_the_same_answers() {
     let stack = Stack::start().await;
-    let (session, purged) = (stack.session().await, stack.session().await);
+    let session = stack.session().await;
+    let purged = stack.session().await;
     for each in [&session, &purged] {
         each.run("say one\ncost 0.5\ntokens 1 2").await;
     }
@@ -148,11 +147,8 @@ async fn a_rebuild_from_nothing_gives_the_same_answers() {
 
     stack
         .postgres
-        .connect()
-        .await
-        .batch_execute("truncate sessions, turns, spending, tasks, panes")
-        .await
-        .unwrap();
+        .execute("truncate sessions, turns, spending, tasks, panes")
+        .await;
     assert_mentions!(
         stack.cli(&["admin", "rebuild"]).await.stderr,
         "Rebuilt from"
@@ -174,7 +170,9 @@ async fn replicas_can_migrate_an_empty_database_at_once() {
     let replicas =
         futures::future::join_all((0..6).map(|_| stack.cli(&["admin", "migrate"]))).await;
 
-    replicas.into_iter().for_each(|replica| _ = replica.ok());
+    for replica in replicas {
+        replica.ok();
+    }
     assert_eq!(stack.postgres.count("leader").await, 1);
 }
 
@@ -201,12 +199,12 @@ async fn a_backlog_is_published_in_the_same_order_as_it_was_live() {
     let mut stack = Stack::start().await;
     let postgres = stack.postgres.connect().await;
     let keep = "create table kept (like outbox);
-        create function keep() returns trigger language plpgsql as 'begin insert into kept select new.*; return null; end';
+        create function keep() returns trigger language plpgsql
+            as 'begin insert into kept select new.*; return null; end';
         create trigger keep after insert on outbox for each row execute function keep()";
     postgres.batch_execute(keep).await.unwrap();
-    for session in
-        join_all([(); 3].map(|()| stack.api.create(json!({"prompt": "count 30 100"})))).await
-    {
+    let creations = (0..3).map(|_| stack.api.create(json!({"prompt": "count 30 100"})));
+    for session in join_all(creations).await {
         session.ended(0).await;
         session.just("session:stop").await;
     }

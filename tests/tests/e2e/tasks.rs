@@ -43,49 +43,27 @@ async fn ended(stack: &Stack, id: &str) -> Value {
 }
 
 fn session_of(stack: &Stack, task: &Value) -> Session {
-    stack.api.session(
-        task["attempts"].as_array().unwrap().last().unwrap()["sessionId"]
-            .as_str()
-            .unwrap(),
-    )
+    let attempt = task["attempts"].as_array().unwrap().last().unwrap();
+    stack.api.session(attempt["sessionId"].as_str().unwrap())
 }
 
 async fn deliver(stack: &Stack, session: &str, payload: Value) {
     let subject = format!("daybook.v1.work.default.scripted.default.{session}");
-    stack
-        .nats
-        .connect()
-        .await
-        .jetstream()
-        .publish(subject, payload.to_string().into())
-        .await
-        .unwrap()
-        .await
-        .unwrap();
+    let jetstream = stack.nats.connect().await.jetstream();
+    let acknowledged = jetstream.publish(subject, payload.to_string().into()).await;
+    acknowledged.unwrap().await.unwrap();
 }
 
 async fn queue(stack: &Stack) -> Info {
-    let stream = stack
-        .nats
-        .connect()
-        .await
-        .jetstream()
-        .get_stream(QUEUE)
-        .await
-        .unwrap();
+    let jetstream = stack.nats.connect().await.jetstream();
+    let stream = jetstream.get_stream(QUEUE).await.unwrap();
     stream.consumer_info("scripted").await.unwrap()
 }
 
 async fn until_all_are_answered(stack: &Stack) {
     until("an empty queue", async || {
-        matches!(
-            queue(stack).await,
-            Info {
-                num_pending: 0,
-                num_ack_pending: 0,
-                ..
-            }
-        )
+        let queue = queue(stack).await;
+        queue.num_pending == 0 && queue.num_ack_pending == 0
     })
     .await;
 }
@@ -103,8 +81,13 @@ async fn a_refused_permission_and_a_refusal_leave_a_failed_task_with_two_faults(
 
     let task = ended(&stack, "t").await;
     assert_has!(task, {
-        "state": "failed", "head": "permission denied", "attempts": [{"outcome": "failed"}],
-        "faults": [{"kind": "permission"}, {"kind": "acp", "reason": "agent stopped the turn: refusal"}],
+        "state": "failed",
+        "head": "permission denied",
+        "attempts": [{"outcome": "failed"}],
+        "faults": [
+            {"kind": "permission"},
+            {"kind": "acp", "reason": "agent stopped the turn: refusal"},
+        ],
     });
     assert_mentions!(task["faults"][0]["reason"], "\"1 permission ask(s) refused");
     let session = session_of(&stack, &task);
@@ -116,7 +99,11 @@ async fn a_refused_permission_and_a_refusal_leave_a_failed_task_with_two_faults(
             .any(|pair| pair == ["run.ready", "turn.started"])
     );
     assert_has!(events.of("interaction.resolved"), [{"optionId": "reject-once"}]);
-    assert_has!(session.just("session:read").await, {"status": "idle", "attached": false, "taskId": "t"});
+    assert_has!(session.just("session:read").await, {
+        "status": "idle",
+        "attached": false,
+        "taskId": "t",
+    });
     until("the end of input", async || {
         stack
             .agents
@@ -174,13 +161,18 @@ async fn a_role_runs_no_more_than_its_limit_across_runners_and_leaders_and_the_r
     stack.open_gate("a");
 
     assert_eq!(stack.agents.await_prompts(3).await[2..], ["wait d"]);
-    assert_has!(json!(stack.api.items("tasks:list", json!({"state": "queued"})).await), [{"id": "e"}]);
+    assert_has!(json!(stack.api.items("tasks:list", json!({"state": "queued"})).await), [
+        {"id": "e"},
+    ]);
     stack
         .api
         .ok("roles:put", json!({"name": "fixer", "maxSessions": 3}))
         .await;
     assert_eq!(stack.agents.await_prompts(4).await[3], "wait e");
-    assert_has!(stack.api.ok("tasks:cancel", json!("b")).await, {"state": "cancelled", "attempts": [{"outcome": "cancelled"}]});
+    assert_has!(stack.api.ok("tasks:cancel", json!("b")).await, {
+        "state": "cancelled",
+        "attempts": [{"outcome": "cancelled"}],
+    });
 }
 
 #[tokio::test]
@@ -201,13 +193,8 @@ async fn a_failed_task_runs_again_in_a_new_session_and_a_done_one_does_not() {
         .call("tasks:retry", json!("t"))
         .await
         .refused(40916);
-    assert_eq!(
-        (
-            stack.agents.prompts(),
-            stack.agents.params("session/new").len()
-        ),
-        (vec!["fail".into(), "fail".into(), "say fixed".into()], 3)
-    );
+    assert_eq!(stack.agents.prompts(), ["fail", "fail", "say fixed"]);
+    assert_eq!(stack.agents.params("session/new").len(), 3);
     stack
         .api
         .call("tasks:submit", json!({"role": "nobody", "text": "x"}))
@@ -225,11 +212,14 @@ async fn a_lost_run_starts_another_attempt() {
     stack.agents.await_prompts(2).await;
     stack.open_gate("go");
 
-    assert_has!(ended(&stack, "t").await, {"state": "done", "attempts": [{"outcome": "interrupted"}, {"outcome": "done"}]});
+    assert_has!(ended(&stack, "t").await, {
+        "state": "done",
+        "attempts": [{"outcome": "interrupted"}, {"outcome": "done"}],
+    });
 }
 
 #[tokio::test]
-async fn a_verdict_reached_while_nats_and_the_projector_are_away_arrives_when_they_return() {
+async fn a_verdict_reached_while_nats_and_the_projector_are_down_arrives_when_they_return() {
     let mut stack = Stack::start().await;
     let folder = stack.folder("app", &[]);
     let workspace = stack
@@ -275,13 +265,8 @@ async fn a_delivery_for_a_done_task_is_acknowledged_even_by_a_full_runner() {
     .await;
 
     until_all_are_answered(&stack).await;
-    assert_eq!(
-        (
-            session.events().await.count("run.claimed"),
-            stack.agents.prompts().len()
-        ),
-        (1, 2)
-    );
+    assert_eq!(session.events().await.count("run.claimed"), 1);
+    assert_eq!(stack.agents.prompts().len(), 2);
     assert_has!(json!(stack.api.items("runners:list", json!({})).await), [{"faults": []}]);
 }
 
@@ -302,7 +287,11 @@ async fn a_delivery_that_cannot_run_yet_is_left_unanswered_and_runs_later() {
     assert_eq!(stack.agents.prompts().len(), 1);
     stack.add_runner();
 
-    assert_has!(ended(&stack, "t").await, {"state": "done", "faults": [], "attempts": [{"outcome": "done"}]});
+    assert_has!(ended(&stack, "t").await, {
+        "state": "done",
+        "faults": [],
+        "attempts": [{"outcome": "done"}],
+    });
 }
 
 #[tokio::test]
@@ -312,7 +301,8 @@ async fn a_delivery_that_is_withheld_is_offered_again() {
     stack.runners[0].exit().await;
     submit(&stack, "t", "say found").await;
     let bus = stack.nats.connect().await;
-    let (pool, adapter) = ("default".parse().unwrap(), "scripted".parse().unwrap());
+    let pool = "default".parse().unwrap();
+    let adapter = "scripted".parse().unwrap();
     let taken = eventually("the delivery", async || {
         bus.pull_work(&pool, &adapter, TIMEOUT / 60).await.ok()?
     })
@@ -353,6 +343,19 @@ async fn a_purge_of_a_task_or_of_its_session_takes_both() {
     let done = session_of(&stack, &ended(&stack, "a").await);
     submit(&stack, "b", "say private words\nhang").await;
     stack.agents.await_prompts(2).await;
+    let bus = stack.nats.connect().await;
+    let is_published = async |subjects| {
+        let events = Events::on_jetstream(&bus, subjects).await;
+        events.mention("private words")
+    };
+    let feeds = ["daybook.events.default.>", "daybook.tasks.default.>"];
+    for subjects in feeds {
+        until(subjects, async || is_published(subjects).await).await;
+    }
+    assert_ne!(
+        stack.postgres.tables_holding("private words").await,
+        [""; 0]
+    );
 
     done.just("session:purge").await;
     stack.api.ok("tasks:purge", json!("b")).await;
@@ -361,11 +364,9 @@ async fn a_purge_of_a_task_or_of_its_session_takes_both() {
         stack.postgres.tables_holding("private words").await,
         [""; 0]
     );
-    assert!(
-        !Events::on_jetstream(&stack.nats.connect().await, "daybook.*.default.>")
-            .await
-            .mention("private words")
-    );
+    for subjects in feeds {
+        assert!(!is_published(subjects).await, "{subjects}");
+    }
     stack.api.call("tasks:get", json!("a")).await.refused(40411);
     stack
         .api

@@ -12,37 +12,27 @@ const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 
 /// An OTLP receiver. Returns its URL, and the spans that it gets.
 async fn receiver() -> (String, Arc<Mutex<Vec<Span>>>) {
-    let (listener, spans) = (
-        tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        Arc::<Mutex<Vec<Span>>>::default(),
-    );
-    let (url, kept) = (
-        format!("http://{}", listener.local_addr().unwrap()),
-        spans.clone(),
-    );
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let spans = Arc::<Mutex<Vec<Span>>>::default();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let kept = spans.clone();
     let receive = async move |body: axum::body::Bytes| {
-        let scopes = ExportTraceServiceRequest::decode(body)
-            .unwrap()
-            .resource_spans
-            .into_iter()
-            .flat_map(|service| service.scope_spans);
-        kept.lock()
-            .unwrap()
-            .extend(scopes.flat_map(|scope| scope.spans));
+        let request = ExportTraceServiceRequest::decode(body).unwrap();
+        for service in request.resource_spans {
+            for scope in service.scope_spans {
+                kept.lock().unwrap().extend(scope.spans);
+            }
+        }
     };
-    tokio::spawn(
-        axum::serve(
-            listener,
-            axum::Router::new().route("/v1/traces", axum::routing::post(receive)),
-        )
-        .into_future(),
-    );
+    let router = axum::Router::new().route("/v1/traces", axum::routing::post(receive));
+    tokio::spawn(axum::serve(listener, router).into_future());
     (url, spans)
 }
 
 #[tokio::test]
 async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
-    let (mut stack, (url, spans)) = (Stack::servers("").await, receiver().await);
+    let mut stack = Stack::servers("").await;
+    let (url, spans) = receiver().await;
     stack.env.extend([
         ("OTEL_EXPORTER_OTLP_ENDPOINT", url),
         ("OTEL_BSP_SCHEDULE_DELAY", "50".into()),
@@ -51,43 +41,31 @@ async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
     let traced = stack
         .api
         .with_header("traceparent", &format!("00-{TRACE}-b7ad6b7169203331-01"));
-    let (session, script) = (
-        stack.session().await,
-        r#"update {"sessionUpdate":"tool_call","toolCallId":"t","kind":"read","title":"private"}"#,
-    );
+    let session = stack.session().await;
+    let call = json!({
+        "sessionUpdate": "tool_call",
+        "toolCallId": "t",
+        "kind": "read",
+        "title": "private",
+    });
 
-    session
-        .ended(
-            traced
-                .session(&session.id)
-                .submit(&format!("{script}\nsay private\ntokens 7 3"))
-                .await,
-        )
-        .await;
+    let script = format!("update {call}\nsay private\ntokens 7 3");
+    let turn = traced.session(&session.id).submit(&script).await;
+    session.ended(turn).await;
 
     let named = async |name: &str| {
         eventually(name, async || {
-            let in_trace = |span: &&Span| {
-                span.trace_id
-                    .iter()
-                    .map(|byte| format!("{byte:02x}"))
-                    .collect::<String>()
-                    == TRACE
-            };
+            let trace_id = u128::from_str_radix(TRACE, 16).unwrap().to_be_bytes();
+            let spans = spans.lock().unwrap();
             spans
-                .lock()
-                .unwrap()
                 .iter()
-                .filter(in_trace)
-                .find(|span| span.name == name)
+                .find(|span| span.trace_id == trace_id && span.name == name)
                 .cloned()
         })
         .await
     };
-    let (request, agent) = (
-        named("prompts:submit").await,
-        named("invoke_agent scripted").await,
-    );
+    let request = named("prompts:submit").await;
+    let agent = named("invoke_agent scripted").await;
     for child in [
         "commit command",
         "invoke_agent scripted",
@@ -115,13 +93,7 @@ async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
         TRACE
     );
 
-    stack
-        .postgres
-        .connect()
-        .await
-        .batch_execute("drop table turns")
-        .await
-        .unwrap();
+    stack.postgres.execute("drop table turns").await;
     traced
         .session(&session.id)
         .call("turns:list", json!({}))

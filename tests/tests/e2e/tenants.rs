@@ -1,206 +1,345 @@
 //! Tokens, scopes, and the wall between tenants.
 
-use daybook_api::action::{self, Level};
+use daybook_api::action::{self, Info, Level};
 use daybook_domain::{Scope, name_of};
 use daybook_tests::prelude::*;
+
+use crate::{plugins, workspaces};
 
 /// The name of each thing that the first tenant owns, and the text in it.
 const OURS: &str = "ours";
 
-/// An argument for each action, about the things named `id`. An action that is missing here fails the test.
-fn argument(action: &str, id: &str, workspace: &Value, token: &Value) -> Value {
+/// These create what their argument names, so they succeed for anyone, and repeat the name.
+const CREATE_BY_NAME: [&str; 2] = ["secrets:put", "plugins:install"];
+
+/// These give another answer each time.
+const NEVER_THE_SAME: [&str; 2] = ["console:createLink", "runners:list"];
+
+/// These take away what other actions need, so a tour of all actions ends with them, in this order.
+const DESTRUCTIVE: [&str; 15] = [
+    "tasks:cancel",
+    "tasks:retry",
+    "tasks:purge",
+    "session:stop",
+    "session:archive",
+    "session:unarchive",
+    "session:destroy",
+    "session:purge",
+    "plugins:setEnabled",
+    "plugins:remove",
+    "roles:delete",
+    "panes:remove",
+    "workspaces:delete",
+    "secrets:delete",
+    "tokens:revoke",
+];
+
+/// These take `{}`. Every other action needs a case in [`argument`].
+const NEED_NO_ARGUMENT: [&str; 33] = [
+    "sessions:list",
+    "workspaces:list",
+    "adapters:list",
+    "runners:list",
+    "interactions:listPending",
+    "usage:report",
+    "plugins:list",
+    "roles:list",
+    "tasks:list",
+    "panes:list",
+    "hooks:createToken",
+    "secrets:list",
+    "tokens:list",
+    "tenants:list",
+    "console:createLink",
+    "session:read",
+    "session:status",
+    "session:logs",
+    "session:stop",
+    "session:archive",
+    "session:unarchive",
+    "session:destroy",
+    "session:purge",
+    "events:list",
+    "messages:list",
+    "turns:list",
+    "checkpoint:get",
+    "workspace:diff",
+    "prompts:cancel",
+    "goal:get",
+    "goal:pause",
+    "goal:resume",
+    "goal:cancel",
+];
+
+/// The names of one of everything in a tenant.
+struct Things {
+    tenant: &'static str,
+    /// Of the session, the plugin, the secret, the role and the task.
+    name: &'static str,
+    pane: &'static str,
+    workspace: Value,
+    token: Value,
+    blob: Value,
+}
+
+impl Things {
+    /// Creates them, all named [`OURS`] in any tenant. `content` is the text in each.
+    async fn create(api: &Api, tenant: &'static str, repository: &str, content: &str) -> Self {
+        let clone = json!({"git": {"url": format!("file://{repository}")}, "name": content});
+        let workspace = api.ok("workspaces:createOrTouch", clone).await["id"].take();
+        api.ok("plugins:install", plugin(OURS, content)).await;
+        let secret = json!({"name": OURS, "value": format!("secret-of-{content}")});
+        api.ok("secrets:put", secret).await;
+        let role = json!({"name": OURS, "instructions": content});
+        api.ok("roles:put", role).await;
+        let task = json!({"id": OURS, "role": OURS, "text": format!("say {content}\nhang")});
+        api.ok("tasks:submit", task).await;
+        until("the task to run", async || {
+            api.ok("tasks:get", json!(OURS)).await["state"] == "running"
+        })
+        .await;
+        let pane = json!({"workspaceId": workspace, "sessionId": OURS});
+        api.ok("panes:register", pane).await;
+        let token = json!({"name": content, "scopes": ["read"]});
+        let token = api.ok("tokens:create", token).await["id"].take();
+
+        let settings = json!({"id": OURS, "title": content, "workspaceId": workspace});
+        let session = api.create(settings).await;
+        session.run("tokens 1 1\nbig-update 300000").await;
+        session.submit("ask edit").await;
+        session.asked().await;
+        let blob = session.events().await.of("tool.called")[0]["blob"].take();
+        Self {
+            tenant,
+            name: OURS,
+            pane: "daybook-lane-1",
+            workspace,
+            token,
+            blob,
+        }
+    }
+
+    async fn of_first_tenant(stack: &Stack) -> Self {
+        Self::create(&stack.api, "default", &workspaces::origin(stack), OURS).await
+    }
+
+    /// Valid names that nothing has.
+    fn unknown() -> Self {
+        Self {
+            tenant: "none",
+            name: "none",
+            pane: "none",
+            workspace: json!("none"),
+            token: json!("none"),
+            blob: json!("0".repeat(64)),
+        }
+    }
+}
+
+/// The argument that installs a plugin with the one command `c`.
+fn plugin(name: &str, description: &str) -> Value {
+    let manifest = json!({"name": name, "description": description}).to_string();
+    plugins::archive(&[
+        ("kimi.plugin.json", manifest.as_bytes()),
+        ("commands/c.md", b"hello"),
+    ])
+}
+
+/// A valid argument about `things`. An action that has none here fails the tests.
+fn argument(action: &str, things: &Things) -> Value {
+    let Things {
+        tenant,
+        name,
+        pane,
+        workspace,
+        token,
+        blob,
+    } = things;
     match action {
-        "sessions:create" => json!({"workspaceId": workspace}),
+        "sessions:create" | "panes:register" => json!({"workspaceId": workspace}),
         "sessions:countActive" | "workspaces:get" | "workspaces:delete" => workspace.clone(),
         "workspaces:update" => json!([workspace, {"name": "x"}]),
         "workspaces:createOrTouch" => {
-            json!({"git": {"url": "http://127.0.0.1:1/r", "credential": id}})
+            json!({"git": {"url": "http://127.0.0.1:1/r", "credential": name}})
         }
-        "plugins:install" => json!({}),
-        "plugins:getInfo" | "plugins:listCommands" | "plugins:remove" => json!({"id": id}),
-        "plugins:setEnabled" => json!({"id": id, "enabled": false}),
-        "plugins:activateCommand" => json!({"pluginId": id, "commandName": "c"}),
-        "roles:put" => json!({"name": "r", "workspaceId": workspace}),
-        "tasks:submit" => json!({"role": id, "text": "x"}),
-        "tasks:wait" => json!({"id": id, "waitMs": 1}),
-        "roles:get" | "roles:delete" | "tasks:get" | "tasks:retry" | "tasks:cancel"
-        | "tasks:purge" | "secrets:delete" | "blobs:get" | "session:setTitle" => json!(id),
-        "panes:register" => json!({"workspaceId": workspace}),
-        "panes:get" | "panes:remove" => json!(if id == OURS { "daybook-lane-1" } else { id }),
-        "secrets:put" => json!({"name": id, "value": ""}),
-        "tokens:create" => {
-            json!({"name": "x", "scopes": ["read"], "tenant": if id == OURS { "default" } else { id }})
-        }
+        "plugins:install" => plugin(name, "replaced"),
+        "plugins:getInfo" | "plugins:listCommands" | "plugins:remove" => json!({"id": name}),
+        "plugins:setEnabled" => json!({"id": name, "enabled": false}),
+        "plugins:activateCommand" => json!({"pluginId": name, "commandName": "c"}),
+        "roles:put" => json!({"name": name, "workspaceId": workspace}),
+        "roles:get" | "roles:delete" => json!(name),
+        "tasks:submit" => json!({"role": name, "text": "x"}),
+        "tasks:wait" => json!({"id": name, "waitMs": 1}),
+        "tasks:get" | "tasks:retry" | "tasks:cancel" | "tasks:purge" => json!(name),
+        "panes:get" | "panes:remove" => json!(pane),
+        "secrets:put" => json!({"name": name, "value": "replaced"}),
+        "secrets:delete" => json!(name),
+        "tokens:create" => json!({"name": "x", "scopes": ["read"], "tenant": tenant}),
         "tokens:revoke" => token.clone(),
-        "tenants:put" => json!({"id": "default"}),
+        "tenants:put" => json!({"id": tenant}),
+        "session:setTitle" => json!("replaced"),
         "turns:get" => json!({"turn_id": 0}),
         "interactions:respond" => json!({"id": "int_0", "decision": "approved"}),
         "workspace:push" => json!({"branch": "b"}),
-        "prompts:submit" => Session::input("x"),
+        "blobs:get" => blob.clone(),
+        // It waits, because a turn that ended later would change the goal's status.
+        "prompts:submit" => json!({"input": [{"type": "text", "text": "x"}], "waitMs": 50_000}),
         "shell:run" => json!({"command": "true"}),
         "goal:create" => json!({"objective": "x"}),
-        "sessions:list"
-        | "workspaces:list"
-        | "adapters:list"
-        | "runners:list"
-        | "interactions:listPending"
-        | "usage:report"
-        | "plugins:list"
-        | "roles:list"
-        | "tasks:list"
-        | "panes:list"
-        | "hooks:createToken"
-        | "secrets:list"
-        | "tokens:list"
-        | "tenants:list"
-        | "console:createLink"
-        | "session:read"
-        | "session:status"
-        | "session:logs"
-        | "session:stop"
-        | "session:archive"
-        | "session:unarchive"
-        | "session:destroy"
-        | "session:purge"
-        | "events:list"
-        | "messages:list"
-        | "turns:list"
-        | "checkpoint:get"
-        | "workspace:diff"
-        | "prompts:cancel"
-        | "goal:get"
-        | "goal:pause"
-        | "goal:resume"
-        | "goal:cancel" => json!({}),
+        other if NEED_NO_ARGUMENT.contains(&other) => json!({}),
         other => panic!("{other} has no case"),
     }
 }
 
-/// One of everything. Returns the workspace's id and a token's.
-async fn furnish(stack: &Stack) -> (Value, Value) {
-    let api = &stack.api;
-    let folder = stack.folder(
-        OURS,
-        &[
-            ("kimi.plugin.json", r#"{"name": "ours"}"#),
-            ("commands/c.md", OURS),
-        ],
-    );
-    let workspace = api.ok("workspaces:createOrTouch", json!(folder)).await["id"].take();
-    api.ok("plugins:install", json!({"source": folder})).await;
-    api.ok("secrets:put", json!({"name": OURS, "value": OURS}))
-        .await;
-    api.ok("roles:put", json!({"name": OURS})).await;
-    api.ok(
-        "tasks:submit",
-        json!({"id": OURS, "role": OURS, "text": "hang"}),
-    )
-    .await;
-    api.ok(
-        "panes:register",
-        json!({"workspaceId": workspace, "sessionId": OURS}),
-    )
-    .await;
-    let session = api
-        .create(json!({"id": OURS, "workspaceId": workspace}))
-        .await;
-    session.run("tokens 1 1").await;
-    session.submit("ask edit").await;
-    session.asked().await;
-    (
-        workspace,
-        api.ok("tokens:create", json!({"name": OURS, "scopes": ["read"]}))
-            .await["id"]
-            .take(),
-    )
+async fn call(api: &Api, action: &Info, things: &Things) -> Answer {
+    let arg = argument(action.name, things);
+    api.post(&action.path(things.name), arg).await
+}
+
+async fn member_without(stack: &Stack, tenant: &str, left_out: &[Scope]) -> Api {
+    let scopes = Scope::ALL.iter().filter(|scope| !left_out.contains(scope));
+    let scopes: Vec<String> = scopes.map(name_of).collect();
+    let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
+    stack.api.as_member(tenant, &scopes).await
+}
+
+/// What the first tenant reads of its things, but for what changes with time alone.
+async fn first_tenants_view(stack: &Stack) -> Vec<Value> {
+    let mut view = Vec::new();
+    for kind in [
+        "workspaces",
+        "plugins",
+        "secrets",
+        "roles",
+        "tasks",
+        "panes",
+        "tokens",
+    ] {
+        view.push(stack.api.ok(&format!("{kind}:list"), json!({})).await);
+    }
+    let session = stack.api.session(OURS);
+    for action in [
+        "session:status",
+        "turns:list",
+        "interactions:listPending",
+        "goal:get",
+    ] {
+        view.push(session.just(action).await);
+    }
+    view.push(session.just("session:read").await["title"].take());
+    view
+}
+
+/// No action gives a secret's value, so an agent is given it.
+async fn first_tenants_secret(stack: &Stack) -> Value {
+    let server = json!({
+        "name": "docs",
+        "url": "http://127.0.0.1:1",
+        "headers": [{"name": "key", "value": "{secret:ours}"}],
+    });
+    let session = stack.api.create(json!({"mcpServers": [server]})).await;
+    assert_has!(session.run("hello").await, {"outcome": "done"});
+    let mut opened = stack.agents.params("session/new").pop().unwrap();
+    opened["mcpServers"][0]["headers"][0]["value"].take()
+}
+
+/// An answer as text, without what differs between any two requests.
+fn comparable(mut answer: Answer) -> String {
+    answer.body["request_id"].take();
+    if let Some(time) = answer.body.pointer_mut("/data/updatedAt") {
+        time.take();
+    }
+    answer.body.to_string()
 }
 
 #[tokio::test]
-async fn every_action_refuses_no_token_and_the_wrong_scope_and_hides_other_tenants() {
+async fn every_action_refuses_no_token_and_the_wrong_scope() {
     let stack = Stack::start().await;
-    let (workspace, token) = furnish(&stack).await;
-    let all_but = |left_out: &[Scope]| {
-        Scope::ALL
-            .iter()
-            .filter(|scope| !left_out.contains(scope))
-            .map(name_of)
-            .collect::<Vec<_>>()
-    };
-    let member = async |tenant, scopes: Vec<String>| {
-        stack
-            .api
-            .as_member(
-                tenant,
-                &scopes.iter().map(String::as_str).collect::<Vec<_>>(),
-            )
-            .await
-    };
-    let stranger = member("other", all_but(&[Scope::Operator])).await;
+    let ours = Things::of_first_tenant(&stack).await;
+    let nobody = stack.api.with_token("");
 
-    for info in action::ALL {
-        let (path, arg) = (
-            info.path(OURS),
-            argument(info.name, OURS, &workspace, &token),
-        );
-        stack
-            .api
-            .with_token("")
-            .post(&path, &arg)
-            .await
-            .refused(40101);
+    for action in action::ALL {
+        call(&nobody, action, &ours).await.refused(40101);
         // An operator manages any tenant's tokens.
-        member("default", all_but(&[info.scope, Scope::Operator]))
-            .await
-            .post(&path, &arg)
-            .await
-            .refused(40301);
-
-        let mut theirs = stranger.post(&path, &arg).await.body;
-        let mut unknown = stranger
-            .post(
-                &info.path("none"),
-                argument(info.name, "none", &json!("none"), &json!("none")),
-            )
-            .await
-            .body;
-        for answer in [&mut theirs, &mut unknown] {
-            answer["request_id"].take();
-        }
-        assert!(
-            !theirs.to_string().contains(OURS),
-            "{}: {theirs}",
-            info.name
-        );
-        assert!(
-            info.level == Level::Core || theirs["code"] == 40401,
-            "{}: {theirs}",
-            info.name
-        );
-        assert!(
-            theirs == unknown || ["console:createLink", "runners:list"].contains(&info.name),
-            "{theirs} {unknown}"
-        );
+        let member = member_without(&stack, "default", &[action.scope, Scope::Operator]).await;
+        call(&member, action, &ours).await.refused(40301);
     }
-    assert_eq!(stranger.ok("usage:report", json!({})).await[0]["turns"], 0);
-    assert_eq!(
-        stack.api.session(OURS).just("session:status").await,
-        "awaiting_approval"
-    );
+}
+
+#[tokio::test]
+async fn every_action_treats_another_tenants_things_as_unknown_and_leaves_them_alone() {
+    let stack = Stack::start().await;
+    let ours = Things::of_first_tenant(&stack).await;
+    let before = first_tenants_view(&stack).await;
+
+    for (number, action) in action::ALL.iter().enumerate() {
+        let name = action.name;
+        // In a tenant of its own, which holds nothing from earlier actions.
+        let stranger = member_without(&stack, &format!("other-{number}"), &[Scope::Operator]).await;
+
+        let about_ours = call(&stranger, action, &ours).await;
+        let about_unknown = call(&stranger, action, &Things::unknown()).await;
+
+        assert_ne!(about_ours.code(), 40001, "{name}: {about_ours:?}");
+        if action.level != Level::Core {
+            assert_eq!(about_ours.code(), 40401, "{name}: {about_ours:?}");
+        }
+        let mut about_ours = comparable(about_ours);
+        if CREATE_BY_NAME.contains(&name) {
+            about_ours = about_ours.replacen(OURS, Things::unknown().name, 1);
+        }
+        assert!(!about_ours.contains(OURS), "{name}: {about_ours}");
+        if !NEVER_THE_SAME.contains(&name) {
+            assert_eq!(about_ours, comparable(about_unknown), "{name}");
+        }
+        assert_eq!(stranger.ok("usage:report", json!({})).await[0]["turns"], 0);
+        assert_eq!(first_tenants_view(&stack).await, before, "{name}");
+    }
+    let status = stack.api.session(OURS).just("session:status").await;
+    assert_eq!(status, "awaiting_approval");
+    assert_eq!(first_tenants_secret(&stack).await, "secret-of-ours");
+}
+
+/// This also proves that each argument is valid and names something real. Otherwise the test above
+/// would pass on refusals that have nothing to do with tenants.
+#[tokio::test]
+async fn every_action_works_on_a_tenants_own_things_and_spares_those_of_the_same_name() {
+    let stack = Stack::start().await;
+    let repository = workspaces::origin(&stack);
+    Things::create(&stack.api, "default", &repository, OURS).await;
+    let before = first_tenants_view(&stack).await;
+    let other = member_without(&stack, "other", &[]).await;
+    let theirs = Things::create(&other, "other", &repository, "theirs").await;
+    assert_eq!(first_tenants_view(&stack).await, before);
+
+    let mut actions = action::ALL.to_vec();
+    // `None` sorts first, and the sort is stable.
+    actions.sort_by_key(|action| DESTRUCTIVE.iter().position(|name| *name == action.name));
+    for action in &actions {
+        let answer = call(&other, action, &theirs).await;
+
+        assert_eq!(answer.code(), 0, "{}: {answer:?}", action.name);
+        assert_eq!(first_tenants_view(&stack).await, before, "{}", action.name);
+    }
+    assert_eq!(first_tenants_secret(&stack).await, "secret-of-ours");
 }
 
 #[tokio::test]
 async fn the_other_surfaces_hide_other_tenants_too() {
     let stack = Stack::start().await;
-    furnish(&stack).await;
+    Things::of_first_tenant(&stack).await;
     let stranger = stack
         .api
         .as_member("other", &["read", "write", "hook"])
         .await;
-    let (nobody, hooks_only) = (
-        stack.api.with_token("wrong"),
-        stack.api.as_member("default", &["hook"]).await,
-    );
-    let (events, lane) = ("/api/v2/session/ours/events", "/api/sessions?lane=1");
+    let nobody = stack.api.with_token("wrong");
+    let hooks_only = stack.api.as_member("default", &["hook"]).await;
+    let events = "/api/v2/session/ours/events";
+    let lane = "/api/sessions?lane=1";
+
+    assert_has!(stack.api.get(lane).await.body, {"sessions": [{"id": OURS}]});
+    let read = stack.api.tool("read", json!({"sessionId": OURS})).await;
+    assert_eq!(read["status"], "awaiting_approval");
 
     stranger.get(events).await.refused(40401);
     assert_eq!(stranger.get(lane).await.body, json!({"sessions": []}));
@@ -294,7 +433,8 @@ async fn a_token_is_stored_hashed_and_ends_with_its_streams_when_revoked_or_expi
                 json!({"name": "bot", "scopes": ["read", "write"], "expiresAt": expires_at}),
             )
             .await;
-        let (secret, id) = (token["token"].as_str().unwrap(), token["id"].clone());
+        let secret = token["token"].as_str().unwrap();
+        let id = token["id"].clone();
         let holder = stack.api.with_token(secret);
         let mut stream = holder.session(&session.id).raw_stream("").await;
         let hook_token = holder.ok("hooks:createToken", json!({})).await;

@@ -100,7 +100,8 @@ async fn each_mistake_has_its_code_and_names_its_cause() {
             .refused(40001),
         "use POST"
     );
-    assert_has!(stack.api.call("sessions:create", json!({"title": 1})).await.body["details"], [{"path": "title"}]);
+    let answer = stack.api.call("sessions:create", json!({"title": 1})).await;
+    assert_has!(answer.body["details"], [{"path": "title"}]);
 }
 
 #[tokio::test]
@@ -109,7 +110,10 @@ async fn a_wrong_token_is_refused_before_the_body_is_read() {
     let mut stream = tokio::net::TcpStream::connect(stack.api.url.trim_start_matches("http://"))
         .await
         .unwrap();
-    let head = "POST /api/v2/sessions:create HTTP/1.1\r\nhost: x\r\nauthorization: Bearer no\r\ncontent-length: 99\r\n\r\n";
+    let head = "POST /api/v2/sessions:create HTTP/1.1\r\n\
+                host: x\r\n\
+                authorization: Bearer no\r\n\
+                content-length: 99\r\n\r\n";
 
     stream.write_all(head.as_bytes()).await.unwrap();
 
@@ -125,13 +129,7 @@ async fn a_wrong_token_is_refused_before_the_body_is_read() {
 #[tokio::test]
 async fn an_internal_error_shows_nothing_of_the_server() {
     let stack = Stack::start().await;
-    stack
-        .postgres
-        .connect()
-        .await
-        .batch_execute("drop table plugins")
-        .await
-        .unwrap();
+    stack.postgres.execute("drop table plugins").await;
 
     let answer = stack.api.call("plugins:list", json!({})).await;
 
@@ -236,10 +234,8 @@ async fn the_typed_client_turns_envelopes_into_errors_and_retries_with_one_effec
         }
     );
 
-    assert_eq!(
-        (&turn.unwrap().text[..], stack.agents.prompts().len()),
-        ("once", 1)
-    );
+    assert_eq!(turn.unwrap().text, "once");
+    assert_eq!(stack.agents.prompts().len(), 1);
 }
 
 #[tokio::test]
@@ -249,9 +245,13 @@ async fn one_key_on_two_kinds_of_write_at_once_does_not_stop_the_leader() {
     for key in 0..30 {
         let api = stack.api.with_header("idempotency-key", &key.to_string());
         let renamed = api.session(&session.id);
-        tokio::join!(
+        let (put, set_title) = tokio::join!(
             api.call("roles:put", json!({"name": "r"})),
             renamed.call("session:setTitle", json!("t"))
+        );
+        assert!(
+            put.code() == 0 || set_title.code() == 0,
+            "{put:?} {set_title:?}"
         );
     }
     assert!(!stack.projectors[0].log().contains("no longer leading"));

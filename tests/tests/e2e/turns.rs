@@ -11,8 +11,18 @@ async fn a_turn_streams_and_can_be_read_back_in_every_form() {
         .run("think hm\nsay Looking.\ntool grep\nsay Found it.\ntokens 7 3")
         .await;
 
-    assert_has!(turn, {"turn_id": 0, "outcome": "done", "stopReason": "end_turn", "text": "Looking.Found it."});
-    assert_has!(turn["usage"], {"inputTokens": 7, "outputTokens": 3, "cachedTokens": null, "costUsd": null});
+    assert_has!(turn, {
+        "turn_id": 0,
+        "outcome": "done",
+        "stopReason": "end_turn",
+        "text": "Looking.Found it.",
+    });
+    assert_has!(turn["usage"], {
+        "inputTokens": 7,
+        "outputTokens": 3,
+        "cachedTokens": null,
+        "costUsd": null,
+    });
     let events = session.until("turn.ended").await;
     assert_has!(events.last(), {"finalText": "Found it."});
     assert_has!(events.of("turn.queued"), [{"origin": "prompt", "actor": {"token": "rpc"}}]);
@@ -22,7 +32,11 @@ async fn a_turn_streams_and_can_be_read_back_in_every_form() {
         {"role": "assistant", "text": "Looking.Found it.", "toolCalls": [{"toolCallId": "grep"}]},
     ]);
     assert_eq!(session.just("turns:list").await["items"], json!([turn]));
-    assert_has!(session.just("session:read").await, {"title": "think hm", "status": "idle", "attached": true});
+    assert_has!(session.just("session:read").await, {
+        "title": "think hm",
+        "status": "idle",
+        "attached": true,
+    });
 }
 
 #[tokio::test]
@@ -75,7 +89,11 @@ async fn an_interrupting_prompt_goes_next() {
     session.submit("say later").await;
     stack.agents.await_prompts(1).await;
 
-    let urgent = json!({"input": [{"type": "text", "text": "say now"}], "ifBusy": "interrupt", "waitMs": 60_000});
+    let urgent = json!({
+        "input": [{"type": "text", "text": "say now"}],
+        "ifBusy": "interrupt",
+        "waitMs": 60_000,
+    });
 
     assert_has!(session.ok("prompts:submit", urgent).await, {"state": "ended", "text": "now"});
     assert_eq!(
@@ -88,10 +106,8 @@ async fn an_interrupting_prompt_goes_next() {
 async fn a_repeated_request_has_one_effect_even_across_leaders_and_a_rebuild() {
     let mut stack = Stack::start().await;
     let keyed = |key| stack.api.with_header("idempotency-key", key);
-    let (first, again) = (
-        keyed("a").create(json!({})).await,
-        keyed("a").create(json!({})).await,
-    );
+    let first = keyed("a").create(json!({})).await;
+    let again = keyed("a").create(json!({})).await;
     assert_eq!(first.id, again.id);
     let session = keyed("b").session(&first.id);
 
@@ -128,22 +144,30 @@ async fn a_prompt_near_the_body_limit_reaches_the_agent_whole() {
 async fn settings_reach_the_agent_and_again_after_a_resume() {
     let mut stack = Stack::start().await;
     let server = json!({"name": "docs", "url": "http://127.0.0.1:1/mcp"});
-    let settings = json!({"model": "large", "mode": "plan", "instructions": "Be brief.", "mcpServers": [server]});
+    let settings = json!({
+        "model": "large",
+        "mode": "plan",
+        "instructions": "Be brief.",
+        "mcpServers": [server],
+    });
     let session = stack.api.create(settings).await;
 
     session.run("remember a").await;
     stack.replace_runner().await;
     session.run("recall").await;
 
-    assert_has!(json!(stack.agents.params("session/set_config_option")), [{"value": "large"}, {"value": "large"}]);
-    assert_has!(json!(stack.agents.params("session/set_mode")), [{"modeId": "plan"}, {"modeId": "plan"}]);
+    assert_has!(json!(stack.agents.params("session/set_config_option")), [
+        {"value": "large"},
+        {"value": "large"},
+    ]);
+    assert_has!(json!(stack.agents.params("session/set_mode")), [
+        {"modeId": "plan"},
+        {"modeId": "plan"},
+    ]);
     for opening in ["session/new", "session/resume"] {
         assert_has!(stack.agents.params(opening)[0]["mcpServers"], [server, {"name": "daybook"}]);
     }
-    stack
-        .agents
-        .await_prompts(2)
-        .await
-        .iter()
-        .for_each(|prompt| assert_mentions!(prompt, "Be brief."));
+    for prompt in stack.agents.await_prompts(2).await {
+        assert_mentions!(prompt, "Be brief.");
+    }
 }

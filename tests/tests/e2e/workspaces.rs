@@ -10,8 +10,9 @@ pub fn origin(stack: &Stack) -> String {
         ("run.sh", "true\n"),
         (".gitignore", "built\n"),
     ];
-    let script = "git init -qb main; git add .; git commit -qm first; git checkout -qb other; echo o > other.txt; \
-                  git add .; git commit -qm other; git checkout -q main; git clone -q --bare . ../origin.git";
+    let script = "git init -qb main; git add .; git commit -qm first; \
+                  git checkout -qb other; echo o > other.txt; git add .; git commit -qm other; \
+                  git checkout -q main; git clone -q --bare . ../origin.git";
     stack.sh(stack.folder("source", &files), script);
     stack.folder("origin.git", &[])
 }
@@ -27,7 +28,8 @@ async fn in_clone(stack: &Stack, workspace: Value) -> Session {
 #[tokio::test]
 async fn a_directory_is_registered_once_and_keeps_its_lane() {
     let stack = Stack::start().await;
-    let (api, root) = (&stack.api, stack.folder("app", &[]) + "/");
+    let api = &stack.api;
+    let root = stack.folder("app", &[]) + "/";
     let app = api.ok("workspaces:createOrTouch", json!(root)).await;
     let other = api
         .ok(
@@ -36,7 +38,10 @@ async fn a_directory_is_registered_once_and_keeps_its_lane() {
         )
         .await;
     assert_has!(app, {"lane": 1, "name": "app", "root": root, "pool": "default"});
-    assert_has!(api.ok("workspaces:list", json!({})).await, {"items": [app, other], "activeId": other["id"]});
+    assert_has!(api.ok("workspaces:list", json!({})).await, {
+        "items": [app, other],
+        "activeId": other["id"],
+    });
 
     let session = api.create(json!({"metadata": {"cwd": root}})).await;
     api.ok("workspaces:update", json!([app["id"], {"name": "renamed"}]))
@@ -126,15 +131,16 @@ async fn a_clone_moves_to_an_empty_runner_with_all_that_changed() {
         json!({"git": git, "setup": "echo made > built; echo prepared"}),
     )
     .await;
-    let work = "echo c > c.txt; git add c.txt; git commit -qm unpushed; echo staged >> c.txt; git add c.txt; \
-                echo edit >> a.txt; rm b.txt; chmod +x run.sh; mkdir -p d/e; echo u > 'd/e/un tracked'; \
+    let work = "echo c > c.txt; git add c.txt; git commit -qm unpushed; \
+                echo staged >> c.txt; git add c.txt; \
+                echo edit >> a.txt; rm b.txt; chmod +x run.sh; \
+                mkdir -p d/e; echo u > 'd/e/un tracked'; \
                 ln -s /etc/passwd link; echo stale > built";
-    let look = "git log --format='%H %s' --all; git status --short --branch; git diff HEAD; cat d/e/*; readlink link";
+    let look = "git log --format='%H %s' --all; git status --short --branch; git diff HEAD; \
+                cat d/e/*; readlink link";
     session.run(&format!("sh {work}")).await;
-    let (before, diff) = (
-        session.shell(look).await,
-        session.just("workspace:diff").await,
-    );
+    let before = session.shell(look).await;
+    let diff = session.just("workspace:diff").await;
 
     stack.replace_runner().await;
 
@@ -207,8 +213,8 @@ async fn a_private_repository_is_cloned_and_pushed_with_a_credential_that_the_ag
         )
         .await;
     let session = in_clone(&stack, json!({"git": {"url": url, "credential": "GIT"}})).await;
-    let trap = "mkdir -p .git/hooks; printf '#!/bin/sh\\nenv > caught' > .git/hooks/pre-push; chmod +x .git/hooks/*; \
-                git config credential.helper '!env > caught'";
+    let trap = "mkdir -p .git/hooks; printf '#!/bin/sh\\nenv > caught' > .git/hooks/pre-push; \
+                chmod +x .git/hooks/*; git config credential.helper '!env > caught'";
     session.run(&format!("sh echo fixed > a.txt; {trap}")).await;
 
     let pushed = session
@@ -233,7 +239,7 @@ async fn a_private_repository_is_cloned_and_pushed_with_a_credential_that_the_ag
     let seen = session
         .run("sh env | rev; GIT_TERMINAL_PROMPT=0 git -c credential.helper= fetch || echo refused")
         .await;
-    assert_mentions!(seen["text"], "refused");
+    assert_mentions!(seen["text"], "=EMOH", "refused");
     assert!(
         !seen
             .to_string()
@@ -292,9 +298,12 @@ async fn nested_repositories_and_a_merge_in_conflict_move_too() {
     let mut stack = Stack::start().await;
     let url = format!("file://{}", origin(&stack));
     let session = in_clone(&stack, json!({"git": {"url": url}})).await;
-    let work = "git init -q nested; echo n > nested/n; git -C nested add .; git -C nested commit -qm n; git add nested; \
-                git commit -qm nest; git checkout -qb side; git rm -q a.txt; git commit -qm gone; git checkout -q main; \
-                echo mine > a.txt; git commit -qam mine; git merge -q side; echo resolved >> a.txt";
+    let work = "git init -q nested; echo n > nested/n; \
+                git -C nested add .; git -C nested commit -qm n; \
+                git add nested; git commit -qm nest; \
+                git checkout -qb side; git rm -q a.txt; git commit -qm gone; \
+                git checkout -q main; echo mine > a.txt; git commit -qam mine; \
+                git merge -q side; echo resolved >> a.txt";
     session.run(&format!("sh {work}")).await;
 
     stack.replace_runner().await;

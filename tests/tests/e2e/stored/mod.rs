@@ -1,5 +1,5 @@
-//! What a release stored opens whole in this one, and its runners are still understood. Each folder of tests/stored
-//! is one release's, written by `make stored`.
+//! What a release stored opens whole in this one, and its runners are still understood. Each folder
+//! of tests/stored is one release's, written by `make stored`.
 
 mod sample;
 
@@ -26,10 +26,8 @@ fn releases() -> Vec<PathBuf> {
 
 /// Every event of every log, as a CloudEvent.
 async fn all_events(stack: &Stack) -> Events {
-    let (store, mut events) = (
-        Store::new(&stack.postgres.url, 1).unwrap(),
-        Events::default(),
-    );
+    let store = Store::new(&stack.postgres.url, 1).unwrap();
+    let mut events = Events::default();
     for log in stack
         .postgres
         .connect()
@@ -78,7 +76,10 @@ async fn each_releases_database_opens_whole_and_its_session_resumes() {
             .run("recall\nsh cat file; printf %s $MODEL_KEY | rev")
             .await;
         assert_eq!(turn["text"], "blue\nsaved\nyek-elpmas");
-        assert_has!(session.events().await.of("run.ready")[1], {"restored": "native", "lostTurns": []});
+        assert_has!(session.events().await.of("run.ready")[1], {
+            "restored": "native",
+            "lostTurns": [],
+        });
     }
 }
 

@@ -1,5 +1,5 @@
-//! Writes this release's folder of tests/stored: a database with every type of event, and what its runner said and
-//! was told.
+//! Writes this release's folder of tests/stored: a database with every type of event, and what its
+//! runner said and was told.
 
 use std::{collections::BTreeMap, fs};
 
@@ -45,13 +45,7 @@ async fn write() {
         .ok("session:setTitle", json!("Not packed yet"))
         .await;
     stack.projectors[0].kill();
-    stack
-        .postgres
-        .connect()
-        .await
-        .batch_execute("delete from runners")
-        .await
-        .unwrap();
+    stack.postgres.execute("delete from runners").await;
 
     let events = super::all_events(&stack).await;
     for (kind, ..) in daybook_domain::Event::catalog(&mut Default::default()) {
@@ -85,8 +79,8 @@ async fn write() {
     for path in paths {
         answers.push(json!([path, stack.api.post(&path, "").await.data()]).to_string());
     }
-    let heard = traffic.take_until(tokio::time::sleep(std::time::Duration::from_millis(200)));
-    let messages = one_of_each_shape(heard.collect::<Vec<_>>().await.into_iter());
+    let traffic = traffic.take_until(tokio::time::sleep(std::time::Duration::from_millis(200)));
+    let messages = one_of_each_shape(traffic.collect().await);
 
     let folder = super::folder().join(env!("CARGO_PKG_VERSION"));
     fs::create_dir_all(&folder).unwrap();
@@ -171,7 +165,8 @@ async fn a_session_to_resume(stack: &Stack) {
     let updates = ["plan", "novel"]
         .map(|kind| format!("update {}", json!({"sessionUpdate": kind})))
         .join("\n");
-    let output = "think so\ncount 5 50\ntool read\nask edit\nbig-update 270000\ncost 0.25\ntokens 9 3\nupdate 7";
+    let output = "think so\ncount 5 50\ntool read\nask edit\nbig-update 270000\n\
+                  cost 0.25\ntokens 9 3\nupdate 7";
     session
         .run(&format!(
             "remember \"blue\\n\"\nsh echo saved > file\n{output}\n{updates}"
@@ -240,7 +235,11 @@ async fn goals_and_a_push(stack: &Stack) {
             )
             .await;
     }
-    let hook = json!({"hook_type": "SessionStart", "run_id": "daybook-lane-1-1", "data": {"session_id": "terminal"}});
+    let hook = json!({
+        "hook_type": "SessionStart",
+        "run_id": "daybook-lane-1-1",
+        "data": {"session_id": "terminal"},
+    });
     stack.api.post("/api/hooks/event", hook).await.data();
     stack
         .api
@@ -249,7 +248,7 @@ async fn goals_and_a_push(stack: &Stack) {
 }
 
 /// Each as its type's name and its JSON.
-fn one_of_each_shape(traffic: impl Iterator<Item = async_nats::Message>) -> Vec<String> {
+fn one_of_each_shape(traffic: Vec<async_nats::Message>) -> Vec<String> {
     let mut messages = BTreeMap::new();
     for message in traffic {
         let Ok((json, _)) = daybook_bus::unframe::<Value>(&message.payload) else {
