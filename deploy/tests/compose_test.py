@@ -7,9 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from client import Api, Json, Session, data_of, until
 from harness import images
-from harness.api import Api, Json, Session, data_of
-from harness.steps import passed, run, until
+from harness.sessions import new_session
+from harness.steps import passed, run
 from harness.subscriber import Subscriber
 
 AGENT_KEY = "a-key-from-the-env-file"
@@ -47,7 +48,8 @@ class Stack:
 
     def up(self, *options: str) -> Api:
         self.compose("up", "--detach", "--wait", "--wait-timeout", "180", *options)
-        return Api(f"http://{self.compose('port', 'gateway', '7410')}", self.credential("rpc-token"))
+        address = self.compose("port", "gateway", "7410")
+        return Api(f"http://{address}", self.credential("rpc-token"), retries=True)
 
     def credential(self, name: str) -> str:
         return self.compose("exec", "-T", "gateway", "cat", f"/run/daybook/{name}")
@@ -67,7 +69,7 @@ class Stack:
 def a_subscriber_sees_a_turn(stack: Stack, session: Session, password: str) -> None:
     subscriber = stack.subscriber(password)
     before = len(session.events())
-    assert 'You said: "hello"' in session.finish("hello")
+    assert 'You said: "hello"' in session.ask("hello")
     events = session.events()[before:]
     until("the subscriber to get the turn", lambda: events[-1] in subscriber.events(session.id))
     seen = [event for event in subscriber.events(session.id) if int(event["sequence"]) > before]
@@ -104,8 +106,8 @@ def runners_scale(stack: Stack) -> None:
     api = stack.up("--scale", "runner=2")
     until("two runners", lambda: len(api.call("runners:list")["items"]) == 2)
     # More than one runner has slots for.
-    sessions = [api.session() for _ in range(12)]
-    turns = [session.prompt("hello") for session in sessions]
+    sessions = [new_session(api) for _ in range(12)]
+    turns = [session.submit("hello") for session in sessions]
     assert all(
         session.ended(turn)["outcome"] == "done" for session, turn in zip(sessions, turns, strict=True)
     )
@@ -130,12 +132,12 @@ def traces_reach_the_collector(stack: Stack, api: Api) -> None:
         stack.up("collector")
         senders = [stack.addresses(service) for service in ("gateway", "projector", "runner")]
 
-        def heard_from_all() -> bool:
-            api.session().finish("hello")
+        def all_have_sent() -> bool:
+            new_session(api).ask("hello")
             lines = stack.compose("logs", "--no-log-prefix", "collector").splitlines()
             return all(any(f"/v1/traces from {address}" in lines for address in own) for own in senders)
 
-        until("traces from all three services", heard_from_all, 40)
+        until("traces from all three services", all_have_sent, 40)
     finally:
         stack.compose("rm", "--stop", "--force", "collector")
         run("docker", "rmi", collector)
@@ -147,10 +149,10 @@ def test(stack: Stack) -> None:
     passed("built, and every service is healthy")
     command = ("daybook", "run", "--no-workspace", "--permissions", "allow-all", "hello")
     assert "demo agent" in stack.compose("exec", "-T", "gateway", *command)
-    api.session(adapter="keyed").finish("hello")
+    new_session(api, adapter="keyed").ask("hello")
     passed("the CLI runs a demo turn, and a key in .env reaches the agent that names it")
 
-    session, password = api.session(), stack.credential("tenant-default")
+    session, password = new_session(api), stack.credential("tenant-default")
     a_subscriber_sees_a_turn(stack, session, password)
     only_two_ports_are_published(stack)
     agents_are_confined(stack, session)
@@ -160,7 +162,7 @@ def test(stack: Stack) -> None:
     before = session.events()
     stack.compose("down")
     # With the old token and password.
-    session.api = Api(stack.up().url, api.token)
+    session.api = Api(stack.up().url, api.token, retries=True)
     assert session.events()[: len(before)] == before
     a_subscriber_sees_a_turn(stack, session, password)
     assert session.shell("cat note.txt")["stdout"] == "kept\n"

@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
+from client import Api, Json, Session, Viewer, data_of, until
 from harness import dashboard
-from harness.api import DIRECT, Api, Json, Session, Viewer, data_of
 from harness.cluster import Release
 from harness.images import Images
-from harness.steps import CHART, passed, run, until
+from harness.sessions import new_session
+from harness.steps import CHART, passed, run
 from harness.subscriber import Subscriber
 
 SESSIONS = 20
@@ -49,8 +50,8 @@ def add_volumes(folder: Path) -> None:
 
 
 def agents_are_confined(release: Release, api: Api) -> None:
-    session = api.session()
-    assert 'You said: "hello"' in session.finish("hello")
+    session = new_session(api)
+    assert 'You said: "hello"' in session.ask("hello")
     [ready] = session.data_of("run.ready")
     assert ready["sandbox"] in ("landlock", "bubblewrap"), ready
     in_pod = ("exec", release.pod_of(ready["runner"]), "--", "sh", "-c")
@@ -65,9 +66,9 @@ def agents_are_confined(release: Release, api: Api) -> None:
 
 def keep_streaming(session: Session, stop: Event) -> int:
     """Always has a turn queued behind the one that runs. Returns how many there were."""
-    turn = session.prompt(str(COUNT))
+    turn = session.submit(str(COUNT))
     while not stop.is_set():
-        turn, running = session.prompt(str(COUNT)), turn
+        turn, running = session.submit(str(COUNT)), turn
         session.ended(running)
     session.ended(turn)
     return turn + 1
@@ -79,8 +80,10 @@ def count_refusals(api: Api, stop: Event) -> tuple[int, int]:
     while not stop.wait(0.005):
         asked += 1
         try:
-            DIRECT.open(f"{api.url}/readyz", timeout=10).close()
+            is_ready = api.http.get("/readyz", timeout=10).is_success
         except OSError:
+            is_ready = False
+        if not is_ready:
             failed += 1
     return failed, asked
 
@@ -100,14 +103,14 @@ def is_whole(session: Session, turns: int, viewer: Viewer, subscriber: Subscribe
     until("the viewer", lambda: viewer.events[: len(events)] == events, 30)
     until("the subscriber", lambda: subscriber.events(session.id)[: len(events)] == events, 30)
     assert viewer.connections > 1
-    viewer.closed = True
+    viewer.close()
     return len(events)
 
 
 def a_rolling_restart_interrupts_nothing(release: Release, api: Api) -> None:
     password = release.secret("daybook-passwords", "tenant-default")
     subscriber = Subscriber(release.forward("pod/daybook-nats-0", 4222), "default", password)
-    sessions = [api.session(adapter="counter") for _ in range(SESSIONS)]
+    sessions = [new_session(api, adapter="counter") for _ in range(SESSIONS)]
     viewers = [Viewer(session) for session in sessions]
     stop = Event()
     with ThreadPoolExecutor(SESSIONS + 1) as threads:
@@ -134,18 +137,18 @@ def a_rolling_restart_interrupts_nothing(release: Release, api: Api) -> None:
 
 
 def a_session_outlives_its_pod(release: Release, api: Api) -> Session:
-    session = api.session(adapter="counter")
+    session = new_session(api, adapter="counter")
     assert session.shell("echo kept >note.txt")["exitCode"] == 0
-    session.finish("1")
+    session.ask("1")
     until("a checkpoint", lambda: any(c.get("turn_id") == 0 for c in session.data_of("checkpoint.saved")))
-    endless = session.prompt("10000")
+    endless = session.submit("10000")
     until("the turn to stream", lambda: session.data_of("text.delta")[-1]["turn_id"] == endless)
     runner = session.data_of("run.ready")[-1]["runner"]
 
     began = time.monotonic()
     release.kubectl("delete", "pod", release.pod_of(runner), "--force", "--grace-period=0")
     assert session.ended(endless)["outcome"] == "interrupted"
-    assert session.finish("3") == "1 2 3 "
+    assert session.ask("3") == "1 2 3 "
     took = time.monotonic() - began
     assert [end["reason"] for end in session.data_of("run.ended")] == ["lost"], session.data_of("run.ended")
     assert session.data_of("run.ready")[-1]["runner"] != runner
@@ -157,11 +160,11 @@ def a_session_outlives_its_pod(release: Release, api: Api) -> Session:
 def the_metrics_are_there(release: Release, api: Api) -> None:
     """Reads the endpoints that the ServiceMonitor selects."""
     release.settle()
-    session = api.session(adapter="counter")
+    session = new_session(api, adapter="counter")
     viewer = Viewer(session)
     until("the viewer to connect", lambda: viewer.events)
-    session.finish("5")
-    viewer.closed = True
+    session.ask("5")
+    viewer.close()
     slices = release.get("endpointslices", "--selector=kubernetes.io/service-name=daybook-metrics")["items"]
     urls = [
         f"http://{endpoint['addresses'][0]}:{port['port']}/metrics"
@@ -172,6 +175,7 @@ def the_metrics_are_there(release: Release, api: Api) -> None:
     assert len(urls) == 6, urls
     queries = " ".join([*dashboard.queries(), (CHART / "files/alerts.yaml").read_text()])
     used = set(re.findall(r"daybook_\w+", queries))
+    assert used
 
     served = release.kubectl("exec", "relay", "--", "curl", "--fail", "--fail-early", "-sS", *urls)
     missing = used - set(re.findall(r"^daybook_\w+", served, re.MULTILINE))

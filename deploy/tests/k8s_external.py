@@ -4,9 +4,10 @@ import os
 import secrets
 from pathlib import Path
 
-from harness.api import Api, Json
+from client import Api, Json
 from harness.cluster import Namespace, Release
 from harness.images import Images
+from harness.sessions import new_session
 from harness.steps import CHART, failure_of, passed, run
 
 POOLS = ("default", "gpu")
@@ -77,8 +78,8 @@ def each_pool_runs_its_own(release: Release, api: Api) -> None:
     for pool in POOLS:
         # Only its own pool's pods have this folder.
         workspace = api.call("workspaces:createOrTouch", {"root": f"/srv/{pool}", "pool": pool})
-        session = api.session(workspaceId=workspace["id"])
-        assert 'You said: "hello"' in session.finish("hello")
+        session = new_session(api, workspaceId=workspace["id"])
+        assert 'You said: "hello"' in session.ask("hello")
         [ready] = session.data_of("run.ready")
         assert release.pod_of(ready["runner"]).startswith(f"daybook-runner-{pool}-")
     passed("over TLS, each of two pools runs its own sessions, as its own NATS user")

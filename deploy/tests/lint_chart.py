@@ -9,7 +9,7 @@ from functools import partial
 
 import yaml
 
-from harness.api import Json
+from client import Json
 from harness.chart import BUNDLED, EVERYTHING, EXTERNAL, pods, render
 from harness.steps import CHART, REPOSITORY, failure_of, run
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from harness.api import Json
+from client import Json
 from harness.steps import CHART, REPOSITORY, run
 
 

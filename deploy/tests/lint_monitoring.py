@@ -7,8 +7,8 @@ import unittest
 
 import yaml
 
+from client import Json
 from harness import dashboard
-from harness.api import Json
 from harness.chart import EVERYTHING, render
 from harness.steps import CHART, run
 

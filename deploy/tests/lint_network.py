@@ -4,7 +4,7 @@ import unittest
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 
-from harness.api import Json
+from client import Json
 from harness.chart import BUNDLED, EVERYTHING, pods, render
 
 NAMESPACE = "agents"

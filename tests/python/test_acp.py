@@ -8,7 +8,7 @@ import acp
 import pytest
 from acp import schema
 
-from harness import DAYBOOK, PATIENCE, Session
+from harness import DAYBOOK, TIMEOUT, Session
 
 pytestmark = pytest.mark.anyio
 
@@ -42,7 +42,7 @@ class Editor:
         return await answer
 
     async def next_request(self):
-        return await asyncio.wait_for(self.requests.get(), PATIENCE)
+        return await asyncio.wait_for(self.requests.get(), TIMEOUT)
 
     def prompt(self, session_id, text):
         blocks = [schema.TextContentBlock(type="text", text=text)]
@@ -56,7 +56,7 @@ class Editor:
     async def until_said(self, text):
         while text not in self.said():
             self.changed.clear()
-            await asyncio.wait_for(self.changed.wait(), PATIENCE)
+            await asyncio.wait_for(self.changed.wait(), TIMEOUT)
 
     def transcript(self):
         shown = [each for each in self.updates if each.session_update != "session_info_update"]

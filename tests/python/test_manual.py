@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from harness import DAYBOOK, PATIENCE, REPOSITORY, running_stack
+from harness import DAYBOOK, REPOSITORY, TIMEOUT, running_stack
 
 DOCS = REPOSITORY / "docs"
 PAGES = ["agents", "api", "cli", "config", "events", "mcp", "operations", "tasks", "terminals"]
@@ -51,7 +51,7 @@ def test_the_commands_work_and_print_what_is_shown(page, tmp_path):
         path, data = f"{DAYBOOK.parent}:{stack.env['PATH']}", tmp_path / "data"
         env = {"PATH": path, "HOME": stack.home, "DAYBOOK_DATA_DIR": data}
         shell = ["bash", "-euxo", "pipefail", "-c", script]
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "timeout": PATIENCE}
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "timeout": TIMEOUT}
         ran = subprocess.run(shell, cwd=project, env=env, text=True, **options)
 
     assert ran.returncode == 0, ran.stdout

@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
-from harness import PATIENCE, Session, until
+from harness import TIMEOUT, Session, until
 
 pytestmark = pytest.mark.anyio
 
@@ -23,7 +23,7 @@ class Tools:
 
     async def use(self, act):
         async with (
-            httpx2.AsyncClient(headers=self.api.headers, timeout=PATIENCE, trust_env=False) as http,
+            httpx2.AsyncClient(headers=self.api.headers, timeout=TIMEOUT, trust_env=False) as http,
             Client(streamable_http_client(f"{self.api.url}/mcp", http_client=http), mode=self.mode) as client,
         ):
             assert client.protocol_version == REVISIONS[self.mode]
@@ -41,7 +41,7 @@ class Tools:
         return failure["error"]
 
     async def settled(self, session_id):
-        return await self.call("read", sessionId=session_id, waitMs=PATIENCE * 1000)
+        return await self.call("read", sessionId=session_id, waitMs=TIMEOUT * 1000)
 
 
 @pytest.fixture(params=REVISIONS, ids=REVISIONS.values())

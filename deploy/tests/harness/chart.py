@@ -4,7 +4,8 @@ import json
 
 import yaml
 
-from .api import Json
+from client import Json
+
 from .steps import CHART, run
 
 BUNDLED: Json = {"bundled": {"enabled": True}}

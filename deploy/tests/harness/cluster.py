@@ -11,9 +11,10 @@ from string import Template
 from types import TracebackType
 from typing import Self
 
-from .api import Api, Json
+from client import Api, Json, until
+
 from .images import Images
-from .steps import CHART, FIXTURES, run, until
+from .steps import CHART, FIXTURES, run
 
 
 class Namespace:
@@ -115,4 +116,4 @@ class Release(Namespace):
         self.kubectl("delete", "pod", "relay", "--ignore-not-found")
         gateway = self.address("daybook-gateway")
         self.start_pod("relay", "relay.yaml", image=self.images.runner, gateway=gateway)
-        return Api(f"http://127.0.0.1:{self.forward('pod/relay', 7410)}", token)
+        return Api(f"http://127.0.0.1:{self.forward('pod/relay', 7410)}", token, retries=True)

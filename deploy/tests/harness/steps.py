@@ -1,12 +1,10 @@
-"""Running commands, waiting for conditions and reporting progress."""
+"""Running commands and reporting progress."""
 
 import subprocess
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
 
-T = TypeVar("T")
 REPOSITORY = Path(__file__).resolve().parents[3]
 CHART = REPOSITORY / "deploy/helm/daybook"
 FIXTURES = REPOSITORY / "deploy/tests/fixtures"
@@ -36,13 +34,3 @@ def failure_of(step: Callable[[], object]) -> str:
     except Failed as failure:
         return str(failure)
     raise AssertionError("a command succeeded that should have failed")
-
-
-def until(what: str, look: Callable[[], T | None], seconds: float = 120) -> T:
-    """Returns the first true value that `look` gives."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        if found := look():
-            return found
-        time.sleep(0.2)
-    raise TimeoutError(f"waited {seconds:.0f}s for {what}")

@@ -4,7 +4,7 @@ import json
 import socket
 import threading
 
-from .api import Json
+from client import Json
 
 
 class Subscriber:

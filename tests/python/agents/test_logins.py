@@ -49,7 +49,7 @@ def test_the_login_reaches_the_model_and_no_event(stack, model, adapter):
     assert session.ask("@@SAY_a").endswith("Hello from mock.")
     assert model.requests_with(secret(adapter))
 
-    shown = session.call_agent("shell:run", {"command": "grep -rh dummy-login ~"})["stdout"]
+    shown = session.shell("grep -rh dummy-login ~")["stdout"]
     session.call("session:stop")
 
     assert "***" in shown

@@ -50,7 +50,7 @@ class Terminal:
         return self.api.call("panes:get", self.pane["runId"]).get("sessionId")
 
     def lane(self):
-        sessions = self.api.http.get("/api/sessions", params={"lane": self.pane["lane"]}).json()["sessions"]
+        sessions = self.api.http.get(f"/api/sessions?lane={self.pane['lane']}").json()["sessions"]
         return {session["id"] for session in sessions}
 
     def next_session(self, *, after=None):

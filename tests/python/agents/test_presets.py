@@ -7,8 +7,8 @@ import pytest
 
 from agents import settings
 from agents.mock_model import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS
-from harness import until
-from harness.feeds import over_nats, over_sse, take_through
+from harness import Viewer, until
+from harness.feeds import over_nats, take_through
 
 each_agent = pytest.mark.parametrize("adapter", settings.AGENTS)
 each_sandbox = pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
@@ -25,7 +25,7 @@ PERMISSIVE_PROJECT = {
 
 
 def files(session):
-    return session.call_agent("shell:run", {"command": "ls"})["stdout"].split()
+    return session.shell("ls")["stdout"].split()
 
 
 @each_agent
@@ -35,7 +35,7 @@ async def test_an_approved_tool_writes_a_file_and_every_feed_shows_the_same(stac
     session_id = f"approved-{adapter}-{sandbox}"
     async with over_nats(stack.nats_url, session_id) as nats_feed:
         session = stack.api.create_session(id=session_id, adapter=adapter, sandbox=sandbox)
-        async with over_sse(session) as sse_feed:
+        with Viewer(session) as viewer:
             turn = session.submit("@@TOOL_a")
             approval = session.pending()
             assert "made_a.txt" in json.dumps(approval)
@@ -45,9 +45,10 @@ async def test_an_approved_tool_writes_a_file_and_every_feed_shows_the_same(stac
             assert files(session) == ["made_a.txt"]
 
             listed = session.events()
-            from_sse = await take_through(sse_feed, listed[-1]["sequence"])
+            from_sse = viewer.take_through(listed[-1]["sequence"])
         from_nats = await take_through(nats_feed, listed[-1]["sequence"])
 
+    assert viewer.connections == 1
     assert from_nats == from_sse
     assert [json.loads(event) for event in from_sse] == listed
     assert [ready["sandbox"] for ready in session.data_of("run.ready")] == [sandbox]

@@ -9,6 +9,7 @@ MARKUP = '<img src=/x onerror="window.ran=1"><script>window.ran=1</script>'
 
 
 def assert_inert(page):
+    expect(page.get_by_role("main")).to_be_visible()
     expect(page.get_by_role("main").locator("img, script, iframe, [onerror]")).to_have_count(0)
     assert page.evaluate("window.ran") is None
 

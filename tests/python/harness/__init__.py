@@ -1,19 +1,24 @@
 """Daybook as an outside program sees it: a `daybook dev` process, its HTTP API and its event feeds."""
 
-from .api import Api, Json, Refused, Session
+from client import TIMEOUT, Api, Json, Refused, Session, Viewer, until
+
 from .stack import DAYBOOK, REPOSITORY, SCRIPTED_AGENT, Stack, running_stack
-from .waiting import PATIENCE, until
+
+# The console's tests know it by this name.
+PATIENCE = TIMEOUT
 
 __all__ = [
     "DAYBOOK",
     "PATIENCE",
     "REPOSITORY",
     "SCRIPTED_AGENT",
+    "TIMEOUT",
     "Api",
     "Json",
     "Refused",
     "Session",
     "Stack",
+    "Viewer",
     "running_stack",
     "until",
 ]

@@ -1,14 +1,12 @@
-"""Live readers of a session's events, which keep each event's bytes as they came."""
+"""A live reader of a session's events on NATS, which keeps each event's bytes as they came."""
 
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import httpx2
 import nats
 
-from .api import Session
-from .waiting import PATIENCE
+from client import TIMEOUT
 
 Feed = AsyncIterator[bytes]
 
@@ -22,18 +20,9 @@ async def over_nats(url: str, session_id: str) -> AsyncIterator[Feed]:
 
         async def events() -> Feed:
             while True:
-                yield (await subscription.next_msg(PATIENCE)).data
+                yield (await subscription.next_msg(TIMEOUT)).data
 
         yield events()
-
-
-@asynccontextmanager
-async def over_sse(session: Session) -> AsyncIterator[Feed]:
-    async with (
-        httpx2.AsyncClient(headers=session.api.headers, timeout=PATIENCE, trust_env=False) as http,
-        http.sse(f"{session.api.url}/api/v2/session/{session.id}/events") as source,
-    ):
-        yield (event.data.encode() async for event in source if event.data)
 
 
 async def take_through(feed: Feed, sequence: str) -> list[bytes]:

@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx2
-
-from .api import Api, Json
-from .waiting import PATIENCE, until
+from client import TIMEOUT, Api, Json, until
+from client.transport import CONNECTION_ERRORS
 
 REPOSITORY = Path(__file__).resolve().parents[3]
 BINARIES = Path(os.environ.get("DAYBOOK_BIN_DIR") or REPOSITORY / "target/debug").resolve()
@@ -60,7 +58,7 @@ class Stack:
         return {runner["id"] for runner in self.api.items("runners:list")}
 
     def _is_ready(self) -> bool:
-        with suppress(httpx2.TransportError):
+        with suppress(*CONNECTION_ERRORS):
             return self.api.http.get("/readyz").is_success
         return False
 
@@ -92,6 +90,6 @@ def running_stack(folder: Path, config: str, **variables: str) -> Iterator[Stack
     finally:
         dev.send_signal(signal.SIGINT)
         try:
-            dev.wait(PATIENCE)
+            dev.wait(TIMEOUT)
         finally:
             dev.kill()

@@ -1,11 +1,11 @@
 """A client of the RPC."""
 
+import uuid
 from dataclasses import dataclass
 from typing import Any
 
-import httpx2
-
-from .waiting import PATIENCE, until
+from .transport import CONNECTION_ERRORS, Http, Response
+from .waiting import until
 
 Json = dict[str, Any]
 
@@ -19,17 +19,19 @@ class Refused(Exception):
 
 
 class Api:
-    def __init__(self, url: str, token: str) -> None:
-        self.url, self.token = url, token
+    """With `retries`, it repeats a request through an outage, under one idempotency key, as the API asks
+    of its callers. Without, an outage fails the test."""
+
+    def __init__(self, url: str, token: str, *, retries: bool = False) -> None:
+        self.url = url
+        self.token = token
+        self.retries = retries
         self.headers = {"Authorization": f"Bearer {token}"}
-        # No connection is kept, so there is nothing to close, and a restart of the gateway breaks none.
-        limits = httpx2.Limits(max_keepalive_connections=0)
-        self.http = httpx2.Client(
-            base_url=url, headers=self.headers, timeout=PATIENCE + 10, limits=limits, trust_env=False
-        )
+        self.http = Http(url, self.headers)
 
     def call(self, path: str, argument: object = None) -> Any:
-        envelope = self.http.post(f"/api/v2/{path}", json=argument).json()
+        post = self._post_until_answered if self.retries else self.http.post
+        envelope = post(f"/api/v2/{path}", {} if argument is None else argument).json()
         if envelope["code"] != 0:
             raise Refused(path, envelope)
         return envelope["data"]
@@ -46,13 +48,25 @@ class Api:
     def with_token(self, *scopes: str, **details: object) -> "Api":
         """A client whose new token has only these scopes."""
         created = self.call("tokens:create", {"name": "test", "scopes": scopes, **details})
-        return Api(self.url, created["token"])
+        return Api(self.url, created["token"], retries=self.retries)
 
     def create_session(self, **settings: object) -> "Session":
         return Session(self, self.call("sessions:create", settings)["id"])
 
+    def _post_until_answered(self, path: str, argument: object) -> Response:
+        headers = {"Idempotency-Key": uuid.uuid4().hex}
 
-@dataclass(frozen=True)
+        def attempt() -> Response | None:
+            try:
+                response = self.http.post(path, argument, headers)
+            except CONNECTION_ERRORS:
+                return None
+            return None if response.status_code == 503 else response
+
+        return until(f"an answer to {path}", attempt)
+
+
+@dataclass
 class Session:
     api: Api
     id: str
@@ -68,9 +82,17 @@ class Session:
 
     def ended(self, turn_id: int) -> Json:
         """Waits for the turn to end, whatever its outcome."""
-        turn: Json = self.call("turns:get", {"turn_id": turn_id, "waitMs": PATIENCE * 1000})
-        assert turn["state"] == "ended", f"{turn}, and the agent's stderr: {self.call('session:logs')}"
-        return turn
+
+        def turn_if_ended() -> Json | None:
+            turn: Json = self.call("turns:get", {"turn_id": turn_id, "waitMs": 5000})
+            return turn if turn["state"] == "ended" else None
+
+        try:
+            return until(f"turn {turn_id} of {self.id} to end", turn_if_ended)
+        except TimeoutError as error:
+            error.add_note(f"The turn: {self.call('turns:get', {'turn_id': turn_id})}")
+            error.add_note(f"The agent's stderr: {self.call('session:logs')}")
+            raise
 
     def reply(self, turn_id: int) -> str:
         """Waits for the turn to be done, and returns what the agent said."""
@@ -80,6 +102,10 @@ class Session:
 
     def ask(self, text: str) -> str:
         return self.reply(self.submit(text))
+
+    def shell(self, command: str) -> Json:
+        result: Json = self.call_agent("shell:run", {"command": command})
+        return result
 
     def pending(self) -> Json:
         """Waits for an approval or a question, and fails at once if the work ends without one."""
@@ -97,8 +123,12 @@ class Session:
         return self.api.items(f"session/{self.id}/events:list")
 
     def data_of(self, kind: str) -> list[Json]:
-        """The data of its events of one type, such as `turn.ended`."""
-        return [event["data"] for event in self.events() if event["type"] == f"daybook.{kind}"]
+        return data_of(kind, self.events())
 
     def messages(self) -> list[tuple[str, str]]:
         return [(each["role"], each["text"]) for each in self.api.items(f"session/{self.id}/messages:list")]
+
+
+def data_of(kind: str, events: list[Json]) -> list[Json]:
+    """The data of the events of one type, such as `turn.ended`."""
+    return [event["data"] for event in events if event["type"] == f"daybook.{kind}"]

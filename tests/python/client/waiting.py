@@ -6,15 +6,15 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# Seconds. Enough for a real agent to start on a busy machine.
-PATIENCE = 90
+# Seconds. Enough for a real agent or a pod to start on a busy machine.
+TIMEOUT = 120
 
 
-def until(what: str, probe: Callable[[], T | None]) -> T:
+def until(what: str, probe: Callable[[], T | None], seconds: float = TIMEOUT) -> T:
     """Returns the first true value that the probe gives."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + seconds
     while not (value := probe()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {PATIENCE} s for {what}")
+            raise TimeoutError(f"waited {seconds:.0f} s for {what}")
         time.sleep(0.05)
     return value

@@ -1,0 +1,7 @@
+"""Sessions for tests in which nobody answers approvals."""
+
+from client import Api, Session
+
+
+def new_session(api: Api, **settings: object) -> Session:
+    return api.create_session(permissions="allow-all", **settings)
