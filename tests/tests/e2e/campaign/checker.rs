@@ -1,4 +1,5 @@
-//! Compares what clients were told, what subscribers saw, what agents received and what Postgres holds.
+//! Compares what clients were told, what subscribers saw, what agents received and what Postgres
+//! holds.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -12,6 +13,13 @@ use super::{
 /// Several times what a debug build needs, and far less than an unbounded queue would reach.
 const PEAK_MEGABYTES: u64 = 300;
 
+/// The rows of commits by a projector other than the one that was elected last.
+const STALE_COMMITS: &str = "
+    witness wrote where deed = 'wrote' and who <> (
+        select who from witness
+        where deed = 'elected' and place < wrote.place
+        order by place desc limit 1)";
+
 pub struct Record {
     told: Told,
     /// Every session's events, as Postgres has them in the end.
@@ -21,9 +29,9 @@ pub struct Record {
     /// How often agents were prompted with each tag.
     received: HashMap<String, usize>,
     /// Commits by a projector other than the one elected last.
-    usurpations: i64,
-    /// The API's answers, before and after a rebuild.
-    answers: [Vec<Value>; 2],
+    stale_commits: i64,
+    answers_before_rebuild: Vec<Value>,
+    answers_after_rebuild: Vec<Value>,
     peak_megabytes: u64,
 }
 
@@ -39,17 +47,11 @@ macro_rules! check {
 impl Record {
     /// Stops the runners first, so that no more events come.
     pub async fn collect(cluster: &mut Cluster, told: Told) -> Self {
-        let (stack, mut logs) = (&mut cluster.stack, BTreeMap::new());
-        let services = stack
-            .gateways
-            .iter()
-            .chain(&stack.projectors)
-            .chain(&stack.runners);
-        let peak_megabytes = services.map(Process::peak_megabytes).max().unwrap();
-        stack
-            .runners
-            .iter_mut()
-            .for_each(|runner| runner.signal(Signal::TERM));
+        let stack = &mut cluster.stack;
+        let peak_megabytes = stack.services().map(Process::peak_megabytes).max().unwrap();
+        for runner in &mut stack.runners {
+            runner.signal(Signal::TERM);
+        }
         until("every run to end", async || {
             stack.postgres.count("sessions where active").await == 0
         })
@@ -59,55 +61,35 @@ impl Record {
         })
         .await;
         let api = cluster.restarted_gateway().await;
-        for row in cluster
-            .stack
-            .postgres
-            .connect()
-            .await
-            .query("select id from logs where kind = 'session'", &[])
-            .await
-            .unwrap()
-        {
+        let postgres = cluster.stack.postgres.connect().await;
+        let list_sessions = "select id from logs where kind = 'session'";
+        let mut logs = BTreeMap::new();
+        for row in postgres.query(list_sessions, &[]).await.unwrap() {
             logs.insert(row.get(0), api.session(row.get(0)).events().await);
         }
         cluster.read_jetstream().await;
 
         let stack = &cluster.stack;
-        let usurpers = "witness wrote where deed = 'wrote' and who <> (
-            select who from witness where deed = 'elected' and place < wrote.place order by place desc limit 1)";
-        let usurpations = stack.postgres.count(usurpers).await;
-        let before = answers(&api, logs.keys(), &told).await;
+        let stale_commits = stack.postgres.count(STALE_COMMITS).await;
+        let answers_before_rebuild = answers(&api, logs.keys(), &told).await;
         stack.cli(&["admin", "rebuild"]).await.ok();
-        let mut received = HashMap::new();
-        for prompt in stack.agents.params("session/prompt") {
-            let tags = prompt["prompt"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .filter_map(|block| block["text"].as_str()?.lines().next());
-            tags.for_each(|tag| *received.entry(tag.into()).or_default() += 1);
-        }
-        let answers = [before, answers(&api, logs.keys(), &told).await];
-        let (published, overheard) = (
-            cluster.published.clone(),
-            cluster.overheard.lock().unwrap().clone(),
-        );
+        let answers_after_rebuild = answers(&api, logs.keys(), &told).await;
         Self {
             told,
             logs,
-            published,
-            overheard,
-            received,
-            usurpations,
-            answers,
+            published: cluster.published.clone(),
+            overheard: cluster.overheard.lock().unwrap().clone(),
+            received: count_received_tags(stack),
+            stale_commits,
+            answers_before_rebuild,
+            answers_after_rebuild,
             peak_megabytes,
         }
     }
 
     pub fn summary(&self) -> String {
-        let (mut outcomes, count) = (BTreeMap::<_, u32>::new(), |kind| {
-            self.logs.values().map(|log| log.count(kind)).sum::<usize>()
-        });
+        let count = |kind| self.logs.values().map(|log| log.count(kind)).sum::<usize>();
+        let mut outcomes = BTreeMap::<_, u32>::new();
         for ended in self.logs.values().flat_map(|log| list(log, "turn.ended")) {
             *outcomes
                 .entry(ended["outcome"].as_str().unwrap().to_owned())
@@ -115,7 +97,8 @@ impl Record {
         }
         let events: usize = self.logs.values().map(|log| log.lines.len()).sum();
         format!(
-            "{} sessions, {} runs, {events} events, {} approvals, {} tasks, turns {outcomes:?}, at most {} MB a service",
+            "{} sessions, {} runs, {events} events, {} approvals, {} tasks, \
+             turns {outcomes:?}, at most {} MB a service",
             self.logs.len(),
             count("run.claimed"),
             self.told.approvals.len(),
@@ -139,9 +122,9 @@ impl Record {
         }
         check!(
             found,
-            self.usurpations == 0,
+            self.stale_commits == 0,
             "P5: a replaced leader made {} commits",
-            self.usurpations
+            self.stale_commits
         );
         found.extend(
             self.told
@@ -149,7 +132,8 @@ impl Record {
                 .iter()
                 .map(|read| format!("P6: {read}")),
         );
-        for (before, after) in self.answers[0].iter().zip(&self.answers[1]) {
+        let answers_before = self.answers_before_rebuild.iter();
+        for (before, after) in answers_before.zip(&self.answers_after_rebuild) {
             check!(
                 found,
                 before == after,
@@ -183,11 +167,16 @@ impl Record {
             );
         }
         let stored: HashSet<_> = self.logs.values().flat_map(|log| &log.lines).collect();
+        check!(
+            found,
+            !self.overheard.is_empty(),
+            "the subscriber received nothing"
+        );
         for line in &self.overheard {
             check!(
                 found,
                 stored.contains(line),
-                "P1: a subscriber heard what Postgres lacks: {line}"
+                "P1: a subscriber received what Postgres lacks: {line}"
             );
         }
         for (tag, (id, turn)) in &self.told.prompts {
@@ -239,7 +228,8 @@ impl Record {
     }
 
     fn check_jetstream(&self, found: &mut Vec<String>) {
-        let (mut seen, mut firsts) = (HashSet::new(), HashMap::<String, Vec<String>>::new());
+        let mut seen = HashSet::new();
+        let mut firsts = HashMap::<String, Vec<String>>::new();
         for line in self.published.iter().filter(|line| seen.insert(*line)) {
             let event: Value = serde_json::from_str(line).unwrap();
             firsts
@@ -256,7 +246,8 @@ impl Record {
                 .zip(&log.lines)
                 .take_while(|(a, b)| a == b)
                 .count();
-            let (held, all) = (firsts.len(), log.lines.len());
+            let held = firsts.len();
+            let all = log.lines.len();
             check!(
                 found,
                 firsts == log.lines,
@@ -265,11 +256,15 @@ impl Record {
         }
     }
 
-    /// Each turn says what its agent remembers, then what its file holds between bars, and then counts.
+    /// Each turn says what its agent remembers, then what its file holds between bars, and then
+    /// counts.
     fn check_turns(&self, id: &str, log: &Events, found: &mut Vec<String>) {
         // The turns whose tag was seen to be written, until an event says that it may be lost.
-        let (mut in_memory, mut in_file) = (BTreeMap::new(), BTreeMap::new());
-        let (queued, mut text, mut ended) = (list(log, "turn.queued"), String::new(), Vec::new());
+        let mut in_memory = BTreeMap::new();
+        let mut in_file = BTreeMap::new();
+        let queued = list(log, "turn.queued");
+        let mut text = String::new();
+        let mut ended = Vec::new();
         for (kind, data) in log
             .kinds()
             .into_iter()
@@ -290,10 +285,10 @@ impl Record {
                     ended.push(data["turn_id"].clone());
                 }
                 "turn.ended" => {
-                    let (turn, text) =
-                        (data["turn_id"].as_u64().unwrap(), std::mem::take(&mut text));
-                    let (tag, is_done) =
-                        (tag_of(&queued[turn as usize]), data["outcome"] == "done");
+                    let turn = data["turn_id"].as_u64().unwrap();
+                    let text = std::mem::take(&mut text);
+                    let tag = tag_of(&queued[turn as usize]);
+                    let is_done = data["outcome"] == "done";
                     ended.push(json!(turn));
                     check!(
                         found,
@@ -322,7 +317,9 @@ impl Record {
                             }
                             numbers.trim_start()
                         }
-                        _ => text.trim_start_matches(|_| text.starts_with("tag")),
+                        // It was cut off while it said what it remembers.
+                        _ if text.starts_with("tag") => "",
+                        _ => &text,
                     };
                     let is_sound = if is_done {
                         numbers == counted(COUNT)
@@ -348,6 +345,21 @@ impl Record {
             "P4: {id} ended turns {ended:?}"
         );
     }
+}
+
+/// How often agents were prompted with each tag, which is the first line of a block of text.
+fn count_received_tags(stack: &Stack) -> HashMap<String, usize> {
+    let mut received = HashMap::new();
+    for params in stack.agents.params("session/prompt") {
+        for block in params["prompt"].as_array().unwrap() {
+            if let Some(text) = block["text"].as_str()
+                && let Some(tag) = text.lines().next()
+            {
+                *received.entry(tag.into()).or_default() += 1;
+            }
+        }
+    }
+    received
 }
 
 /// Runs never overlap, and only one of them starts a turn or speaks.
