@@ -19,6 +19,7 @@ mod job;
 mod json;
 mod ledger;
 pub mod limit;
+pub mod memory;
 mod pane;
 mod plugin;
 mod refusal;

@@ -4,6 +4,7 @@ mod goals;
 mod hooks;
 mod interactions;
 mod life;
+mod memory;
 mod properties;
 mod runs;
 mod tasks;
