@@ -1,9 +1,10 @@
-//! A conversation with one agent over its stdin and stdout. What ends a turn is decided here and nowhere else.
+//! A conversation with one agent over its stdin and stdout. What ends a turn is decided here and
+//! nowhere else.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use daybook_domain::{Answer, Ask, Fields, InteractionKind, RequestNo, UpdateKind, limit};
-use serde_json::{Value, json};
+use daybook_domain::{Answer, Fields, InteractionKind, RequestNo, limit};
+use serde_json::{Value, json, value::RawValue};
 use tokio::{
     io::AsyncWriteExt,
     process::{ChildStdin, ChildStdout},
@@ -11,16 +12,17 @@ use tokio::{
 };
 
 use crate::{
-    Tokens,
+    incoming::{Error, Incoming, TurnEnd},
     lines::{ENDLESS_LINE_BYTES, Line, Lines, MAX_LINE_BYTES},
     message::{self, Message},
-    request,
+    meter::Tokens,
+    request::{self, Rejection},
     surrogates::mend,
     update::Updates,
 };
 
 /// How many messages may wait for an agent that does not read its stdin.
-const UNWRITTEN: usize = 4_096;
+const MAX_UNWRITTEN: usize = 4_096;
 
 pub struct Agent {
     lines: Lines<ChildStdout>,
@@ -33,45 +35,20 @@ pub struct Agent {
     last_id: u64,
     prompt_id: Option<u64>,
     /// The agent's open requests, under our own numbers: its ids may be anything, and may repeat.
-    asks: BTreeMap<RequestNo, (String, InteractionKind)>,
+    asks: BTreeMap<RequestNo, OpenAsk>,
     last_ask: RequestNo,
 }
 
-#[derive(Debug)]
-pub enum Incoming {
-    Text(String),
-    Reasoning(String),
-    Update(UpdateKind, Fields),
-    Ask(RequestNo, Ask),
-    Withdrawn(RequestNo),
-    TurnEnd(TurnEnd),
-    /// The reply to some other request of ours.
-    Reply(u64, Result<Value, Error>),
-    /// Something was unusable. The conversation goes on.
-    Fault(String),
-    /// Nothing more will come.
-    Gone(Error),
-}
-
-#[derive(Debug)]
-pub struct TurnEnd {
-    pub stop_reason: Result<String, Error>,
-    pub tokens: Tokens,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the agent answered with error {code}: {message}")]
-    Refused { code: i64, message: String },
-    #[error("the agent closed its output")]
-    Closed,
-    #[error("the agent {0}")]
-    Broke(String),
+/// A request of the agent's that has not been answered.
+struct OpenAsk {
+    /// The agent's own id, as JSON.
+    id: String,
+    kind: InteractionKind,
 }
 
 impl Agent {
     pub fn new(mut stdin: ChildStdin, stdout: ChildStdout) -> Self {
-        let (sender, mut unwritten) = mpsc::channel::<String>(UNWRITTEN);
+        let (sender, mut unwritten) = mpsc::channel::<String>(MAX_UNWRITTEN);
         tokio::spawn(async move {
             while let Some(line) = unwritten.recv().await {
                 // An agent that has exited shows by its output ending.
@@ -110,6 +87,10 @@ impl Agent {
         self.asks.keys().copied()
     }
 
+    pub fn has_open_asks(&self) -> bool {
+        !self.asks.is_empty()
+    }
+
     pub fn prompt(&mut self, blocks: &[Fields]) {
         self.updates.meter.begin_turn();
         let params = Fields::default()
@@ -128,15 +109,17 @@ impl Agent {
 
     /// An answer to a request that is no longer open is ignored.
     pub fn answer(&mut self, request: RequestNo, answer: &Answer) {
-        if let Some((id, kind)) = self.asks.remove(&request) {
+        if let Some(OpenAsk { id, kind }) = self.asks.remove(&request) {
             self.write(message::reply(&id, Ok(request::result(kind, answer))));
         }
     }
 
     /// Sends `session/close` if the agent offers it, and returns the request's id.
     pub fn close_session(&mut self) -> Option<u64> {
-        self.can_close
-            .then(|| self.request("session/close", &json!({"sessionId": self.session_id})))
+        if !self.can_close {
+            return None;
+        }
+        Some(self.request("session/close", &json!({"sessionId": self.session_id})))
     }
 
     pub fn close_stdin(&mut self) {
@@ -158,12 +141,14 @@ impl Agent {
         while self.backlog.is_empty() {
             let incoming = match self.lines.buffered()? {
                 Line::Whole(bytes) => {
-                    self.read(&encoding_rs::UTF_8.decode_without_bom_handling(&bytes).0)
+                    let (line, _had_errors) =
+                        encoding_rs::UTF_8.decode_without_bom_handling(&bytes);
+                    self.read(&line)
                 }
                 Line::Oversized(bytes) => Some(Incoming::Fault(format!(
                     "a line of {bytes} bytes was dropped; the limit is {MAX_LINE_BYTES}"
                 ))),
-                Line::Endless => Some(Incoming::Gone(Error::Broke(format!(
+                Line::Endless => Some(Incoming::Gone(Error::Misbehaved(format!(
                     "wrote {ENDLESS_LINE_BYTES} bytes without ending the line"
                 )))),
                 Line::End => Some(Incoming::Gone(Error::Closed)),
@@ -180,12 +165,10 @@ impl Agent {
     }
 
     fn write(&mut self, line: String) {
-        if self
-            .stdin
-            .as_ref()
-            .is_some_and(|stdin| stdin.try_send(line).is_err())
+        if let Some(stdin) = &self.stdin
+            && stdin.try_send(line).is_err()
         {
-            self.backlog.push_back(Incoming::Gone(Error::Broke(
+            self.backlog.push_back(Incoming::Gone(Error::Misbehaved(
                 "stopped reading its input".into(),
             )));
         }
@@ -214,72 +197,70 @@ impl Agent {
             (Some("$/cancel_request"), None) => self.withdraw(params),
             (Some(method), Some(id)) => self.read_request(method, id.get(), params),
             (None, Some(id)) => {
-                let value = |raw: &serde_json::value::RawValue| {
-                    serde_json::from_str(&mend(raw.get())).unwrap_or_default()
+                let id = id.get().trim_matches('"').parse().ok()?;
+                let outcome = match (error, result) {
+                    (Some(error), _) => Err(Error::refused(&parse_or_null(error))),
+                    (None, Some(result)) => Ok(parse_or_null(result)),
+                    (None, None) => Ok(Value::Null),
                 };
-                let outcome = error.map_or_else(
-                    || Ok(result.map(value).unwrap_or_default()),
-                    |error| Err(refusal(&value(error))),
-                );
-                Some(self.read_reply(id.get().trim_matches('"').parse().ok()?, outcome))
+                Some(self.read_reply(id, outcome))
             }
             (_, None) => None,
         }
     }
 
     fn read_request(&mut self, method: &str, id: &str, params: &str) -> Option<Incoming> {
-        let ask = request::read(method, params, &self.updates.calls);
-        let crowded = self.asks.len() >= limit::OPEN_INTERACTIONS;
-        match ask.and_then(|ask| {
-            if crowded {
-                Err((message::INTERNAL_ERROR, "too many open requests"))
-            } else {
-                Ok(ask)
-            }
-        }) {
-            Ok(ask) => {
-                self.last_ask = self.last_ask.next();
-                self.asks.insert(self.last_ask, (id.into(), ask.kind));
-                Some(Incoming::Ask(self.last_ask, ask))
-            }
-            Err(error) => {
-                self.write(message::reply(id, Err(error)));
-                (error.0 != message::METHOD_NOT_FOUND)
-                    .then(|| Incoming::Fault(format!("{method} was refused: {}", error.1)))
-            }
+        let ask = match request::read(method, params, &self.updates.calls) {
+            Ok(ask) => ask,
+            Err(rejection) => return self.reject(method, id, rejection),
+        };
+        if self.asks.len() >= limit::OPEN_INTERACTIONS {
+            return self.reject(method, id, Rejection::TOO_MANY);
         }
+        self.last_ask = self.last_ask.next();
+        self.asks.insert(
+            self.last_ask,
+            OpenAsk {
+                id: id.into(),
+                kind: ask.kind,
+            },
+        );
+        Some(Incoming::Ask(self.last_ask, ask))
+    }
+
+    /// An agent may try any method that it likes, so an unknown one is no fault.
+    fn reject(&mut self, method: &str, id: &str, rejection: Rejection) -> Option<Incoming> {
+        let Rejection { code, reason } = rejection;
+        self.write(message::reply(id, Err((code, reason))));
+        if code == message::METHOD_NOT_FOUND {
+            return None;
+        }
+        Some(Incoming::Fault(format!("{method} was refused: {reason}")))
     }
 
     fn withdraw(&mut self, params: &str) -> Option<Incoming> {
         let params: Fields = serde_json::from_str(params).ok()?;
         let id = params.0.get("requestId")?.text();
-        let request = self
-            .asks
-            .iter()
-            .find_map(|(request, (theirs, _))| (theirs == id).then_some(*request))?;
+        let (&request, _) = self.asks.iter().find(|(_, ask)| ask.id == id)?;
         self.answer(request, &Answer::CANCELLED);
         Some(Incoming::Withdrawn(request))
     }
 
     fn read_reply(&mut self, id: u64, outcome: Result<Value, Error>) -> Incoming {
-        if self.prompt_id.take_if(|prompt| *prompt == id).is_none() {
+        if self.prompt_id != Some(id) {
             return Incoming::Reply(id, outcome);
         }
+        self.prompt_id = None;
         self.cancel_asks();
-        self.backlog
-            .extend(self.updates.reasoning.finish().map(Incoming::Reasoning));
-        self.backlog
-            .extend(self.updates.text.finish().map(Incoming::Text));
-        let tokens = self
-            .updates
-            .meter
-            .end_turn(outcome.as_ref().unwrap_or(&Value::Null));
-        let stop_reason = outcome.and_then(|reply| match reply["stopReason"].as_str() {
-            Some(reason) => Ok(limit::first_chars(reason, 200).into()),
-            None => Err(Error::Broke(
-                "answered the prompt without a stop reason".into(),
-            )),
-        });
+        if let Some(rest) = self.updates.reasoning.finish() {
+            self.backlog.push_back(Incoming::Reasoning(rest));
+        }
+        if let Some(rest) = self.updates.text.finish() {
+            self.backlog.push_back(Incoming::Text(rest));
+        }
+        let reply = outcome.as_ref().unwrap_or(&Value::Null);
+        let tokens = self.updates.meter.end_turn(reply);
+        let stop_reason = outcome.and_then(|reply| stop_reason(&reply));
         Incoming::TurnEnd(TurnEnd {
             stop_reason,
             tokens,
@@ -287,28 +268,15 @@ impl Agent {
     }
 }
 
-impl Error {
-    /// Whether the trouble is with the model's key or quota, rather than with the session.
-    pub fn is_about_access(&self) -> bool {
-        matches!(
-            self,
-            Self::Refused {
-                code: message::AUTH_REQUIRED | 401 | 403 | 429,
-                ..
-            }
-        )
+fn stop_reason(reply: &Value) -> Result<String, Error> {
+    match reply["stopReason"].as_str() {
+        Some(reason) => Ok(limit::first_chars(reason, 200).into()),
+        None => Err(Error::Misbehaved(
+            "answered the prompt without a stop reason".into(),
+        )),
     }
 }
 
-fn refusal(error: &Value) -> Error {
-    let mut message = error["message"]
-        .as_str()
-        .map_or_else(|| error.to_string(), String::from);
-    if !error["data"].is_null() {
-        message += &format!(" {}", error["data"]);
-    }
-    Error::Refused {
-        code: error["code"].as_i64().unwrap_or(message::INTERNAL_ERROR),
-        message,
-    }
+fn parse_or_null(json: &RawValue) -> Value {
+    serde_json::from_str(&mend(json.get())).unwrap_or_default()
 }

@@ -6,16 +6,31 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use crate::{Incoming, message::Message, request, update::Updates};
+use crate::{incoming::Incoming, message::Message, request, update::Updates};
 
 const LINES: [&str; 5] = [
-    r#"{"method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"a\ud83d"}}}}"#,
-    r#"{"method":"session/update","params":{"sessionUpdate":"tool_call","toolCallId":"t","content":[{"text":"x"}]}}"#,
-    r#"{"method":"session/update","params":{"update":{"sessionUpdate":"usage_update","cost":{"amount":1}}}}"#,
-    r#"{"id":0,"method":"session/request_permission","params":{"toolCall":{},"options":[{"optionId":"a","name":"a","kind":"a"}]}}"#,
-    r#"{"id":"q","method":"elicitation/create","params":{"message":"m","requestedSchema":{"type":"object"}}}"#,
+    concat!(
+        r#"{"method":"session/update","params":{"update":"#,
+        r#"{"sessionUpdate":"agent_message_chunk","content":{"text":"a\ud83d"}}}}"#,
+    ),
+    concat!(
+        r#"{"method":"session/update","params":"#,
+        r#"{"sessionUpdate":"tool_call","toolCallId":"t","content":[{"text":"x"}]}}"#,
+    ),
+    concat!(
+        r#"{"method":"session/update","params":{"update":"#,
+        r#"{"sessionUpdate":"usage_update","cost":{"amount":1}}}}"#,
+    ),
+    concat!(
+        r#"{"id":0,"method":"session/request_permission","params":"#,
+        r#"{"toolCall":{},"options":[{"optionId":"a","name":"a","kind":"a"}]}}"#,
+    ),
+    concat!(
+        r#"{"id":"q","method":"elicitation/create","params":"#,
+        r#"{"message":"m","requestedSchema":{"type":"object"}}}"#,
+    ),
 ];
-const SPLINTERS: [&str; 14] = [
+const FRAGMENTS: [&str; 14] = [
     "", "{", "}", "[", "\"", "\\", "\r", "\0", "é", r"\ud83d", r"\ude00", r"\u0000", "1e999",
     "null",
 ];
@@ -25,34 +40,47 @@ fn damaged_line() -> impl Strategy<Value = String> {
         (
             any::<prop::sample::Index>(),
             0..4_usize,
-            prop::sample::select(&SPLINTERS[..]),
+            prop::sample::select(&FRAGMENTS[..]),
         ),
         0..4,
     );
     (prop::sample::select(&LINES[..]), edits).prop_map(|(line, edits)| {
         let mut line = line.to_owned();
-        for (place, length, splinter) in edits {
+        for (place, length, fragment) in edits {
             let start = line.floor_char_boundary(place.index(line.len()));
-            line.replace_range(start..line.floor_char_boundary(start + length), splinter);
+            line.replace_range(start..line.floor_char_boundary(start + length), fragment);
         }
         line
     })
 }
 
+/// The JSON that would be stored of a line, if any.
+fn stored_json(line: &str, updates: &mut Updates) -> Option<String> {
+    let Message { method, params, .. } = Message::find(line)?;
+    let params = params.map_or("{}", |params| params.get());
+    let ask = request::read(&method.unwrap_or_default(), params, &updates.calls);
+    match (ask, updates.read(params)) {
+        (Ok(ask), _) => Some(to_json(&ask)),
+        (_, Incoming::Update(_, fields)) => Some(to_json(&fields)),
+        _ => None,
+    }
+}
+
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn any_line_gives_nothing_or_json_on_one_line(lines in prop::collection::vec(damaged_line(), 0..40)) {
+    fn any_line_gives_nothing_or_json_on_one_line(
+        lines in prop::collection::vec(damaged_line(), 0..40),
+    ) {
         let mut updates = Updates::default();
-        for Message { method, params, .. } in lines.iter().filter_map(|line| Message::find(line)) {
-            let params = params.map_or("{}", |params| params.get());
-            let made = match (request::read(&method.unwrap_or_default(), params, &updates.calls), updates.read(params)) {
-                (Ok(ask), _) => to_json(&ask),
-                (_, Incoming::Update(_, fields)) => to_json(&fields),
-                _ => continue,
-            };
-            prop_assert!(!made.contains(['\n', '\r']) && serde_json::from_str::<Fields>(&made).is_ok(), "{made}");
+        for json in lines.iter().filter_map(|line| stored_json(line, &mut updates)) {
+            prop_assert!(!json.contains(['\n', '\r']), "{json}");
+            prop_assert!(serde_json::from_str::<Fields>(&json).is_ok(), "{json}");
         }
     }
 }

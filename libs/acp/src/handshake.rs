@@ -1,13 +1,18 @@
-//! From a started process to an open session: initialize, authenticate if need be, resume or create, and configure.
+//! From a started process to an open session: initialize, authenticate if need be, resume or
+//! create, and configure.
 
 use std::time::Duration;
 
 use daybook_domain::{Answer, Json, UpdateKind};
 use serde_json::{Value, json};
 
-use crate::{Agent, Error, Incoming, message::AUTH_REQUIRED};
+use crate::{
+    agent::Agent,
+    incoming::{Error, Incoming},
+};
 
 const PROTOCOL_VERSION: u64 = 1;
+const MAX_SESSION_ID_BYTES: usize = 1_000;
 /// Updates that may wait for the session to open.
 const EARLY_UPDATES: usize = 256;
 /// Some agents are still replaying history when they answer `session/load`.
@@ -16,12 +21,20 @@ const REPLAY_QUIET: Duration = Duration::from_millis(150);
 pub struct SessionSpec<'a> {
     pub cwd: &'a str,
     pub mcp_servers: &'a [Json],
-    /// The agent's own id of the session to go on with, and what it had cost.
-    pub resume: Option<(&'a str, Option<f64>)>,
+    pub resume: Option<Resume<'a>>,
     pub model: Option<&'a str>,
     pub mode: Option<&'a str>,
     /// `None` tries all that the agent offers.
     pub auth_methods: Option<&'a [String]>,
+}
+
+/// An earlier session of the agent's, to go on with.
+#[derive(Clone, Copy)]
+pub struct Resume<'a> {
+    /// The agent's own id of it.
+    pub session_id: &'a str,
+    /// What it had cost.
+    pub cost_usd: Option<f64>,
 }
 
 pub struct Opened {
@@ -47,11 +60,9 @@ impl Agent {
             auth_methods: Vec::new(),
         };
         let opened = handshake.open(spec).await;
-        let early = handshake.early;
-        early
-            .into_iter()
-            .rev()
-            .for_each(|incoming| self.backlog.push_front(incoming));
+        for incoming in handshake.early.into_iter().rev() {
+            self.backlog.push_front(incoming);
+        }
         opened
     }
 }
@@ -59,117 +70,101 @@ impl Agent {
 impl Handshake<'_> {
     async fn open(&mut self, spec: SessionSpec<'_>) -> Result<Opened, Error> {
         let capabilities = self.initialize(spec.auth_methods).await?;
-        let offers = |name: &str| {
-            !matches!(
-                capabilities["sessionCapabilities"][name],
-                Value::Null | Value::Bool(false)
-            )
-        };
-        self.agent.can_close = offers("close");
-        let ways = [
-            ("session/resume", offers("resume")),
-            ("session/load", capabilities["loadSession"] == true),
-        ];
-        let ways: Vec<_> = ways
-            .into_iter()
-            .filter_map(|(method, offered)| offered.then_some(method))
-            .collect();
+        self.agent.can_close = offers(&capabilities, "close");
+        let resume_methods = resume_methods(&capabilities);
 
-        let mut opened = Opened {
-            resumed: false,
-            can_resume: !ways.is_empty(),
-            resume_error: None,
-            model: None,
-        };
-        let mut session = Value::Null;
-        if let Some((id, cost)) = spec.resume {
-            for method in ways {
-                match self
-                    .resume(
-                        method,
-                        json!({"sessionId": id, "cwd": spec.cwd, "mcpServers": spec.mcp_servers}),
-                    )
-                    .await
-                {
-                    Ok(resumed) => {
-                        (session, opened.resumed, opened.resume_error) = (resumed, true, None);
-                        (self.agent.session_id, self.agent.updates.meter.session_cost) =
-                            (id.into(), cost);
+        let mut resumed_session = None;
+        let mut resume_error = None;
+        if let Some(resume) = spec.resume {
+            for method in &resume_methods {
+                match self.resume(method, resume, &spec).await {
+                    Ok(session) => {
+                        resumed_session = Some(session);
+                        resume_error = None;
                         break;
                     }
-                    Err(error @ Error::Refused { .. }) => opened.resume_error = Some(error),
+                    Err(error @ Error::Refused { .. }) => resume_error = Some(error),
                     Err(error) => return Err(error),
                 }
             }
         }
-        if !opened.resumed {
-            session = self
-                .call_signed_in(
-                    "session/new",
-                    &json!({"cwd": spec.cwd, "mcpServers": spec.mcp_servers}),
-                )
-                .await?;
-            let id = session["sessionId"].as_str().filter(|id| id.len() <= 1_000);
-            self.agent.session_id = id
-                .ok_or_else(|| Error::Broke("gave no session id".into()))?
-                .into();
-        }
+        let resumed = resumed_session.is_some();
+        let session = match resumed_session {
+            Some(session) => session,
+            None => self.create(&spec).await?,
+        };
 
         self.choose(&session, "model", spec.model).await?;
         self.choose(&session, "mode", spec.mode).await?;
-        let current = config_option(&session, "model").map_or(
-            &session["models"]["currentModelId"],
-            |option| &option["currentValue"],
-        );
-        opened.model = spec.model.or(current.as_str()).map(String::from);
-        Ok(opened)
+        Ok(Opened {
+            resumed,
+            can_resume: !resume_methods.is_empty(),
+            resume_error,
+            model: spec.model.or(current_model(&session)).map(String::from),
+        })
     }
 
     /// Returns the agent's capabilities.
     async fn initialize(&mut self, allowed_auth: Option<&[String]>) -> Result<Value, Error> {
-        let hello = json!({
+        let params = json!({
             "protocolVersion": PROTOCOL_VERSION,
-            "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false, "elicitation": {"form": {}}},
+            "clientCapabilities": {
+                "fs": {"readTextFile": false, "writeTextFile": false},
+                "terminal": false,
+                "elicitation": {"form": {}},
+            },
             "clientInfo": {"name": "daybook", "version": env!("CARGO_PKG_VERSION")},
         });
-        let mut reply = self.call("initialize", &hello).await?;
-        if let Some(version) = reply["protocolVersion"]
-            .as_u64()
-            .filter(|version| *version != PROTOCOL_VERSION)
+        let reply = self.call("initialize", &params).await?;
+        if let Some(version) = reply["protocolVersion"].as_u64()
+            && version != PROTOCOL_VERSION
         {
-            return Err(Error::Broke(format!(
+            return Err(Error::Misbehaved(format!(
                 "speaks version {version} of ACP, and Daybook version {PROTOCOL_VERSION}"
             )));
         }
-        let offered = reply["authMethods"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|method| method["type"] != "terminal");
-        let offered = offered.filter_map(|method| method["id"].as_str().map(String::from));
-        self.auth_methods = allowed_auth.map_or_else(|| offered.collect(), <[_]>::to_vec);
-        Ok(reply
-            .get_mut("agentCapabilities")
-            .map(Value::take)
-            .unwrap_or_default())
+        self.auth_methods = match allowed_auth {
+            Some(allowed) => allowed.to_vec(),
+            None => offered_auth_methods(&reply),
+        };
+        Ok(reply["agentCapabilities"].clone())
     }
 
-    /// What the agent replays is in the log already.
-    async fn resume(&mut self, method: &str, params: Value) -> Result<Value, Error> {
-        let session = self.call_signed_in(method, &params).await;
-        while method == "session/load"
-            && session.is_ok()
-            && let Ok(incoming) = tokio::time::timeout(REPLAY_QUIET, self.agent.next()).await
-        {
-            self.set_aside(incoming)?;
+    /// Returns what the agent says of its new session.
+    async fn create(&mut self, spec: &SessionSpec<'_>) -> Result<Value, Error> {
+        let params = json!({"cwd": spec.cwd, "mcpServers": spec.mcp_servers});
+        let session = self.call_authenticated("session/new", &params).await?;
+        match session["sessionId"].as_str() {
+            Some(id) if id.len() <= MAX_SESSION_ID_BYTES => self.agent.session_id = id.into(),
+            _ => return Err(Error::Misbehaved("gave no session id".into())),
         }
-        self.early.retain(|incoming| match incoming {
-            Incoming::Update(UpdateKind::Other, update) => !update
-                .get::<String>("sessionUpdate")
-                .is_some_and(|kind| kind.ends_with("_chunk")),
-            _ => false,
+        Ok(session)
+    }
+
+    /// Returns what the agent says of its session. What it replays is in the log already, and is
+    /// dropped.
+    async fn resume(
+        &mut self,
+        method: &str,
+        resume: Resume<'_>,
+        spec: &SessionSpec<'_>,
+    ) -> Result<Value, Error> {
+        let params = json!({
+            "sessionId": resume.session_id,
+            "cwd": spec.cwd,
+            "mcpServers": spec.mcp_servers,
         });
-        session
+        let session = self.call_authenticated(method, &params).await;
+        if method == "session/load" && session.is_ok() {
+            while let Ok(incoming) = tokio::time::timeout(REPLAY_QUIET, self.agent.next()).await {
+                self.set_aside(incoming)?;
+            }
+        }
+        self.early.retain(describes_session);
+        let session = session?;
+        self.agent.session_id = resume.session_id.into();
+        self.agent.updates.meter.session_cost = resume.cost_usd;
+        Ok(session)
     }
 
     /// `what` is `model` or `mode`. Gemini has no config options, and a method for each instead.
@@ -194,27 +189,20 @@ impl Handshake<'_> {
                 .await
             }
         };
-        chosen
-            .map(drop)
-            .map_err(|error| Error::Broke(format!("did not take the {what} {value:?}: {error}")))
+        match chosen {
+            Ok(_) => Ok(()),
+            Err(error) => Err(Error::Misbehaved(format!(
+                "did not take the {what} {value:?}: {error}"
+            ))),
+        }
     }
 
-    async fn call_signed_in(&mut self, method: &str, params: &Value) -> Result<Value, Error> {
+    /// If the agent demands a login, tries each way to authenticate until the call succeeds.
+    async fn call_authenticated(&mut self, method: &str, params: &Value) -> Result<Value, Error> {
         let mut result = self.call(method, params).await;
-        while matches!(
-            result,
-            Err(Error::Refused {
-                code: AUTH_REQUIRED,
-                ..
-            })
-        ) && !self.auth_methods.is_empty()
-        {
-            let method_id = self.auth_methods.remove(0);
-            if self
-                .call("authenticate", &json!({"methodId": method_id}))
-                .await
-                .is_ok()
-            {
+        while result.as_ref().is_err_and(Error::is_auth_required) && !self.auth_methods.is_empty() {
+            let auth_method = json!({"methodId": self.auth_methods.remove(0)});
+            if self.call("authenticate", &auth_method).await.is_ok() {
                 result = self.call(method, params).await;
             }
         }
@@ -231,6 +219,7 @@ impl Handshake<'_> {
         }
     }
 
+    /// Keeps a message for when the session is open.
     fn set_aside(&mut self, incoming: Incoming) -> Result<(), Error> {
         match incoming {
             Incoming::Gone(error) => return Err(error),
@@ -240,6 +229,51 @@ impl Handshake<'_> {
             _ => {}
         }
         Ok(())
+    }
+}
+
+fn offers(capabilities: &Value, name: &str) -> bool {
+    let capability = &capabilities["sessionCapabilities"][name];
+    !matches!(capability, Value::Null | Value::Bool(false))
+}
+
+/// The methods that can go on with an earlier session, the better one first.
+fn resume_methods(capabilities: &Value) -> Vec<&'static str> {
+    let mut methods = Vec::new();
+    if offers(capabilities, "resume") {
+        methods.push("session/resume");
+    }
+    if capabilities["loadSession"] == true {
+        methods.push("session/load");
+    }
+    methods
+}
+
+/// Those that need no terminal.
+fn offered_auth_methods(initialized: &Value) -> Vec<String> {
+    let Some(methods) = initialized["authMethods"].as_array() else {
+        return Vec::new();
+    };
+    methods
+        .iter()
+        .filter(|method| method["type"] != "terminal")
+        .filter_map(|method| method["id"].as_str().map(String::from))
+        .collect()
+}
+
+/// Whether it is about the session, as a list of commands is, and not a part of its history.
+fn describes_session(incoming: &Incoming) -> bool {
+    let Incoming::Update(UpdateKind::Other, update) = incoming else {
+        return false;
+    };
+    let kind: String = update.get("sessionUpdate").unwrap_or_default();
+    !kind.ends_with("_chunk")
+}
+
+fn current_model(session: &Value) -> Option<&str> {
+    match config_option(session, "model") {
+        Some(option) => option["currentValue"].as_str(),
+        None => session["models"]["currentModelId"].as_str(),
     }
 }
 

@@ -1,10 +1,11 @@
-//! The Agent Client Protocol, version 1, from the host's side. It takes what real agents send, not only what the
-//! specification allows, and keeps every update's own JSON.
+//! The Agent Client Protocol, version 1, from the host's side. It takes what real agents send, not
+//! only what the specification allows, and keeps every update's own JSON.
 
 mod agent;
 #[cfg(test)]
 mod fuzz;
 mod handshake;
+mod incoming;
 pub mod lines;
 pub mod message;
 mod meter;
@@ -12,7 +13,8 @@ mod request;
 mod surrogates;
 mod update;
 
-pub use agent::{Agent, Error, Incoming, TurnEnd};
-pub use handshake::{Opened, SessionSpec};
+pub use agent::Agent;
+pub use handshake::{Opened, Resume, SessionSpec};
+pub use incoming::{Error, Incoming, TurnEnd};
 pub use meter::Tokens;
 pub use surrogates::mend;

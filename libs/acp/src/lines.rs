@@ -53,24 +53,11 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 
     /// The next line, if it has been read already.
     pub fn buffered(&mut self) -> Option<Line> {
-        let end =
-            memchr::memchr(b'\n', &self.buffer[self.searched..]).map(|at| self.searched + at + 1);
-        let end = end.or((self.ended && !self.buffer.is_empty()).then_some(self.buffer.len()));
-        if let Some(end) = end {
-            self.searched = 0;
-            let (line, length) = (
-                self.buffer.split_to(end),
-                std::mem::take(&mut self.skipped) + end,
-            );
-            if end > LARGE_READ {
-                // Lets go of the large allocation.
-                self.buffer = BytesMut::from(&self.buffer[..]);
-            }
-            return Some(if length > MAX_LINE_BYTES {
-                Line::Oversized(length)
-            } else {
-                Line::Whole(line)
-            });
+        if let Some(at) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
+            return Some(self.take_line(self.searched + at + 1));
+        }
+        if self.ended && !self.buffer.is_empty() {
+            return Some(self.take_line(self.buffer.len()));
         }
         if self.skipped + self.buffer.len() > MAX_LINE_BYTES {
             self.skipped += self.buffer.len();
@@ -79,8 +66,27 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         self.searched = self.buffer.len();
         if self.skipped > ENDLESS_LINE_BYTES {
             Some(Line::Endless)
+        } else if self.ended {
+            Some(Line::End)
         } else {
-            self.ended.then_some(Line::End)
+            None
+        }
+    }
+
+    /// Takes the first `end` bytes of the buffer, which end a line.
+    fn take_line(&mut self, end: usize) -> Line {
+        let line = self.buffer.split_to(end);
+        let length = self.skipped + end;
+        self.searched = 0;
+        self.skipped = 0;
+        if end > LARGE_READ {
+            // Lets go of the large allocation.
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
+        if length > MAX_LINE_BYTES {
+            Line::Oversized(length)
+        } else {
+            Line::Whole(line)
         }
     }
 

@@ -1,4 +1,5 @@
-//! Finds the JSON-RPC message in a line, past any banner or terminal escape around it.
+//! JSON-RPC messages as lines: writes them, and finds one past any banner or terminal escape around
+//! it.
 
 use std::borrow::Cow;
 
@@ -10,7 +11,7 @@ pub const INVALID_PARAMS: i64 = -32602;
 pub const INTERNAL_ERROR: i64 = -32603;
 pub const AUTH_REQUIRED: i64 = -32000;
 /// How many places in one line are tried as the start of a message.
-const STARTS: usize = 32;
+const MAX_STARTS: usize = 32;
 
 #[derive(Debug, Deserialize)]
 pub struct Message<'a> {
@@ -20,7 +21,7 @@ pub struct Message<'a> {
     pub method: Option<Cow<'a, str>>,
     #[serde(borrow)]
     pub params: Option<&'a RawValue>,
-    #[serde(borrow, default, deserialize_with = "null_too")]
+    #[serde(borrow, default, deserialize_with = "keep_null")]
     pub result: Option<&'a RawValue>,
     #[serde(borrow)]
     pub error: Option<&'a RawValue>,
@@ -28,20 +29,27 @@ pub struct Message<'a> {
 
 impl<'a> Message<'a> {
     pub fn find(line: &'a str) -> Option<Self> {
-        memchr::memchr_iter(b'{', line.as_bytes())
-            .take(STARTS)
-            .find_map(|start| {
-                let message =
-                    Self::deserialize(&mut serde_json::Deserializer::from_str(&line[start..]))
-                        .ok()?;
-                let is_reply = message.id.is_some() && message.result.or(message.error).is_some();
-                // A line of a log can have a `method` too, but no notification's is without a slash.
-                let is_call = message
-                    .method
-                    .as_ref()
-                    .is_some_and(|method| message.id.is_some() || method.contains('/'));
-                (is_reply || is_call).then_some(message)
-            })
+        for start in memchr::memchr_iter(b'{', line.as_bytes()).take(MAX_STARTS) {
+            let mut json = serde_json::Deserializer::from_str(&line[start..]);
+            if let Ok(message) = Self::deserialize(&mut json)
+                && (message.is_reply() || message.is_call())
+            {
+                return Some(message);
+            }
+        }
+        None
+    }
+
+    fn is_reply(&self) -> bool {
+        self.id.is_some() && (self.result.is_some() || self.error.is_some())
+    }
+
+    /// A line of a log can have a `method` too, but every notification's has a slash.
+    fn is_call(&self) -> bool {
+        match &self.method {
+            Some(method) => self.id.is_some() || method.contains('/'),
+            None => false,
+        }
     }
 }
 
@@ -68,6 +76,9 @@ pub fn reply(id: &str, result: Result<Value, (i64, &str)>) -> String {
     format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"{key}\":{value}}}\n")
 }
 
-fn null_too<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+/// A `null` result is still a result, where serde would read it as none.
+fn keep_null<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
 }

@@ -29,23 +29,23 @@ impl Meter {
         };
     }
 
+    /// Reads a `usage_update`, and returns it with the cost of this turn alone added.
     pub fn note_update(&mut self, update: Fields) -> Fields {
-        let cost = update
-            .get::<Value>("cost")
-            .filter(|cost| cost["currency"].as_str().is_none_or(|code| code == "USD"));
-        let Some(total) = cost.and_then(|cost| cost["amount"].as_f64()) else {
+        let Some(total) = cost_in_usd(&update) else {
             return update;
         };
         if total < self.cost_before_turn {
             // It began to count afresh when it was restarted.
             self.cost_before_turn = 0.0;
         }
-        (self.session_cost, self.cost_seen_in_turn) = (Some(total), true);
+        self.session_cost = Some(total);
+        self.cost_seen_in_turn = true;
         update.with("turnCostUsd", &self.turn_cost())
     }
 
     pub fn note_model_call(&mut self, meta: &str) {
-        let call = Tokens::read(&serde_json::from_str::<Value>(meta).unwrap_or_default()["usage"]);
+        let meta: Value = serde_json::from_str(meta).unwrap_or_default();
+        let call = Tokens::read(&meta["usage"]);
         self.calls.usage += call.usage;
         self.calls.input_includes_cached |= call.input_includes_cached;
     }
@@ -61,35 +61,38 @@ impl Meter {
     }
 
     fn turn_cost(&self) -> Option<f64> {
-        self.session_cost
-            .filter(|_| self.cost_seen_in_turn)
-            .map(|total| total - self.cost_before_turn)
+        if !self.cost_seen_in_turn {
+            return None;
+        }
+        Some(self.session_cost? - self.cost_before_turn)
+    }
+}
+
+/// A cost that names no currency is taken to be in dollars.
+fn cost_in_usd(update: &Fields) -> Option<f64> {
+    let cost: Value = update.get("cost")?;
+    match cost["currency"].as_str() {
+        Some("USD") | None => cost["amount"].as_f64(),
+        Some(_) => None,
     }
 }
 
 impl Tokens {
-    /// The agent's own figures, with cached tokens apart from input, and with a cost from the price list if it gave none.
+    /// The agent's own figures, with cached tokens apart from input, and with a cost from the price
+    /// list if it gave none.
     pub fn priced(self, price: Option<&Price>) -> Usage {
-        let counted_twice = self
-            .usage
-            .cached_tokens
-            .filter(|_| self.input_includes_cached)
-            .unwrap_or(0);
-        let input_tokens = self
-            .usage
-            .input_tokens
-            .map(|input| input.saturating_sub(counted_twice));
-        // opencode gives 0 for a model whose price it does not know.
-        let cost_usd = self
-            .usage
-            .cost_usd
-            .filter(|cost| *cost > 0.0 || self.usage.tokens() == 0);
-        Usage {
-            input_tokens,
-            cost_usd,
-            ..self.usage
+        let mut usage = self.usage;
+        if self.input_includes_cached
+            && let Some(input) = usage.input_tokens
+            && let Some(cached) = usage.cached_tokens
+        {
+            usage.input_tokens = Some(input.saturating_sub(cached));
         }
-        .priced(price)
+        // opencode gives 0 for a model whose price it does not know.
+        if self.usage.tokens() > 0 && usage.cost_usd.is_some_and(|cost| cost <= 0.0) {
+            usage.cost_usd = None;
+        }
+        usage.priced(price)
     }
 
     fn read(usage: &Value) -> Self {
@@ -100,12 +103,16 @@ impl Tokens {
                 .filter_map(|name| count(name))
                 .reduce(u64::saturating_add)
         };
-        let all = sum(&[
+        let sum_of_parts = sum(&[
             "inputTokens",
             "outputTokens",
             "cachedReadTokens",
             "cachedWriteTokens",
         ]);
+        let input_includes_cached = match (count("totalTokens"), sum_of_parts) {
+            (Some(total), Some(sum_of_parts)) => total < sum_of_parts,
+            _ => false,
+        };
         Self {
             usage: Usage {
                 input_tokens: sum(&["inputTokens", "cachedWriteTokens"]),
@@ -113,7 +120,7 @@ impl Tokens {
                 cached_tokens: count("cachedReadTokens"),
                 cost_usd: None,
             },
-            input_includes_cached: count("totalTokens").is_some_and(|total| Some(total) < all),
+            input_includes_cached,
         }
     }
 }
@@ -134,7 +141,12 @@ mod tests {
         for input in [60, 100] {
             let mut meter = Meter::default();
             meter.note_update(Fields::default().with("cost", &json!({"amount": 0.0})));
-            let usage = json!({"inputTokens": input, "cachedReadTokens": 40, "outputTokens": 5, "totalTokens": 105});
+            let usage = json!({
+                "inputTokens": input,
+                "cachedReadTokens": 40,
+                "outputTokens": 5,
+                "totalTokens": 105,
+            });
             let usage = meter
                 .end_turn(&json!({"usage": usage}))
                 .priced(Some(&price));

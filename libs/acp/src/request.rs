@@ -6,85 +6,123 @@ use daybook_domain::{Answer, Ask, Decision, Fields, InteractionKind, PermissionO
 use serde_json::{Value, json};
 
 use crate::{
-    message::{INVALID_PARAMS, METHOD_NOT_FOUND},
+    message::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND},
     surrogates::mend,
 };
 
 const MAX_OPTIONS: usize = 16;
 const REMEMBERED_CALLS: usize = 32;
 
+/// The JSON-RPC error with which a request is answered at once.
+#[derive(Clone, Copy)]
+pub struct Rejection {
+    pub code: i64,
+    pub reason: &'static str,
+}
+
+impl Rejection {
+    pub const TOO_MANY: Self = Self {
+        code: INTERNAL_ERROR,
+        reason: "too many open requests",
+    };
+    const NO_OPTIONS: Self = Self {
+        code: INVALID_PARAMS,
+        reason: "options are missing",
+    };
+    const NOT_A_FORM: Self = Self {
+        code: INVALID_PARAMS,
+        reason: "only forms are supported",
+    };
+    const UNKNOWN_METHOD: Self = Self {
+        code: METHOD_NOT_FOUND,
+        reason: "Method not found",
+    };
+}
+
 /// The titles and kinds of the last tool calls, which a permission request may leave out.
 #[derive(Default)]
-pub struct RecentCalls(VecDeque<Fields>);
+pub struct RecentCalls {
+    newest_first: VecDeque<Fields>,
+}
 
 impl RecentCalls {
     pub fn note(&mut self, call: &Fields) {
-        let brief = call.0.iter().filter(|(name, value)| {
-            matches!(name.as_str(), "toolCallId" | "title" | "kind")
+        let mut summary = Fields::default();
+        for name in ["toolCallId", "title", "kind"] {
+            if let Some(value) = call.0.get(name)
                 && value.text().len() <= 4 * limit::PREVIEW_CHARS
-        });
-        self.0.push_front(Fields(
-            brief
-                .map(|(name, value)| (name.clone(), value.clone()))
-                .collect(),
-        ));
-        self.0.truncate(REMEMBERED_CALLS);
+            {
+                summary.0.insert(name.into(), value.clone());
+            }
+        }
+        self.newest_first.push_front(summary);
+        self.newest_first.truncate(REMEMBERED_CALLS);
     }
 
+    /// Adds what is remembered of the call. Its own fields win.
     fn complete(&self, mut call: Fields) -> Fields {
+        let id = call.0.get("toolCallId");
         let known = self
-            .0
+            .newest_first
             .iter()
-            .find(|known| known.0.get("toolCallId") == call.0.get("toolCallId"));
+            .find(|known| known.0.get("toolCallId") == id);
         let mut whole = known.cloned().unwrap_or_default();
         whole.0.append(&mut call.0);
         whole
     }
 }
 
-/// An error is the reply to give at once.
-pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, (i64, &'static str)> {
+pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, Rejection> {
     let params: Fields = serde_json::from_str(&mend(params)).unwrap_or_default();
-    let title = |text: Option<String>, default: &str| {
-        limit::first_chars(text.as_deref().unwrap_or(default), limit::PREVIEW_CHARS).to_owned()
-    };
-    let details = |name| {
-        let mut fields = params.get::<Fields>(name).unwrap_or_default();
-        fields.0.remove("blob");
-        fields
-    };
     match method {
-        "session/request_permission" => {
-            let mut options: Vec<PermissionOption> = params
-                .get("options")
-                .ok_or((INVALID_PARAMS, "options are missing"))?;
-            options.retain(|option| option.option_id.len() + option.kind.len() <= 500);
-            options.truncate(MAX_OPTIONS);
-            options
-                .iter_mut()
-                .for_each(|option| option.name = limit::first_chars(&option.name, 200).into());
-            let call = calls.complete(details("toolCall"));
-            let title = title(call.get("title"), "a tool call");
-            Ok(Ask {
-                kind: InteractionKind::Approval,
-                title,
-                options,
-                tool_call: Some(call),
-                schema: None,
-            })
-        }
-        "elicitation/create" if params.0.contains_key("requestedSchema") => Ok(Ask {
-            kind: InteractionKind::Question,
-            title: title(params.get("message"), "a question"),
-            options: Vec::new(),
-            tool_call: None,
-            schema: Some(details("requestedSchema")),
-        }),
-        "elicitation/create" => Err((INVALID_PARAMS, "only forms are supported")),
-        _ => Err((METHOD_NOT_FOUND, "Method not found")),
+        "session/request_permission" => read_approval(&params, calls),
+        "elicitation/create" => read_question(&params),
+        _ => Err(Rejection::UNKNOWN_METHOD),
     }
 }
 
+fn read_approval(params: &Fields, calls: &RecentCalls) -> Result<Ask, Rejection> {
+    let mut options: Vec<PermissionOption> = params.get("options").ok_or(Rejection::NO_OPTIONS)?;
+    options.retain(|option| option.option_id.len() + option.kind.len() <= 500);
+    options.truncate(MAX_OPTIONS);
+    for option in &mut options {
+        option.name = limit::first_chars(&option.name, 200).into();
+    }
+    let call = calls.complete(details(params, "toolCall"));
+    Ok(Ask {
+        kind: InteractionKind::Approval,
+        title: title(call.get("title"), "a tool call"),
+        options,
+        tool_call: Some(call),
+        schema: None,
+    })
+}
+
+fn read_question(params: &Fields) -> Result<Ask, Rejection> {
+    if !params.0.contains_key("requestedSchema") {
+        return Err(Rejection::NOT_A_FORM);
+    }
+    Ok(Ask {
+        kind: InteractionKind::Question,
+        title: title(params.get("message"), "a question"),
+        options: Vec::new(),
+        tool_call: None,
+        schema: Some(details(params, "requestedSchema")),
+    })
+}
+
+fn title(text: Option<String>, default: &str) -> String {
+    limit::first_chars(text.as_deref().unwrap_or(default), limit::PREVIEW_CHARS).to_owned()
+}
+
+fn details(params: &Fields, name: &str) -> Fields {
+    let mut fields: Fields = params.get(name).unwrap_or_default();
+    // In an event, this name means that the rest was moved to a blob.
+    fields.0.remove("blob");
+    fields
+}
+
+/// The `result` of the reply that gives the agent its answer.
 pub fn result(kind: InteractionKind, answer: &Answer) -> Value {
     match (kind, answer.decision, &answer.option_id) {
         (InteractionKind::Approval, _, Some(id)) => {

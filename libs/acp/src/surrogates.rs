@@ -1,4 +1,5 @@
-//! Agents written in JavaScript cut strings between the halves of a character, and JSON lets them send the halves.
+//! Repairs lone UTF-16 surrogates. Agents written in JavaScript cut strings between the halves of a
+//! character, and JSON lets them send the halves.
 
 use std::borrow::Cow;
 
@@ -7,7 +8,7 @@ const ESCAPE_LEN: usize = r"\uD83D".len();
 /// JSON text with each lone surrogate escape replaced by U+FFFD.
 pub fn mend(json: &str) -> Cow<'_, str> {
     let mut mended = Cow::Borrowed(json);
-    for at in lone(json) {
+    for at in lone_surrogates(json) {
         mended
             .to_mut()
             .replace_range(at..at + ESCAPE_LEN, r"\ufffd");
@@ -15,7 +16,8 @@ pub fn mend(json: &str) -> Cow<'_, str> {
     mended
 }
 
-/// Decodes a stream of JSON strings, holding back a first half until the next one brings the second.
+/// Decodes a stream of JSON strings, holding back a first half until the next one brings the
+/// second.
 #[derive(Default)]
 pub struct Joiner {
     held: String,
@@ -29,11 +31,12 @@ impl Joiner {
         {
             return Some(text);
         }
-        let mut inner =
-            std::mem::take(&mut self.held) + literal.strip_prefix('"')?.strip_suffix('"')?;
-        if let Some(at) = lone(&inner)
-            .last()
-            .filter(|at| at + ESCAPE_LEN == inner.len() && is_high(&inner, *at))
+        let held = std::mem::take(&mut self.held);
+        let content = literal.strip_prefix('"')?.strip_suffix('"')?;
+        let mut inner = held + content;
+        if let Some(&at) = lone_surrogates(&inner).last()
+            && at + ESCAPE_LEN == inner.len()
+            && is_high(&inner, at)
         {
             self.held = inner.split_off(at);
         }
@@ -42,30 +45,47 @@ impl Joiner {
 
     /// What stands for a half whose other half never came.
     pub fn finish(&mut self) -> Option<String> {
-        (!std::mem::take(&mut self.held).is_empty()).then(|| char::REPLACEMENT_CHARACTER.into())
+        if self.held.is_empty() {
+            return None;
+        }
+        self.held.clear();
+        Some(char::REPLACEMENT_CHARACTER.into())
     }
 }
 
 /// Where the escapes of unpaired surrogates begin.
-fn lone(json: &str) -> impl Iterator<Item = usize> {
-    let mut resume = 0;
-    memchr::memchr_iter(b'\\', json.as_bytes()).filter(move |&at| {
-        if at < resume {
-            return false;
+fn lone_surrogates(json: &str) -> Vec<usize> {
+    let mut found = Vec::new();
+    // A backslash before this is a part of the escape, or the pair, that was read last.
+    let mut read_up_to = 0;
+    for at in memchr::memchr_iter(b'\\', json.as_bytes()) {
+        if at < read_up_to {
+            continue;
         }
-        let paired = is_high(json, at)
-            && unit(json, at + ESCAPE_LEN).is_some_and(|low| (0xDC00..0xE000).contains(&low));
-        resume = at + if paired { 2 * ESCAPE_LEN } else { 2 };
-        !paired && unit(json, at).is_some_and(|unit| (0xD800..0xE000).contains(&unit))
-    })
+        read_up_to = at + 2;
+        match code_unit(json, at) {
+            Some(0xD800..0xDC00) if is_low(json, at + ESCAPE_LEN) => {
+                read_up_to = at + 2 * ESCAPE_LEN;
+            }
+            Some(0xD800..0xE000) => found.push(at),
+            _ => {}
+        }
+    }
+    found
 }
 
 fn is_high(json: &str, at: usize) -> bool {
-    unit(json, at).is_some_and(|unit| (0xD800..0xDC00).contains(&unit))
+    matches!(code_unit(json, at), Some(0xD800..0xDC00))
 }
 
-fn unit(json: &str, at: usize) -> Option<u16> {
-    u16::from_str_radix(json.get(at..at + ESCAPE_LEN)?.strip_prefix(r"\u")?, 16).ok()
+fn is_low(json: &str, at: usize) -> bool {
+    matches!(code_unit(json, at), Some(0xDC00..0xE000))
+}
+
+/// The value of the `\u` escape that begins at `at`, if one does.
+fn code_unit(json: &str, at: usize) -> Option<u16> {
+    let digits = json.get(at..at + ESCAPE_LEN)?.strip_prefix(r"\u")?;
+    u16::from_str_radix(digits, 16).ok()
 }
 
 #[cfg(test)]
@@ -76,6 +96,9 @@ mod tests {
     };
 
     use super::*;
+
+    /// The two halves of an emoji, a backslash, a letter and NUL.
+    const UNITS: [u16; 5] = [0xD83D, 0xDE00, 0x5C, 0x41, 0];
 
     fn literal(units: &[u16]) -> String {
         let escape = |unit: &u16| {
@@ -94,15 +117,22 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..Config::default()
+        })]
 
         #[test]
         fn text_cut_anywhere_reads_as_if_it_were_whole(
-            units in prop::collection::vec(prop::sample::select(vec![0xD83D_u16, 0xDE00, 0x5C, 0x41, 0]), 0..12),
+            units in prop::collection::vec(prop::sample::select(&UNITS[..]), 0..12),
             size in 1..5_usize,
         ) {
             let mut joiner = Joiner::default();
-            let mut text: String = units.chunks(size).map(|chunk| joiner.decode(&literal(chunk)).unwrap()).collect();
+            let mut text = String::new();
+            for chunk in units.chunks(size) {
+                text += &joiner.decode(&literal(chunk)).unwrap();
+            }
             text.extend(joiner.finish());
             prop_assert_eq!(text, String::from_utf16_lossy(&units));
         }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    Incoming,
+    incoming::Incoming,
     meter::Meter,
     request::RecentCalls,
     surrogates::{Joiner, mend},
@@ -19,7 +19,8 @@ pub struct Updates {
     pub calls: RecentCalls,
 }
 
-/// As much of an update as a chunk of text needs, read in one pass since text is most of what agents send.
+/// As much of an update as a chunk of text needs, read in one pass since text is most of what
+/// agents send.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Chunk<'a> {
@@ -59,7 +60,8 @@ struct Notification<'a> {
 }
 
 impl Updates {
-    /// Reads a line that is a chunk of text and nothing else, without first looking for the message in it.
+    /// Reads a line that is a chunk of text and nothing else, without first looking for the message
+    /// in it.
     pub fn read_plain_chunk(&mut self, line: &str) -> Option<Incoming> {
         let Notification { method, params } = serde_json::from_str(line).ok()?;
         if method == "session/update" {
@@ -71,12 +73,15 @@ impl Updates {
 
     /// Some agents put an update's fields directly in `params`.
     pub fn read(&mut self, params: &str) -> Incoming {
-        let chunk = serde_json::from_str::<Chunk>(params).ok();
-        if let Some(incoming) = chunk.and_then(|chunk| self.read_text(&chunk)) {
+        if let Ok(chunk) = serde_json::from_str(params)
+            && let Some(incoming) = self.read_text(&chunk)
+        {
             return incoming;
         }
-        let update =
-            serde_json::from_str::<Params>(params).map_or(params, |params| params.update.get());
+        let update = match serde_json::from_str(params) {
+            Ok(Params { update }) => update.get(),
+            Err(_) => params,
+        };
         let Ok(mut fields) = serde_json::from_str::<Fields>(&mend(update)) else {
             return Incoming::Fault("an update was not a JSON object".into());
         };
@@ -100,14 +105,20 @@ impl Updates {
 
     fn read_text(&mut self, params: &Chunk) -> Option<Incoming> {
         let chunk = params.update.as_deref().unwrap_or(params);
-        let (joiner, incoming): (_, fn(String) -> Incoming) = match chunk.session_update? {
-            ChunkKind::AgentMessageChunk => (&mut self.text, Incoming::Text),
-            ChunkKind::AgentThoughtChunk => (&mut self.reasoning, Incoming::Reasoning),
+        let kind = chunk.session_update?;
+        let literal = chunk.content.as_ref()?.text.get();
+        let text = match kind {
+            ChunkKind::AgentMessageChunk => self.text.decode(literal)?,
+            ChunkKind::AgentThoughtChunk => self.reasoning.decode(literal)?,
         };
-        let text = joiner.decode(chunk.content.as_ref()?.text.get())?;
-        if let Some(meta) = chunk.meta.filter(|_| text.is_empty()) {
+        if text.is_empty()
+            && let Some(meta) = chunk.meta
+        {
             self.meter.note_model_call(meta.get());
         }
-        Some(incoming(text))
+        Some(match kind {
+            ChunkKind::AgentMessageChunk => Incoming::Text(text),
+            ChunkKind::AgentThoughtChunk => Incoming::Reasoning(text),
+        })
     }
 }

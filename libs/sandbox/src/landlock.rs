@@ -1,11 +1,10 @@
-//! Landlock: the kernel refuses what no rule allows. It needs no privilege, so it works in any container.
+//! Landlock: the kernel refuses what no rule allows. It needs no privilege, so it works in any
+//! container.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-
-use crate::jail::Jail;
 
 /// Gemini needs a terminal of its own. `/dev/shm` is shared by all, so it is not here.
 const DEVICES: [&str; 8] = [
@@ -27,18 +26,18 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn of(jail: &Jail) -> Self {
-        let write = jail
-            .write
-            .iter()
-            .map(|(folder, _)| folder.clone())
-            .chain(DEVICES.map(PathBuf::from));
+    pub(crate) fn new(
+        mut read: Vec<PathBuf>,
+        hidden: Vec<PathBuf>,
+        mut write: Vec<PathBuf>,
+    ) -> Self {
         // Landlock itself keeps other processes' environments and files in /proc out of reach.
-        let read = jail.read.iter().cloned().chain(["/proc".into()]);
+        read.push("/proc".into());
+        write.extend(DEVICES.map(PathBuf::from));
         Self {
-            read: read.collect(),
-            hidden: jail.hidden.clone(),
-            write: write.collect(),
+            read,
+            hidden,
+            write,
         }
     }
 
@@ -53,11 +52,11 @@ impl Rules {
 
         const NEWEST: ABI = ABI::V9;
         let mut readable = Vec::new();
-        self.read
-            .iter()
-            .filter_map(|path| path.canonicalize().ok())
-            .for_each(|path| self.around_hidden(&path, &mut readable));
-        // A folder whose only secrets are files may be listed, as Python must do to import a script's neighbours.
+        for path in self.read.iter().filter_map(|path| path.canonicalize().ok()) {
+            self.around_hidden(&path, &mut readable);
+        }
+        // A folder whose only secrets are files may be listed, as Python must do to import a
+        // script's neighbours.
         let holds_secret_folder = |path: &&Path| {
             self.hidden
                 .iter()
@@ -84,7 +83,8 @@ impl Rules {
             status.ruleset != RulesetStatus::NotEnforced,
             "this kernel has no Landlock"
         );
-        // Root's capabilities would open a way around it. No exec brings them back after `restrict_self`.
+        // Root's capabilities would open a way around it. No exec brings them back after
+        // `restrict_self`.
         let none = CapabilitySet::empty();
         Ok(rustix::thread::set_capabilities(
             None,
@@ -101,18 +101,21 @@ impl Rules {
         anyhow::bail!("Landlock is only in Linux")
     }
 
-    /// A rule cannot make an exception, so a folder with something hidden in it gets a rule for each other entry.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    /// A rule cannot make an exception, so a folder with something hidden in it gets a rule for
+    /// each other entry.
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only Linux enforces rules")
+    )]
     fn around_hidden(&self, path: &Path, readable: &mut Vec<PathBuf>) {
         if !self.hidden.iter().any(|hidden| hidden.starts_with(path)) {
-            return readable.push(path.into());
+            readable.push(path.into());
+            return;
         }
-        let entries = path
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|_| !self.hidden.iter().any(|hidden| hidden == path));
+        if self.hidden.iter().any(|hidden| hidden == path) {
+            return;
+        }
+        let entries = path.read_dir().into_iter().flatten().flatten();
         // A rule on a link would be a rule on wherever it leads.
         for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
         {

@@ -52,18 +52,28 @@ const SETTINGS: [&str; 6] = [
     "RUSTUP_TOOLCHAIN",
 ];
 
+/// Variables that name an HTTP proxy. One may hold a password, so a jail gets none by default.
+pub const PROXY_VARIABLES: [&str; 6] = [
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NO_PROXY",
+    "https_proxy",
+    "http_proxy",
+    "no_proxy",
+];
+
 pub fn environment() -> Env {
     let mut env: Env = inherited(&SETTINGS).chain(inherited(&ROOTS)).collect();
     env.entry("PATH".into())
         .or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
     env.entry("LANG".into()).or_insert_with(|| "C.UTF-8".into());
-    env.extend(
-        rustup_home().map(|home| ("RUSTUP_HOME".into(), home.to_string_lossy().into_owned())),
-    );
+    if let Some(home) = rustup_home() {
+        env.insert("RUSTUP_HOME".into(), home.to_string_lossy().into_owned());
+    }
     env
 }
 
-/// Those of these variables that the runner has.
+/// Those of these variables that this process has.
 pub fn inherited(names: &[impl AsRef<str>]) -> impl Iterator<Item = (String, String)> {
     names
         .iter()
@@ -87,8 +97,8 @@ pub fn readable() -> Vec<PathBuf> {
     paths
 }
 
-/// What a program needs in order to start: itself, a link's target, and the npm packages or the Python
-/// environment around it.
+/// What a program needs in order to start: itself, a link's target, and the npm packages or the
+/// Python environment around it.
 pub fn program_paths(program: &Path) -> Vec<PathBuf> {
     let Ok(real) = program.canonicalize() else {
         return Vec::new();
@@ -105,12 +115,12 @@ pub fn program_paths(program: &Path) -> Vec<PathBuf> {
         packages.unwrap_or(&real).into(),
         environment.unwrap_or(program).into(),
     ];
-    paths.extend(
-        real.parent()
-            .filter(|folder| folder.ends_with("bin") && real != program)
-            .into_iter()
-            .flat_map(toolchain),
-    );
+    if real != program
+        && let Some(folder) = real.parent()
+        && folder.ends_with("bin")
+    {
+        paths.extend(toolchain(folder));
+    }
     paths
 }
 
@@ -118,8 +128,9 @@ pub fn secrets() -> impl Iterator<Item = PathBuf> {
     SECRETS.iter().map(PathBuf::from)
 }
 
-/// A folder of PATH, with the libraries beside it. Its other neighbours, such as `~/.cargo/credentials.toml` or
-/// `~/.local/share`, are private. A version manager's shims need its whole folder.
+/// A folder of PATH, with the libraries beside it. Its other neighbours, such as
+/// `~/.cargo/credentials.toml` or `~/.local/share`, are private. A version manager's shims need its
+/// whole folder.
 fn toolchain(folder: &Path) -> Vec<PathBuf> {
     let holds_home = |path: &Path| dirs::home_dir().is_some_and(|home| home.starts_with(path));
     let mut paths = vec![folder.to_path_buf()];

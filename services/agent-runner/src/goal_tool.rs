@@ -1,10 +1,11 @@
-//! The MCP server that every agent gets, with one tool: to declare its goal complete or blocked. It runs in the
-//! sandbox and leaves the declaration in a file, which the runner reads when the turn ends. It can do nothing else,
-//! so it is safe to call unasked.
+//! The MCP server that every agent gets, with one tool: to declare its goal complete or blocked. It
+//! runs in the sandbox and leaves the declaration in a file, which the runner reads when the turn
+//! ends. It can do nothing else, so it is safe to call unasked.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use daybook_domain::{Declaration, GOAL_TOOL, to_json};
+use daybook_workspace::ConfinedDir;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -22,6 +23,7 @@ struct GoalServer {
     file: PathBuf,
 }
 
+/// The `main` of `daybook internal goal-tool`.
 pub async fn serve(file: PathBuf) -> anyhow::Result<()> {
     GoalServer { file }
         .serve(rmcp::transport::stdio())
@@ -29,6 +31,25 @@ pub async fn serve(file: PathBuf) -> anyhow::Result<()> {
         .waiting()
         .await?;
     Ok(())
+}
+
+/// Removes what the agent has declared, if anything, and returns it.
+pub(crate) fn take_declaration(dir: &ConfinedDir) -> Option<Declaration> {
+    let content = dir.read(Path::new(DECLARATION_FILE))?;
+    let declaration = serde_json::from_slice(&content).ok()?;
+    clear_declaration(dir);
+    Some(declaration)
+}
+
+pub(crate) fn clear_declaration(dir: &ConfinedDir) {
+    dir.remove(Path::new(DECLARATION_FILE));
+}
+
+impl GoalServer {
+    fn declare(&self, arguments: JsonObject) -> anyhow::Result<()> {
+        let declaration: Declaration = serde_json::from_value(arguments.into())?;
+        Ok(std::fs::write(&self.file, to_json(&declaration))?)
+    }
 }
 
 impl ServerHandler for GoalServer {
@@ -41,7 +62,8 @@ impl ServerHandler for GoalServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let purpose = "Only when a prompt has given you a goal: declare it complete, or blocked if you cannot go on.";
+        let purpose = "Only when a prompt has given you a goal: declare it complete, or \
+                       blocked if you cannot go on.";
         let tool = Tool::new(GOAL_TOOL, purpose, JsonObject::new())
             .with_input_schema::<Declaration>()
             // Codex asks about any tool that does not say this of itself.
@@ -59,16 +81,12 @@ impl ServerHandler for GoalServer {
         if call.name != GOAL_TOOL {
             return Err(ErrorData::invalid_params("no such tool", None));
         }
-        let declared =
-            serde_json::from_value::<Declaration>(call.arguments.unwrap_or_default().into())
-                .map_err(std::io::Error::other)
-                .and_then(|declaration| std::fs::write(&self.file, to_json(&declaration)));
-        Ok(match declared {
+        let result = match self.declare(call.arguments.unwrap_or_default()) {
             Ok(()) => CallToolResult::success(vec![ContentBlock::text(
                 "Noted. It takes effect when your turn ends.",
             )]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
-        }
-        .into())
+        };
+        Ok(result.into())
     }
 }

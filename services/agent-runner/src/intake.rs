@@ -1,174 +1,220 @@
-//! Takes work from the pool's queue. An item is acknowledged once its claim is committed, or is known to be
-//! unwanted. One that cannot be served now is left unanswered, and comes again.
+//! Takes work from the pool's queue, claims it and starts its run. An item is acknowledged once its
+//! claim is committed, or is known to be unwanted. One that cannot be served now is left
+//! unanswered, and comes again.
 
 use std::{sync::Arc, time::Duration};
 
 use async_nats::Message;
-use daybook_bus::{
-    FromRunner, StoreRequest, Work, encode, random_id, streams::REDELIVERY, subject,
+use daybook_bus::{Bus, FromRunner, Work, encode, random_id, streams::REDELIVERY};
+use daybook_domain::{
+    AdapterId, Assignment, Fault, PoolId, RunClaimed, RunId, RunnerId, SessionRef, decide::Claim,
 };
-use daybook_domain::{AdapterId, Fault, RunClaimed, RunId, SessionRef, decide::Claim};
 use tokio::{
     sync::OwnedSemaphorePermit,
     time::{Instant, sleep},
 };
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use crate::{Runner, registry::Handle, run, uplink};
+use crate::{
+    faults::RecentFaults,
+    host::Host,
+    registry::{Registry, RunHandle},
+    run::{self, Outcome, RunContext},
+    shutdown::Shutdown,
+    sweep::Sweeper,
+    uplink::{Outbox, Projector, RunStore, SendQueue, retry_forever},
+};
 
 const LONG_PULL: Duration = Duration::from_secs(2);
-/// A full runner looks only now and then, so that work goes to one with a free slot if there is any.
+/// A full runner looks only now and then, so that work goes to one with a free slot if there is
+/// any.
 const SHORT_PULL: Duration = Duration::from_millis(20);
 const PAUSE: Duration = Duration::from_millis(200);
+/// How often to look again while the agent is not installed or the disk is full.
+const UNAVAILABLE_PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn take_work(runner: Arc<Runner>, adapter: AdapterId) {
-    let mut has_queue = false;
-    while let Some(pulled) = runner
-        .draining
-        .run_until_cancelled(pull(&runner, &adapter, &mut has_queue))
-        .await
-    {
-        let Some(delivery) = pulled.filter(|_| !runner.is_disk_full()) else {
-            continue;
-        };
-        let admitted = runner
-            .draining
-            .run_until_cancelled(admit(&runner, &delivery))
-            .await;
-        let Some(Some((session, slot))) = admitted else {
-            continue;
-        };
-        let serving = serve(runner.clone(), delivery, session);
-        runner.tasks.spawn(async move {
-            serving.await;
-            drop(slot);
-        });
-    }
+pub struct Intake {
+    pub runner: RunnerId,
+    pub pool: PoolId,
+    pub bus: Bus,
+    pub projector: Projector,
+    pub send_queue: Arc<SendQueue>,
+    pub host: Arc<Host>,
+    pub runs: Arc<Registry>,
+    pub faults: Arc<RecentFaults>,
+    pub sweeper: Sweeper,
+    pub shutdown: Shutdown,
+    /// The drain waits for these.
+    pub tasks: TaskTracker,
 }
 
-async fn pull(runner: &Runner, adapter: &AdapterId, has_queue: &mut bool) -> Option<Message> {
-    if runner.adapters.find(adapter).is_err() || runner.is_disk_full() {
-        sleep(5 * PAUSE).await;
-        return None;
-    }
-    if !*has_queue {
-        *has_queue = uplink::supply(runner, &StoreRequest::Queue(adapter.clone()), &[])
-            .await
-            .is_ok();
-    }
-    if !runner.runs.has_free_slot() {
-        sleep(PAUSE).await;
-    }
-    let patience = if runner.runs.has_free_slot() {
-        LONG_PULL
-    } else {
-        SHORT_PULL
-    };
-    match runner.bus.pull_work(runner.pool(), adapter, patience).await {
-        Ok(delivery) => delivery,
-        Err(error) => {
-            tracing::warn!(%adapter, %error, "cannot pull work");
-            *has_queue = false;
-            sleep(PAUSE).await;
-            None
+/// Work that has a slot on this runner.
+struct Admitted {
+    session: SessionRef,
+    slot: OwnedSemaphorePermit,
+}
+
+impl Intake {
+    /// Returns when the runner begins to drain.
+    pub async fn take_work(self: Arc<Self>, adapter: AdapterId) {
+        let take_all = async {
+            let mut has_queue = false;
+            loop {
+                if let Some(delivery) = self.pull(&adapter, &mut has_queue).await
+                    && !self.host.is_disk_full()
+                    && let Some(admitted) = self.admit(&delivery).await
+                {
+                    self.tasks
+                        .spawn(self.clone().claim_and_run(delivery, admitted));
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.shutdown.draining.cancelled() => {}
+            () = take_all => {}
         }
     }
-}
 
-/// Finds a slot for the work. Without a free one it first asks whether the work is still wanted, so that stale work
-/// neither waits nor costs an idle run its slot.
-async fn admit(runner: &Runner, delivery: &Message) -> Option<(SessionRef, OwnedSemaphorePermit)> {
-    let Ok(Work { session }) = serde_json::from_slice(&delivery.payload) else {
-        answer(runner, delivery, &Claim::Unknown).await;
-        return None;
-    };
-    if !runner.runs.has_free_slot() {
-        let wanted = uplink::supply(runner, &StoreRequest::Wanted(session.clone()), &[])
-            .await
-            .ok()?;
-        let wanted: Option<bool> = serde_json::from_slice(&wanted).ok()?;
-        if wanted != Some(true) {
-            answer(
-                runner,
-                delivery,
-                &wanted.map_or(Claim::Unknown, |_| Claim::Unwanted),
-            )
-            .await;
+    async fn pull(&self, adapter: &AdapterId, has_queue: &mut bool) -> Option<Message> {
+        if self.host.adapters.find(adapter).is_err() || self.host.is_disk_full() {
+            sleep(UNAVAILABLE_PAUSE).await;
             return None;
         }
-    }
-    // It is this runner's until it is delivered again, so holding on to it keeps the queue's order.
-    let until = Instant::now() + REDELIVERY;
-    while Instant::now() < until {
-        if let Some(slot) = runner.runs.take_slot().await {
-            return Some((session, slot));
+        if !*has_queue {
+            *has_queue = self.projector.ensure_queue(adapter).await.is_ok();
         }
-        sleep(SHORT_PULL).await;
+        if !self.runs.has_free_slot() {
+            sleep(PAUSE).await;
+        }
+        let timeout = if self.runs.has_free_slot() {
+            LONG_PULL
+        } else {
+            SHORT_PULL
+        };
+        match self.bus.pull_work(&self.pool, adapter, timeout).await {
+            Ok(delivery) => delivery,
+            Err(error) => {
+                tracing::warn!(%adapter, %error, "cannot pull work");
+                *has_queue = false;
+                sleep(PAUSE).await;
+                None
+            }
+        }
     }
-    None
-}
 
-async fn answer(runner: &Runner, delivery: &Message, claim: &Claim) {
-    match claim {
-        // Work that must wait for its tenant is offered again. Left here, it would keep coming before other tenants'.
-        Claim::Granted(_) | Claim::Unwanted | Claim::Later => {
-            runner.bus.reply(delivery, "+ACK".into()).await;
+    /// Finds a slot for the work. Without a free one it first asks whether the work is still
+    /// wanted, so that stale work neither waits nor costs an idle run its slot.
+    async fn admit(&self, delivery: &Message) -> Option<Admitted> {
+        let Ok(Work { session }) = serde_json::from_slice(&delivery.payload) else {
+            self.reject(delivery).await;
+            return None;
+        };
+        if !self.runs.has_free_slot() {
+            match self.projector.needs_run(&session).await.ok()? {
+                Some(true) => {}
+                Some(false) => {
+                    self.acknowledge(delivery).await;
+                    return None;
+                }
+                None => {
+                    self.reject(delivery).await;
+                    return None;
+                }
+            }
         }
-        Claim::Unknown => {
-            tracing::error!(subject = %delivery.subject, "refusing work that names no session");
-            // Every tenant of the pool can see this, so it names nothing.
-            runner.note_fault(Fault::new(
-                "delivery",
-                "work that names no task or session was refused; the log has its subject",
-            ));
-            runner.bus.reply(delivery, "+TERM".into()).await;
+        // It is this runner's until it is delivered again, so holding on to it keeps the queue's
+        // order.
+        let deadline = Instant::now() + REDELIVERY;
+        while Instant::now() < deadline {
+            if let Some(slot) = self.runs.take_slot().await {
+                return Some(Admitted { session, slot });
+            }
+            sleep(SHORT_PULL).await;
         }
+        None
     }
-}
 
-async fn serve(runner: Arc<Runner>, delivery: Message, session: SessionRef) {
-    let handle = runner.runs.add(RunId::known(random_id("run")), session);
-    let claim = Box::pin(claim(&runner, &handle)).await;
-    Box::pin(answer(&runner, &delivery, &claim)).await;
-    // It shares a buffer with all that NATS sent along with it.
-    drop(delivery);
-    if let Claim::Granted(assignment) = claim {
+    async fn claim_and_run(self: Arc<Self>, delivery: Message, admitted: Admitted) {
+        let handle = self
+            .runs
+            .add(RunId::known(random_id("run")), admitted.session);
+        // The delivery is dropped here: it shares a buffer with all that NATS sent along with it.
+        if let Some(assignment) = Box::pin(self.claim(&handle, delivery)).await {
+            self.run(&handle, assignment).await;
+        }
+        self.runs.remove(&handle.id);
+        drop(admitted.slot);
+    }
+
+    /// Asks until it is answered: a claim that may have been granted cannot just be dropped.
+    async fn claim(&self, run: &RunHandle, delivery: Message) -> Option<Assignment> {
+        let request = encode(&FromRunner::Claim {
+            session: run.session.clone(),
+            claimed: RunClaimed {
+                run_id: run.id.clone(),
+                runner: self.runner.clone(),
+            },
+        });
+        let try_once = || async {
+            let sent_at = Instant::now();
+            let (claim, lease_ms) = self.projector.request(request.clone()).await?;
+            if matches!(claim, Claim::Granted(_)) {
+                run.renew_lease(sent_at, Duration::from_millis(lease_ms));
+            }
+            Ok(claim)
+        };
+        match retry_forever(try_once).await {
+            Claim::Granted(assignment) => {
+                self.acknowledge(&delivery).await;
+                return Some(assignment);
+            }
+            // Work that must wait for its tenant is offered again. Left here, it would keep coming
+            // before other tenants'.
+            Claim::Unwanted | Claim::Later => self.acknowledge(&delivery).await,
+            Claim::Unknown => self.reject(&delivery).await,
+        }
+        None
+    }
+
+    async fn run(&self, handle: &Arc<RunHandle>, assignment: Assignment) {
+        let context = Arc::new(RunContext {
+            host: self.host.clone(),
+            handle: handle.clone(),
+            assignment,
+            store: RunStore::new(handle.identity(), self.projector.clone()),
+            outbox: Outbox::new(handle.identity(), self.send_queue.clone()),
+            masker: handle.masker.clone(),
+            shutdown: self.shutdown.clone(),
+        });
         let span = tracing::info_span!("run", session = %handle.session, run = %handle.id);
         // In a task of its own, so that even a panic leaves the run's lease to expire.
-        tokio::spawn(run::hold(runner.clone(), handle.clone(), assignment).instrument(span))
-            .await
-            .ok();
-    }
-    runner.runs.remove(&handle.id);
-}
-
-/// Asks until it is answered: a claim that may have been granted cannot just be dropped.
-async fn claim(runner: &Runner, run: &Handle) -> Claim {
-    let claimed = RunClaimed {
-        run_id: run.id.clone(),
-        runner: runner.id.clone(),
-    };
-    let request = encode(&FromRunner::Claim {
-        session: run.session.clone(),
-        claimed,
-    });
-    loop {
-        let asked = Instant::now();
-        match runner
-            .bus
-            .request(
-                subject::from_pool(runner.pool()),
-                request.clone(),
-                uplink::TIMEOUT,
-            )
-            .await
-        {
-            Ok((claim @ Claim::Granted(_), lease_ms)) => {
-                run.renew(asked, Duration::from_millis(lease_ms));
-                return claim;
-            }
-            Ok((claim, _)) => return claim,
-            Err(_) => sleep(uplink::RETRY).await,
+        let outcome = tokio::spawn(run::execute(context).instrument(span)).await;
+        if let Ok(Outcome::Revoked) = outcome {
+            let sweeper = self.sweeper.clone();
+            let draining = self.shutdown.draining.clone();
+            let session = handle.session.clone();
+            self.tasks.spawn(async move {
+                draining
+                    .run_until_cancelled(sweeper.sweep_session(&session))
+                    .await;
+            });
         }
+    }
+
+    async fn acknowledge(&self, delivery: &Message) {
+        self.bus.reply(delivery, "+ACK".into()).await;
+    }
+
+    /// Has work that names no session never delivered again.
+    async fn reject(&self, delivery: &Message) {
+        tracing::error!(subject = %delivery.subject, "refusing work that names no session");
+        // Every tenant of the pool can see this, so it names nothing.
+        self.faults.add(Fault::new(
+            "delivery",
+            "work that names no task or session was refused; the log has its subject",
+        ));
+        self.bus.reply(delivery, "+TERM".into()).await;
     }
 }

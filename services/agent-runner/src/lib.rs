@@ -1,43 +1,54 @@
-//! The agent-runner: claims work, starts and supervises agents, carries out directives and reports what happened.
-//! It runs untrusted code, so it has no database credentials and makes no decisions about sessions.
+//! The agent-runner: claims work, starts and supervises agents, carries out directives and reports
+//! what happened. It runs untrusted code, so it has no database credentials and makes no decisions
+//! about sessions.
+//!
+//! Its modules are layers, and each imports only those below it:
+//!
+//! 1. The runner's own tasks, which this file starts: `intake`, `inbox`, `heartbeat` and `sweep`.
+//! 2. `run`: one run, from its claim to its last report.
+//! 3. `registry`: the handles through which those tasks reach the runs.
+//! 4. The parts that a run is made of, such as `checkpoint`, `uplink`, `host` and `mask`.
 
 mod adapters;
-pub mod files;
-mod folder;
+mod checkpoint;
+mod faults;
 pub mod goal_tool;
-mod inquiries;
-mod inside;
+mod heartbeat;
+mod host;
+mod inbox;
 mod intake;
 mod login;
 mod mask;
 mod registry;
-mod remote;
 mod run;
+mod shutdown;
+mod stderr;
 mod sweep;
+mod sync;
 mod uplink;
 
-use std::{
-    net::SocketAddr,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
-use daybook_bus::{Bus, random_id};
-use daybook_config::{Config, LocalRoots};
-use daybook_domain::{DEFAULT, Fault, Millis, PoolId, RunnerId, TenantId};
-use daybook_sandbox::Sandboxes;
-use tokio::{sync::Semaphore, task::JoinSet};
+use anyhow::{Result, bail};
+use daybook_bus::{Bus, random_id, subject};
+use daybook_config::Config;
+use daybook_domain::RunnerId;
+use tokio::{task::JoinSet, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{adapters::Adapters, folder::Folders, registry::Registry, uplink::Uplink};
+use crate::{
+    faults::RecentFaults,
+    heartbeat::Heartbeat,
+    host::Host,
+    intake::Intake,
+    registry::Registry,
+    shutdown::Shutdown,
+    sweep::Sweeper,
+    uplink::{Projector, SendQueue, send_reports},
+};
 
 /// After the drain's deadline: the time to stop agents, save checkpoints and report.
 pub const DRAIN_GRACE: Duration = Duration::from_secs(30);
-const CHECKPOINTS_AT_ONCE: usize = 8;
-const KEPT_FAULTS: usize = 16;
-const LEAST_FREE_BYTES: u64 = 32 * 1024 * 1024;
 
 pub struct Options {
     pub config: Config,
@@ -45,36 +56,18 @@ pub struct Options {
     pub private_files: Vec<PathBuf>,
     pub nats_url: String,
     pub data_dir: PathBuf,
-    /// Set by `daybook dev`, to its own data directory. The default tenant is then the user of this machine.
+    /// Set by `daybook dev`, to its own data directory. The default tenant is then the user of this
+    /// machine.
     pub dev_dir: Option<PathBuf>,
     /// Where to serve probes.
     pub listen: Option<SocketAddr>,
 }
 
-/// What every part of the runner works with.
-struct Runner {
-    id: RunnerId,
-    started_at: Millis,
-    config: Config,
-    bus: Bus,
-    personal: bool,
-    local_roots: LocalRoots,
-    adapters: Adapters,
-    sandboxes: Sandboxes,
-    folders: Folders,
-    runs: Registry,
-    uplink: Uplink,
-    faults: Mutex<Vec<Fault>>,
-    checkpoints: Semaphore,
-    draining: CancellationToken,
-    hurry: CancellationToken,
-    tasks: TaskTracker,
-}
-
-/// Runs until `shutdown`, and then drains. `hurry` brings the drain's deadline forward to now.
+/// Runs until `draining` is cancelled, and then drains. `hurry` brings the drain's deadline forward
+/// to now.
 pub async fn run(
     options: Options,
-    shutdown: CancellationToken,
+    draining: CancellationToken,
     hurry: CancellationToken,
 ) -> Result<()> {
     let Options {
@@ -85,118 +78,113 @@ pub async fn run(
         dev_dir,
         listen,
     } = options;
-    let folders =
-        Folders::open(&data_dir).with_context(|| format!("cannot use {}", data_dir.display()))?;
-    let data_dirs: Vec<_> = dev_dir
-        .iter()
-        .cloned()
-        .chain([folders.root().into()])
-        .collect();
-    let copied = config
-        .adapters
-        .values()
-        .flat_map(|adapter| adapter.files.values());
-    let private = data_dirs
-        .iter()
-        .chain(&private_files)
-        .chain(copied)
-        .map(PathBuf::as_path);
-    let sandboxes = Sandboxes::find(
-        config.runner.sandboxes.as_deref(),
-        private,
-        dev_dir.is_some(),
-    )
-    .await?;
+    let pool = config.runner.pool.clone();
+    let drain_timeout = config.runner.drain_timeout;
+    let runs = Arc::new(Registry::new(config.runner.max_runs));
+    let host = Arc::new(Host::open(config, &data_dir, dev_dir, &private_files).await?);
+    let id = new_runner_id();
+    let started_at = daybook_telemetry::now();
+    let bus = Bus::connect(&nats_url, "runner", Some(&pool)).await?;
+    serve_probes(listen, bus.clone(), draining.clone()).await?;
+    tracing::info!(%id, %pool, sandboxes = ?host.sandboxes.working, "started");
 
-    let runner = Arc::new(Runner {
-        id: new_runner_id(),
-        started_at: daybook_telemetry::now(),
-        bus: Bus::connect(&nats_url, "runner", Some(&config.runner.pool)).await?,
-        personal: dev_dir.is_some(),
-        local_roots: LocalRoots::new(&config, dev_dir.is_some(), data_dirs),
-        adapters: Adapters::new(&config),
-        sandboxes,
-        folders,
-        runs: Registry::new(config.runner.max_runs),
-        uplink: Uplink::default(),
-        faults: Mutex::default(),
-        checkpoints: Semaphore::new(CHECKPOINTS_AT_ONCE),
-        draining: shutdown,
-        hurry,
-        tasks: TaskTracker::new(),
-        config,
+    let projector = Projector::new(bus.clone(), pool.clone());
+    let send_queue = Arc::new(SendQueue::default());
+    let faults = Arc::new(RecentFaults::default());
+    let sweeper = Sweeper {
+        folders: host.folders.clone(),
+        runs: runs.clone(),
+        projector: projector.clone(),
+    };
+    let heartbeat = Heartbeat {
+        id: id.clone(),
+        started_at,
+        host: host.clone(),
+        runs: runs.clone(),
+        faults: faults.clone(),
+        projector: projector.clone(),
+        draining: draining.clone(),
+    };
+
+    // Before any work is taken, so that no claim is made before its directives can arrive.
+    let directives = bus.nats.subscribe(subject::directives(&pool, &id)).await?;
+    let requests = bus
+        .nats
+        .subscribe(subject::runner_requests(&pool, &id))
+        .await?;
+
+    // These go on through the drain, and none of them ends by itself.
+    let mut background = JoinSet::new();
+    background.spawn(inbox::deliver_directives(directives, runs.clone()));
+    background.spawn(inbox::answer_requests(
+        requests,
+        bus.clone(),
+        runs.clone(),
+        sweeper.clone(),
+    ));
+    background.spawn(send_reports(projector.clone(), send_queue.clone()));
+    background.spawn(heartbeat.clone().send_forever());
+    background.spawn(sweeper.clone().sweep_forever());
+
+    // The drain waits for these.
+    let tasks = TaskTracker::new();
+    let intake = Arc::new(Intake {
+        runner: id,
+        pool,
+        bus,
+        projector,
+        send_queue,
+        host: host.clone(),
+        runs,
+        faults,
+        sweeper,
+        shutdown: Shutdown {
+            draining: draining.clone(),
+            hurry,
+        },
+        tasks: tasks.clone(),
     });
-    let probed = runner.clone();
-    daybook_telemetry::serve_probes(
-        listen,
-        daybook_telemetry::probes(move || std::future::ready(probed.ready())),
-    )
-    .await?;
-    tracing::info!(id = %runner.id, pool = %runner.pool(), sandboxes = ?runner.sandboxes.working, "started");
-
-    let mut chores = JoinSet::new();
-    chores.spawn(inquiries::take_directives(runner.clone()).await?);
-    chores.spawn(inquiries::answer(runner.clone()).await?);
-    chores.spawn(uplink::send_reports(runner.clone()));
-    chores.spawn(uplink::send_heartbeats(runner.clone()));
-    chores.spawn(sweep::now_and_then(runner.clone()));
-    for adapter in runner.config.adapters.keys() {
-        runner
-            .tasks
-            .spawn(intake::take_work(runner.clone(), adapter.clone()));
+    for adapter in host.adapters.ids() {
+        tasks.spawn(intake.clone().take_work(adapter.clone()));
     }
     tokio::select! {
-        () = runner.draining.cancelled() => {}
-        stopped = chores.join_next() => anyhow::bail!("a task of the runner has stopped: {stopped:?}"),
+        () = draining.cancelled() => {}
+        stopped = background.join_next() => bail!("a task of the runner has stopped: {stopped:?}"),
     }
 
     tracing::info!("draining");
-    runner.tasks.close();
-    if tokio::time::timeout(
-        runner.config.runner.drain_timeout + DRAIN_GRACE,
-        runner.tasks.wait(),
-    )
-    .await
-    .is_err()
+    tasks.close();
+    if timeout(drain_timeout + DRAIN_GRACE, tasks.wait())
+        .await
+        .is_err()
     {
         tracing::warn!("some runs could not be handed over; their leases will expire");
     }
-    chores.shutdown().await;
-    uplink::say_goodbye(&runner).await;
+    background.shutdown().await;
+    heartbeat.send_last().await;
     Ok(())
 }
 
-impl Runner {
-    fn pool(&self) -> &PoolId {
-        &self.config.runner.pool
-    }
-
-    /// Whether a tenant's runs may use the logins of this machine's user.
-    fn is_own(&self, tenant: &TenantId) -> bool {
-        self.personal && tenant.as_str() == DEFAULT
-    }
-
-    /// It then leaves new work to other runners.
-    fn is_disk_full(&self) -> bool {
-        self.folders.free_bytes() < LEAST_FREE_BYTES
-    }
-
-    fn note_fault(&self, fault: Fault) {
-        let mut faults = lock(&self.faults);
-        faults.truncate(KEPT_FAULTS - 1);
-        faults.insert(0, fault);
-    }
-
-    fn ready(&self) -> Result<(), &'static str> {
-        match (self.draining.is_cancelled(), self.bus.is_connected()) {
-            (true, _) => Err("draining"),
-            (false, false) => Err("NATS is unreachable"),
-            (false, true) => Ok(()),
-        }
-    }
+async fn serve_probes(
+    listen: Option<SocketAddr>,
+    bus: Bus,
+    draining: CancellationToken,
+) -> Result<()> {
+    let readiness = move || {
+        std::future::ready(if draining.is_cancelled() {
+            Err("draining")
+        } else if bus.is_connected() {
+            Ok(())
+        } else {
+            Err("NATS is unreachable")
+        })
+    };
+    daybook_telemetry::serve_probes(listen, daybook_telemetry::probes(readiness)).await?;
+    Ok(())
 }
 
-/// The host's name, so that an operator can find the pod, and then what makes this start unlike any other.
+/// The host's name, so that an operator can find the pod, and then what makes this start unlike any
+/// other.
 fn new_runner_id() -> RunnerId {
     let host = sysinfo::System::host_name().unwrap_or_default();
     let host: String = host
@@ -207,11 +195,4 @@ fn new_runner_id() -> RunnerId {
     random_id(&host)
         .parse()
         .unwrap_or_else(|_| RunnerId::known(random_id("runner")))
-}
-
-/// No code here panics while it holds a lock, so a lock is never poisoned.
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! Lends the user's own agent logins to a run, under `daybook dev`.
 //!
-//! An agent that refreshes its token replaces the file, and the old refresh token stops working. So each run has a
-//! copy, and whichever side refreshes, the other gets the new file.
+//! An agent that refreshes its token replaces the file, and the old refresh token stops working. So
+//! each run has a copy, and whichever side refreshes, the other gets the new file.
 
 use std::{
     io::Write,
@@ -10,55 +10,55 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use daybook_workspace::{ConfinedDir, HOME, Stamp};
 use serde_json::Value;
 
-use crate::{
-    folder::HOME,
-    inside::{Inside, Stamp},
-    lock,
-    mask::Masker,
-};
+use crate::{mask::Masker, sync::lock};
 
 const SECRET_NAMES: [&str; 6] = ["token", "key", "secret", "password", "access", "refresh"];
 
 /// Dropping it hands back a last refresh, and takes the copies away.
 pub struct Logins {
-    inside: Arc<Inside>,
-    /// Each is told every token: one masks all secrets, and one only logins.
-    maskers: [Masker; 2],
+    dir: Arc<ConfinedDir>,
+    masker: Masker,
     files: Mutex<Vec<Login>>,
 }
 
 struct Login {
-    users: PathBuf,
+    /// The user's own file.
+    original: PathBuf,
+    /// The run's file, in its `ConfinedDir`.
     copy: PathBuf,
     /// What both files last held.
-    agreed: Vec<u8>,
-    copy_stamp: Stamp,
+    synced: Vec<u8>,
+    copy_stamp: Option<Stamp>,
 }
 
 impl Logins {
     /// Lends those of `files` that exist under `user_home`.
     pub fn lend(
-        inside: Arc<Inside>,
+        dir: Arc<ConfinedDir>,
         user_home: Option<&Path>,
         files: &[String],
-        maskers: [Masker; 2],
+        masker: Masker,
     ) -> Result<Self> {
         let logins = Self {
-            inside,
-            maskers,
+            dir,
+            masker,
             files: Mutex::default(),
         };
+        let Some(user_home) = user_home else {
+            return Ok(logins);
+        };
         for file in files {
-            let Some(users) = user_home.and_then(|home| home.join(file).canonicalize().ok()) else {
+            let Ok(original) = user_home.join(file).canonicalize() else {
                 continue;
             };
             let mut login = Login {
+                original,
                 copy: Path::new(HOME).join(file),
-                agreed: Vec::new(),
+                synced: Vec::new(),
                 copy_stamp: None,
-                users,
             };
             logins
                 .copy_in(&mut login)
@@ -68,20 +68,24 @@ impl Logins {
         Ok(logins)
     }
 
-    /// Cheap enough to call before each piece of output, which may show a token that is a moment old.
+    /// Masks the tokens that the agent has refreshed, and hands them back to the user. It is cheap
+    /// enough to call before each piece of output, which may show a token that is a moment old.
     pub fn take_refreshes(&self) {
         for login in lock(&self.files).iter_mut() {
-            let stamp = self.inside.stamp(&login.copy);
-            if std::mem::replace(&mut login.copy_stamp, stamp) != stamp
-                && let Err(error) = self.copy_back(login)
-            {
-                tracing::error!(file = %login.users.display(), %error, "cannot hand a refreshed login back");
+            let stamp = self.dir.stamp(&login.copy);
+            if stamp == login.copy_stamp {
+                continue;
+            }
+            login.copy_stamp = stamp;
+            if let Err(error) = self.copy_back(login) {
+                let file = login.original.display();
+                tracing::error!(%file, %error, "cannot hand a refreshed login back");
             }
         }
     }
 
-    /// Also brings in what the user, or another run, has refreshed.
-    pub fn exchange(&self) {
+    /// Takes the agent's refreshes, and also brings in those of the user or of another run.
+    pub fn sync(&self) {
         self.take_refreshes();
         for login in lock(&self.files).iter_mut() {
             self.copy_in(login).ok();
@@ -89,59 +93,56 @@ impl Logins {
     }
 
     fn copy_in(&self, login: &mut Login) -> Result<()> {
-        let content = std::fs::read(&login.users)?;
-        if content != login.agreed {
-            self.mask(&content);
-            self.inside.write(&login.copy, &content)?;
-            (login.agreed, login.copy_stamp) = (content, self.inside.stamp(&login.copy));
+        let content = std::fs::read(&login.original)?;
+        if content != login.synced {
+            self.masker.add_login_tokens(tokens_in(&content));
+            self.dir.write(&login.copy, &content)?;
+            login.synced = content;
+            login.copy_stamp = self.dir.stamp(&login.copy);
         }
         Ok(())
     }
 
     fn copy_back(&self, login: &mut Login) -> Result<()> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let Some(content) = self
-            .inside
-            .read(&login.copy)
-            .filter(|content| *content != login.agreed)
-        else {
+        let Some(content) = self.dir.read(&login.copy) else {
             return Ok(());
         };
+        if content == login.synced {
+            return Ok(());
+        }
+        self.masker.add_login_tokens(tokens_in(&content));
+        let old = serde_json::from_slice(&login.synced)?;
         let new = serde_json::from_slice(&content).unwrap_or_default();
-        self.mask(&content);
-        let _turn = lock(&ONE_AT_A_TIME);
-        if is_refresh(&serde_json::from_slice(&login.agreed)?, &new)
-            && std::fs::read(&login.users)? == login.agreed
-        {
-            let mut draft =
-                tempfile::NamedTempFile::new_in(login.users.parent().unwrap_or(&login.users))?;
+        let _guard = lock(&ONE_AT_A_TIME);
+        if is_refresh(&old, &new) && std::fs::read(&login.original)? == login.synced {
+            let folder = login.original.parent().unwrap_or(&login.original);
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
             draft.write_all(&content)?;
             draft.as_file().sync_all()?;
-            draft.persist(&login.users)?;
-            login.agreed = content;
+            draft.persist(&login.original)?;
+            login.synced = content;
         }
         Ok(())
-    }
-
-    fn mask(&self, login: &[u8]) {
-        let tokens = tokens_in(login);
-        self.maskers
-            .iter()
-            .for_each(|masker| masker.add(tokens.clone()));
     }
 }
 
 impl Drop for Logins {
     fn drop(&mut self) {
         self.take_refreshes();
-        lock(&self.files)
-            .iter()
-            .for_each(|login| self.inside.remove(&login.copy));
+        for login in lock(&self.files).iter() {
+            self.dir.remove(&login.copy);
+        }
     }
 }
 
 pub fn tokens_in(login: &[u8]) -> Vec<String> {
-    tokens(&serde_json::from_slice(login).unwrap_or_default(), false)
+    let mut tokens = Vec::new();
+    collect_tokens(
+        &serde_json::from_slice(login).unwrap_or_default(),
+        &mut tokens,
+    );
+    tokens
 }
 
 /// Words that follow a name such as `apiKey` in a settings file, be it JSON, TOML or `.env`.
@@ -158,30 +159,35 @@ pub fn keys_in_settings(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// A logout, a file half written, or a switch to another kind of login must not reach the user's own file.
+/// A logout, a file half written, or a switch to another kind of login must not reach the user's
+/// own file.
 fn is_refresh(old: &Value, new: &Value) -> bool {
-    fn keeps_tokens(old: &Value, new: &Value) -> bool {
-        old.as_object()
-            .into_iter()
-            .flatten()
-            .all(|(name, old)| match old {
-                Value::String(token) if is_secret_name(name) && !token.is_empty() => {
-                    new[name].as_str().is_some_and(|new| !new.is_empty())
-                }
-                nested => keeps_tokens(nested, &new[name]),
-            })
-    }
     new.is_object() && keeps_tokens(old, new) && old["auth_mode"] == new["auth_mode"]
 }
 
-fn tokens(value: &Value, secret: bool) -> Vec<String> {
-    match value {
-        Value::String(text) if secret && text.len() >= 8 => vec![text.clone()],
-        Value::Object(members) => members
-            .iter()
-            .flat_map(|(name, value)| tokens(value, is_secret_name(name) && name != "last_refresh"))
-            .collect(),
-        _ => Vec::new(),
+/// Whether `new` has a token wherever `old` has one.
+fn keeps_tokens(old: &Value, new: &Value) -> bool {
+    let Some(members) = old.as_object() else {
+        return true;
+    };
+    members.iter().all(|(name, old)| match old {
+        Value::String(token) if is_secret_name(name) && !token.is_empty() => {
+            new[name].as_str().is_some_and(|new| !new.is_empty())
+        }
+        nested => keeps_tokens(nested, &new[name]),
+    })
+}
+
+fn collect_tokens(object: &Value, tokens: &mut Vec<String>) {
+    let Some(members) = object.as_object() else {
+        return;
+    };
+    for (name, value) in members {
+        let names_token = is_secret_name(name) && name != "last_refresh";
+        match value {
+            Value::String(text) if names_token && text.len() >= 8 => tokens.push(text.clone()),
+            nested => collect_tokens(nested, tokens),
+        }
     }
 }
 

@@ -1,180 +1,163 @@
 //! Keeps the secrets that a run was given out of all that it reports.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
-use aho_corasick::{AhoCorasick, MatchKind};
-use daybook_domain::{Fields, Json, to_json};
+use daybook_domain::{Fault, Fields, Json, Report, limit, to_json};
+use daybook_workspace::SecretFinder;
 
-use crate::lock;
+use crate::sync::lock;
 
-const MASK: &str = "***";
-/// Anything shorter is a flag, such as `1`, and masking it would only garble the output.
-const SHORTEST_SECRET: usize = 4;
+const ERROR_CHARS: usize = 4 * limit::PREVIEW_CHARS;
 
-/// Clones share their secrets, so one that is added when a login is refreshed is masked everywhere at once.
+/// Clones share their secrets, so one that is added when a login is refreshed is masked everywhere
+/// at once.
 #[derive(Clone, Default)]
-pub struct Masker(Arc<Mutex<Option<Arc<Secrets>>>>);
-
-pub struct Secrets {
-    values: Vec<String>,
-    finder: AhoCorasick,
+pub struct Masker {
+    known: Arc<Mutex<Known>>,
 }
 
-/// Masks text that comes in chunks, holding back an end that could be the start of a secret.
 #[derive(Default)]
-pub struct StreamMask {
-    held: String,
+struct Known {
+    /// Finds every secret, login tokens included. `None` while there is none.
+    finder: Option<Arc<SecretFinder>>,
+    login_tokens: Vec<String>,
+}
+
+/// The end of a stream of chunks, held back because it could be the start of a secret.
+#[derive(Default)]
+pub struct HeldText {
+    text: String,
 }
 
 impl Masker {
-    pub fn add(&self, more: impl IntoIterator<Item = String>) {
-        let mut known = lock(&self.0);
-        *known = Secrets::new(
-            known
-                .iter()
-                .flat_map(|known| known.values.clone())
-                .chain(more),
-        )
-        .map(Arc::new);
+    pub fn add(&self, secrets: impl IntoIterator<Item = String>) {
+        let mut known = lock(&self.known);
+        let mut all = Vec::from_iter(secrets);
+        if let Some(finder) = &known.finder {
+            all.extend_from_slice(finder.values());
+        }
+        known.finder = SecretFinder::new(all).map(Arc::new);
     }
 
-    pub fn values(&self) -> Vec<String> {
-        self.secrets()
-            .map(|secrets| secrets.values.clone())
-            .unwrap_or_default()
+    /// These are masked like any secret, and also kept out of every file of a checkpoint.
+    pub fn add_login_tokens(&self, tokens: Vec<String>) {
+        self.add(tokens.clone());
+        let mut known = lock(&self.known);
+        known.login_tokens.extend(tokens);
+        known.login_tokens.sort();
+        known.login_tokens.dedup();
     }
 
-    pub fn text(&self, text: &str) -> String {
-        self.secrets()
-            .map_or_else(|| text.into(), |secrets| secrets.replace(text).into_owned())
+    pub fn secrets(&self) -> Vec<String> {
+        match self.finder() {
+            Some(finder) => finder.values().to_vec(),
+            None => Vec::new(),
+        }
+    }
+
+    pub fn login_tokens(&self) -> Vec<String> {
+        lock(&self.known).login_tokens.clone()
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        match self.finder() {
+            Some(finder) => finder.mask(text).into_owned(),
+            None => text.to_owned(),
+        }
+    }
+
+    /// For an error or a reason. It is cut after it is masked, so that the cut cannot fall inside a
+    /// secret.
+    pub fn mask_and_shorten(&self, text: &str) -> String {
+        limit::first_chars(&self.mask(text), ERROR_CHARS).into()
+    }
+
+    /// The report of a fault, with its reason masked.
+    pub fn fault(&self, kind: &str, reason: &str) -> Report {
+        Report::Fault(Fault::new(kind, self.mask(reason)))
     }
 
     /// Masks inside strings only, however the agent escaped them, so the JSON stays valid.
-    pub fn fields(&self, fields: &mut Fields) {
-        let Some(secrets) = self.secrets() else {
+    pub fn mask_fields(&self, fields: &mut Fields) {
+        let Some(finder) = self.finder() else {
             return;
         };
-        let masked = std::mem::take(&mut fields.0).into_iter();
-        fields.0 = masked
-            .map(|(name, value)| {
-                (
-                    secrets.replace(&name).into_owned(),
-                    secrets.in_json(&value).unwrap_or(value),
-                )
-            })
-            .collect();
+        for (name, value) in std::mem::take(&mut fields.0) {
+            let name = finder.mask(&name).into_owned();
+            let value = mask_json(&finder, &value).unwrap_or(value);
+            fields.0.insert(name, value);
+        }
     }
 
-    pub fn chunk(&self, stream: &mut StreamMask, chunk: String) -> String {
-        let Some(secrets) = self.secrets() else {
+    /// Returns as much of the stream as is safe to let out, and leaves the rest in `held`.
+    pub fn mask_chunk(&self, held: &mut HeldText, chunk: String) -> String {
+        let Some(finder) = self.finder() else {
             return chunk;
         };
-        let mut text = std::mem::take(&mut stream.held) + &chunk;
-        // A whole secret that begins a longer one is held too, so that no part of the longer one shows.
-        let mut whole = secrets
-            .finder
-            .find_iter(&text)
-            .map(|found| found.range())
-            .collect::<Vec<_>>()
-            .into_iter();
-        let longest = secrets.values.iter().map(String::len).max().unwrap_or(0);
-        let mut covering = whole.next();
-        let unfinished = (text.len().saturating_sub(longest)..text.len()).find(|&start| {
-            while covering.as_ref().is_some_and(|found| found.end <= start) {
-                covering = whole.next();
-            }
-            covering.as_ref().is_none_or(|found| start <= found.start)
-                && text.get(start..).is_some_and(|end| {
-                    secrets
-                        .values
-                        .iter()
-                        .any(|value| value.len() > end.len() && value.starts_with(end))
-                })
-        });
-        stream.held = text.split_off(unfinished.unwrap_or(text.len()));
-        secrets.replace(&text).into_owned()
+        let mut text = std::mem::take(&mut held.text) + &chunk;
+        if let Some(start) = start_of_unfinished_secret(&finder, &text) {
+            held.text = text.split_off(start);
+        }
+        finder.mask(&text).into_owned()
     }
 
     /// What was held back, now that no more is coming.
-    pub fn rest(&self, stream: &mut StreamMask) -> String {
-        self.text(&std::mem::take(&mut stream.held))
+    pub fn release(&self, held: &mut HeldText) -> String {
+        self.mask(&std::mem::take(&mut held.text))
     }
 
-    fn secrets(&self) -> Option<Arc<Secrets>> {
-        lock(&self.0).clone()
+    fn finder(&self) -> Option<Arc<SecretFinder>> {
+        lock(&self.known).finder.clone()
     }
 }
 
-impl Secrets {
-    /// `None` if there is nothing to mask.
-    pub fn new(values: impl IntoIterator<Item = String>) -> Option<Self> {
-        let mut values: Vec<_> = values
-            .into_iter()
-            .map(|value| value.trim().to_owned())
-            .collect();
-        values.retain(|value| value.len() >= SHORTEST_SECRET);
-        // Tools print JSON, in which a secret's quotes and line breaks are escaped.
-        let escaped: Vec<_> = values
+/// Where the longest end of `text` begins that more text could make into a secret. A whole secret
+/// that begins a longer one counts too, so that no part of the longer one shows.
+fn start_of_unfinished_secret(finder: &SecretFinder, text: &str) -> Option<usize> {
+    let secrets = finder.values();
+    let longest = secrets.iter().map(String::len).max()?;
+    let mut whole_secrets = finder.find_all(text.as_bytes()).into_iter().peekable();
+    for start in text.len().saturating_sub(longest)..text.len() {
+        while whole_secrets.next_if(|whole| whole.end <= start).is_some() {}
+        // A cut there would leave the two halves of that secret unmasked.
+        let is_inside_secret = whole_secrets
+            .peek()
+            .is_some_and(|whole| whole.start < start);
+        if is_inside_secret || !text.is_char_boundary(start) {
+            continue;
+        }
+        let end = &text[start..];
+        if secrets
             .iter()
-            .filter(|value| !value.contains('\\'))
-            .map(to_json)
-            .collect();
-        values.extend(
-            escaped
-                .iter()
-                .map(|quoted| quoted[1..quoted.len() - 1].to_owned()),
-        );
-        values.sort();
-        values.dedup();
-        let finder = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(&values)
-            .ok()?;
-        (!values.is_empty()).then_some(Self { values, finder })
-    }
-
-    /// Overwrites secrets without moving a byte, so that a database file still opens.
-    pub fn blot(&self, bytes: &mut [u8]) {
-        let found: Vec<_> = self
-            .finder
-            .find_iter(&*bytes)
-            .map(|found| found.range())
-            .collect();
-        found.into_iter().for_each(|range| bytes[range].fill(b'*'));
-    }
-
-    fn replace<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.finder.is_match(text) {
-            self.finder
-                .replace_all(text, &vec![MASK; self.values.len()])
-                .into()
-        } else {
-            text.into()
+            .any(|secret| secret.len() > end.len() && secret.starts_with(end))
+        {
+            return Some(start);
         }
     }
+    None
+}
 
-    /// `None` if it holds no secret.
-    fn in_json(&self, json: &Json) -> Option<Json> {
-        let (mut rest, mut masked, mut changed) = (json.text(), String::new(), false);
-        if !rest.contains('\\') && !self.finder.is_match(rest) {
-            return None;
-        }
-        while let Some(quote) = rest.find('"') {
-            let mut strings =
-                serde_json::Deserializer::from_str(&rest[quote..]).into_iter::<String>();
-            let string = strings.next()?.ok()?;
-            let replaced = self.replace(&string);
-            changed |= replaced != string;
-            masked.extend([&rest[..quote], &to_json(&replaced)]);
-            rest = &rest[quote + strings.byte_offset()..];
-        }
-        serde_json::from_str(&(masked + rest))
-            .ok()
-            .filter(|_| changed)
+/// `None` if it holds no secret.
+fn mask_json(finder: &SecretFinder, json: &Json) -> Option<Json> {
+    let mut rest = json.text();
+    if !rest.contains('\\') && !finder.is_in(rest) {
+        return None;
     }
+    let mut masked = String::new();
+    let mut changed = false;
+    while let Some(quote) = rest.find('"') {
+        let mut strings = serde_json::Deserializer::from_str(&rest[quote..]).into_iter::<String>();
+        let string = strings.next()?.ok()?;
+        let replaced = finder.mask(&string);
+        changed |= replaced != string;
+        masked.push_str(&rest[..quote]);
+        masked.push_str(&to_json(&replaced));
+        rest = &rest[quote + strings.byte_offset()..];
+    }
+    if !changed {
+        return None;
+    }
+    serde_json::from_str(&(masked + rest)).ok()
 }
 
 #[cfg(test)]
@@ -192,13 +175,13 @@ mod tests {
         let masker = masking(&["sk-é1s", "sk-é1s-long"]);
         let text: Vec<char> = "a sk-é1sk-é1s-long b sk-é1s sk-".chars().collect();
         for size in 1..text.len() {
-            let mut stream = StreamMask::default();
+            let mut held = HeldText::default();
             let seen: String = text
                 .chunks(size)
-                .map(|chunk| masker.chunk(&mut stream, chunk.iter().collect()))
+                .map(|chunk| masker.mask_chunk(&mut held, chunk.iter().collect()))
                 .collect();
             assert_eq!(
-                seen + &masker.rest(&mut stream),
+                seen + &masker.release(&mut held),
                 "a ***k-é1s-long b *** sk-",
                 "chunks of {size}"
             );
@@ -209,7 +192,7 @@ mod tests {
     fn json_is_masked_inside_strings_however_they_are_escaped() {
         let mut fields: Fields =
             serde_json::from_str(r#"{"a": [true, "is \u0074rue", {"true": 1}]}"#).unwrap();
-        masking(&["true"]).fields(&mut fields);
+        masking(&["true"]).mask_fields(&mut fields);
         assert_eq!(to_json(&fields), r#"{"a":[true, "is ***", {"***": 1}]}"#);
     }
 }

@@ -2,12 +2,12 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex, OnceLock, Weak},
     time::Duration,
 };
 
 use daybook_bus::{DirectiveMessage, HeldRun};
-use daybook_domain::{RunId, Seq, SessionRef};
+use daybook_domain::{RunId, Seq, SessionRef, Stop};
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore, watch},
     time::Instant,
@@ -15,32 +15,33 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    lock,
-    run::{Checkpointer, Stderr},
+    checkpoint::Checkpointer, mask::Masker, stderr::StderrTail, sync::lock, uplink::RunIdentity,
 };
 
 /// How long to wait for an idle run to make room.
 const EVICTION_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Registry {
-    runs: Mutex<HashMap<RunId, Arc<Handle>>>,
+    runs: Mutex<HashMap<RunId, Arc<RunHandle>>>,
     slots: Arc<Semaphore>,
 }
 
 /// How the rest of the runner reaches a run.
-pub struct Handle {
+pub struct RunHandle {
     pub id: RunId,
     pub session: SessionRef,
     /// The newest directive.
-    pub orders: watch::Sender<Option<DirectiveMessage>>,
+    pub directive: watch::Sender<Option<DirectiveMessage>>,
     /// Until when its processes may run. `None` until its claim is granted.
     pub lease: watch::Sender<Option<Instant>>,
     pub revoked: CancellationToken,
     /// Asks it to end if it is still idle.
     pub evict: Notify,
-    pub idle_since: Mutex<Option<Instant>>,
-    pub stderr: Stderr,
-    pub checkpointer: OnceLock<Arc<Checkpointer>>,
+    pub masker: Masker,
+    pub stderr: StderrTail,
+    idle_since: Mutex<Option<Instant>>,
+    /// Set once its files are ready. The run owns it.
+    checkpointer: OnceLock<Weak<Checkpointer>>,
 }
 
 impl Registry {
@@ -52,16 +53,18 @@ impl Registry {
     }
 
     /// A run is added before it is claimed, since its first directive can overtake the answer.
-    pub fn add(&self, id: RunId, session: SessionRef) -> Arc<Handle> {
-        let handle = Arc::new(Handle {
+    pub fn add(&self, id: RunId, session: SessionRef) -> Arc<RunHandle> {
+        let masker = Masker::default();
+        let handle = Arc::new(RunHandle {
             id,
             session,
-            orders: watch::Sender::new(None),
+            directive: watch::Sender::new(None),
             lease: watch::Sender::new(None),
             revoked: CancellationToken::new(),
             evict: Notify::new(),
             idle_since: Mutex::new(None),
-            stderr: Stderr::default(),
+            stderr: StderrTail::new(masker.clone()),
+            masker,
             checkpointer: OnceLock::new(),
         });
         lock(&self.runs).insert(handle.id.clone(), handle.clone());
@@ -72,12 +75,12 @@ impl Registry {
         lock(&self.runs).remove(id);
     }
 
-    pub fn get(&self, id: &RunId) -> Option<Arc<Handle>> {
+    pub fn get(&self, id: &RunId) -> Option<Arc<RunHandle>> {
         lock(&self.runs).get(id).cloned()
     }
 
     /// Those whose claim was granted.
-    pub fn held(&self) -> Vec<Arc<Handle>> {
+    pub fn held(&self) -> Vec<Arc<RunHandle>> {
         lock(&self.runs)
             .values()
             .filter(|run| run.lease.borrow().is_some())
@@ -99,47 +102,69 @@ impl Registry {
             return Some(slot);
         }
         let idle = self.longest_idle()?;
-        *lock(&idle.idle_since) = None;
+        // So that nothing else picks the same run.
+        idle.set_idle_since(None);
         idle.evict.notify_one();
-        tokio::time::timeout(EVICTION_TIMEOUT, self.slots.clone().acquire_owned())
+        let slot = self.slots.clone().acquire_owned();
+        tokio::time::timeout(EVICTION_TIMEOUT, slot)
             .await
             .ok()?
             .ok()
     }
 
-    fn longest_idle(&self) -> Option<Arc<Handle>> {
+    fn longest_idle(&self) -> Option<Arc<RunHandle>> {
         let runs = lock(&self.runs);
         let idle = runs
             .values()
-            .filter_map(|run| Some(((*lock(&run.idle_since))?, run)));
-        idle.min_by_key(|(since, _)| *since)
-            .map(|(_, run)| run.clone())
+            .filter_map(|run| Some((run.idle_since()?, run)));
+        let (_, longest) = idle.min_by_key(|(since, _)| *since)?;
+        Some(longest.clone())
     }
 }
 
-impl Handle {
-    pub fn deliver(&self, order: DirectiveMessage) {
-        self.orders.send_if_modified(|known| {
-            let newer = known
+impl RunHandle {
+    pub fn identity(&self) -> RunIdentity {
+        RunIdentity {
+            id: self.id.clone(),
+            session: self.session.clone(),
+            revoked: self.revoked.clone(),
+        }
+    }
+
+    /// A directive that is not newer than the last is ignored.
+    pub fn deliver(&self, message: DirectiveMessage) {
+        self.directive.send_if_modified(|known| {
+            let is_newer = known
                 .as_ref()
-                .is_none_or(|known| known.directive.seq < order.directive.seq);
-            if newer {
-                *known = Some(order);
+                .is_none_or(|known| known.directive.seq < message.directive.seq);
+            if is_newer {
+                *known = Some(message);
             }
-            newer
+            is_newer
         });
     }
 
-    /// `asked` is when the confirmed request was sent. The run's processes stop well before the projector, which
-    /// counts from later, could give the session to another.
-    pub fn renew(&self, asked: Instant, term: Duration) {
-        let until = asked + term * 3 / 4;
+    /// What is to become of its files, if the run has been told to stop.
+    pub fn stop(&self) -> Option<Stop> {
+        self.directive.borrow().as_ref()?.directive.stop
+    }
+
+    pub async fn wait_for_stop(&self) {
+        let mut directives = self.directive.subscribe();
+        while self.stop().is_none() && directives.changed().await.is_ok() {}
+    }
+
+    /// `sent_at` is when the confirmed request was sent. The run's processes stop well before the
+    /// projector, which counts from later, could give the session to another.
+    pub fn renew_lease(&self, sent_at: Instant, term: Duration) {
+        let until = sent_at + term * 3 / 4;
         self.lease.send_if_modified(|lease| {
-            let worth_telling = lease.is_none_or(|known| until > known + term / 10);
-            if worth_telling {
+            // Each change wakes the shims of all its processes, so a small one is skipped.
+            let is_much_later = lease.is_none_or(|known| until > known + term / 10);
+            if is_much_later {
                 *lease = Some(until);
             }
-            worth_telling
+            is_much_later
         });
     }
 
@@ -149,12 +174,28 @@ impl Handle {
             .is_none_or(|until| until <= Instant::now())
     }
 
+    /// `None` while it is busy, ending, or about to be evicted.
+    pub fn idle_since(&self) -> Option<Instant> {
+        *lock(&self.idle_since)
+    }
+
+    pub fn set_idle_since(&self, since: Option<Instant>) {
+        *lock(&self.idle_since) = since;
+    }
+
+    pub fn checkpointer(&self) -> Option<Arc<Checkpointer>> {
+        self.checkpointer.get()?.upgrade()
+    }
+
+    pub fn set_checkpointer(&self, checkpointer: &Arc<Checkpointer>) {
+        self.checkpointer.set(Arc::downgrade(checkpointer)).ok();
+    }
+
     pub fn describe(&self) -> HeldRun {
-        let directive = self
-            .orders
-            .borrow()
-            .as_ref()
-            .map_or(Seq(0), |order| order.directive.seq);
+        let directive = match &*self.directive.borrow() {
+            Some(message) => message.directive.seq,
+            None => Seq(0),
+        };
         HeldRun {
             session: self.session.clone(),
             run: self.id.clone(),

@@ -1,95 +1,89 @@
-//! Removes the folders of sessions that have moved on, were destroyed or purged, or have long been saved.
+//! Removes the folders of sessions that have moved on, were destroyed or purged, or have long been
+//! saved.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use daybook_bus::StoreRequest;
-use daybook_domain::{RunId, SessionRef};
+use daybook_domain::SessionRef;
+use daybook_workspace::{Folder, Folders};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Runner, folder::Folder, uplink};
+use crate::{registry::Registry, uplink::Projector};
 
 const INTERVAL: Duration = Duration::from_mins(5);
 const KEEP_SAVED: Duration = Duration::from_hours(24);
-
 /// With less than this free, a folder that is saved is not kept.
 const SPARE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
-const SPACE_INTERVAL: Duration = Duration::from_secs(5);
+const SPACE_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// How long to wait for a revoked run to let go of its folder.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The first pass, at start, catches what was destroyed or purged while this runner was away.
-pub async fn now_and_then(runner: Arc<Runner>) {
-    loop {
-        for folder in runner.folders.dormant() {
-            sweep(&runner, folder).await;
-        }
-        let swept = tokio::time::Instant::now();
-        tokio::time::sleep(SPACE_INTERVAL).await;
-        while swept.elapsed() < INTERVAL && runner.folders.free_bytes() >= SPARE_BYTES {
-            tokio::time::sleep(SPACE_INTERVAL).await;
+#[derive(Clone)]
+pub struct Sweeper {
+    pub folders: Arc<Folders>,
+    pub runs: Arc<Registry>,
+    pub projector: Projector,
+}
+
+impl Sweeper {
+    /// The first pass, at start, catches what was destroyed or purged while this runner was down.
+    pub async fn sweep_forever(self) {
+        loop {
+            for folder in self.folders.unused() {
+                self.sweep(folder).await;
+            }
+            let swept_at = Instant::now();
+            sleep(SPACE_CHECK_INTERVAL).await;
+            while swept_at.elapsed() < INTERVAL && !self.is_short_of_space() {
+                sleep(SPACE_CHECK_INTERVAL).await;
+            }
         }
     }
-}
 
-pub async fn now(runner: Arc<Runner>, name: SessionRef) {
-    runner
-        .draining
-        .run_until_cancelled(session(&runner, &name))
-        .await;
-}
+    /// Removes one session's folder if it is no longer needed, and revokes the run that is using
+    /// it.
+    pub async fn sweep_session(&self, session: &SessionRef) {
+        for run in self.runs.held() {
+            if run.session == *session
+                && let Ok(false) = self.projector.needs_folder(session, &run.id).await
+            {
+                run.revoked.cancel();
+            }
+        }
+        // A run that still holds the folder may belong to a new session with the same id.
+        if let Ok(folder) = timeout(LOCK_TIMEOUT, self.folders.lock(session)).await {
+            self.sweep(folder).await;
+        }
+    }
 
-pub async fn session(runner: &Runner, session: &SessionRef) {
-    for run in runner
-        .runs
-        .held()
-        .iter()
-        .filter(|run| run.session == *session)
-    {
-        if keeps_files(runner, session, &run.id)
+    async fn sweep(&self, folder: Folder) {
+        if let Err(error) = self.remove_unless_needed(&folder).await {
+            tracing::warn!(folder = %folder.path().display(), %error, "cannot sweep");
+        }
+    }
+
+    async fn remove_unless_needed(&self, folder: &Folder) -> Result<()> {
+        if self.is_needed(folder).await? {
+            return Ok(());
+        }
+        folder.remove().await
+    }
+
+    async fn is_needed(&self, folder: &Folder) -> Result<bool> {
+        let Some(label) = folder.label() else {
+            return Ok(false);
+        };
+        let age = folder.labelled_at().and_then(|time| time.elapsed().ok());
+        let is_old = age.is_some_and(|age| age > KEEP_SAVED);
+        if label.saved && (is_old || self.is_short_of_space()) {
+            return Ok(false);
+        }
+        self.projector
+            .needs_folder(&label.session, &label.run)
             .await
-            .is_ok_and(|kept| !kept)
-        {
-            run.revoked.cancel();
-        }
     }
-    // A run that still holds the folder may belong to a new session with the same id.
-    if let Ok(folder) = tokio::time::timeout(uplink::TIMEOUT, runner.folders.hold(session)).await {
-        sweep(runner, folder).await;
-    }
-}
 
-async fn sweep(runner: &Runner, folder: Folder) {
-    let swept = async {
-        if is_needed(runner, &folder).await? {
-            Ok(())
-        } else {
-            folder.remove().await
-        }
-    };
-    if let Err(error) = swept.await {
-        tracing::warn!(folder = %folder.path().display(), %error, "cannot sweep");
+    fn is_short_of_space(&self) -> bool {
+        self.folders.free_bytes() < SPARE_BYTES
     }
-}
-
-async fn is_needed(runner: &Runner, folder: &Folder) -> Result<bool> {
-    let Some(label) = folder.label() else {
-        return Ok(false);
-    };
-    let is_old = folder
-        .labelled_at()
-        .and_then(|time| time.elapsed().ok())
-        .is_some_and(|age| age > KEEP_SAVED);
-    if label.saved && (is_old || runner.folders.free_bytes() < SPARE_BYTES) {
-        return Ok(false);
-    }
-    keeps_files(runner, &label.session, &label.run).await
-}
-
-async fn keeps_files(runner: &Runner, session: &SessionRef, run: &RunId) -> Result<bool> {
-    Ok(serde_json::from_slice(
-        &uplink::supply(
-            runner,
-            &StoreRequest::Needed(session.clone(), run.clone()),
-            &[],
-        )
-        .await?,
-    )?)
 }

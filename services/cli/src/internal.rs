@@ -15,7 +15,7 @@ pub fn run() -> Option<Result<ExitCode>> {
         ["shim", launch] => {
             return Some(daybook_sandbox::run_shim(launch).map(|code| ExitCode::from(code as u8)));
         }
-        ["files"] => daybook_runner::files::serve(),
+        ["files"] => daybook_workspace::serve_files_helper(),
         ["demo"] => crate::demo::serve(),
         ["goal-tool", file] => {
             let runtime = tokio::runtime::Builder::new_current_thread()

@@ -1,59 +1,57 @@
-//! Finds all that a run must keep secret. A run that starts no agent needs it too: an earlier one may have left a
-//! key in a file.
+//! Finds all that a run must keep secret. A run that starts no agent needs it too: an earlier one
+//! may have left a key in a file.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::Result;
 use daybook_bus::Secrets;
+use daybook_config::Adapter;
 use daybook_domain::{secrets_named_in, to_json};
 use daybook_sandbox::inherited;
 
-use super::place::Place;
-use crate::login;
+use super::context::RunContext;
+use crate::{login, mask::Masker};
 
 /// Has them all masked, and returns those that are the tenant's secrets.
-pub async fn learn(place: &Place) -> Result<Secrets> {
-    let settings = &place.assignment.settings;
-    let Some(adapter) = place.supplier.runner.config.adapters.get(&settings.adapter) else {
+pub async fn load_and_mask(run: &RunContext) -> Result<Secrets> {
+    let Some(adapter) = run.adapter() else {
         return Ok(Secrets::new());
     };
-    let servers = to_json(&settings.mcp_servers);
-    let names = adapter
-        .pass_env
-        .iter()
-        .cloned()
-        .chain(secrets_named_in(&servers).map(String::from));
-    let secrets = place.supplier.secrets(names.collect()).await?;
-    let the_runners =
-        inherited(&adapter.pass_env).filter(|(name, _)| !adapter.env.contains_key(name));
-    let mut keys: Vec<_> = secrets
-        .values()
-        .cloned()
-        .chain(the_runners.map(|(_, value)| value))
-        .collect();
+    let mcp_servers = to_json(&run.settings().mcp_servers);
+    let mut names = adapter.pass_env.clone();
+    names.extend(secrets_named_in(&mcp_servers).map(String::from));
+    let secrets = run.store.secrets(names).await?;
 
-    let home = place.user_home();
-    let of_user = |files: &[String]| {
-        Vec::from_iter(
-            files
-                .iter()
-                .filter_map(|file| Some(home.as_ref()?.join(file))),
-        )
-    };
-    let read = |files: Vec<PathBuf>| {
-        files
-            .into_iter()
-            .filter_map(|file| std::fs::read(file).ok())
-    };
-    for content in
-        read(of_user(&adapter.user_files)).chain(read(adapter.files.values().cloned().collect()))
-    {
-        keys.extend(login::keys_in_settings(&String::from_utf8_lossy(&content)));
+    let mut keys: Vec<_> = secrets.values().cloned().collect();
+    keys.extend(runner_keys(adapter).map(|(_name, value)| value));
+    keys.extend(adapter.files.values().flat_map(keys_in_settings_file));
+    run.masker.add(keys);
+    if let Some(home) = run.user_home() {
+        mask_user_files(&home, adapter, &run.masker);
     }
-    let tokens: Vec<_> = read(of_user(&adapter.login))
-        .flat_map(|content| login::tokens_in(&content))
-        .collect();
-    place.logins.add(tokens.clone());
-    place.masker().add(keys.into_iter().chain(tokens));
     Ok(secrets)
+}
+
+/// The variables of `pass_env` that come from the runner's own environment, unless the tenant has a
+/// secret of that name.
+pub fn runner_keys(adapter: &Adapter) -> impl Iterator<Item = (String, String)> {
+    inherited(&adapter.pass_env).filter(|(name, _)| !adapter.env.contains_key(name))
+}
+
+fn mask_user_files(home: &Path, adapter: &Adapter, masker: &Masker) {
+    for file in &adapter.user_files {
+        masker.add(keys_in_settings_file(home.join(file)));
+    }
+    for file in &adapter.login {
+        if let Ok(content) = std::fs::read(home.join(file)) {
+            masker.add_login_tokens(login::tokens_in(&content));
+        }
+    }
+}
+
+fn keys_in_settings_file(path: impl AsRef<Path>) -> Vec<String> {
+    match std::fs::read(path) {
+        Ok(content) => login::keys_in_settings(&String::from_utf8_lossy(&content)),
+        Err(_) => Vec::new(),
+    }
 }

@@ -1,123 +1,103 @@
-//! One run, from its claim to its last report: prepare the files, serve turns and jobs, save, and leave.
+//! One run, from its claim to its last report: prepare the files, serve turns and jobs, save, and
+//! end.
+//!
+//! Steps that soon pass are boxed, here and below, or every idle run would keep room for them.
 
 mod agent;
-mod checkpoint;
+mod context;
+mod end;
 mod jobs;
 mod keys;
+mod main_loop;
 mod output;
-mod place;
-mod serve;
-mod stderr;
+mod prepare;
+mod prompt;
+mod remote;
 
 use std::sync::Arc;
 
-pub use checkpoint::Checkpointer;
-use daybook_domain::{Assignment, EndReason, Report, RunEnded, Stop, limit};
-pub use stderr::Stderr;
+pub use context::RunContext;
+use daybook_domain::{EndReason, Report, RunEnded, Stop};
+use daybook_workspace::{Folder, Workspace};
 
-use self::{place::Place, serve::Server};
-use crate::{
-    Runner,
-    folder::Folder,
-    registry::Handle,
-    uplink::{Outbox, Supplier},
-};
+use self::{end::RunEnd, main_loop::MainLoop};
+use crate::checkpoint::{AgentFiles, Checkpointer, Source};
 
-/// Why a run is ending.
-struct Leaving {
-    reason: EndReason,
-    error: Option<String>,
+pub enum Outcome {
+    /// Its end is committed.
+    Ended,
+    /// It lost its session, and was cut short.
+    Revoked,
 }
 
-/// Returns once the run's end is committed, or it has lost its session. Its processes do not outlast it.
-pub async fn hold(runner: Arc<Runner>, handle: Arc<Handle>, assignment: Assignment) {
-    let outbox = Outbox::new(handle.clone(), runner.uplink.clone());
-    let supplier = Supplier {
-        runner: runner.clone(),
-        run: handle.clone(),
-    };
-    let held = async {
-        let folder = Arc::new(runner.folders.hold(&handle.session).await);
-        let Leaving { reason, error } = work(supplier, &outbox, &folder, assignment).await;
-        if stop_order(&handle) == Some(Stop::Discard)
-            && let Err(error) = folder.remove().await
-        {
-            tracing::error!(%error, "cannot remove the session's folder");
+/// The run's processes do not outlast this.
+pub async fn execute(run: Arc<RunContext>) -> Outcome {
+    let revoked = &run.handle.revoked;
+    // Boxed, since `run_until_cancelled` would keep room for the future twice.
+    match revoked
+        .run_until_cancelled(Box::pin(run_to_end(&run)))
+        .await
+    {
+        Some(()) => Outcome::Ended,
+        None => {
+            tracing::info!("revoked");
+            Outcome::Revoked
         }
-        tracing::info!(?reason, "ended");
-        let error = error.map(|error| handle.stderr.brief(&error));
-        outbox.push(Report::Ended(RunEnded {
-            reason,
-            error,
-            stderr: handle.stderr.tail(),
-        }));
-        outbox.flush().await;
-    };
-    if handle.revoked.run_until_cancelled(held).await.is_none() {
-        tracing::info!("revoked");
-        runner
-            .tasks
-            .spawn(crate::sweep::now(runner.clone(), handle.session.clone()));
     }
 }
 
-/// Steps that soon pass are boxed, here and below, or every idle run would keep room for them.
-async fn work(
-    supplier: Supplier,
-    outbox: &Outbox,
-    folder: &Arc<Folder>,
-    assignment: Assignment,
-) -> Leaving {
-    let Supplier { runner, run } = supplier.clone();
-    let mut orders = run.orders.subscribe();
-    let told_to_stop = async {
-        orders
-            .wait_for(|order| {
-                order
-                    .as_ref()
-                    .is_some_and(|order| order.directive.stop.is_some())
-            })
-            .await
-            .is_ok()
+async fn run_to_end(run: &Arc<RunContext>) {
+    let folder = Arc::new(run.host.folders.lock(&run.handle.session).await);
+    let RunEnd { reason, error } = work_in(&folder, run).await;
+    if run.handle.stop() == Some(Stop::Discard)
+        && let Err(error) = folder.remove().await
+    {
+        tracing::error!(%error, "cannot remove the session's folder");
+    }
+    tracing::info!(?reason, "ended");
+    run.outbox.push(Report::Ended(RunEnded {
+        reason,
+        error: error.map(|error| run.masker.mask_and_shorten(&error)),
+        stderr: run.handle.stderr.masked(),
+    }));
+    run.outbox.flush().await;
+}
+
+async fn work_in(folder: &Arc<Folder>, run: &Arc<RunContext>) -> RunEnd {
+    let prepared = tokio::select! {
+        prepared = Box::pin(prepare::workspace(run, folder.clone())) => prepared.map(Arc::new),
+        () = run.handle.wait_for_stop() => return RunEnd::because(EndReason::Stopped),
+        () = run.shutdown.draining.cancelled() => return RunEnd::because(EndReason::Drained),
     };
-    let place = tokio::select! {
-        prepared = Box::pin(Place::prepare(supplier, outbox.clone(), folder.clone(), assignment)) => match prepared {
-            Ok(place) => Arc::new(place),
-            Err(error) => return Leaving::after(EndReason::StartFailed, format!("{error:#}")),
-        },
-        _ = told_to_stop => return EndReason::Stopped.into(),
-        () = runner.draining.cancelled() => return EndReason::Drained.into(),
+    let workspace = match prepared {
+        Ok(workspace) => workspace,
+        Err(error) => return RunEnd::start_failed(&error),
     };
-    let checkpointer = Checkpointer::start(place.clone());
-    let leaving = Server::new(place.clone(), checkpointer.clone())
-        .serve()
+    let checkpointer = start_checkpointer(run, workspace.clone());
+    let end = MainLoop::new(run.clone(), workspace.clone(), checkpointer.clone())
+        .run()
         .await;
-    if stop_order(&run) != Some(Stop::Discard) {
-        Box::pin(checkpointer.save_last()).await;
-    }
-    leaving
-}
-
-fn stop_order(run: &Handle) -> Option<Stop> {
-    run.orders.borrow().as_ref()?.directive.stop
-}
-
-impl Leaving {
-    fn after(reason: EndReason, error: impl ToString) -> Self {
-        Self {
-            reason,
-            error: Some(error.to_string()),
+    if run.handle.stop() != Some(Stop::Discard) {
+        let saved = Box::pin(checkpointer.save_last()).await;
+        if let Err(error) = folder.set_label(&run.label(workspace.base(), saved)) {
+            tracing::warn!(%error, "cannot label the session's folder");
         }
     }
+    end
 }
 
-impl From<EndReason> for Leaving {
-    fn from(reason: EndReason) -> Self {
-        Self {
-            reason,
-            error: None,
-        }
-    }
+fn start_checkpointer(run: &RunContext, workspace: Arc<Workspace>) -> Arc<Checkpointer> {
+    let source = Source {
+        workspace,
+        files: run.adapter().map(AgentFiles::of).unwrap_or_default(),
+        max_bytes: run.config().max_checkpoint_bytes,
+        masker: run.masker.clone(),
+        store: run.store.clone(),
+        outbox: run.outbox.clone(),
+        slots: run.host.checkpoint_slots.clone(),
+    };
+    let previous = run.assignment.checkpoint.clone();
+    let checkpointer = Checkpointer::start(source, previous, run.handle.revoked.clone());
+    run.handle.set_checkpointer(&checkpointer);
+    checkpointer
 }
-
-const ERROR_CHARS: usize = 4 * limit::PREVIEW_CHARS;

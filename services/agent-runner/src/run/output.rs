@@ -1,118 +1,137 @@
-//! Turns what an agent says into reports: masked, cut to size, and with large payloads moved to blobs.
-
-use std::sync::Arc;
+//! Turns what an agent says into reports: masked, cut to size, and with large payloads moved to
+//! blobs.
 
 use daybook_bus::BlobKind;
 use daybook_domain::{Ask, Blob, Delta, Fields, Report, RequestNo, TurnId, UpdateKind, limit};
 
-use super::place::Place;
-use crate::mask::StreamMask;
+use crate::{
+    mask::{HeldText, Masker},
+    uplink::{Outbox, RunStore},
+};
 
 pub struct Output {
-    place: Arc<Place>,
+    outbox: Outbox,
+    store: RunStore,
+    masker: Masker,
     /// The turn that the agent has been prompted for.
-    pub turn: Option<TurnId>,
-    text: StreamMask,
-    reasoning: StreamMask,
+    turn: Option<TurnId>,
+    held_text: HeldText,
+    held_reasoning: HeldText,
 }
 
 impl Output {
-    pub fn new(place: Arc<Place>) -> Self {
+    pub fn new(outbox: Outbox, store: RunStore, masker: Masker) -> Self {
         Self {
-            place,
+            outbox,
+            store,
+            masker,
             turn: None,
-            text: StreamMask::default(),
-            reasoning: StreamMask::default(),
+            held_text: HeldText::default(),
+            held_reasoning: HeldText::default(),
         }
     }
 
+    /// What the agent says from now on belongs to this turn, or to none.
+    pub fn set_turn(&mut self, turn: Option<TurnId>) {
+        self.end_message();
+        self.turn = turn;
+    }
+
     pub fn text(&mut self, chunk: String) {
-        let text = self.place.masker().chunk(&mut self.text, chunk);
-        self.deltas(Report::Text, text);
+        let text = self.masker.mask_chunk(&mut self.held_text, chunk);
+        self.push_deltas(Report::Text, text);
     }
 
     pub fn reasoning(&mut self, chunk: String) {
-        let text = self.place.masker().chunk(&mut self.reasoning, chunk);
-        self.deltas(Report::Reasoning, text);
+        let text = self.masker.mask_chunk(&mut self.held_reasoning, chunk);
+        self.push_deltas(Report::Reasoning, text);
     }
 
     pub async fn update(&mut self, kind: UpdateKind, mut fields: Fields) {
         if kind == UpdateKind::ToolCall {
             self.end_message();
         }
-        self.place.masker().fields(&mut fields);
-        self.store(fields.spill()).await;
-        self.place.outbox.push(Report::Update {
+        self.masker.mask_fields(&mut fields);
+        if let Some(blob) = fields.spill() {
+            self.upload(blob).await;
+        }
+        self.outbox.push(Report::Update {
             turn: self.turn,
             kind,
             fields,
         });
     }
 
+    /// `outstanding` are the agent's other open requests.
     pub async fn ask(&mut self, request: RequestNo, outstanding: Vec<RequestNo>, mut ask: Ask) {
         self.end_message();
-        let masker = self.place.masker();
-        ask.title = masker.text(&ask.title);
-        ask.options
-            .iter_mut()
-            .for_each(|option| option.name = masker.text(&option.name));
-        ask.tool_call
-            .iter_mut()
-            .chain(&mut ask.schema)
-            .for_each(|details| masker.fields(details));
-        self.store(ask.spill()).await;
-        self.place.outbox.push(Report::Asked {
+        ask.title = self.masker.mask(&ask.title);
+        for option in &mut ask.options {
+            option.name = self.masker.mask(&option.name);
+        }
+        if let Some(tool_call) = &mut ask.tool_call {
+            self.masker.mask_fields(tool_call);
+        }
+        if let Some(schema) = &mut ask.schema {
+            self.masker.mask_fields(schema);
+        }
+        if let Some(blob) = ask.spill() {
+            self.upload(blob).await;
+        }
+        self.outbox.push(Report::Asked {
             request,
             outstanding,
             ask,
         });
     }
 
-    /// Lets out the text that was held back in case it began a secret.
-    pub fn end_message(&mut self) {
-        let masker = self.place.masker();
-        let (reasoning, text) = (
-            masker.rest(&mut self.reasoning),
-            masker.rest(&mut self.text),
-        );
-        self.deltas(Report::Reasoning, reasoning);
-        self.deltas(Report::Text, text);
+    pub fn withdrawn(&self, request: RequestNo) {
+        self.outbox.push(Report::Withdrawn(request));
     }
 
-    fn deltas(&self, report: fn(Delta) -> Report, text: String) {
+    pub fn fault(&self, kind: &str, reason: &str) {
+        self.outbox.push(self.masker.fault(kind, reason));
+    }
+
+    /// Lets out the text that was held back in case it began a secret.
+    pub fn end_message(&mut self) {
+        let reasoning = self.masker.release(&mut self.held_reasoning);
+        self.push_deltas(Report::Reasoning, reasoning);
+        let text = self.masker.release(&mut self.held_text);
+        self.push_deltas(Report::Text, text);
+    }
+
+    fn push_deltas(&self, report: fn(Delta) -> Report, text: String) {
         let push = |text: String| {
-            self.place.outbox.push(report(Delta {
+            self.outbox.push(report(Delta {
                 turn_id: self.turn,
                 text,
             }));
         };
-        match text.len() {
-            0 => {}
-            1..=limit::DELTA_BYTES => push(text),
-            _ => {
-                let mut rest = text.as_str();
-                while !rest.is_empty() {
-                    let piece;
-                    (piece, rest) = rest.split_at(rest.floor_char_boundary(limit::DELTA_BYTES));
-                    push(piece.into());
-                }
-            }
+        if text.is_empty() {
+            return;
+        }
+        // Nearly every chunk fits, and goes on without a copy.
+        if text.len() <= limit::DELTA_BYTES {
+            push(text);
+            return;
+        }
+        let mut rest = text.as_str();
+        while !rest.is_empty() {
+            let end = rest.floor_char_boundary(limit::DELTA_BYTES);
+            push(rest[..end].to_owned());
+            rest = &rest[end..];
         }
     }
 
     /// A blob is stored before the report that names it.
-    async fn store(&self, blob: Option<Blob>) {
-        if let Some(blob) = blob
-            && let Err(error) = self
-                .place
-                .supplier
-                .upload(BlobKind::Payload, &blob.id, blob.json.as_bytes())
-                .await
+    async fn upload(&self, Blob { id, json }: Blob) {
+        if let Err(error) = self
+            .store
+            .upload(BlobKind::Payload, &id, json.as_bytes())
+            .await
         {
-            self.place.fault(
-                "blob",
-                &format!("the payload {} was not stored: {error}", blob.id),
-            );
+            self.fault("blob", &format!("the payload {id} was not stored: {error}"));
         }
     }
 }

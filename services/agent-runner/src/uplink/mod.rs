@@ -1,17 +1,16 @@
-//! Everything that the runner sends to a projector.
+//! The runner's side of its conversation with the projector: reports, blobs and questions.
 
-mod heartbeat;
+mod identity;
 mod outbox;
+mod projector;
+mod report_buffer;
 mod reports;
-mod supply;
+mod retry;
+mod store;
 
-use std::time::Duration;
-
-pub use heartbeat::{say_goodbye, send_heartbeats};
-pub use outbox::Outbox;
-pub use reports::{Uplink, send_reports};
-pub use supply::{Supplier, supply};
-
-/// How long one try waits for its answer.
-pub const TIMEOUT: Duration = Duration::from_secs(2);
-pub const RETRY: Duration = Duration::from_millis(100);
+pub use identity::RunIdentity;
+pub use outbox::{Outbox, SendQueue};
+pub use projector::Projector;
+pub use reports::send_reports;
+pub use retry::retry_forever;
+pub use store::RunStore;

@@ -1,16 +1,19 @@
-//! One run's reports, numbered, and kept until their commit is confirmed.
+//! Keeps one run's reports until their commit is confirmed, and queues the run for its turn to
+//! send.
 
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex},
 };
 
-use daybook_bus::RunReports;
-use daybook_domain::{Delta, Json, Report, ReportNo, limit};
+use daybook_domain::{Report, ReportNo};
 use tokio::sync::Notify;
 
-use super::reports::Uplink;
-use crate::{lock, registry::Handle};
+use super::{
+    identity::RunIdentity,
+    report_buffer::{ReportBuffer, Share},
+};
+use crate::sync::lock;
 
 /// Past this much unconfirmed, the agent's output goes unread.
 const UNCONFIRMED_BYTES: usize = 256 * 1024;
@@ -18,116 +21,97 @@ const UNCONFIRMED_BYTES: usize = 256 * 1024;
 const SHARE_BYTES: usize = 128 * 1024;
 const SHARE_REPORTS: usize = 512;
 
+/// Clones share their reports.
 #[derive(Clone)]
-pub struct Outbox(Arc<Shared>);
+pub struct Outbox {
+    shared: Arc<Shared>,
+}
 
 struct Shared {
-    run: Arc<Handle>,
-    uplink: Uplink,
-    queue: Mutex<Queue>,
+    run: RunIdentity,
+    send_queue: Arc<SendQueue>,
+    state: Mutex<State>,
     confirmed: Notify,
 }
 
 #[derive(Default)]
-struct Queue {
-    committed: ReportNo,
-    /// Numbered on from `committed`. Their bytes never change, so a resend is the same.
-    sealed: VecDeque<Json>,
-    /// Text that has not been sent, which the next chunk can still join.
-    open: Option<Report>,
-    bytes: usize,
-    /// Whether the uplink knows that there is something to send.
+struct State {
+    reports: ReportBuffer,
+    /// Whether the outbox is in the send queue, or in the batch that is on its way.
     scheduled: bool,
 }
 
-impl Outbox {
-    pub fn new(run: Arc<Handle>, uplink: Uplink) -> Self {
-        Self(Arc::new(Shared {
-            run,
-            uplink,
-            queue: Mutex::default(),
-            confirmed: Notify::new(),
-        }))
-    }
+/// The outboxes that have something to send, in turn.
+#[derive(Default)]
+pub struct SendQueue {
+    waiting: Mutex<VecDeque<Outbox>>,
+    arrived: Notify,
+}
 
-    pub fn run(&self) -> &Arc<Handle> {
-        &self.0.run
+impl Outbox {
+    pub fn new(run: RunIdentity, send_queue: Arc<SendQueue>) -> Self {
+        let shared = Shared {
+            run,
+            send_queue,
+            state: Mutex::default(),
+            confirmed: Notify::new(),
+        };
+        Self {
+            shared: Arc::new(shared),
+        }
     }
 
     pub fn push(&self, report: Report) {
-        let mut queue = lock(&self.0.queue);
-        queue.add(report);
-        if !std::mem::replace(&mut queue.scheduled, true) {
-            self.0.uplink.schedule(self.clone());
+        let mut state = lock(&self.shared.state);
+        state.reports.add(report);
+        if !state.scheduled {
+            state.scheduled = true;
+            self.shared.send_queue.push(self.clone());
         }
     }
 
     pub fn has_room(&self) -> bool {
-        lock(&self.0.queue).bytes < UNCONFIRMED_BYTES
+        lock(&self.shared.state).reports.bytes() < UNCONFIRMED_BYTES
     }
 
-    pub async fn room(&self) {
-        self.wait_until(|queue| queue.bytes < UNCONFIRMED_BYTES)
-            .await;
+    pub async fn wait_for_room(&self) {
+        self.wait_until(|| self.has_room()).await;
     }
 
     /// Waits until all that has been pushed is committed, or the run is revoked.
     pub async fn flush(&self) {
-        let last = {
-            let queue = lock(&self.0.queue);
-            queue.committed.0 + queue.sealed.len() as u64 + u64::from(queue.open.is_some())
-        };
-        self.0
-            .run
-            .revoked
-            .run_until_cancelled(self.wait_until(|queue| queue.committed.0 >= last))
-            .await;
+        let last = lock(&self.shared.state).reports.last();
+        let committed = self.wait_until(|| lock(&self.shared.state).reports.committed() >= last);
+        self.run().revoked.run_until_cancelled(committed).await;
     }
 
-    /// The oldest unconfirmed reports, and their size.
-    pub(super) fn share(&self) -> (RunReports, usize) {
-        let mut queue = lock(&self.0.queue);
-        queue.seal();
-        let (mut reports, mut bytes) = (Vec::new(), 0);
-        for report in queue.sealed.iter().take(SHARE_REPORTS) {
-            if bytes > 0 && bytes + report.text().len() > SHARE_BYTES {
-                break;
-            }
-            bytes += report.text().len();
-            reports.push(report.clone());
-        }
-        let run = &self.0.run;
-        (
-            RunReports {
-                session: run.session.clone(),
-                run: run.id.clone(),
-                first: queue.committed.next(),
-                reports,
-            },
-            bytes,
-        )
+    pub(super) fn run(&self) -> &RunIdentity {
+        &self.shared.run
     }
 
-    /// Lets go of the reports up to `committed`, and takes another turn if there are more.
+    /// The oldest unconfirmed reports.
+    pub(super) fn share(&self) -> Share {
+        lock(&self.shared.state)
+            .reports
+            .oldest(SHARE_REPORTS, SHARE_BYTES)
+    }
+
+    /// Lets go of the reports up to `committed`, and queues again if there are more.
     pub(super) fn confirm(&self, committed: ReportNo) {
-        let mut queue = lock(&self.0.queue);
-        while queue.committed < committed
-            && let Some(report) = queue.sealed.pop_front()
-        {
-            queue.bytes -= report.text().len();
-            queue.committed = queue.committed.next();
+        let mut state = lock(&self.shared.state);
+        state.reports.confirm(committed);
+        state.scheduled = state.reports.bytes() > 0;
+        if state.scheduled {
+            self.shared.send_queue.push(self.clone());
         }
-        queue.scheduled = queue.bytes > 0;
-        if queue.scheduled {
-            self.0.uplink.schedule(self.clone());
-        }
-        self.0.confirmed.notify_waiters();
+        self.shared.confirmed.notify_waiters();
     }
 
-    async fn wait_until(&self, done: impl Fn(&Queue) -> bool) {
+    async fn wait_until(&self, is_done: impl Fn() -> bool) {
         loop {
-            let confirmed = self.0.confirmed.notified();
-            if done(&lock(&self.0.queue)) {
+            // Made before the check, so that a confirmation just after it is not missed.
+            let confirmed = self.shared.confirmed.notified();
+            if is_done() {
                 return;
             }
             confirmed.await;
@@ -135,45 +119,18 @@ impl Outbox {
     }
 }
 
-impl Queue {
-    fn add(&mut self, report: Report) {
-        let joins = |open: &Delta, more: &Delta| {
-            open.turn_id == more.turn_id && open.text.len() + more.text.len() <= limit::DELTA_BYTES
-        };
-        match (&mut self.open, &report) {
-            (Some(Report::Text(open)), Report::Text(more))
-            | (Some(Report::Reasoning(open)), Report::Reasoning(more))
-                if joins(open, more) =>
-            {
-                open.text.push_str(&more.text);
-                self.bytes += more.text.len();
-            }
-            _ => {
-                self.seal();
-                let is_text = text_len(&report)
-                    .inspect(|bytes| self.bytes += bytes)
-                    .is_some();
-                self.open = Some(report);
-                if !is_text {
-                    self.seal();
-                }
-            }
-        }
+impl SendQueue {
+    pub(super) fn pop(&self) -> Option<Outbox> {
+        lock(&self.waiting).pop_front()
     }
 
-    fn seal(&mut self) {
-        if let Some(report) = self.open.take() {
-            let sealed = Json::of(&report);
-            self.bytes += sealed.text().len() - text_len(&report).unwrap_or(0);
-            self.sealed.push_back(sealed);
-        }
+    /// May also return for an outbox that has been taken since.
+    pub(super) async fn wait_for_arrival(&self) {
+        self.arrived.notified().await;
     }
-}
 
-fn text_len(report: &Report) -> Option<usize> {
-    if let Report::Text(delta) | Report::Reasoning(delta) = report {
-        Some(delta.text.len())
-    } else {
-        None
+    fn push(&self, outbox: Outbox) {
+        lock(&self.waiting).push_back(outbox);
+        self.arrived.notify_one();
     }
 }

@@ -1,0 +1,79 @@
+//! The only way, from outside a sandbox, into the folder that it controls. No link leads out of
+//! it, and nothing in it can make the caller wait.
+
+use std::{
+    io::{self, Read, Write},
+    path::Path,
+};
+
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
+
+const LARGEST_READ: u64 = 1024 * 1024;
+
+pub struct ConfinedDir {
+    dir: Dir,
+}
+
+/// Differs whenever a file has been written or replaced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    size: u64,
+    modified_seconds: i64,
+    modified_nanos: i64,
+}
+
+impl ConfinedDir {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
+        Ok(Self { dir })
+    }
+
+    /// Replaces the file in one step.
+    pub fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        self.dir.create_dir_all(path.parent().unwrap_or(path))?;
+        let draft = path.with_added_extension("daybook");
+        self.remove(&draft);
+        self.dir
+            .open_with(
+                &draft,
+                OpenOptions::new().write(true).create_new(true).mode(0o600),
+            )?
+            .write_all(content)?;
+        self.dir.rename(draft, &self.dir, path)
+    }
+
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        // A pipe in the file's place would block an ordinary open.
+        let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+        let mut content = Vec::new();
+        self.dir
+            .open_with(path, OpenOptions::new().read(true).custom_flags(flags))
+            .ok()?
+            .take(LARGEST_READ)
+            .read_to_end(&mut content)
+            .ok()?;
+        Some(content)
+    }
+
+    pub fn remove(&self, path: &Path) {
+        self.dir.remove_file(path).ok();
+    }
+
+    /// `None` if there is no such file.
+    pub fn stamp(&self, path: &Path) -> Option<Stamp> {
+        let file = self.dir.symlink_metadata(path).ok()?;
+        Some(Stamp {
+            inode: file.ino(),
+            size: file.size(),
+            modified_seconds: file.mtime(),
+            modified_nanos: file.mtime_nsec(),
+        })
+    }
+
+    pub(crate) fn is_empty(&self, folder: &str) -> bool {
+        self.dir
+            .read_dir(folder)
+            .is_ok_and(|mut entries| entries.next().is_none())
+    }
+}

@@ -1,0 +1,167 @@
+//! Starts a run's agent and opens its session, with as much memory as it can be given.
+
+mod command;
+mod home;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use daybook_acp::{Agent, Error, Opened, Resume, SessionSpec};
+use daybook_config::Adapter;
+use daybook_domain::{
+    Json, Price, Report, Restored, limit,
+    memory::{self, SavedMemory},
+};
+use daybook_sandbox::Process;
+use daybook_workspace::Workspace;
+use tokio::{task::JoinHandle, time::timeout};
+
+use self::command::AgentCommand;
+use super::{context::RunContext, keys, prompt::Briefing};
+use crate::{login::Logins, stderr::StderrTail};
+
+/// How long an agent that has closed its output may take to exit, and again to close its stderr.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct LiveAgent {
+    pub acp: Agent,
+    pub process: Process,
+    stderr: StderrTail,
+    stderr_reader: JoinHandle<()>,
+    pub logins: Logins,
+    pub price: Option<Price>,
+    pub restored: Restored,
+    /// It goes with each prompt until the agent shows that it took one.
+    pub briefing: Option<Briefing>,
+}
+
+/// Reports that the run is ready, once the agent can be prompted.
+pub async fn start(run: Arc<RunContext>, workspace: Arc<Workspace>) -> Result<LiveAgent> {
+    let settings = run.settings();
+    let adapters = &run.host.adapters;
+    let installed = adapters
+        .find(&settings.adapter)
+        .map_err(|remedy| anyhow!(remedy))?;
+    let adapter = installed.adapter;
+
+    let dir = workspace.dir();
+    let user_home = run.user_home();
+    home::write_files(dir, adapter, user_home.as_deref())?;
+    let logins = Logins::lend(
+        dir.clone(),
+        user_home.as_deref(),
+        &adapter.login,
+        run.masker.clone(),
+    )?;
+    // They may have changed since the run began.
+    let secrets = keys::load_and_mask(&run).await?;
+    let mcp_servers = command::mcp_servers(&settings.mcp_servers, &secrets, workspace.root())?;
+    let AgentCommand { jail, args } = AgentCommand::new(workspace.jail(), &installed, &secrets);
+    let mut agent = LiveAgent::new(jail.spawn(args)?, logins, run.handle.stderr.clone())?;
+
+    let cwd = workspace.cwd().to_string_lossy();
+    let opened = match open_session(&mut agent.acp, &run, adapter, &cwd, &mcp_servers).await {
+        Ok(opened) => opened,
+        Err(error) => bail!(agent.explain(&error).await),
+    };
+    if !opened.can_resume {
+        adapters.note_cannot_resume(&settings.adapter);
+    }
+    if let Some(error) = opened.resume_error {
+        let reason =
+            format!("the agent could not load its session, so it gets a transcript: {error}");
+        run.outbox.push(run.masker.fault("restore", &reason));
+    }
+    let restored = memory::restored(&run.assignment, opened.resumed);
+    agent.price = run.host.price(opened.model.as_deref(), &settings.adapter);
+    agent.restored = restored;
+    agent.briefing = Some(Briefing::load(&run.assignment, restored, &run.store).await?);
+    run.outbox.push(Report::Ready {
+        restored,
+        sandbox: jail.kind,
+    });
+    Ok(agent)
+}
+
+async fn open_session(
+    acp: &mut Agent,
+    run: &RunContext,
+    adapter: &Adapter,
+    cwd: &str,
+    mcp_servers: &[Json],
+) -> Result<Opened, Error> {
+    let notes = run.saved_notes();
+    let saved = SavedMemory {
+        agent_session: notes.session_id.as_deref(),
+        cwd: notes.cwd.as_deref(),
+        has_state_paths: !adapter.state.is_empty(),
+        needs_same_cwd: adapter.same_cwd,
+    };
+    let session_id = memory::session_to_resume(&run.assignment, saved, cwd);
+    let spec = SessionSpec {
+        cwd,
+        mcp_servers,
+        resume: session_id.map(|session_id| Resume {
+            session_id,
+            cost_usd: notes.cost_usd,
+        }),
+        model: run.settings().model.as_deref(),
+        mode: run.settings().mode.as_deref(),
+        auth_methods: adapter.auth_methods.as_deref(),
+    };
+    let start_timeout = run.config().start_timeout;
+    match timeout(start_timeout, acp.open(spec)).await {
+        Ok(opened) => opened,
+        Err(_) => Err(Error::Misbehaved(format!(
+            "did not start in {start_timeout:?}"
+        ))),
+    }
+}
+
+impl LiveAgent {
+    fn new(mut process: Process, logins: Logins, stderr: StderrTail) -> Result<Self> {
+        const NO_PIPES: &str = "the agent has no pipes";
+        let child = &mut process.child;
+        let stdin = child.stdin.take().context(NO_PIPES)?;
+        let stdout = child.stdout.take().context(NO_PIPES)?;
+        let stderr_pipe = child.stderr.take().context(NO_PIPES)?;
+        Ok(Self {
+            acp: Agent::new(stdin, stdout),
+            process,
+            stderr_reader: tokio::spawn(stderr.clone().follow(stderr_pipe)),
+            stderr,
+            logins,
+            price: None,
+            restored: Restored::None,
+            briefing: None,
+        })
+    }
+
+    /// Says what went wrong. For an agent that has exited, that is its status and the end of its
+    /// stderr.
+    pub async fn explain(&mut self, error: &Error) -> String {
+        let what = match error {
+            Error::Refused { .. } if error.is_about_access() => {
+                return format!(
+                    "{error}. Log in to the agent, or give it a key (`pass_env` names them)."
+                );
+            }
+            Error::Refused { .. } => return error.to_string(),
+            Error::Misbehaved(_) => error.to_string(),
+            Error::Closed => match timeout(EXIT_TIMEOUT, self.process.wait()).await {
+                Ok(status) => {
+                    timeout(EXIT_TIMEOUT, &mut self.stderr_reader).await.ok();
+                    format!("the agent exited with status {status}")
+                }
+                Err(_) => error.to_string(),
+            },
+        };
+        // Its stderr may show a token that it has only just refreshed.
+        self.logins.take_refreshes();
+        let stderr = self.stderr.masked();
+        match limit::last_chars(stderr.trim(), 2 * limit::PREVIEW_CHARS) {
+            "" => what,
+            end => format!("{what}; its stderr ends: {end}"),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! What a run is given when its claim is granted. None of it is replaced while the run lasts.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use daybook_config::{Adapter, RunnerConfig};
+use daybook_domain::{Assignment, Settings};
+use daybook_sandbox::Jail;
+use daybook_workspace::Label;
+
+use crate::{
+    checkpoint::Notes,
+    host::Host,
+    mask::Masker,
+    registry::RunHandle,
+    shutdown::Shutdown,
+    uplink::{Outbox, RunStore},
+};
+
+pub struct RunContext {
+    pub host: Arc<Host>,
+    pub handle: Arc<RunHandle>,
+    pub assignment: Assignment,
+    pub store: RunStore,
+    pub outbox: Outbox,
+    pub masker: Masker,
+    pub shutdown: Shutdown,
+}
+
+impl RunContext {
+    pub fn config(&self) -> &RunnerConfig {
+        &self.host.config
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.assignment.settings
+    }
+
+    /// `None` if this runner has no adapter of the session's name.
+    pub fn adapter(&self) -> Option<&Adapter> {
+        self.host.adapters.get(&self.settings().adapter)
+    }
+
+    /// What the checkpoint that the run starts from says.
+    pub fn saved_notes(&self) -> Notes {
+        Notes::of(self.assignment.checkpoint.as_ref())
+    }
+
+    /// Whether the session belongs to the user of this machine.
+    pub fn is_local_user(&self) -> bool {
+        self.host.is_local_user(&self.handle.session.tenant)
+    }
+
+    /// The home of this machine's user, if the session is theirs.
+    pub fn user_home(&self) -> Option<PathBuf> {
+        if self.is_local_user() {
+            dirs::home_dir()
+        } else {
+            None
+        }
+    }
+
+    /// A path of this machine with its links resolved, or why the session may not use it.
+    pub fn resolve_local_path(&self, path: &Path) -> Result<PathBuf, String> {
+        let tenant = &self.handle.session.tenant;
+        self.host.local_roots.allow(tenant, &path.to_string_lossy())
+    }
+
+    /// A jail with nothing writable yet, whose processes are suspended when the lease runs out.
+    pub fn new_jail(&self) -> Result<Jail> {
+        let mut jail = self.host.sandboxes.jail(self.settings().sandbox)?;
+        jail.lease = Some(self.handle.lease.subscribe());
+        Ok(jail)
+    }
+
+    /// Marks a folder as this run's.
+    pub fn label(&self, base: Option<String>, saved: bool) -> Label {
+        Label {
+            session: self.handle.session.clone(),
+            run: self.handle.id.clone(),
+            base,
+            saved,
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Passes on what the agent says, and ends the turn when the agent does or cannot.
+
+use daybook_acp::{Error, Incoming, Tokens, TurnEnd};
+use daybook_domain::{EndReason, Ending, Report, UpdateKind, memory::FailedPrompt};
+use tokio::time::Instant;
+
+use super::{Flow, MainLoop, OpenTurn};
+use crate::{goal_tool, run::end::RunEnd};
+
+impl MainLoop {
+    /// Handles `first`, and all that was read along with it.
+    pub(super) async fn on_messages(&mut self, first: Incoming) -> Flow {
+        if let Some(agent) = &self.agent {
+            agent.logins.take_refreshes();
+        }
+        if let Some(turn) = &mut self.turn {
+            turn.last_output = Instant::now();
+        }
+        let mut next = Some(first);
+        while let Some(message) = next {
+            match message {
+                Incoming::TurnEnd(end) => self.on_turn_end(end).await?,
+                Incoming::Gone(error) => return self.abandon_agent(error).await,
+                other => self.report(other).await,
+            }
+            next = self.agent.as_mut().and_then(|agent| agent.acp.buffered());
+        }
+        Flow::Continue(())
+    }
+
+    /// Reports a message that ends nothing.
+    pub(super) async fn report(&mut self, message: Incoming) {
+        self.note_in_turn(&message);
+        match message {
+            Incoming::Text(chunk) => self.output.text(chunk),
+            Incoming::Reasoning(chunk) => self.output.reasoning(chunk),
+            Incoming::Update(kind, fields) => self.output.update(kind, fields).await,
+            Incoming::Ask(request, ask) => {
+                let mut others = Vec::new();
+                if let Some(agent) = &self.agent {
+                    others.extend(agent.acp.open_asks().filter(|open| *open != request));
+                }
+                self.output.ask(request, others, ask).await;
+            }
+            Incoming::Withdrawn(request) => self.output.withdrawn(request),
+            Incoming::Fault(reason) => self.output.fault("acp", &reason),
+            Incoming::TurnEnd(_) | Incoming::Reply(..) | Incoming::Gone(_) => {}
+        }
+    }
+
+    fn note_in_turn(&mut self, message: &Incoming) {
+        let Some(turn) = &mut self.turn else { return };
+        match message {
+            // Agents send these whether or not they have taken the prompt.
+            Incoming::Update(UpdateKind::Other | UpdateKind::Usage, _) => return,
+            Incoming::Update(UpdateKind::ToolCall, call) => turn.trace.tool_called(call),
+            Incoming::Update(UpdateKind::ToolUpdate, update) => turn.trace.tool_updated(update),
+            _ => {}
+        }
+        turn.had_output = true;
+        self.note_briefing_taken();
+    }
+
+    /// The agent has shown that it took a prompt, so its session now holds the conversation.
+    fn note_briefing_taken(&mut self) {
+        if let Some(agent) = &mut self.agent
+            && agent.briefing.is_some()
+        {
+            agent.briefing = None;
+            self.checkpointer.set_agent_session(agent.acp.session_id());
+        }
+    }
+
+    async fn on_turn_end(&mut self, end: TurnEnd) -> Flow {
+        match end.stop_reason {
+            Ok(reason) => {
+                if reason != "cancelled" {
+                    self.note_briefing_taken();
+                }
+                let reason = self.run.masker.mask(&reason);
+                self.finish_turn(Ending::Stopped(reason), end.tokens);
+                Flow::Continue(())
+            }
+            Err(error) => self.on_prompt_failed(&error, end.tokens).await,
+        }
+    }
+
+    async fn on_prompt_failed(&mut self, error: &Error, tokens: Tokens) -> Flow {
+        let memory_is_bad = self.forget_memory_if_discredited(error);
+        let Some(agent) = &mut self.agent else {
+            return Flow::Continue(());
+        };
+        let explanation = agent.explain(error).await;
+        self.fail_turn(&explanation, tokens);
+        if memory_is_bad {
+            return Flow::Break(RunEnd::with_error(
+                EndReason::Killed,
+                "the agent failed its first prompt after a restore; the next gets a transcript",
+            ));
+        }
+        Flow::Continue(())
+    }
+
+    /// Kills the agent, fails its turn at once, and ends the run.
+    pub(super) async fn abandon_agent(&mut self, error: Error) -> Flow {
+        self.forget_memory_if_discredited(&error);
+        let Some(agent) = &mut self.agent else {
+            return Flow::Continue(());
+        };
+        let explanation = agent.explain(&error).await;
+        let tokens = agent.acp.tokens();
+        agent.process.kill().await;
+
+        let was_never_prompted = self.turns_served == 0 && self.turn.is_none();
+        let reason = match error {
+            // Counted, or an agent that always exits just after it starts would be started for
+            // ever.
+            _ if was_never_prompted => EndReason::StartFailed,
+            Error::Closed => EndReason::Exited,
+            Error::Misbehaved(_) | Error::Refused { .. } => EndReason::Killed,
+        };
+        self.fail_turn(&explanation, tokens);
+        Flow::Break(RunEnd::with_error(reason, explanation))
+    }
+
+    /// Returns whether it was.
+    fn forget_memory_if_discredited(&self, error: &Error) -> bool {
+        let (Some(agent), Some(turn)) = (&self.agent, &self.turn) else {
+            return false;
+        };
+        let failure = FailedPrompt {
+            restored: agent.restored,
+            is_first: self.turns_served == 0,
+            had_output: turn.had_output,
+            was_cancelled: turn.cancelled_at.is_some(),
+            is_about_access: error.is_about_access(),
+        };
+        let is_discredited = failure.discredits_memory();
+        if is_discredited {
+            self.checkpointer.forget_agent_session();
+        }
+        is_discredited
+    }
+
+    fn fail_turn(&mut self, explanation: &str, tokens: Tokens) {
+        let error = self.run.masker.mask_and_shorten(explanation);
+        self.finish_turn(Ending::Failed(error), tokens);
+    }
+
+    /// Reports the end of the open turn, if there is one.
+    fn finish_turn(&mut self, ending: Ending, tokens: Tokens) {
+        let Some(OpenTurn { id, trace, .. }) = self.close_turn() else {
+            return;
+        };
+        if let Some(mut declaration) = goal_tool::take_declaration(self.workspace.dir()) {
+            declaration.reason = self.run.masker.mask_and_shorten(&declaration.reason);
+            self.run.outbox.push(Report::Declared(declaration));
+        }
+        let price = self.agent.as_ref().and_then(|agent| agent.price.as_ref());
+        let usage = tokens.priced(price);
+        trace.end(usage, matches!(ending, Ending::Failed(_)));
+        self.run.outbox.push(Report::Finished {
+            turn: id,
+            ending,
+            usage,
+        });
+        self.checkpointer.request();
+    }
+
+    /// From here on, checkpoints cover the turn.
+    pub(super) fn close_turn(&mut self) -> Option<OpenTurn> {
+        self.output.set_turn(None);
+        let turn = self.turn.take()?;
+        self.turns_served += 1;
+        let cost = self
+            .agent
+            .as_ref()
+            .and_then(|agent| agent.acp.session_cost());
+        self.checkpointer.cover_turn(turn.id, cost);
+        Some(turn)
+    }
+}

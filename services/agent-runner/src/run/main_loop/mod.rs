@@ -1,0 +1,166 @@
+//! A run's main loop: waits for directives, the agent's messages and its own timers, until it is
+//! time to end.
+//!
+//! Each file beside this one adds what the loop does about one kind of input.
+
+mod directives;
+mod messages;
+mod stop;
+mod timers;
+
+use std::{
+    collections::HashSet, convert::Infallible, ops::ControlFlow, pin::pin, sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Result;
+use daybook_acp::Incoming;
+use daybook_bus::DirectiveMessage;
+use daybook_domain::{EndReason, JobId, Report, TurnId};
+use daybook_telemetry::trace::TurnTrace;
+use daybook_workspace::Workspace;
+use tokio::{
+    task::{JoinError, JoinSet},
+    time::{Instant, MissedTickBehavior},
+};
+
+use super::{agent::LiveAgent, context::RunContext, end::RunEnd, output::Output, prompt::Input};
+use crate::checkpoint::Checkpointer;
+
+const TICK: Duration = Duration::from_millis(500);
+
+/// Whether the run goes on.
+type Flow = ControlFlow<RunEnd>;
+
+pub struct MainLoop {
+    run: Arc<RunContext>,
+    workspace: Arc<Workspace>,
+    checkpointer: Arc<Checkpointer>,
+    output: Output,
+    /// The newest directive.
+    directive: Option<DirectiveMessage>,
+    /// Holds one task while the agent starts, and none otherwise.
+    starting_agent: JoinSet<Result<LiveAgent>>,
+    agent: Option<LiveAgent>,
+    announced: Option<AnnouncedTurn>,
+    turn: Option<OpenTurn>,
+    turns_served: u64,
+    /// The last turn that was prompted, or reported as over without that.
+    last_handled_turn: Option<TurnId>,
+    jobs: JoinSet<Report>,
+    started_jobs: HashSet<JobId>,
+    idle_since: Option<Instant>,
+    drain_deadline: Option<Instant>,
+}
+
+/// A turn that was reported as starting. It is prompted, once, when a directive shows that
+/// committed.
+struct AnnouncedTurn {
+    id: TurnId,
+    input: Input,
+}
+
+/// A turn that the agent has been prompted for.
+struct OpenTurn {
+    id: TurnId,
+    last_output: Instant,
+    last_checkpoint: Instant,
+    /// Whether the agent has begun to answer.
+    had_output: bool,
+    cancelled_at: Option<Instant>,
+    trace: TurnTrace,
+}
+
+impl MainLoop {
+    pub fn new(
+        run: Arc<RunContext>,
+        workspace: Arc<Workspace>,
+        checkpointer: Arc<Checkpointer>,
+    ) -> Self {
+        Self {
+            output: Output::new(run.outbox.clone(), run.store.clone(), run.masker.clone()),
+            run,
+            workspace,
+            checkpointer,
+            directive: None,
+            starting_agent: JoinSet::new(),
+            agent: None,
+            announced: None,
+            turn: None,
+            turns_served: 0,
+            last_handled_turn: None,
+            jobs: JoinSet::new(),
+            started_jobs: HashSet::new(),
+            idle_since: None,
+            drain_deadline: None,
+        }
+    }
+
+    /// Returns with the agent and every job gone.
+    pub async fn run(&mut self) -> RunEnd {
+        let ControlFlow::Break(end) = self.handle_inputs().await;
+        self.run.handle.set_idle_since(None);
+        self.starting_agent.shutdown().await;
+        self.jobs.shutdown().await;
+        Box::pin(self.stop_agent(end.reason)).await;
+        end
+    }
+
+    async fn handle_inputs(&mut self) -> ControlFlow<RunEnd, Infallible> {
+        let run = self.run.clone();
+        let mut directives = run.handle.directive.subscribe();
+        directives.mark_changed();
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut draining = pin!(run.shutdown.draining.cancelled());
+        loop {
+            // While the outbox is full the agent goes unread, and so it blocks.
+            let has_room = run.outbox.has_room();
+            tokio::select! {
+                biased;
+                _ = directives.changed() => {
+                    self.directive = directives.borrow_and_update().clone();
+                    self.apply_directive().await?;
+                }
+                () = &mut draining, if self.drain_deadline.is_none() => {
+                    self.drain_deadline = Some(Instant::now() + run.config().drain_timeout);
+                }
+                _ = ticks.tick() => self.on_tick().await?,
+                () = run.handle.evict.notified() => {
+                    if self.is_idle() {
+                        return ControlFlow::Break(RunEnd::because(EndReason::Idle));
+                    }
+                }
+                Some(started) = self.starting_agent.join_next() => {
+                    self.on_agent_started(started)?;
+                    self.apply_directive().await?;
+                }
+                Some(Ok(report)) = self.jobs.join_next() => {
+                    run.outbox.push(report);
+                    self.checkpointer.request();
+                }
+                Some(message) = next_message(&mut self.agent), if has_room => {
+                    self.on_messages(message).await?;
+                }
+                () = run.outbox.wait_for_room(), if !has_room => {}
+            }
+            self.end_if_due()?;
+        }
+    }
+
+    fn on_agent_started(&mut self, started: Result<Result<LiveAgent>, JoinError>) -> Flow {
+        match started {
+            Ok(Ok(agent)) => {
+                self.agent = Some(agent);
+                Flow::Continue(())
+            }
+            Ok(Err(error)) => Flow::Break(RunEnd::start_failed(&error)),
+            Err(panic) => Flow::Break(RunEnd::start_failed(&panic.into())),
+        }
+    }
+}
+
+/// `None` at once if there is no agent. Cancel-safe.
+async fn next_message(agent: &mut Option<LiveAgent>) -> Option<Incoming> {
+    Some(agent.as_mut()?.acp.next().await)
+}

@@ -1,0 +1,116 @@
+//! What a run does as time passes: checkpoints a long turn, kills a stuck agent, and ends when it
+//! is idle, stopped or drained.
+
+use std::time::Duration;
+
+use daybook_acp::Error;
+use daybook_domain::EndReason;
+use tokio::time::Instant;
+
+use super::{Flow, MainLoop, OpenTurn};
+use crate::run::end::RunEnd;
+
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl MainLoop {
+    pub(super) async fn on_tick(&mut self) -> Flow {
+        let Some(agent) = &self.agent else {
+            return Flow::Continue(());
+        };
+        let now = Instant::now();
+        agent.logins.sync();
+        let Some(turn) = &mut self.turn else {
+            self.output.end_message();
+            return Flow::Continue(());
+        };
+
+        // The agent is not to blame while it is suspended or unread, or waits for a person.
+        let is_suspended = self.run.handle.is_suspended();
+        if is_suspended || !self.run.outbox.has_room() || agent.acp.has_open_asks() {
+            turn.last_output = now;
+        }
+        if is_suspended && turn.cancelled_at.is_some() {
+            turn.cancelled_at = Some(now);
+        }
+
+        let config = self.run.config();
+        if now - turn.last_checkpoint >= config.checkpoint_interval {
+            turn.last_checkpoint = now;
+            self.checkpointer.request();
+        }
+        match why_stuck(turn, now, config.silence_timeout) {
+            Some(why) => self.abandon_agent(Error::Misbehaved(why)).await,
+            None => Flow::Continue(()),
+        }
+    }
+
+    /// Ends the run if it has been told to and can, or has been idle for too long.
+    pub(super) fn end_if_due(&mut self) -> Flow {
+        let now = Instant::now();
+        self.update_idle_since(now);
+        match self.reason_to_end(now) {
+            Some(reason) => Flow::Break(RunEnd::because(reason)),
+            None => Flow::Continue(()),
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        let Some(message) = &self.directive else {
+            return false;
+        };
+        let has_work = message.directive.turn.is_some() || !message.directive.jobs.is_empty();
+        let is_asking = self
+            .agent
+            .as_ref()
+            .is_some_and(|agent| agent.acp.has_open_asks());
+        !has_work && !is_asking && self.turn.is_none()
+    }
+
+    fn update_idle_since(&mut self, now: Instant) {
+        self.idle_since = match (self.idle_since, self.is_idle()) {
+            (None, true) => Some(now),
+            (Some(_), false) => None,
+            (Some(_), true) | (None, false) => return,
+        };
+        self.run.handle.set_idle_since(self.idle_since);
+    }
+
+    fn reason_to_end(&self, now: Instant) -> Option<EndReason> {
+        let in_turn = self.turn.is_some() || self.announced.is_some();
+        if let Some(message) = &self.directive
+            && message.directive.stop.is_some()
+            && !in_turn
+        {
+            return Some(EndReason::Stopped);
+        }
+        if let Some(deadline) = self.drain_deadline {
+            let is_done = !in_turn && self.jobs.is_empty();
+            if is_done || now >= deadline || self.run.shutdown.hurry.is_cancelled() {
+                return Some(EndReason::Drained);
+            }
+        }
+        if let Some(since) = self.idle_since
+            && now - since >= self.run.config().idle_timeout
+        {
+            return Some(EndReason::Idle);
+        }
+        None
+    }
+}
+
+/// What to say of an agent that is to be killed for taking too long.
+fn why_stuck(turn: &OpenTurn, now: Instant, silence_timeout: Duration) -> Option<String> {
+    if let Some(cancelled_at) = turn.cancelled_at
+        && now - cancelled_at >= CANCEL_TIMEOUT
+    {
+        return Some(format!(
+            "ignored the cancel for {CANCEL_TIMEOUT:?}, and was killed"
+        ));
+    }
+    if now - turn.last_output >= silence_timeout {
+        return Some(format!(
+            "was silent for {silence_timeout:?} (runner.silence_timeout), and was killed"
+        ));
+    }
+    None
+}

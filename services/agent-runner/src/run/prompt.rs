@@ -1,0 +1,80 @@
+//! What goes to the agent in `session/prompt`: a turn's input, and the briefing around the first.
+
+use anyhow::{Context, Result};
+use daybook_bus::BlobKind;
+use daybook_domain::{Assignment, Fields, Prompt, Restored, memory, text_block};
+
+use crate::uplink::RunStore;
+
+/// A turn's own content blocks.
+pub struct Input {
+    pub blocks: Vec<Fields>,
+    pub traceparent: Option<String>,
+}
+
+/// What a new agent is told along with its first prompt.
+pub struct Briefing {
+    /// The turns that it must catch up on.
+    pub history: Option<Fields>,
+    /// The session's instructions.
+    instructions: Option<Fields>,
+}
+
+impl Input {
+    /// A large prompt is in a blob, which this downloads.
+    pub async fn read(prompt: Option<Prompt>, store: &RunStore) -> Result<Self> {
+        let Prompt {
+            input,
+            blob,
+            traceparent,
+        } = prompt.context("it did not come with its turn")?;
+        let blocks = match blob {
+            None => serde_json::from_str(input.text())?,
+            Some(blob) => {
+                let mut payload = Vec::new();
+                store
+                    .download(BlobKind::Payload, &blob, &mut payload)
+                    .await?;
+                let payload: Fields = serde_json::from_slice(&payload)?;
+                payload.get("input").context("its blob has no input")?
+            }
+        };
+        Ok(Self {
+            blocks,
+            traceparent,
+        })
+    }
+}
+
+impl Briefing {
+    pub async fn load(
+        assignment: &Assignment,
+        restored: Restored,
+        store: &RunStore,
+    ) -> Result<Self> {
+        let mut history = None;
+        if let Some(catch_up) = memory::catch_up(assignment, restored) {
+            let transcript = store.transcript(catch_up.turns()).await?;
+            history = Some(text_block(&catch_up.message(&transcript)));
+        }
+        let instructions = assignment.settings.instructions.as_ref().map(|text| {
+            text_block(&format!(
+                "<daybook-instructions>\n{text}\n</daybook-instructions>"
+            ))
+        });
+        Ok(Self {
+            history,
+            instructions,
+        })
+    }
+
+    /// Puts the history before a prompt's blocks, and the instructions after them.
+    pub fn wrap(&self, blocks: &mut Vec<Fields>) {
+        if let Some(history) = &self.history {
+            blocks.insert(0, history.clone());
+        }
+        if let Some(instructions) = &self.instructions {
+            blocks.push(instructions.clone());
+        }
+    }
+}
