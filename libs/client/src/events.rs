@@ -1,0 +1,171 @@
+//! A session's events, over SSE connections that are opened again where they broke.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use bytes::Bytes;
+use daybook_api::Received;
+use daybook_domain::{Seq, SessionId};
+use futures::{Stream, StreamExt, stream::BoxStream};
+use reqwest::Response;
+use sse_stream::SseByteStream;
+use tokio::time::timeout;
+
+use crate::{Client, Error, Result, SILENCE_TIMEOUT, retry};
+
+/// More than any event takes. The SSE decoder has no bound of its own.
+const MAX_EVENT_BYTES: usize = 2 * 1024 * 1024;
+
+impl Client {
+    /// Every event of the session after `after`, in order and once each. It ends only with an
+    /// error.
+    pub fn events(
+        &self,
+        session: &SessionId,
+        mut after: Seq,
+    ) -> impl Stream<Item = Result<Received>> + Send + use<> {
+        let client = self.clone();
+        let url = format!("{}/api/v2/session/{session}/events", self.url);
+        async_stream::try_stream! {
+            loop {
+                let connect = || client.connect(&url, after);
+                let mut connection = retry::retry(client.retry_timeout, connect).await?;
+                while let Some(event) = connection.next_event().await {
+                    after = event.seq;
+                    yield event;
+                }
+                drop(connection);
+                retry::pause_before_reconnecting().await;
+            }
+        }
+    }
+
+    async fn connect(&self, url: &str, after: Seq) -> Result<Connection> {
+        let request = self
+            .authorized(self.http.get(url))
+            .header("last-event-id", after.0);
+        let response = match timeout(SILENCE_TIMEOUT, self.send(request)).await {
+            Ok(response) => response?,
+            Err(elapsed) => return Err(self.unreachable(&elapsed)),
+        };
+        if response.status().is_success() {
+            return Ok(Connection::new(response));
+        }
+        // The body should say why.
+        self.read_envelope(response).await?;
+        Err(Error::Invalid("the server refused the stream".into()))
+    }
+}
+
+struct Connection {
+    decoder: SseByteStream<BoxStream<'static, io::Result<Bytes>>>,
+    bytes_since_event: Arc<AtomicUsize>,
+}
+
+impl Connection {
+    fn new(mut response: Response) -> Self {
+        let bytes_since_event = Arc::new(AtomicUsize::new(0));
+        let count = bytes_since_event.clone();
+        // Silence is timed on the bytes, because the decoder drops the server's keep-alives.
+        let chunks = async_stream::stream! {
+            while count.load(Ordering::Relaxed) <= MAX_EVENT_BYTES
+                && let Ok(Ok(Some(chunk))) = timeout(SILENCE_TIMEOUT, response.chunk()).await
+            {
+                count.fetch_add(chunk.len(), Ordering::Relaxed);
+                yield Ok(chunk);
+            }
+        };
+        Self {
+            decoder: SseByteStream::new(chunks.boxed()),
+            bytes_since_event,
+        }
+    }
+
+    /// `None` once the connection is of no more use. The decoder discards an event that was cut
+    /// short, so that one comes whole on the next connection.
+    async fn next_event(&mut self) -> Option<Received> {
+        while let Some(Ok(block)) = self.decoder.next().await {
+            self.bytes_since_event.store(0, Ordering::Relaxed);
+            if let Some(data) = block.data {
+                return Received::parse(&data).ok();
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use daybook_domain::{Seq, SessionId};
+    use futures::{StreamExt, TryStreamExt};
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+    };
+
+    use super::MAX_EVENT_BYTES;
+    use crate::Client;
+
+    #[tokio::test]
+    async fn an_event_that_is_cut_at_any_point_comes_once() {
+        let second = frame(2);
+        for kept in [0, 3, second.len() / 2, second.len() - 2, second.len() - 1] {
+            let first_body = format!(": keep-alive\n\n{}{}", frame(1), &second[..kept]);
+            assert_eq!(read_three(first_body, false).await, [1, 2, 3], "{kept}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_whose_event_never_ends_is_replaced() {
+        let endless = format!("{}data: {}", frame(1), "x".repeat(2 * MAX_EVENT_BYTES));
+        assert_eq!(read_three(endless, true).await, [1, 2, 3]);
+    }
+
+    fn frame(seq: u64) -> String {
+        let event = format!(r#"{{"type":"daybook.any","sequence":"{seq}","data":{{}}}}"#);
+        format!("id: {seq}\ndata: {event}\n\n")
+    }
+
+    /// From a server that answers first with `first_body`, and then as a gateway does.
+    async fn read_three(first_body: String, keeps_connections: bool) -> Vec<u64> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let mut first_body = Some(first_body);
+            let mut kept = Vec::new();
+            loop {
+                let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+                let mut after = 0;
+                let mut lines = (&mut socket).lines();
+                while let Some(line) = lines.next_line().await.unwrap()
+                    && !line.is_empty()
+                {
+                    if let Some(id) = line.strip_prefix("last-event-id: ") {
+                        after = id.parse().unwrap();
+                    }
+                }
+                let body = first_body
+                    .take()
+                    .unwrap_or_else(|| (after + 1..=3).map(frame).collect());
+                let response = format!("HTTP/1.1 200 OK\r\n\r\n{body}");
+                socket.write_all(response.as_bytes()).await.ok();
+                if keeps_connections {
+                    kept.push(socket);
+                }
+            }
+        });
+        let events = Client::new(&url, "token")
+            .unwrap()
+            .events(&SessionId::known("s"), Seq(0));
+        let sequences = events.take(3).map_ok(|event| event.seq.0).try_collect();
+        let read = tokio::time::timeout(Duration::from_secs(20), sequences).await;
+        read.expect("it did not reconnect").unwrap()
+    }
+}
