@@ -1,4 +1,5 @@
-//! Fills a store with finished sessions. The domain makes their events and the store commits them, as a leader would.
+//! Fills a store with finished sessions. The domain makes their events and the store commits them,
+//! as a leader would.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -35,20 +36,20 @@ struct Seeded {
 /// The manual and the licence, as text that nothing was tuned on.
 pub fn prose() -> String {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let pages = std::fs::read_dir(root.join("docs"))
-        .unwrap()
-        .flatten()
-        .map(|page| page.path());
-    let pages = pages
-        .filter(|page| page.extension().is_some_and(|kind| kind == "md"))
-        .chain([root.join("LICENSE")]);
-    pages
-        .map(|page| std::fs::read_to_string(page).unwrap())
-        .collect::<String>()
-        .replace(|c: char| !c.is_ascii(), "")
+    let mut prose = String::new();
+    for entry in std::fs::read_dir(root.join("docs")).unwrap() {
+        let page = entry.unwrap().path();
+        if page.extension().is_some_and(|extension| extension == "md") {
+            prose += &std::fs::read_to_string(page).unwrap();
+        }
+    }
+    prose += &std::fs::read_to_string(root.join("LICENSE")).unwrap();
+    prose.retain(|c| c.is_ascii());
+    prose
 }
 
-/// Adds `NAME-0`, `NAME-1`... of one turn each, and `NAME-long` of `long_turns`, all in one workspace.
+/// Adds `NAME-0`, `NAME-1`... of one turn each, and `NAME-long` of `long_turns`, all in one
+/// workspace.
 pub async fn fill(
     daybook: &Daybook,
     name: &str,
@@ -139,8 +140,10 @@ impl Seeder {
             context,
         } in &mut *sessions
         {
-            let (session, events) = (state.as_ref().unwrap(), std::mem::take(unsaved));
-            (log.head, log.last_event_at) = (session.head, context.now);
+            let session = state.as_ref().unwrap();
+            let events = std::mem::take(unsaved);
+            log.head = session.head;
+            log.last_event_at = context.now;
             batch.add_log(
                 log,
                 &events
@@ -155,10 +158,8 @@ impl Seeder {
                 &std::mem::replace(counted, session.spending.clone()),
             );
         }
-        self.store
-            .mark_published(self.store.commit(self.epoch, batch).await.unwrap().unwrap())
-            .await
-            .unwrap();
+        let outbox_entry = self.store.commit(self.epoch, batch).await.unwrap().unwrap();
+        self.store.mark_published(outbox_entry).await.unwrap();
         for session in sessions {
             self.store.pack(session.log.key).await.unwrap();
         }
