@@ -1,31 +1,35 @@
-//! `daybook internal ...`: the helpers that the runner starts. There can be thousands, so they skip the argument
-//! parser, and the async runtime where they can.
+//! `daybook internal ...`: the helpers that the runner starts. There can be thousands, so they skip
+//! the argument parser, and the async runtime where they can.
 
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 
-/// `None` if this is not such a command line.
-pub fn run() -> Option<Result<ExitCode>> {
-    if std::env::args_os().nth(1)? != "internal" {
-        return None;
-    }
-    let args: Vec<_> = std::env::args().skip(2).collect();
-    let done = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+use crate::demo;
+
+pub fn is_requested() -> bool {
+    std::env::args_os()
+        .nth(1)
+        .is_some_and(|command| command == "internal")
+}
+
+pub fn run() -> Result<ExitCode> {
+    let args: Vec<String> = std::env::args().skip(2).collect();
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    match args[..] {
         ["shim", launch] => {
-            return Some(daybook_sandbox::run_shim(launch).map(|code| ExitCode::from(code as u8)));
+            let status = daybook_sandbox::run_shim(launch)?;
+            return Ok(ExitCode::from(status as u8));
         }
-        ["files"] => daybook_workspace::serve_files_helper(),
-        ["demo"] => crate::demo::serve(),
+        ["files"] => daybook_workspace::serve_files_helper()?,
+        ["demo"] => demo::serve()?,
         ["goal-tool", file] => {
             let runtime = tokio::runtime::Builder::new_current_thread()
                 .enable_all()
-                .build();
-            runtime
-                .map_err(Into::into)
-                .and_then(|runtime| runtime.block_on(daybook_runner::goal_tool::serve(file.into())))
+                .build()?;
+            runtime.block_on(daybook_runner::goal_tool::serve(file.into()))?;
         }
-        _ => Err(anyhow!("no such helper")),
-    };
-    Some(done.map(|()| ExitCode::SUCCESS))
+        _ => bail!("no such helper"),
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,17 +1,22 @@
 //! `daybook`: the three services, a whole stack for development, and the commands that people use.
 
+mod args;
 mod commands;
-mod context;
+mod contexts;
 mod demo;
 mod dev;
 mod editor;
+mod environment;
 mod follow;
 mod hooks;
 mod internal;
 mod private_file;
 mod remote;
+mod runtime_file;
 mod services;
+mod session_options;
 mod stdin;
+mod table;
 mod terminal;
 
 use std::process::ExitCode;
@@ -20,7 +25,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
-    commands::{RemoteCommand, admin, doctor},
+    commands::{RemoteCommand, admin, context, doctor},
     remote::Connection,
 };
 
@@ -57,37 +62,37 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let done = internal::run().unwrap_or_else(|| {
-        let cli = Cli::parse();
-        let mut runtime = match cli.command {
-            Command::Service(_) => tokio::runtime::Builder::new_multi_thread(),
-            _ => tokio::runtime::Builder::new_current_thread(),
-        };
-        let runtime = runtime.enable_all().build()?;
-        let done = runtime.block_on(run(cli));
-        // A read of stdin may still be waiting.
-        runtime.shutdown_background();
-        done
-    });
-    done.unwrap_or_else(|error| {
+    let result = if internal::is_requested() {
+        internal::run()
+    } else {
+        run_in_runtime(Cli::parse())
+    };
+    result.unwrap_or_else(|error| {
         terminal::error(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
 
-async fn run(
-    Cli {
-        connection,
-        command,
-    }: Cli,
-) -> Result<ExitCode> {
+fn run_in_runtime(cli: Cli) -> Result<ExitCode> {
+    let mut builder = match cli.command {
+        Command::Service(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let runtime = builder.enable_all().build()?;
+    let result = runtime.block_on(run(cli.command, cli.connection));
+    // Dropping the runtime would wait for a read of stdin that may never return.
+    runtime.shutdown_background();
+    result
+}
+
+async fn run(command: Command, connection: Connection) -> Result<ExitCode> {
     match command {
         Command::Remote(command) => return command.run(&connection.open()?).await,
-        Command::Doctor => return doctor::run(&connection).await,
+        Command::Doctor => return Ok(doctor::run(&connection).await),
         Command::Hook(hook) => hook.run(&connection).await?,
         Command::Dev(dev) => dev.run().await?,
         Command::Context(command) => command.run(connection.json)?,
-        // On a worker, it hands over to its connections' tasks without waking another thread.
+        // As a task on a worker thread, it can wake its connections' tasks on that same thread.
         Command::Service(service) => tokio::spawn(service.run()).await??,
         Command::Admin(admin) => admin.run().await?,
         Command::Completions { shell } => {

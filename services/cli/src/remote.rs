@@ -4,20 +4,23 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use daybook_api::{Action, Paging};
+use daybook_api::{Action, NoArg, action::CreateConsoleLink};
 use daybook_client::Client;
-use daybook_domain::{SessionId, to_json};
+use daybook_domain::{Json, SessionId, to_json};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    context::{Contexts, DEV, Server},
-    dev::Runtime,
-    terminal,
+    contexts::{Contexts, Server},
+    environment,
+    runtime_file::RuntimeFile,
+    table, terminal,
 };
 
 /// For a single request. Long enough for a restart, and short enough for a person at a wrong URL.
-const TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(5);
+/// Work goes on while the gateway is unavailable, so whoever follows it keeps trying for long.
+const FOLLOWING_RETRY_TIMEOUT: Duration = Duration::from_mins(10);
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -39,20 +42,10 @@ pub struct Remote {
     pub json: bool,
 }
 
-#[derive(Args)]
-pub struct PageArgs {
-    /// How many to list
-    #[arg(long)]
-    pub limit: Option<usize>,
-    /// Go on from an earlier list
-    #[arg(long)]
-    pub cursor: Option<String>,
-}
-
 impl Connection {
     pub fn open(&self) -> Result<Remote> {
-        let Server { url, token } = self.server()?;
-        let mut client = Client::new(&url, &token)?.retry_timeout(TIMEOUT);
+        let server = self.server()?;
+        let mut client = Client::new(&server.url, &server.token)?.retry_timeout(RETRY_TIMEOUT);
         if let Some(person) = &self.on_behalf_of {
             client = client.on_behalf_of(person);
         }
@@ -62,119 +55,117 @@ impl Connection {
         })
     }
 
+    /// The first that is set of `--context`, `DAYBOOK_URL`, the current context and the dev stack.
     pub fn server(&self) -> Result<Server> {
-        let variable = |name| {
-            if self.context.is_none() {
-                crate::services::setting(name)
-            } else {
-                Ok(None)
-            }
-        };
-        // A saved token never goes to a URL from elsewhere.
-        if let Some(url) = variable("DAYBOOK_URL")? {
-            return Ok(Server {
-                url,
-                token: variable("DAYBOOK_TOKEN")?
-                    .context("DAYBOOK_URL is set, so set DAYBOOK_TOKEN too")?,
-            });
+        if let Some(name) = &self.context {
+            return server_named(name, &Contexts::load()?);
+        }
+        if let Some(url) = environment::optional(environment::URL)? {
+            // A saved token never goes to a URL from elsewhere.
+            let token = environment::optional(environment::TOKEN)?
+                .context("DAYBOOK_URL is set, so set DAYBOOK_TOKEN too")?;
+            return Ok(Server { url, token });
         }
         let contexts = Contexts::load()?;
-        let server = match contexts.find(
-            self.context
-                .as_deref()
-                .or(contexts.current.as_deref())
-                .unwrap_or(DEV),
-        )? {
-            Some(server) => server.clone(),
-            None => {
-                let runtime = Runtime::of_default_stack().context(
-                    "no server is known; start one with `daybook dev`, or set DAYBOOK_URL and DAYBOOK_TOKEN",
-                )?;
-                Server {
-                    url: runtime.url,
-                    token: runtime.token,
-                }
-            }
-        };
-        Ok(Server {
-            token: variable("DAYBOOK_TOKEN")?.unwrap_or(server.token),
-            ..server
-        })
+        let mut server = server_named(contexts.current_name(), &contexts)?;
+        if let Some(token) = environment::optional(environment::TOKEN)? {
+            server.token = token;
+        }
+        Ok(server)
     }
 }
 
 impl Remote {
-    /// Calls a core action and prints its data: as a table with these columns, or with none field by field.
-    pub async fn show<A: Action>(&self, arg: &A::Arg, columns: &[&str]) -> Result<()> {
-        self.print(
-            &self.client.call_raw(&A::INFO, "", to_json(arg)).await?,
-            columns,
-        );
+    /// For following a turn or a task through a restart of the gateway.
+    pub fn following_client(&self) -> Client {
+        self.client.clone().retry_timeout(FOLLOWING_RETRY_TIMEOUT)
+    }
+
+    /// A link that signs in to the console once.
+    pub async fn console_link(&self) -> Result<String> {
+        let path = self.client.call::<CreateConsoleLink>(&NoArg {}).await?;
+        Ok(format!("{}{path}", self.client.url()))
+    }
+
+    /// Calls a core action, and prints its data field by field.
+    pub async fn show<A: Action>(&self, arg: &A::Arg) -> Result<()> {
+        self.print_fields(&self.call::<A>("", arg).await?);
         Ok(())
     }
 
-    pub async fn show_on<A: Action>(
+    /// As [`Self::show`], for an action on a session.
+    pub async fn show_on<A: Action>(&self, session: &SessionId, arg: &A::Arg) -> Result<()> {
+        self.print_fields(&self.call::<A>(session.as_str(), arg).await?);
+        Ok(())
+    }
+
+    /// Calls a core action, and prints the list that it gives as a table.
+    pub async fn list<A: Action>(&self, arg: &A::Arg, columns: &[&str]) -> Result<()> {
+        self.print_list(&self.call::<A>("", arg).await?, columns);
+        Ok(())
+    }
+
+    /// As [`Self::list`], for an action on a session.
+    pub async fn list_on<A: Action>(
         &self,
         session: &SessionId,
         arg: &A::Arg,
         columns: &[&str],
     ) -> Result<()> {
-        self.print(
-            &self
-                .client
-                .call_raw(&A::INFO, session.as_str(), to_json(arg))
-                .await?,
-            columns,
-        );
+        self.print_list(&self.call::<A>(session.as_str(), arg).await?, columns);
         Ok(())
     }
 
-    pub fn print(&self, data: &impl Serialize, columns: &[&str]) {
-        self.print_as(data, || {
-            let data = serde_json::to_value(data).unwrap_or_default();
-            let Some(rows) = data
-                .as_array()
-                .or(data["items"].as_array())
-                .filter(|_| !columns.is_empty())
-            else {
-                return terminal::out(&terminal::fields(&data));
-            };
-            if rows.is_empty() {
-                terminal::note("There are none.");
-            } else {
-                terminal::out(&terminal::table(rows, columns));
-            }
-            if let Value::String(cursor) = &data["cursor"] {
-                terminal::note(&format!("There are more: add --cursor {cursor}"));
-            }
-        });
-    }
-
-    /// `for_people` prints it unless JSON was asked for.
-    pub fn print_as(&self, data: &impl Serialize, for_people: impl FnOnce()) {
+    /// Prints the data as JSON if that was asked for, and otherwise calls `for_people`.
+    pub fn print(&self, data: &impl Serialize, for_people: impl FnOnce()) {
         if self.json {
-            terminal::out(&(to_json(data) + "\n"));
+            terminal::line(to_json(data));
         } else {
             for_people();
         }
     }
-}
 
-impl From<PageArgs> for Paging {
-    fn from(PageArgs { limit, cursor }: PageArgs) -> Self {
-        Self { cursor, limit }
+    /// The data stays unread, so that `--json` shows the fields of a newer server too.
+    async fn call<A: Action>(&self, session: &str, arg: &A::Arg) -> Result<Json> {
+        Ok(self
+            .client
+            .call_raw(&A::INFO, session, to_json(arg))
+            .await?)
+    }
+
+    fn print_fields(&self, data: &Json) {
+        self.print(data, || terminal::out(&table::fields(data)));
+    }
+
+    /// The data is an array, or a page with `items`.
+    fn print_list(&self, data: &Json, columns: &[&str]) {
+        self.print(data, || {
+            let data: Value = data.read().unwrap_or_default();
+            match data.as_array().or(data["items"].as_array()) {
+                Some(items) if items.is_empty() => terminal::note("There are none."),
+                Some(items) => terminal::out(&table::rows(items, columns)),
+                None => terminal::out(&table::fields(&data)),
+            }
+            note_next_page(data["cursor"].as_str());
+        });
     }
 }
 
-/// Reads an option that is spelled as on the wire, such as `allow-all`.
-pub fn wire_name<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
-    serde_json::from_value(text.into())
+pub fn note_next_page(cursor: Option<&str>) {
+    if let Some(cursor) = cursor {
+        terminal::note(&format!("There are more: add --cursor {cursor}"));
+    }
 }
 
-/// Reads an option such as `90s` or `30days`, in milliseconds.
-pub fn millis(text: &str) -> Result<u64, humantime_serde::re::humantime::DurationError> {
-    Ok(humantime_serde::re::humantime::parse_duration(text)?
-        .as_millis()
-        .try_into()
-        .unwrap_or(u64::MAX))
+fn server_named(name: &str, contexts: &Contexts) -> Result<Server> {
+    if let Some(server) = contexts.find(name)? {
+        return Ok(server.clone());
+    }
+    let runtime = RuntimeFile::find().context(
+        "no server is known; start one with `daybook dev`, or set DAYBOOK_URL and DAYBOOK_TOKEN",
+    )?;
+    Ok(Server {
+        url: runtime.url,
+        token: runtime.token,
+    })
 }

@@ -1,8 +1,10 @@
 //! Reads what a command takes on stdin: a prompt, or a secret.
 
-use std::io::Read;
+use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The words of a command line, or for `-` all of stdin.
 pub fn words_or_stdin(words: &[String]) -> Result<String> {
@@ -10,31 +12,36 @@ pub fn words_or_stdin(words: &[String]) -> Result<String> {
         return Ok(words.join(" "));
     }
     let mut text = String::new();
-    std::io::stdin()
+    io::stdin()
         .take(2 * daybook_api::MAX_BODY_BYTES as u64)
         .read_to_string(&mut text)
         .context("cannot read stdin")?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+    Ok(text.trim_start_matches(BYTE_ORDER_MARK).into())
 }
 
 /// From stdin, so that it is in no command line or shell history. A terminal does not echo it.
-pub fn read_secret(what: &str) -> Result<String> {
-    use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
-    let (mut stdin, mut secret) = (std::io::stdin(), String::new());
-    if let Ok(usual) = tcgetattr(&stdin) {
-        eprint!("{what}: ");
-        let mut silent = usual.clone();
-        silent.local_modes = (silent.local_modes - LocalModes::ECHO) | LocalModes::ECHONL;
-        tcsetattr(&stdin, OptionalActions::Now, &silent)?;
-        let read = stdin.read_line(&mut secret);
-        tcsetattr(&stdin, OptionalActions::Now, &usual)?;
-        read?;
+pub fn read_secret(label: &str) -> Result<String> {
+    let text = if io::stdin().is_terminal() {
+        prompt_without_echo(label)?
     } else {
-        stdin.read_to_string(&mut secret)?;
-    }
-    let secret = secret
-        .trim_start_matches('\u{feff}')
+        // All of it, since a key can have many lines.
+        io::read_to_string(io::stdin())?
+    };
+    let secret = text
+        .trim_start_matches(BYTE_ORDER_MARK)
         .trim_end_matches(['\r', '\n']);
     ensure!(!secret.is_empty(), "nothing came on stdin");
     Ok(secret.into())
+}
+
+fn prompt_without_echo(label: &str) -> io::Result<String> {
+    let mut stderr = io::stderr();
+    let config = rpassword::ConfigBuilder::new()
+        .output_writer(&mut stderr)
+        .build();
+    match rpassword::prompt_password_with_config(format!("{label}: "), config) {
+        // The person pressed Ctrl-D.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(String::new()),
+        result => result,
+    }
 }

@@ -1,12 +1,23 @@
 //! `daybook admin`: what an operator does to the database itself.
 
-use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand, ValueEnum};
 use daybook_api::spec;
+use daybook_client::Client;
+use daybook_config::Config;
 use daybook_store::Store;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::{dev::Runtime, services, terminal};
+use super::nats_config::NatsConfig;
+use crate::{
+    environment::{self, CONFIG, DATABASE_URL, NATS_URL},
+    runtime_file::RuntimeFile,
+    terminal,
+};
+
+const DATABASE_CONNECTIONS: usize = 4;
 
 #[derive(Subcommand)]
 pub enum Admin {
@@ -14,14 +25,16 @@ pub enum Admin {
     Migrate(Database),
     /// Compute every read model again from the events; reads go on, and writes wait
     Rebuild(Database),
-    /// After a restore from backup, with the projectors stopped: end all that was open, and rebuild the streams
+    /// After a restore from backup, with the projectors stopped: end all that was open, and
+    /// rebuild the streams
     Recover {
         /// The configuration file
-        #[arg(long, env = services::CONFIG, value_name = "FILE")]
-        config: Option<std::path::PathBuf>,
+        #[arg(long, env = CONFIG, value_name = "FILE")]
+        config: Option<PathBuf>,
     },
-    /// Print the NATS users, with their permissions, as a file for the server's configuration to include
-    NatsConfig(super::nats_config::NatsConfig),
+    /// Print the NATS users, with their permissions, as a file for the server's configuration to
+    /// include
+    NatsConfig(NatsConfig),
     /// Exit 0 if the service at this URL is ready; for images that have no curl
     Probe { url: String },
     /// Print the API's description
@@ -31,7 +44,7 @@ pub enum Admin {
 #[derive(Args)]
 pub struct Database {
     /// [default: that of `daybook dev`]
-    #[arg(long, env = services::DATABASE_URL, hide_env_values = true, value_name = "URL")]
+    #[arg(long, env = DATABASE_URL, hide_env_values = true, value_name = "URL")]
     database_url: Option<String>,
 }
 
@@ -45,71 +58,77 @@ impl Admin {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Migrate(database) => {
-                database.open().await?;
+                database.open_and_migrate().await?;
                 terminal::note("The schema is up to date.");
             }
-            Self::Rebuild(database) => {
-                let store = database.open().await?;
-                let style = ProgressStyle::with_template(
-                    "{wide_bar} {human_pos}/{human_len} events, {eta} left",
-                )?;
-                let bar = ProgressBar::new(store.count_events().await?).with_style(style);
-                store.rebuild(|events| bar.inc(events)).await?;
-                bar.finish_and_clear();
-                terminal::note(&format!(
-                    "Rebuilt from {} events in {:.1?}.",
-                    bar.position(),
-                    bar.elapsed()
-                ));
-            }
-            Self::Recover { config } => {
-                let (database_url, nats_url) = (
-                    services::required(services::DATABASE_URL)?,
-                    services::required(services::NATS_URL)?,
-                );
-                let config = daybook_config::Config::load(config.as_deref())?;
-                let options = daybook_projector::Options {
-                    config,
-                    database_url,
-                    nats_url,
-                    secret_key: None,
-                    listen: None,
-                };
-                let ended = daybook_projector::recover(options).await?;
-                terminal::note(&format!(
-                    "Ended what was open in {ended} sessions and tasks. Start the projectors now."
-                ));
-            }
+            Self::Rebuild(database) => rebuild(&database.open_and_migrate().await?).await?,
+            Self::Recover { config } => recover(config.as_deref()).await?,
             Self::NatsConfig(config) => config.run()?,
-            Self::Probe { url } => daybook_client::Client::new(&url, "")?
-                .unready()
-                .await?
-                .map_or(Ok(()), |why| Err(anyhow::anyhow!(why)))?,
-            Self::Spec {
-                document: Document::Openapi,
-            } => terminal::out(&format!("{:#}\n", spec::openapi())),
-            Self::Spec {
-                document: Document::Asyncapi,
-            } => terminal::out(&format!("{:#}\n", spec::asyncapi())),
+            Self::Probe { url } => {
+                if let Some(reason) = Client::new(&url, "")?.unready().await? {
+                    bail!(reason);
+                }
+            }
+            Self::Spec { document } => print_spec(document),
         }
         Ok(())
     }
 }
 
 impl Database {
-    async fn open(self) -> Result<Store> {
-        let url = self
-            .database_url
-            .or(services::setting(services::DATABASE_URL)?)
-            .or_else(|| Some(Runtime::of_default_stack()?.database_url));
-        let store = Store::new(
-            &url.with_context(|| {
-                format!("set {}, or start `daybook dev`", services::DATABASE_URL)
-            })?,
-            4,
-        )?;
+    async fn open_and_migrate(self) -> Result<Store> {
+        let store = Store::new(&self.url()?, DATABASE_CONNECTIONS)?;
         store.ping().await?;
         store.migrate().await?;
         Ok(store)
     }
+
+    fn url(self) -> Result<String> {
+        // clap has read the variable, but not the file that may stand for it.
+        if let Some(url) = self.database_url.or(environment::optional(DATABASE_URL)?) {
+            return Ok(url);
+        }
+        let runtime = RuntimeFile::find()
+            .with_context(|| format!("set {DATABASE_URL}, or start `daybook dev`"))?;
+        Ok(runtime.database_url)
+    }
+}
+
+async fn rebuild(store: &Store) -> Result<()> {
+    let template = "{wide_bar} {human_pos}/{human_len} events, {eta} left";
+    let style = ProgressStyle::with_template(template)?;
+    let bar = ProgressBar::new(store.count_events().await?).with_style(style);
+    store.rebuild(|events| bar.inc(events)).await?;
+    bar.finish_and_clear();
+    terminal::note(&format!(
+        "Rebuilt from {} events in {:.1?}.",
+        bar.position(),
+        bar.elapsed()
+    ));
+    Ok(())
+}
+
+async fn recover(config: Option<&Path>) -> Result<()> {
+    let options = daybook_projector::Options {
+        database_url: environment::required(DATABASE_URL)?,
+        nats_url: environment::required(NATS_URL)?,
+        config: Config::load(config)?,
+        secret_key: None,
+        listen: None,
+    };
+    let ended = daybook_projector::recover(options).await?;
+    terminal::note(&format!(
+        "Ended what was open in {ended} sessions and tasks. Start the projectors now."
+    ));
+    Ok(())
+}
+
+fn print_spec(document: Document) {
+    let mut spec = match document {
+        Document::Openapi => spec::openapi(),
+        Document::Asyncapi => spec::asyncapi(),
+    };
+    // The output is checked in, and sorted keys keep its diffs small.
+    spec.sort_all_objects();
+    terminal::line(format!("{spec:#}"));
 }

@@ -1,19 +1,20 @@
-//! `daybook doctor`: checks each link from this command to an agent, and names the fix for one that is broken.
+//! `daybook doctor`: checks each part between this command and an agent, and names the fix for one
+//! that is broken.
 
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::Result;
 use daybook_api::{Code, Paging, action::ListRunners};
-use daybook_domain::{AdapterInfo, Runner, SandboxKind, name_of};
+use daybook_client::Client;
+use daybook_domain::{AdapterInfo, Runner, SandboxKind, name_of, to_json};
 use serde::Serialize;
 
-use crate::{remote::Connection, terminal};
+use crate::{remote::Connection, table, terminal};
 
 #[derive(Serialize)]
 struct Finding {
     check: String,
-    state: State,
     detail: String,
+    state: State,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -25,149 +26,140 @@ enum State {
     Problem,
 }
 
-pub async fn run(connection: &Connection) -> Result<ExitCode> {
+pub async fn run(connection: &Connection) -> ExitCode {
     let mut findings = Vec::new();
-    examine(connection, &mut |check, state, detail| {
-        findings.push(Finding {
-            check: check.into(),
-            state,
-            detail,
-        });
-    })
-    .await;
-    let rows: Vec<_> = findings
-        .iter()
-        .map(serde_json::to_value)
-        .collect::<Result<_, _>>()?;
-    terminal::out(&if connection.json {
-        daybook_domain::to_json(&rows) + "\n"
+    if let Err(problem) = check_all(connection, &mut findings).await {
+        findings.push(problem);
+    }
+    if connection.json {
+        terminal::line(to_json(&findings));
     } else {
-        terminal::table(&rows, &["check", "state", "detail"])
-    });
-    Ok(
-        if findings
-            .iter()
-            .any(|finding| finding.state == State::Problem)
-        {
-            ExitCode::FAILURE
-        } else {
-            ExitCode::SUCCESS
-        },
-    )
+        terminal::out(&table::rows(&findings, &["check", "state", "detail"]));
+    }
+    if findings
+        .iter()
+        .any(|finding| finding.state == State::Problem)
+    {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    }
 }
 
-/// It stops at a problem that hides all that lies behind it.
-async fn examine(connection: &Connection, find: &mut impl FnMut(&str, State, String)) {
+impl Finding {
+    fn new(state: State, check: &str, detail: impl Into<String>) -> Self {
+        Self {
+            check: check.into(),
+            detail: detail.into(),
+            state,
+        }
+    }
+}
+
+/// Stops at the first problem and returns it, since nothing behind it can be checked.
+async fn check_all(connection: &Connection, findings: &mut Vec<Finding>) -> Result<(), Finding> {
     let client = match connection.open() {
         Ok(remote) => remote.client.retry_timeout(Duration::ZERO),
-        Err(error) => return find("gateway", State::Problem, format!("{error:#}")),
-    };
-    match client.unready().await {
         Err(error) => {
-            return find(
+            return Err(Finding::new(
+                State::Problem,
                 "gateway",
-                State::Problem,
-                format!("{error}; start it, or correct DAYBOOK_URL or the context"),
-            );
+                format!("{error:#}"),
+            ));
         }
-        Ok(Some(wanting)) => {
-            let fix = "start it, and check the gateway's DAYBOOK_DATABASE_URL and DAYBOOK_NATS_URL";
-            return find("gateway", State::Problem, format!("{wanting}; {fix}"));
-        }
-        Ok(None) => find(
-            "gateway",
-            State::Ok,
-            format!("{} reaches Postgres and NATS", client.url()),
-        ),
-    }
-    let runners = match client
-        .call::<ListRunners>(&Paging {
-            cursor: None,
-            limit: Some(1_000),
-        })
-        .await
-    {
-        Ok(page) => page.items,
-        Err(error) if matches!(error.code(), Some(Code::Unauthenticated | Code::Forbidden)) => {
-            return find(
-                "token",
-                State::Problem,
-                format!("{error}; an admin can make one with `daybook tokens create`"),
-            );
-        }
-        Err(error) => return find("token", State::Problem, error.to_string()),
     };
-    find("token", State::Ok, "accepted".into());
-    if runners.is_empty() {
-        let fix = "start `daybook projector` and `daybook runner`, and see that the tenant is granted the runner's pool";
-        return find(
-            "runners",
-            State::Problem,
-            format!("no heartbeat is being recorded; {fix}"),
-        );
+    findings.push(check_gateway(&client).await?);
+    let runners = list_runners(&client).await?;
+    findings.push(Finding::new(State::Ok, "token", "accepted"));
+    findings.push(check_capacity(&runners)?);
+    for runner in &runners {
+        if let Some(fault) = runner.faults.first() {
+            let detail = format!("{}: {}", runner.id, fault.reason);
+            findings.push(Finding::new(State::Warning, "runners", detail));
+        }
+        findings.push(check_sandbox(runner));
     }
-    examine_runners(runners, find);
+    findings.extend(check_adapters(runners));
+    Ok(())
 }
 
-fn examine_runners(runners: Vec<Runner>, find: &mut impl FnMut(&str, State, String)) {
+async fn check_gateway(client: &Client) -> Result<Finding, Finding> {
+    let problem = match client.unready().await {
+        Ok(None) => {
+            let detail = format!("{} reaches Postgres and NATS", client.url());
+            return Ok(Finding::new(State::Ok, "gateway", detail));
+        }
+        Ok(Some(reason)) => format!(
+            "{reason}; start it, and check the gateway's DAYBOOK_DATABASE_URL and DAYBOOK_NATS_URL"
+        ),
+        Err(error) => format!("{error}; start it, or correct DAYBOOK_URL or the context"),
+    };
+    Err(Finding::new(State::Problem, "gateway", problem))
+}
+
+/// This is the first call that needs the token, so it checks that too.
+async fn list_runners(client: &Client) -> Result<Vec<Runner>, Finding> {
+    let all = Paging {
+        cursor: None,
+        limit: Some(1_000),
+    };
+    let problem = match client.call::<ListRunners>(&all).await {
+        Ok(page) => return Ok(page.items),
+        Err(error) if matches!(error.code(), Some(Code::Unauthenticated | Code::Forbidden)) => {
+            format!("{error}; an admin can make one with `daybook tokens create`")
+        }
+        Err(error) => error.to_string(),
+    };
+    Err(Finding::new(State::Problem, "token", problem))
+}
+
+fn check_capacity(runners: &[Runner]) -> Result<Finding, Finding> {
+    if runners.is_empty() {
+        let problem = "no heartbeat is being recorded; start `daybook projector` and \
+                       `daybook runner`, and see that the tenant is granted the runner's pool";
+        return Err(Finding::new(State::Problem, "runners", problem));
+    }
     let free: u32 = runners
         .iter()
         .filter(|runner| !runner.draining)
         .map(|runner| runner.max_runs.saturating_sub(runner.busy_runs))
         .sum();
-    match free {
-        0 => find(
-            "runners",
-            State::Warning,
-            "every slot is busy; add a runner, or raise runner.max_runs".into(),
-        ),
-        _ => find(
-            "runners",
-            State::Ok,
-            format!(
-                "{} live, with {free} free slots, heard by a projector",
-                runners.len()
-            ),
-        ),
+    if free == 0 {
+        let detail = "every slot is busy; add a runner, or raise runner.max_runs";
+        return Ok(Finding::new(State::Warning, "runners", detail));
     }
-    for runner in &runners {
-        if let Some(fault) = runner.faults.first() {
-            find(
-                "runners",
-                State::Warning,
-                format!("{}: {}", runner.id, fault.reason),
+    let live = runners.len();
+    let detail = format!("{live} live, with {free} free slots, heard by a projector");
+    Ok(Finding::new(State::Ok, "runners", detail))
+}
+
+fn check_sandbox(runner: &Runner) -> Finding {
+    let id = &runner.id;
+    let first_adapter = runner.adapters.first();
+    match first_adapter.and_then(|adapter| adapter.sandboxes.first()) {
+        Some(SandboxKind::None) | None => {
+            let detail = format!(
+                "{id} runs agents unconfined; install bubblewrap or use a kernel with Landlock, \
+                 and put \"none\" last in runner.sandboxes"
             );
+            Finding::new(State::Warning, "sandbox", detail)
         }
-        match runner
-            .adapters
-            .first()
-            .and_then(|info| info.sandboxes.first())
-        {
-            Some(SandboxKind::None) | None => {
-                let fix = "install bubblewrap or use a kernel with Landlock, and put \"none\" last in runner.sandboxes";
-                find(
-                    "sandbox",
-                    State::Warning,
-                    format!("{} runs agents unconfined; {fix}", runner.id),
-                );
-            }
-            Some(kind) => find(
-                "sandbox",
-                State::Ok,
-                format!("{} on {}", name_of(kind), runner.id),
-            ),
-        }
+        Some(kind) => Finding::new(State::Ok, "sandbox", format!("{} on {id}", name_of(kind))),
     }
+}
+
+/// There must be at least one runner.
+fn check_adapters(runners: Vec<Runner>) -> Vec<Finding> {
+    let mut findings = Vec::new();
     let mut missing = runners[0].missing.clone();
-    for info in AdapterInfo::common(runners) {
-        missing.remove(&info.adapter);
-        find(
-            &format!("adapter {}", info.adapter),
-            State::Ok,
-            "offered".into(),
-        );
+    for offered in AdapterInfo::common(runners) {
+        missing.remove(&offered.adapter);
+        let check = format!("adapter {}", offered.adapter);
+        findings.push(Finding::new(State::Ok, &check, "offered"));
     }
-    missing
-        .into_iter()
-        .for_each(|(adapter, remedy)| find(&format!("adapter {adapter}"), State::Warning, remedy));
+    for (adapter, remedy) in missing {
+        let check = format!("adapter {adapter}");
+        findings.push(Finding::new(State::Warning, &check, remedy));
+    }
+    findings
 }

@@ -1,36 +1,41 @@
-//! The commands that call a server, a file for each group.
+//! The commands that people type, a file for each group. This one lists those that call a server.
 
-mod account;
 pub mod admin;
+pub mod context;
 pub mod doctor;
+mod files;
 mod goal;
+mod interactions;
 mod nats_config;
 mod panes;
 mod plugins;
 mod prompts;
+mod roles;
+mod secrets;
 mod sessions;
 mod tasks;
+mod tenants;
+mod tokens;
+mod usage;
 mod workspaces;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use daybook_api::{Level, NoArg, action};
 use daybook_domain::SessionId;
 
-pub use self::sessions::{SessionOptions, absolute};
-use crate::{
-    remote::{PageArgs, Remote},
-    terminal,
-};
+use crate::{args::PageArgs, editor, remote::Remote, session_options::SessionOptions, terminal};
 
 #[derive(Subcommand)]
 pub enum RemoteCommand {
     #[command(flatten)]
     Prompts(prompts::Prompts),
     #[command(flatten)]
-    Files(workspaces::Files),
+    Interactions(interactions::Interactions),
+    #[command(flatten)]
+    Files(files::Files),
     /// List, inspect, stop and remove sessions
     #[command(subcommand, alias = "session")]
     Sessions(sessions::Sessions),
@@ -42,7 +47,7 @@ pub enum RemoteCommand {
     Task(tasks::Tasks),
     /// Define the presets that tasks run with
     #[command(subcommand, alias = "role")]
-    Roles(tasks::Roles),
+    Roles(roles::Roles),
     /// Run an agent in your own terminal, and record it
     #[command(subcommand, alias = "panes")]
     Pane(panes::Panes),
@@ -60,96 +65,107 @@ pub enum RemoteCommand {
     /// Install plugins, and run their commands
     #[command(subcommand, alias = "plugin")]
     Plugins(plugins::Plugins),
-    #[command(flatten)]
-    Account(account::Account),
+    /// Store keys for agents and git
+    #[command(subcommand, alias = "secret")]
+    Secrets(secrets::Secrets),
+    /// Create and revoke API tokens
+    #[command(subcommand, alias = "token")]
+    Tokens(tokens::Tokens),
+    /// Set up teams and their limits
+    #[command(subcommand, alias = "tenant")]
+    Tenants(tenants::Tenants),
+    /// Sum tokens and cost
+    Usage(usage::Usage),
     /// List the agents that runners offer
     Adapters,
     /// List the live runners
     Runners(PageArgs),
     /// Call any action, and print its data as JSON
-    Api {
-        /// Such as sessions:list
-        action: String,
-        /// Its argument, as JSON
-        #[arg(default_value = "{}")]
-        argument: String,
-        #[arg(long, short)]
-        session: Option<SessionId>,
-    },
+    Api(Api),
+}
+
+#[derive(Args)]
+pub struct Api {
+    /// Such as sessions:list
+    action: String,
+    /// Its argument, as JSON
+    #[arg(default_value = "{}")]
+    argument: String,
+    #[arg(long, short)]
+    session: Option<SessionId>,
 }
 
 impl RemoteCommand {
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
         match self {
+            // These choose their own exit status.
             Self::Prompts(command) => return command.run(remote).await,
             Self::Files(command) => return command.run(remote).await,
             Self::Plugins(command) => return command.run(remote).await,
             Self::Task(command) => return command.run(remote).await,
-            Self::Roles(command) => command.run(remote).await?,
-            Self::Pane(command) => command.run(remote).await?,
-            Self::Acp(options) => crate::editor::serve(remote, *options).await?,
-            Self::Console { print } => {
-                let link = console_link(&remote.client).await?;
-                if print || remote.json || open::that(&link).is_err() {
-                    remote.print_as(&link, || terminal::out(&format!("{link}\n")));
-                }
-            }
+
+            Self::Interactions(command) => command.run(remote).await?,
             Self::Sessions(command) => command.run(remote).await?,
             Self::Goal(command) => command.run(remote).await?,
+            Self::Roles(command) => command.run(remote).await?,
+            Self::Pane(command) => command.run(remote).await?,
             Self::Workspaces(command) => command.run(remote).await?,
-            Self::Account(command) => command.run(remote).await?,
-            Self::Adapters => {
-                remote
-                    .show::<action::ListAdapters>(
-                        &NoArg {},
-                        &["adapter", "sandboxes", "sessionResume"],
-                    )
-                    .await?;
-            }
-            Self::Runners(page) => {
-                let columns = &[
-                    "id",
-                    "pool",
-                    "runs",
-                    "maxRuns",
-                    "draining",
-                    "version",
-                    "startedAt",
-                ];
-                remote
-                    .show::<action::ListRunners>(&page.into(), columns)
-                    .await?;
-            }
-            Self::Api {
-                action,
-                argument,
-                session,
-            } => {
-                let info = action::ALL.iter().find(|info| {
-                    info.name == action && (info.level == Level::Core) == session.is_none()
-                });
-                let info = info.with_context(|| {
-                    format!("there is no {action}, or it needs or takes no --session")
-                })?;
-                let data = remote
-                    .client
-                    .call_raw(
-                        info,
-                        session.as_ref().map_or("", SessionId::as_str),
-                        argument,
-                    )
-                    .await?;
-                terminal::out(&format!("{}\n", data.text()));
-            }
+            Self::Secrets(command) => command.run(remote).await?,
+            Self::Tokens(command) => command.run(remote).await?,
+            Self::Tenants(command) => command.run(remote).await?,
+            Self::Usage(command) => command.run(remote).await?,
+            Self::Api(command) => command.run(remote).await?,
+            Self::Acp(options) => editor::serve(remote, *options).await?,
+            Self::Console { print } => open_console(remote, print).await?,
+            Self::Adapters => list_adapters(remote).await?,
+            Self::Runners(page) => list_runners(remote, page).await?,
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-pub async fn console_link(client: &daybook_client::Client) -> Result<String> {
-    Ok(format!(
-        "{}{}",
-        client.url(),
-        client.call::<action::CreateConsoleLink>(&NoArg {}).await?
-    ))
+impl Api {
+    async fn run(self, remote: &Remote) -> Result<()> {
+        let name = self.action;
+        let wants_core_action = self.session.is_none();
+        let info = action::ALL
+            .iter()
+            .find(|info| info.name == name && (info.level == Level::Core) == wants_core_action)
+            .with_context(|| format!("there is no {name}, or it needs or takes no --session"))?;
+        let session = self.session.as_ref().map_or("", SessionId::as_str);
+        let data = remote.client.call_raw(info, session, self.argument).await?;
+        terminal::line(data.text());
+        Ok(())
+    }
+}
+
+/// Prints the link if that was asked for, or if no browser opens.
+async fn open_console(remote: &Remote, print: bool) -> Result<()> {
+    let link = remote.console_link().await?;
+    if print || remote.json || open::that(&link).is_err() {
+        remote.print(&link, || terminal::line(&link));
+    }
+    Ok(())
+}
+
+async fn list_adapters(remote: &Remote) -> Result<()> {
+    let columns = ["adapter", "sandboxes", "sessionResume"];
+    remote
+        .list::<action::ListAdapters>(&NoArg {}, &columns)
+        .await
+}
+
+async fn list_runners(remote: &Remote, page: PageArgs) -> Result<()> {
+    let columns = [
+        "id",
+        "pool",
+        "runs",
+        "maxRuns",
+        "draining",
+        "version",
+        "startedAt",
+    ];
+    remote
+        .list::<action::ListRunners>(&page.into(), &columns)
+        .await
 }

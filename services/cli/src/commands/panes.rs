@@ -1,40 +1,30 @@
 //! `daybook pane`: an agent in a tmux session of the user's own, recorded through its hooks.
 
-use std::{io::IsTerminal, os::unix::process::CommandExt, process::Command};
+use std::{io::IsTerminal, os::unix::process::CommandExt, path::Path, process::Command};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use daybook_api::{
     NewPane, RegisteredPane, WorkspaceArg, WorkspaceView,
     action::{CreateOrTouchWorkspace, GetPane, GetWorkspace, ListPanes, RegisterPane, RemovePane},
 };
+use daybook_client::Client;
 use daybook_domain::{AdapterId, CLAUDE, Pane, RunId, SessionId, WorkspaceId};
+use uuid::Uuid;
 
-use super::sessions::absolute;
 use crate::{
-    context::Server,
+    args::{PageArgs, absolute},
+    contexts::Server,
     hooks::{self, Tool},
-    remote::{PageArgs, Remote},
+    private_file,
+    remote::Remote,
     terminal,
 };
 
 #[derive(Subcommand)]
 pub enum Panes {
     /// Start an agent in tmux and attach to it; if the pane exists, only attach
-    Start {
-        /// A first prompt
-        prompt: Vec<String>,
-        #[arg(long, default_value = CLAUDE)]
-        tool: Tool,
-        /// Go on with one of the tool's sessions
-        #[arg(long, value_name = "ID")]
-        resume: Option<SessionId>,
-        /// Do not attach
-        #[arg(long, short)]
-        detach: bool,
-        #[command(flatten)]
-        place: Place,
-    },
+    Start(Start),
     /// List panes
     List(PageArgs),
     /// End a pane; its sessions stay
@@ -44,6 +34,22 @@ pub enum Panes {
         #[command(flatten)]
         place: Place,
     },
+}
+
+#[derive(Args)]
+pub struct Start {
+    /// A first prompt
+    prompt: Vec<String>,
+    #[arg(long, default_value = CLAUDE)]
+    tool: Tool,
+    /// Go on with one of the tool's sessions
+    #[arg(long, value_name = "ID")]
+    resume: Option<SessionId>,
+    /// Do not attach
+    #[arg(long, short)]
+    detach: bool,
+    #[command(flatten)]
+    place: Place,
 }
 
 #[derive(Args)]
@@ -59,129 +65,126 @@ pub struct Place {
 impl Panes {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Start {
-                prompt,
-                tool,
-                resume,
-                detach,
-                place,
-            } => {
-                let workspace = place.workspace(remote).await?;
-                let name = Pane::name(workspace.lane, place.slot);
-                if !exists(&name)? {
-                    let session_id = resume.clone().or_else(|| {
-                        (tool == Tool::Claude)
-                            .then(|| SessionId::known(uuid::Uuid::new_v4().to_string()))
-                    });
-                    let pane = NewPane {
-                        workspace_id: workspace.id,
-                        slot: place.slot,
-                        tool: Some(AdapterId::known(tool.name())),
-                        session_id,
-                    };
-                    start(remote, pane, tool, resume.is_some(), &prompt.join(" ")).await?;
-                }
-                if detach || !std::io::stdin().is_terminal() {
-                    remote.print_as(&remote.client.call::<GetPane>(&name).await?, || {
-                        terminal::out(&format!("{name}\n"));
-                    });
-                    return Ok(());
-                }
-                let enter = if std::env::var_os("TMUX").is_some() {
-                    "switch-client"
-                } else {
-                    "attach-session"
-                };
-                Err(tmux(enter, &name).exec().into())
-            }
+            Self::Start(start) => start.run(remote).await,
             Self::List(page) => {
-                remote
-                    .show::<ListPanes>(&page.into(), &["runId", "lane", "tool", "sessionId"])
-                    .await
+                let columns = ["runId", "lane", "tool", "sessionId"];
+                remote.list::<ListPanes>(&page.into(), &columns).await
             }
-            Self::Stop { name, place } => {
-                let name = match name {
-                    Some(name) => name,
-                    None => Pane::name(place.workspace(remote).await?.lane, place.slot),
-                };
-                remote.show::<RemovePane>(&name, &[]).await?;
-                Ok(tmux("kill-session", &name).output().map(drop)?)
-            }
+            Self::Stop { name, place } => stop(remote, name, &place).await,
+        }
+    }
+}
+
+impl Start {
+    async fn run(self, remote: &Remote) -> Result<()> {
+        let workspace = self.place.workspace(&remote.client).await?;
+        let name = Pane::name(workspace.lane, self.place.slot);
+        if !tmux_has_session(&name)? {
+            self.start_pane(&remote.client, workspace.id).await?;
+        }
+        if self.detach || !std::io::stdin().is_terminal() {
+            let pane = remote.client.call::<GetPane>(&name).await?;
+            remote.print(&pane, || terminal::line(&name));
+            return Ok(());
+        }
+        let is_inside_tmux = std::env::var_os("TMUX").is_some();
+        let attach = if is_inside_tmux {
+            "switch-client"
+        } else {
+            "attach-session"
+        };
+        // `exec` returns only if it fails.
+        Err(tmux(attach, &name).exec().into())
+    }
+
+    async fn start_pane(&self, client: &Client, workspace_id: WorkspaceId) -> Result<()> {
+        let tool = self.tool;
+        let Ok(program) = which::which(tool.name()) else {
+            bail!("`{}` is not on PATH", tool.name());
+        };
+        let mut command = vec![program.to_string_lossy().into_owned()];
+        command.extend(tool.hook_args()?);
+
+        let new = NewPane {
+            workspace_id,
+            slot: self.place.slot,
+            tool: Some(AdapterId::known(tool.name())),
+            session_id: self.session_id(),
+        };
+        let RegisteredPane { pane, hook_token } = client.call::<RegisterPane>(&new).await?;
+        let server = Server {
+            url: client.url().into(),
+            token: hook_token,
+        };
+        let server_file = hooks::files::save_server(&server)?;
+
+        if let Some(session) = &pane.session_id {
+            command.extend(tool.session_args(session, self.resume.is_some()));
+        }
+        command.extend(tool.prompt_args(&self.prompt.join(" ")));
+        start_tmux_session(&pane.run_id, &command, &server_file)
+    }
+
+    /// Only Claude Code can be told the id of a new session.
+    fn session_id(&self) -> Option<SessionId> {
+        match (&self.resume, self.tool) {
+            (Some(id), _) => Some(id.clone()),
+            (None, Tool::Claude) => Some(SessionId::known(Uuid::new_v4().to_string())),
+            (None, Tool::Codex | Tool::Gemini) => None,
         }
     }
 }
 
 impl Place {
-    async fn workspace(&self, remote: &Remote) -> Result<WorkspaceView> {
-        match &self.workspace {
-            Some(id) => Ok(remote.client.call::<GetWorkspace>(id).await?),
-            None => {
-                let here = WorkspaceArg::Root(absolute(".".as_ref())?);
-                remote
-                    .client
-                    .call::<CreateOrTouchWorkspace>(&here)
-                    .await
-                    .context("this directory has no lane; pass --workspace")
-            }
+    async fn workspace(&self, client: &Client) -> Result<WorkspaceView> {
+        if let Some(id) = &self.workspace {
+            return Ok(client.call::<GetWorkspace>(id).await?);
         }
+        let here = WorkspaceArg::Root(absolute(".")?);
+        let workspace = client.call::<CreateOrTouchWorkspace>(&here).await;
+        workspace.context("this directory has no lane; pass --workspace")
     }
 }
 
-async fn start(
-    remote: &Remote,
-    new: NewPane,
-    tool: Tool,
-    resumes: bool,
-    prompt: &str,
-) -> Result<()> {
-    let program = which::which(tool.name())
-        .ok()
-        .with_context(|| format!("`{}` is not on PATH", tool.name()))?;
-    let hooked = tool.hooked()?;
-    let RegisteredPane { pane, hook_token } = remote.client.call::<RegisterPane>(&new).await?;
-    let server = hooks::save_server(&Server {
-        url: remote.client.url().into(),
-        token: hook_token,
-    })?;
-
-    let mut tmux = Command::new("tmux");
-    tmux.args(["new-session", "-d", "-s", pane.run_id.as_str()]);
-    let own = [
-        (hooks::RUN_ID, pane.run_id.to_string()),
-        (hooks::SERVER_FILE, server.to_string_lossy().into()),
-    ];
-    // A tmux server that is already running has an environment of its own.
-    let path = std::env::var("PATH").map(|path| ("PATH", path));
-    for (name, value) in own.into_iter().chain(path) {
-        tmux.args(["-e", &format!("{name}={value}")]);
-    }
-    // tmux reads its own arguments as commands and limits their size, so the tool's go in a script.
-    let words = [program.to_string_lossy().into_owned()]
-        .into_iter()
-        .chain(hooked);
-    let words: Vec<_> = words
-        .chain(tool.opening(pane.session_id.as_ref(), resumes, prompt))
-        .collect();
-    let script = hooks::folder()?.join(format!("start-{}", uuid::Uuid::new_v4()));
-    crate::private_file::write(
-        &script,
-        &format!(
-            "rm \"$0\"\nexec {}\n",
-            shlex::try_join(words.iter().map(String::as_str))?
-        ),
-    )?;
-    let started = tmux.arg("sh").arg(script).output()?;
-    ensure!(
-        started.status.success(),
-        "tmux: {}",
-        String::from_utf8_lossy(&started.stderr).trim()
-    );
+async fn stop(remote: &Remote, name: Option<RunId>, place: &Place) -> Result<()> {
+    let name = match name {
+        Some(name) => name,
+        None => Pane::name(place.workspace(&remote.client).await?.lane, place.slot),
+    };
+    remote.show::<RemovePane>(&name).await?;
+    // Its status is ignored, since the tmux session may have ended already.
+    tmux("kill-session", &name).output()?;
     Ok(())
 }
 
-fn exists(name: &RunId) -> Result<bool> {
-    Ok(tmux("has-session", name)
-        .output()
+fn start_tmux_session(name: &RunId, command: &[String], server_file: &Path) -> Result<()> {
+    // tmux reads its own arguments as commands and limits their size, so the tool's go in a
+    // script, which deletes itself.
+    let script = hooks::files::folder()?.join(format!("start-{}", Uuid::new_v4()));
+    let command_line = shlex::try_join(command.iter().map(String::as_str))?;
+    private_file::write(&script, &format!("rm \"$0\"\nexec {command_line}\n"))?;
+
+    let mut tmux = Command::new("tmux");
+    tmux.args(["new-session", "-d", "-s", name.as_str()]);
+    tmux.args(["-e", &format!("{}={name}", hooks::RUN_ID)]);
+    tmux.args([
+        "-e",
+        &format!("{}={}", hooks::SERVER_FILE, server_file.display()),
+    ]);
+    // A tmux server that is already running has an environment of its own.
+    if let Ok(path) = std::env::var("PATH") {
+        tmux.args(["-e", &format!("PATH={path}")]);
+    }
+    let output = tmux.arg("sh").arg(script).output()?;
+    if !output.status.success() {
+        bail!("tmux: {}", String::from_utf8_lossy(&output.stderr).trim());
+    }
+    Ok(())
+}
+
+fn tmux_has_session(name: &RunId) -> Result<bool> {
+    let output = tmux("has-session", name).output();
+    Ok(output
         .context("cannot run tmux; install it")?
         .status
         .success())

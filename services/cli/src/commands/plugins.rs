@@ -1,10 +1,13 @@
-//! `daybook plugins`.
+//! `daybook plugins`: installs plugins, and runs their commands.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use daybook_api::{
     Activation, NoArg, PluginFilter, PluginRef, PluginSource, PluginSwitch,
     action::{
@@ -14,7 +17,7 @@ use daybook_api::{
 };
 use daybook_domain::{PluginId, SessionId};
 
-use super::prompts::see_through;
+use super::prompts::follow_or_detach;
 use crate::remote::Remote;
 
 #[derive(Subcommand)]
@@ -28,16 +31,7 @@ pub enum Plugins {
     /// List the commands of enabled plugins
     Commands { id: Option<PluginId> },
     /// Run a plugin's command as a turn
-    Run {
-        session: SessionId,
-        plugin: PluginId,
-        command: String,
-        /// What takes the place of $ARGUMENTS
-        args: Vec<String>,
-        /// Return once the prompt is accepted
-        #[arg(long, short)]
-        detach: bool,
-    },
+    Run(Run),
     /// Turn a plugin on
     Enable { id: PluginId },
     /// Turn a plugin off
@@ -46,74 +40,68 @@ pub enum Plugins {
     Remove { id: PluginId },
 }
 
+#[derive(Args)]
+pub struct Run {
+    session: SessionId,
+    plugin: PluginId,
+    command: String,
+    /// What takes the place of $ARGUMENTS
+    args: Vec<String>,
+    /// Return once the prompt is accepted
+    #[arg(long, short)]
+    detach: bool,
+}
+
 impl Plugins {
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
         match self {
-            Self::Install { folder } => {
-                let archive = daybook_gateway::plugin::pack(&folder)
-                    .with_context(|| folder.display().to_string())?;
-                remote
-                    .show::<InstallPlugin>(
-                        &PluginSource {
-                            source: None,
-                            archive: Some(BASE64_STANDARD.encode(archive)),
-                        },
-                        &[],
-                    )
-                    .await?;
-            }
-            Self::Run {
-                session,
-                plugin,
-                command,
-                args,
-                detach,
-            } => {
-                let activation = Activation {
-                    plugin_id: plugin,
-                    command_name: command,
-                    args: Some(args.join(" ")),
-                };
-                return see_through(
-                    remote,
-                    &session,
-                    &remote
-                        .client
-                        .call_on::<ActivateCommand>(&session, &activation)
-                        .await?,
-                    detach,
-                )
-                .await;
-            }
+            Self::Run(run) => return run.run(remote).await,
+            Self::Install { folder } => install(remote, &folder).await?,
             Self::List => {
-                remote
-                    .show::<ListPlugins>(
-                        &NoArg {},
-                        &["id", "version", "state", "enabled", "description"],
-                    )
-                    .await?;
+                let columns = ["id", "version", "state", "enabled", "description"];
+                remote.list::<ListPlugins>(&NoArg {}, &columns).await?;
             }
-            Self::Show { id } => remote.show::<GetPlugin>(&PluginRef { id }, &[]).await?,
+            Self::Show { id } => remote.show::<GetPlugin>(&PluginRef { id }).await?,
             Self::Commands { id } => {
-                remote
-                    .show::<ListPluginCommands>(
-                        &PluginFilter { id },
-                        &["pluginId", "name", "description"],
-                    )
-                    .await?;
+                let filter = PluginFilter { id };
+                let columns = ["pluginId", "name", "description"];
+                remote.list::<ListPluginCommands>(&filter, &columns).await?;
             }
             Self::Enable { id } => {
-                remote
-                    .show::<SetPluginEnabled>(&PluginSwitch { id, enabled: true }, &[])
-                    .await?;
+                let switch = PluginSwitch { id, enabled: true };
+                remote.show::<SetPluginEnabled>(&switch).await?;
             }
             Self::Disable { id } => {
-                remote
-                    .show::<SetPluginEnabled>(&PluginSwitch { id, enabled: false }, &[])
-                    .await?;
+                let switch = PluginSwitch { id, enabled: false };
+                remote.show::<SetPluginEnabled>(&switch).await?;
             }
-            Self::Remove { id } => remote.show::<RemovePlugin>(&PluginRef { id }, &[]).await?,
+            Self::Remove { id } => remote.show::<RemovePlugin>(&PluginRef { id }).await?,
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+impl Run {
+    async fn run(self, remote: &Remote) -> Result<ExitCode> {
+        let activation = Activation {
+            plugin_id: self.plugin,
+            command_name: self.command,
+            args: Some(self.args.join(" ")),
+        };
+        let turn = remote
+            .client
+            .call_on::<ActivateCommand>(&self.session, &activation)
+            .await?;
+        follow_or_detach(remote, &self.session, &turn, self.detach).await
+    }
+}
+
+async fn install(remote: &Remote, folder: &Path) -> Result<()> {
+    let archive =
+        daybook_gateway::plugin::pack(folder).with_context(|| folder.display().to_string())?;
+    let source = PluginSource {
+        source: None,
+        archive: Some(BASE64_STANDARD.encode(archive)),
+    };
+    remote.show::<InstallPlugin>(&source).await
 }

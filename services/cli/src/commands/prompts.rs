@@ -1,20 +1,17 @@
-//! Running turns: `run`, `send`, `watch`, `cancel`, `pending` and `approve`.
+//! `daybook run`, `send`, `watch` and `cancel`: starts, follows and cancels turns.
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use daybook_api::{
-    CancelTurn, InteractionResponse, NewPrompt, NoArg, TurnQuery, TurnView,
-    action::{CancelPrompt, GetTurn, ListAllPending, ListPending, Respond, SubmitPrompt},
+    CancelTurn, NewPrompt, TurnQuery, TurnView,
+    action::{CancelPrompt, GetTurn, SubmitPrompt},
 };
-use daybook_domain::{Decision, IfBusy, InteractionId, Seq, SessionId, TurnId};
+use daybook_domain::{IfBusy, Seq, SessionId, TurnId};
 
-use super::sessions::SessionOptions;
 use crate::{
-    follow,
-    remote::{PageArgs, Remote, wire_name},
-    stdin, terminal,
+    args::wire_name, follow, remote::Remote, session_options::SessionOptions, stdin, terminal,
 };
 
 #[derive(Subcommand)]
@@ -49,27 +46,6 @@ pub enum Prompts {
         #[arg(long)]
         turn: Option<u64>,
     },
-    /// List the approvals and questions that wait for a person
-    Pending {
-        session: Option<SessionId>,
-        #[command(flatten)]
-        page: PageArgs,
-    },
-    /// Answer an approval or a question
-    Approve {
-        session: SessionId,
-        /// Needed only if several are open
-        id: Option<InteractionId>,
-        /// Refuse it
-        #[arg(long, group = "how")]
-        reject: bool,
-        /// Pick one of the agent's own options
-        #[arg(long, group = "how", value_name = "OPTION_ID")]
-        option: Option<String>,
-        /// Answer a question with this object
-        #[arg(long, group = "how", value_name = "JSON")]
-        answer: Option<String>,
-    },
 }
 
 #[derive(Args)]
@@ -84,131 +60,90 @@ pub struct PromptArgs {
 
 impl Prompts {
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
-        let client = &remote.client;
         match self {
-            Self::Run { prompt, session } => {
-                let created = session
-                    .create(remote, Some(stdin::words_or_stdin(&prompt.prompt)?))
-                    .await?;
-                let id = &created.session.id;
-                if prompt.detach {
-                    remote.print_as(&created, || terminal::out(&format!("{id}\n")));
-                    return Ok(ExitCode::SUCCESS);
-                }
-                terminal::note(&format!("session {id}"));
-                let turn = created.turn_id.context("the server started no turn")?;
-                let after = if created.is_resume {
-                    Seq(client
-                        .call_on::<GetTurn>(
-                            id,
-                            &TurnQuery {
-                                turn_id: turn,
-                                wait_ms: None,
-                            },
-                        )
-                        .await?
-                        .sequence
-                        .0
-                        - 1)
-                } else {
-                    Seq(0)
-                };
-                return follow::turn(remote, id, turn, after).await;
-            }
+            Self::Run { prompt, session } => run(remote, *session, prompt).await,
             Self::Send {
                 session,
                 prompt,
                 if_busy,
-            } => {
-                let turn = client
-                    .call_on::<SubmitPrompt>(
-                        &session,
-                        &NewPrompt {
-                            if_busy,
-                            ..NewPrompt::text(&stdin::words_or_stdin(&prompt.prompt)?)
-                        },
-                    )
-                    .await?;
-                return see_through(remote, &session, &turn, prompt.detach).await;
+            } => send(remote, &session, prompt, if_busy).await,
+            Self::Watch { session, after } => {
+                follow::session(remote, &session, Seq(after)).await?;
+                Ok(ExitCode::SUCCESS)
             }
-            Self::Watch { session, after } => follow::session(remote, &session, Seq(after)).await?,
             Self::Cancel { session, turn } => {
-                let cancelled = client
-                    .call_on::<CancelPrompt>(
-                        &session,
-                        &CancelTurn {
-                            turn_id: turn.map(TurnId),
-                        },
-                    )
-                    .await?;
-                let told = cancelled
-                    .as_ref()
-                    .map_or("No turn is running or waiting.".into(), |turn| {
-                        format!("Cancelled turn {}.", turn.turn_id)
-                    });
-                remote.print_as(&cancelled, || terminal::note(&told));
-            }
-            Self::Pending { session, page } => {
-                let columns = &["sessionId", "id", "kind", "openedAt", "title"];
-                match session {
-                    Some(session) => {
-                        remote
-                            .show_on::<ListPending>(&session, &NoArg {}, columns)
-                            .await?;
-                    }
-                    None => remote.show::<ListAllPending>(&page.into(), columns).await?,
-                }
-            }
-            Self::Approve {
-                session,
-                id,
-                reject,
-                option,
-                answer,
-            } => {
-                let id = match id {
-                    Some(id) => id,
-                    None => match &client.call_on::<ListPending>(&session, &NoArg {}).await?[..] {
-                        [only] => only.id.clone(),
-                        [] => bail!("nothing in this session waits for an answer"),
-                        _ => bail!("several are open; name one from `daybook pending {session}`"),
-                    },
-                };
-                let response = match (option, answer) {
-                    (Some(option), _) => InteractionResponse::choose(id, option),
-                    (_, Some(answer)) => InteractionResponse::answer(
-                        id,
-                        serde_json::from_str(&answer).context("--answer is not a JSON object")?,
-                    ),
-                    _ => InteractionResponse::decide(
-                        id,
-                        if reject {
-                            Decision::Rejected
-                        } else {
-                            Decision::Approved
-                        },
-                    ),
-                };
-                client.call_on::<Respond>(&session, &response).await?;
-                remote.print_as(&response, || {
-                    terminal::note(&format!("Answered {}.", response.id));
-                });
+                cancel(remote, &session, turn.map(TurnId)).await?;
+                Ok(ExitCode::SUCCESS)
             }
         }
-        Ok(ExitCode::SUCCESS)
     }
 }
 
 /// Follows a turn that was just accepted, or with `detach` only prints it.
-pub async fn see_through(
+pub async fn follow_or_detach(
     remote: &Remote,
     session: &SessionId,
     turn: &TurnView,
     detach: bool,
 ) -> Result<ExitCode> {
-    if !detach {
-        return follow::turn(remote, session, turn.turn_id, Seq(turn.sequence.0 - 1)).await;
+    if detach {
+        remote.print(turn, || terminal::line(turn.turn_id));
+        return Ok(ExitCode::SUCCESS);
     }
-    remote.print_as(turn, || terminal::out(&format!("{}\n", turn.turn_id)));
-    Ok(ExitCode::SUCCESS)
+    follow::turn(remote, session, turn.turn_id, seq_before(turn)).await
+}
+
+async fn run(remote: &Remote, options: SessionOptions, args: PromptArgs) -> Result<ExitCode> {
+    let prompt = stdin::words_or_stdin(&args.prompt)?;
+    let created = options.create(&remote.client, Some(prompt)).await?;
+    let session = &created.session.id;
+    if args.detach {
+        remote.print(&created, || terminal::line(session));
+        return Ok(ExitCode::SUCCESS);
+    }
+    terminal::note(&format!("session {session}"));
+    let turn_id = created.turn_id.context("the server started no turn")?;
+    let after = if created.is_resume {
+        let query = TurnQuery {
+            turn_id,
+            wait_ms: None,
+        };
+        seq_before(&remote.client.call_on::<GetTurn>(session, &query).await?)
+    } else {
+        Seq(0)
+    };
+    follow::turn(remote, session, turn_id, after).await
+}
+
+async fn send(
+    remote: &Remote,
+    session: &SessionId,
+    args: PromptArgs,
+    if_busy: Option<IfBusy>,
+) -> Result<ExitCode> {
+    let mut prompt = NewPrompt::text(&stdin::words_or_stdin(&args.prompt)?);
+    prompt.if_busy = if_busy;
+    let turn = remote
+        .client
+        .call_on::<SubmitPrompt>(session, &prompt)
+        .await?;
+    follow_or_detach(remote, session, &turn, args.detach).await
+}
+
+async fn cancel(remote: &Remote, session: &SessionId, turn_id: Option<TurnId>) -> Result<()> {
+    let cancel = CancelTurn { turn_id };
+    let cancelled = remote
+        .client
+        .call_on::<CancelPrompt>(session, &cancel)
+        .await?;
+    remote.print(&cancelled, || match &cancelled {
+        Some(turn) => terminal::note(&format!("Cancelled turn {}.", turn.turn_id)),
+        None => terminal::note("No turn is running or waiting."),
+    });
+    Ok(())
+}
+
+/// The event just before the turn's `turn.queued`.
+fn seq_before(turn: &TurnView) -> Seq {
+    Seq(turn.sequence.0 - 1)
 }

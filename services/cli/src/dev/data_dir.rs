@@ -1,20 +1,19 @@
-//! The data directory of a dev stack: its lock, its credentials, and `runtime.json`.
+//! The data directory of a dev stack, with its lock and its credentials.
 
 use std::{
-    collections::BTreeMap,
-    fs::{self, DirBuilder, File},
-    os::unix::fs::DirBuilderExt,
-    path::PathBuf,
+    fs::{self, File},
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use daybook_bus::random_secret;
 use serde::{Deserialize, Serialize};
 
-use crate::private_file;
-
-pub const VARIABLE: &str = "DAYBOOK_DATA_DIR";
-const RUNTIME: &str = "runtime.json";
+use super::ports;
+use crate::{
+    environment, private_file,
+    runtime_file::{RuntimeFile, default_data_dir},
+};
 
 pub struct DataDir {
     pub path: PathBuf,
@@ -35,94 +34,63 @@ pub struct Credentials {
     pub nats_port: u16,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Runtime {
-    pub url: String,
-    pub token: String,
-    pub tenant: String,
-    pub nats_url: String,
-    pub database_url: String,
-    pub pids: BTreeMap<String, u32>,
-}
-
 impl DataDir {
     pub fn open(path: Option<PathBuf>) -> Result<Self> {
         let path = path
-            .or_else(default_path)
+            .or_else(default_data_dir)
             .context("there is no home directory; pass --data-dir")?;
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&path)
+        private_file::create_folder(&path)
             .with_context(|| format!("cannot create {}", path.display()))?;
         let path = path.canonicalize()?;
         let lock = File::create(path.join("lock"))
             .with_context(|| format!("cannot write in {}", path.display()))?;
-        lock.try_lock().map_err(|_| {
-            anyhow!(
+        if lock.try_lock().is_err() {
+            bail!(
                 "another `daybook dev` is already running on {}",
                 path.display()
-            )
-        })?;
-
-        let file = path.join("credentials.json");
-        if !file.exists() {
-            let credentials = Credentials {
-                token: format!("dbk_{}", random_secret()),
-                secret_key: random_secret(),
-                postgres_password: random_secret(),
-                nats_password: random_secret(),
-                pool_password: random_secret(),
-                nats_port: super::servers::free_port(None)?,
-            };
-            private_file::write(&file, &serde_json::to_string_pretty(&credentials)?)?;
+            );
         }
-        let credentials = serde_json::from_slice(&fs::read(&file)?)
-            .with_context(|| format!("{} is not valid", file.display()))?;
-        let dir = Self {
+        let credentials = Credentials::load_or_generate(&path.join("credentials.json"))?;
+        // A `kill -9` leaves it behind.
+        RuntimeFile::remove(&path);
+        Ok(Self {
             path,
             credentials,
             _lock: lock,
-        };
-        // One that a `kill -9` left behind.
-        dir.withdraw_runtime();
-        Ok(dir)
+        })
     }
 
-    pub fn publish_runtime(&self, runtime: &Runtime) -> Result<()> {
-        private_file::write(
-            &self.path.join(RUNTIME),
-            &serde_json::to_string_pretty(runtime)?,
-        )
-    }
-
-    pub fn withdraw_runtime(&self) {
-        fs::remove_file(self.path.join(RUNTIME)).ok();
+    pub fn logs(&self) -> PathBuf {
+        self.path.join("logs")
     }
 
     /// What a command line needs in front in order to find this stack.
     pub fn command_prefix(&self) -> String {
-        let is_default = default_path()
-            .and_then(|path| path.canonicalize().ok())
-            .is_some_and(|path| path == self.path);
-        if is_default {
-            String::new()
-        } else {
-            format!("{VARIABLE}='{}' ", self.path.display())
+        if let Some(default) = default_data_dir()
+            && let Ok(default) = default.canonicalize()
+            && default == self.path
+        {
+            return String::new();
         }
+        format!("{}='{}' ", environment::DATA_DIR, self.path.display())
     }
 }
 
-impl Runtime {
-    pub fn of_default_stack() -> Option<Self> {
-        let dir = std::env::var_os(VARIABLE)
-            .map(PathBuf::from)
-            .or_else(default_path)?;
-        serde_json::from_slice(&fs::read(dir.join(RUNTIME)).ok()?).ok()
+impl Credentials {
+    fn load_or_generate(file: &Path) -> Result<Self> {
+        if file.exists() {
+            return serde_json::from_slice(&fs::read(file)?)
+                .with_context(|| format!("{} is not valid", file.display()));
+        }
+        let credentials = Self {
+            token: format!("dbk_{}", random_secret()),
+            secret_key: random_secret(),
+            postgres_password: random_secret(),
+            nats_password: random_secret(),
+            pool_password: random_secret(),
+            nats_port: ports::pick_free()?,
+        };
+        private_file::write(file, &serde_json::to_string_pretty(&credentials)?)?;
+        Ok(credentials)
     }
-}
-
-fn default_path() -> Option<PathBuf> {
-    Some(dirs::data_dir()?.join("daybook"))
 }

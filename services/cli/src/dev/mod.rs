@@ -1,330 +1,295 @@
-//! `daybook dev`: Postgres, NATS and the three services as children of one command, on loopback.
+//! `daybook dev`: runs Postgres, NATS and the three services as children of one command, on
+//! loopback.
 
 mod data_dir;
-mod servers;
+mod installed;
+mod nats;
+mod ports;
+mod postgres;
+mod seed;
 mod supervisor;
+mod welcome;
 
 use std::{
-    net::{SocketAddr, TcpListener},
+    net::{Ipv4Addr, SocketAddr, TcpListener},
     path::PathBuf,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
+use backon::{ConstantBuilder, Retryable};
 use clap::Args;
-pub use data_dir::Runtime;
-use daybook_api::{NewSession, Paging, action};
-use daybook_bus::{Bus, random_id, streams};
+use daybook_api::{Paging, action::ListRunners};
+use daybook_bus::{Bus, streams};
 use daybook_client::Client;
 use daybook_config::Config;
-use daybook_domain::{
-    AdapterId, DEFAULT, Json, Label, Millis, Permissions, Runner, SandboxKind, Scope, Seq, Tenant,
-    TenantId, Token, TokenId, name_of,
-};
-use daybook_sandbox::Launch;
+use daybook_domain::{DEFAULT, Millis, PoolId, Runner};
 use daybook_store::Store;
 use daybook_telemetry::now;
 use rustix::process::Signal;
+use tokio::time::sleep;
 
 use self::{
     data_dir::DataDir,
-    supervisor::{Program, Supervisor},
+    nats::NatsUrls,
+    supervisor::{Program, Supervisor, launch},
 };
-use crate::{follow, remote::Remote, services, terminal};
+use crate::{
+    environment::{CONFIG, DATA_DIR, DATABASE_URL, NATS_URL, RPC_TOKEN, SECRET_KEY},
+    remote::Remote,
+    runtime_file::RuntimeFile,
+};
 
 const START_TIMEOUT: Duration = Duration::from_secs(90);
+/// How often a starting program is asked whether it is up: with jitter, every 15 to 30 ms.
+const POLLING: ConstantBuilder = ConstantBuilder::new()
+    .with_delay(Duration::from_millis(15))
+    .without_max_times()
+    .with_jitter();
 
 #[derive(Args)]
 pub struct Dev {
     /// Where everything is kept [default: daybook in your data directory]
-    #[arg(long, env = data_dir::VARIABLE, value_name = "DIR")]
+    #[arg(long, env = DATA_DIR, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// The API's address; port 0 picks a free one
     #[arg(long, default_value = "127.0.0.1:7410")]
     listen: SocketAddr,
     /// The configuration file
-    #[arg(long, env = services::CONFIG, value_name = "FILE")]
+    #[arg(long, env = CONFIG, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Use this Postgres instead of starting one
-    #[arg(long, env = services::DATABASE_URL, hide_env_values = true, value_name = "URL")]
+    #[arg(long, env = DATABASE_URL, hide_env_values = true, value_name = "URL")]
     database_url: Option<String>,
     /// Use this NATS, with JetStream, instead of starting one
-    #[arg(long, env = services::NATS_URL, hide_env_values = true, value_name = "URL")]
+    #[arg(long, env = NATS_URL, hide_env_values = true, value_name = "URL")]
     nats_url: Option<String>,
     /// Once ready, run one turn of the demo agent
     #[arg(long)]
     demo: bool,
 }
 
+/// Where the parts of a stack find each other.
+struct Addresses {
+    gateway: SocketAddr,
+    nats: NatsUrls,
+    database_url: String,
+}
+
 impl Dev {
     pub async fn run(self) -> Result<()> {
-        let config = Config::load(self.config.as_deref())?;
-        let stop = daybook_telemetry::shutdown_signal()?;
+        let pool = Config::load(self.config.as_deref())?.runner.pool;
+        let shutdown = daybook_telemetry::shutdown_signal()?;
         let dir = DataDir::open(self.data_dir.clone())?;
-        let mut supervisor = Supervisor::new(dir.path.join("logs"))?;
-        let served = stop
-            .run_until_cancelled(self.serve(&config, &dir, &mut supervisor))
-            .await;
-        dir.withdraw_runtime();
+        let mut supervisor = Supervisor::new(dir.logs())?;
+        let serving = self.serve(&pool, &dir, &mut supervisor);
+        let result = shutdown.run_until_cancelled(serving).await;
+        RuntimeFile::remove(&dir.path);
+        // Another Ctrl-C cuts the orderly stop short.
         tokio::select! {
             () = supervisor.stop() => {}
             _ = tokio::signal::ctrl_c() => {}
         }
         supervisor.kill().await;
-        served.unwrap_or(Ok(()))
+        result.unwrap_or(Ok(()))
     }
 
-    async fn serve(
-        &self,
-        config: &Config,
-        dir: &DataDir,
-        supervisor: &mut Supervisor,
-    ) -> Result<()> {
-        let started = now();
-        let mut runtime = self.start(config, dir, supervisor).await?;
+    /// Returns only with an error.
+    async fn serve(&self, pool: &PoolId, dir: &DataDir, supervisor: &mut Supervisor) -> Result<()> {
+        let started_at = now();
+        let addresses = self.start_servers(pool, dir, supervisor).await?;
+        let preparing =
+            self.prepare_database(&addresses.database_url, pool, &dir.credentials.token);
+        let too_slow = format!("Postgres did not answer in {START_TIMEOUT:?}");
+        wait_for_start(supervisor, preparing, too_slow).await?;
+        self.start_services(&addresses, dir, supervisor)?;
+
+        let runtime = addresses.into_runtime_file(&dir.credentials.token);
         let client = Client::new(&runtime.url, &runtime.token)?;
-        let runner = tokio::select! {
-            ready = tokio::time::timeout(START_TIMEOUT, until_ready(&runtime, &client, config, started)) => {
-                ready.map_err(|_| anyhow!("not ready after {START_TIMEOUT:?}; the logs are in {}", dir.path.join("logs").display()))??
-            }
-            error = supervisor.failure_to_start() => return Err(error),
+        let waiting = wait_until_ready(&runtime.nats_url, &client, pool, started_at);
+        let too_slow = format!(
+            "not ready after {START_TIMEOUT:?}; the logs are in {}",
+            dir.logs().display()
+        );
+        let runner = wait_for_start(supervisor, waiting, too_slow).await?;
+
+        let remote = Remote {
+            client,
+            json: false,
         };
-        let mut pids = supervisor.pids();
-        let keep_current = async {
-            loop {
-                runtime.pids = pids.borrow_and_update().clone();
-                dir.publish_runtime(&runtime)?;
-                pids.changed().await?;
-            }
-        };
-        let welcome = async {
-            if self.demo {
-                demo_turn(&Remote {
-                    client: client.clone(),
-                    json: false,
-                })
-                .await?;
-            }
-            welcome(
-                &client,
-                dir,
-                &runner,
-                &crate::commands::console_link(&client)
-                    .await
-                    .unwrap_or_default(),
-            );
-            std::future::pending().await
-        };
-        tokio::select! {
+        // In this order, so that the file exists by the time that the welcome is printed.
+        tokio::try_join!(
             biased;
-            failed = keep_current => failed,
-            failed = welcome => failed,
-        }
+            keep_runtime_file_current(runtime, dir, supervisor),
+            self.welcome(&remote, dir, &runner),
+        )?;
+        Ok(())
     }
 
-    async fn start(
+    /// Starts NATS and Postgres, unless the options name others.
+    async fn start_servers(
         &self,
-        config: &Config,
+        pool: &PoolId,
         dir: &DataDir,
         supervisor: &mut Supervisor,
-    ) -> Result<Runtime> {
-        let mut listen = self.listen;
-        if listen.port() == 0 {
-            listen.set_port(servers::free_port(None)?);
+    ) -> Result<Addresses> {
+        let mut gateway = self.listen;
+        if gateway.port() == 0 {
+            gateway.set_port(ports::pick_free()?);
         }
-        TcpListener::bind(listen).with_context(|| {
-            format!("cannot listen on {listen}; choose another address with --listen")
+        // The gateway would find this out too, but only after the servers have started.
+        TcpListener::bind(gateway).with_context(|| {
+            format!("cannot listen on {gateway}; choose another address with --listen")
         })?;
-        let (nats_url, pool_url) = match &self.nats_url {
-            Some(url) => (url.clone(), url.clone()),
-            None => servers::start_nats(dir, &config.runner.pool, supervisor)?,
+        let nats = match &self.nats_url {
+            Some(url) => NatsUrls {
+                services: url.clone(),
+                runner: url.clone(),
+            },
+            None => nats::start(dir, pool, supervisor)?,
         };
         let database_url = match &self.database_url {
             Some(url) => url.clone(),
-            None => servers::start_postgres(dir, supervisor).await?,
+            None => postgres::start(dir, supervisor).await?,
         };
-        tokio::select! {
-            seeded = tokio::time::timeout(START_TIMEOUT, seed(&database_url, config, &dir.credentials.token, self.database_url.is_some())) => {
-                seeded.map_err(|_| anyhow!("Postgres did not answer in {START_TIMEOUT:?}"))??;
-            }
-            error = supervisor.failure_to_start() => return Err(error),
-        }
-
-        let text = |path: &std::path::Path| path.to_string_lossy().into_owned();
-        let program = text(&std::env::current_exe()?);
-        let config_path = self.config.as_ref().map(std::path::absolute).transpose()?;
-        let service = |name: &'static str, args: &[&str], env: &[(&'static str, &String)], stop| {
-            let command = [&program, name, "--dev-dir", &text(&dir.path)]
-                .iter()
-                .chain(args)
-                .map(|arg| (*arg).into())
-                .collect();
-            let env = env
-                .iter()
-                .map(|(name, value)| (*name, (*value).clone()))
-                .chain(
-                    config_path
-                        .iter()
-                        .map(|path| (services::CONFIG, text(path))),
-                );
-            Program {
-                name,
-                launch: Launch {
-                    command,
-                    ..Launch::default()
-                },
-                env: env.collect(),
-                passed: None,
-                stop,
-            }
-        };
-        let mut trusted = vec![
-            (services::DATABASE_URL, &database_url),
-            (services::NATS_URL, &nats_url),
-            (services::SECRET_KEY, &dir.credentials.secret_key),
-        ];
-        supervisor.start(service("projector", &[], &trusted, Signal::TERM))?;
-        let rpc_token = std::env::var(services::RPC_TOKEN).ok();
-        trusted.extend(rpc_token.iter().map(|token| (services::RPC_TOKEN, token)));
-        supervisor.start(service(
-            "gateway",
-            &["--listen", &listen.to_string()],
-            &trusted,
-            Signal::TERM,
-        ))?;
-        let runner_dir = text(&dir.path.join("runner"));
-        supervisor.start(service(
-            "runner",
-            &["--data-dir", &runner_dir],
-            &[(services::NATS_URL, &pool_url)],
-            Signal::INT,
-        ))?;
-
-        if listen.ip().is_unspecified() {
-            listen.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
-        }
-        let (url, token) = (format!("http://{listen}"), dir.credentials.token.clone());
-        Ok(Runtime {
-            url,
-            token,
-            tenant: DEFAULT.into(),
-            nats_url,
+        Ok(Addresses {
+            gateway,
+            nats,
             database_url,
-            pids: Default::default(),
         })
     }
-}
 
-/// Makes the schema, the stack's token, and the default tenant's grant of this runner's pool.
-async fn seed(database_url: &str, config: &Config, secret: &str, is_external: bool) -> Result<()> {
-    let store = Store::new(database_url, 2)?;
-    // Ours is still starting. Someone else's should be up, and if not they want to know why.
-    while let Err(error) = store.ping().await {
-        anyhow::ensure!(!is_external, error);
-        tokio::time::sleep(Duration::from_millis(20)).await;
+    async fn prepare_database(&self, url: &str, pool: &PoolId, token: &str) -> Result<()> {
+        let store = Store::new(url, 2)?;
+        // Ours is still starting. Someone else's should be up, and if not they want to know why.
+        let is_ours = self.database_url.is_none();
+        let ping = || store.ping();
+        ping.retry(POLLING).when(|_| is_ours).await?;
+        seed::seed(&store, pool, token).await
     }
-    store.migrate().await?;
-    let (tenant, pool) = (TenantId::known(DEFAULT), &config.runner.pool);
-    let grant = |tenant: &mut Tenant| {
-        if !tenant.pools.contains(pool) {
-            tenant.pools.insert(0, pool.clone());
+
+    fn start_services(
+        &self,
+        addresses: &Addresses,
+        dir: &DataDir,
+        supervisor: &mut Supervisor,
+    ) -> Result<()> {
+        let credentials = [
+            (DATABASE_URL, addresses.database_url.clone()),
+            (NATS_URL, addresses.nats.services.clone()),
+            (SECRET_KEY, dir.credentials.secret_key.clone()),
+        ];
+        let mut projector = self.service("projector", &[], dir)?;
+        projector.env.extend(credentials.clone());
+        supervisor.start(projector);
+
+        let listen = addresses.gateway.to_string();
+        let mut gateway = self.service("gateway", &["--listen", &listen], dir)?;
+        gateway.env.extend(credentials);
+        if let Ok(token) = std::env::var(RPC_TOKEN) {
+            gateway.env.push((RPC_TOKEN, token));
         }
-    };
-    store.change_tenant(&tenant, grant).await?;
-    let (id, name) = (TokenId::known(random_id("tok")), Label::lossy("dev"));
-    Ok(store
-        .put_token(
-            &Token {
-                id,
-                tenant,
-                name,
-                scopes: Scope::ALL.into(),
-                created_at: now(),
-                expires_at: None,
-            },
-            secret,
-            None,
-        )
-        .await?)
+        supervisor.start(gateway);
+
+        let runner_dir = dir.path.join("runner").to_string_lossy().into_owned();
+        let mut runner = self.service("runner", &["--data-dir", &runner_dir], dir)?;
+        runner.env.push((NATS_URL, addresses.nats.runner.clone()));
+        // On SIGTERM it would wait for its turns to end.
+        runner.stop_signal = Signal::INT;
+        supervisor.start(runner);
+        Ok(())
+    }
+
+    /// This same program, as one of the three services.
+    fn service(&self, name: &'static str, own_args: &[&str], dir: &DataDir) -> Result<Program> {
+        let dev_dir = dir.path.to_string_lossy();
+        let mut args = vec![name, "--dev-dir", &dev_dir];
+        args.extend(own_args);
+        let mut env = Vec::new();
+        if let Some(config) = &self.config {
+            let config = std::path::absolute(config)?;
+            env.push((CONFIG, config.to_string_lossy().into_owned()));
+        }
+        Ok(Program {
+            name,
+            launch: launch(&std::env::current_exe()?, &args),
+            env,
+            passed_folder: None,
+            stop_signal: Signal::TERM,
+        })
+    }
+
+    async fn welcome(&self, remote: &Remote, dir: &DataDir, runner: &Runner) -> Result<()> {
+        if self.demo {
+            welcome::run_demo_turn(remote).await?;
+        }
+        welcome::print(remote, dir, runner).await;
+        Ok(())
+    }
 }
 
-/// A new runner in the gateway's list has come through NATS, the projector and Postgres.
-async fn until_ready(
-    runtime: &Runtime,
+impl Addresses {
+    fn into_runtime_file(self, token: &str) -> RuntimeFile {
+        let mut gateway = self.gateway;
+        if gateway.ip().is_unspecified() {
+            gateway.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        RuntimeFile {
+            url: format!("http://{gateway}"),
+            token: token.into(),
+            tenant: DEFAULT.into(),
+            nats_url: self.nats.services,
+            database_url: self.database_url,
+            pids: Default::default(),
+        }
+    }
+}
+
+/// Waits for a step of the start, unless some program cannot start or the step takes too long.
+async fn wait_for_start<T>(
+    supervisor: &mut Supervisor,
+    step: impl Future<Output = Result<T>>,
+    too_slow: String,
+) -> Result<T> {
+    tokio::select! {
+        result = step => result,
+        error = supervisor.failure_to_start() => Err(error),
+        () = sleep(START_TIMEOUT) => Err(anyhow!(too_slow)),
+    }
+}
+
+/// Returns the stack's runner. Once the gateway lists it, its heartbeat has come through NATS, the
+/// projector and Postgres, so all of them work.
+async fn wait_until_ready(
+    nats_url: &str,
     client: &Client,
-    config: &Config,
-    started: Millis,
+    pool: &PoolId,
+    started_at: Millis,
 ) -> Result<Runner> {
-    let (bus, client) = (
-        Bus::connect(&runtime.nats_url, "dev", None).await?,
-        client.clone().retry_timeout(Duration::ZERO),
-    );
-    loop {
-        let runners = client
-            .call::<action::ListRunners>(&Paging::default())
-            .await
-            .map(|page| page.items)
-            .unwrap_or_default();
-        if let Some(runner) = runners
+    let bus = Bus::connect(nats_url, "dev", None).await?;
+    let client = client.clone().retry_timeout(Duration::ZERO);
+    let check = || async {
+        let runners = client.call::<ListRunners>(&Paging::default()).await?.items;
+        let runner = runners
             .into_iter()
-            .find(|runner| runner.started_at >= started && runner.pool == config.runner.pool)
-            && bus.jetstream().get_stream(streams::EVENTS).await.is_ok()
-        {
-            return Ok(runner);
-        }
-        tokio::time::sleep(Duration::from_millis(25)).await;
+            .find(|runner| runner.started_at >= started_at && runner.pool == *pool)
+            .context("the runner is not listed yet")?;
+        bus.jetstream().get_stream(streams::EVENTS).await?;
+        Ok(runner)
+    };
+    check.retry(POLLING).await
+}
+
+/// Writes it now, and again whenever a program is restarted. Returns only with an error.
+async fn keep_runtime_file_current(
+    mut runtime: RuntimeFile,
+    dir: &DataDir,
+    supervisor: &Supervisor,
+) -> Result<()> {
+    let mut pids = supervisor.pids();
+    loop {
+        runtime.pids = pids.borrow_and_update().clone();
+        runtime.write(&dir.path)?;
+        pids.changed().await?;
     }
-}
-
-async fn demo_turn(remote: &Remote) -> Result<()> {
-    let new = NewSession {
-        adapter: Some(AdapterId::known("demo")),
-        permissions: Some(Permissions::AllowAll),
-        prompt: Some(Json::of(&"Show me what you do")),
-        ..NewSession::default()
-    };
-    let created = remote.client.call::<action::CreateSession>(&new).await?;
-    follow::turn(
-        remote,
-        &created.session.id,
-        created.turn_id.unwrap_or_default(),
-        Seq(0),
-    )
-    .await
-    .map(drop)
-}
-
-fn welcome(client: &Client, dir: &DataDir, runner: &Runner, console: &str) {
-    let names: Vec<_> = runner
-        .adapters
-        .iter()
-        .map(|info| info.adapter.as_str())
-        .collect();
-    let sandbox = runner
-        .adapters
-        .first()
-        .and_then(|info| info.sandboxes.first())
-        .copied()
-        .unwrap_or(SandboxKind::None);
-    let unconfined = if sandbox == SandboxKind::None {
-        ", so agents can reach all of your files"
-    } else {
-        ""
-    };
-    let agent = names
-        .iter()
-        .find(|name| **name != "demo")
-        .unwrap_or(&"demo");
-    let daybook =
-        dir.command_prefix() + &std::env::args().next().unwrap_or_else(|| "daybook".into());
-    terminal::out(&format!(
-        "\nDaybook is ready at {url}\n  Console:  {console}\n  \
-         Agents:   {agents}\n  Sandbox:  {sandbox}{unconfined}\n  Data:     {data} (the token and \
-         the NATS URL are in runtime.json)\n\nIn another terminal, in a project's folder, try:\n  {daybook} run -a {agent} \"explain \
-         this project\"\n  {daybook} sessions list\n  {daybook} doctor\n\nCtrl-C stops it all.\n",
-        url = client.url(),
-        agents = names.join(", "),
-        sandbox = name_of(&sandbox),
-        data = dir.path.display(),
-    ));
 }

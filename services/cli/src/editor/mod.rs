@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use self::{link::Link, session::Input};
-use crate::{commands::SessionOptions, follow, remote::Remote};
+use crate::{args::absolute, remote::Remote, session_options::SessionOptions};
 
 struct Editor {
     remote: Remote,
@@ -99,8 +99,8 @@ impl Editor {
                 let created = self
                     .options
                     .clone()
-                    .or_in(params["cwd"].as_str())
-                    .create(&self.remote, None)
+                    .with_default_directory(params["cwd"].as_str().map(Into::into))
+                    .create(&self.remote.client, None)
                     .await?
                     .session;
                 self.follow(&created, created.head, None);
@@ -146,11 +146,7 @@ impl Editor {
     /// `opening` is the request to answer once the events up to now are shown.
     fn follow(&mut self, known: &SessionView, after: Seq, opening: Option<&str>) {
         let (inputs, received) = mpsc::channel(limit::QUEUED_TURNS);
-        let client = self
-            .remote
-            .client
-            .clone()
-            .retry_timeout(follow::RETRY_TIMEOUT);
+        let client = self.remote.following_client();
         let session = session::Session::new(
             client,
             known.id.clone(),
@@ -181,9 +177,7 @@ impl Editor {
             self.remote.client.call::<ListSessions>(&filter).await?,
             params["cwd"].as_str(),
         );
-        let real = wanted
-            .map(|cwd| crate::commands::absolute(cwd.as_ref()))
-            .transpose()?;
+        let real = wanted.map(absolute).transpose()?;
         let fits = |session: &&SessionView| {
             session.metadata["cwd"].as_str().is_none_or(|own| {
                 wanted.is_none() || [wanted, real.as_deref()].contains(&Some(own))

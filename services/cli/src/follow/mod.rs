@@ -20,8 +20,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::{prompter::Prompter, view::View};
 use crate::{remote::Remote, terminal};
 
-/// A turn goes on while the gateway is unavailable, so whoever follows it keeps trying for long.
-pub const RETRY_TIMEOUT: Duration = Duration::from_mins(10);
 /// After this long without an event, the person is told what the session waits for.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(3);
 /// The shell's exit status for SIGINT.
@@ -37,7 +35,7 @@ pub async fn turn(
 ) -> Result<ExitCode> {
     let mut follower = TurnFollower {
         client: &remote.client,
-        retrying_client: remote.client.clone().retry_timeout(RETRY_TIMEOUT),
+        following_client: remote.following_client(),
         session,
         turn,
         view: View::new(remote.json, Some(turn)),
@@ -47,7 +45,7 @@ pub async fn turn(
         is_cancelling: false,
         explained: None,
     };
-    let mut events = pin!(follower.retrying_client.events(session, after));
+    let mut events = pin!(follower.following_client.events(session, after));
     let mut interrupts = signal(SignalKind::interrupt())?;
     loop {
         tokio::select! {
@@ -83,12 +81,7 @@ pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result
     client
         .call_on::<action::ReadStatus>(session, &NoArg {})
         .await?;
-    let mut events = pin!(
-        client
-            .clone()
-            .retry_timeout(RETRY_TIMEOUT)
-            .events(session, after)
-    );
+    let mut events = pin!(remote.following_client().events(session, after));
     let mut view = View::new(remote.json, None);
     while let Some(received) = events.next().await {
         match view.show(&received?) {
@@ -105,7 +98,7 @@ pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result
 struct TurnFollower<'a> {
     client: &'a Client,
     /// For the stream and for answers, which should survive a restart of the gateway.
-    retrying_client: Client,
+    following_client: Client,
     session: &'a SessionId,
     turn: TurnId,
     view: View,
@@ -167,7 +160,7 @@ impl TurnFollower<'_> {
 
     async fn respond(&mut self, response: &InteractionResponse) -> Result<()> {
         let sent = self
-            .retrying_client
+            .following_client
             .call_on::<action::Respond>(self.session, response);
         match sent.await {
             // It stays open, and is asked again.

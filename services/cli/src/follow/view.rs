@@ -37,7 +37,7 @@ impl View {
     pub fn show(&mut self, received: &Received) -> Option<Step> {
         let is_shown = !self.is_of_another_turn(received);
         if is_shown && self.as_json {
-            terminal::out(&format!("{}\n", received.line));
+            terminal::line(&received.line);
         }
         let step = self.conversation.add(received.seq, received.event()?);
         if is_shown {

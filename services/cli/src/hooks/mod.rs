@@ -1,24 +1,26 @@
 //! `daybook hook`: what an agent in a terminal calls at each step, and how it is told to.
 
+pub mod files;
 mod settings;
 mod spool;
 mod tool;
 
 use std::{io::Read, path::PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use clap::{Args, Subcommand, ValueEnum};
-use daybook_api::{HookEvent, NoArg, action};
-use daybook_domain::{CLAUDE, Fields, Hook, sha256, to_json};
-pub use tool::Tool;
+use daybook_api::{HookEvent, NoArg, action::CreateHookToken};
+use daybook_domain::{CLAUDE, Fields, Hook, to_json};
 
 use self::spool::Spool;
-use crate::{context::Server, private_file, remote::Connection, terminal};
+pub use self::tool::Tool;
+use crate::{contexts::Server, private_file, remote::Connection, terminal};
 
 pub const RUN_ID: &str = "DAYBOOK_RUN_ID";
-/// Names the file with the server's URL and the hook token. Gemini withholds variables that look like secrets.
+/// Names the file with the server's URL and the hook token. The token has no variable of its own,
+/// because Gemini withholds those that look like secrets.
 pub const SERVER_FILE: &str = "DAYBOOK_HOOK_FILE";
-const PAYLOAD_BYTES: u64 = 256 * 1024 * 1024;
+const MAX_PAYLOAD_BYTES: u64 = 256 * 1024 * 1024;
 
 #[derive(Args)]
 pub struct HookCommand {
@@ -42,89 +44,83 @@ enum Setup {
 
 impl HookCommand {
     pub async fn run(self, connection: &Connection) -> Result<()> {
-        let tool = || {
-            Tool::from_str(self.tool.as_deref().unwrap_or(CLAUDE), true)
-                .map_err(|_| anyhow!("--tool must be claude, codex or gemini"))
-        };
         match self.command {
-            // Whatever goes wrong, the agent must not notice.
-            None => _ = forward(self.tool.clone(), connection).await,
+            None => {
+                // Whatever goes wrong, the agent must not notice.
+                forward(self.tool, connection).await.ok();
+                Ok(())
+            }
+            Some(Setup::Install) => install(self.known_tool()?, connection).await,
+            Some(Setup::Uninstall) => uninstall(self.known_tool()?),
             Some(Setup::Deliver) => {
-                Spool::of(serde_json::from_reader(std::io::stdin())?)?
-                    .deliver_patiently()
-                    .await?;
-            }
-            Some(Setup::Install) => {
-                let (tool, client) = (tool()?, connection.open()?.client);
-                let token = client.call::<action::CreateHookToken>(&NoArg {}).await?;
-                private_file::write(
-                    &installed_server()?,
-                    &to_json(&Server {
-                        url: client.url().into(),
-                        token,
-                    }),
-                )?;
-                settings::edit(tool, true)?;
-                terminal::note(&format!(
-                    "Added the hooks to {}.",
-                    tool.settings_file()?.display()
-                ));
-            }
-            Some(Setup::Uninstall) => {
-                let tool = tool()?;
-                settings::edit(tool, false)?;
-                terminal::note(&format!(
-                    "{} has no hooks of Daybook's now.",
-                    tool.settings_file()?.display()
-                ));
+                let server = serde_json::from_reader(std::io::stdin())?;
+                Spool::of(server)?.deliver_with_retries().await
             }
         }
-        Ok(())
+    }
+
+    fn known_tool(&self) -> Result<Tool> {
+        let name = self.tool.as_deref().unwrap_or(CLAUDE);
+        let ignore_case = true;
+        Tool::from_str(name, ignore_case)
+            .map_err(|_| anyhow!("--tool must be claude, codex or gemini"))
     }
 }
 
-/// Returns the file, for [`SERVER_FILE`].
-pub fn save_server(server: &Server) -> Result<PathBuf> {
-    let file = spool_folder(server)?.with_extension("json");
-    private_file::write(&file, &to_json(server)).map(|()| file)
+async fn install(tool: Tool, connection: &Connection) -> Result<()> {
+    let client = connection.open()?.client;
+    let server = Server {
+        url: client.url().into(),
+        token: client.call::<CreateHookToken>(&NoArg {}).await?,
+    };
+    private_file::write(&files::installed_server()?, &to_json(&server))?;
+    settings::edit(tool, settings::Edit::Install)?;
+    let file = tool.settings_file()?;
+    terminal::note(&format!("Added the hooks to {}.", file.display()));
+    Ok(())
 }
 
-pub fn folder() -> Result<PathBuf> {
-    Ok(dirs::data_dir()
-        .context("there is no home directory")?
-        .join("daybook-hooks"))
+fn uninstall(tool: Tool) -> Result<()> {
+    settings::edit(tool, settings::Edit::Uninstall)?;
+    let file = tool.settings_file()?;
+    terminal::note(&format!(
+        "{} has no hooks of Daybook's now.",
+        file.display()
+    ));
+    Ok(())
 }
 
 async fn forward(tool: Option<String>, connection: &Connection) -> Result<()> {
-    let mut payload = Vec::new();
-    std::io::stdin()
-        .take(PAYLOAD_BYTES)
-        .read_to_end(&mut payload)?;
-    let payload = String::from_utf8_lossy(&payload);
-    let mut data: Fields =
-        serde_json::from_str(&daybook_acp::mend(payload.trim_start_matches('\u{feff}')))?;
-    Hook::cut(&mut data);
-    let hook_type = data.get("hook_event_name").unwrap_or_default();
+    let data = read_payload()?;
     let event = HookEvent {
-        hook_type,
+        hook_type: data.get("hook_event_name").unwrap_or_default(),
         data,
         run_id: std::env::var(RUN_ID).ok(),
         tool,
     };
+    Spool::of(server_for_hooks(connection)?)?.send(&event).await
+}
 
-    let server = match std::fs::read(
-        std::env::var_os(SERVER_FILE).map_or_else(installed_server, |file| Ok(file.into()))?,
-    ) {
-        Ok(saved) => serde_json::from_slice(&saved)?,
-        Err(_) => connection.server()?,
+fn read_payload() -> Result<Fields> {
+    let mut bytes = Vec::new();
+    std::io::stdin()
+        .take(MAX_PAYLOAD_BYTES)
+        .read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let json = daybook_acp::mend(text.trim_start_matches('\u{feff}'));
+    let mut data = serde_json::from_str(&json)?;
+    Hook::cut(&mut data);
+    Ok(data)
+}
+
+/// The pane's server, or else the one that `hook install` saved, or else the usual one.
+fn server_for_hooks(connection: &Connection) -> Result<Server> {
+    let file = match std::env::var_os(SERVER_FILE) {
+        Some(file) => PathBuf::from(file),
+        None => files::installed_server()?,
     };
-    Spool::of(server)?.send(&event).await
-}
-
-fn installed_server() -> Result<PathBuf> {
-    Ok(folder()?.join("installed.json"))
-}
-
-fn spool_folder(server: &Server) -> Result<PathBuf> {
-    Ok(folder()?.join(&sha256(to_json(server))[..16]))
+    match std::fs::read(file) {
+        Ok(saved) => Ok(serde_json::from_slice(&saved)?),
+        Err(_) => connection.server(),
+    }
 }

@@ -1,29 +1,36 @@
-//! Hooks on their way to the server, a file each. Every hook goes through here, so none overtakes another, and a
-//! file's name is its idempotency key, so none is recorded twice.
+//! Hooks on their way to the server, a file each. Every hook goes through here, so none overtakes
+//! another, and a file's name is its idempotency key, so none is recorded twice.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::Write,
-    os::unix::{fs::DirBuilderExt, process::CommandExt},
-    path::PathBuf,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
 use daybook_api::HookEvent;
 use daybook_client::Client;
-use daybook_domain::{Fields, sha256, to_json};
-use tokio::time::{Instant, sleep, timeout};
+use daybook_domain::{Fields, HOOKS_DROPPED, sha256, to_json};
+use tokio::time::{Instant, timeout};
 
-use crate::context::Server;
+use super::files;
+use crate::{contexts::Server, private_file};
 
 const MAX_HOOKS: usize = 2_000;
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
 /// The longest that an agent waits. After that a process in the background takes over.
-const AGENTS_TIMEOUT: Duration = Duration::from_millis(250);
+const FOREGROUND_TIMEOUT: Duration = Duration::from_millis(250);
 /// After this, the next hook tries again.
 const BACKGROUND_TIMEOUT: Duration = Duration::from_hours(1);
+/// With jitter, between half a second and a second.
+const BACKOFF: ConstantBuilder = ConstantBuilder::new()
+    .with_delay(Duration::from_millis(500))
+    .without_max_times()
+    .with_jitter();
 
 pub struct Spool {
     folder: PathBuf,
@@ -33,102 +40,88 @@ pub struct Spool {
 impl Spool {
     pub fn of(server: Server) -> Result<Self> {
         Ok(Self {
-            folder: super::spool_folder(&server)?,
+            folder: files::spool_folder(&server)?,
             server,
         })
     }
 
     pub async fn send(&self, event: &HookEvent) -> Result<()> {
         self.add(event)?;
-        if !matches!(
-            timeout(AGENTS_TIMEOUT, self.deliver(Duration::ZERO)).await,
-            Ok(Ok(()))
-        ) {
-            let mut command = Command::new(std::env::current_exe()?);
-            command
-                .args(["hook", "deliver"])
-                .current_dir("/")
-                .process_group(0);
-            let child = command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()?;
-            child
-                .stdin
-                .context("it has no input")?
-                .write_all(to_json(&self.server).as_bytes())?;
+        match timeout(FOREGROUND_TIMEOUT, self.deliver(Duration::ZERO)).await {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(_)) | Err(_) => self.start_background_delivery(),
         }
-        Ok(())
     }
 
-    pub async fn deliver_patiently(&self) -> Result<()> {
+    pub async fn deliver_with_retries(&self) -> Result<()> {
         self.deliver(BACKGROUND_TIMEOUT).await
     }
 
-    /// At the bound, one small hook for each session stands for all of its hooks that are dropped.
+    fn start_background_delivery(&self) -> Result<()> {
+        let child = Command::new(std::env::current_exe()?)
+            .args(["hook", "deliver"])
+            .current_dir("/")
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let mut stdin = child.stdin.context("it has no input")?;
+        stdin.write_all(to_json(&self.server).as_bytes())?;
+        Ok(())
+    }
+
     fn add(&self, event: &HookEvent) -> Result<()> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.folder)?;
+        private_file::create_folder(&self.folder)?;
+        let body = to_json(event);
         let waiting = self.waiting();
-        let bytes: u64 = waiting
-            .iter()
-            .filter_map(|file| file.metadata().ok())
-            .map(|file| file.len())
-            .sum();
-        let (mut body, mut tag) = (to_json(event), std::process::id().to_string());
-        if waiting.len() >= MAX_HOOKS || bytes + body.len() as u64 > MAX_BYTES {
-            let session: String = event.data.get("session_id").unwrap_or_default();
-            tag = format!("dropped-{}", &sha256(&session)[..8]);
-            if waiting.len() >= 2 * MAX_HOOKS
-                || waiting
-                    .iter()
-                    .any(|file| file.to_string_lossy().contains(&tag))
-            {
-                return Ok(());
-            }
-            let data = Fields::default().with("session_id", &session);
-            body = to_json(&HookEvent {
-                hook_type: daybook_domain::HOOKS_DROPPED.into(),
-                data,
-                ..event.clone()
-            });
+        if waiting.len() >= MAX_HOOKS || total_bytes(&waiting) + body.len() as u64 > MAX_BYTES {
+            return self.add_dropped_marker(event, &waiting);
         }
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(body.as_bytes())?;
+        self.write(&body, &std::process::id().to_string())
+    }
+
+    /// In a full spool, one small hook for each session stands for all of its hooks that are
+    /// dropped.
+    fn add_dropped_marker(&self, dropped: &HookEvent, waiting: &[PathBuf]) -> Result<()> {
+        let session: String = dropped.data.get("session_id").unwrap_or_default();
+        let tag = format!("dropped-{}", &sha256(&session)[..8]);
+        let is_marked = waiting
+            .iter()
+            .any(|file| file.to_string_lossy().contains(&tag));
+        if is_marked || waiting.len() >= 2 * MAX_HOOKS {
+            return Ok(());
+        }
+        let marker = HookEvent {
+            hook_type: HOOKS_DROPPED.into(),
+            data: Fields::default().with("session_id", &session),
+            ..dropped.clone()
+        };
+        self.write(&to_json(&marker), &tag)
+    }
+
+    /// The file's name begins with the time, so that names sort in the order of arrival.
+    fn write(&self, body: &str, tag: &str) -> Result<()> {
+        let mut temporary = tempfile::NamedTempFile::new_in(&self.folder)?;
+        temporary.write_all(body.as_bytes())?;
         let nanos = SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos();
-        Ok(draft
-            .persist(self.folder.join(format!("{nanos:020}-{tag}.hook")))
-            .map(drop)?)
+        temporary.persist(self.folder.join(format!("{nanos:020}-{tag}.hook")))?;
+        Ok(())
     }
 
     /// Returns once the spool is empty, or another process is delivering it.
-    async fn deliver(&self, patience: Duration) -> Result<()> {
-        let (client, deadline) = (
-            Client::new(&self.server.url, &self.server.token)?,
-            Instant::now() + patience,
-        );
-        // It looks again after letting go of the lock, since a hook that found it held is counting on that.
+    async fn deliver(&self, retry_timeout: Duration) -> Result<()> {
+        let client = Client::new(&self.server.url, &self.server.token)?;
+        let deadline = Instant::now() + retry_timeout;
+        // This looks again after releasing the lock, because a process that added a hook and found
+        // the lock held has left that hook to this one.
         while !self.waiting().is_empty() {
             let lock = File::create(self.folder.join("lock"))?;
             if lock.try_lock().is_err() {
                 return Ok(());
             }
             for file in self.waiting() {
-                let key = format!("hook {}", file.file_name().unwrap_or_default().display());
-                while let Err(error) = client.post_hook(fs::read(&file)?, &key).await {
-                    // The server will never take this one. With a bad token it takes none, so those wait.
-                    if error
-                        .code()
-                        .is_some_and(|code| matches!(code.http_status(), 400 | 409 | 413))
-                    {
-                        break;
-                    }
-                    anyhow::ensure!(Instant::now() < deadline, error);
-                    sleep(Duration::from_secs(1)).await;
-                }
+                post(&client, &file, deadline).await?;
                 fs::remove_file(file)?;
             }
         }
@@ -137,18 +130,41 @@ impl Spool {
 
     /// Oldest first.
     fn waiting(&self) -> Vec<PathBuf> {
-        let files = fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let mut hooks: Vec<_> = files
-            .filter(|file| {
-                file.extension()
-                    .is_some_and(|extension| extension == "hook")
-            })
-            .collect();
+        let Ok(entries) = fs::read_dir(&self.folder) else {
+            return Vec::new();
+        };
+        let mut hooks: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+        hooks.retain(|file| file.extension() == Some("hook".as_ref()));
         hooks.sort();
         hooks
     }
+}
+
+/// Succeeds once the server has taken the hook, or has refused it for good.
+async fn post(client: &Client, file: &Path, deadline: Instant) -> Result<()> {
+    let body = fs::read(file)?;
+    let key = format!("hook {}", file.file_name().unwrap_or_default().display());
+    let attempt = || async {
+        match client.post_hook(body.clone(), &key).await {
+            Err(error) if is_refused_for_good(&error) => Ok(()),
+            result => result,
+        }
+    };
+    attempt
+        .retry(BACKOFF)
+        .when(|_| Instant::now() < deadline)
+        .await?;
+    Ok(())
+}
+
+/// A bad token does not count: it is no fault of this hook, so all of them wait.
+fn is_refused_for_good(error: &daybook_client::Error) -> bool {
+    error
+        .code()
+        .is_some_and(|code| matches!(code.http_status(), 400 | 409 | 413))
+}
+
+fn total_bytes(files: &[PathBuf]) -> u64 {
+    let found = files.iter().filter_map(|file| file.metadata().ok());
+    found.map(|metadata| metadata.len()).sum()
 }

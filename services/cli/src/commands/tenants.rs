@@ -1,0 +1,87 @@
+//! `daybook tenants`: sets up teams and their limits.
+
+use std::str::FromStr;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use daybook_api::{
+    TenantChange,
+    action::{ListTenants, PutTenant},
+};
+use daybook_domain::{PoolId, TenantId};
+use humantime_serde::re::humantime;
+
+use crate::{args::PageArgs, remote::Remote, terminal};
+
+#[derive(Subcommand)]
+pub enum Tenants {
+    /// Create a tenant, or change what is given; `none` removes a limit
+    Put(Put),
+    /// List tenants
+    List(PageArgs),
+}
+
+#[derive(Args)]
+pub struct Put {
+    id: TenantId,
+    /// The pools that it may use, its default first
+    #[arg(long, value_delimiter = ',')]
+    pools: Option<Vec<PoolId>>,
+    #[arg(long)]
+    max_runs: Option<Limit<u32>>,
+    #[arg(long)]
+    monthly_usd: Option<Limit<f64>>,
+    /// Purge sessions that have not changed for this long, such as 90days
+    #[arg(long, value_name = "TIME")]
+    retention: Option<Limit<humantime::Duration>>,
+}
+
+/// A value, or `none`.
+#[derive(Clone)]
+struct Limit<T> {
+    value: Option<T>,
+}
+
+impl Tenants {
+    pub async fn run(self, remote: &Remote) -> Result<()> {
+        match self {
+            Self::Put(put) => put.run(remote).await,
+            Self::List(page) => {
+                let columns = ["id", "pools", "maxRuns", "monthlyUsd", "retentionMs"];
+                remote.list::<ListTenants>(&page.into(), &columns).await
+            }
+        }
+    }
+}
+
+impl Put {
+    async fn run(self, remote: &Remote) -> Result<()> {
+        if let Some(Limit { value: Some(_) }) = self.monthly_usd {
+            terminal::note(
+                "A turn counts toward the cap only if its agent gives a cost, \
+                 or the runners' [prices] list its model.",
+            );
+        }
+        let in_millis = |time: humantime::Duration| time.as_millis() as u64;
+        let change = TenantChange {
+            id: self.id,
+            pools: self.pools,
+            max_runs: self.max_runs.map(|limit| limit.value),
+            monthly_usd: self.monthly_usd.map(|limit| limit.value),
+            retention_ms: self.retention.map(|limit| limit.value.map(in_millis)),
+        };
+        remote.show::<PutTenant>(&change).await
+    }
+}
+
+impl<T: FromStr> FromStr for Limit<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        let value = match text {
+            "none" => None,
+            _ => Some(text.parse()?),
+        };
+        Ok(Self { value })
+    }
+}

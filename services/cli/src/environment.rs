@@ -1,0 +1,44 @@
+//! Settings that come from environment variables. Credentials do, since any process can read a
+//! command line.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+pub const URL: &str = "DAYBOOK_URL";
+pub const TOKEN: &str = "DAYBOOK_TOKEN";
+pub const DATA_DIR: &str = "DAYBOOK_DATA_DIR";
+pub const DATABASE_URL: &str = "DAYBOOK_DATABASE_URL";
+pub const NATS_URL: &str = "DAYBOOK_NATS_URL";
+pub const SECRET_KEY: &str = "DAYBOOK_SECRET_KEY";
+pub const RPC_TOKEN: &str = "DAYBOOK_RPC_TOKEN";
+pub const CONFIG: &str = "DAYBOOK_CONFIG";
+pub const LISTEN: &str = "DAYBOOK_LISTEN";
+pub const METRICS_LISTEN: &str = "DAYBOOK_METRICS_LISTEN";
+pub const RUNNER_DIR: &str = "DAYBOOK_RUNNER_DIR";
+
+/// The variable, or the content of the file that `NAME_FILE` names.
+pub fn optional(name: &str) -> Result<Option<String>> {
+    if let Ok(value) = std::env::var(name)
+        && !value.is_empty()
+    {
+        return Ok(Some(value.trim().into()));
+    }
+    let Some(file) = file_of(name) else {
+        return Ok(None);
+    };
+    let value = std::fs::read_to_string(&file)
+        .with_context(|| format!("{name}_FILE: cannot read {}", file.display()))?;
+    Ok(Some(value.trim().into()))
+}
+
+pub fn required(name: &str) -> Result<String> {
+    optional(name)?.with_context(|| format!("{name} is not set"))
+}
+
+/// The file that `NAME_FILE` names.
+pub fn file_of(name: &str) -> Option<PathBuf> {
+    std::env::var_os(format!("{name}_FILE"))
+        .filter(|file| !file.is_empty())
+        .map(PathBuf::from)
+}
