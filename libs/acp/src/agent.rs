@@ -17,7 +17,7 @@ use crate::{
     message::{self, Message},
     meter::Tokens,
     request::{self, Rejection},
-    surrogates::mend,
+    surrogates::replace_lone_surrogates,
     update::Updates,
 };
 
@@ -278,5 +278,5 @@ fn stop_reason(reply: &Value) -> Result<String, Error> {
 }
 
 fn parse_or_null(json: &RawValue) -> Value {
-    serde_json::from_str(&mend(json.get())).unwrap_or_default()
+    serde_json::from_str(&replace_lone_surrogates(json.get())).unwrap_or_default()
 }

@@ -17,4 +17,4 @@ pub use agent::Agent;
 pub use handshake::{Opened, Resume, SessionSpec};
 pub use incoming::{Error, Incoming, TurnEnd};
 pub use meter::Tokens;
-pub use surrogates::mend;
+pub use surrogates::replace_lone_surrogates;

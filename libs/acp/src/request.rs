@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     message::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND},
-    surrogates::mend,
+    surrogates::replace_lone_surrogates,
 };
 
 const MAX_OPTIONS: usize = 16;
@@ -73,7 +73,7 @@ impl RecentCalls {
 }
 
 pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, Rejection> {
-    let params: Fields = serde_json::from_str(&mend(params)).unwrap_or_default();
+    let params: Fields = serde_json::from_str(&replace_lone_surrogates(params)).unwrap_or_default();
     match method {
         "session/request_permission" => read_approval(&params, calls),
         "elicitation/create" => read_question(&params),

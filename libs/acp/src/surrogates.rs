@@ -6,7 +6,7 @@ use std::borrow::Cow;
 const ESCAPE_LEN: usize = r"\uD83D".len();
 
 /// JSON text with each lone surrogate escape replaced by U+FFFD.
-pub fn mend(json: &str) -> Cow<'_, str> {
+pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
     let mut mended = Cow::Borrowed(json);
     for at in lone_surrogates(json) {
         mended
@@ -40,7 +40,7 @@ impl Joiner {
         {
             self.held = inner.split_off(at);
         }
-        serde_json::from_str(&format!("\"{}\"", mend(&inner))).ok()
+        serde_json::from_str(&format!("\"{}\"", replace_lone_surrogates(&inner))).ok()
     }
 
     /// What stands for a half whose other half never came.
@@ -113,7 +113,10 @@ mod tests {
 
     #[test]
     fn an_escaped_backslash_begins_no_escape() {
-        assert_eq!(mend(r#""\\ud83d \ud83d""#), r#""\\ud83d \ufffd""#);
+        assert_eq!(
+            replace_lone_surrogates(r#""\\ud83d \ud83d""#),
+            r#""\\ud83d \ufffd""#
+        );
     }
 
     proptest! {

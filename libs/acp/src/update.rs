@@ -8,7 +8,7 @@ use crate::{
     incoming::Incoming,
     meter::Meter,
     request::RecentCalls,
-    surrogates::{Joiner, mend},
+    surrogates::{Joiner, replace_lone_surrogates},
 };
 
 #[derive(Default)]
@@ -82,7 +82,8 @@ impl Updates {
             Ok(Params { update }) => update.get(),
             Err(_) => params,
         };
-        let Ok(mut fields) = serde_json::from_str::<Fields>(&mend(update)) else {
+        let Ok(mut fields) = serde_json::from_str::<Fields>(&replace_lone_surrogates(update))
+        else {
             return Incoming::Fault("an update was not a JSON object".into());
         };
         // In an event, this name means that the rest was moved to a blob.

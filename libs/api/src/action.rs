@@ -32,8 +32,8 @@ pub struct Info {
     pub level: Level,
     pub access: Access,
     pub scope: Scope,
-    /// The schemas of the argument and of the data.
-    pub schemas: fn(&mut SchemaGenerator) -> (Schema, Schema),
+    pub arg_schema: fn(&mut SchemaGenerator) -> Schema,
+    pub data_schema: fn(&mut SchemaGenerator) -> Schema,
 }
 
 /// What an action's path names before the action.
@@ -64,19 +64,23 @@ impl Info {
 }
 
 macro_rules! actions {
-    ($($level:ident { $(#[doc = $doc:literal] $name:literal $access:ident $scope:ident $type:ident($arg:ty) -> $data:ty;)* })*) => {
+    ($($level:ident {$(
+        $(#[doc = $doc:literal])+
+        $name:literal $access:ident $scope:ident $type:ident($arg:ty) -> $data:ty;
+    )*})*) => {
         $($(
-            #[doc = $doc]
+            $(#[doc = $doc])+
             pub struct $type;
 
             impl Action for $type {
                 const INFO: Info = Info {
                     name: $name,
-                    summary: $doc.trim_ascii(),
+                    summary: concat!($($doc),+).trim_ascii(),
                     level: Level::$level,
                     access: Access::$access,
                     scope: Scope::$scope,
-                    schemas: |schemas| (schemas.subschema_for::<$arg>(), schemas.subschema_for::<$data>()),
+                    arg_schema: SchemaGenerator::subschema_for::<$arg>,
+                    data_schema: SchemaGenerator::subschema_for::<$data>,
                 };
                 type Arg = $arg;
                 type Data = $data;
@@ -85,7 +89,8 @@ macro_rules! actions {
 
         pub const ALL: &[Info] = &[$($($type::INFO,)*)*];
 
-        /// Calls a macro with every action's type, so that a server which misses one does not compile.
+        /// Calls a macro with every action's type, so that a server which misses one does not
+        /// compile.
         #[macro_export]
         macro_rules! with_actions {
             ($callback:ident) => {
@@ -104,13 +109,15 @@ actions! {
         /// Counts a workspace's sessions that are not archived.
         "sessions:countActive" Reads Read CountActiveSessions(WorkspaceId) -> u64;
         /// Registers a directory or a git URL, or marks the known one as last used.
-        "workspaces:createOrTouch" Writes Write CreateOrTouchWorkspace(WorkspaceArg) -> WorkspaceView;
+        "workspaces:createOrTouch" Writes Write CreateOrTouchWorkspace(WorkspaceArg)
+            -> WorkspaceView;
         /// Reads a workspace.
         "workspaces:get" Reads Read GetWorkspace(WorkspaceId) -> WorkspaceView;
         /// Lists workspaces by lane.
         "workspaces:list" Reads Read ListWorkspaces(Paging) -> WorkspaceList;
         /// Renames a workspace.
-        "workspaces:update" Writes Write UpdateWorkspace((WorkspaceId, WorkspaceChange)) -> WorkspaceView;
+        "workspaces:update" Writes Write UpdateWorkspace((WorkspaceId, WorkspaceChange))
+            -> WorkspaceView;
         /// Forgets a workspace. Its files and its sessions stay.
         "workspaces:delete" Writes Write DeleteWorkspace(WorkspaceId) -> ();
         /// Lists the adapters that live runners offer.
@@ -141,7 +148,8 @@ actions! {
         "roles:list" Reads Read ListRoles(Paging) -> Page<Role>;
         /// Deletes a role. Its open tasks go on.
         "roles:delete" Writes Admin DeleteRole(RoleName) -> ();
-        /// Queues a task. A known id changes nothing, unless that task failed: then this text starts a new attempt.
+        /// Queues a task. A known id changes nothing, unless that task failed: then this text
+        /// starts a new attempt.
         "tasks:submit" Writes Write SubmitTask(NewTask) -> TaskView;
         /// Reads a task.
         "tasks:get" Reads Read GetTask(TaskId) -> TaskView;
@@ -201,7 +209,8 @@ actions! {
         "session:unarchive" Writes Write UnarchiveSession(NoArg) -> SessionView;
         /// Stops it, and drops its checkpoint and private files. Its events stay.
         "session:destroy" Writes Write DestroySession(NoArg) -> SessionView;
-        /// Erases its content everywhere, and the task that it was an attempt at. The id can never be used again.
+        /// Erases its content everywhere, and the task that it was an attempt at. The id can never
+        /// be used again.
         "session:purge" Writes Admin PurgeSession(NoArg) -> ();
         /// Lists events as CloudEvents.
         "events:list" Reads Read ListEvents(EventQuery) -> Page<Json>;

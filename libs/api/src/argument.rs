@@ -12,25 +12,29 @@ pub fn parse_argument<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
         .unwrap_or(body)
         .trim_ascii();
     let body = if body.is_empty() { b"{}" } else { body };
-    // Parts of an argument are kept unread, so this is the only check that they are sound Unicode of a sane depth.
+    // Parts of an argument are kept unread, so this is the only check that they are sound Unicode
+    // of a sane depth.
     serde_json::from_slice::<serde_json::Value>(body)
         .map_err(|error| Code::Invalid.because(format!("not valid JSON: {error}")))?;
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(body)).map_err(
-        |error| {
-            let message = error.inner().to_string();
-            let message = message
-                .rsplit_once(" at line ")
-                .map_or(message.as_str(), |(cause, _)| cause);
-            let missing = message
-                .strip_prefix("missing field `")
-                .and_then(|rest| rest.strip_suffix('`'));
-            let path = match (error.path().to_string(), missing) {
-                (path, None) if path == "." => "argument".into(),
-                (path, Some(field)) if path == "." => field.into(),
-                (path, Some(field)) => format!("{path}.{field}"),
-                (path, None) => path,
-            };
-            Code::Invalid.at(first_chars(&path, 200), first_chars(message, 500))
-        },
-    )
+    let mut deserializer = serde_json::Deserializer::from_slice(body);
+    serde_path_to_error::deserialize(&mut deserializer).map_err(|error| describe(&error))
+}
+
+fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> ApiError {
+    let message = error.inner().to_string();
+    let message = match message.rsplit_once(" at line ") {
+        Some((cause, _position)) => cause,
+        None => &message,
+    };
+    let missing_field = message
+        .strip_prefix("missing field `")
+        .and_then(|rest| rest.strip_suffix('`'));
+    let parent = error.path().to_string();
+    let path = match (parent.as_str(), missing_field) {
+        (".", None) => "argument".into(),
+        (".", Some(field)) => field.into(),
+        (_, Some(field)) => format!("{parent}.{field}"),
+        (_, None) => parent,
+    };
+    Code::Invalid.at(first_chars(&path, 200), first_chars(message, 500))
 }

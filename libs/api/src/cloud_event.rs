@@ -1,4 +1,5 @@
-//! Events as CloudEvents. One function writes them for SSE, NATS and `events:list`, so the bytes are the same.
+//! Events as CloudEvents. One function writes them for SSE, NATS and `events:list`, so the bytes
+//! are the same.
 
 use cloudevents::{EventBuilder, EventBuilderV10};
 use daybook_domain::{Event, Json, LogName, Seq, Stored};
@@ -13,21 +14,24 @@ struct Traced<'a> {
 
 /// One line of structured JSON.
 pub fn cloud_event(log: &LogName, event: &Stored) -> String {
-    let (tenant, kind, id) = log.parts();
+    let id = log.id();
     let attributes = EventBuilderV10::new()
         .id(format!("{id}:{}", event.seq))
-        .source(format!("/tenants/{tenant}/{kind}s/{id}"))
+        .source(format!("/tenants/{}/{}s/{id}", log.tenant(), log.kind()))
         .ty(format!("{TYPE_PREFIX}{}", event.kind))
         .time(chrono::DateTime::from_timestamp_millis(event.time.0).unwrap_or_default())
         .extension("sequence", format!("{:020}", event.seq.0))
         .build()
         .expect("every required attribute is set");
-    // The SDK holds data as a parsed tree, which would change the stored bytes. They are joined on instead.
+    // The SDK holds data as a parsed tree, which would change the stored bytes. They are joined on
+    // instead.
     let mut line = Vec::with_capacity(event.data.len() + 320);
     serde_json::to_writer(&mut line, &attributes).expect("attributes are strings");
+    // Reopens the object, to add members.
     line.pop();
     let mut line = String::from_utf8(line).expect("JSON is UTF-8");
-    // So is this: the SDK would write a second extension before or after the first, at random.
+    // This is appended too: the SDK would write a second extension before or after the first, at
+    // random.
     if matches!(&*event.kind, "turn.queued" | "turn.ended")
         && let Ok(Traced { traceparent }) = serde_json::from_str(&event.data)
     {
@@ -72,6 +76,6 @@ impl Received {
 
     /// `None` for a type that this version does not know.
     pub fn event(&self) -> Option<Event> {
-        Event::decode(&self.kind, self.data.text()).ok()
+        Event::decode(&self.kind, self.data.text()).ok()?
     }
 }

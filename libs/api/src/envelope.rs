@@ -61,14 +61,36 @@ impl<T> Envelope<T> {
 }
 
 impl<T> Page<T> {
-    /// A page of `rows`, which were fetched with one more than `limit` to see whether there are more.
+    /// A page of `rows`, which were fetched with one more than `limit` to see whether there are
+    /// more.
     pub fn of(mut rows: Vec<T>, limit: usize, cursor_after: impl Fn(&T) -> String) -> Self {
         let has_more = rows.len() > limit;
         rows.truncate(limit);
+        let cursor = if has_more {
+            rows.last().map(cursor_after)
+        } else {
+            None
+        };
         Self {
-            cursor: rows.last().filter(|_| has_more).map(cursor_after),
             items: rows,
             has_more,
+            cursor,
+        }
+    }
+
+    pub fn with_more(items: Vec<T>, cursor: String) -> Self {
+        Self {
+            items,
+            has_more: true,
+            cursor: Some(cursor),
+        }
+    }
+
+    pub fn last(items: Vec<T>) -> Self {
+        Self {
+            items,
+            has_more: false,
+            cursor: None,
         }
     }
 

@@ -34,7 +34,8 @@ macro_rules! codes {
 }
 
 codes! {
-    40001 Invalid: "An invalid argument, an unknown action, a segment with no colon, or GET on a write",
+    40001 Invalid:
+        "An invalid argument, an unknown action, a segment with no colon, or GET on a write",
     40101 Unauthenticated: "No valid token",
     40301 Forbidden: "The token lacks a scope, or the tenant may not use that pool or folder",
     40401 NoSession: "No such session or agent",
@@ -54,7 +55,8 @@ codes! {
     40903 Closed: "The session is archived or destroyed",
     40904 JobFailed: "A shell command or a push could not be carried out",
     40905 NotSetUp: "The server lacks a setting that this needs",
-    40906 WrongDriver: "The session runs in a terminal and cannot be steered, or on a runner and takes no hooks",
+    40906 WrongDriver:
+        "The session runs in a terminal and cannot be steered, or on a runner and takes no hooks",
     40913 GoalExists: "The session already has a goal",
     40914 NoGoal: "The session has no goal",
     40915 GoalStatus: "Not allowed in the goal's status",

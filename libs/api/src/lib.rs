@@ -1,4 +1,5 @@
-//! The names that users see: the table of actions, the table of errors, their wire types, and CloudEvents.
+//! The names that users see: the table of actions, the table of errors, their wire types, and
+//! CloudEvents.
 
 pub mod action;
 mod argument;

@@ -37,14 +37,15 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Bus {
-    /// Returns before the server answers, so that services can start in any order. `urls` is separated by commas.
-    /// A runner names its pool, whose user may only have inboxes under that pool's subjects.
+    /// Returns before the server answers, so that services can start in any order. `urls` is
+    /// separated by commas. A runner names its pool, whose user may only have inboxes under that
+    /// pool's subjects.
     pub async fn connect(urls: &str, name: &str, pool: Option<&PoolId>) -> Result<Self> {
-        let servers = urls
-            .split(',')
-            .map(|url| url.trim().parse())
-            .collect::<std::io::Result<Vec<ServerAddr>>>();
-        let servers = servers.map_err(|error| Error::Url(error.to_string()))?;
+        let mut servers = Vec::new();
+        for url in urls.split(',') {
+            let server = url.trim().parse::<ServerAddr>();
+            servers.push(server.map_err(|error| Error::Url(error.to_string()))?);
+        }
         let mut options = ConnectOptions::new()
             .name(format!("daybook-{name}"))
             .retry_on_initial_connect()
@@ -105,7 +106,8 @@ impl Bus {
         payload: Bytes,
         timeout: Duration,
     ) -> Result<Bytes> {
-        // While it is away, the client would hold the request and send it long after the caller gave up.
+        // While NATS is unreachable, the client would hold the request and send it long after the
+        // caller gave up.
         if !self.is_connected() {
             return Err(Error::Unheard);
         }
@@ -123,7 +125,8 @@ impl Bus {
         }
     }
 
-    /// For a message whose loss is made good elsewhere: by a repeat, a heartbeat or a read from Postgres.
+    /// For a message whose loss is made good elsewhere: by a repeat, a heartbeat or a read from
+    /// Postgres.
     pub async fn send(&self, subject: impl async_nats::subject::ToSubject, payload: Bytes) {
         if self.is_connected()
             && let Err(error) = self.nats.publish(subject, payload).await
@@ -155,14 +158,13 @@ pub fn frame(head: &impl Serialize, body: &[u8]) -> Bytes {
 }
 
 pub fn unframe<T: DeserializeOwned>(payload: &Bytes) -> Result<(T, Bytes)> {
-    let end = payload
-        .iter()
-        .position(|byte| *byte == b'\n')
-        .unwrap_or(payload.len());
-    Ok((
-        serde_json::from_slice(&payload[..end])?,
-        payload.slice(payload.len().min(end + 1)..),
-    ))
+    match payload.iter().position(|byte| *byte == b'\n') {
+        Some(end) => Ok((
+            serde_json::from_slice(&payload[..end])?,
+            payload.slice(end + 1..),
+        )),
+        None => Ok((serde_json::from_slice(payload)?, Bytes::new())),
+    }
 }
 
 /// An id that nobody can guess or repeat, such as `ses_1f0c…`.

@@ -1,12 +1,12 @@
-//! The messages between the services. A field that is added must have a default, so that a runner one release
-//! older keeps working.
+//! The messages between the services. A field that is added must have a default, so that a runner
+//! one release older keeps working.
 
 use std::collections::BTreeMap;
 
 use daybook_domain::{
-    Accepted, Actor, AdapterId, BlobId, Command, Directive, Hook, Json, Millis, PaneCommand,
-    Prompt, Refusal, ReportNo, RunClaimed, RunId, Runner, Seq, SessionId, SessionRef, Settings,
-    Sighting, TaskCommand, TaskId, TenantId, TurnId,
+    Accepted, Actor, AdapterId, BlobId, Command, Directive, Hook, HookSource, Json, LogName,
+    Millis, PaneCommand, Prompt, Refusal, ReportNo, RunClaimed, RunId, Runner, Seq, SessionId,
+    SessionRef, Settings, TaskCommand, TaskId, TenantId, TurnId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,33 @@ pub enum Change {
     Task(TaskId, TaskCommand),
     Pane(RunId, PaneCommand),
     /// With the settings of its session, should that be new.
-    Hook(Sighting, Hook, std::sync::Arc<Settings>),
+    Hook(HookSource, Hook, std::sync::Arc<Settings>),
+}
+
+impl CommandRequest {
+    /// A command of the projector's own. `actor` names the job that sends it.
+    pub fn internal(actor: &str, tenant: &TenantId, change: Change) -> Self {
+        Self {
+            id: crate::random_id("cmd"),
+            idempotency: None,
+            actor: Actor::named(actor),
+            tenant: tenant.clone(),
+            change,
+            traceparent: None,
+        }
+    }
+}
+
+impl Change {
+    /// The log that it is addressed to.
+    pub fn log(&self, tenant: &TenantId) -> LogName {
+        match self {
+            Self::Session(id, _) => SessionRef::new(tenant, id).log(),
+            Self::Task(id, _) => LogName::Task(tenant.clone(), id.clone()),
+            Self::Pane(id, _) => LogName::Pane(tenant.clone(), id.clone()),
+            Self::Hook(source, ..) => SessionRef::new(tenant, &source.session).log(),
+        }
+    }
 }
 
 /// Hashes of the caller's key, and of the request that it came with.
@@ -104,7 +130,8 @@ pub struct Work {
 pub enum StoreRequest {
     /// Make sure that the pool has a work queue for this adapter.
     Queue(AdapterId),
-    /// Does this session need a run? Answered with a boolean, or with null if the pool has no such session.
+    /// Does this session need a run? Answered with a boolean, or with null if the pool has no such
+    /// session.
     Wanted(SessionRef),
     /// Is the folder that this run left on my disk still needed? Answered with a boolean.
     Needed(SessionRef, RunId),
@@ -150,7 +177,8 @@ pub type Secrets = BTreeMap<String, String>;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum RunnerRequest {
     Stderr(RunId),
-    /// Answered once a checkpoint of the files as they are now is committed, or with why there is none.
+    /// Answered once a checkpoint of the files as they are now is committed, or with why there is
+    /// none.
     Checkpoint(RunId),
     /// Answered once this session's folder, if it is no longer needed, is gone.
     Sweep(SessionRef),

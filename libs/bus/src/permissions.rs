@@ -13,7 +13,8 @@ pub enum User {
     Services,
     /// The runners of one pool.
     Pool(PoolId),
-    /// A tenant's bots. NATS can grant a consumer only by its whole name, so their names are listed here.
+    /// A tenant's bots. NATS can grant a consumer only by its whole name, so their names are listed
+    /// here.
     Subscriber {
         tenant: TenantId,
         consumers: Vec<String>,
@@ -31,48 +32,57 @@ impl User {
 
     /// The `authorization` block of the server's configuration, which may be JSON.
     pub fn authorization<'a>(users: impl IntoIterator<Item = (&'a Self, &'a str)>) -> Value {
-        let entry = |(user, password): (&Self, &str)| {
+        let mut entries = Vec::new();
+        for (user, password) in users {
             let mut entry = json!({"user": user.name(), "password": password});
-            user.permissions()
-                .into_iter()
-                .for_each(|permissions| entry["permissions"] = permissions);
-            entry
-        };
-        json!({"users": users.into_iter().map(entry).collect::<Vec<_>>()})
-    }
-
-    fn permissions(&self) -> Option<Value> {
-        let pulling = |stream: &str, consumer: &str| {
-            [
-                format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"),
-                format!("$JS.ACK.{stream}.{consumer}.>"),
-                format!("$JS.ACK.*.*.{stream}.{consumer}.>"),
-            ]
-        };
-        match self {
-            Self::Services => None,
-            Self::Pool(pool) => Some(json!({
-                "publish": {"allow": ([&[subject::from_pool(pool), subject::store(pool)][..], &pulling(&work_stream(pool), "*")].concat())},
-                "subscribe": {"allow": [format!("{}.>", subject::to_pool(pool))]},
-                "allow_responses": {"max": 1, "expires": "5m"},
-            })),
-            Self::Subscriber { tenant, consumers } => {
-                let own = subject::all_events(tenant.as_str());
-                let mut publish = vec![subject::RPC.to_owned()];
-                for consumer in consumers.iter().map(|name| format!("{tenant}~{name}")) {
-                    // The server checks that a consumer's filter is the one in the subject that creates it.
-                    publish.extend(own.iter().map(|filter| {
-                        format!("$JS.API.CONSUMER.CREATE.{EVENTS}.{consumer}.{filter}")
-                    }));
-                    publish.extend(
-                        ["INFO", "DELETE"]
-                            .map(|verb| format!("$JS.API.CONSUMER.{verb}.{EVENTS}.{consumer}")),
-                    );
-                    publish.extend(pulling(EVENTS, &consumer));
+            match user {
+                Self::Services => {}
+                Self::Pool(pool) => entry["permissions"] = of_pool(pool),
+                Self::Subscriber { tenant, consumers } => {
+                    entry["permissions"] = of_subscriber(tenant, consumers);
                 }
-                let subscribe = [&own[..], &[format!("_INBOX_{tenant}.>")]].concat();
-                Some(json!({"publish": {"allow": publish}, "subscribe": {"allow": subscribe}}))
             }
+            entries.push(entry);
         }
+        json!({"users": entries})
     }
+}
+
+fn of_pool(pool: &PoolId) -> Value {
+    let mut publish = vec![subject::from_pool(pool), subject::store(pool)];
+    publish.extend(pull_subjects(&work_stream(pool), "*"));
+    json!({
+        "publish": {"allow": publish},
+        "subscribe": {"allow": [format!("{}.>", subject::to_pool(pool))]},
+        "allow_responses": {"max": 1, "expires": "5m"},
+    })
+}
+
+fn of_subscriber(tenant: &TenantId, consumers: &[String]) -> Value {
+    let own_events = subject::all_events(tenant.as_str());
+    let mut publish = vec![subject::RPC.to_owned()];
+    for name in consumers {
+        let consumer = format!("{tenant}~{name}");
+        // The server checks that a consumer's filter is the one in the subject that creates it.
+        for filter in &own_events {
+            publish.push(format!(
+                "$JS.API.CONSUMER.CREATE.{EVENTS}.{consumer}.{filter}"
+            ));
+        }
+        publish.push(format!("$JS.API.CONSUMER.INFO.{EVENTS}.{consumer}"));
+        publish.push(format!("$JS.API.CONSUMER.DELETE.{EVENTS}.{consumer}"));
+        publish.extend(pull_subjects(EVENTS, &consumer));
+    }
+    let mut subscribe = own_events.to_vec();
+    subscribe.push(format!("_INBOX_{tenant}.>"));
+    json!({"publish": {"allow": publish}, "subscribe": {"allow": subscribe}})
+}
+
+/// What it takes to pull from a consumer and to acknowledge.
+fn pull_subjects(stream: &str, consumer: &str) -> [String; 3] {
+    [
+        format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"),
+        format!("$JS.ACK.{stream}.{consumer}.>"),
+        format!("$JS.ACK.*.*.{stream}.{consumer}.>"),
+    ]
 }

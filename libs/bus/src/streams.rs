@@ -50,8 +50,9 @@ impl Bus {
             .map_err(Error::nats)
     }
 
-    /// Empties the work queues and the feed. The feed is made anew, since a purged stream would take the events that
-    /// are published again for repeats. Its durable consumers come back, at its start.
+    /// Empties the work queues and the feed. The feed is replaced, since a purged stream would
+    /// take the events that are published again for repeats. Its durable consumers come back, at
+    /// its start.
     pub async fn reset_streams(&self) -> Result<()> {
         let jetstream = self.jetstream();
         let names: Vec<String> = jetstream
@@ -122,18 +123,18 @@ impl Bus {
             .map_err(Error::nats)
     }
 
-    /// Waits up to `patience` for one item of work. A pool's user may pull, and may not look consumers up, so this
-    /// is the bare request.
+    /// Waits up to `timeout` for one item of work. A pool's user may pull, and may not look
+    /// consumers up, so this is the bare request.
     pub async fn pull_work(
         &self,
         pool: &PoolId,
         adapter: &AdapterId,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<async_nats::Message>> {
         let request = async_nats::Request::new()
-            .payload(encode(&json!({"batch": 1, "expires": patience.as_nanos()})))
+            .payload(encode(&json!({"batch": 1, "expires": timeout.as_nanos()})))
             .inbox(self.nats.new_inbox())
-            .timeout(Some(patience + Duration::from_secs(1)));
+            .timeout(Some(timeout + Duration::from_secs(1)));
         let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{adapter}", work_stream(pool));
         let message = self
             .nats

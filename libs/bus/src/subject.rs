@@ -1,9 +1,10 @@
-//! Every subject. Those of events are public. The rest carry the version of their messages, and a pool's subjects
-//! name the pool, so that NATS's permissions decide who can speak for it.
+//! Every subject. Those of events are public. The rest carry the version of their messages, and a
+//! pool's subjects name the pool, so that NATS's permissions decide who can speak for it.
 
 use daybook_domain::{AdapterId, LogName, PoolId, RunnerId, SessionRef};
 
-/// All that the leader listens to. One subscription keeps a tick behind the reports that came before it.
+/// All that the leader listens to. One subscription keeps a tick behind the reports that came
+/// before it.
 pub const LEADER: &str = "daybook.v1.leader.>";
 pub const COMMAND: &str = "daybook.v1.leader.command";
 pub const TICK: &str = "daybook.v1.leader.tick";
@@ -30,8 +31,12 @@ pub fn event(log: &LogName, kind: &str) -> String {
 
 /// A log's events as they commit, many to a message, for gateways.
 pub fn live(log: &LogName) -> String {
-    let (tenant, kind, id) = log.parts();
-    format!("daybook.v1.live.{tenant}.{kind}.{id}")
+    format!(
+        "daybook.v1.live.{}.{}.{}",
+        log.tenant(),
+        log.kind(),
+        log.id()
+    )
 }
 
 pub fn from_pool(pool: &PoolId) -> String {
@@ -42,16 +47,16 @@ pub fn store(pool: &PoolId) -> String {
     format!("daybook.v1.supply.{pool}")
 }
 
-/// The pool that sent a message, provided that the reply goes back to it. Otherwise a runner could have a projector
-/// publish to any subject.
+/// The pool that sent a message, provided that the reply goes back to it. Otherwise a runner could
+/// have a projector publish to any subject.
 pub fn sender(message: &async_nats::Message) -> Option<PoolId> {
     let pool = message.subject.rsplit('.').next()?.parse().ok()?;
-    message
-        .reply
-        .as_ref()?
-        .strip_prefix(&pool_inbox(&pool))?
-        .starts_with('.')
-        .then_some(pool)
+    let inboxes = format!("{}.", pool_inbox(&pool));
+    if message.reply.as_ref()?.starts_with(&inboxes) {
+        Some(pool)
+    } else {
+        None
+    }
 }
 
 pub fn to_pool(pool: &PoolId) -> String {

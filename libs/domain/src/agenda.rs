@@ -1,4 +1,5 @@
-//! What the leader must keep an eye on for a session. It follows from the state, so a new leader inherits it.
+//! The timers and the work that the leader keeps for a session. They follow from the state, so a
+//! new leader inherits them.
 
 use crate::{AdapterId, Millis, PoolId, RunId, Seq, Session};
 
@@ -19,18 +20,42 @@ pub struct Agenda {
 }
 
 impl Agenda {
-    /// Of a tenant's runs, the one to stop so that another session can have one: the longest idle, unless one is
-    /// on its way out already.
-    pub fn to_make_room<'a, T>(runs: impl Iterator<Item = (T, &'a Self)>) -> Option<T> {
-        let candidates = runs.filter(|(_, agenda)| agenda.stopping || agenda.idle_since.is_some());
-        let (name, first) = candidates.min_by_key(|(_, agenda)| agenda.idle_since)?;
-        (!first.stopping).then_some(name)
+    /// Which of a tenant's runs to stop so that another session can have one: the longest idle.
+    /// None, if one is stopping already.
+    pub fn run_to_evict<'a, T>(runs: impl Iterator<Item = (T, &'a Self)>) -> Option<T> {
+        let mut idle = Vec::new();
+        for (name, agenda) in runs {
+            if agenda.stopping {
+                return None;
+            }
+            if let Some(since) = agenda.idle_since {
+                idle.push((since, name));
+            }
+        }
+        let (_, name) = idle.into_iter().min_by_key(|(since, _)| *since)?;
+        Some(name)
     }
 }
 
 impl Session {
     /// `None` while nothing can happen without a caller.
     pub fn agenda(&self) -> Option<Agenda> {
+        if self.run.is_none() && self.turn.is_none() && !self.needs_run() {
+            return None;
+        }
+        Some(Agenda {
+            needs_run: self.needs_run(),
+            pool: self.settings.pool.clone(),
+            adapter: self.settings.adapter.clone(),
+            run: self.run.as_ref().map(|run| run.id.clone()),
+            directive: self.changed,
+            deadline: self.next_deadline(),
+            idle_since: self.has_idle_run().then_some(self.updated_at),
+            stopping: self.is_stopping(),
+        })
+    }
+
+    fn next_deadline(&self) -> Option<Millis> {
         let interactions = self
             .pending()
             .filter_map(|interaction| interaction.deadline);
@@ -39,20 +64,9 @@ impl Session {
             .iter()
             .filter(|job| !job.started)
             .map(|job| job.start_by);
-        let stopping = self.run.as_ref().is_some_and(|run| run.stop.is_some());
-        let idle = self.run.is_some() && !stopping && !self.is_busy() && self.jobs.is_empty();
-        (self.run.is_some() || self.needs_run() || self.turn.is_some()).then(|| Agenda {
-            needs_run: self.needs_run(),
-            pool: self.settings.pool.clone(),
-            adapter: self.settings.adapter.clone(),
-            run: self.run.as_ref().map(|run| run.id.clone()),
-            directive: self.changed,
-            deadline: interactions
-                .chain(jobs)
-                .chain(self.terminal_deadline())
-                .min(),
-            idle_since: idle.then_some(self.updated_at),
-            stopping,
-        })
+        interactions
+            .chain(jobs)
+            .chain(self.terminal_deadline())
+            .min()
     }
 }

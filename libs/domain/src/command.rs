@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Budget, Goal, InteractionId, Job, JobId, Millis, Origin, Prompt, Response, RunId, Seq,
+    Budget, Goal, InteractionId, Job, JobId, LogName, Millis, Origin, Prompt, Response, RunId, Seq,
     Settings, TurnId,
 };
 
@@ -67,7 +67,8 @@ pub enum IfBusy {
     Interrupt,
 }
 
-/// It is stored with the command's events, so that a repeat gets the same answer.
+/// The answer to a command. It is stored with the command's events, so that a repeat gets the same
+/// answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Accepted {
     Done,
@@ -84,4 +85,13 @@ pub enum Accepted {
     /// The run that is on its way out, if there was one.
     Stopping(Option<RunId>),
     Goal(Goal),
+    /// Every log that the command purged: a task and its attempts go together.
+    Purged(Vec<LogName>),
+}
+
+impl Accepted {
+    /// Whether it repeats what a user wrote, which a purge must then erase from its receipt.
+    pub fn holds_content(&self) -> bool {
+        matches!(self, Self::Goal(_))
+    }
 }

@@ -1,5 +1,5 @@
-//! What a run is told: the committed state that it should bring about. A directive is complete in itself, so it
-//! can be lost, repeated or overtaken.
+//! What a run is told: the committed state that it should bring about. A directive is complete in
+//! itself, so it can be lost, repeated or overtaken.
 
 use std::sync::Arc;
 
@@ -45,33 +45,28 @@ impl Session {
     pub fn directive(&self) -> Option<Directive> {
         let run = self.run.as_ref()?;
         let turn = match &self.turn {
-            Some(turn) => Some((
-                turn.id,
-                if turn.cancelling {
-                    Stage::Cancelling
-                } else {
-                    Stage::Started
-                },
-            )),
+            Some(turn) if turn.cancelling => Some((turn.id, Stage::Cancelling)),
+            Some(turn) => Some((turn.id, Stage::Started)),
             None => self
                 .next_turn_to_start()
                 .map(|turn| (turn.id, Stage::Offered(turn.seq))),
         };
+        let mut answers = Vec::new();
+        for interaction in &self.interactions {
+            if let Some(answer) = &interaction.answer {
+                answers.push((interaction.request, answer.clone()));
+            }
+        }
+        let jobs = self
+            .jobs
+            .iter()
+            .filter(|job| job.started || run.stop.is_none());
         Some(Directive {
             run: run.id.clone(),
             seq: self.changed,
             turn,
-            answers: self
-                .interactions
-                .iter()
-                .filter_map(|each| Some((each.request, each.answer.clone()?)))
-                .collect(),
-            jobs: self
-                .jobs
-                .iter()
-                .filter(|job| job.started || run.stop.is_none())
-                .cloned()
-                .collect(),
+            answers,
+            jobs: jobs.cloned().collect(),
             stop: run.stop,
         })
     }
@@ -88,8 +83,9 @@ impl Session {
     }
 
     pub(crate) fn next_turn_to_start(&self) -> Option<&QueuedTurn> {
-        self.queue.front().filter(|_| {
-            self.turn.is_none() && self.run.as_ref().is_some_and(|run| run.stop.is_none())
-        })
+        if self.turn.is_some() || self.run.is_none() || self.is_stopping() {
+            return None;
+        }
+        self.queue.front()
     }
 }

@@ -28,16 +28,21 @@ macro_rules! events {
                 }
             }
 
-            pub fn decode(kind: &str, data: &str) -> serde_json::Result<Self> {
+            /// `None` for a type that this version does not know. A later one may have written it.
+            pub fn decode(kind: &str, data: &str) -> serde_json::Result<Option<Self>> {
                 match kind {
-                    $($kind => serde_json::from_str(data).map(Self::$variant),)*
-                    _ => Err(serde::de::Error::custom(format!("unknown event type {kind}"))),
+                    $($kind => Ok(Some(Self::$variant(serde_json::from_str(data)?))),)*
+                    _ => Ok(None),
                 }
             }
 
             /// Every type, with what it means and the schema of its data.
-            pub fn catalog(schemas: &mut SchemaGenerator) -> Vec<(&'static str, &'static str, Schema)> {
-                vec![$(($kind, concat!($($doc),+).trim(), schemas.subschema_for::<$data>()),)*]
+            pub fn catalog(schemas: &mut SchemaGenerator) -> Vec<EventType> {
+                vec![$(EventType {
+                    kind: $kind,
+                    meaning: concat!($($doc),+).trim(),
+                    schema: schemas.subschema_for::<$data>(),
+                },)*]
             }
 
             fn data(&self) -> String {
@@ -86,7 +91,8 @@ events! {
     "tool.updated" => ToolUpdated(Fields),
     /// `turn_id` and the fields of an ACP `plan`.
     "plan.updated" => PlanUpdated(Fields),
-    /// `turn_id` and the fields of an ACP `usage_update`, with `turnCostUsd` if the agent gives a cost.
+    /// `turn_id` and the fields of an ACP `usage_update`, with `turnCostUsd` if the agent gives a
+    /// cost.
     "usage.updated" => UsageUpdated(Fields),
     /// `turn_id` and any other ACP update, as it came.
     "agent.update" => AgentUpdate(Fields),
@@ -138,6 +144,13 @@ events! {
     "fault.recorded" => Fault(Fault),
 }
 
+/// A row of the table, for the API's description.
+pub struct EventType {
+    pub kind: &'static str,
+    pub meaning: &'static str,
+    pub schema: Schema,
+}
+
 /// An event in its place in a log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recorded {
@@ -146,7 +159,8 @@ pub struct Recorded {
     pub event: Event,
 }
 
-/// An event as it is stored. `data` is never parsed and written again, so every surface shows the same bytes.
+/// An event as it is stored. `data` is never parsed and written again, so every surface shows the
+/// same bytes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
     pub seq: Seq,
@@ -227,7 +241,8 @@ impl Event {
         }
     }
 
-    /// Whether this is the agent's output, which is plentiful and changes nothing that a reader or a runner acts on.
+    /// Whether this is the agent's output, which is plentiful and changes nothing that a reader or
+    /// a runner acts on.
     pub fn is_output(&self) -> bool {
         matches!(
             self,
@@ -247,6 +262,7 @@ impl Recorded {
     pub fn store(&self, actor: Option<&Actor>) -> Stored {
         let mut data = self.event.data();
         if let Some(actor) = actor {
+            // Reopens the object, to add a member.
             data.pop();
             let comma = if data == "{" { "" } else { "," };
             data = format!(r#"{data}{comma}"actor":{}}}"#, to_json(actor));
@@ -266,12 +282,14 @@ impl Stored {
         self.kind.ends_with(".purged")
     }
 
-    pub fn decode(&self) -> serde_json::Result<Recorded> {
-        Ok(Recorded {
+    /// `None` for a type that this version does not know.
+    pub fn decode(&self) -> serde_json::Result<Option<Recorded>> {
+        let event = Event::decode(&self.kind, &self.data)?;
+        Ok(event.map(|event| Recorded {
             seq: self.seq,
             time: self.time,
-            event: Event::decode(&self.kind, &self.data)?,
-        })
+            event,
+        }))
     }
 }
 

@@ -3,200 +3,116 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, DailyUsage, Decision, EndReason, Event, Goal, GoalStatus, Interaction, InteractionKind,
-    InteractionResolved, JobFailed, JobQueued, JobRef, Life, Millis, OpenJob, Origin, Outcome,
-    PastRun, QueuedTurn, Recorded, Run, RunClaimed, RunningTurn, Seq, Session, SessionPurged,
-    Settings, ShellRan, Stop, TurnEnded, TurnId, TurnQueued, TurnRef, Usage, WorkspacePushed,
-    limit,
+    Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Goal, GoalStatus, Interaction,
+    InteractionKind, InteractionOpened, InteractionResolved, Life, LogState, Millis, OpenJob,
+    Origin, Outcome, PastRun, QueuedTurn, Recorded, Run, RunEnded, RunningTurn, Seq, Session,
+    SessionCreated, SessionPurged, SessionUpdated, Settings, Stop, TurnEnded, TurnId, TurnQueued,
+    Usage, limit,
 };
 
-/// Folds one event into the state. A log that has not begun is `None`.
-pub fn evolve(state: &mut Option<Session>, recorded: &Recorded) {
-    match (&recorded.event, state.as_ref()) {
-        (Event::SessionCreated(created), None) => {
-            *state = Some(Session::new(
-                created.owner.clone(),
-                created.settings.clone(),
-                recorded.time,
-            ));
-        }
-        (Event::SessionPurged(purged), _) => *state = Some(tombstone(purged, recorded.time)),
-        _ => {}
-    }
-    let Some(session) = state else { return };
-    session.head = recorded.seq;
-    session
-        .turn
-        .iter_mut()
-        .for_each(|turn| turn.last_heard = recorded.time);
-    if !recorded.event.is_output() {
-        session.changed = recorded.seq;
-        // A turn starts right after it is queued or another ends. Leaving the time alone spares every index on it.
-        if !matches!(recorded.event, Event::TurnStarted(_)) {
-            session.updated_at = recorded.time;
-        }
-    }
-    apply(session, recorded);
-}
+impl LogState for Session {
+    const SNAPSHOT_VERSION: i16 = 1;
 
-fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
-    match event {
-        Event::SessionCreated(created) => {
-            session.life = Life::Live;
-            session.archived = false;
-            session.title.clone_from(&created.title);
-            session.owner.clone_from(&created.owner);
-            session.settings = created.settings.clone();
+    fn evolve(state: &mut Option<Self>, recorded: &Recorded) {
+        match &recorded.event {
+            Event::SessionCreated(created) if state.is_none() => {
+                let settings = created.settings.clone();
+                *state = Some(Self::new(created.owner.clone(), settings, recorded.time));
+            }
+            Event::SessionPurged(purged) => *state = Some(tombstone(purged, recorded.time)),
+            _ => {}
         }
-        Event::SessionUpdated(update) => {
-            session.title = update.title.clone().or(session.title.take());
-            session.archived = update.archived.unwrap_or(session.archived);
-            if update.workspace_id.is_some() {
-                Arc::make_mut(&mut session.settings)
-                    .workspace_id
-                    .clone_from(&update.workspace_id);
+        let Some(session) = state else { return };
+        session.head = recorded.seq;
+        if let Some(turn) = &mut session.turn {
+            turn.last_heard = recorded.time;
+        }
+        if !recorded.event.is_output() {
+            session.changed = recorded.seq;
+            // A turn starts right after it is queued or another ends. Leaving the time alone spares
+            // every index on it.
+            if !matches!(recorded.event, Event::TurnStarted(_)) {
+                session.updated_at = recorded.time;
             }
         }
-        Event::SessionArchived(_) => session.archived = true,
-        Event::SessionDestroyed(_) => {
-            session.life = Life::Destroyed;
-            session.first_turn = session.next_turn;
-            session.has_history = false;
-            session.checkpoint = None;
-            session.past_run = None;
-            session.unsaved_turns.clear();
-        }
+        apply(session, recorded);
+    }
 
-        Event::RunClaimed(RunClaimed { run_id, runner }) => {
+    fn folded_through(&self) -> Option<Seq> {
+        Some(self.head)
+    }
+
+    fn spending(&self) -> &[DailyUsage] {
+        &self.spending
+    }
+}
+
+fn apply(session: &mut Session, recorded: &Recorded) {
+    let Recorded { seq, time, .. } = *recorded;
+    match &recorded.event {
+        Event::SessionCreated(created) => create(session, created),
+        Event::SessionUpdated(updated) => update(session, updated),
+        Event::SessionArchived(_) => session.archived = true,
+        Event::SessionDestroyed(_) => destroy(session),
+
+        Event::RunClaimed(claimed) => {
             session.run = Some(Run {
-                id: run_id.clone(),
-                runner: runner.clone(),
-                since: *time,
+                id: claimed.run_id.clone(),
+                runner: claimed.runner.clone(),
+                since: time,
                 stop: None,
             });
         }
-        Event::RunStopping(stopping) => session
-            .run
-            .iter_mut()
-            .for_each(|run| run.stop = Some(stopping.files)),
-        Event::RunEnded(ended) => {
-            let kept = session
-                .run
-                .take()
-                .filter(|run| run.stop != Some(Stop::Discard));
-            session.past_run = kept.map(|run| PastRun {
-                id: run.id,
-                ended: *seq,
-            });
-            session.interactions.clear();
-            session.failed_starts += u32::from(ended.reason == EndReason::StartFailed);
+        Event::RunStopping(stopping) => {
+            if let Some(run) = &mut session.run {
+                run.stop = Some(stopping.files);
+            }
         }
-        Event::CheckpointSaved(checkpoint) => {
-            let covered = session
-                .unsaved_turns
-                .iter()
-                .position(|id| Some(*id) == checkpoint.turn_id);
-            session
-                .unsaved_turns
-                .drain(..covered.map_or(0, |last| last + 1));
-            session.checkpoint = Some(checkpoint.clone());
-        }
+        Event::RunEnded(ended) => end_run(session, ended, seq),
+        Event::CheckpointSaved(checkpoint) => save_checkpoint(session, checkpoint),
 
-        Event::TurnQueued(queued) => enqueue(session, queued, *seq, *time),
-        Event::TurnStarted(TurnRef { turn_id }) => start_turn(session, *turn_id, *time),
-        Event::TurnCancelling(_) => session
-            .turn
-            .iter_mut()
-            .for_each(|turn| turn.cancelling = true),
-        Event::TurnEnded(ended) => end_turn(session, ended, *time),
-        Event::Text(delta) => {
-            running(session, delta.turn_id).for_each(|turn| turn.note_text(&delta.text));
-        }
-        Event::ToolCalled(call) => {
-            running(session, call.get("turn_id")).for_each(|turn| turn.note_tool_call(call));
-        }
-        Event::ToolUpdated(update) => session
-            .turn
-            .iter_mut()
-            .for_each(|turn| turn.note_tool_update(update)),
-        Event::UsageUpdated(update) => running(session, update.get("turn_id"))
-            .for_each(|turn| turn.cost_usd = update.get("turnCostUsd").or(turn.cost_usd)),
-
-        Event::InteractionOpened(opened) => {
-            session
-                .interactions
-                .retain(|old| old.answer.is_none() || opened.outstanding.contains(&old.request));
-            session.interactions_opened += 1;
-            session.interactions.push(Interaction {
-                id: opened.id.clone(),
-                kind: opened.kind,
-                request: opened.request,
-                seq: *seq,
-                options: opened.options.clone(),
-                deadline: opened.deadline,
-                answer: None,
-            });
-        }
-        Event::InteractionResolved(InteractionResolved {
-            id,
-            decision,
-            option_id,
-            answer,
-            ..
-        }) => {
-            let answer = Answer {
-                decision: *decision,
-                option_id: option_id.clone(),
-                content: answer.clone(),
-            };
-            if let Some(interaction) = session.interactions.iter_mut().find(|open| open.id == *id) {
-                interaction.answer = Some(answer);
-                session.refused_approvals += u32::from(
-                    (interaction.kind, *decision)
-                        == (InteractionKind::Approval, Decision::Rejected),
-                );
+        Event::TurnQueued(queued) => enqueue(session, queued, seq, time),
+        Event::TurnStarted(started) => start_turn(session, started.turn_id, time),
+        Event::TurnEnded(ended) => end_turn(session, ended, time),
+        Event::TurnCancelling(_)
+        | Event::Text(_)
+        | Event::ToolCalled(_)
+        | Event::ToolUpdated(_)
+        | Event::UsageUpdated(_) => {
+            if let Some(turn) = &mut session.turn {
+                apply_to_turn(turn, &recorded.event);
             }
         }
 
-        Event::JobQueued(JobQueued {
-            job_id,
-            job,
-            start_by,
-        }) => {
-            session.next_job = job_id.next();
+        Event::InteractionOpened(opened) => open_interaction(session, opened, seq),
+        Event::InteractionResolved(resolved) => resolve_interaction(session, resolved),
+
+        Event::JobQueued(queued) => {
+            session.next_job = queued.job_id.next();
             session.jobs.push(OpenJob {
-                id: *job_id,
-                job: job.clone(),
+                id: queued.job_id,
+                job: queued.job.clone(),
                 started: false,
-                start_by: *start_by,
+                start_by: queued.start_by,
             });
         }
-        Event::JobStarted(JobRef { job_id }) => {
-            session
-                .jobs
-                .iter_mut()
-                .filter(|job| job.id == *job_id)
-                .for_each(|job| job.started = true);
+        Event::JobStarted(started) => {
+            if let Some(job) = session.jobs.iter_mut().find(|job| job.id == started.job_id) {
+                job.started = true;
+            }
         }
-        Event::JobFailed(JobFailed { job_id, .. })
-        | Event::WorkspacePushed(WorkspacePushed { job_id, .. })
-        | Event::ShellRan(ShellRan {
-            job_id: Some(job_id),
-            ..
-        }) => {
-            session.jobs.retain(|job| job.id != *job_id);
-            session.failed_starts = 0;
+        Event::JobFailed(_) | Event::WorkspacePushed(_) | Event::ShellRan(_) => {
+            if let Some(id) = recorded.event.ended_job() {
+                session.jobs.retain(|job| job.id != id);
+                session.failed_starts = 0;
+            }
         }
 
         Event::GoalCreated(created) => session.goal = Some(Goal::new(created)),
         Event::GoalPaused(_) => set_goal(session, GoalStatus::Paused, None),
         Event::GoalResumed(_) => set_goal(session, GoalStatus::Active, None),
-        Event::GoalBlocked(changed) => {
-            set_goal(session, GoalStatus::Blocked, changed.reason.clone());
-        }
-        Event::GoalCompleted(changed) => {
-            set_goal(session, GoalStatus::Complete, changed.reason.clone());
-        }
+        Event::GoalBlocked(goal) => set_goal(session, GoalStatus::Blocked, goal.reason.clone()),
+        Event::GoalCompleted(goal) => set_goal(session, GoalStatus::Complete, goal.reason.clone()),
         Event::GoalCancelled(_) => session.goal = None,
 
         Event::SessionPurged(_)
@@ -204,7 +120,6 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
         | Event::Reasoning(_)
         | Event::PlanUpdated(_)
         | Event::AgentUpdate(_)
-        | Event::ShellRan(ShellRan { job_id: None, .. })
         | Event::Fault(_) => {}
         // These are in other logs.
         Event::TaskQueued(_)
@@ -218,40 +133,98 @@ fn apply(session: &mut Session, Recorded { seq, time, event }: &Recorded) {
     }
 }
 
-fn running(session: &mut Session, id: Option<TurnId>) -> impl Iterator<Item = &mut RunningTurn> {
-    session
-        .turn
-        .iter_mut()
-        .filter(move |turn| Some(turn.id) == id)
+fn apply_to_turn(turn: &mut RunningTurn, event: &Event) {
+    let this_turn = Some(turn.id);
+    match event {
+        Event::TurnCancelling(_) => turn.cancelling = true,
+        Event::Text(delta) if delta.turn_id == this_turn => turn.note_text(&delta.text),
+        Event::ToolCalled(call) if call.get("turn_id") == this_turn => turn.note_tool_call(call),
+        Event::ToolUpdated(update) => turn.note_tool_update(update),
+        Event::UsageUpdated(update) if update.get("turn_id") == this_turn => {
+            if let Some(cost) = update.get("turnCostUsd") {
+                turn.cost_usd = Some(cost);
+            }
+        }
+        _ => {}
+    }
 }
 
-/// A goal's turn always waits behind the others.
+fn create(session: &mut Session, created: &SessionCreated) {
+    session.life = Life::Live;
+    session.archived = false;
+    session.title.clone_from(&created.title);
+    session.owner.clone_from(&created.owner);
+    session.settings = created.settings.clone();
+}
+
+fn update(session: &mut Session, updated: &SessionUpdated) {
+    if let Some(title) = &updated.title {
+        session.title = Some(title.clone());
+    }
+    if let Some(archived) = updated.archived {
+        session.archived = archived;
+    }
+    if let Some(workspace) = &updated.workspace_id {
+        Arc::make_mut(&mut session.settings).workspace_id = Some(workspace.clone());
+    }
+}
+
+fn destroy(session: &mut Session) {
+    session.life = Life::Destroyed;
+    session.first_turn = session.next_turn;
+    session.has_history = false;
+    session.checkpoint = None;
+    session.past_run = None;
+    session.unsaved_turns.clear();
+}
+
+fn end_run(session: &mut Session, ended: &RunEnded, seq: Seq) {
+    session.past_run = match session.run.take() {
+        Some(run) if run.stop != Some(Stop::Discard) => Some(PastRun {
+            id: run.id,
+            ended: seq,
+        }),
+        Some(_) | None => None,
+    };
+    session.interactions.clear();
+    if ended.reason == EndReason::StartFailed {
+        session.failed_starts += 1;
+    }
+}
+
+fn save_checkpoint(session: &mut Session, checkpoint: &Checkpoint) {
+    let unsaved = &mut session.unsaved_turns;
+    if let Some(last_covered) = unsaved
+        .iter()
+        .position(|id| Some(*id) == checkpoint.turn_id)
+    {
+        unsaved.drain(..=last_covered);
+    }
+    session.checkpoint = Some(checkpoint.clone());
+}
+
 fn enqueue(session: &mut Session, queued: &TurnQueued, seq: Seq, now: Millis) {
+    // A goal's turn always waits behind the others.
     let before_goal = session
         .queue
         .iter()
         .take_while(|turn| turn.origin != Origin::Goal)
         .count();
     let place = if queued.first { 0 } else { before_goal };
-    session.queue.insert(
-        place,
-        QueuedTurn {
-            id: queued.turn_id,
-            origin: queued.origin,
-            seq,
-            since: now,
-            traceparent: queued.traceparent.clone(),
-        },
-    );
+    let turn = QueuedTurn {
+        id: queued.turn_id,
+        origin: queued.origin,
+        seq,
+        since: now,
+        traceparent: queued.traceparent.clone(),
+    };
+    session.queue.insert(place, turn);
     session.next_turn = queued.turn_id.next();
 }
 
 fn start_turn(session: &mut Session, id: TurnId, now: Millis) {
-    session.turn = session
-        .queue
-        .iter()
-        .find(|turn| turn.id == id)
-        .map(|turn| RunningTurn::start(turn, now));
+    let queued = session.queue.iter().find(|turn| turn.id == id);
+    session.turn = queued.map(|turn| RunningTurn::start(turn, now));
     session.queue.retain(|turn| turn.id != id);
     session.has_history = true;
     session.failed_starts = 0;
@@ -268,64 +241,77 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
         return;
     };
     session.interactions.clear();
-    session.interruptions = if ended.outcome == Outcome::Interrupted {
-        session.interruptions + 1
+    if ended.outcome == Outcome::Interrupted {
+        session.interruptions += 1;
     } else {
-        0
-    };
+        session.interruptions = 0;
+    }
 
     spend(session, ended.usage, now.start_of_day());
 
     // The turn in which the agent ends its goal still counts toward it.
-    let counts =
-        |goal: &&mut Goal| goal.status == GoalStatus::Active || turn.origin == Origin::Goal;
-    if let Some(goal) = session.goal.as_mut().filter(counts) {
+    if let Some(goal) = &mut session.goal
+        && (goal.status == GoalStatus::Active || turn.origin == Origin::Goal)
+    {
         goal.turns_used += 1;
         goal.tokens_used += ended.usage.tokens();
         goal.wall_clock_ms += now.since(turn.since).as_millis() as u64;
-        goal.idle_turns = if turn.used_tool {
-            0
-        } else {
-            goal.idle_turns + u32::from(turn.origin == Origin::Goal)
-        };
+        if turn.used_tool {
+            goal.idle_turns = 0;
+        } else if turn.origin == Origin::Goal {
+            goal.idle_turns += 1;
+        }
     }
 }
 
-fn spend(
-    Session {
-        spending,
-        settings,
-        owner,
-        ..
-    }: &mut Session,
-    usage: Usage,
-    day: Millis,
-) {
-    let Settings {
-        adapter,
-        workspace_id,
-        ..
-    } = &**settings;
-    let is_crowded = spending.len() >= limit::SPENDING_ACCOUNTS;
-    let is_current = |last: &&mut DailyUsage| {
-        last.day >= day
-            && (is_crowded
-                || (&last.adapter, &last.workspace_id, &last.owner)
-                    == (adapter, workspace_id, owner))
+fn spend(session: &mut Session, usage: Usage, day: Millis) {
+    let entry = DailyUsage {
+        day,
+        adapter: session.settings.adapter.clone(),
+        workspace_id: session.settings.workspace_id.clone(),
+        owner: session.owner.clone(),
+        turns: 1,
+        usage,
     };
-    match spending.last_mut().filter(is_current) {
-        Some(today) => {
-            today.turns += 1;
-            today.usage += usage;
+    let is_at_limit = session.spending.len() >= limit::SPENDING_ACCOUNTS;
+    match session.spending.last_mut() {
+        Some(last) if last.day >= day && (is_at_limit || last.has_same_account(&entry)) => {
+            last.turns += 1;
+            last.usage += usage;
         }
-        None => spending.push(DailyUsage {
-            day,
-            adapter: adapter.clone(),
-            workspace_id: workspace_id.clone(),
-            owner: owner.clone(),
-            turns: 1,
-            usage,
-        }),
+        Some(_) | None => session.spending.push(entry),
+    }
+}
+
+fn open_interaction(session: &mut Session, opened: &InteractionOpened, seq: Seq) {
+    // An answer stays, for the next directive, only while the run has yet to receive it.
+    session
+        .interactions
+        .retain(|old| old.answer.is_none() || opened.outstanding.contains(&old.request));
+    session.interactions_opened += 1;
+    session.interactions.push(Interaction {
+        id: opened.id.clone(),
+        kind: opened.kind,
+        request: opened.request,
+        seq,
+        options: opened.options.clone(),
+        deadline: opened.deadline,
+        answer: None,
+    });
+}
+
+fn resolve_interaction(session: &mut Session, resolved: &InteractionResolved) {
+    let mut interactions = session.interactions.iter_mut();
+    let Some(interaction) = interactions.find(|open| open.id == resolved.id) else {
+        return;
+    };
+    interaction.answer = Some(Answer {
+        decision: resolved.decision,
+        option_id: resolved.option_id.clone(),
+        content: resolved.answer.clone(),
+    });
+    if interaction.kind == InteractionKind::Approval && resolved.decision == Decision::Rejected {
+        session.refused_approvals += 1;
     }
 }
 

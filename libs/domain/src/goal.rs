@@ -101,38 +101,41 @@ impl Goal {
     }
 
     /// Names the part of the budget that has run out, if any.
-    pub(crate) fn spent(&self) -> Option<String> {
-        self.remaining()
-            .find(|(left, _)| *left == 0)
-            .map(|(_, unit)| format!("its budget of {unit} is spent"))
+    pub(crate) fn budget_exhausted(&self) -> Option<String> {
+        let spent = self
+            .budget_left()
+            .into_iter()
+            .find(|left| left.amount == 0)?;
+        Some(format!("its budget of {} is spent", spent.unit))
     }
 
     pub(crate) fn stalled(&self) -> Option<String> {
-        (self.idle_turns >= limit::GOAL_TURNS_WITHOUT_TOOLS)
-            .then(|| format!("{} turns in a row called no tool", self.idle_turns))
+        if self.idle_turns < limit::GOAL_TURNS_WITHOUT_TOOLS {
+            return None;
+        }
+        Some(format!("{} turns in a row called no tool", self.idle_turns))
     }
 
-    /// The prompt of its next turn.
-    pub(crate) fn restated(&self) -> String {
-        let criterion = self
-            .completion_criterion
-            .as_ref()
-            .map(|text| format!("It is complete when: {text}\n"));
-        let left: Vec<_> = self
-            .remaining()
-            .map(|(left, unit)| format!("{left} {unit}"))
+    pub(crate) fn next_prompt(&self) -> String {
+        let mut prompt = format!("Work toward this goal: {}\n", self.objective);
+        if let Some(criterion) = &self.completion_criterion {
+            prompt += &format!("It is complete when: {criterion}\n");
+        }
+        let left = self.budget_left().into_iter();
+        let left: Vec<_> = left
+            .map(|left| format!("{} {}", left.amount, left.unit))
             .collect();
-        format!(
-            "Work toward this goal: {}\n{}Budget left: {}.\nWhen the goal is complete, or you cannot go on without \
-             help, call the tool `{GOAL_TOOL}` of the MCP server `{GOAL_SERVER}`. Until then you will be prompted again.",
-            self.objective,
-            criterion.unwrap_or_default(),
-            left.join(", "),
-        )
+        prompt += &format!("Budget left: {}.\n", left.join(", "));
+        prompt += &format!(
+            "When the goal is complete, or you cannot go on without help, call the tool \
+             `{GOAL_TOOL}` of the MCP server `{GOAL_SERVER}`. Until then you will be prompted \
+             again."
+        );
+        prompt
     }
 
-    fn remaining(&self) -> impl Iterator<Item = (u64, &'static str)> {
-        [
+    fn budget_left(&self) -> Vec<BudgetLeft> {
+        let parts = [
             (self.budget.turns, self.turns_used, "turns"),
             (self.budget.tokens, self.tokens_used, "tokens"),
             (
@@ -140,8 +143,21 @@ impl Goal {
                 self.wall_clock_ms,
                 "milliseconds",
             ),
-        ]
-        .into_iter()
-        .filter_map(|(budget, used, unit)| Some((budget?.saturating_sub(used), unit)))
+        ];
+        let mut left = Vec::new();
+        for (budget, used, unit) in parts {
+            if let Some(budget) = budget {
+                left.push(BudgetLeft {
+                    amount: budget.saturating_sub(used),
+                    unit,
+                });
+            }
+        }
+        left
     }
+}
+
+struct BudgetLeft {
+    amount: u64,
+    unit: &'static str,
 }

@@ -8,6 +8,7 @@ use crate::{Fields, Json, RequestNo, limit, sha256};
 pub const HOOKS_DROPPED: &str = "DaybookHooksDropped";
 /// Two fields of this size, and the names around them, still fit in an event.
 const FIELD_BYTES: usize = 100 * 1024;
+const NAME_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Hook {
@@ -40,93 +41,98 @@ pub struct ToolUse {
 impl Hook {
     pub fn read(hook_type: &str, mut data: Fields) -> Self {
         Self::cut(&mut data);
-        let text = |names: &[&str]| names.iter().find_map(|name| data.get::<String>(name));
-        let short =
-            |names: &[&str]| text(names).map(|text| limit::first_chars(&text, 200).to_owned());
-        let field = |names: &[&str]| names.iter().find_map(|name| data.0.get(*name).cloned());
-        let tool = || ToolUse {
-            id: short(&["tool_use_id"]),
-            name: short(&["tool_name"]).unwrap_or_default(),
-            input: field(&["tool_input", "details"]),
+        let is_tool_permission = || {
+            let kind = data.get::<String>("notification_type");
+            kind.as_deref() == Some("ToolPermission")
         };
-        let said = || text(&["last_assistant_message", "prompt_response"]).unwrap_or_default();
         match hook_type {
             "UserPromptSubmit" | "BeforeAgent" => {
-                Self::Prompt(text(&["prompt"]).unwrap_or_default())
+                Self::Prompt(data.get("prompt").unwrap_or_default())
             }
-            "PreToolUse" | "BeforeTool" => Self::ToolCall(tool()),
-            "PermissionRequest" => Self::Permission(tool()),
-            "Notification" if text(&["notification_type"]).as_deref() == Some("ToolPermission") => {
-                Self::Permission(tool())
-            }
+            "PreToolUse" | "BeforeTool" => Self::ToolCall(ToolUse::read(&data)),
+            "PermissionRequest" => Self::Permission(ToolUse::read(&data)),
+            "Notification" if is_tool_permission() => Self::Permission(ToolUse::read(&data)),
             "PostToolUse" | "AfterTool" => Self::ToolResult {
-                tool: tool(),
-                output: field(&["tool_response"]),
+                tool: ToolUse::read(&data),
+                output: data.0.remove("tool_response"),
                 failed: false,
             },
             "PostToolUseFailure" => Self::ToolResult {
-                tool: tool(),
-                output: field(&["error"]),
+                tool: ToolUse::read(&data),
+                output: data.0.remove("error"),
                 failed: true,
             },
             "Stop" | "AfterAgent" => Self::Stop {
-                text: said(),
+                text: reply(&data),
                 error: None,
             },
             "StopFailure" => Self::Stop {
-                text: said(),
-                error: Some(short(&["error"]).unwrap_or("it failed".into())),
+                text: reply(&data),
+                error: Some(short_text(&data, "error").unwrap_or("it failed".into())),
             },
             "SessionEnd" => Self::SessionEnd,
             HOOKS_DROPPED => Self::Dropped,
-            _ => {
-                data.0.remove("blob");
-                let data = if data.size() > limit::INLINE_BYTES {
-                    Fields::default().with("cut", &true)
-                } else {
-                    data
-                };
-                Self::Other(
-                    data.with("sessionUpdate", &"hook")
-                        .with("hook", &limit::first_chars(hook_type, 200)),
-                )
-            }
+            _ => Self::other(hook_type, data),
         }
     }
 
     /// Replaces each huge field with the start of its text.
     pub fn cut(data: &mut Fields) {
-        for value in data
-            .0
-            .values_mut()
-            .filter(|value| value.text().len() > FIELD_BYTES)
-        {
-            let text = value
-                .read::<String>()
-                .unwrap_or_else(|| value.text().into());
-            *value = Json::of(&format!(
-                "{} [cut]",
-                limit::fitting(&text, FIELD_BYTES - 16).0
-            ));
+        for value in data.0.values_mut() {
+            if value.text().len() > FIELD_BYTES {
+                let text = value
+                    .read::<String>()
+                    .unwrap_or_else(|| value.text().into());
+                let (start, _) = limit::fitting(&text, FIELD_BYTES - 16);
+                *value = Json::of(&format!("{start} [cut]"));
+            }
         }
+    }
+
+    fn other(hook_type: &str, mut data: Fields) -> Self {
+        // In an event, this name means that the rest was moved to a blob.
+        data.0.remove("blob");
+        if data.size() > limit::INLINE_BYTES {
+            data = Fields::default().with("cut", &true);
+        }
+        let name = limit::first_chars(hook_type, NAME_CHARS);
+        Self::Other(data.with("sessionUpdate", &"hook").with("hook", &name))
     }
 }
 
+fn reply(data: &Fields) -> String {
+    data.get("last_assistant_message")
+        .or_else(|| data.get("prompt_response"))
+        .unwrap_or_default()
+}
+
+fn short_text(data: &Fields, name: &str) -> Option<String> {
+    let text: String = data.get(name)?;
+    Some(limit::first_chars(&text, NAME_CHARS).into())
+}
+
 impl ToolUse {
+    /// The [`Self::correlation_id`] of a permission request that does not name its tool.
+    pub(crate) const UNNAMED: RequestNo = RequestNo(0);
+
+    fn read(data: &Fields) -> Self {
+        let input = data.0.get("tool_input").or_else(|| data.0.get("details"));
+        Self {
+            id: short_text(data, "tool_use_id"),
+            name: short_text(data, "tool_name").unwrap_or_default(),
+            input: input.cloned(),
+        }
+    }
+
     pub(crate) fn title(&self) -> String {
+        const SUBJECTS: [&str; 5] = ["command", "file_path", "pattern", "url", "title"];
         let input: Fields = self.input.as_ref().and_then(Json::read).unwrap_or_default();
-        let subject = ["command", "file_path", "pattern", "url", "title"]
-            .iter()
-            .find_map(|name| input.get::<String>(name));
-        let parts = [
-            Some(self.name.as_str()).filter(|name| !name.is_empty()),
-            subject.as_deref(),
-        ];
-        limit::first_chars(
-            &parts.into_iter().flatten().collect::<Vec<_>>().join(": "),
-            200,
-        )
-        .into()
+        let title = match SUBJECTS.iter().find_map(|name| input.get::<String>(name)) {
+            Some(subject) if self.name.is_empty() => subject,
+            Some(subject) => format!("{}: {subject}", self.name),
+            None => self.name.clone(),
+        };
+        limit::first_chars(&title, NAME_CHARS).into()
     }
 
     /// As the fields of an ACP tool call.
@@ -145,9 +151,13 @@ impl ToolUse {
             .with("rawInput", &self.input)
     }
 
-    /// What ties a result to its permission request, or to a call with no id: the tool's name, as a number.
-    pub(crate) fn tie(&self) -> RequestNo {
-        let hash = || u64::from_str_radix(&sha256(&self.name)[..12], 16).unwrap_or_default();
-        RequestNo(if self.name.is_empty() { 0 } else { hash() })
+    /// Matches a result to its permission request, or to a call with no id. It is a hash of the
+    /// tool's name, which is all that they have in common.
+    pub(crate) fn correlation_id(&self) -> RequestNo {
+        if self.name.is_empty() {
+            return Self::UNNAMED;
+        }
+        let hash = sha256(&self.name);
+        RequestNo(u64::from_str_radix(&hash[..12], 16).expect("a hash is in hex"))
     }
 }

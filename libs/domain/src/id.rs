@@ -1,4 +1,5 @@
-//! Ids and counters. An id is checked when it is made, so it is safe in a subject, a path, a URL and a column.
+//! Ids and counters. An id is checked when it is made, so it is safe in a subject, a path, a URL
+//! and a column.
 
 use std::{borrow::Cow, fmt, str::FromStr, sync::Arc, time::Duration};
 
@@ -9,7 +10,8 @@ use crate::limit;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0:?} is not a valid id: use up to 128 letters, digits, `_` and `-`, starting with a letter or a digit"
+    "{0:?} is not a valid id: use up to 128 letters, digits, `_` and `-`, starting with a letter \
+     or a digit"
 )]
 pub struct InvalidId(String);
 
@@ -71,7 +73,8 @@ macro_rules! ids {
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Serialize, Deserialize, JsonSchema)]
         #[schemars(inline)]
         pub struct $name(pub u64);
 
@@ -129,6 +132,19 @@ pub struct SessionRef {
     pub id: SessionId,
 }
 
+impl SessionRef {
+    pub fn new(tenant: &TenantId, id: &SessionId) -> Self {
+        Self {
+            tenant: tenant.clone(),
+            id: id.clone(),
+        }
+    }
+
+    pub fn log(&self) -> LogName {
+        LogName::Session(self.clone())
+    }
+}
+
 impl fmt::Display for SessionRef {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{}", self.tenant, self.id)
@@ -136,7 +152,7 @@ impl fmt::Display for SessionRef {
 }
 
 /// What a log is the history of.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum LogName {
     Session(SessionRef),
     Task(TenantId, TaskId),
@@ -144,25 +160,46 @@ pub enum LogName {
 }
 
 impl LogName {
-    /// The tenant, the kind of thing and its id.
-    pub fn parts(&self) -> (&TenantId, &'static str, &str) {
+    pub fn tenant(&self) -> &TenantId {
         match self {
-            Self::Session(session) => (&session.tenant, "session", session.id.as_str()),
-            Self::Task(tenant, id) => (tenant, "task", id.as_str()),
-            Self::Pane(tenant, id) => (tenant, "pane", id.as_str()),
+            Self::Session(session) => &session.tenant,
+            Self::Task(tenant, _) | Self::Pane(tenant, _) => tenant,
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Session(_) => "session",
+            Self::Task(..) => "task",
+            Self::Pane(..) => "pane",
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Session(session) => session.id.as_str(),
+            Self::Task(_, id) => id.as_str(),
+            Self::Pane(_, id) => id.as_str(),
         }
     }
 
     pub fn from_parts(tenant: &str, kind: &str, id: &str) -> Option<Self> {
+        let tenant = tenant.parse().ok()?;
         match kind {
             "session" => Some(Self::Session(SessionRef {
-                tenant: tenant.parse().ok()?,
+                tenant,
                 id: id.parse().ok()?,
             })),
-            "task" => Some(Self::Task(tenant.parse().ok()?, id.parse().ok()?)),
-            "pane" => Some(Self::Pane(tenant.parse().ok()?, id.parse().ok()?)),
+            "task" => Some(Self::Task(tenant, id.parse().ok()?)),
+            "pane" => Some(Self::Pane(tenant, id.parse().ok()?)),
             _ => None,
         }
+    }
+}
+
+impl fmt::Display for LogName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.tenant(), self.kind(), self.id())
     }
 }
 

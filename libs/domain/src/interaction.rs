@@ -1,4 +1,5 @@
-//! Approvals and questions, and how a policy or a person's response becomes an answer for the agent.
+//! Approvals and questions, and how a policy or a person's response becomes an answer for the
+//! agent.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -131,7 +132,8 @@ impl Answer {
 }
 
 impl Interaction {
-    /// The policy's answer, or `None` if a person must give one. `tool_kind` is ACP's, such as `edit`.
+    /// The policy's answer, or `None` if a person must give one. `tool_kind` is ACP's, such as
+    /// `edit`.
     pub(crate) fn by_policy(&self, policy: Permissions, tool_kind: &str) -> Option<Answer> {
         let reads = matches!(tool_kind, "read" | "search");
         let allowed = match policy {
@@ -141,30 +143,33 @@ impl Interaction {
             Permissions::AllowEdits => reads || matches!(tool_kind, "edit" | "move" | "delete"),
             Permissions::AllowAll => true,
         };
-        self.approval().filter(|_| allowed)
+        if allowed { self.approval() } else { None }
     }
 
     pub(crate) fn by_person(&self, response: Response) -> Result<Answer, Refusal> {
-        let invalid = |why: String| Refusal::InvalidResponse(why);
-        let choices = || {
-            self.options
-                .iter()
-                .map(|option| option.option_id.as_str())
-                .collect::<Vec<_>>()
-                .join(", ")
+        let answer = match self.kind {
+            InteractionKind::Approval => self.answer_approval(response),
+            InteractionKind::Question => self.answer_question(response),
         };
-        match (self.kind, response) {
-            (_, Response::Reject) => Ok(self.rejection()),
-            (InteractionKind::Approval, Response::Approve) => self.approval().ok_or_else(|| {
-                invalid(format!(
-                    "the agent offers no one-time approval; pass one optionId of: {}",
-                    choices()
-                ))
+        answer.map_err(Refusal::InvalidResponse)
+    }
+
+    fn answer_approval(&self, response: Response) -> Result<Answer, String> {
+        let ids: Vec<_> = self
+            .options
+            .iter()
+            .map(|option| option.option_id.as_str())
+            .collect();
+        let ids = ids.join(", ");
+        match response {
+            Response::Reject => Ok(self.rejection()),
+            Response::Approve => self.approval().ok_or_else(|| {
+                format!("the agent offers no one-time approval; pass one optionId of: {ids}")
             }),
-            (InteractionKind::Approval, Response::Option(id)) => {
-                let option = self.options.iter().find(|option| option.option_id == id);
-                let option = option
-                    .ok_or_else(|| invalid(format!("optionId must be one of: {}", choices())))?;
+            Response::Option(id) => {
+                let Some(option) = self.options.iter().find(|option| option.option_id == id) else {
+                    return Err(format!("optionId must be one of: {ids}"));
+                };
                 let decision = if option.kind.starts_with("reject") {
                     Decision::Rejected
                 } else {
@@ -176,21 +181,26 @@ impl Interaction {
                     content: None,
                 })
             }
-            (InteractionKind::Approval, Response::Answer(_)) => Err(invalid(
-                "an approval takes decision or optionId, not answer".into(),
-            )),
-            (InteractionKind::Question, Response::Answer(content)) => Ok(Answer {
+            Response::Answer(_) => Err("an approval takes decision or optionId, not answer".into()),
+        }
+    }
+
+    fn answer_question(&self, response: Response) -> Result<Answer, String> {
+        match response {
+            Response::Reject => Ok(self.rejection()),
+            Response::Answer(content) => Ok(Answer {
                 decision: Decision::Approved,
                 option_id: None,
                 content: Some(content),
             }),
-            (InteractionKind::Question, Response::Approve | Response::Option(_)) => Err(invalid(
-                "a question takes answer, or the decision \"rejected\"".into(),
-            )),
+            Response::Approve | Response::Option(_) => {
+                Err("a question takes answer, or the decision \"rejected\"".into())
+            }
         }
     }
 
-    /// With no one-time option the agent is told "cancelled": only a person may pick an `always` option.
+    /// With no one-time option the agent is told "cancelled": only a person may pick an `always`
+    /// option.
     pub(crate) fn rejection(&self) -> Answer {
         Answer {
             decision: Decision::Rejected,

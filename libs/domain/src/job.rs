@@ -1,4 +1,5 @@
-//! A job: something that a run does in the session's files without the agent. Like a turn, it starts at most once.
+//! A job: something that a run does in the session's files without the agent. Like a turn, it
+//! starts at most once.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! JSON that Daybook carries for others without reading it, and how an oversized piece moves to a blob.
+//! JSON that Daybook carries for others without reading it, and how an oversized piece moves to a
+//! blob.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -63,7 +64,8 @@ impl Fields {
             .sum()
     }
 
-    /// If these fields are too large for an event, moves them to a blob and keeps what identifies them.
+    /// If these fields are too large for an event, moves them to a blob and keeps what identifies
+    /// them.
     pub fn spill(&mut self) -> Option<Blob> {
         const KEPT: [&str; 5] = ["toolCallId", "status", "kind", "title", "sessionUpdate"];
         if self.size() <= limit::INLINE_BYTES {
@@ -73,9 +75,8 @@ impl Fields {
         self.0.retain(|name, value| {
             KEPT.contains(&name.as_str()) && value.text().len() <= 4 * limit::PREVIEW_CHARS
         });
-        *self = std::mem::take(self)
-            .with("blob", &blob.id)
-            .with("preview", &blob.preview());
+        self.0.insert("blob".into(), Json::of(&blob.id));
+        self.0.insert("preview".into(), Json::of(&blob.preview()));
         Some(blob)
     }
 }

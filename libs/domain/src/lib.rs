@@ -1,9 +1,11 @@
 //! What a session is, and every decision about one. Nothing here does I/O or reads a clock.
 //!
-//! [`decide`] turns an input into events, and [`evolve`] folds an event into a [`Session`]. Everything that the
-//! services do next, such as a [`Directive`] or an [`Agenda`], is a function of that state.
+//! [`decide`] turns an input into events, and [`LogState::evolve`] folds an event into a
+//! [`Session`], a [`Task`] or a [`Pane`]. Everything that the services do next, such as a
+//! [`Directive`] or an [`Agenda`], is a function of that state.
 
 mod agenda;
+mod aggregate;
 mod command;
 mod conversation;
 pub mod decide;
@@ -17,7 +19,6 @@ mod id;
 mod interaction;
 mod job;
 mod json;
-mod ledger;
 pub mod limit;
 pub mod memory;
 mod pane;
@@ -37,11 +38,11 @@ mod turn;
 mod usage;
 
 pub use agenda::*;
+pub use aggregate::*;
 pub use command::*;
 pub use conversation::*;
 pub use directive::*;
 pub use event::*;
-pub use evolve::evolve;
 pub use form::*;
 pub use goal::*;
 pub use hook::*;
@@ -49,7 +50,6 @@ pub use id::*;
 pub use interaction::*;
 pub use job::*;
 pub use json::*;
-pub use ledger::*;
 pub use pane::*;
 pub use plugin::*;
 pub use refusal::*;

@@ -31,12 +31,15 @@ pub const OPEN_JOBS: usize = 8;
 pub const OPEN_TOOL_CALLS: usize = 1_024;
 /// How many turns without a checkpoint are remembered by id.
 pub const UNSAVED_TURNS: usize = 256;
-/// Past this many entries, a session's spending gets a new one only for a new day, so its tombstone stays small.
+/// Past this many entries, a session's spending gets a new one only for a new day, so its tombstone
+/// stays small.
 pub const SPENDING_ACCOUNTS: usize = 200;
-/// Of one turn's text, and again of its tool calls, in a read of turns or messages. Events have all of it.
+/// Of one turn's text, and again of its tool calls, in a read of turns or messages. Events have all
+/// of it.
 pub const READ_TURN_BYTES: usize = 16 * 1024 * KIB;
 pub const FAILED_STARTS: u32 = 3;
-/// Interruptions in a row after which `onInterrupt: "continue"` gives up, as the turn may be what kills its runner.
+/// Interruptions in a row after which `onInterrupt: "continue"` gives up, as the turn may be what
+/// kills its runner.
 pub const CONTINUATIONS: u32 = 3;
 
 pub const DEFAULT_GOAL_TURNS: u64 = 50;
@@ -44,34 +47,38 @@ pub const GOAL_TURNS_WITHOUT_TOOLS: u32 = 3;
 
 /// The start of `text`, at most `chars` long.
 pub fn first_chars(text: &str, chars: usize) -> &str {
-    text.char_indices()
-        .nth(chars)
-        .map_or(text, |(end, _)| &text[..end])
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => &text[..end],
+        None => text,
+    }
 }
 
 /// The end of `text`, at most `chars` long.
 pub fn last_chars(text: &str, chars: usize) -> &str {
-    text.char_indices()
-        .rev()
-        .nth(chars)
-        .map_or(text, |(at, cut)| &text[at + cut.len_utf8()..])
+    match text.char_indices().rev().nth(chars) {
+        Some((at, last_dropped)) => &text[at + last_dropped.len_utf8()..],
+        None => text,
+    }
 }
 
 /// The start of `text` that takes at most `bytes` as a JSON string, and whether that is all of it.
 pub fn fitting(text: &str, bytes: usize) -> (&str, bool) {
     let mut size = 0;
-    let end = text.char_indices().find_map(|(at, c)| {
-        size += match c {
+    for (at, character) in text.char_indices() {
+        size += match character {
             '"' | '\\' | '\n' | '\r' | '\t' => 2,
             ..' ' => 6,
-            _ => c.len_utf8(),
+            _ => character.len_utf8(),
         };
-        (size > bytes).then_some(at)
-    });
-    (&text[..end.unwrap_or(text.len())], end.is_none())
+        if size > bytes {
+            return (&text[..at], false);
+        }
+    }
+    (text, true)
 }
 
-/// Appends to a text of which at least the last `kept` bytes matter. Returns whether its start was dropped.
+/// Appends to a text of which at least the last `kept` bytes matter. Returns whether its start was
+/// dropped.
 pub fn append_keeping(text: &mut String, more: &str, kept: usize) -> bool {
     text.push_str(more);
     // Trimming at twice the size keeps the cost per byte constant.

@@ -1,11 +1,10 @@
-//! A pane: a run in a person's own terminal, which reports through hooks. Its log says which session it holds.
+//! A pane: a run in a person's own terminal, which reports through hooks. Its log says which
+//! session it holds.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    AdapterId, Empty, Event, Fold, Ledger, Millis, Recorded, Refusal, RunId, SessionId, WorkspaceId,
-};
+use crate::{AdapterId, Event, LogState, Recorded, RunId, SessionId, WorkspaceId};
 
 /// The one tool whose hooks say why a session began.
 pub const CLAUDE: &str = "claude";
@@ -36,7 +35,7 @@ pub enum PaneCommand {
 
 /// What a hook says about where it comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct HookSource {
     pub session: SessionId,
     /// Whatever was in `DAYBOOK_RUN_ID`.
     pub run_id: Option<String>,
@@ -47,54 +46,42 @@ pub struct Sighting {
 
 impl Pane {
     pub fn name(lane: u32, slot: Option<u32>) -> RunId {
-        RunId::known(slot.map_or(format!("daybook-lane-{lane}"), |slot| {
-            format!("daybook-lane-{lane}-{slot}")
-        }))
+        match slot {
+            Some(slot) => RunId::known(format!("daybook-lane-{lane}-{slot}")),
+            None => RunId::known(format!("daybook-lane-{lane}")),
+        }
+    }
+
+    pub(crate) fn holds(&self, session: &SessionId) -> bool {
+        self.session_id.as_ref() == Some(session)
     }
 }
 
-impl Sighting {
-    /// Which of `panes` holds the hook's session once it is heard. None does for a nested or a stray session.
+impl HookSource {
+    /// Which of `panes` holds the hook's session once the hook is recorded. None does for a nested
+    /// or a stray session.
     pub fn holder<'a>(&self, mut panes: impl Iterator<Item = &'a Pane>) -> Option<&'a Pane> {
-        let holds = |pane: &Pane| pane.session_id.as_ref() == Some(&self.session);
-        let pane = panes.find(|pane| {
-            self.run_id
-                .as_ref()
-                .map_or(holds(pane), |id| pane.run_id.as_str() == id)
-        })?;
-        let follows = self.tool.as_ref().unwrap_or(&pane.tool).as_str() != CLAUDE
-            || matches!(self.started_by.as_deref(), Some("clear" | "resume"));
-        (holds(pane) || pane.session_id.is_none() || follows).then_some(pane)
+        let pane = match &self.run_id {
+            Some(name) => panes.find(|pane| pane.run_id.as_str() == name)?,
+            None => panes.find(|pane| pane.holds(&self.session))?,
+        };
+        if pane.holds(&self.session) || pane.session_id.is_none() || self.moves(pane) {
+            Some(pane)
+        } else {
+            None
+        }
+    }
+
+    /// Whether a pane that holds another session follows the hook to this one.
+    fn moves(&self, pane: &Pane) -> bool {
+        let tool = self.tool.as_ref().unwrap_or(&pane.tool);
+        tool.as_str() != CLAUDE || matches!(self.started_by.as_deref(), Some("clear" | "resume"))
     }
 }
 
-impl Ledger<Pane> {
-    pub fn command(&mut self, command: PaneCommand, now: Millis) -> Result<(), Refusal> {
-        match command {
-            PaneCommand::Register(pane) => self.emit(now, Event::PaneRegistered(pane)),
-            PaneCommand::Remove if self.state.is_none() => return Err(Refusal::NoPane),
-            PaneCommand::Remove => self.emit(now, Event::PaneRemoved(Empty {})),
-        }
-        Ok(())
-    }
+impl LogState for Pane {
+    const SNAPSHOT_VERSION: i16 = 1;
 
-    pub fn hold(&mut self, session: &SessionId, now: Millis) {
-        if self
-            .state
-            .as_ref()
-            .is_some_and(|pane| pane.session_id.as_ref() != Some(session))
-        {
-            self.emit(
-                now,
-                Event::PaneMoved(PaneMoved {
-                    session_id: session.clone(),
-                }),
-            );
-        }
-    }
-}
-
-impl Fold for Pane {
     fn evolve(state: &mut Option<Self>, recorded: &Recorded) {
         match (&recorded.event, state.as_mut()) {
             (Event::PaneRegistered(pane), _) => *state = Some(pane.clone()),

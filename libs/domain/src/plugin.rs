@@ -24,11 +24,15 @@ pub struct PluginCommand {
 }
 
 impl PluginCommand {
-    /// The body with `args` in place of `$ARGUMENTS`, or after it. `None` if that is longer than `max_bytes`.
+    /// The body with `args` in place of `$ARGUMENTS`, or after it. `None` if that is longer than
+    /// `max_bytes`.
     pub fn prompt(&self, args: &str, max_bytes: usize) -> Option<String> {
         const PLACEHOLDER: &str = "$ARGUMENTS";
         let uses = self.body.matches(PLACEHOLDER).count();
-        (self.body.len() + uses.max(1) * args.len() <= max_bytes).then(|| match uses {
+        if self.body.len() + uses.max(1) * args.len() > max_bytes {
+            return None;
+        }
+        Some(match uses {
             0 if args.is_empty() => self.body.clone(),
             0 => format!("{}\n\n{args}", self.body),
             _ => self.body.replace(PLACEHOLDER, args),

@@ -34,11 +34,13 @@ pub enum Refusal {
     )]
     TooManyJobs,
     #[error(
-        "only a session in a git workspace can push; start it with a git URL (--repo), as a directory's changes are on disk already"
+        "only a session in a git workspace can push; start it with a git URL (--repo), as a \
+         directory's changes are on disk already"
     )]
     NotAClone,
     #[error(
-        "the tenant's monthly spending cap is reached; an operator can raise it with `daybook tenants put ID --monthly-usd N`"
+        "the tenant's monthly spending cap is reached; an operator can raise it with `daybook \
+         tenants put ID --monthly-usd N`"
     )]
     SpendingCap,
     #[error("the session already has a goal; cancel it first")]

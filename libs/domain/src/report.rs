@@ -1,10 +1,11 @@
-//! What a run says happened. Runners are not trusted to be right: `decide` checks each report against the state.
+//! What a run says happened. Runners are not trusted to be right: `decide` checks each report
+//! against the state.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, Checkpoint, Declaration, Delta, Fault, Fields, JobFailed, JobId, RequestNo, Restored,
-    RunEnded, SandboxKind, ShellRan, TurnId, Usage, WorkspacePushed,
+    Ask, Checkpoint, Declaration, Delta, Fault, Fields, JobFailed, JobId, Outcome, RequestNo,
+    Restored, RunEnded, SandboxKind, ShellRan, TurnId, Usage, WorkspacePushed,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,4 +62,32 @@ pub enum Ending {
     Failed(String),
     /// The turn was cut short through no fault of the agent's.
     Interrupted(String),
+}
+
+impl Ending {
+    pub(crate) fn outcome(&self) -> Outcome {
+        match self {
+            Self::Stopped(reason) if reason == "end_turn" => Outcome::Done,
+            Self::Stopped(reason) if reason == "cancelled" => Outcome::Cancelled,
+            Self::Stopped(_) | Self::Failed(_) => Outcome::Failed,
+            Self::Interrupted(_) => Outcome::Interrupted,
+        }
+    }
+
+    pub(crate) fn stop_reason(&self) -> Option<String> {
+        match self {
+            Self::Stopped(reason) => Some(reason.clone()),
+            Self::Failed(_) | Self::Interrupted(_) => None,
+        }
+    }
+
+    pub(crate) fn error(&self) -> Option<String> {
+        match self {
+            Self::Stopped(reason) if self.outcome() == Outcome::Failed => {
+                Some(format!("agent stopped the turn: {reason}"))
+            }
+            Self::Stopped(_) => None,
+            Self::Failed(error) | Self::Interrupted(error) => Some(error.clone()),
+        }
+    }
 }

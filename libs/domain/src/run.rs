@@ -1,4 +1,5 @@
-//! A run: the process that holds a session for a while, and the checkpoint that the next one starts from.
+//! A run: the process that holds a session for a while, and the checkpoint that the next one starts
+//! from.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

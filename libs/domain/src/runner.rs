@@ -51,9 +51,10 @@ pub enum SessionResume {
 
 impl Runner {
     pub fn offer(&self, pool: &PoolId, adapter: &AdapterId) -> Option<&AdapterInfo> {
-        self.adapters
-            .iter()
-            .find(|info| info.adapter == *adapter && self.pool == *pool && !self.draining)
+        if self.pool != *pool || self.draining {
+            return None;
+        }
+        self.adapters.iter().find(|info| info.adapter == *adapter)
     }
 }
 
@@ -76,15 +77,16 @@ impl AdapterInfo {
 
 impl Capacity {
     pub fn of(runners: &[Runner], pool: &PoolId, adapter: &AdapterId) -> Self {
-        let able = || {
-            runners
-                .iter()
-                .filter(|runner| runner.offer(pool, adapter).is_some())
-        };
-        match able().next() {
-            None => Self::NoRunner,
-            Some(_) if able().all(|runner| runner.busy_runs >= runner.max_runs) => Self::Full,
-            Some(_) => Self::Free,
+        let mut capacity = Self::NoRunner;
+        for runner in runners {
+            if runner.offer(pool, adapter).is_none() {
+                continue;
+            }
+            if runner.busy_runs < runner.max_runs {
+                return Self::Free;
+            }
+            capacity = Self::Full;
         }
+        capacity
     }
 }

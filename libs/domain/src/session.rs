@@ -10,7 +10,7 @@ use crate::{
     PastRun, QueuedTurn, Refusal, Run, RunId, RunningTurn, Seq, Settings, TurnId, Usage,
 };
 
-/// The fold of a session's events. Only [`evolve`] changes it.
+/// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub head: Seq,
@@ -142,14 +142,15 @@ impl Session {
         silence: Duration,
     ) -> Option<Waiting> {
         if self.turn.is_some() {
-            // A terminal is heard from only between tool calls.
-            let silent = self.status() == Status::Running
-                && !self.settings.in_terminal()
-                && now.since(last_event) >= silence;
-            return silent.then_some(Waiting {
-                reason: WaitReason::AgentSilent,
-                since: last_event,
-            });
+            // A terminal sends hooks only between tool calls.
+            let should_speak = self.status() == Status::Running && !self.settings.in_terminal();
+            if should_speak && now.since(last_event) >= silence {
+                return Some(Waiting {
+                    reason: WaitReason::AgentSilent,
+                    since: last_event,
+                });
+            }
+            return None;
         }
         let reason = match (&self.run, capacity) {
             (Some(_), _) | (None, Capacity::Free) => WaitReason::Starting,
@@ -171,18 +172,37 @@ impl Session {
 
     pub fn usage(&self) -> Usage {
         let mut total = Usage::default();
-        self.spending.iter().for_each(|day| total += day.usage);
+        for day in &self.spending {
+            total += day.usage;
+        }
         total
     }
 
     /// A session keeps its adapter, since no other can read its checkpoint.
-    pub fn check_adapter(&self, wanted: Option<&AdapterId>) -> Result<(), Refusal> {
-        let own = &self.settings.adapter;
-        if wanted.is_none_or(|wanted| wanted == own) {
-            Ok(())
-        } else {
-            Err(Refusal::OtherAdapter(own.clone()))
+    pub fn check_adapter(&self, wanted: &AdapterId) -> Result<(), Refusal> {
+        if *wanted != self.settings.adapter {
+            return Err(Refusal::OtherAdapter(self.settings.adapter.clone()));
         }
+        Ok(())
+    }
+
+    pub fn running_turn_id(&self) -> Option<TurnId> {
+        self.turn.as_ref().map(|turn| turn.id)
+    }
+
+    /// Whether its run has been told to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.stop.is_some())
+    }
+
+    pub fn has_idle_run(&self) -> bool {
+        self.run.is_some() && !self.is_stopping() && !self.is_busy() && self.jobs.is_empty()
+    }
+
+    /// When a terminal's turn is given up, if no hook comes first.
+    pub(crate) fn terminal_deadline(&self) -> Option<Millis> {
+        let timeout = Duration::from_millis(self.settings.terminal_timeout_ms?);
+        Some(self.turn.as_ref()?.last_heard.plus(timeout))
     }
 
     pub fn is_busy(&self) -> bool {
@@ -190,7 +210,8 @@ impl Session {
     }
 
     pub fn needs_run(&self) -> bool {
-        self.run.is_none() && !(self.queue.is_empty() && self.jobs.is_empty())
+        let has_work = !self.queue.is_empty() || !self.jobs.is_empty();
+        has_work && self.run.is_none()
     }
 
     pub fn is_held_by(&self, run: &RunId) -> bool {

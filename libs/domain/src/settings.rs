@@ -1,5 +1,5 @@
-//! What is fixed when a session is created. It is copied into `session.created`, so that later changes to the
-//! configuration never change what an old log means.
+//! What is fixed when a session is created. It is copied into `session.created`, so that later
+//! changes to the configuration never change what an old log means.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -130,7 +130,8 @@ impl Permissions {
     }
 }
 
-/// The names in each `{secret:NAME}`, by which an MCP server gets a secret that must not be in an event.
+/// The names in each `{secret:NAME}`, by which an MCP server gets a secret that must not be in an
+/// event.
 pub fn secrets_named_in(text: &str) -> impl Iterator<Item = &str> {
     let names = text
         .split("{secret:")

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, AdapterId, DEFAULT, Event, Fault, Fold, Millis, Outcome, Permissions, PoolId, Recorded,
-    RoleName, SessionId, Settings, WorkspaceId,
+    Actor, AdapterId, DEFAULT, Event, Fault, LogState, Millis, Outcome, Permissions, PoolId,
+    Recorded, RoleName, SessionId, Settings, TurnEnded, WorkspaceId,
 };
 
 /// A named preset for tasks. It is configuration: a task copies what it uses.
@@ -91,6 +91,16 @@ pub struct TaskEnded {
     pub attempt: Option<Attempt>,
 }
 
+/// How the turn of an attempt ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AttemptResult {
+    pub outcome: Outcome,
+    pub error: Option<String>,
+    /// Of the agent's reply, unless all of it is blank.
+    pub last_line: Option<String>,
+    pub refused_approvals: u32,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TaskCommand {
     /// Changes nothing if the task is known, unless it has failed.
@@ -122,12 +132,43 @@ impl TaskState {
     }
 }
 
+impl AttemptResult {
+    pub(crate) fn new(ended: &TurnEnded, refused_approvals: u32) -> Self {
+        let mut lines = ended.final_text.lines().map(str::trim);
+        Self {
+            outcome: ended.outcome,
+            error: ended.error.clone(),
+            last_line: lines.rfind(|line| !line.is_empty()).map(String::from),
+            refused_approvals,
+        }
+    }
+
+    pub(crate) fn faults(&self) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        if self.refused_approvals > 0 {
+            let reason = format!(
+                "{} permission ask(s) refused; the role's `permissions` decide what is allowed",
+                self.refused_approvals
+            );
+            faults.push(Fault::new("permission", reason));
+        }
+        if let Some(error) = &self.error {
+            match self.outcome {
+                Outcome::Cancelled => {}
+                Outcome::Interrupted => faults.push(Fault::new("run", error)),
+                Outcome::Done | Outcome::Failed => faults.push(Fault::new("acp", error)),
+            }
+        }
+        faults
+    }
+}
+
 impl Task {
     pub fn running_in(&self) -> Option<&SessionId> {
-        self.attempts
-            .last()
-            .filter(|_| self.state == TaskState::Running)
-            .map(|attempt| &attempt.session_id)
+        if self.state != TaskState::Running {
+            return None;
+        }
+        self.attempts.last().map(|attempt| &attempt.session_id)
     }
 
     fn new(work: Arc<TaskWork>, now: Millis) -> Self {
@@ -164,44 +205,51 @@ impl Task {
         }
     }
 
-    fn close_attempt(&mut self, ended: Option<&Attempt>) {
-        self.attempts
-            .last_mut()
-            .zip(ended)
-            .into_iter()
-            .for_each(|(last, ended)| last.clone_from(ended));
+    fn close_attempt(&mut self, ended: &Attempt) {
+        if let Some(attempt) = self.attempts.last_mut() {
+            attempt.clone_from(ended);
+        }
     }
 }
 
-impl Fold for Task {
-    fn evolve(state: &mut Option<Self>, Recorded { time, event, .. }: &Recorded) {
-        match (event, state.as_mut()) {
-            (Event::TaskQueued(work), None) => *state = Some(Self::new(work.clone(), *time)),
-            (Event::TaskQueued(work), Some(task)) => {
-                let attempts = std::mem::take(&mut task.attempts);
-                *task = Self {
-                    attempts,
-                    created_at: task.created_at,
-                    ..Self::new(work.clone(), *time)
-                };
+impl LogState for Task {
+    const SNAPSHOT_VERSION: i16 = 1;
+
+    fn evolve(state: &mut Option<Self>, recorded: &Recorded) {
+        let now = recorded.time;
+        match &recorded.event {
+            Event::TaskQueued(work) => {
+                let mut task = Self::new(work.clone(), now);
+                if let Some(earlier) = state.take() {
+                    task.attempts = earlier.attempts;
+                    task.created_at = earlier.created_at;
+                }
+                *state = Some(task);
             }
-            (Event::TaskStarted(attempt), Some(task)) => {
+            Event::TaskPurged(_) => *state = Some(Self::tombstone(now)),
+            _ => {}
+        }
+        let Some(task) = state else { return };
+        task.updated_at = now;
+        match &recorded.event {
+            Event::TaskStarted(attempt) => {
                 task.state = TaskState::Running;
                 task.attempts_left = task.attempts_left.saturating_sub(1);
                 task.attempts.push(attempt.clone());
             }
-            (Event::TaskRequeued(attempt), Some(task)) => {
+            Event::TaskRequeued(attempt) => {
                 task.state = TaskState::Queued;
-                task.close_attempt(Some(attempt));
+                task.close_attempt(attempt);
             }
-            (Event::TaskEnded(ended), Some(task)) => {
-                (task.state, task.head) = (ended.state, ended.head.clone());
-                task.close_attempt(ended.attempt.as_ref());
+            Event::TaskEnded(ended) => {
+                task.state = ended.state;
+                task.head.clone_from(&ended.head);
+                if let Some(attempt) = &ended.attempt {
+                    task.close_attempt(attempt);
+                }
             }
-            (Event::Fault(fault), Some(task)) => task.faults.push(fault.clone()),
-            (Event::TaskPurged(_), _) => *state = Some(Self::tombstone(*time)),
+            Event::Fault(fault) => task.faults.push(fault.clone()),
             _ => {}
         }
-        state.iter_mut().for_each(|task| task.updated_at = *time);
     }
 }

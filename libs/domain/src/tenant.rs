@@ -1,4 +1,5 @@
-//! A tenant and what it configures: tokens and workspaces. These are rows that the gateway writes, not events.
+//! A tenant and what it configures: tokens and workspaces. These are rows that the gateway writes,
+//! not events.
 
 use std::{borrow::Cow, fmt, str::FromStr};
 
@@ -119,9 +120,12 @@ impl FromStr for Label {
     type Err = InvalidLabel;
 
     fn from_str(text: &str) -> Result<Self, InvalidLabel> {
-        Some(Self::lossy(text))
-            .filter(|label| label.0 == text)
-            .ok_or(InvalidLabel)
+        let label = Self::lossy(text);
+        if label.as_str() == text {
+            Ok(label)
+        } else {
+            Err(InvalidLabel)
+        }
     }
 }
 

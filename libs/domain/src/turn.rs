@@ -122,7 +122,8 @@ impl Prompt {
         }
     }
 
-    /// Input that is too large for an event comes back as a blob, which must be stored before the prompt is used.
+    /// Input that is too large for an event comes back as a blob, which must be stored before the
+    /// prompt is used.
     pub fn new(input: Json) -> (Self, Option<Blob>) {
         if input.text().len() <= limit::INLINE_BYTES {
             return (
@@ -203,11 +204,12 @@ impl RunningTurn {
     pub(crate) fn note_tool_call(&mut self, call: &Fields) {
         self.used_tool = true;
         self.message_over = true;
-        if self.open_tool_calls.len() < limit::OPEN_TOOL_CALLS && !is_final(call) {
-            self.open_tool_calls.extend(
-                call.get::<String>("toolCallId")
-                    .filter(|id| id.len() <= 256),
-            );
+        if self.open_tool_calls.len() < limit::OPEN_TOOL_CALLS
+            && !is_final(call)
+            && let Some(id) = call.get::<String>("toolCallId")
+            && id.len() <= 256
+        {
+            self.open_tool_calls.insert(id);
         }
     }
 

@@ -49,6 +49,23 @@ pub struct Price {
     pub cached: Option<f64>,
 }
 
+impl DailyUsage {
+    pub(crate) fn has_same_account(&self, other: &Self) -> bool {
+        self.adapter == other.adapter
+            && self.workspace_id == other.workspace_id
+            && self.owner == other.owner
+    }
+}
+
+impl Price {
+    fn of(&self, usage: &Usage) -> f64 {
+        let cost = |tokens: Option<u64>, rate: f64| tokens.unwrap_or(0) as f64 * rate / 1e6;
+        cost(usage.input_tokens, self.input)
+            + cost(usage.output_tokens, self.output)
+            + cost(usage.cached_tokens, self.cached.unwrap_or(self.input))
+    }
+}
+
 impl Usage {
     pub fn tokens(&self) -> u64 {
         self.input_tokens
@@ -56,7 +73,8 @@ impl Usage {
             .saturating_add(self.output_tokens.unwrap_or(0))
     }
 
-    /// Drops figures that no turn could reach, so that an agent cannot overflow a sum or earn money back.
+    /// Drops figures that no turn could reach, so that an agent cannot overflow a sum or earn money
+    /// back.
     #[must_use]
     pub fn plausible(self) -> Self {
         let tokens = |count: Option<u64>| count.filter(|count| *count < 1 << 40);
@@ -74,17 +92,13 @@ impl Usage {
     /// Fills in the cost, unless the agent gave one or gave no tokens.
     #[must_use]
     pub fn priced(self, price: Option<&Price>) -> Self {
-        let listed = price
-            .filter(|_| self.input_tokens.or(self.output_tokens).is_some())
-            .map(|price| {
-                let cost = |tokens: Option<u64>, rate: f64| tokens.unwrap_or(0) as f64 * rate / 1e6;
-                cost(self.input_tokens, price.input)
-                    + cost(self.output_tokens, price.output)
-                    + cost(self.cached_tokens, price.cached.unwrap_or(price.input))
-            });
-        Self {
-            cost_usd: self.cost_usd.or(listed),
-            ..self
+        let has_tokens = self.input_tokens.is_some() || self.output_tokens.is_some();
+        match price {
+            Some(price) if has_tokens && self.cost_usd.is_none() => Self {
+                cost_usd: Some(price.of(&self)),
+                ..self
+            },
+            Some(_) | None => self,
         }
     }
 }
@@ -92,7 +106,10 @@ impl Usage {
 impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         fn sum<T>(a: Option<T>, b: Option<T>, add: impl Fn(T, T) -> T) -> Option<T> {
-            a.into_iter().chain(b).reduce(add)
+            match (a, b) {
+                (Some(a), Some(b)) => Some(add(a, b)),
+                (known, None) | (None, known) => known,
+            }
         }
         self.input_tokens = sum(self.input_tokens, more.input_tokens, u64::saturating_add);
         self.output_tokens = sum(self.output_tokens, more.output_tokens, u64::saturating_add);

@@ -1,11 +1,16 @@
 //! Reading a session's history turn by turn, without touching the events of other turns.
 
-use daybook_domain::{Message, Seq, SessionRef, Stored, Transcript, TurnId};
+use daybook_domain::{Message, Seq, SessionRef, Stored, Transcript, TurnId, TurnText};
 use tokio_postgres::Row;
 
-use crate::{Log, LogKey, PAGE_EVENTS, Result, Store, big, unsigned};
+use crate::{
+    Log, LogKey, PAGE_EVENTS, Result, Store,
+    columns::{bigint, unsigned},
+};
 
-const NEXT_STARTED: &str = "(select min(started) from turns later where later.log = turns.log and later.started > turns.started)";
+const NEXT_STARTED: &str = "(select min(started) from turns later
+                             where later.log = turns.log and later.started > turns.started
+                            ) as next_started";
 
 /// Where a turn's events are.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +23,8 @@ pub struct TurnRow {
     pub next_started: Option<Seq>,
 }
 
-/// Reads one log's turns. Neighbouring turns share a pack, so it keeps the events that it read last.
+/// Reads one log's turns. Neighbouring turns share a pack, so it keeps the events that it read
+/// last.
 pub struct History<'a> {
     store: &'a Store,
     log: &'a Log,
@@ -34,20 +40,17 @@ impl Store {
         backward: bool,
         limit: usize,
     ) -> Result<Vec<TurnRow>> {
-        let (comparison, order) = if backward {
-            ("<=", "desc")
+        let range = if backward {
+            "turn <= $2 order by turn desc"
         } else {
-            (">=", "asc")
+            "turn >= $2 order by turn"
         };
-        let sql = format!(
-            "select *, {NEXT_STARTED} from turns where log = $1 and turn {comparison} $2 order by turn {order} limit $3"
-        );
-        Ok(self
-            .query(&sql, &[&log.0, &big(from.0), &big(limit)])
-            .await?
-            .iter()
-            .map(turn_row)
-            .collect())
+        let sql =
+            format!("select *, {NEXT_STARTED} from turns where log = $1 and {range} limit $3");
+        let rows = self
+            .query(&sql, &[&log.0, &bigint(from.0), &bigint(limit)])
+            .await?;
+        Ok(rows.iter().map(turn_row).collect())
     }
 
     /// A turn, and its session's log as of the same moment.
@@ -56,14 +59,12 @@ impl Store {
             "select *, {NEXT_STARTED} from logs join turns on log = key
              where tenant = $1 and kind = 'session' and id = $2 and turn = $3"
         );
+        let tenant = session.tenant.as_str();
         let row = self
-            .query_opt(
-                &sql,
-                &[&session.tenant.as_str(), &session.id.as_str(), &big(id.0)],
-            )
+            .query_opt(&sql, &[&tenant, &session.id.as_str(), &bigint(id.0)])
             .await?;
-        row.map(|row| Ok((Log::from_row(&row)?, turn_row(&row))))
-            .transpose()
+        let Some(row) = row else { return Ok(None) };
+        Ok(Some((Log::from_row(&row)?, turn_row(&row))))
     }
 
     pub fn history<'a>(&'a self, log: &'a Log) -> History<'a> {
@@ -81,20 +82,42 @@ impl History<'_> {
         let mut transcript = Transcript::default();
         let mut add = |stored: &Stored| {
             // A prompt that was queued meanwhile belongs to its own turn.
-            if stored.kind != "turn.queued" || stored.seq == turn.queued {
-                transcript.add(stored.seq, stored.decode()?.event);
+            let is_another_prompt = stored.kind == "turn.queued" && stored.seq != turn.queued;
+            if !is_another_prompt && let Some(recorded) = stored.decode()? {
+                transcript.add(stored.seq, recorded.event);
             }
             Ok(())
         };
         self.each(Seq(turn.queued.0 - 1), turn.queued, &mut add)
             .await?;
         if let Some(started) = turn.started {
-            let until = turn
-                .next_started
-                .unwrap_or(self.head().max(turn.ended.unwrap_or_default()));
-            self.each(started, until, &mut add).await?;
+            // The turn's row may be newer than the log's.
+            let head = self.head().max(turn.ended.unwrap_or_default());
+            self.each(started, turn.next_started.unwrap_or(head), &mut add)
+                .await?;
         }
         Ok(transcript.into_messages())
+    }
+
+    /// What the agent wrote in a turn, and how the turn ended.
+    pub async fn reply(&mut self, turn: &TurnRow) -> Result<TurnText> {
+        // A turn that ended in the queue has only its ending.
+        let before_ending = turn.ended.map(|ended| Seq(ended.0 - 1));
+        let Some(after) = turn.started.or(before_ending) else {
+            return Ok(TurnText::default());
+        };
+        let mut transcript = Transcript::default();
+        let add = |stored: &Stored| {
+            // Tool calls can be large, and need not be decoded for this.
+            let is_needed = stored.kind == "text.delta" || stored.kind == "turn.ended";
+            if is_needed && let Some(recorded) = stored.decode()? {
+                transcript.add(stored.seq, recorded.event);
+            }
+            Ok(())
+        };
+        let until = turn.ended.unwrap_or(self.head());
+        self.each(after, until, add).await?;
+        Ok(transcript.into_turn(turn.id))
     }
 
     pub fn head(&self) -> Seq {
@@ -114,39 +137,37 @@ impl History<'_> {
                 .binary_search_by_key(&after.next(), |event| event.seq)
                 .is_err()
             {
-                self.window.clear();
-                for span in self
-                    .store
-                    .spans(
-                        self.log.key,
-                        after,
-                        until.min(Seq(after.0 + PAGE_EVENTS as u64)),
-                    )
-                    .await?
-                {
-                    span.read(Seq(0), span.last, &mut self.window)?;
-                }
+                self.read_window(after, until).await?;
             }
             let rest = &self.window[self.window.partition_point(|event| event.seq <= after)..];
-            rest.iter()
-                .take_while(|event| event.seq <= until)
-                .try_for_each(&mut visit)?;
+            for event in rest.iter().take_while(|event| event.seq <= until) {
+                visit(event)?;
+            }
             after = rest.last().map_or(until, |last| last.seq);
+        }
+        Ok(())
+    }
+
+    async fn read_window(&mut self, after: Seq, until: Seq) -> Result<()> {
+        self.window.clear();
+        let page_end = until.min(Seq(after.0 + PAGE_EVENTS as u64));
+        for span in self.store.spans(self.log.key, after, page_end).await? {
+            span.read(Seq(0), span.last, &mut self.window)?;
         }
         Ok(())
     }
 }
 
 fn turn_row(row: &Row) -> TurnRow {
-    let place = |column| {
+    let seq = |column| {
         row.get::<_, Option<i64>>(column)
             .map(|seq| Seq(seq.cast_unsigned()))
     };
     TurnRow {
         id: TurnId(unsigned(row, "turn")),
         queued: Seq(unsigned(row, "queued")),
-        started: place("started"),
-        ended: place("ended"),
-        next_started: place("min"),
+        started: seq("started"),
+        ended: seq("ended"),
+        next_started: seq("next_started"),
     }
 }

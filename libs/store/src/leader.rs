@@ -1,4 +1,5 @@
-//! Electing the one projector that may write. Time here is Postgres's own, so replicas need not agree on a clock.
+//! Electing the one projector that may write. Time here is Postgres's own, so replicas need not
+//! agree on a clock.
 
 use std::time::Duration;
 
@@ -9,14 +10,16 @@ use crate::{LogKey, Result, Store};
 pub struct Epoch(pub i64);
 
 impl Store {
-    /// Takes over if the leader has not committed for `silence`, or if the last term was the caller's own.
+    /// Takes over if the leader has not committed for `silence`, or if the last term was the
+    /// caller's own.
     pub async fn campaign(
         &self,
         silence: Duration,
         own_last: Option<Epoch>,
     ) -> Result<Option<Epoch>> {
         let sql = "update leader set epoch = epoch + 1, renewed_at = clock_timestamp()
-                   where renewed_at < clock_timestamp() - $1 * interval '1 second' or epoch = $2 returning epoch";
+                   where renewed_at < clock_timestamp() - $1 * interval '1 second' or epoch = $2
+                   returning epoch";
         let won = self
             .query_opt(
                 sql,
@@ -29,7 +32,7 @@ impl Store {
     /// Lets a standby take over at once.
     pub async fn resign(&self, epoch: Epoch) -> Result<()> {
         let sql = "update leader set epoch = epoch + 1, renewed_at = '-infinity' where epoch = $1";
-        self.execute(sql, &[&epoch.0]).await.map(drop)
+        self.execute(sql, &[&epoch.0]).await
     }
 
     /// The leader numbers new logs on from here.

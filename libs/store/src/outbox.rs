@@ -4,16 +4,18 @@ use std::collections::{HashMap, VecDeque};
 
 use daybook_domain::{LogName, Seq, Stored};
 
-use crate::{BatchId, EventPage, Log, LogKey, PAGE_EVENTS, Result, Store, unsigned};
+use crate::{BatchId, EventRange, Log, LogKey, PAGE_EVENTS, Result, Store, columns::unsigned};
 
 /// Past this, what was read ahead is dropped, and read again when it is needed.
 const READ_AHEAD_BYTES: usize = 16 * 1024 * 1024;
 
-/// The events of some batches, in the order in which they were committed and first handed to the publisher.
+/// The events of some batches, in the order in which they were committed and first handed to the
+/// publisher.
 pub struct Unpublished {
     pub through: BatchId,
-    spans: VecDeque<(LogName, EventPage)>,
-    /// For each log, where its last span here ends, and the events that were read along with an earlier one.
+    spans: VecDeque<(LogName, EventRange)>,
+    /// For each log, where its last span here ends, and the events that were read along with an
+    /// earlier one.
     ahead: HashMap<LogKey, (Seq, VecDeque<Stored>)>,
     ahead_bytes: usize,
 }
@@ -25,9 +27,9 @@ impl Unpublished {
             return Ok(None);
         };
         if self.ahead_bytes > READ_AHEAD_BYTES {
-            self.ahead
-                .values_mut()
-                .for_each(|(_, events)| *events = VecDeque::new());
+            for (_, events) in self.ahead.values_mut() {
+                *events = VecDeque::new();
+            }
             self.ahead_bytes = 0;
         }
         let bytes = |event: &Stored| event.data.len() + size_of::<Stored>();
@@ -49,7 +51,7 @@ impl Unpublished {
         if let Some(last) = events.last().filter(|last| last.seq < span.until) {
             self.spans.push_front((
                 name.clone(),
-                EventPage {
+                EventRange {
                     after: last.seq,
                     ..span
                 },
@@ -82,7 +84,7 @@ impl Store {
             unpublished.ahead.insert(log.key, (until, VecDeque::new()));
             unpublished.spans.push_back((
                 log.name,
-                EventPage {
+                EventRange {
                     log: log.key,
                     after: Seq(unsigned(row, "after")),
                     until,
@@ -92,23 +94,24 @@ impl Store {
         Ok(Some(unpublished))
     }
 
-    /// Advances the published mark. It needs no epoch: what JetStream holds is a fact, whoever saw it.
+    /// Advances the published mark. It needs no epoch: what JetStream holds is a fact, whoever saw
+    /// it.
     pub async fn mark_published(&self, through: BatchId) -> Result<()> {
         self.execute("delete from outbox where batch <= $1", &[&through.0])
             .await
-            .map(drop)
     }
 
     /// Replaces the outbox with every log that has changed since `since`, whole.
     pub async fn publish_again(&self, since: daybook_domain::Millis) -> Result<()> {
         let sql = "with dropped as (delete from outbox)
                    insert into outbox (logs, firsts, lasts)
-                   select array[key], '{1}', array[head] from logs where last_event_at >= $1 order by last_event_at";
-        self.execute(sql, &[&since.0]).await.map(drop)
+                   select array[key], '{1}', array[head] from logs
+                   where last_event_at >= $1 order by last_event_at";
+        self.execute(sql, &[&since.0]).await
     }
 
     pub async fn has_unpublished(&self, log: LogKey) -> Result<bool> {
-        self.execute(
+        self.returns_row(
             "select from outbox where $1 = any (logs) limit 1",
             &[&log.0],
         )

@@ -1,11 +1,12 @@
-//! Packing: joining a log's spans into compressed rows, which read as the same events at the same sequences.
+//! Packing: joining a log's spans into compressed rows, which read as the same events at the same
+//! sequences.
 
 use daybook_domain::{Millis, Seq};
 
 use crate::{
-    LogKey, Result, Store, big,
+    LogKey, Result, Store,
+    columns::{bigint, unsigned},
     span::{SPAN_BYTES, Span},
-    unsigned,
 };
 
 /// A log that is still busy is packed once this many of its events are not.
@@ -13,17 +14,21 @@ const BACKLOG_EVENTS: i64 = 2_000;
 const ZSTD_LEVEL: i32 = 3;
 
 impl Store {
-    /// The next few logs after `after` that are worth packing: those with a backlog, and those at rest since `quiet`.
+    /// The next few logs after `after` that are worth packing: those with a backlog, and those at
+    /// rest since `quiet`.
     pub async fn logs_to_pack(&self, after: LogKey, quiet: Millis) -> Result<Vec<LogKey>> {
-        // It steps through the index from log to log, so its cost does not follow the number of spans.
-        let sql = "with recursive oldest as (
+        // It steps through the index from log to log, so its cost does not follow the number of
+        // spans.
+        let sql = "
+            with recursive oldest as (
                 (select log, first from events where log > $1 order by log, first limit 1)
                 union all
-                select next.* from oldest,
-                    lateral (select log, first from events where log > oldest.log order by log, first limit 1) next)
+                select next.* from oldest, lateral (
+                    select log, first from events where log > oldest.log order by log, first limit 1
+                ) next)
             select log from oldest, lateral (select * from logs where key = log offset 0) logs
-            where head - first >= $3
-                or last_event_at <= $2 and not exists (select from sessions where log = key and status <> 'idle' offset 0)
+            where head - first >= $3 or last_event_at <= $2 and not exists (
+                select from sessions where log = key and status <> 'idle' offset 0)
             limit 500";
         let rows = self
             .query(sql, &[&after.0, &quiet.0, &BACKLOG_EVENTS])
@@ -33,12 +38,14 @@ impl Store {
 
     /// Makes one pack of the log's oldest spans.
     pub async fn pack(&self, log: LogKey) -> Result<()> {
-        let sql = "select * from (
-                select *, sum(octet_length(lines)) over (order by first rows unbounded preceding) as bytes
+        let sql = "
+            select * from (
+                select *,
+                    sum(octet_length(lines)) over (order by first rows unbounded preceding) as bytes
                 from events where log = $1 order by first limit $2
             ) oldest where bytes - octet_length(lines) < $3";
         let rows = self
-            .query(sql, &[&log.0, &(2 * BACKLOG_EVENTS), &big(SPAN_BYTES)])
+            .query(sql, &[&log.0, &(2 * BACKLOG_EVENTS), &bigint(SPAN_BYTES)])
             .await?;
         let spans = rows.iter().map(|row| Span {
             first: Seq(unsigned(row, "first")),
@@ -50,10 +57,15 @@ impl Store {
         };
         let packed =
             zstd::bulk::compress(&pack.lines, ZSTD_LEVEL).expect("any bytes can be compressed");
-        let sql = "select pack_spans(($1::bigint, $2::bigint, $3::bigint, $4::bigint::integer, $5::bytea), $6)";
-        let (first, last, size) = (big(pack.first.0), big(pack.last.0), big(pack.lines.len()));
-        self.execute(sql, &[&log.0, &first, &last, &size, &packed, &big(count)])
-            .await
-            .map(drop)
+        let sql = "select pack_spans(
+                       ($1::bigint, $2::bigint, $3::bigint, $4::bigint::integer, $5::bytea), $6)";
+        let first = bigint(pack.first.0);
+        let last = bigint(pack.last.0);
+        let size = bigint(pack.lines.len());
+        self.execute(
+            sql,
+            &[&log.0, &first, &last, &size, &packed, &bigint(count)],
+        )
+        .await
     }
 }

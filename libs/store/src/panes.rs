@@ -1,37 +1,35 @@
 //! Reading panes from their snapshots.
 
-use daybook_domain::{Pane, RunId, SessionRef, TenantId};
+use daybook_domain::{LogName, Pane, RunId, SessionRef, TenantId};
 
-use crate::{Log, Result, Store, big, json};
+use crate::{Result, Store, columns::bigint, pool::Params};
 
 impl Store {
-    /// A pane that was removed still has its log.
-    pub async fn pane(&self, tenant: &TenantId, id: &RunId) -> Result<Option<(Log, Option<Pane>)>> {
-        let sql =
-            "select logs.*, coalesce(state, 'null') as state from logs left join panes on log = key
-                   where logs.tenant = $1 and kind = 'pane' and id = $2";
-        let row = self
-            .query_opt(sql, &[&tenant.as_str(), &id.as_str()])
+    pub async fn pane(&self, tenant: &TenantId, id: &RunId) -> Result<Option<Pane>> {
+        let snapshot = self
+            .snapshot(&LogName::Pane(tenant.clone(), id.clone()))
             .await?;
-        row.map(|row| Ok((Log::from_row(&row)?, json(&row, "state")?)))
-            .transpose()
+        Ok(snapshot.and_then(|snapshot| snapshot.state))
     }
 
     pub async fn panes_holding(&self, session: &SessionRef) -> Result<Vec<Pane>> {
-        let sql = "select state from panes where tenant = $1 and session = $2";
-        let rows = self
-            .query(sql, &[&session.tenant.as_str(), &session.id.as_str()])
-            .await?;
-        rows.iter().map(|row| json(row, "state")).collect()
+        let clauses = "panes.tenant = $1 and session = $2";
+        self.panes_where(clauses, &[&session.tenant.as_str(), &session.id.as_str()])
+            .await
     }
 
     pub async fn panes(&self, tenant: &TenantId, after: &str, limit: usize) -> Result<Vec<Pane>> {
-        let sql = "select state from logs join panes on log = key
-                   where logs.tenant = $1 and kind = 'pane' and id > $2 and state is not null order by id limit $3";
-        self.query(sql, &[&tenant.as_str(), &after, &big(limit)])
-            .await?
-            .iter()
-            .map(|row| json(row, "state"))
-            .collect()
+        let clauses = "logs.tenant = $1 and kind = 'pane' and id > $2 and state is not null
+                       order by id limit $3";
+        self.panes_where(clauses, &[&tenant.as_str(), &after, &bigint(limit)])
+            .await
+    }
+
+    async fn panes_where(&self, clauses: &str, params: Params<'_>) -> Result<Vec<Pane>> {
+        let snapshots = self.snapshots(clauses, params).await?;
+        Ok(snapshots
+            .into_iter()
+            .filter_map(|snapshot| snapshot.state)
+            .collect())
     }
 }

@@ -1,36 +1,28 @@
 //! Computing every read model again from the events.
 
-use daybook_domain::{Fold, LogName, Pane, Seq, Task, evolve};
+use daybook_domain::{Aggregate, LogName, Pane, Seq, Session, Task};
 
-use crate::{EventPage, Log, Result, Store, query, read_models::ReadModels, unsigned};
+use crate::{
+    Log, Projection, Result, Store, columns::unsigned, pool::query, read_models::ReadModels,
+};
 
 const LOGS_PER_WRITE: i64 = 500;
 
 impl Store {
     pub async fn count_events(&self) -> Result<u64> {
-        Ok(unsigned(
-            &self
-                .query_one(
-                    "select coalesce(sum(head), 0)::bigint as events from logs",
-                    &[],
-                )
-                .await?,
-            "events",
-        ))
+        let sql = "select coalesce(sum(head), 0)::bigint as events from logs";
+        Ok(unsigned(&self.query_one(sql, &[]).await?, "events"))
     }
 
-    /// Runs in one transaction that deposes the leader, so readers see the old models until the new ones are whole,
-    /// and writers wait. `progress` is told how many more events are done.
+    /// Runs in one transaction that deposes the leader, so readers see the old models until the new
+    /// ones are whole, and writers wait. `progress` is told how many more events are done.
     pub async fn rebuild(&self, mut progress: impl FnMut(u64)) -> Result<()> {
         let mut client = self.pool.get().await?;
         let transaction = client.transaction().await?;
-        transaction
-            .batch_execute(
-                "update leader set epoch = epoch + 1, renewed_at = '-infinity';
-                 delete from sessions; delete from shown_sessions; delete from turns;
-                 delete from spending; delete from tasks; delete from panes;",
-            )
-            .await?;
+        let sql = "update leader set epoch = epoch + 1, renewed_at = '-infinity';
+                   delete from sessions; delete from shown_sessions; delete from turns;
+                   delete from spending; delete from tasks; delete from panes;";
+        transaction.batch_execute(sql).await?;
         let mut last_key = 0;
         loop {
             let sql = "select * from logs where key > $1 order by key limit $2";
@@ -42,9 +34,13 @@ impl Store {
             for row in &rows {
                 let log = Log::from_row(row)?;
                 last_key = log.key.0;
-                self.replay(&log, &mut models, &mut progress).await?;
+                match log.name {
+                    LogName::Session(_) => self.project::<Session>(&log, &mut models).await?,
+                    LogName::Task(..) => self.project::<Task>(&log, &mut models).await?,
+                    LogName::Pane(..) => self.project::<Pane>(&log, &mut models).await?,
+                }
+                progress(log.head.0);
             }
-
             query(
                 &transaction,
                 "select write_read_models($1)",
@@ -54,41 +50,16 @@ impl Store {
         }
     }
 
-    async fn replay(
-        &self,
-        log: &Log,
-        models: &mut ReadModels,
-        progress: &mut impl FnMut(u64),
-    ) -> Result<()> {
-        let (mut session, mut task, mut pane) = (None, None, None);
-        let mut page = EventPage {
-            log: log.key,
-            after: Seq(0),
-            until: log.head,
-        };
-        let mut done = 0;
-        while let Some(events) = page.next(self).await? {
-            for stored in events {
-                let recorded = stored.decode()?;
-                match log.name {
-                    LogName::Session(_) => {
-                        evolve(&mut session, &recorded);
-                        models.note(log.key, &recorded);
-                    }
-                    LogName::Task(..) => Task::evolve(&mut task, &recorded),
-                    LogName::Pane(..) => Pane::evolve(&mut pane, &recorded),
-                }
+    async fn project<T: Projection>(&self, log: &Log, models: &mut ReadModels) -> Result<()> {
+        let mut aggregate = Aggregate::<T>::default();
+        let fold = |stored| {
+            if let Some(recorded) = aggregate.replay(&stored)? {
+                models.add_event(log.key, &recorded);
             }
-            progress(page.after.0 - done);
-            done = page.after.0;
-        }
-        session
-            .iter()
-            .for_each(|session| models.add_session(log, session, &[]));
-        task.iter().for_each(|task| models.add_task(log, task));
-        if let LogName::Pane(..) = log.name {
-            models.add_pane(log, pane.as_ref());
-        }
+            Ok(())
+        };
+        self.each_event(log.key, Seq(0), log.head, fold).await?;
+        models.add_state(log, aggregate.state.as_ref(), &[]);
         Ok(())
     }
 }

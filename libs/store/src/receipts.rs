@@ -1,9 +1,11 @@
 //! The stored answers that give a repeated request one effect.
 
+use std::time::Duration;
+
 use daybook_domain::{Millis, TenantId};
 use serde::Serialize;
 
-use crate::{LogKey, Result, Store, parsed};
+use crate::{LogKey, Result, Store, columns::parsed};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Receipt {
@@ -11,7 +13,7 @@ pub struct Receipt {
     pub key: String,
     /// A hash of the request, to tell a repeat from another request with the same key.
     pub fingerprint: String,
-    /// The log whose purge also erases this.
+    /// For an answer that repeats a user's words: the log whose purge also erases this.
     pub log: Option<LogKey>,
     pub answer: String,
     pub expires_at: Millis,
@@ -19,7 +21,7 @@ pub struct Receipt {
 
 impl Receipt {
     /// How long a caller's idempotency key is remembered.
-    pub const KEYS_LAST: std::time::Duration = std::time::Duration::from_hours(24);
+    pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
 }
 
 impl Store {
@@ -27,25 +29,27 @@ impl Store {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let (tenants, keys): (Vec<_>, Vec<_>) = keys
-            .iter()
-            .map(|(tenant, key)| (tenant.as_str(), *key))
-            .unzip();
-        // `offset 0` keeps each lookup on the index, however small the table was when the plan was made.
-        let sql = "select found.* from unnest($1::text[], $2::text[]) as wanted (tenant, key),
-                   lateral (select * from receipts where tenant = wanted.tenant and key = wanted.key offset 0) found";
-        let rows = self.query(sql, &[&tenants, &keys]).await?;
-        let receipts = rows.iter().map(|row| {
-            Ok(Receipt {
-                tenant: parsed(row, "tenant")?,
+        let tenants: Vec<_> = keys.iter().map(|(tenant, _)| tenant.as_str()).collect();
+        let keys: Vec<_> = keys.iter().map(|(_, key)| *key).collect();
+        // `offset 0` keeps each lookup on the index, however small the table was when the plan was
+        // made.
+        let sql = "
+            select found.* from unnest($1::text[], $2::text[]) as wanted (tenant, key),
+            lateral (
+                select * from receipts where tenant = wanted.tenant and key = wanted.key offset 0
+            ) found";
+        let mut receipts = Vec::new();
+        for row in self.query(sql, &[&tenants, &keys]).await? {
+            receipts.push(Receipt {
+                tenant: parsed(&row, "tenant")?,
                 key: row.get("key"),
                 fingerprint: row.get("fingerprint"),
                 log: row.get::<_, Option<_>>("log").map(LogKey),
                 answer: row.get("answer"),
                 expires_at: Millis(row.get("expires_at")),
-            })
-        });
-        receipts.collect()
+            });
+        }
+        Ok(receipts)
     }
 
     /// For a write to configuration. A command's receipt commits with its events instead.
@@ -64,6 +68,5 @@ impl Store {
             &[&tenant.as_str(), key, fingerprint, answer, &expires_at.0],
         )
         .await
-        .map(drop)
     }
 }

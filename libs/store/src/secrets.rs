@@ -1,4 +1,4 @@
-//! Secrets, sealed with a key that Postgres never sees and bound to their tenant and name.
+//! Secrets, encrypted with a key that Postgres never sees and bound to their tenant and name.
 
 use chacha20poly1305::{
     XChaCha20Poly1305,
@@ -7,12 +7,21 @@ use chacha20poly1305::{
 use daybook_domain::{Millis, SecretName, TenantId};
 use sha2::{Digest, Sha256};
 
-use crate::{Error, Result, Store, big, parsed};
+use crate::{
+    Error, Result, Store,
+    columns::{bigint, parsed},
+};
 
 const NONCE_BYTES: usize = 24;
 
 #[derive(Clone)]
 pub struct SecretKey(XChaCha20Poly1305);
+
+/// A secret, without its value.
+pub struct SecretRow {
+    pub name: SecretName,
+    pub updated_at: Millis,
+}
 
 impl std::str::FromStr for SecretKey {
     type Err = &'static str;
@@ -27,6 +36,33 @@ impl std::str::FromStr for SecretKey {
     }
 }
 
+impl SecretKey {
+    /// The nonce, and then the ciphertext.
+    fn seal(&self, tenant: &TenantId, name: &str, value: &str) -> Vec<u8> {
+        let nonce: [u8; NONCE_BYTES] = rand::random();
+        let place = format!("{tenant}/{name}");
+        let payload = Payload {
+            msg: value.as_bytes(),
+            aad: place.as_bytes(),
+        };
+        let ciphertext = self
+            .0
+            .encrypt(&nonce.into(), payload)
+            .expect("a secret is far below the cipher's limit");
+        [&nonce[..], &ciphertext].concat()
+    }
+
+    fn open(&self, tenant: &TenantId, name: &str, sealed: &[u8]) -> Option<String> {
+        let (nonce, ciphertext) = sealed.split_first_chunk::<NONCE_BYTES>()?;
+        let place = format!("{tenant}/{name}");
+        let payload = Payload {
+            msg: ciphertext,
+            aad: place.as_bytes(),
+        };
+        String::from_utf8(self.0.decrypt(nonce.into(), payload).ok()?).ok()
+    }
+}
+
 impl Store {
     pub async fn put_secret(
         &self,
@@ -36,25 +72,11 @@ impl Store {
         value: &str,
         now: Millis,
     ) -> Result<()> {
-        let nonce: [u8; NONCE_BYTES] = rand::random();
-        let place = format!("{tenant}/{name}");
-        let sealed = key.0.encrypt(
-            &nonce.into(),
-            Payload {
-                msg: value.as_bytes(),
-                aad: place.as_bytes(),
-            },
-        );
-        let sealed = [
-            &nonce[..],
-            &sealed.expect("a secret is far below the cipher's limit"),
-        ]
-        .concat();
+        let sealed = key.seal(tenant, name.as_str(), value);
         let sql = "insert into secrets values ($1, $2, $3, $4)
                    on conflict (tenant, name) do update set sealed = $3, updated_at = $4";
         self.execute(sql, &[&tenant.as_str(), &name.as_str(), &sealed, &now.0])
             .await
-            .map(drop)
     }
 
     pub async fn secret(
@@ -67,38 +89,18 @@ impl Store {
         let Some(row) = self.query_opt(sql, &[&tenant.as_str(), &name]).await? else {
             return Ok(None);
         };
-        let place = format!("{tenant}/{name}");
-        let opened = row
-            .get::<_, &[u8]>(0)
-            .split_first_chunk::<NONCE_BYTES>()
-            .zip(key)
-            .and_then(|((nonce, msg), key)| {
-                String::from_utf8(
-                    key.0
-                        .decrypt(
-                            nonce.into(),
-                            Payload {
-                                msg,
-                                aad: place.as_bytes(),
-                            },
-                        )
-                        .ok()?,
-                )
-                .ok()
-            });
-        opened.map(Some).ok_or_else(|| {
-            Error::Unreadable(format!(
+        match key.and_then(|key| key.open(tenant, name, row.get("sealed"))) {
+            Some(value) => Ok(Some(value)),
+            None => Err(Error::Unreadable(format!(
                 "the secret {name} was not sealed with this projector's DAYBOOK_SECRET_KEY"
-            ))
-        })
+            ))),
+        }
     }
 
     pub async fn has_secret(&self, tenant: &TenantId, name: &SecretName) -> Result<bool> {
-        self.execute(
-            "select from secrets where tenant = $1 and name = $2",
-            &[&tenant.as_str(), &name.as_str()],
-        )
-        .await
+        let sql = "select from secrets where tenant = $1 and name = $2";
+        self.returns_row(sql, &[&tenant.as_str(), &name.as_str()])
+            .await
     }
 
     pub async fn secret_names(
@@ -106,18 +108,25 @@ impl Store {
         tenant: &TenantId,
         after: &str,
         limit: usize,
-    ) -> Result<Vec<(SecretName, Millis)>> {
-        let sql = "select name, updated_at from secrets where tenant = $1 and name > $2 order by name limit $3";
-        let rows = self
-            .query(sql, &[&tenant.as_str(), &after, &big(limit)])
-            .await?;
-        rows.iter()
-            .map(|row| Ok((parsed(row, "name")?, Millis(row.get("updated_at")))))
-            .collect()
+    ) -> Result<Vec<SecretRow>> {
+        let sql = "select name, updated_at from secrets
+                   where tenant = $1 and name > $2 order by name limit $3";
+        let mut secrets = Vec::new();
+        for row in self
+            .query(sql, &[&tenant.as_str(), &after, &bigint(limit)])
+            .await?
+        {
+            secrets.push(SecretRow {
+                name: parsed(&row, "name")?,
+                updated_at: Millis(row.get("updated_at")),
+            });
+        }
+        Ok(secrets)
     }
 
     pub async fn delete_secret(&self, tenant: &TenantId, name: &SecretName) -> Result<bool> {
         let sql = "delete from secrets where tenant = $1 and name = $2 returning 1";
-        self.execute(sql, &[&tenant.as_str(), &name.as_str()]).await
+        self.returns_row(sql, &[&tenant.as_str(), &name.as_str()])
+            .await
     }
 }

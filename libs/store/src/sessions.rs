@@ -1,13 +1,13 @@
 //! Reading sessions from their snapshots.
 
-use daybook_domain::{
-    Label, Millis, Session, SessionRef, Status, TenantId, WorkspaceId, evolve, name_of,
+use daybook_domain::{Label, LogName, Session, SessionRef, Status, TenantId, WorkspaceId, name_of};
+use tokio_postgres::types::ToSql;
+
+use crate::{
+    ListPosition, Log, LogKey, Result, Store,
+    columns::{bigint, unsigned},
+    snapshots::Snapshot,
 };
-use tokio_postgres::{Row, types::ToSql};
-
-use crate::{Log, LogKey, Result, Store, big, json, parsed, unsigned};
-
-const SELECT: &str = "select logs.*, state from logs join sessions on log = key";
 
 /// A session as readers need it. Its state may lack the agent's latest output; its log is current.
 #[derive(Clone, Debug)]
@@ -24,38 +24,37 @@ pub struct SessionQuery<'a> {
     pub statuses: &'a [Status],
     pub owner: Option<&'a Label>,
     pub include_hidden: bool,
-    /// Only those that were updated before this position.
-    pub before: Option<(Millis, LogKey)>,
+    pub before: Option<ListPosition>,
+}
+
+impl SessionRow {
+    pub fn position(&self) -> ListPosition {
+        ListPosition {
+            updated_at: self.session.updated_at,
+            log: self.log.key,
+        }
+    }
+
+    fn of(snapshot: Snapshot<Session>) -> Option<Self> {
+        let LogName::Session(name) = snapshot.log.name.clone() else {
+            return None;
+        };
+        Some(Self {
+            name,
+            log: snapshot.log,
+            session: snapshot.state?,
+        })
+    }
+
+    fn all_of(snapshots: Vec<Snapshot<Session>>) -> Vec<Self> {
+        snapshots.into_iter().filter_map(Self::of).collect()
+    }
 }
 
 impl Store {
     /// A purged session is found too, as its tombstone.
     pub async fn session(&self, name: &SessionRef) -> Result<Option<SessionRow>> {
-        let sql = "select logs.*, state from logs left join sessions on log = key
-                   where logs.tenant = $1 and kind = 'session' and id = $2";
-        self.query_opt(sql, &[&name.tenant.as_str(), &name.id.as_str()])
-            .await?
-            .as_ref()
-            .map(session_row)
-            .transpose()
-    }
-
-    /// The exact state, for the leader to decide on: the snapshot, and the output that came after it.
-    pub async fn current_session(
-        &self,
-        name: &SessionRef,
-    ) -> Result<Option<(Log, Option<Session>)>> {
-        let Some(SessionRow { log, session, .. }) = self.session(name).await? else {
-            return Ok(None);
-        };
-        let snapshot = session.head;
-        let mut state = Some(session);
-        self.each_event(log.key, snapshot, log.head, |stored| {
-            evolve(&mut state, &stored.decode()?);
-            Ok(())
-        })
-        .await?;
-        Ok(Some((log, state)))
+        Ok(self.snapshot(&name.log()).await?.and_then(SessionRow::of))
     }
 
     /// Last updated first.
@@ -65,84 +64,61 @@ impl Store {
         query: SessionQuery<'_>,
         limit: usize,
     ) -> Result<Vec<SessionRow>> {
-        let (tenant, limit) = (tenant.as_str(), big(limit));
-        let (workspace, owner) = (
-            query.workspace.map(WorkspaceId::as_str),
-            query.owner.map(Label::as_str),
-        );
-        let (time, log) = query
-            .before
-            .map_or((i64::MAX, 0), |(time, log)| (time.0, log.0));
-        // Only the filters in use are in the SQL, so that each combination gets a plan on its own index.
-        let mut params: Vec<&(dyn ToSql + Sync)> = vec![&tenant, &time, &log, &limit];
-        let mut filters = String::from(if query.include_hidden {
-            ""
-        } else {
-            " and not hidden"
-        });
+        let tenant = tenant.as_str();
+        let limit = bigint(limit);
+        let before = query.before.unwrap_or(ListPosition::NEWEST);
+        let workspace = query.workspace.map(WorkspaceId::as_str);
+        let owner = query.owner.map(Label::as_str);
+
+        // Only the filters in use are in the SQL, so that each combination gets a plan on its own
+        // index.
+        let mut clauses =
+            String::from("sessions.tenant = $1 and not purged and (updated_at, log) < ($2, $3)");
+        let mut params: Vec<&(dyn ToSql + Sync)> =
+            vec![&tenant, &before.updated_at.0, &before.log.0, &limit];
+        if !query.include_hidden {
+            clauses += " and not hidden";
+        }
         for (column, value) in [("workspace", &workspace), ("owner", &owner)] {
             if value.is_some() {
                 params.push(value);
-                filters += &format!(" and {column} = ${}", params.len());
+                clauses += &format!(" and {column} = ${}", params.len());
             }
         }
         if !query.statuses.is_empty() {
-            filters += &format!(
-                " and status in ('{}')",
-                query
-                    .statuses
-                    .iter()
-                    .map(name_of)
-                    .collect::<Vec<_>>()
-                    .join("', '")
-            );
+            let names: Vec<_> = query.statuses.iter().map(name_of).collect();
+            clauses += &format!(" and status in ('{}')", names.join("', '"));
         }
-        let sql = format!(
-            "{SELECT} where sessions.tenant = $1 and not purged and (updated_at, log) < ($2, $3) {filters}
-             order by updated_at desc, log desc limit $4"
-        );
-        self.query(&sql, &params)
-            .await?
-            .iter()
-            .map(session_row)
-            .collect()
+        clauses += " order by updated_at desc, log desc limit $4";
+        Ok(SessionRow::all_of(self.snapshots(&clauses, &params).await?))
     }
 
     /// Those that belong to no workspace, and that a pane of this one holds.
-    pub async fn unstamped_sessions(
+    pub async fn sessions_held_by_panes(
         &self,
         tenant: &TenantId,
         workspace: &WorkspaceId,
     ) -> Result<Vec<SessionRow>> {
-        let sql = format!(
-            "{SELECT} where logs.tenant = $1 and kind = 'session' and workspace is null and not hidden
-               and id in (select session from panes where tenant = $1 and workspace = $2)"
-        );
-        self.query(&sql, &[&tenant.as_str(), &workspace.as_str()])
-            .await?
-            .iter()
-            .map(session_row)
-            .collect()
+        let clauses = "logs.tenant = $1 and kind = 'session' and workspace is null and not hidden
+                       and id in (select session from panes where tenant = $1 and workspace = $2)";
+        let snapshots = self
+            .snapshots(clauses, &[&tenant.as_str(), &workspace.as_str()])
+            .await?;
+        Ok(SessionRow::all_of(snapshots))
     }
 
     /// The next sessions of any tenant that have a run or need one.
     pub async fn active_sessions(&self, after: LogKey) -> Result<Vec<SessionRow>> {
-        let sql = format!("{SELECT} where active and log > $1 order by log limit 500");
-        self.query(&sql, &[&after.0])
-            .await?
-            .iter()
-            .map(session_row)
-            .collect()
+        Ok(SessionRow::all_of(self.scan("active", after).await?))
     }
 
     pub async fn count_sessions(&self, tenant: &TenantId, workspace: &WorkspaceId) -> Result<u64> {
-        let sql = "select coalesce(max(sessions), 0) as count from shown_sessions where tenant = $1 and workspace = $2";
-        Ok(unsigned(
-            &self
-                .query_one(sql, &[&tenant.as_str(), &workspace.as_str()])
-                .await?,
-            "count",
-        ))
+        let sql = "select coalesce(max(sessions), 0) as count from shown_sessions
+                   where tenant = $1 and workspace = $2";
+        let row = self
+            .query_one(sql, &[&tenant.as_str(), &workspace.as_str()])
+            .await?;
+        Ok(unsigned(&row, "count"))
     }
 
     pub async fn count_runs(&self, tenant: &TenantId) -> Result<u64> {
@@ -152,17 +128,4 @@ impl Store {
             "count",
         ))
     }
-}
-
-fn session_row(row: &Row) -> Result<SessionRow> {
-    let log = Log::from_row(row)?;
-    let name = SessionRef {
-        tenant: log.name.parts().0.clone(),
-        id: parsed(row, "id")?,
-    };
-    Ok(SessionRow {
-        name,
-        log,
-        session: json(row, "state")?,
-    })
 }

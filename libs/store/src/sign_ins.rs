@@ -29,7 +29,6 @@ impl Store {
             ],
         )
         .await
-        .map(drop)
     }
 
     /// The hash of the token that it stands for. A link is used up.
@@ -41,10 +40,12 @@ impl Store {
     ) -> Result<Option<String>> {
         let sql = match kind {
             SignIn::Link => {
-                "delete from sign_ins where hash = $1 and is_link and expires_at > $2 returning token_hash"
+                "delete from sign_ins where hash = $1 and is_link and expires_at > $2
+                 returning token_hash"
             }
             SignIn::Cookie => {
-                "select token_hash from sign_ins where hash = $1 and not is_link and expires_at > $2"
+                "select token_hash from sign_ins
+                 where hash = $1 and not is_link and expires_at > $2"
             }
         };
         Ok(self
@@ -56,6 +57,5 @@ impl Store {
     pub async fn delete_sign_in(&self, secret: &str) -> Result<()> {
         self.execute("delete from sign_ins where hash = $1", &[&sha256(secret)])
             .await
-            .map(drop)
     }
 }

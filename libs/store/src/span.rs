@@ -1,4 +1,5 @@
-//! How events are stored: consecutive ones of one log share a row, each as a line of `TIME TYPE DATA`.
+//! How events are stored: consecutive ones of one log share a row, each as a line of `TIME TYPE
+//! DATA`.
 
 use std::io::Write;
 
@@ -37,7 +38,8 @@ impl Span {
 
     /// As many of these consecutive spans as can be one, and how many that is.
     pub fn join(mut spans: impl Iterator<Item = Self>) -> Option<(Self, usize)> {
-        let (mut joined, mut count) = (spans.next()?, 1);
+        let mut joined = spans.next()?;
+        let mut count = 1;
         for span in spans.take_while(|span| !span.begins_with_tombstone()) {
             joined.last = span.last;
             joined.lines.extend(span.lines);

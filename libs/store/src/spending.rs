@@ -1,52 +1,66 @@
 //! Sums of usage.
 
+use std::ops::Range;
+
 use daybook_domain::{Millis, TenantId, Usage, UsageGroup};
 
-use crate::{Result, Store, unsigned};
+use crate::{Result, Store, columns::unsigned};
+
+pub struct UsageTotal {
+    /// The day, adapter, workspace or owner that it is for.
+    pub key: Option<String>,
+    pub turns: u64,
+    pub usage: Usage,
+}
 
 impl Store {
-    /// Each group's key, turns and usage, over the days that begin in `from..to`.
+    /// A total for each group, over the days that begin in `period`.
     pub async fn spending(
         &self,
         tenant: &TenantId,
-        (from, to): (Millis, Millis),
+        period: Range<Millis>,
         group: Option<UsageGroup>,
-    ) -> Result<Vec<(Option<String>, u64, Usage)>> {
+    ) -> Result<Vec<UsageTotal>> {
+        const DATE: &str = "to_char(to_timestamp(day / 1000) at time zone 'UTC', 'YYYY-MM-DD')";
         let (key, grouping) = match group {
             None => ("null", ""),
-            Some(UsageGroup::Day) => (
-                "to_char(to_timestamp(day / 1000) at time zone 'UTC', 'YYYY-MM-DD')",
-                "group by day",
-            ),
+            Some(UsageGroup::Day) => (DATE, "group by day"),
             Some(UsageGroup::Adapter) => ("adapter", "group by adapter"),
             Some(UsageGroup::Workspace) => ("nullif(workspace, '')", "group by workspace"),
             Some(UsageGroup::Owner) => ("owner", "group by owner"),
         };
         let sql = format!(
-            "select {key}::text as key, coalesce(sum(turns), 0)::bigint as turns, sum(input_tokens)::bigint as input,
-                 sum(output_tokens)::bigint as output, sum(cached_tokens)::bigint as cached, sum(cost_usd)::float8 as cost
+            "select {key}::text as key, coalesce(sum(turns), 0)::bigint as turns,
+                 sum(input_tokens)::bigint as input, sum(output_tokens)::bigint as output,
+                 sum(cached_tokens)::bigint as cached, sum(cost_usd)::float8 as cost
              from spending where tenant = $1 and day >= $2 and day < $3 {grouping} order by 1"
         );
-        let rows = self
-            .query(&sql, &[&tenant.as_str(), &from.0, &to.0])
-            .await?;
-        let groups = rows.iter().map(|row| {
+        let mut totals = Vec::new();
+        for row in self
+            .query(&sql, &[&tenant.as_str(), &period.start.0, &period.end.0])
+            .await?
+        {
             let tokens = |column| row.get::<_, Option<i64>>(column).map(i64::cast_unsigned);
-            let usage = Usage {
-                input_tokens: tokens("input"),
-                output_tokens: tokens("output"),
-                cached_tokens: tokens("cached"),
-                cost_usd: row.get("cost"),
-            };
-            (row.get("key"), unsigned(row, "turns"), usage)
-        });
-        Ok(groups.collect())
+            totals.push(UsageTotal {
+                key: row.get("key"),
+                turns: unsigned(&row, "turns"),
+                usage: Usage {
+                    input_tokens: tokens("input"),
+                    output_tokens: tokens("output"),
+                    cached_tokens: tokens("cached"),
+                    cost_usd: row.get("cost"),
+                },
+            });
+        }
+        Ok(totals)
     }
 
     /// What the tenant has spent in the calendar month (UTC) of `now`.
     pub async fn spent_this_month(&self, tenant: &TenantId, now: Millis) -> Result<f64> {
-        let sql = "select coalesce(sum(cost_usd), 0)::float8 from spending where tenant = $1
-                   and day >= (extract(epoch from date_trunc('month', to_timestamp($2::bigint / 1000), 'UTC')) * 1000)::bigint";
+        let sql = "
+            select coalesce(sum(cost_usd), 0)::float8 from spending
+            where tenant = $1 and day >= (1000 * extract(
+                epoch from date_trunc('month', to_timestamp($2::bigint / 1000), 'UTC')))::bigint";
         Ok(self
             .query_one(sql, &[&tenant.as_str(), &now.0])
             .await?

@@ -1,23 +1,28 @@
 //! Workspaces and their lanes.
 
-use daybook_domain::{Files, Label, Millis, TenantId, Workspace, WorkspaceId, sha256, to_json};
+use daybook_domain::{Label, Millis, TenantId, Workspace, WorkspaceId, sha256, to_json};
 use tokio_postgres::Row;
 
-use crate::{Params, Result, Store, big, json, parsed, query};
+use crate::{
+    Result, Store,
+    columns::{bigint, json, parsed},
+    pool::{Params, begin, query},
+};
 
 impl Store {
-    /// Stores `new` with the tenant's next lane, or marks the one with the same `identity` as used at `new.used_at`.
-    /// `update` may change that one.
+    /// Stores `new` with the tenant's next lane, or marks the one with the same `identity` as used
+    /// at `new.used_at`. `update` may change that one.
     pub async fn create_or_touch_workspace(
         &self,
         tenant: &TenantId,
         identity: &str,
         new: Workspace,
-        update: impl FnOnce(&mut Label, &mut Files),
+        update: impl FnOnce(&mut Workspace),
     ) -> Result<Workspace> {
-        let (tenant, identity) = (tenant.as_str(), sha256(identity));
+        let tenant = tenant.as_str();
+        let identity = sha256(identity);
         let mut client = self.pool.get().await?;
-        let transaction = crate::begin(&mut client).await?;
+        let transaction = begin(&mut client).await?;
         // The lock makes two callers with the same directory agree, and keeps lanes free of gaps.
         query(
             &transaction,
@@ -35,16 +40,14 @@ impl Store {
                 ..workspace(row)?
             },
             None => {
-                let sql = "update tenants set last_lane = last_lane + 1 where id = $1 returning last_lane";
-                Workspace {
-                    lane: query(&transaction, sql, &[&tenant]).await?[0]
-                        .get::<_, i32>(0)
-                        .cast_unsigned(),
-                    ..new
-                }
+                let sql = "update tenants set last_lane = last_lane + 1 where id = $1
+                           returning last_lane";
+                let rows = query(&transaction, sql, &[&tenant]).await?;
+                let lane = rows[0].get::<_, i32>("last_lane").cast_unsigned();
+                Workspace { lane, ..new }
             }
         };
-        update(&mut workspace.name, &mut workspace.files);
+        update(&mut workspace);
         let Workspace {
             id,
             lane,
@@ -91,7 +94,7 @@ impl Store {
         lane: u32,
     ) -> Result<Option<Workspace>> {
         let sql = "select * from workspaces where tenant = $1 and lane = $2::bigint";
-        self.one_workspace(sql, &[&tenant.as_str(), &big(lane)])
+        self.one_workspace(sql, &[&tenant.as_str(), &bigint(lane)])
             .await
     }
 
@@ -139,12 +142,16 @@ impl Store {
         after_lane: u32,
         limit: usize,
     ) -> Result<Vec<Workspace>> {
-        let sql = "select * from workspaces where tenant = $1 and lane > $2::bigint order by lane limit $3";
-        self.query(sql, &[&tenant.as_str(), &big(after_lane), &big(limit)])
-            .await?
-            .iter()
-            .map(workspace)
-            .collect()
+        let sql = "select * from workspaces where tenant = $1 and lane > $2::bigint
+                   order by lane limit $3";
+        self.query(
+            sql,
+            &[&tenant.as_str(), &bigint(after_lane), &bigint(limit)],
+        )
+        .await?
+        .iter()
+        .map(workspace)
+        .collect()
     }
 
     async fn one_workspace(&self, sql: &str, params: Params<'_>) -> Result<Option<Workspace>> {

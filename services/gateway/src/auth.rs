@@ -34,9 +34,10 @@ pub struct Caller {
     pub token: Option<TokenId>,
 }
 
-/// When each token that has open streams was last seen to exist, so that a thousand viewers cost one query.
+/// When each token that has open streams was last seen to exist, so that a thousand viewers cost
+/// one query.
 #[derive(Default)]
-pub struct Revocations(Mutex<HashMap<TokenId, Instant>>);
+pub struct RecentTokens(Mutex<HashMap<TokenId, Instant>>);
 
 impl Gateway {
     /// `authorization` is the header's value.
@@ -45,10 +46,10 @@ impl Gateway {
         authorization: Option<&str>,
         on_behalf_of: Option<&str>,
     ) -> Result<Caller> {
-        let bearer = authorization
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let secret = bearer.ok_or_else(unknown)?.1.trim();
+        let secret = match authorization.and_then(|value| value.split_once(' ')) {
+            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => secret.trim(),
+            Some(_) | None => return Err(unknown().into()),
+        };
         let mut caller = self.holder(sha256(secret), secret).await?;
         if let Some(person) = on_behalf_of {
             caller.require(Scope::Delegate, "Daybook-On-Behalf-Of")?;
@@ -62,26 +63,28 @@ impl Gateway {
 
     /// Whoever has the token of this hash. `shown` is the secret that they proved it with.
     pub async fn holder(&self, hash: String, shown: &str) -> Result<Caller> {
-        let (tenant, token) = if self.rpc_token_hash.as_ref() == Some(&hash) {
+        let proof = sha256(format!("proof {shown}"));
+        if self.rpc_token_hash.as_ref() == Some(&hash) {
             let tenant = self.store.tenant(&TenantId::known(DEFAULT)).await?;
-            (
-                tenant.ok_or_else(|| Failure::internal("no default tenant"))?,
-                None,
-            )
-        } else {
-            let (token, tenant) = self.store.token_by_hash(&hash).await?.ok_or_else(unknown)?;
-            (tenant, Some(token))
-        };
+            return Ok(Caller {
+                tenant: tenant.ok_or_else(|| Failure::internal("no default tenant"))?,
+                actor: Actor::named("rpc"),
+                scopes: Scope::ALL.into(),
+                expires_at: None,
+                proof,
+                hash,
+                token: None,
+            });
+        }
+        let (token, tenant) = self.store.token_by_hash(&hash).await?.ok_or_else(unknown)?;
         let caller = Caller {
             tenant,
-            actor: Actor::named(token.as_ref().map_or("rpc", |token| token.name.as_str())),
-            scopes: token
-                .as_ref()
-                .map_or(Scope::ALL.into(), |token| token.scopes.clone()),
-            expires_at: token.as_ref().and_then(|token| token.expires_at),
-            proof: sha256(format!("proof {shown}")),
+            actor: Actor::named(token.name.as_str()),
+            scopes: token.scopes,
+            expires_at: token.expires_at,
+            proof,
             hash,
-            token: token.map(|token| token.id),
+            token: Some(token.id),
         };
         require(!caller.has_expired(), || {
             Code::Unauthenticated.because("the token has expired")
@@ -89,29 +92,34 @@ impl Gateway {
         Ok(caller)
     }
 
-    /// For a request that lasts. While Postgres is away no token can be revoked, so the last answer stands.
+    /// For a request that lasts.
     pub async fn still_admits(&self, caller: &Caller) -> bool {
-        let Some(id) = caller.token.as_ref().filter(|_| !caller.has_expired()) else {
-            return !caller.has_expired();
-        };
-        let seen = || {
-            self.revocations
-                .0
-                .lock()
-                .expect("nothing panics under this lock")
-        };
-        if seen().get(id).is_some_and(|seen| seen.elapsed() < RECHECK) {
+        if caller.has_expired() {
+            return false;
+        }
+        let Some(id) = &caller.token else { return true };
+        if self.recent_tokens.contains(id) {
             return true;
         }
-        let admitted = self
-            .store
-            .token(id)
-            .await
-            .map_or(true, |token| token.is_some());
-        let mut seen = seen();
-        seen.retain(|_, seen| seen.elapsed() < RECHECK);
-        seen.extend(admitted.then(|| (id.clone(), Instant::now())));
-        admitted
+        // While Postgres is unavailable no token can be revoked, so only its "no" counts.
+        if let Ok(None) = self.store.token(id).await {
+            return false;
+        }
+        self.recent_tokens.insert(id.clone());
+        true
+    }
+}
+
+impl RecentTokens {
+    fn contains(&self, id: &TokenId) -> bool {
+        let tokens = self.0.lock().expect("nothing panics under this lock");
+        tokens.get(id).is_some_and(|seen| seen.elapsed() < RECHECK)
+    }
+
+    fn insert(&self, id: TokenId) {
+        let mut tokens = self.0.lock().expect("nothing panics under this lock");
+        tokens.retain(|_, seen| seen.elapsed() < RECHECK);
+        tokens.insert(id, Instant::now());
     }
 }
 

@@ -5,6 +5,8 @@ use tracing::Span;
 
 pub enum Failure {
     Public(ApiError),
+    /// No leader received the command, so it certainly had no effect.
+    NoLeader,
     /// Logged, and never shown: it may name SQL or a path.
     Hidden {
         cause: String,
@@ -25,8 +27,18 @@ impl Failure {
         }
     }
 
-    fn publish(self, request_id: &str) -> ApiError {
+    pub fn is_unavailable(&self) -> bool {
         match self {
+            Self::Public(error) => error.code == Code::Unavailable,
+            Self::NoLeader => true,
+            Self::Hidden { transient, .. } => *transient,
+        }
+    }
+
+    fn into_public(self, request_id: &str) -> ApiError {
+        match self {
+            Self::NoLeader => Code::Unavailable
+                .because("no projector is available, and nothing was changed; retry"),
             Self::Public(error) => error,
             Self::Hidden {
                 cause,
@@ -86,16 +98,22 @@ impl From<serde_json::Error> for Failure {
     }
 }
 
-/// What every surface does with an action's result. Returns the request's id too.
-pub fn conclude<T>(
-    action: &'static str,
-    result: Result<T>,
-) -> (std::result::Result<T, ApiError>, String) {
+/// An action's result as a caller may see it.
+pub struct Concluded<T> {
+    pub result: std::result::Result<T, ApiError>,
+    pub request_id: String,
+}
+
+/// What every surface does with an action's result: gives it an id, logs it and counts it.
+pub fn conclude<T>(action: &'static str, result: Result<T>) -> Concluded<T> {
     let request_id = daybook_bus::random_id("req");
-    let result = result.map_err(|failure| failure.publish(&request_id));
-    let code = result.as_ref().err().map_or(0, |error| error.code.number());
+    let result = result.map_err(|failure| failure.into_public(&request_id));
+    let code = match &result {
+        Ok(_) => 0,
+        Err(error) => error.code.number(),
+    };
     daybook_telemetry::metrics::count_request(action, code);
-    (result, request_id)
+    Concluded { result, request_id }
 }
 
 /// Fails with `error` unless `condition` holds.

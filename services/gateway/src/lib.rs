@@ -1,15 +1,15 @@
-//! The gateway: authenticates, turns each surface into the same actions, reads from Postgres and fans events out.
-//! It keeps nothing, so any number can run.
+//! The gateway: authenticates, turns each surface into the same actions, reads from Postgres and
+//! fans events out. It keeps nothing, so any number can run.
 
 mod actions;
 mod auth;
-mod call;
 mod failure;
 mod feed;
 mod http;
 mod mcp;
 mod nats_rpc;
 pub mod plugin;
+mod viewer;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -21,7 +21,7 @@ use daybook_store::{SecretKey, Store};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{auth::Revocations, feed::Feeds};
+use crate::{auth::RecentTokens, feed::Feeds};
 
 pub struct Options {
     pub config: Config,
@@ -40,7 +40,7 @@ struct Gateway {
     store: Store,
     bus: Bus,
     feeds: Feeds,
-    revocations: Revocations,
+    recent_tokens: RecentTokens,
     secret_key: Option<SecretKey>,
     rpc_token_hash: Option<String>,
     local_roots: LocalRoots,
@@ -55,39 +55,33 @@ pub async fn run(
     listener: TcpListener,
     shutdown: CancellationToken,
 ) -> Result<()> {
-    let Options {
-        config,
-        database_url,
-        nats_url,
-        secret_key,
-        rpc_token,
-        dev_dir,
-    } = options;
-    let (store, bus) = (
-        Store::new(&database_url, 16)?,
-        Bus::connect(&nats_url, "gateway", None).await?,
-    );
-    let Some(migrated) = shutdown.run_until_cancelled(store.migrate()).await else {
-        return Ok(());
-    };
-    migrated?;
+    let store = Store::new(&options.database_url, 16)?;
+    let bus = Bus::connect(&options.nats_url, "gateway", None).await?;
+    match shutdown.run_until_cancelled(store.migrate()).await {
+        Some(migrated) => migrated?,
+        None => return Ok(()),
+    }
+    let is_dev = options.dev_dir.is_some();
     let gateway = Arc::new(Gateway {
         feeds: Feeds::new(bus.clone(), store.clone()),
-        revocations: Revocations::default(),
-        rpc_token_hash: rpc_token.filter(|token| !token.is_empty()).map(sha256),
-        beside_runners: dev_dir.is_some(),
-        local_roots: LocalRoots::new(&config, dev_dir.is_some(), dev_dir),
+        recent_tokens: RecentTokens::default(),
+        rpc_token_hash: options
+            .rpc_token
+            .filter(|token| !token.is_empty())
+            .map(sha256),
+        beside_runners: is_dev,
+        local_roots: LocalRoots::new(&options.config, is_dev, options.dev_dir),
         shutdown: shutdown.clone(),
-        config,
+        config: options.config,
         store,
         bus,
-        secret_key,
+        secret_key: options.secret_key,
     });
     let by_nats = nats_rpc::serve(gateway.clone());
     tokio::spawn(async {
-        by_nats
-            .await
-            .inspect_err(|error| tracing::error!(%error, "cannot serve requests by NATS"))
+        if let Err(error) = by_nats.await {
+            tracing::error!(%error, "cannot serve requests by NATS");
+        }
     });
     tracing::info!(address = %listener.local_addr()?, "listening");
     http::listener::serve(listener, http::router(gateway), shutdown).await;

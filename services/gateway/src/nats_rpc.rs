@@ -14,12 +14,12 @@ use tokio::sync::Semaphore;
 
 use crate::{
     Gateway,
-    actions::Route,
-    call::Call,
-    failure::{Result, conclude},
+    actions::{Call, Route},
+    failure::{Concluded, Result, conclude},
 };
 
 const AT_ONCE: usize = 1_024;
+const ENVELOPE_BYTES: usize = 1_000;
 
 pub async fn serve(gateway: Arc<Gateway>) -> std::result::Result<(), async_nats::Error> {
     let builder = gateway
@@ -35,7 +35,8 @@ pub async fn serve(gateway: Arc<Gateway>) -> std::result::Result<(), async_nats:
         .await?;
     let slots = Arc::new(Semaphore::new(AT_ONCE));
     while let Some(Some(request)) = gateway.shutdown.run_until_cancelled(requests.next()).await {
-        // The gateway may publish anywhere, so a caller must not be able to aim its reply at anything but an inbox.
+        // The gateway may publish anywhere, so a caller must not be able to aim its reply at
+        // anything but an inbox.
         if request
             .message
             .reply
@@ -44,7 +45,8 @@ pub async fn serve(gateway: Arc<Gateway>) -> std::result::Result<(), async_nats:
         {
             continue;
         }
-        let (gateway, slot) = (gateway.clone(), slots.clone().try_acquire_owned());
+        let gateway = gateway.clone();
+        let slot = slots.clone().try_acquire_owned();
         tokio::spawn(async move {
             let mut action = "unknown";
             let result = match &slot {
@@ -65,13 +67,7 @@ async fn perform(
     message: &Message,
     action: &mut &'static str,
 ) -> Result<Json> {
-    let header = |wanted: &str| {
-        let mut headers = message.headers.iter().flat_map(|headers| headers.iter());
-        let (_, values) =
-            headers.find(|(name, _)| AsRef::<str>::as_ref(name).eq_ignore_ascii_case(wanted))?;
-        values.first().map(|value| value.to_string())
-    };
-    let call = Call::of_bearer(gateway, header).await?;
+    let call = Call::of_bearer(gateway, |name| header(message, name)).await?;
     let route = Route::find(
         &message
             .subject
@@ -80,29 +76,40 @@ async fn perform(
             .collect::<Vec<_>>(),
     )?;
     *action = route.info.name;
+    let key = header(message, IDEMPOTENCY_KEY);
     route
-        .perform(
-            call,
-            header(IDEMPOTENCY_KEY).as_deref().map(str::as_bytes),
-            &message.payload,
-        )
+        .perform(call, key.as_deref().map(str::as_bytes), &message.payload)
         .await
 }
 
-async fn respond(gateway: &Gateway, request: &Request, action: &'static str, result: Result<Json>) {
+/// NATS tells upper from lower case in a header's name, and HTTP does not.
+fn header(message: &Message, wanted: &str) -> Option<String> {
+    for (name, values) in message.headers.as_ref()?.iter() {
+        let name: &str = name.as_ref();
+        if name.eq_ignore_ascii_case(wanted) {
+            return values.first().map(ToString::to_string);
+        }
+    }
+    None
+}
+
+async fn respond(
+    gateway: &Gateway,
+    request: &Request,
+    action: &'static str,
+    mut result: Result<Json>,
+) {
     let room = gateway
         .bus
         .nats
         .server_info()
         .max_payload
-        .saturating_sub(1_000);
-    let result = result.and_then(|data| match data.text().len() {
-        bytes if bytes > room => Err(Code::TooLarge
-            .because("the answer is too large for NATS; lower `limit`, or use HTTP")
-            .into()),
-        _ => Ok(data),
-    });
-    let (result, request_id) = conclude(action, result);
+        .saturating_sub(ENVELOPE_BYTES);
+    if result.as_ref().is_ok_and(|data| data.text().len() > room) {
+        let why = "the answer is too large for NATS; lower `limit`, or use HTTP";
+        result = Err(Code::TooLarge.because(why).into());
+    }
+    let Concluded { result, request_id } = conclude(action, result);
     if request.message.reply.is_some() {
         request
             .respond(Ok(to_json(&Envelope::new(result, request_id)).into()))

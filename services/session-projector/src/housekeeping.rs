@@ -1,91 +1,94 @@
-//! The leader's slow chores: expired rows, and sessions and tasks past their tenant's retention.
+//! The leader's slow chores: old snapshots, expired rows, and sessions and tasks past their
+//! tenant's retention.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use daybook_bus::{Change, CommandReply, CommandRequest, encode, random_id, subject};
-use daybook_domain::{Actor, Command, Millis, TaskCommand, Tenant};
-use daybook_store::{LogKey, SessionQuery, TaskQuery};
+use daybook_bus::{Change, CommandReply, CommandRequest, encode, subject};
+use daybook_domain::{Command, Millis, TaskCommand, Tenant, TenantId};
+use daybook_store::{ListPosition, LogKey, SessionQuery, Store, TaskQuery};
 use daybook_telemetry::now;
+use tokio::time::sleep;
 
-use crate::{DATABASE_TIMEOUT, Projector, patiently};
+use crate::projector::{DATABASE_TIMEOUT, Projector, with_timeout};
 
 const INTERVAL: Duration = Duration::from_secs(5);
+/// Of sessions, and again of tasks, for each tenant in one pass.
+const EXPIRED_AT_ONCE: usize = 1_000;
 
 pub async fn serve(projector: Arc<Projector>) {
-    loop {
-        tokio::time::sleep(INTERVAL).await;
-        if let Err(error) = tidy(&projector).await {
-            tracing::warn!(%error, "housekeeping is put off");
+    let clean_up = async {
+        loop {
+            sleep(INTERVAL).await;
+            if let Err(error) = clean_up(&projector).await {
+                tracing::warn!(%error, "housekeeping is put off");
+            }
         }
+    };
+    tokio::join!(clean_up, refresh_snapshots(&projector.store));
+}
+
+/// Once a term is enough: whatever it misses is folded again when it is read.
+async fn refresh_snapshots(store: &Store) {
+    if let Err(error) = store.refresh_snapshots().await {
+        tracing::warn!(%error, "cannot refresh the snapshots");
     }
 }
 
-async fn tidy(projector: &Projector) -> Result<()> {
-    while patiently(projector.store.delete_expired(now())).await? {}
-    for tenant in patiently(projector.store.tenants("", usize::MAX)).await? {
+async fn clean_up(projector: &Projector) -> Result<()> {
+    while with_timeout(projector.store.delete_expired(now())).await? {}
+    for tenant in with_timeout(projector.store.tenants("", usize::MAX)).await? {
         apply_retention(projector, &tenant).await?;
     }
     Ok(())
 }
 
-/// It asks as any caller would, so there is one way to purge.
+/// It sends commands as any caller would, so there is one way to purge.
 async fn apply_retention(projector: &Projector, tenant: &Tenant) -> Result<()> {
     let Some(retention) = tenant.retention_ms else {
         return Ok(());
     };
     let cutoff = Millis(now().0.saturating_sub_unsigned(retention));
-    let before = Some((cutoff, LogKey(0)));
+    for change in with_timeout(expired(&projector.store, &tenant.id, cutoff)).await? {
+        let request = encode(&CommandRequest::internal("retention", &tenant.id, change));
+        let _: CommandReply = projector
+            .bus
+            .request(subject::COMMAND.into(), request, DATABASE_TIMEOUT)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn expired(store: &Store, tenant: &TenantId, unchanged_since: Millis) -> Result<Vec<Change>> {
+    let before = Some(ListPosition {
+        updated_at: unchanged_since,
+        log: LogKey(0),
+    });
+    let mut changes = Vec::new();
     let query = SessionQuery {
         include_hidden: true,
         before,
         ..SessionQuery::default()
     };
-    let sessions = patiently(projector.store.sessions(&tenant.id, query, 1_000))
-        .await?
-        .into_iter()
-        .filter(|row| !row.session.is_busy());
+    for row in store.sessions(tenant, query, EXPIRED_AT_ONCE).await? {
+        if !row.session.is_busy() {
+            changes.push(Change::Session(
+                row.name.id,
+                Command::Expire { unchanged_since },
+            ));
+        }
+    }
     let query = TaskQuery {
         before,
         ..TaskQuery::default()
     };
-    let tasks = patiently(projector.store.tasks(&tenant.id, query, 1_000))
-        .await?
-        .into_iter()
-        .filter(|row| !row.task.state.is_open());
-
-    let mut changes: Vec<_> = sessions
-        .map(|row| {
-            Change::Session(
-                row.name.id,
-                Command::Expire {
-                    unchanged_since: cutoff,
-                },
-            )
-        })
-        .collect();
-    changes.extend(tasks.map(|row| {
-        Change::Task(
-            row.id,
-            TaskCommand::Expire {
-                unchanged_since: cutoff,
-            },
-        )
-    }));
-    for change in changes {
-        let (actor, tenant) = (Actor::named("retention"), tenant.id.clone());
-        let request = CommandRequest {
-            id: random_id("cmd"),
-            idempotency: None,
-            actor,
-            tenant,
-            change,
-            traceparent: None,
-        };
-        let _: CommandReply = projector
-            .bus
-            .request(subject::COMMAND.into(), encode(&request), DATABASE_TIMEOUT)
-            .await?;
+    for row in store.tasks(tenant, query, EXPIRED_AT_ONCE).await? {
+        if !row.task.state.is_open() {
+            changes.push(Change::Task(
+                row.id,
+                TaskCommand::Expire { unchanged_since },
+            ));
+        }
     }
-    Ok(())
+    Ok(changes)
 }

@@ -2,24 +2,31 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use async_nats::{Message, Subject, Subscriber};
 use daybook_bus::{Bus, CommandRequest, FromRunner, subject};
 use daybook_domain::PoolId;
 use futures::{FutureExt, StreamExt};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::LEADER_SILENCE;
+use crate::projector::LEADER_TIMEOUT;
 
 pub const TICK: Duration = Duration::from_millis(250);
 const ROUND_MESSAGES: usize = 512;
 const ROUND_BYTES: usize = 2 * 1024 * 1024;
 
 pub enum Input {
-    Command(Subject, CommandRequest),
-    Runner(Subject, PoolId, FromRunner),
-    /// Ticks travel through NATS behind everything else. So time passes for a lease only while runners can be heard,
-    /// and only once what they have sent is applied.
+    Command {
+        reply: Subject,
+        request: CommandRequest,
+    },
+    Runner {
+        reply: Subject,
+        pool: PoolId,
+        message: FromRunner,
+    },
+    /// Ticks travel through NATS behind everything else. So time passes for a lease only while
+    /// runners can be heard, and only once what they have sent is applied.
     Tick,
 }
 
@@ -46,10 +53,14 @@ impl Inbox {
 
     /// Waits for a message, and takes those behind it: what came during one commit shares the next.
     pub async fn take(&mut self) -> Result<Vec<Input>> {
-        let first = tokio::time::timeout(LEADER_SILENCE, self.messages.next()).await;
-        let mut next = Some(first.ok().flatten().context("NATS has gone quiet")?);
-        let (mut inputs, mut bytes) = (Vec::new(), 0);
-        while let Some(message) = next.take() {
+        let Ok(Some(mut message)) =
+            tokio::time::timeout(LEADER_TIMEOUT, self.messages.next()).await
+        else {
+            bail!("NATS has gone quiet");
+        };
+        let mut inputs = Vec::new();
+        let mut bytes = 0;
+        loop {
             bytes += message.payload.len();
             match read(&message) {
                 Ok(input) => inputs.push(input),
@@ -57,11 +68,14 @@ impl Inbox {
                     tracing::error!(subject = %message.subject, %error, "ignoring a message");
                 }
             }
-            if inputs.len() < ROUND_MESSAGES && bytes < ROUND_BYTES {
-                next = self.messages.next().now_or_never().flatten();
+            if inputs.len() >= ROUND_MESSAGES || bytes >= ROUND_BYTES {
+                return Ok(inputs);
+            }
+            match self.messages.next().now_or_never() {
+                Some(Some(next)) => message = next,
+                Some(None) | None => return Ok(inputs),
             }
         }
-        Ok(inputs)
     }
 }
 
@@ -69,10 +83,17 @@ fn read(message: &Message) -> Result<Input> {
     let reply = || message.reply.clone().context("it has no reply subject");
     Ok(match message.subject.as_str() {
         subject::TICK => Input::Tick,
-        subject::COMMAND => Input::Command(reply()?, serde_json::from_slice(&message.payload)?),
+        subject::COMMAND => Input::Command {
+            reply: reply()?,
+            request: serde_json::from_slice(&message.payload)?,
+        },
         _ => {
             let pool = subject::sender(message).context("its reply subject is not its pool's")?;
-            Input::Runner(reply()?, pool, serde_json::from_slice(&message.payload)?)
+            Input::Runner {
+                reply: reply()?,
+                pool,
+                message: serde_json::from_slice(&message.payload)?,
+            }
         }
     })
 }

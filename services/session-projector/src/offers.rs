@@ -1,88 +1,92 @@
-//! Puts sessions that need a run on their pool's work queue. An offer may be lost: the watchlist makes it again.
+//! Puts sessions that need a run on their pool's work queue. An offer may be lost: the watchlist
+//! makes it again.
 
 use std::{sync::Arc, time::Duration};
 
 use async_nats::{
     HeaderMap, Request, RequestErrorKind, header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE,
 };
-use daybook_bus::{Work, encode, subject};
+use daybook_bus::{Work, encode, streams, subject};
 use daybook_domain::{AdapterId, Agenda, PoolId, SessionRef};
 use tokio::sync::mpsc;
 
-use crate::Projector;
+use crate::projector::Projector;
 
 pub const BACKLOG: usize = 2_048;
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Offer {
+pub enum Offer {
+    First(WorkItem),
+    /// It keeps its place if the first offer is still in the queue.
+    Again(WorkItem),
+    /// Deletes a queue that has wedged. The next offer, or a runner, creates it again.
+    ResetQueue(PoolId),
+}
+
+pub struct WorkItem {
     session: SessionRef,
     pool: PoolId,
     adapter: AdapterId,
-    again: bool,
 }
 
-impl Offer {
-    pub fn new(session: &SessionRef, agenda: &Agenda, again: bool) -> Self {
+impl WorkItem {
+    pub fn new(session: &SessionRef, agenda: &Agenda) -> Self {
         Self {
             session: session.clone(),
             pool: agenda.pool.clone(),
             adapter: agenda.adapter.clone(),
-            again,
         }
     }
 }
 
 pub async fn serve(projector: Arc<Projector>, mut offers: mpsc::Receiver<Offer>) {
     while let Some(offer) = offers.recv().await {
-        if publish(&projector, &offer)
-            .await
-            .is_err_and(|kind| kind == RequestErrorKind::NoResponders)
-        {
-            match projector
-                .bus
-                .ensure_work_queue(
-                    &offer.pool,
-                    &offer.adapter,
-                    projector.config.events.replicas,
-                )
-                .await
-            {
-                Ok(()) => _ = publish(&projector, &offer).await,
-                Err(error) => {
-                    tracing::warn!(pool = %offer.pool, %error, "cannot create a work queue");
-                }
+        match offer {
+            Offer::First(item) => enqueue(&projector, &item, HeaderMap::new()).await,
+            Offer::Again(item) => {
+                let mut unless_queued = HeaderMap::new();
+                unless_queued.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
+                enqueue(&projector, &item, unless_queued).await;
+            }
+            Offer::ResetQueue(pool) => {
+                tokio::spawn(delete_queue(projector.clone(), pool));
             }
         }
     }
 }
 
-async fn publish(projector: &Projector, offer: &Offer) -> Result<(), RequestErrorKind> {
-    let mut request = Request::new().payload(encode(&Work {
-        session: offer.session.clone(),
-    }));
-    if offer.again {
-        // Refused if the first offer is still there, so the session keeps its place in the queue.
-        let mut headers = HeaderMap::new();
-        headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
-        request = request.headers(headers);
+async fn enqueue(projector: &Projector, item: &WorkItem, headers: HeaderMap) {
+    let publish = async || {
+        let work = Work {
+            session: item.session.clone(),
+        };
+        let request = Request::new()
+            .payload(encode(&work))
+            .headers(headers.clone())
+            .timeout(Some(PUBLISH_TIMEOUT));
+        let subject = subject::work(&item.pool, &item.adapter, &item.session);
+        projector.bus.nats.send_request(subject, request).await
+    };
+    let has_no_queue =
+        matches!(publish().await, Err(error) if error.kind() == RequestErrorKind::NoResponders);
+    if !has_no_queue {
+        return;
     }
-    let subject = subject::work(&offer.pool, &offer.adapter, &offer.session);
-    let sent = projector
+    let replicas = projector.config.events.replicas;
+    match projector
         .bus
-        .nats
-        .send_request(subject, request.timeout(Some(Duration::from_secs(1))))
-        .await;
-    sent.map(drop).map_err(|error| error.kind())
-}
-
-/// The next offer, or a runner that finds its queue gone, makes it again.
-pub async fn discard_queues(projector: Arc<Projector>, pool: PoolId) {
-    tracing::warn!(%pool, "work is not reaching runners that have room, so its stream is made anew");
-    if let Err(error) = projector
-        .bus
-        .jetstream()
-        .delete_stream(daybook_bus::streams::work_stream(&pool))
+        .ensure_work_queue(&item.pool, &item.adapter, replicas)
         .await
     {
+        Ok(()) => drop(publish().await),
+        Err(error) => tracing::warn!(pool = %item.pool, %error, "cannot create a work queue"),
+    }
+}
+
+async fn delete_queue(projector: Arc<Projector>, pool: PoolId) {
+    tracing::warn!(%pool, "work is not reaching runners that have room, so its stream is replaced");
+    let jetstream = projector.bus.jetstream();
+    if let Err(error) = jetstream.delete_stream(streams::work_stream(&pool)).await {
         tracing::warn!(%pool, %error, "cannot delete a work stream");
     }
 }

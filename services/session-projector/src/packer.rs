@@ -1,4 +1,4 @@
-//! Packs the events of logs that have come to rest, in the background.
+//! Packs the events of logs that have gone quiet, in the background.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +7,7 @@ use daybook_domain::Millis;
 use daybook_store::{LogKey, Store};
 use daybook_telemetry::now;
 
-use crate::Projector;
+use crate::projector::Projector;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// A turn's checkpoint follows within this time, and so gets into the same pack.
@@ -24,7 +24,8 @@ pub async fn serve(projector: Arc<Projector>) {
     }
 }
 
-/// Makes one pack for each log that is due, so that a long one holds up no other. Returns whether there were any.
+/// Makes one pack for each log that is due, so that a long one holds up no other. Returns whether
+/// there were any.
 async fn pass(store: &Store) -> Result<bool> {
     let mut after = LogKey(0);
     loop {

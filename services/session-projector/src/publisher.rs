@@ -1,10 +1,11 @@
 //! Publishes committed events to JetStream, in commit order and without a hole.
 //!
-//! Events go out in windows. Each names the one before it, so JetStream takes none after one that failed, and the
-//! acknowledgement of a window's last event proves them all. Only then does the outbox let go of them.
+//! Events go out in windows. Each names the one before it, so JetStream takes none after one that
+//! failed, and the acknowledgement of a window's last event proves them all. Only then does the
+//! outbox let go of them.
 //!
-//! The proof needs every try, by any leader, to send all logs' events in one and the same order: the event that a
-//! repeat names may have been stored by an earlier try.
+//! The proof needs every try, by any leader, to send all logs' events in one and the same order:
+//! the event that a repeat names may have been stored by an earlier try.
 
 use std::{
     borrow::Cow,
@@ -26,11 +27,12 @@ use daybook_store::BatchId;
 use daybook_telemetry::{metrics, now};
 use tokio::sync::Notify;
 
-use crate::{Projector, patiently};
+use crate::projector::{Projector, with_timeout};
 
 const WINDOW_EVENTS: usize = 1_024;
 const WINDOW_BYTES: usize = 2 * 1024 * 1024;
-/// Past this the handoff is dropped, and the publisher catches up from Postgres. Commits never wait for JetStream.
+/// Past this the handoff is dropped, and the publisher catches up from Postgres. Commits never wait
+/// for JetStream.
 const HANDOFF_BYTES: usize = 8 * 1024 * 1024;
 const MARK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -45,7 +47,10 @@ pub struct Outgoing {
 
 /// Saves the publisher from reading back what was just committed.
 #[derive(Clone, Default)]
-pub struct Handoff(Arc<(std::sync::Mutex<Waiting>, Notify)>);
+pub struct Handoff {
+    waiting: Arc<std::sync::Mutex<Waiting>>,
+    arrived: Arc<Notify>,
+}
 
 #[derive(Default)]
 struct Waiting {
@@ -59,23 +64,22 @@ struct Publisher {
     projector: Arc<Projector>,
     /// JetStream holds every batch up to here.
     published: BatchId,
-    marked: (BatchId, Instant),
+    /// The outbox has let go of every batch up to here.
+    marked: BatchId,
+    marked_at: Instant,
     window: usize,
 }
 
 pub fn start(projector: Arc<Projector>) -> (Handoff, impl Future<Output = ()>) {
     let handoff = Handoff::default();
-    let marked = (BatchId(0), Instant::now());
-    (
-        handoff.clone(),
-        Publisher {
-            projector,
-            published: BatchId(0),
-            marked,
-            window: WINDOW_EVENTS,
-        }
-        .run(handoff),
-    )
+    let publisher = Publisher {
+        projector,
+        published: BatchId(0),
+        marked: BatchId(0),
+        marked_at: Instant::now(),
+        window: WINDOW_EVENTS,
+    };
+    (handoff.clone(), publisher.run(handoff))
 }
 
 impl Outgoing {
@@ -91,8 +95,7 @@ impl Outgoing {
     }
 
     fn message_id(&self) -> String {
-        let (tenant, kind, id) = self.log.parts();
-        format!("{tenant}/{kind}/{id}:{}", self.seq)
+        format!("{}:{}", self.log, self.seq)
     }
 }
 
@@ -104,7 +107,7 @@ impl Handoff {
         if waiting.bytes > HANDOFF_BYTES {
             *waiting = Waiting::default();
         }
-        self.0.1.notify_one();
+        self.arrived.notify_one();
     }
 
     fn take(&self) -> Waiting {
@@ -118,7 +121,7 @@ impl Handoff {
     }
 
     fn waiting(&self) -> std::sync::MutexGuard<'_, Waiting> {
-        self.0.0.lock().expect("nothing panics under this lock")
+        self.waiting.lock().expect("nothing panics under this lock")
     }
 }
 
@@ -131,7 +134,7 @@ impl Publisher {
                 handoff.waiting().complete = false;
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
-            tokio::time::timeout(MARK_INTERVAL, handoff.0.1.notified())
+            tokio::time::timeout(MARK_INTERVAL, handoff.arrived.notified())
                 .await
                 .ok();
         }
@@ -155,11 +158,13 @@ impl Publisher {
     async fn catch_up(&mut self) -> Result<()> {
         let store = self.projector.store.clone();
         loop {
-            let Some(mut unpublished) = patiently(store.unpublished(self.published)).await? else {
+            let Some(mut unpublished) = with_timeout(store.unpublished(self.published)).await?
+            else {
                 return Ok(());
             };
-            let (mut window, mut bytes) = (Vec::new(), 0);
-            while let Some((log, events)) = patiently(unpublished.next(&store)).await? {
+            let mut window = Vec::new();
+            let mut bytes = 0;
+            while let Some((log, events)) = with_timeout(unpublished.next(&store)).await? {
                 bytes += events.iter().map(|event| event.data.len()).sum::<usize>();
                 window.extend(events.iter().map(|event| Outgoing::new(&log, event)));
                 if bytes >= WINDOW_BYTES {
@@ -174,9 +179,10 @@ impl Publisher {
 
     async fn advance(&mut self, published: BatchId) -> Result<()> {
         self.published = published;
-        if published > self.marked.0 && self.marked.1.elapsed() >= MARK_INTERVAL {
-            patiently(self.projector.store.mark_published(published)).await?;
-            self.marked = (published, Instant::now());
+        if published > self.marked && self.marked_at.elapsed() >= MARK_INTERVAL {
+            with_timeout(self.projector.store.mark_published(published)).await?;
+            self.marked = published;
+            self.marked_at = Instant::now();
         }
         Ok(())
     }
@@ -203,7 +209,8 @@ impl Publisher {
                     events = &events[length..];
                     self.window = WINDOW_EVENTS.min(2 * self.window);
                 }
-                // After a repeat, or beside a deposed leader, the chain breaks. An event on its own needs none.
+                // After a repeat, or beside a deposed leader, the chain breaks. An event on its own
+                // needs none.
                 Err(_) if length > 1 => self.window = 1,
                 Err(error) => {
                     tracing::warn!(%error, "JetStream did not take an event");
@@ -244,8 +251,8 @@ impl Publisher {
         Ok(())
     }
 
-    /// Removes what came before a tombstone. It is done here because the outbox brings it back after any crash, and
-    /// because nothing older can be published after it.
+    /// Removes what came before a tombstone. It is done here because the outbox brings it back
+    /// after any crash, and because nothing older can be published after it.
     async fn erase(&self, tombstone: &Outgoing) -> Result<()> {
         self.projector
             .store

@@ -1,87 +1,82 @@
-//! After a restore from backup. Whatever was open then may have run since, so none of it may run now.
+//! After a restore from backup. Whatever was open then may have run since, so none of it may run
+//! now.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use daybook_bus::{Change, CommandRequest, random_id};
-use daybook_domain::{Actor, Command, Millis, TaskCommand, TenantId};
-use daybook_store::LogKey;
+use anyhow::{Context, Result, ensure};
+use daybook_bus::{Change, CommandRequest};
+use daybook_domain::{Command, Millis, TaskCommand, TenantId};
+use daybook_store::{LogKey, Store};
 use daybook_telemetry::now;
+use tokio::sync::mpsc;
 
-use crate::{LEADER_SILENCE, Options, Projector, inbox::Input, leader::Leader, round::Round};
+use crate::{
+    inbox::Input,
+    projector::{LEADER_TIMEOUT, Options, Projector},
+    publisher::Handoff,
+    round::{self, Term},
+};
 
-/// Leads for one short term, in which it ends all that is open. Then it empties the streams, and leaves the events
-/// in the outbox for the next leader to publish. Returns how many sessions and tasks were open.
+/// Leads for one short term, in which it ends all that is open. Then it empties the streams, and
+/// leaves the events in the outbox for the next leader to publish. Returns how many sessions and
+/// tasks were open.
 pub async fn recover(options: Options) -> Result<usize> {
     let projector = Projector::new(options).await?;
-    let (store, events) = (&projector.store, &projector.config.events);
+    let store = &projector.store;
     store.ping().await?;
     store.migrate().await?;
-    tokio::time::sleep(LEADER_SILENCE + Duration::from_millis(100)).await;
-    anyhow::ensure!(projector.bus.is_connected(), "NATS is unreachable");
+    tokio::time::sleep(LEADER_TIMEOUT + Duration::from_millis(100)).await;
+    ensure!(projector.bus.is_connected(), "NATS is unreachable");
     let epoch = store
-        .campaign(LEADER_SILENCE, None)
+        .campaign(LEADER_TIMEOUT, None)
         .await?
         .context("a projector is running; stop them all first")?;
 
-    // With an empty board, no task starts while others are being ended.
-    let mut leader = Leader::new(
-        projector.clone(),
-        epoch,
-        Default::default(),
-        tokio::sync::mpsc::channel(1).0,
-    )
-    .await?;
+    // Its task queues stay empty, so no task starts while others are being ended.
+    let (offers, _) = mpsc::channel(1);
+    let mut term = Term::new(projector.clone(), epoch, Handoff::default(), offers).await?;
     let mut ended = 0;
     loop {
-        let tasks = store.open_tasks(LogKey(0)).await?.into_iter();
-        let mut inputs: Vec<_> = tasks
-            .map(|row| {
-                input(
-                    row.log.name.parts().0,
-                    Change::Task(row.id, TaskCommand::Recover),
-                )
-            })
-            .collect();
-        if inputs.is_empty() {
-            let sessions = store.active_sessions(LogKey(0)).await?.into_iter();
-            inputs.extend(sessions.map(|row| {
-                input(
-                    &row.name.tenant,
-                    Change::Session(row.name.id, Command::Recover),
-                )
-            }));
-        }
+        let inputs = next_to_end(store).await?;
         if inputs.is_empty() {
             break;
         }
         ended += inputs.len();
-        Round::new(&mut leader).play(inputs).await?;
+        round::play(&mut term, inputs).await?;
     }
 
     projector.bus.reset_streams().await?;
+    let max_age_ms = projector.config.events.max_age.as_millis() as u64;
     store
-        .publish_again(Millis(
-            now()
-                .0
-                .saturating_sub_unsigned(events.max_age.as_millis() as u64),
-        ))
+        .publish_again(Millis(now().0.saturating_sub_unsigned(max_age_ms)))
         .await?;
     store.resign(epoch).await?;
     Ok(ended)
 }
 
-fn input(tenant: &TenantId, change: Change) -> Input {
-    let (id, actor, tenant) = (random_id("cmd"), Actor::named("recover"), tenant.clone());
-    Input::Command(
-        "_INBOX.nobody".into(),
-        CommandRequest {
-            id,
-            idempotency: None,
-            actor,
-            tenant,
-            change,
-            traceparent: None,
-        },
-    )
+/// Tasks go first, or the end of an attempt's session would queue its task again.
+async fn next_to_end(store: &Store) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for row in store.open_tasks(LogKey(0)).await? {
+        inputs.push(command(
+            row.log.name.tenant(),
+            Change::Task(row.id, TaskCommand::Recover),
+        ));
+    }
+    if inputs.is_empty() {
+        for row in store.active_sessions(LogKey(0)).await? {
+            inputs.push(command(
+                &row.name.tenant,
+                Change::Session(row.name.id, Command::Recover),
+            ));
+        }
+    }
+    Ok(inputs)
+}
+
+fn command(tenant: &TenantId, change: Change) -> Input {
+    Input::Command {
+        reply: "_INBOX.nobody".into(),
+        request: CommandRequest::internal("recover", tenant, change),
+    }
 }

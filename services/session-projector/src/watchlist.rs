@@ -6,51 +6,63 @@ use std::{
 };
 
 use anyhow::Result;
-use daybook_bus::HeldRun;
 use daybook_domain::{AdapterId, Agenda, Millis, PoolId, RunId, Runner, SessionRef, TenantId};
 use daybook_store::{LogKey, Store};
+use daybook_telemetry::metrics;
 
-use crate::{inbox::TICK, offers::Offer};
+use crate::{
+    inbox::TICK,
+    offers::{self, Offer, WorkItem},
+    projector::with_timeout,
+};
 
-const OFFER_AGAIN: Duration = Duration::from_secs(2);
-/// Of the sessions that wait for their tenant to have room, this many of the oldest are offered at each tick.
+const OFFER_INTERVAL: Duration = Duration::from_secs(2);
+const OFFERS_PER_TICK: usize = offers::BACKLOG / 4;
+/// Of the sessions that wait for their tenant to have room, this many of the oldest are offered at
+/// each tick.
 const HELD_BACK_OFFERS: usize = 4;
 
-/// A replicated stream can wedge after crashes. If work waits this long beside a runner with room, and none is
-/// claimed, its queue is made anew. That loses nothing, as all waiting work is offered again.
-const STUCK: Duration = Duration::from_secs(15);
+/// A replicated stream can wedge after crashes. If work waits this long beside a runner with room,
+/// and none is claimed, its queue is replaced. That loses nothing, as all waiting work is offered
+/// again.
+const STUCK_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Watchlist {
     sessions: HashMap<SessionRef, Watch>,
     last_tick: Instant,
     /// Every queue that was offered or served in this term, so that an empty one is measured too.
-    queues: HashMap<(PoolId, AdapterId), Queue>,
+    queues: HashMap<QueueName, Queue>,
 }
 
 struct Watch {
     agenda: Agenda,
-    /// When its run was last heard of, or its work last offered.
-    since: Instant,
+    /// When its run's lease was last renewed, or its work last offered.
+    touched: Instant,
     /// When it came to have this run, or none.
     entered: Instant,
     /// Its tenant had all the runs that it may when a runner asked for it.
     held_back: bool,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct QueueName {
+    pool: PoolId,
+    adapter: AdapterId,
+}
+
 struct Queue {
     /// When it last gave work to a runner, or had none to give, or nobody to give it to.
-    moved: Instant,
+    last_moved: Instant,
     /// When a runner last said that it had room.
-    room: Option<Instant>,
+    last_room: Option<Instant>,
 }
 
 /// What a tick found.
-#[derive(Default)]
 pub struct Due {
-    pub expired: Vec<(SessionRef, RunId)>,
+    pub expired_leases: Vec<(SessionRef, RunId)>,
     pub deadlines: Vec<SessionRef>,
     pub offers: Vec<Offer>,
-    pub stuck: HashSet<PoolId>,
+    pub stuck_pools: HashSet<PoolId>,
 }
 
 impl Watchlist {
@@ -63,7 +75,7 @@ impl Watchlist {
         };
         let mut after = LogKey(0);
         loop {
-            let rows = crate::patiently(store.active_sessions(after)).await?;
+            let rows = with_timeout(store.active_sessions(after)).await?;
             let Some(last) = rows.last() else {
                 return Ok(list);
             };
@@ -80,27 +92,26 @@ impl Watchlist {
             self.sessions.remove(session);
             return None;
         };
-        if let Some(watch) = self
-            .sessions
-            .get_mut(session)
-            .filter(|watch| watch.agenda.run == agenda.run)
+        if let Some(watch) = self.sessions.get_mut(session)
+            && watch.agenda.run == agenda.run
         {
             watch.agenda = agenda;
             return None;
         }
+        let now = Instant::now();
+        let queue = self.queue(QueueName::of(&agenda));
+        if agenda.run.is_some() {
+            queue.last_moved = now;
+        }
         let offer = agenda
             .needs_run
-            .then(|| Offer::new(session, &agenda, false));
-        let queue = self.queue(&agenda.pool, &agenda.adapter);
-        if agenda.run.is_some() {
-            queue.moved = Instant::now();
-        }
+            .then(|| Offer::First(WorkItem::new(session, &agenda)));
         self.sessions.insert(
             session.clone(),
             Watch {
                 agenda,
-                since: Instant::now(),
-                entered: Instant::now(),
+                touched: now,
+                entered: now,
                 held_back: false,
             },
         );
@@ -108,19 +119,19 @@ impl Watchlist {
     }
 
     pub fn hold_back(&mut self, session: &SessionRef) {
-        self.sessions
-            .get_mut(session)
-            .into_iter()
-            .for_each(|watch| watch.held_back = true);
+        if let Some(watch) = self.sessions.get_mut(session) {
+            watch.held_back = true;
+        }
     }
 
     /// Renews a run's lease. `None` if it is not the session's run, or not this pool's.
-    pub fn renew(&mut self, pool: &PoolId, held: &HeldRun) -> Option<&Agenda> {
-        let watch = self.sessions.get_mut(&held.session)?;
-        (watch.agenda.pool == *pool && watch.agenda.run.as_ref() == Some(&held.run)).then(|| {
-            watch.since = Instant::now();
-            &watch.agenda
-        })
+    pub fn renew(&mut self, pool: &PoolId, session: &SessionRef, run: &RunId) -> Option<&Agenda> {
+        let watch = self.sessions.get_mut(session)?;
+        if watch.agenda.pool != *pool || watch.agenda.run.as_ref() != Some(run) {
+            return None;
+        }
+        watch.touched = Instant::now();
+        Some(&watch.agenda)
     }
 
     pub fn runs_of<'a>(
@@ -137,101 +148,141 @@ impl Watchlist {
     pub fn note_runner(&mut self, runner: &Runner) {
         let has_room = runner.runs < runner.max_runs && !runner.draining;
         for info in &runner.adapters {
-            let queue = self.queue(&runner.pool, &info.adapter);
-            queue.room = has_room.then(Instant::now).or(queue.room);
-        }
-    }
-
-    fn queue(&mut self, pool: &PoolId, adapter: &AdapterId) -> &mut Queue {
-        self.queues
-            .entry((pool.clone(), adapter.clone()))
-            .or_insert(Queue {
-                moved: Instant::now(),
-                room: None,
-            })
-    }
-
-    fn stuck_pools(&mut self, lease: Duration) -> HashSet<PoolId> {
-        let waiting = self
-            .sessions
-            .values()
-            .filter(|watch| watch.agenda.needs_run && !watch.held_back);
-        let waiting: HashSet<_> = waiting
-            .map(|watch| (&watch.agenda.pool, &watch.agenda.adapter))
-            .collect();
-        let mut stuck = HashSet::new();
-        for ((pool, adapter), queue) in &mut self.queues {
-            let should_move = waiting.contains(&(pool, adapter))
-                && queue.room.is_some_and(|said| said.elapsed() < lease / 2);
-            let is_stuck = should_move && queue.moved.elapsed() > STUCK;
-            if is_stuck || !should_move {
-                queue.moved = Instant::now();
+            let queue = self.queue(QueueName {
+                pool: runner.pool.clone(),
+                adapter: info.adapter.clone(),
+            });
+            if has_room {
+                queue.last_room = Some(Instant::now());
             }
-            stuck.extend(is_stuck.then(|| pool.clone()));
         }
-        stuck
     }
 
     pub fn measure_queues(&self) {
-        let waiting: Vec<_> = self
+        let mut waits: HashMap<QueueName, Vec<Duration>> = HashMap::new();
+        for watch in self
             .sessions
             .values()
             .filter(|watch| watch.agenda.needs_run)
-            .collect();
-        for (pool, adapter) in self.queues.keys() {
-            let own = waiting
-                .iter()
-                .filter(|watch| watch.agenda.pool == *pool && watch.agenda.adapter == *adapter);
-            let oldest = own
-                .clone()
-                .map(|watch| watch.entered.elapsed())
-                .max()
-                .unwrap_or_default();
-            daybook_telemetry::metrics::set_queue(pool, adapter, own.count(), oldest);
+        {
+            waits
+                .entry(QueueName::of(&watch.agenda))
+                .or_default()
+                .push(watch.entered.elapsed());
+        }
+        for name in self.queues.keys() {
+            let waits = waits.remove(name).unwrap_or_default();
+            let oldest = waits.iter().max().copied().unwrap_or_default();
+            metrics::set_queue(&name.pool, &name.adapter, waits.len(), oldest);
         }
     }
 
     pub fn tick(&mut self, lease: Duration, now: Millis) -> Due {
-        let instant = Instant::now();
-        // Ticks stopped, so heartbeats may have too: through no fault of the runners'.
-        let was_deaf = instant - std::mem::replace(&mut self.last_tick, instant) > 4 * TICK;
-        let mut due = Due {
-            stuck: self.stuck_pools(lease),
-            ..Due::default()
-        };
-        let (mut waiting, mut held_back) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-        for (session, watch) in &mut self.sessions {
+        // If ticks stopped, heartbeats may have too, through no fault of the runners'.
+        if self.last_tick.elapsed() > 4 * TICK {
+            self.renew_all();
+        }
+        self.last_tick = Instant::now();
+
+        let mut expired_leases = Vec::new();
+        let mut deadlines = Vec::new();
+        for (session, watch) in &self.sessions {
             if watch
                 .agenda
                 .deadline
                 .is_some_and(|deadline| deadline <= now)
             {
-                due.deadlines.push(session.clone());
+                deadlines.push(session.clone());
             }
-            match &watch.agenda.run {
-                Some(_) if was_deaf => watch.since = instant,
-                Some(run) if instant - watch.since > lease => {
-                    due.expired.push((session.clone(), run.clone()));
-                }
-                None if watch.held_back => held_back
+            if let Some(run) = &watch.agenda.run
+                && self.last_tick - watch.touched > lease
+            {
+                expired_leases.push((session.clone(), run.clone()));
+            }
+        }
+        Due {
+            expired_leases,
+            deadlines,
+            stuck_pools: self.stuck_pools(lease),
+            offers: self.offer_again(),
+        }
+    }
+
+    fn renew_all(&mut self) {
+        let now = Instant::now();
+        for watch in self.sessions.values_mut() {
+            if watch.agenda.run.is_some() {
+                watch.touched = now;
+            }
+        }
+    }
+
+    fn offer_again(&mut self) -> Vec<Offer> {
+        let now = Instant::now();
+        let mut due = Vec::new();
+        let mut held_back: HashMap<&TenantId, Vec<_>> = HashMap::new();
+        for (session, watch) in &mut self.sessions {
+            if !watch.agenda.needs_run {
+                continue;
+            }
+            if watch.held_back {
+                held_back
                     .entry(&session.tenant)
                     .or_default()
-                    .push((session, watch)),
-                None if watch.agenda.needs_run && instant - watch.since > OFFER_AGAIN => {
-                    waiting.push((session, watch));
-                }
-                Some(_) | None => {}
+                    .push((session, watch));
+            } else if now - watch.touched > OFFER_INTERVAL {
+                due.push((session, watch));
             }
         }
         for mut of_tenant in held_back.into_values() {
             of_tenant.sort_by_key(|(_, watch)| watch.entered);
-            waiting.extend(of_tenant.into_iter().take(HELD_BACK_OFFERS));
+            due.extend(of_tenant.into_iter().take(HELD_BACK_OFFERS));
         }
-        waiting.sort_by_key(|(_, watch)| watch.since);
-        for (session, watch) in waiting.into_iter().take(crate::offers::BACKLOG / 4) {
-            watch.since = instant;
-            due.offers.push(Offer::new(session, &watch.agenda, true));
+        due.sort_by_key(|(_, watch)| watch.touched);
+
+        let mut offers = Vec::new();
+        for (session, watch) in due.into_iter().take(OFFERS_PER_TICK) {
+            watch.touched = now;
+            offers.push(Offer::Again(WorkItem::new(session, &watch.agenda)));
         }
-        due
+        offers
+    }
+
+    fn stuck_pools(&mut self, lease: Duration) -> HashSet<PoolId> {
+        let mut with_work = HashSet::new();
+        for watch in self.sessions.values() {
+            if watch.agenda.needs_run && !watch.held_back {
+                with_work.insert(QueueName::of(&watch.agenda));
+            }
+        }
+        let mut stuck = HashSet::new();
+        for (name, queue) in &mut self.queues {
+            let has_room = queue
+                .last_room
+                .is_some_and(|said| said.elapsed() < lease / 2);
+            if !has_room || !with_work.contains(name) {
+                queue.last_moved = Instant::now();
+            } else if queue.last_moved.elapsed() > STUCK_TIMEOUT {
+                queue.last_moved = Instant::now();
+                stuck.insert(name.pool.clone());
+            }
+        }
+        stuck
+    }
+
+    fn queue(&mut self, name: QueueName) -> &mut Queue {
+        self.queues.entry(name).or_insert(Queue {
+            last_moved: Instant::now(),
+            last_room: None,
+        })
+    }
+}
+
+impl QueueName {
+    fn of(agenda: &Agenda) -> Self {
+        Self {
+            pool: agenda.pool.clone(),
+            adapter: agenda.adapter.clone(),
+        }
     }
 }

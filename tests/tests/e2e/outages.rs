@@ -221,5 +221,5 @@ async fn a_work_queue_that_has_wedged_is_made_anew() {
         "through"
     );
 
-    assert_mentions!(stack.projectors[0].log(), "made anew");
+    assert_mentions!(stack.projectors[0].log(), "its stream is replaced");
 }

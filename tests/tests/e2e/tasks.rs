@@ -367,6 +367,10 @@ async fn a_purge_of_a_task_or_of_its_session_takes_both() {
     for subjects in feeds {
         assert!(!is_published(subjects).await, "{subjects}");
     }
+    // No crash can come between a task's purge and its attempt's: each pair has one transaction.
+    let transactions = "(select distinct xmin::text from logs) commits";
+    assert_eq!(stack.postgres.count("logs").await, 4);
+    assert_eq!(stack.postgres.count(transactions).await, 2);
     stack.api.call("tasks:get", json!("a")).await.refused(40411);
     stack
         .api

@@ -1,4 +1,5 @@
-//! Arguments and results, a file for each resource. An argument refuses fields that it does not know.
+//! Arguments and results, a file for each resource. An argument refuses fields that it does not
+//! know.
 
 mod account;
 mod agent;

@@ -150,28 +150,17 @@ pub struct CheckpointView {
 
 impl PendingInteraction {
     pub fn new(session_id: SessionId, opened: InteractionOpened, opened_at: Millis) -> Self {
-        let InteractionOpened {
-            id,
-            kind,
-            title,
-            turn_id,
-            options,
-            tool_call,
-            schema,
-            deadline,
-            ..
-        } = opened;
         Self {
             session_id,
-            id,
-            kind,
-            turn_id,
-            title,
-            options,
-            tool_call,
-            schema,
+            id: opened.id,
+            kind: opened.kind,
+            turn_id: opened.turn_id,
+            title: opened.title,
+            options: opened.options,
+            tool_call: opened.tool_call,
+            schema: opened.schema,
             opened_at,
-            deadline,
+            deadline: opened.deadline,
         }
     }
 }

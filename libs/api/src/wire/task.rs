@@ -49,32 +49,18 @@ pub struct TaskWait {
 }
 
 impl TaskView {
-    pub fn new(
-        id: TaskId,
-        Task {
-            state,
-            work,
-            head,
-            faults,
-            attempts,
-            created_at,
-            updated_at,
-            ..
-        }: Task,
-    ) -> Self {
-        let (role, owner) = (work.role.clone(), work.owner.name().into());
-        let title = title_of(&work.text).unwrap_or_default().into();
+    pub fn new(id: TaskId, task: Task) -> Self {
         Self {
             id,
-            role,
-            state,
-            title,
-            owner,
-            head,
-            faults,
-            attempts,
-            created_at,
-            updated_at,
+            role: task.work.role.clone(),
+            state: task.state,
+            title: title_of(&task.work.text).unwrap_or_default().into(),
+            owner: task.work.owner.name().into(),
+            head: task.head,
+            faults: task.faults,
+            attempts: task.attempts,
+            created_at: task.created_at,
+            updated_at: task.updated_at,
         }
     }
 }

@@ -72,31 +72,26 @@ pub struct Pushed {
 }
 
 impl From<Workspace> for WorkspaceView {
-    fn from(
-        Workspace {
-            id,
-            lane,
-            name,
-            pool,
-            files,
-            used_at,
-        }: Workspace,
-    ) -> Self {
-        let (root, git, setup) = match files {
-            Files::Directory { root } => (Some(root), None, None),
-            Files::Clone { git, setup } => (None, Some(git), setup),
-            Files::Private => (None, None, None),
+    fn from(workspace: Workspace) -> Self {
+        let mut view = Self {
+            id: workspace.id,
+            lane: workspace.lane,
+            name: workspace.name,
+            root: None,
+            git: None,
+            setup: None,
+            pool: workspace.pool,
+            used_at: workspace.used_at,
         };
-        Self {
-            id,
-            lane,
-            name,
-            root,
-            git,
-            setup,
-            pool,
-            used_at,
+        match workspace.files {
+            Files::Directory { root } => view.root = Some(root),
+            Files::Clone { git, setup } => {
+                view.git = Some(git);
+                view.setup = setup;
+            }
+            Files::Private => {}
         }
+        view
     }
 }
 

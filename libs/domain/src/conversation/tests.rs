@@ -84,7 +84,9 @@ fn a_transcript_has_the_same_tool_calls() {
 fn a_turn_is_read_from_its_text_and_its_ending_alone() {
     let ended = |turn: u64, outcome: &str| {
         let data = json!({"turn_id": turn, "outcome": outcome, "usage": {}, "finalText": ""});
-        Event::decode("turn.ended", &data.to_string()).unwrap()
+        Event::decode("turn.ended", &data.to_string())
+            .unwrap()
+            .unwrap()
     };
     let events = [
         text(Some(0), "One, "),
@@ -137,7 +139,9 @@ fn cases() -> Vec<Case> {
 
 impl CaseEvent {
     fn event(&self) -> Event {
-        Event::decode(&self.r#type, self.data.text()).unwrap()
+        Event::decode(&self.r#type, self.data.text())
+            .unwrap()
+            .unwrap()
     }
 }
 

@@ -26,8 +26,8 @@ impl Draft<'_> {
         if start {
             self.check_room()?;
         }
-        self.entitle(&Prompt::text(&objective));
-        let goal_id = format!("goal_{}", self.session().head.next());
+        self.set_default_title(&Prompt::text(&objective));
+        let goal_id = format!("goal_{}", self.log.head.next());
         let budget = Budget {
             turns: budget.turns.or(Some(limit::DEFAULT_GOAL_TURNS)),
             ..budget
@@ -56,10 +56,11 @@ impl Draft<'_> {
         let goal = self.goal()?;
         self.check_open()?;
         match goal.status {
-            GoalStatus::Paused | GoalStatus::Blocked => goal
-                .spent()
-                .map_or(Ok(()), |why| Err(Refusal::GoalStatus(why)))?,
+            GoalStatus::Paused | GoalStatus::Blocked => {}
             GoalStatus::Active | GoalStatus::Complete => return Err(wrong_status(goal.status)),
+        }
+        if let Some(reason) = goal.budget_exhausted() {
+            return Err(Refusal::GoalStatus(reason));
         }
         if start {
             self.check_room()?;
@@ -85,19 +86,19 @@ impl Draft<'_> {
     }
 
     /// A goal that was paused while its turn ran can still be finished by that turn.
-    pub(super) fn declare_goal(&mut self, Declaration { status, reason }: Declaration) {
-        if self
-            .goal()
-            .is_ok_and(|goal| matches!(goal.status, GoalStatus::Active | GoalStatus::Paused))
-        {
-            let reason = Some(limit::first_chars(&reason, limit::PREVIEW_CHARS).into());
-            match status {
-                Verdict::Complete => self.leave_active(Event::GoalCompleted, reason),
-                Verdict::Blocked => self.leave_active(Event::GoalBlocked, reason),
-            }
+    pub(super) fn declare_goal(&mut self, declaration: &Declaration) {
+        let status = self.session().goal.as_ref().map(|goal| goal.status);
+        if !matches!(status, Some(GoalStatus::Active | GoalStatus::Paused)) {
+            return;
+        }
+        let reason = Some(limit::first_chars(&declaration.reason, limit::PREVIEW_CHARS).into());
+        match declaration.status {
+            Verdict::Complete => self.leave_active(Event::GoalCompleted, reason),
+            Verdict::Blocked => self.leave_active(Event::GoalBlocked, reason),
         }
     }
 
+    /// What a turn's end means for the goal.
     pub(super) fn pursue_goal(&mut self, outcome: Outcome) {
         match outcome {
             Outcome::Done => self.next_goal_turn(),
@@ -118,19 +119,16 @@ impl Draft<'_> {
         let Some(goal) = self.active_goal() else {
             return;
         };
-        let capped = self
-            .context
-            .check_spending()
-            .err()
-            .map(|refusal| refusal.to_string());
-        match goal.spent().or(goal.stalled()).or(capped) {
-            Some(reason) => self.leave_active(Event::GoalBlocked, Some(reason)),
-            None if self.session().is_busy() => {}
-            None => _ = self.queue(Prompt::text(&goal.restated()), Origin::Goal, false),
+        if let Some(reason) = goal.budget_exhausted().or_else(|| goal.stalled()) {
+            self.leave_active(Event::GoalBlocked, Some(reason));
+        } else if let Err(refusal) = self.context.check_spending() {
+            self.leave_active(Event::GoalBlocked, Some(refusal.to_string()));
+        } else if !self.session().is_busy() {
+            self.queue(Prompt::text(&goal.next_prompt()), Origin::Goal, false);
         }
     }
 
-    /// The goal's waiting turn goes with it.
+    /// Emits the event that takes the goal out of `active`, and cancels its waiting turn.
     fn leave_active(&mut self, event: fn(GoalChanged) -> Event, reason: Option<String>) {
         if let Ok(Goal { goal_id, .. }) = self.goal() {
             self.emit(event(GoalChanged { goal_id, reason }));

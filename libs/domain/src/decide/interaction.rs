@@ -19,11 +19,11 @@ impl Draft<'_> {
     ) {
         let session = self.session();
         if session.pending().count().max(outstanding.len()) >= limit::OPEN_INTERACTIONS {
-            return self.invalid_report(format!(
-                "more than {} interactions are open",
-                limit::OPEN_INTERACTIONS
-            ));
+            let limit = limit::OPEN_INTERACTIONS;
+            self.invalid_report(format!("more than {limit} interactions are open"));
+            return;
         }
+        let id = InteractionId::known(format!("{ID_PREFIX}{}", session.interactions_opened));
         let policy = session.settings.permissions;
         let cancelling = session.turn.as_ref().is_some_and(|turn| turn.cancelling);
         let tool_kind: String = ask
@@ -31,33 +31,30 @@ impl Draft<'_> {
             .as_ref()
             .and_then(|call| call.get("kind"))
             .unwrap_or_default();
+        let details = ask.tool_call.as_ref().or(ask.schema.as_ref());
+        let timeout = session
+            .settings
+            .approval_timeout_ms
+            .map(Duration::from_millis);
         self.emit(Event::InteractionOpened(InteractionOpened {
-            id: InteractionId::known(format!("{ID_PREFIX}{}", session.interactions_opened)),
+            id: id.clone(),
             kind: ask.kind,
             title: ask.title,
-            turn_id: session.turn.as_ref().map(|turn| turn.id),
+            turn_id: session.running_turn_id(),
             options: ask.options,
-            blob: ask
-                .tool_call
-                .as_ref()
-                .or(ask.schema.as_ref())
-                .and_then(|details| details.get("blob")),
+            blob: details.and_then(|details| details.get("blob")),
             tool_call: ask.tool_call,
             schema: ask.schema,
-            deadline: session
-                .settings
-                .approval_timeout_ms
-                .map(|ms| self.context.now.plus(Duration::from_millis(ms))),
+            deadline: timeout.map(|timeout| self.context.now.plus(timeout)),
             request,
             outstanding,
         }));
         if cancelling {
             self.close_interactions(|_| true);
-        } else {
-            self.resolve_each("policy", |open| {
-                open.by_policy(policy, &tool_kind)
-                    .filter(|_| open.request == request)
-            });
+        } else if let Some(opened) = self.session().interactions.last()
+            && let Some(answer) = opened.by_policy(policy, &tool_kind)
+        {
+            self.resolve(id, answer, "policy");
         }
     }
 
@@ -67,18 +64,11 @@ impl Draft<'_> {
         response: Response,
         by: &Actor,
     ) -> Result<Accepted, Refusal> {
-        let session = self.session();
-        let Some(open) = session.pending().find(|open| open.id == *id) else {
-            let number = id
-                .as_str()
-                .strip_prefix(ID_PREFIX)
-                .and_then(|number| number.parse::<u64>().ok());
-            let was_opened = number.is_some_and(|number| number < session.interactions_opened);
-            return Err(if was_opened {
-                Refusal::AlreadyAnswered(id.clone())
-            } else {
-                Refusal::NoInteraction(id.clone())
-            });
+        let Some(open) = self.session().pending().find(|open| open.id == *id) else {
+            if self.was_opened(id) {
+                return Err(Refusal::AlreadyAnswered(id.clone()));
+            }
+            return Err(Refusal::NoInteraction(id.clone()));
         };
         let answer = open.by_person(response)?;
         self.resolve(id.clone(), answer, by.name());
@@ -87,45 +77,43 @@ impl Draft<'_> {
 
     pub(super) fn expire_interactions(&mut self) {
         let now = self.context.now;
-        self.resolve_each("deadline", |open| {
-            open.deadline
-                .filter(|due| *due <= now)
-                .map(|_| open.rejection())
-        });
-    }
-
-    pub(super) fn close_interactions(&mut self, which: impl Fn(&Interaction) -> bool) {
-        self.resolve_each("system", |open| which(open).then_some(Answer::CANCELLED));
-    }
-
-    fn resolve_each(&mut self, by: &str, answer: impl Fn(&Interaction) -> Option<Answer>) {
-        let answers: Vec<_> = self
-            .session()
-            .pending()
-            .filter_map(|open| Some((open.id.clone(), answer(open)?)))
-            .collect();
-        for (id, answer) in answers {
-            self.resolve(id, answer, by);
+        for open in self.pending_where(|open| open.deadline.is_some_and(|due| due <= now)) {
+            let answer = open.rejection();
+            self.resolve(open.id, answer, "deadline");
         }
     }
 
-    pub(super) fn resolve(
-        &mut self,
-        id: InteractionId,
-        Answer {
-            decision,
-            option_id,
-            content,
-        }: Answer,
-        by: &str,
-    ) {
-        let resolved = InteractionResolved {
+    pub(super) fn close_interactions(&mut self, which: impl Fn(&Interaction) -> bool) {
+        for open in self.pending_where(which) {
+            self.resolve(open.id, Answer::CANCELLED, "system");
+        }
+    }
+
+    pub(super) fn resolve(&mut self, id: InteractionId, answer: Answer, by: &str) {
+        self.emit(Event::InteractionResolved(InteractionResolved {
             id,
-            decision,
+            decision: answer.decision,
             by: by.into(),
-            option_id,
-            answer: content,
+            option_id: answer.option_id,
+            answer: answer.content,
+        }));
+    }
+
+    fn pending_where(&self, which: impl Fn(&Interaction) -> bool) -> Vec<Interaction> {
+        self.session()
+            .pending()
+            .filter(|open| which(open))
+            .cloned()
+            .collect()
+    }
+
+    /// Ids are numbered, so the state need not keep the answered ones.
+    fn was_opened(&self, id: &InteractionId) -> bool {
+        let Some(number) = id.as_str().strip_prefix(ID_PREFIX) else {
+            return false;
         };
-        self.emit(Event::InteractionResolved(resolved));
+        number
+            .parse::<u64>()
+            .is_ok_and(|number| number < self.session().interactions_opened)
     }
 }

@@ -1,4 +1,4 @@
-//! A job's course: queued, started once, and ended once.
+//! A job is queued, started at most once, and ended once.
 
 use super::Draft;
 use crate::{
@@ -17,7 +17,8 @@ impl Draft<'_> {
         {
             return Err(Refusal::NotAClone);
         }
-        let (id, since) = (session.next_job, session.head);
+        let id = session.next_job;
+        let since = self.log.head;
         self.emit(Event::JobQueued(JobQueued {
             job_id: id,
             job,
@@ -28,13 +29,11 @@ impl Draft<'_> {
 
     pub(super) fn start_job(&mut self, job_id: JobId) {
         let session = self.session();
-        let stopping = session.run.as_ref().is_some_and(|run| run.stop.is_some());
-        if !stopping
-            && session
-                .jobs
-                .iter()
-                .any(|job| job.id == job_id && !job.started)
-        {
+        let is_waiting = session
+            .jobs
+            .iter()
+            .any(|job| job.id == job_id && !job.started);
+        if is_waiting && !session.is_stopping() {
             self.emit(Event::JobStarted(JobRef { job_id }));
         }
     }

@@ -1,16 +1,18 @@
-//! Every decision about a session: an input and the state go in, events come out.
+//! Every decision: an input and the state go in, events come out. The functions here decide on a
+//! session, and those in [`task`] and [`pane`] on the other kinds of log.
 //!
-//! A decision often leads to another (a run is lost, so its turn ends, so its goal pauses). Each event is therefore
-//! folded into the state as it is emitted, through [`evolve`] alone. A refusal comes before the first event.
+//! A decision often leads to another (a run is lost, so its turn ends, so its goal pauses). Each
+//! event is therefore folded into the state as it is emitted. A refusal comes before any event.
 
 mod goal;
 mod hook;
 mod interaction;
 mod job;
-mod life;
+mod lifecycle;
+pub mod pane;
 mod report;
 mod run;
-mod task;
+pub mod task;
 mod turn;
 
 use std::sync::Arc;
@@ -18,9 +20,9 @@ use std::sync::Arc;
 pub use run::Claim;
 
 use crate::{
-    Accepted, Actor, Command, EndReason, Event, Hook, Life, Millis, Pane, PoolId, Recorded,
-    Refusal, Report, RunClaimed, RunEnded, RunId, RunStopping, Seq, Session, SessionCreated,
-    Settings, Stop, evolve,
+    Accepted, Actor, Aggregate, Command, EndReason, Event, Hook, Life, Millis, Pane, PoolId,
+    Refusal, Report, RunClaimed, RunEnded, RunId, RunStopping, Session, SessionCreated, Settings,
+    Stop,
 };
 
 const RESTORED: &str =
@@ -36,22 +38,18 @@ pub struct Context {
 
 /// Carries out a caller's command.
 pub fn command(
-    state: &mut Option<Session>,
+    log: &mut Aggregate<Session>,
     command: Command,
     actor: &Actor,
     context: Context,
-) -> Result<(Vec<Recorded>, Accepted), Refusal> {
+) -> Result<Accepted, Refusal> {
     let creates = matches!(command, Command::Create { .. });
-    match state.as_ref().map(|session| session.life) {
+    match log.state.as_ref().map(|session| session.life) {
         Some(Life::Purged) if creates => return Err(Refusal::Purged),
         Some(Life::Purged) | None if !creates => return Err(Refusal::NoSession),
         _ => {}
     }
-    let mut draft = Draft {
-        state,
-        context,
-        events: Vec::new(),
-    };
+    let mut draft = Draft { log, context };
     let accepted = match command {
         Command::Create {
             title,
@@ -82,7 +80,7 @@ pub fn command(
         Command::Archive => draft.archive(),
         Command::Unarchive => draft.unarchive(),
         Command::Destroy => draft.destroy(),
-        Command::Purge => draft.purge(),
+        Command::Purge => draft.purge_with_task(),
         Command::Recover => draft.recover(),
         Command::Expire { unchanged_since } => draft.expire(unchanged_since)?,
         Command::CreateGoal {
@@ -95,148 +93,105 @@ pub fn command(
         Command::ResumeGoal { start } => draft.resume_goal(start)?,
         Command::CancelGoal => draft.cancel_goal()?,
     };
-    Ok((draft.events, accepted))
+    Ok(accepted)
 }
 
-/// Records a hook from a terminal. `settings` are for a session that it is the first sign of, and `holder` is the
-/// pane that holds that session, by [`Sighting::holder`].
+/// Records a hook from a terminal. `settings` are for a session that it is the first sign of, and
+/// `holder` is the pane that holds that session, by [`HookSource::holder`].
 pub fn hook(
-    state: &mut Option<Session>,
+    log: &mut Aggregate<Session>,
     hook: Hook,
     settings: Arc<Settings>,
     holder: Option<&Pane>,
     actor: &Actor,
     context: Context,
-) -> Result<Vec<Recorded>, Refusal> {
-    let mut draft = Draft {
-        state,
-        context,
-        events: Vec::new(),
-    };
-    draft.hook(hook, settings, actor.name())?;
-    holder
-        .iter()
-        .for_each(|pane| draft.stamp(&pane.workspace_id));
-    Ok(draft.events)
+) -> Result<(), Refusal> {
+    let mut draft = Draft { log, context };
+    draft.open_terminal_session(settings, actor.name())?;
+    draft.hook(hook);
+    if let Some(pane) = holder {
+        draft.assign_workspace(&pane.workspace_id);
+    }
+    Ok(())
 }
 
-/// Answers a runner that wants to hold the session. `at_run_limit` is whether the tenant has all the runs it may.
+/// Answers a runner that wants to hold the session. `at_run_limit` is whether the tenant has all
+/// the runs that it may.
 pub fn claim(
-    state: &mut Option<Session>,
+    log: &mut Aggregate<Session>,
     pool: &PoolId,
     claimed: RunClaimed,
     at_run_limit: bool,
     context: Context,
-) -> (Vec<Recorded>, Claim) {
-    let mut draft = Draft {
-        state,
-        context,
-        events: Vec::new(),
-    };
-    let claim = draft.claim(pool, claimed, at_run_limit);
-    (draft.events, claim)
+) -> Claim {
+    Draft { log, context }.claim(pool, claimed, at_run_limit)
 }
 
 /// Applies a run's next report. A run that no longer holds the session changes nothing.
-pub fn report(
-    state: &mut Option<Session>,
-    run: &RunId,
-    report: Report,
-    context: Context,
-) -> Vec<Recorded> {
-    while_held(state, run, context, |draft| draft.report(report))
+pub fn report(log: &mut Aggregate<Session>, run: &RunId, report: Report, context: Context) {
+    if is_held_by(log, run) {
+        Draft { log, context }.report(report);
+    }
 }
 
 /// Gives up on a run whose lease has expired.
-pub fn lease_expired(state: &mut Option<Session>, run: &RunId, context: Context) -> Vec<Recorded> {
-    while_held(state, run, context, |draft| {
-        draft.end_run(RunEnded::because(EndReason::Lost));
-    })
+pub fn lease_expired(log: &mut Aggregate<Session>, run: &RunId, context: Context) {
+    if is_held_by(log, run) {
+        Draft { log, context }.end_run(RunEnded::because(EndReason::Lost));
+    }
 }
 
-/// Stops a run that has nothing to do, because its tenant needs the slot. See [`Agenda::to_make_room`].
-pub fn make_room(state: &mut Option<Session>, context: Context) -> Vec<Recorded> {
-    let mut draft = Draft {
-        state,
-        context,
-        events: Vec::new(),
-    };
-    if draft
-        .state
-        .as_ref()
-        .and_then(Session::agenda)
-        .is_some_and(|agenda| agenda.idle_since.is_some())
-    {
-        draft.emit(Event::RunStopping(RunStopping { files: Stop::Save }));
+/// Stops a run that has nothing to do, because its tenant needs the slot. See
+/// [`Agenda::run_to_evict`](crate::Agenda::run_to_evict).
+pub fn evict(log: &mut Aggregate<Session>, context: Context) {
+    if log.state.as_ref().is_some_and(Session::has_idle_run) {
+        log.emit(
+            context.now,
+            Event::RunStopping(RunStopping { files: Stop::Save }),
+        );
     }
-    draft.events
 }
 
 /// Closes the interactions, jobs and terminal turns whose time is up.
-pub fn deadlines(state: &mut Option<Session>, context: Context) -> Vec<Recorded> {
-    let mut draft = Draft {
-        state,
-        context,
-        events: Vec::new(),
-    };
-    if draft.state.is_some() {
+pub fn deadlines(log: &mut Aggregate<Session>, context: Context) {
+    if log.state.is_some() {
+        let mut draft = Draft { log, context };
         draft.expire_interactions();
         draft.expire_jobs();
         draft.expire_terminal_turn();
     }
-    draft.events
 }
 
-fn while_held(
-    state: &mut Option<Session>,
-    run: &RunId,
-    context: Context,
-    decide: impl FnOnce(&mut Draft),
-) -> Vec<Recorded> {
-    let mut draft = Draft {
-        state,
-        context,
-        events: Vec::new(),
-    };
-    if draft
-        .state
+fn is_held_by(log: &Aggregate<Session>, run: &RunId) -> bool {
+    log.state
         .as_ref()
         .is_some_and(|session| session.is_held_by(run))
-    {
-        decide(&mut draft);
-    }
-    draft.events
 }
 
-/// A decision in progress.
+/// A decision on a session, in progress.
 struct Draft<'a> {
-    state: &'a mut Option<Session>,
+    log: &'a mut Aggregate<Session>,
     context: Context,
-    events: Vec<Recorded>,
 }
 
 impl Draft<'_> {
     fn session(&self) -> &Session {
-        self.state
+        self.log
+            .state
             .as_ref()
             .expect("only creation runs without a session")
     }
 
     fn emit(&mut self, event: Event) {
-        let head = self.state.as_ref().map_or(Seq(0), |session| session.head);
-        let recorded = Recorded {
-            seq: head.next(),
-            time: self.context.now,
-            event,
-        };
-        evolve(self.state, &recorded);
-        self.events.push(recorded);
+        self.log.emit(self.context.now, event);
     }
 
+    /// Whether the session takes work.
     fn check_open(&self) -> Result<(), Refusal> {
-        match self.session().life {
-            Life::Live if self.session().archived => Err(Refusal::Archived),
-            Life::Live if self.session().settings.in_terminal() => Err(Refusal::InTerminal),
+        let session = self.session();
+        match session.life {
+            Life::Live if session.archived => Err(Refusal::Archived),
+            Life::Live if session.settings.in_terminal() => Err(Refusal::InTerminal),
             Life::Live => Ok(()),
             Life::Destroyed => Err(Refusal::Destroyed),
             Life::Purged => Err(Refusal::NoSession),
@@ -246,10 +201,9 @@ impl Draft<'_> {
 
 impl Context {
     fn check_spending(self) -> Result<(), Refusal> {
-        if self.usd_left.is_some_and(|left| left <= 0.0) {
-            Err(Refusal::SpendingCap)
-        } else {
-            Ok(())
+        match self.usd_left {
+            Some(left) if left <= 0.0 => Err(Refusal::SpendingCap),
+            Some(_) | None => Ok(()),
         }
     }
 }

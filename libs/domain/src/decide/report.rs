@@ -1,4 +1,5 @@
-//! Reports into events. One that makes no sense becomes a fault, so that the reports behind it still count.
+//! Turns a run's reports into events. One that makes no sense becomes a fault, so that the reports
+//! behind it still count.
 
 use super::Draft;
 use crate::{Delta, Event, Fault, Fields, Report, RunReady, Stop, TurnId, UpdateKind};
@@ -9,11 +10,10 @@ impl Draft<'_> {
             Report::Ready { restored, sandbox } => {
                 let session = self.session();
                 let Some(run) = &session.run else { return };
-                let (runner, lost_turns) = (run.runner.clone(), session.unsaved_turns.clone());
                 self.emit(Event::RunReady(RunReady {
-                    runner,
+                    runner: run.runner.clone(),
                     restored,
-                    lost_turns,
+                    lost_turns: session.unsaved_turns.clone(),
                     sandbox,
                 }));
             }
@@ -35,7 +35,7 @@ impl Draft<'_> {
                 ask,
             } => self.open_interaction(request, outstanding, ask),
             Report::Withdrawn(request) => self.close_interactions(|open| open.request == request),
-            Report::Declared(declaration) => self.declare_goal(declaration),
+            Report::Declared(declaration) => self.declare_goal(&declaration),
             Report::Finished {
                 turn,
                 ending,
@@ -75,9 +75,7 @@ impl Draft<'_> {
     /// `turn`, if that is the one running.
     fn running(&self, turn: Option<TurnId>) -> Option<TurnId> {
         self.session()
-            .turn
-            .as_ref()
-            .map(|running| running.id)
+            .running_turn_id()
             .filter(|id| Some(*id) == turn)
     }
 

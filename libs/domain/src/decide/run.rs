@@ -25,6 +25,7 @@ impl Draft<'_> {
         at_run_limit: bool,
     ) -> Claim {
         let Some(session) = self
+            .log
             .state
             .as_ref()
             .filter(|session| session.settings.pool == *pool)
@@ -57,10 +58,8 @@ impl Draft<'_> {
         };
         self.finish(ending, Usage::default());
         self.close_interactions(|_| true);
-        self.fail_jobs(
-            |job| job.started,
-            "its run ended before it did; it may have run in part, and is not run again",
-        );
+        let error = "its run ended before it did; it may have run in part, and is not run again";
+        self.fail_jobs(|job| job.started, error);
         self.emit(Event::RunEnded(ended));
 
         if self.session().failed_starts >= limit::FAILED_STARTS {

@@ -1,13 +1,15 @@
-//! A turn's course: queued, started once, perhaps cancelled, and ended exactly once.
+//! A turn is queued, started at most once, perhaps cancelled, and ended exactly once.
 
 use super::Draft;
 use crate::{
-    Accepted, Ending, Event, Fields, IfBusy, OnInterrupt, Origin, Outcome, Prompt, QueuedTurn,
-    Refusal, TurnEnded, TurnId, TurnQueued, TurnRef, Usage, limit, text_of,
+    Accepted, AttemptResult, Ending, Event, Fields, FollowUp, IfBusy, OnInterrupt, Origin, Outcome,
+    Prompt, QueuedTurn, Refusal, TurnEnded, TurnId, TurnQueued, TurnRef, Usage, limit, text_of,
 };
 
 const CONTINUE: &str =
     "Your last turn was interrupted. Check what is already done, then go on from there.";
+/// The turn that has a task's text. Later ones are people talking to the attempt's session.
+const TASK_TURN: TurnId = TurnId(0);
 
 impl Draft<'_> {
     pub(super) fn submit(
@@ -24,52 +26,40 @@ impl Draft<'_> {
             IfBusy::Interrupt => self.cancel_running(),
             IfBusy::Reject | IfBusy::Queue => {}
         }
-        self.entitle(&prompt);
-        Ok(self.queue(prompt, origin, busy && if_busy == IfBusy::Interrupt))
+        self.set_default_title(&prompt);
+        let goes_first = busy && if_busy == IfBusy::Interrupt;
+        Ok(self.queue(prompt, origin, goes_first))
     }
 
     /// Whether one more turn may be queued.
     pub(super) fn check_room(&self) -> Result<(), Refusal> {
         self.context.check_spending()?;
-        let waiting = self.state.as_ref().map_or(0, |session| session.queue.len());
-        if waiting >= limit::QUEUED_TURNS {
-            Err(Refusal::QueueFull)
-        } else {
-            Ok(())
+        match &self.log.state {
+            Some(session) if session.queue.len() >= limit::QUEUED_TURNS => Err(Refusal::QueueFull),
+            Some(_) | None => Ok(()),
         }
     }
 
-    pub(super) fn queue(
-        &mut self,
-        Prompt {
-            input,
-            blob,
-            traceparent,
-        }: Prompt,
-        origin: Origin,
-        first: bool,
-    ) -> TurnId {
+    pub(super) fn queue(&mut self, prompt: Prompt, origin: Origin, first: bool) -> TurnId {
         let turn_id = self.session().next_turn;
-        let preview = blob.as_ref().map(|_| text_of(&input));
+        let preview = prompt.blob.is_some().then(|| text_of(&prompt.input));
         self.emit(Event::TurnQueued(TurnQueued {
             turn_id,
-            input,
+            input: prompt.input,
             origin,
             first,
-            blob,
+            blob: prompt.blob,
             preview,
-            traceparent,
+            traceparent: prompt.traceparent,
         }));
         turn_id
     }
 
-    /// A turn that was cancelled or overtaken while its run got ready is not started, and that is no fault.
+    /// A turn that was cancelled or overtaken while its run got ready is not started, and that is
+    /// no fault.
     pub(super) fn start(&mut self, turn_id: TurnId) {
-        if self
-            .session()
-            .next_turn_to_start()
-            .is_none_or(|next| next.id != turn_id)
-        {
+        let next = self.session().next_turn_to_start();
+        if next.map(|turn| turn.id) != Some(turn_id) {
             return;
         }
         match self.context.check_spending() {
@@ -80,11 +70,9 @@ impl Draft<'_> {
 
     pub(super) fn cancel(&mut self, turn: Option<TurnId>) -> Result<Accepted, Refusal> {
         let session = self.session();
-        let running = session.turn.as_ref().map(|turn| turn.id);
-        let Some(id) = turn
-            .or(running)
-            .or(session.queue.front().map(|turn| turn.id))
-        else {
+        let running = session.running_turn_id();
+        let next = session.queue.front().map(|turn| turn.id);
+        let Some(id) = turn.or(running).or(next) else {
             return Ok(Accepted::Done);
         };
         if id >= session.next_turn {
@@ -104,7 +92,9 @@ impl Draft<'_> {
     }
 
     pub(super) fn cancel_running(&mut self) {
-        if let Some(turn) = self.session().turn.as_ref().filter(|turn| !turn.cancelling) {
+        if let Some(turn) = &self.session().turn
+            && !turn.cancelling
+        {
             self.emit(Event::TurnCancelling(TurnRef { turn_id: turn.id }));
             self.close_interactions(|_| true);
         }
@@ -115,63 +105,44 @@ impl Draft<'_> {
         let Some(turn) = self.session().turn.clone() else {
             return;
         };
-        let (outcome, stop_reason, error) = match ending {
-            Ending::Stopped(reason) if reason == "end_turn" => (Outcome::Done, Some(reason), None),
-            Ending::Stopped(reason) if reason == "cancelled" => {
-                (Outcome::Cancelled, Some(reason), None)
-            }
-            Ending::Stopped(reason) => (
-                Outcome::Failed,
-                Some(reason.clone()),
-                Some(format!("agent stopped the turn: {reason}")),
-            ),
-            Ending::Failed(error) => (Outcome::Failed, None, Some(error)),
-            Ending::Interrupted(error) => (Outcome::Interrupted, None, Some(error)),
-        };
         // Agents answer a cancel in many ways, `end_turn` and errors among them.
         let outcome = if turn.cancelling {
             Outcome::Cancelled
         } else {
-            outcome
+            ending.outcome()
         };
         // An agent that does not know its model's price says 0 as it goes.
+        let running_cost = turn.cost_usd.filter(|cost| *cost > 0.0);
         let usage = Usage {
-            cost_usd: usage.cost_usd.or(turn.cost_usd.filter(|cost| *cost > 0.0)),
+            cost_usd: usage.cost_usd.or(running_cost),
             ..usage
         }
         .plausible();
 
         self.close_interactions(|_| true);
         for id in &turn.open_tool_calls {
-            let closed = Fields::default()
+            let update = Fields::default()
                 .with("turn_id", &turn.id)
-                .with("toolCallId", id);
-            self.emit(Event::ToolUpdated(
-                closed.with("status", &"failed").with("unfinished", &true),
-            ));
+                .with("toolCallId", id)
+                .with("status", &"failed")
+                .with("unfinished", &true);
+            self.emit(Event::ToolUpdated(update));
         }
-        let final_text = turn.final_text().into();
-        self.emit(Event::TurnEnded(TurnEnded {
+        self.end_turn(TurnEnded {
             turn_id: turn.id,
             outcome,
-            stop_reason,
-            error,
+            stop_reason: ending.stop_reason(),
+            error: ending.error(),
             usage,
-            final_text,
+            final_text: turn.final_text().into(),
             traceparent: turn.traceparent,
-        }));
+        });
 
-        self.context.usd_left = self
-            .context
-            .usd_left
-            .map(|left| left - usage.cost_usd.unwrap_or(0.0));
+        if let Some(left) = &mut self.context.usd_left {
+            *left -= usage.cost_usd.unwrap_or(0.0);
+        }
         self.pursue_goal(outcome);
-        let session = self.session();
-        if outcome == Outcome::Interrupted
-            && session.settings.on_interrupt == OnInterrupt::Continue
-            && session.interruptions <= limit::CONTINUATIONS
-            && self.check_room().is_ok()
-        {
+        if outcome == Outcome::Interrupted && self.may_continue() {
             self.queue(Prompt::text(CONTINUE), Origin::Continue, true);
         }
     }
@@ -188,28 +159,38 @@ impl Draft<'_> {
         outcome: Outcome,
         error: Option<String>,
     ) {
-        let turns: Vec<_> = self
-            .session()
-            .queue
-            .iter()
-            .filter(|turn| which(turn))
-            .cloned()
-            .collect();
-        for QueuedTurn {
-            id: turn_id,
-            traceparent,
-            ..
-        } in turns
-        {
-            self.emit(Event::TurnEnded(TurnEnded {
-                turn_id,
+        let queue = &self.session().queue;
+        let turns: Vec<_> = queue.iter().filter(|turn| which(turn)).cloned().collect();
+        for turn in turns {
+            self.end_turn(TurnEnded {
+                turn_id: turn.id,
                 outcome,
                 stop_reason: None,
                 error: error.clone(),
                 usage: Usage::default(),
                 final_text: String::new(),
-                traceparent,
-            }));
+                traceparent: turn.traceparent,
+            });
         }
+    }
+
+    /// Every turn ends through here, so that a task always learns how its attempt went.
+    fn end_turn(&mut self, ended: TurnEnded) {
+        let session = self.session();
+        if ended.turn_id == TASK_TURN
+            && let Some(task) = &session.settings.task_id
+        {
+            let result = AttemptResult::new(&ended, session.refused_approvals);
+            let settle = FollowUp::SettleAttempt(task.clone(), result);
+            self.log.follow_ups.push(settle);
+        }
+        self.emit(Event::TurnEnded(ended));
+    }
+
+    fn may_continue(&self) -> bool {
+        let session = self.session();
+        session.settings.on_interrupt == OnInterrupt::Continue
+            && session.interruptions <= limit::CONTINUATIONS
+            && self.check_room().is_ok()
     }
 }

@@ -121,9 +121,10 @@ fn pausing_drops_its_waiting_turn_and_cancelling_returns_it_as_it_was() {
         .when(Step::Command(Command::PauseGoal))
         .then(&["goal.paused", "turn.ended"])
         .when(Step::Command(Command::CancelGoal));
-    assert!(
-        matches!(&scenario.answer, Some(Ok(Accepted::Goal(goal))) if goal.status == GoalStatus::Paused)
-    );
+    let Some(Ok(Accepted::Goal(goal))) = &scenario.answer else {
+        panic!("the answer is {:?}", scenario.answer);
+    };
+    assert_eq!(goal.status, GoalStatus::Paused);
     scenario
         .when(Step::Command(Command::PauseGoal))
         .then_refused(Refusal::NoGoal);

@@ -1,7 +1,4 @@
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
@@ -20,9 +17,9 @@ fn pane(lane: u32, holds: Option<&str>) -> Pane {
     }
 }
 
-fn from_pane(session: &str, started_by: Option<&str>) -> Sighting {
+fn from_pane(session: &str, started_by: Option<&str>) -> HookSource {
     let (run_id, started_by) = (Some("daybook-lane-1".into()), started_by.map(String::from));
-    Sighting {
+    HookSource {
         session: SessionId::known(session),
         run_id,
         tool: None,
@@ -30,8 +27,8 @@ fn from_pane(session: &str, started_by: Option<&str>) -> Sighting {
     }
 }
 
-fn lane_of(sighting: Sighting, panes: &[Pane]) -> Option<u32> {
-    sighting.holder(panes.iter()).map(|pane| pane.lane)
+fn lane_of(source: HookSource, panes: &[Pane]) -> Option<u32> {
+    source.holder(panes.iter()).map(|pane| pane.lane)
 }
 
 fn hook(kind: &str, data: Value) -> Step {
@@ -62,7 +59,7 @@ fn the_run_is_the_one_named_or_else_the_one_that_holds_the_session() {
     assert_eq!(lane_of(from_pane("a", None), &panes), Some(1));
     assert_eq!(
         lane_of(
-            Sighting {
+            HookSource {
                 run_id: None,
                 ..from_pane("a", None)
             },
@@ -72,7 +69,7 @@ fn the_run_is_the_one_named_or_else_the_one_that_holds_the_session() {
     );
     assert_eq!(
         lane_of(
-            Sighting {
+            HookSource {
                 run_id: None,
                 ..from_pane("b", None)
             },
@@ -83,7 +80,7 @@ fn the_run_is_the_one_named_or_else_the_one_that_holds_the_session() {
     for name in ["daybook-lane-9", "not a pane"] {
         assert_eq!(
             lane_of(
-                Sighting {
+                HookSource {
                     run_id: Some(name.into()),
                     ..from_pane("a", None)
                 },
@@ -123,11 +120,11 @@ fn a_claude_pane_moves_only_on_clear_or_resume() {
 
 #[test]
 fn another_tools_pane_follows_any_new_session() {
-    let sighting = Sighting {
+    let source = HookSource {
         tool: Some(AdapterId::known("codex")),
         ..from_pane("b", None)
     };
-    assert_eq!(lane_of(sighting, &[pane(1, Some("a"))]), Some(1));
+    assert_eq!(lane_of(source, &[pane(1, Some("a"))]), Some(1));
 }
 
 #[test]
@@ -206,13 +203,22 @@ fn hooks_and_runners_never_share_a_session() {
 fn any_hook() -> impl Strategy<Value = Step> {
     let words = |text: &'static str| prop::sample::select(Vec::from_iter(text.split(' ')));
     let kinds = words(
-        "UserPromptSubmit PreToolUse PermissionRequest Notification PostToolUse PostToolUseFailure Stop StopFailure SessionEnd Novel",
+        "UserPromptSubmit PreToolUse PermissionRequest Notification PostToolUse \
+         PostToolUseFailure Stop StopFailure SessionEnd Novel",
     );
     let names = words(
-        "prompt tool_use_id tool_name tool_input tool_response error last_assistant_message notification_type blob turn_id",
+        "prompt tool_use_id tool_name tool_input tool_response error last_assistant_message \
+         notification_type blob turn_id",
     );
+    let small = vec![
+        json!(null),
+        json!(7),
+        json!("a\0\n"),
+        json!("ToolPermission"),
+        json!({"command": []}),
+    ];
     let values = prop_oneof![
-        30 => prop::sample::select(vec![json!(null), json!(7), json!("a\0\n"), json!("ToolPermission"), json!({"command": []})]),
+        30 => prop::sample::select(small),
         1 => Just(json!("\u{1}".repeat(50_000))),
     ];
     (kinds, prop::collection::btree_map(names, values, 0..5))
@@ -220,21 +226,19 @@ fn any_hook() -> impl Strategy<Value = Step> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn any_hooks_give_events_that_fit_and_turns_that_end(hooks in prop::collection::vec(any_hook(), 0..8)) {
-        let (mut state, mut open_turns) = (None, 0);
-        let settings = Settings { terminal_timeout_ms: Some(1), ..Settings::new(AdapterId::known(CLAUDE), PoolId::known(DEFAULT)) };
-        let (settings, actor) = (std::sync::Arc::new(settings), Actor::named("hook"));
-        for step in hooks.into_iter().chain([hook("SessionEnd", json!({}))]) {
-            let Step::Hook(hook, _) = step else { unreachable!() };
-            for recorded in decide::hook(&mut state, hook, settings.clone(), None, &actor, decide::Context::default()).unwrap() {
-                let stored = recorded.store(Some(&actor));
-                prop_assert!(stored.data.len() <= 256 * 1024 && stored.decode().is_ok(), "{}", stored.kind);
-                open_turns += i32::from(stored.kind == "turn.queued") - i32::from(stored.kind == "turn.ended");
-            }
+    fn any_hooks_give_events_that_fit_and_turns_that_end(
+        hooks in prop::collection::vec(any_hook(), 0..8),
+    ) {
+        let log = given(hooks).after([hook("SessionEnd", json!({}))]).log;
+        for recorded in &log {
+            let stored = recorded.store(Some(&Actor::named("hook")));
+            prop_assert!(stored.data.len() <= 256 * 1024, "{}", stored.kind);
+            prop_assert!(stored.decode().is_ok_and(|read| read.is_some()), "{}", stored.kind);
         }
-        prop_assert_eq!(open_turns, 0);
+        let count = |kind| log.iter().filter(|recorded| recorded.event.kind() == kind).count();
+        prop_assert_eq!(count("turn.queued"), count("turn.ended"));
     }
 }

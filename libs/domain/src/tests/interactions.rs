@@ -41,7 +41,9 @@ fn only_a_person_picks_an_always_option() {
         .when(asks(0, "execute", &["allow_always"]))
         .then(&["interaction.opened"])
         .when(respond("int_0", Response::Approve))
-        .then(&[])
+        .then_refused(Refusal::InvalidResponse(
+            "the agent offers no one-time approval; pass one optionId of: allow_always!".into(),
+        ))
         .when(respond("int_0", Response::Option("allow_always!".into())));
     assert_eq!(chosen(&scenario).as_deref(), Some("allow_always!"));
 }
@@ -51,9 +53,10 @@ fn an_interaction_is_answered_once_and_says_by_whom() {
     let scenario = given_running(|_| {}).when(asks(0, "edit", ALL_OPTIONS));
     assert_eq!(scenario.session().status(), Status::AwaitingApproval);
     let scenario = scenario.when(respond("int_0", Response::Approve));
-    assert!(
-        matches!(&scenario.events[..], [Event::InteractionResolved(resolved)] if resolved.by == "ada")
-    );
+    let [Event::InteractionResolved(resolved)] = &scenario.events[..] else {
+        panic!("the events are {:?}", scenario.events);
+    };
+    assert_eq!(resolved.by, "ada");
     scenario
         .when(stops(0, "end_turn"))
         .when(respond("int_0", Response::Reject))

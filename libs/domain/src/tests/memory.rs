@@ -22,7 +22,7 @@ const FIRST_AFTER_RESTORE: FailedPrompt = FailedPrompt {
 };
 
 fn new_session() -> Assignment {
-    given([create()]).state.unwrap().assignment()
+    given([create()]).aggregate.state.unwrap().assignment()
 }
 
 fn with_history() -> Assignment {

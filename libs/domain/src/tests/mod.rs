@@ -3,7 +3,7 @@
 mod goals;
 mod hooks;
 mod interactions;
-mod life;
+mod lifecycle;
 mod memory;
 mod properties;
 mod runs;
@@ -29,26 +29,17 @@ enum Step {
 
 #[derive(Default)]
 struct Scenario {
-    state: Option<Session>,
+    aggregate: Aggregate<Session>,
     context: Context,
     log: Vec<Recorded>,
     /// What the last step led to.
     events: Vec<Event>,
+    follow_ups: Vec<FollowUp>,
     answer: Option<Result<Accepted, Refusal>>,
 }
 
 fn given(steps: impl IntoIterator<Item = Step>) -> Scenario {
-    steps
-        .into_iter()
-        .fold(Scenario::default(), |scenario, step| {
-            let scenario = scenario.when(step);
-            assert!(
-                !matches!(scenario.answer, Some(Err(_))),
-                "a given step was refused: {:?}",
-                scenario.answer
-            );
-            scenario
-        })
+    Scenario::default().after(steps)
 }
 
 /// A session whose turn 0 is running on the run `r1`.
@@ -63,69 +54,57 @@ fn given_running(settings: impl FnOnce(&mut Settings)) -> Scenario {
 
 impl Scenario {
     fn when(mut self, step: Step) -> Self {
-        let (state, context) = (&mut self.state, self.context);
+        let log = &mut self.aggregate;
+        let context = self.context;
         self.answer = None;
-        let recorded = match step {
+        match step {
             Step::Command(command) => {
                 let actor = Actor {
                     token: "bot".into(),
                     on_behalf_of: Some("ada".into()),
                 };
-                let decided = decide::command(state, command, &actor, context);
-                self.answer = Some(decided.clone().map(|(_, accepted)| accepted));
-                decided.map(|(events, _)| events).unwrap_or_default()
+                self.answer = Some(decide::command(log, command, &actor, context));
             }
             Step::Claim(run) => {
-                decide::claim(
-                    state,
-                    &PoolId::known("default"),
-                    claimed(run),
-                    false,
-                    context,
-                )
-                .0
+                decide::claim(log, &PoolId::known("default"), claimed(run), false, context);
             }
-            Step::Report(run, report) => decide::report(state, &RunId::known(run), report, context),
-            Step::LeaseExpired(run) => decide::lease_expired(state, &RunId::known(run), context),
+            Step::Report(run, report) => decide::report(log, &RunId::known(run), report, context),
+            Step::LeaseExpired(run) => decide::lease_expired(log, &RunId::known(run), context),
             Step::Hook(hook, holder) => {
-                let settings = Settings {
+                let settings = Arc::new(Settings {
                     terminal_timeout_ms: Some(100),
                     ..Settings::new(AdapterId::known(CLAUDE), PoolId::known("default"))
-                };
-                let decided = decide::hook(
-                    state,
-                    hook,
-                    Arc::new(settings),
-                    holder.as_ref(),
-                    &Actor::named("ada"),
-                    context,
-                );
-                self.answer = Some(decided.clone().map(|_| Accepted::Done));
-                decided.unwrap_or_default()
+                });
+                let actor = Actor::named("ada");
+                let decided = decide::hook(log, hook, settings, holder.as_ref(), &actor, context);
+                self.answer = Some(decided.map(|()| Accepted::Done));
             }
             Step::Wait(ms) => {
                 self.context.now.0 += ms;
-                decide::deadlines(state, self.context)
+                decide::deadlines(log, self.context);
             }
-            Step::UsdLeft(left) => {
-                self.context.usd_left = Some(left);
-                Vec::new()
-            }
-        };
-        self.events = recorded
-            .iter()
-            .map(|recorded| recorded.event.clone())
-            .collect();
-        self.log.extend(recorded);
+            Step::UsdLeft(left) => self.context.usd_left = Some(left),
+        }
+        self.follow_ups = std::mem::take(&mut log.follow_ups);
+        self.events = log.new_events.iter().map(|new| new.event.clone()).collect();
+        self.log.append(&mut log.new_events);
         self
     }
 
-    fn after(self, steps: impl IntoIterator<Item = Step>) -> Self {
-        steps.into_iter().fold(self, Self::when)
+    /// None of these may be refused.
+    #[track_caller]
+    fn after(mut self, steps: impl IntoIterator<Item = Step>) -> Self {
+        for step in steps {
+            self = self.when(step);
+            self.assert_not_refused();
+        }
+        self
     }
 
+    /// The step was accepted, and led to exactly these events.
     #[track_caller]
     fn then(self, kinds: &[&str]) -> Self {
+        self.assert_not_refused();
         assert_eq!(
             self.events.iter().map(Event::kind).collect::<Vec<_>>(),
             kinds
@@ -134,13 +113,21 @@ impl Scenario {
     }
 
     #[track_caller]
+    fn assert_not_refused(&self) {
+        if let Some(Err(refusal)) = &self.answer {
+            panic!("the step was refused: {refusal}");
+        }
+    }
+
+    #[track_caller]
     fn then_refused(self, refusal: Refusal) -> Self {
         assert_eq!(self.answer, Some(Err(refusal)));
+        assert_eq!(self.events, []);
         self
     }
 
     fn session(&self) -> &Session {
-        self.state.as_ref().unwrap()
+        self.aggregate.state.as_ref().unwrap()
     }
 
     #[track_caller]
@@ -281,3 +268,11 @@ fn shell() -> Step {
 }
 
 const ALL_OPTIONS: &[&str] = &["allow_always", "allow_once", "reject_always", "reject_once"];
+
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

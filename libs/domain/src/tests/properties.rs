@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{prelude::*, test_runner::Config};
 
 use super::*;
 
@@ -105,10 +102,10 @@ fn play(choices: Vec<(u8, bool)>) -> Scenario {
         settings.approval_timeout_ms = Some(5);
     })]);
     for (choice, stale) in choices {
-        let before = scenario.state.clone();
+        let before = scenario.aggregate.state.clone();
         scenario = scenario.when(step(before.as_ref(), choice, stale));
         assert!(
-            !scenario.events.is_empty() || scenario.state == before,
+            !scenario.events.is_empty() || scenario.aggregate.state == before,
             "the state changed without an event"
         );
     }
@@ -122,11 +119,13 @@ fn choices() -> impl Strategy<Value = Vec<(u8, bool)>> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 400, ..seeded() })]
 
     #[test]
     fn events_are_numbered_without_a_gap(choices in choices()) {
-        prop_assert!(play(choices).log.iter().zip(1..).all(|(recorded, seq)| recorded.seq == Seq(seq)));
+        for (recorded, seq) in play(choices).log.iter().zip(1..) {
+            prop_assert_eq!(recorded.seq, Seq(seq));
+        }
     }
 
     #[test]
@@ -148,7 +147,9 @@ proptest! {
             };
             courses.entry(id).or_default().push(mark);
         }
-        prop_assert!(courses.values().all(|course| course == "qse" || course == "qe"), "{courses:?}");
+        for (turn, course) in courses {
+            prop_assert!(course == "qse" || course == "qe", "turn {turn}: {course}");
+        }
     }
 
     #[test]
@@ -161,16 +162,19 @@ proptest! {
     }
 
     #[test]
-    fn replay_through_storage_equals_the_live_state_from_any_snapshot(choices in choices(), snapshot_at in 0..60_u64) {
+    fn replay_through_storage_equals_the_live_state_from_any_snapshot(
+        choices in choices(),
+        snapshot_at in 0..60_u64,
+    ) {
         let scenario = play(choices);
-        let actor = Actor { token: "bot".into(), on_behalf_of: None };
-        let mut replayed = None;
+        let actor = Actor::named("bot");
+        let mut replayed = Aggregate::<Session>::default();
         for recorded in &scenario.log {
-            evolve(&mut replayed, &recorded.store(Some(&actor)).decode().unwrap());
+            replayed.replay(&recorded.store(Some(&actor))).unwrap();
             if recorded.seq == Seq(snapshot_at) {
-                replayed = serde_json::from_str(&to_json(&replayed)).unwrap();
+                replayed.state = serde_json::from_str(&to_json(&replayed.state)).unwrap();
             }
         }
-        prop_assert_eq!(replayed, scenario.state);
+        prop_assert_eq!(replayed.state, scenario.aggregate.state);
     }
 }

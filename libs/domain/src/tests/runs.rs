@@ -14,18 +14,14 @@ fn a_session_has_one_run_and_a_repeated_claim_has_one_effect() {
 
 #[test]
 fn another_pool_cannot_claim_and_a_tenant_at_its_limit_waits() {
-    let mut state = given([create(), prompt("go")]).state;
-    let mut claim = |pool, full| {
-        decide::claim(
-            &mut state,
-            &PoolId::known(pool),
-            claimed("r1"),
-            full,
-            Context::default(),
-        )
+    let mut log = given([create(), prompt("go")]).aggregate;
+    let mut claim = |pool, at_limit| {
+        let pool = PoolId::known(pool);
+        decide::claim(&mut log, &pool, claimed("r1"), at_limit, Context::default())
     };
-    assert_eq!(claim("other", false), (vec![], Claim::Unknown));
-    assert_eq!(claim("default", true), (vec![], Claim::Later));
+    assert_eq!(claim("other", false), Claim::Unknown);
+    assert_eq!(claim("default", true), Claim::Later);
+    assert_eq!(log.new_events, []);
 }
 
 #[test]

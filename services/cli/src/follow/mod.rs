@@ -165,7 +165,7 @@ impl TurnFollower<'_> {
         match sent.await {
             // It stays open, and is asked again.
             Err(error) if error.code() == Some(Code::Invalid) => {
-                terminal::error(&error.to_string())
+                terminal::error(&error.to_string());
             }
             Err(error) if error.code() != Some(Code::AlreadyAnswered) => return Err(error.into()),
             Ok(_) | Err(_) => {

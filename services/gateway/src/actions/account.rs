@@ -1,5 +1,7 @@
 //! Tenants, tokens, secrets and usage.
 
+use std::time::Duration;
+
 use daybook_api::{
     Code, CreatedToken, NewSecret, NewToken, NoArg, Page, Paging, SecretView, TenantChange,
     TokenFilter, UsageQuery, UsageRow,
@@ -12,41 +14,42 @@ use daybook_bus::{random_id, random_secret};
 use daybook_domain::{
     Millis, Refusal, Scope, SecretName, Tenant, TenantId, Token, TokenId, sha256,
 };
+use daybook_store::SignIn;
 use daybook_telemetry::now;
 
-use super::{after_id, check_text, page_size};
-use crate::{
+use super::{
     call::{Call, Handle},
-    failure::{Result, require},
+    checks::check_text,
+    paging::{after_id, page_size},
 };
+use crate::failure::{Result, require};
+
+const CONSOLE_LINK_LIFETIME: Duration = Duration::from_mins(10);
 
 impl Handle for PutTenant {
-    async fn handle(
-        call: &Call,
-        TenantChange {
-            id,
-            pools,
-            max_runs,
-            monthly_usd,
-            retention_ms,
-        }: TenantChange,
-    ) -> Result<Tenant> {
-        require(monthly_usd.flatten().is_none_or(|usd| usd >= 0.0), || {
-            Code::Invalid.at("monthlyUsd", "must not be negative")
-        })?;
-        require(retention_ms.flatten().is_none_or(|ms| ms >= 1_000), || {
-            Code::Invalid.at(
-                "retentionMs",
-                "must be at least 1000; null keeps sessions for ever",
-            )
-        })?;
-        let change = |tenant: &mut Tenant| {
-            pools.into_iter().for_each(|pools| tenant.pools = pools);
-            tenant.max_runs = max_runs.unwrap_or(tenant.max_runs);
-            tenant.monthly_usd = monthly_usd.unwrap_or(tenant.monthly_usd);
-            tenant.retention_ms = retention_ms.unwrap_or(tenant.retention_ms);
+    async fn handle(call: &Call, change: TenantChange) -> Result<Tenant> {
+        if let Some(Some(usd)) = change.monthly_usd {
+            require(usd >= 0.0, || {
+                Code::Invalid.at("monthlyUsd", "must not be negative")
+            })?;
+        }
+        if let Some(Some(ms)) = change.retention_ms {
+            require(ms >= 1_000, || {
+                Code::Invalid.at(
+                    "retentionMs",
+                    "must be at least 1000; null keeps sessions for ever",
+                )
+            })?;
+        }
+        let apply = |tenant: &mut Tenant| {
+            if let Some(pools) = change.pools {
+                tenant.pools = pools;
+            }
+            tenant.max_runs = change.max_runs.unwrap_or(tenant.max_runs);
+            tenant.monthly_usd = change.monthly_usd.unwrap_or(tenant.monthly_usd);
+            tenant.retention_ms = change.retention_ms.unwrap_or(tenant.retention_ms);
         };
-        call.once(async { Ok(call.store().change_tenant(&id, change).await?) })
+        call.once(async { Ok(call.store().change_tenant(&change.id, apply).await?) })
             .await
     }
 }
@@ -54,52 +57,20 @@ impl Handle for PutTenant {
 impl Handle for ListTenants {
     async fn handle(call: &Call, paging: Paging) -> Result<Page<Tenant>> {
         let limit = page_size(paging.limit)?;
-        Ok(Page::of(
-            call.store()
-                .tenants(&after_id(paging.cursor)?, limit + 1)
-                .await?,
-            limit,
-            |tenant| tenant.id.to_string(),
-        ))
+        let after = after_id(paging.cursor.as_deref())?;
+        let tenants = call.store().tenants(after, limit + 1).await?;
+        Ok(Page::of(tenants, limit, |tenant| tenant.id.to_string()))
     }
 }
 
 impl Handle for CreateToken {
     const OR_SCOPE: Option<Scope> = Some(Scope::Operator);
 
-    async fn handle(
-        call: &Call,
-        NewToken {
-            name,
-            mut scopes,
-            tenant,
-            expires_at,
-        }: NewToken,
-    ) -> Result<CreatedToken> {
-        let (caller, tenant) = (&call.caller, managed_tenant(call, tenant)?);
-        require(!scopes.is_empty(), || {
-            Code::Invalid.at("scopes", "name at least one")
-        })?;
-        scopes
-            .iter()
-            .try_for_each(|scope| caller.require(*scope, "giving a scope to a new token"))?;
-        scopes.sort();
-        scopes.dedup();
-        require(expires_at.is_none_or(|end| end > now()), || {
-            Code::Invalid.at("expiresAt", "is in the past; it is in epoch milliseconds")
-        })?;
-        let expires_at = expires_at.into_iter().chain(caller.expires_at).min();
-        let token = Token {
-            id: TokenId::known(random_id("tok")),
-            tenant,
-            name,
-            scopes,
-            created_at: now(),
-            expires_at,
-        };
-
-        // A repeat must give the same secret, which is never stored. So the receipt keeps a seed that is useless
-        // without the caller's own token.
+    async fn handle(call: &Call, new: NewToken) -> Result<CreatedToken> {
+        let caller = &call.caller;
+        let token = new_token(call, new)?;
+        // A repeat must give the same secret, which is never stored. So the receipt keeps a seed
+        // that is useless without the caller's own token.
         let secret = |seed: &str| format!("dbk_{}", sha256(format!("{seed} {}", caller.proof)));
         let create = async {
             let seed = random_secret();
@@ -123,17 +94,11 @@ impl Handle for ListTokens {
     const OR_SCOPE: Option<Scope> = Some(Scope::Operator);
 
     async fn handle(call: &Call, filter: TokenFilter) -> Result<Page<Token>> {
-        let (limit, tenant) = (
-            page_size(filter.limit)?,
-            managed_tenant(call, filter.tenant)?,
-        );
-        Ok(Page::of(
-            call.store()
-                .tokens(&tenant, &after_id(filter.cursor)?, limit + 1)
-                .await?,
-            limit,
-            |token| token.id.to_string(),
-        ))
+        let limit = page_size(filter.limit)?;
+        let tenant = managed_tenant(call, filter.tenant)?;
+        let after = after_id(filter.cursor.as_deref())?;
+        let tokens = call.store().tokens(&tenant, after, limit + 1).await?;
+        Ok(Page::of(tokens, limit, |token| token.id.to_string()))
     }
 }
 
@@ -141,39 +106,31 @@ impl Handle for RevokeToken {
     const OR_SCOPE: Option<Scope> = Some(Scope::Operator);
 
     async fn handle(call: &Call, id: TokenId) -> Result<()> {
-        call.once(async {
-            let token = call
-                .store()
-                .token(&id)
-                .await?
-                .filter(|token| managed_tenant(call, Some(token.tenant.clone())).is_ok());
-            if token
-                .ok_or_else(|| Code::NoToken.because("no such token"))?
-                .scopes
-                .contains(&Scope::Operator)
-            {
+        let revoke = async {
+            let token = match call.store().token(&id).await? {
+                Some(token)
+                    if token.tenant == *call.tenant() || call.caller.has(Scope::Operator) =>
+                {
+                    token
+                }
+                Some(_) | None => return Err(Code::NoToken.because("no such token").into()),
+            };
+            if token.scopes.contains(&Scope::Operator) {
                 call.caller
                     .require(Scope::Operator, "revoking an operator's token")?;
             }
             Ok(call.store().delete_token(&id).await?)
-        })
-        .await
+        };
+        call.once(revoke).await
     }
 }
 
 impl Handle for CreateConsoleLink {
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
-        let (code, expires_at) = (
-            random_secret(),
-            now().plus(std::time::Duration::from_mins(10)),
-        );
+        let code = random_secret();
+        let expires_at = now().plus(CONSOLE_LINK_LIFETIME);
         call.store()
-            .put_sign_in(
-                daybook_store::SignIn::Link,
-                &code,
-                &call.caller.hash,
-                expires_at,
-            )
+            .put_sign_in(SignIn::Link, &code, &call.caller.hash, expires_at)
             .await?;
         Ok(format!("/console/enter?code={code}"))
     }
@@ -182,64 +139,92 @@ impl Handle for CreateConsoleLink {
 impl Handle for PutSecret {
     async fn handle(call: &Call, NewSecret { name, value }: NewSecret) -> Result<SecretView> {
         check_text("value", &value)?;
-        let key = call.gateway.secret_key.as_ref();
-        let key = key.ok_or_else(|| {
-            Code::NotSetUp
-                .because("secrets need DAYBOOK_SECRET_KEY, the same on gateways and projectors")
-        })?;
-        call.once(async {
+        let Some(key) = &call.gateway.secret_key else {
+            let why = "secrets need DAYBOOK_SECRET_KEY, the same on gateways and projectors";
+            return Err(Code::NotSetUp.because(why).into());
+        };
+        let put = async {
             let updated_at = now();
             call.store()
                 .put_secret(key, call.tenant(), &name, &value, updated_at)
                 .await?;
-            Ok(SecretView {
-                name: name.clone(),
-                updated_at,
-            })
-        })
-        .await
+            Ok(SecretView { name, updated_at })
+        };
+        call.once(put).await
     }
 }
 
 impl Handle for ListSecrets {
     async fn handle(call: &Call, paging: Paging) -> Result<Page<SecretView>> {
         let limit = page_size(paging.limit)?;
-        let names = call
+        let after = after_id(paging.cursor.as_deref())?;
+        let rows = call
             .store()
-            .secret_names(call.tenant(), &after_id(paging.cursor)?, limit + 1)
+            .secret_names(call.tenant(), after, limit + 1)
             .await?;
-        Ok(Page::of(names, limit, |(name, _)| name.to_string())
-            .map(|(name, updated_at)| SecretView { name, updated_at }))
+        let page = Page::of(rows, limit, |row| row.name.to_string());
+        Ok(page.map(|row| SecretView {
+            name: row.name,
+            updated_at: row.updated_at,
+        }))
     }
 }
 
 impl Handle for DeleteSecret {
     async fn handle(call: &Call, name: SecretName) -> Result<()> {
-        call.once(async {
-            require(
-                call.store().delete_secret(call.tenant(), &name).await?,
-                || Code::NoSecret.because("no such secret"),
-            )
-        })
-        .await
+        let delete = async {
+            let existed = call.store().delete_secret(call.tenant(), &name).await?;
+            require(existed, || Code::NoSecret.because("no such secret"))
+        };
+        call.once(delete).await
     }
 }
 
 impl Handle for ReportUsage {
     async fn handle(call: &Call, query: UsageQuery) -> Result<Vec<UsageRow>> {
-        let span = (
-            query.from.unwrap_or_default().start_of_day(),
-            query.to.unwrap_or(Millis(i64::MAX)),
-        );
-        let groups = call
+        let tenant = managed_tenant(call, query.tenant)?;
+        let from = query.from.unwrap_or_default().start_of_day();
+        let to = query.to.unwrap_or(Millis(i64::MAX));
+        let totals = call
             .store()
-            .spending(&managed_tenant(call, query.tenant)?, span, query.group_by)
+            .spending(&tenant, from..to, query.group_by)
             .await?;
-        Ok(groups
-            .into_iter()
-            .map(|(key, turns, usage)| UsageRow { key, turns, usage })
-            .collect())
+        let rows = totals.into_iter().map(|total| UsageRow {
+            key: total.key,
+            turns: total.turns,
+            usage: total.usage,
+        });
+        Ok(rows.collect())
     }
+}
+
+/// It can do no more than the caller, and for no longer.
+fn new_token(call: &Call, new: NewToken) -> Result<Token> {
+    let tenant = managed_tenant(call, new.tenant)?;
+    let mut scopes = new.scopes;
+    require(!scopes.is_empty(), || {
+        Code::Invalid.at("scopes", "name at least one")
+    })?;
+    for scope in &scopes {
+        call.caller
+            .require(*scope, "giving a scope to a new token")?;
+    }
+    scopes.sort();
+    scopes.dedup();
+    require(new.expires_at.is_none_or(|end| end > now()), || {
+        Code::Invalid.at("expiresAt", "is in the past; it is in epoch milliseconds")
+    })?;
+    Ok(Token {
+        id: TokenId::known(random_id("tok")),
+        tenant,
+        name: new.name,
+        scopes,
+        created_at: now(),
+        expires_at: [new.expires_at, call.caller.expires_at]
+            .into_iter()
+            .flatten()
+            .min(),
+    })
 }
 
 /// The caller's own tenant, or for an operator any.

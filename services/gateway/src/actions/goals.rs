@@ -6,27 +6,17 @@ use daybook_api::{
 };
 use daybook_domain::{Accepted, Command, Goal};
 
-use super::check_text;
-use crate::{
+use super::{
     call::{Call, Handle, unexpected},
-    failure::{Result, require},
+    checks::{check_optional_text, check_text},
 };
+use crate::failure::{Result, require};
 
 impl Handle for CreateGoal {
-    async fn handle(
-        call: &Call,
-        NewGoal {
-            objective,
-            completion_criterion,
-            budget,
-            start,
-        }: NewGoal,
-    ) -> Result<Goal> {
-        check_text("objective", &objective)?;
-        completion_criterion
-            .iter()
-            .try_for_each(|text| check_text("completionCriterion", text))?;
-        let budget = budget.unwrap_or_default();
+    async fn handle(call: &Call, new: NewGoal) -> Result<Goal> {
+        check_text("objective", &new.objective)?;
+        check_optional_text("completionCriterion", new.completion_criterion.as_deref())?;
+        let budget = new.budget.unwrap_or_default();
         for (path, amount) in [
             ("budget.turns", budget.turns),
             ("budget.tokens", budget.tokens),
@@ -36,23 +26,20 @@ impl Handle for CreateGoal {
                 Code::Invalid.at(path, "must be at least 1")
             })?;
         }
-        change(
-            call,
-            Command::CreateGoal {
-                objective,
-                completion_criterion,
-                budget,
-                start: start.unwrap_or(false),
-            },
-        )
-        .await
+        let create = Command::CreateGoal {
+            objective: new.objective,
+            completion_criterion: new.completion_criterion,
+            budget,
+            start: new.start.unwrap_or(false),
+        };
+        change(call, create).await
     }
 }
 
 impl Handle for GetGoal {
     async fn handle(call: &Call, _: NoArg) -> Result<GoalView> {
         Ok(GoalView {
-            goal: call.row().await?.session.goal,
+            goal: call.load_session().await?.session.goal,
         })
     }
 }
@@ -65,13 +52,8 @@ impl Handle for PauseGoal {
 
 impl Handle for ResumeGoal {
     async fn handle(call: &Call, GoalStart { start }: GoalStart) -> Result<Goal> {
-        change(
-            call,
-            Command::ResumeGoal {
-                start: start.unwrap_or(false),
-            },
-        )
-        .await
+        let start = start.unwrap_or(false);
+        change(call, Command::ResumeGoal { start }).await
     }
 }
 

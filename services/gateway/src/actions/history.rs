@@ -2,236 +2,218 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use daybook_api::{
     Code, EventQuery, HistoryQuery, Page, TurnQuery, TurnState, TurnView,
     action::{GetBlob, GetTurn, ListEvents, ListMessages, ListTurns},
     cloud_event,
 };
-use daybook_domain::{
-    BlobId, Event, Fields, Json, LogName, Message, Refusal, Seq, Stored, TurnId, limit,
-};
-use daybook_store::{History, TurnRow};
+use daybook_domain::{BlobId, Fields, Json, Message, Refusal, Scope, Seq, TurnId, Usage, limit};
+use daybook_store::{History, Log, TurnRow};
+use futures::Stream;
 
-use super::{PAGE_BYTES, Pair, page_size, read_cursor, wait_for};
-use crate::{
+use super::{
     call::{Call, Handle},
-    failure::Result,
-    feed::Follower,
+    paging::{LARGEST_PAGE_SIZE, page_size, read_cursor, read_pair},
+    waiting::wait_time,
 };
+use crate::{failure::Result, feed::Follower, viewer::Viewer};
+
+/// A page of turns or messages ends early once it is this large.
+const PAGE_BYTES: usize = 4 * 1024 * 1024;
 
 impl Handle for ListEvents {
     async fn handle(call: &Call, query: EventQuery) -> Result<Page<Json>> {
-        let after = read_cursor(query.cursor.as_deref())?
-            .map(Seq)
-            .or(query.after)
-            .unwrap_or_default();
-        let (limit, log) = (
-            page_size(query.limit.or(Some(usize::MAX)))?,
-            call.row().await?.log,
-        );
+        let cursor = read_cursor(query.cursor.as_deref())?.map(Seq);
+        let after = cursor.or(query.after).unwrap_or_default();
+        let limit = page_size(query.limit.or(Some(LARGEST_PAGE_SIZE)))?;
+        let log = call.load_session().await?.log;
         let events = call.store().events(log.key, after, log.head, limit).await?;
-        let cursor = events
-            .last()
-            .filter(|last| last.seq < log.head)
-            .map(|last| last.seq.to_string());
-        let items = events
-            .iter()
-            .map(|event| Json::from_text(cloud_event(&log.name, event)));
-        Ok(Page {
-            items: items.collect::<serde_json::Result<_>>()?,
-            has_more: cursor.is_some(),
-            cursor,
+        let mut items = Vec::with_capacity(events.len());
+        for event in &events {
+            items.push(Json::from_text(cloud_event(&log.name, event))?);
+        }
+        Ok(match events.last() {
+            Some(last) if last.seq < log.head => Page::with_more(items, last.seq.to_string()),
+            Some(_) | None => Page::last(items),
         })
     }
 }
 
 impl Handle for GetTurn {
     async fn handle(call: &Call, query: TurnQuery) -> Result<TurnView> {
-        let wait = wait_for(query.wait_ms);
         // Its turns outlast a purge until they are erased.
-        call.row().await?;
-        turn(
-            call,
-            query.turn_id,
-            follower_if_waiting(call, wait).await?,
-            wait,
-        )
-        .await
+        call.load_session().await?;
+        let wait = wait_time(query.wait_ms);
+        if wait.is_zero() {
+            return read_turn(call, query.turn_id).await;
+        }
+        wait_for_turn(call, query.turn_id, call.follow_session().await?, wait).await
     }
 }
 
 impl Handle for ListTurns {
     async fn handle(call: &Call, query: HistoryQuery) -> Result<Page<TurnView>> {
-        let (limit, backward) = (page_size(query.limit)?, query.newest_first.unwrap_or(false));
-        let from =
-            read_cursor(query.cursor.as_deref())?.unwrap_or(if backward { u64::MAX } else { 0 });
-        let log = call.row().await?.log;
-        let (mut history, mut items, mut bytes) = (call.store().history(&log), Vec::new(), 0);
+        let limit = page_size(query.limit)?;
+        let backward = query.newest_first.unwrap_or(false);
+        let from = read_cursor(query.cursor.as_deref())?.unwrap_or(first_turn(backward));
+        let log = call.load_session().await?.log;
+        let mut history = call.store().history(&log);
+        let mut items = Vec::new();
+        let mut bytes = 0;
         for row in call
             .store()
             .turns(log.key, TurnId(from), backward, limit + 1)
             .await?
         {
             if items.len() == limit || bytes >= PAGE_BYTES {
-                return Ok(Page {
-                    items,
-                    has_more: true,
-                    cursor: Some(row.id.to_string()),
-                });
+                return Ok(Page::with_more(items, row.id.to_string()));
             }
-            bytes += items.push_mut(view(&mut history, &row).await?).text.len();
+            let turn = view(&mut history, &row).await?;
+            bytes += turn.text.len();
+            items.push(turn);
         }
-        Ok(Page {
-            items,
-            has_more: false,
-            cursor: None,
-        })
+        Ok(Page::last(items))
     }
 }
 
 impl Handle for ListMessages {
     /// The cursor is a turn, and how many of its messages were on earlier pages.
     async fn handle(call: &Call, query: HistoryQuery) -> Result<Page<Message>> {
-        let (limit, backward) = (page_size(query.limit)?, query.newest_first.unwrap_or(false));
-        let start = Pair(if backward { u64::MAX } else { 0 }, 0);
-        let Pair(from, mut seen) = read_cursor(query.cursor.as_deref())?.unwrap_or(start);
-        let log = call.row().await?.log;
-        let (mut history, mut items, mut bytes) = (call.store().history(&log), Vec::new(), 0);
+        let limit = page_size(query.limit)?;
+        let backward = query.newest_first.unwrap_or(false);
+        let (from, mut seen) = match &query.cursor {
+            Some(cursor) => read_pair(cursor)?,
+            None => (first_turn(backward), 0),
+        };
+        let log = call.load_session().await?.log;
+        let mut history = call.store().history(&log);
+        let mut items = Vec::new();
+        let mut bytes = 0;
+        let is_full = |items: &[Message], bytes| items.len() == limit || bytes >= PAGE_BYTES;
         for row in call
             .store()
             .turns(log.key, TurnId(from), backward, limit + 2)
             .await?
         {
-            let full = |items: &[Message], bytes| items.len() == limit || bytes >= PAGE_BYTES;
-            let rest = |items, place| {
-                Ok(Page {
-                    items,
-                    has_more: true,
-                    cursor: Some(format!("{}.{place}", row.id)),
-                })
-            };
-            if full(&items, bytes) {
-                return rest(items, 0);
+            if is_full(&items, bytes) {
+                return Ok(Page::with_more(items, format!("{}.0", row.id)));
             }
             let mut messages = history.messages(&row).await?;
             if backward {
                 messages.reverse();
             }
-            for (place, message) in messages
-                .into_iter()
-                .enumerate()
-                .skip(std::mem::take(&mut seen))
-            {
-                if full(&items, bytes) {
-                    return rest(items, place);
+            for (place, message) in messages.into_iter().enumerate().skip(seen) {
+                if is_full(&items, bytes) {
+                    return Ok(Page::with_more(items, format!("{}.{place}", row.id)));
                 }
-                bytes +=
-                    message.text.len() + message.tool_calls.iter().map(Fields::size).sum::<usize>();
+                bytes += message.text.len();
+                bytes += message.tool_calls.iter().map(Fields::size).sum::<usize>();
                 items.push(message);
             }
+            seen = 0;
         }
-        Ok(Page {
-            items,
-            has_more: false,
-            cursor: None,
-        })
+        Ok(Page::last(items))
     }
 }
 
 impl Handle for GetBlob {
     async fn handle(call: &Call, id: BlobId) -> Result<Json> {
-        let payload = call.store().blob(&call.row().await?.name, &id).await?;
-        Ok(serde_json::from_slice(&payload.ok_or_else(|| {
-            Code::NoBlob.because("the session has no such blob")
-        })?)?)
+        let session = call.load_session().await?.name;
+        match call.store().blob(&session, &id).await? {
+            Some(payload) => Ok(serde_json::from_slice(&payload)?),
+            None => Err(Code::NoBlob.because("the session has no such blob").into()),
+        }
     }
 }
 
-pub(super) async fn follower_if_waiting(call: &Call, wait: Duration) -> Result<Option<Follower>> {
-    if wait.is_zero() {
-        Ok(None)
-    } else {
-        call.gateway
-            .feeds
-            .follow(LogName::Session(call.name()?))
-            .await
-            .map(Some)
+/// The session's events after `cursor`, as SSE frames.
+pub async fn event_stream(call: Call, cursor: Seq) -> Result<impl Stream<Item = Bytes>> {
+    call.caller.require(Scope::Read, "following events")?;
+    let follower = call.follow_session().await?;
+    let log = call.load_session().await?.log;
+    Ok(Viewer::new(call.gateway, call.caller, follower, log, cursor).into_frames())
+}
+
+/// The turn that ended last, which is not always the newest, as a prompt can go before those that
+/// wait. `None` if any has yet to end.
+pub async fn last_ended_turn(call: &Call) -> Result<Option<TurnView>> {
+    call.permit::<GetTurn>()?;
+    let log = call.load_session().await?.log;
+    let newest = limit::QUEUED_TURNS + 1;
+    let rows = call
+        .store()
+        .turns(log.key, TurnId(u64::MAX), true, newest)
+        .await?;
+    if rows.iter().any(|row| row.ended.is_none()) {
+        return Ok(None);
+    }
+    match rows.iter().max_by_key(|row| row.ended) {
+        Some(last) => Ok(Some(read_turn(call, last.id).await?)),
+        None => Ok(None),
     }
 }
 
-/// The turn, once it has ended or `wait` is over.
-pub(super) async fn turn(
-    call: &Call,
-    id: TurnId,
-    follower: Option<Follower>,
-    wait: Duration,
-) -> Result<TurnView> {
-    let find = async || match call.store().turn(&call.name()?, id).await? {
-        Some(found) => Ok(found),
-        None => call.row().await.and(Err(Refusal::NoTurn(id).into())),
-    };
-    let mut found = None;
-    if let Some(follower) = follower {
-        found = follower
-            .until(call, wait, || async {
-                Ok(Some(find().await?).filter(|(_, row)| row.ended.is_some()))
-            })
-            .await?;
-    }
-    let (log, row) = match found {
-        Some(found) => found,
-        None => find().await?,
-    };
+pub(super) async fn read_turn(call: &Call, id: TurnId) -> Result<TurnView> {
+    let (log, row) = find_turn(call, id).await?;
     view(&mut call.store().history(&log), &row).await
 }
 
-async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
-    let (mut text, mut truncated, mut ended) = (String::new(), false, None);
-    let before = row.started.or(row.ended.map(|ended| Seq(ended.0 - 1)));
-    if let Some(before) = before {
-        let visit = |stored: &Stored| {
-            if matches!(&*stored.kind, "text.delta" | "turn.ended") {
-                match stored.decode()?.event {
-                    Event::Text(delta) if delta.turn_id == Some(row.id) => {
-                        truncated |=
-                            limit::append_keeping(&mut text, &delta.text, limit::READ_TURN_BYTES);
-                    }
-                    Event::TurnEnded(end) if end.turn_id == row.id => ended = Some(end),
-                    _ => {}
-                }
-            }
-            Ok(())
-        };
-        history
-            .each(before, row.ended.unwrap_or(history.head()), visit)
-            .await?;
-    }
-    let state = match (&ended, row.started) {
-        (Some(_), _) => TurnState::Ended,
-        (None, Some(_)) => TurnState::Running,
-        (None, None) => TurnState::Queued,
+/// The turn, once it has ended or `wait` is over.
+pub(super) async fn wait_for_turn(
+    call: &Call,
+    id: TurnId,
+    follower: Follower,
+    wait: Duration,
+) -> Result<TurnView> {
+    let if_ended = || async {
+        let found = find_turn(call, id).await?;
+        Ok(Some(found).filter(|(_, row)| row.ended.is_some()))
     };
-    let (outcome, stop_reason, error, usage, final_text) = ended
-        .map(|end| {
-            (
-                Some(end.outcome),
-                end.stop_reason,
-                end.error,
-                end.usage,
-                Some(end.final_text),
-            )
-        })
-        .unwrap_or_default();
-    Ok(TurnView {
+    match call.wait_until(follower, wait, if_ended).await? {
+        Some((log, row)) => view(&mut call.store().history(&log), &row).await,
+        None => read_turn(call, id).await,
+    }
+}
+
+async fn find_turn(call: &Call, id: TurnId) -> Result<(Log, TurnRow)> {
+    if let Some(found) = call.store().turn(&call.session_ref()?, id).await? {
+        return Ok(found);
+    }
+    // If the session is missing too, that is the answer.
+    call.load_session().await?;
+    Err(Refusal::NoTurn(id).into())
+}
+
+fn first_turn(backward: bool) -> u64 {
+    if backward { u64::MAX } else { 0 }
+}
+
+async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
+    let reply = history.reply(row).await?;
+    let mut view = TurnView {
         turn_id: row.id,
-        state,
-        outcome,
-        stop_reason,
-        error,
-        usage,
-        text,
-        truncated,
-        final_text,
+        state: if row.started.is_some() {
+            TurnState::Running
+        } else {
+            TurnState::Queued
+        },
+        outcome: None,
+        stop_reason: None,
+        error: None,
+        usage: Usage::default(),
+        text: reply.text,
+        truncated: reply.truncated,
+        final_text: None,
         sequence: row.queued,
-    })
+    };
+    if let Some(ended) = reply.ended {
+        view.state = TurnState::Ended;
+        view.outcome = Some(ended.outcome);
+        view.stop_reason = ended.stop_reason;
+        view.error = ended.error;
+        view.usage = ended.usage;
+        view.final_text = Some(ended.final_text);
+    }
+    Ok(view)
 }

@@ -4,43 +4,42 @@ use daybook_api::{
     Code, InteractionResponse, NoArg, Page, Paging, PendingInteraction,
     action::{ListAllPending, ListPending, Respond},
 };
-use daybook_domain::{Command, Decision, InteractionKind, Json, Response, Scope, Status, limit};
+use daybook_domain::{
+    Command, Decision, InteractionId, InteractionKind, Json, Response, Scope, Status, limit,
+};
 use daybook_store::{SessionQuery, SessionRow};
 
-use super::{check_size, sessions};
-use crate::{
+use super::{
     call::{Call, Handle},
-    failure::Result,
+    checks::check_size,
+    sessions,
 };
+use crate::failure::Result;
 
 impl Handle for ListPending {
     async fn handle(call: &Call, _: NoArg) -> Result<Vec<PendingInteraction>> {
-        pending(call, &call.row().await?).await
+        pending(call, &call.load_session().await?).await
     }
 }
 
 impl Handle for ListAllPending {
     /// `limit` counts sessions, so that one session's interactions stay together.
     async fn handle(call: &Call, paging: Paging) -> Result<Page<PendingInteraction>> {
-        let statuses = &[Status::AwaitingApproval, Status::AwaitingQuestion];
         let query = SessionQuery {
-            statuses,
+            statuses: &[Status::AwaitingApproval, Status::AwaitingQuestion],
             include_hidden: true,
             ..SessionQuery::default()
         };
-        let Page {
-            items: rows,
-            has_more,
-            cursor,
-        } = sessions::page_of(call, query, paging.cursor.as_deref(), paging.limit).await?;
+        let sessions =
+            sessions::page_of(call, query, paging.cursor.as_deref(), paging.limit).await?;
         let mut items = Vec::new();
-        for row in &rows {
+        for row in &sessions.items {
             items.extend(pending(call, row).await?);
         }
         Ok(Page {
             items,
-            has_more,
-            cursor,
+            has_more: sessions.has_more,
+            cursor: sessions.cursor,
         })
     }
 }
@@ -48,54 +47,55 @@ impl Handle for ListAllPending {
 impl Handle for Respond {
     const OR_SCOPE: Option<Scope> = Some(Scope::Write);
 
-    async fn handle(
-        call: &Call,
-        InteractionResponse {
-            id,
-            decision,
-            option_id,
-            answer,
-        }: InteractionResponse,
-    ) -> Result<()> {
-        check_size("answer", &(&option_id, &answer), limit::ARGUMENT_BYTES)?;
-        let response = match (decision, option_id, answer) {
-            (Some(Decision::Approved), None, None) => Response::Approve,
-            (Some(Decision::Rejected), None, None) => Response::Reject,
-            (Some(Decision::Cancelled), None, None) => {
-                return Err(Code::Invalid
-                    .at("decision", "must be approved or rejected")
-                    .into());
-            }
-            (None, Some(option), None) => Response::Option(option),
-            (None, None, Some(answer)) => Response::Answer(Json::of(&answer)),
-            _ => {
-                return Err(Code::Invalid
-                    .because("give exactly one of decision, optionId and answer")
-                    .into());
-            }
-        };
+    async fn handle(call: &Call, given: InteractionResponse) -> Result<()> {
+        let id = given.id.clone();
+        let response = read_response(given)?;
         // An answer can never settle an approval, and an open question never becomes one.
-        if !call.caller.has(Scope::Approve) && !matches!(response, Response::Answer(_)) {
-            let session = call.row().await?.session;
-            if !session
-                .pending()
-                .any(|open| open.id == id && open.kind == InteractionKind::Question)
-            {
-                call.caller
-                    .require(Scope::Approve, "answering an approval")?;
-            }
+        let is_answer = matches!(response, Response::Answer(_));
+        if !call.caller.has(Scope::Approve) && !is_answer && !is_open_question(call, &id).await? {
+            call.caller
+                .require(Scope::Approve, "answering an approval")?;
         }
-        call.command(Command::Respond(id, response)).await.map(drop)
+        call.command(Command::Respond(id, response)).await?;
+        Ok(())
     }
+}
+
+fn read_response(given: InteractionResponse) -> Result<Response> {
+    check_size(
+        "answer",
+        &(&given.option_id, &given.answer),
+        limit::ARGUMENT_BYTES,
+    )?;
+    match (given.decision, given.option_id, given.answer) {
+        (Some(Decision::Approved), None, None) => Ok(Response::Approve),
+        (Some(Decision::Rejected), None, None) => Ok(Response::Reject),
+        (Some(Decision::Cancelled), None, None) => Err(Code::Invalid
+            .at("decision", "must be approved or rejected")
+            .into()),
+        (None, Some(option), None) => Ok(Response::Option(option)),
+        (None, None, Some(answer)) => Ok(Response::Answer(Json::of(&answer))),
+        _ => Err(Code::Invalid
+            .because("give exactly one of decision, optionId and answer")
+            .into()),
+    }
+}
+
+async fn is_open_question(call: &Call, id: &InteractionId) -> Result<bool> {
+    let session = call.load_session().await?.session;
+    Ok(session
+        .pending()
+        .any(|open| open.id == *id && open.kind == InteractionKind::Question))
 }
 
 async fn pending(call: &Call, row: &SessionRow) -> Result<Vec<PendingInteraction>> {
     let mut all = Vec::new();
     for open in row.session.pending() {
         let event = call.store().event(row.log.key, open.seq).await?;
+        let opened = serde_json::from_str(&event.data)?;
         all.push(PendingInteraction::new(
             row.name.id.clone(),
-            serde_json::from_str(&event.data)?,
+            opened,
             event.time,
         ));
     }

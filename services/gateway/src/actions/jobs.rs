@@ -1,6 +1,9 @@
 //! What needs a session's files: shell commands, pushes and diffs.
 
-use std::{sync::Mutex, time::Duration};
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
 
 use daybook_api::{
     Code, NoArg, Push, Pushed, Shell,
@@ -8,15 +11,16 @@ use daybook_api::{
 };
 use daybook_bus::RunnerRequest;
 use daybook_domain::{
-    Accepted, Capacity, Command, Diff, Event, Job, Session, ShellOutput, Stored, WorkspacePushed,
+    Accepted, Capacity, Command, Diff, Event, Job, JobId, Seq, Settings, ShellOutput, Stored,
 };
 use daybook_telemetry::now;
 
-use super::{LONGEST_WAIT, check_text, workspaces};
-use crate::{
+use super::{
     call::{Call, Handle, unexpected},
-    failure::{Failure, Result, require},
+    checks::{check_optional_text, check_ref, check_text},
+    waiting::LONGEST_WAIT,
 };
+use crate::failure::{Failure, Result, require};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 /// How long a job waits for a run and its clone. After that it never runs.
@@ -39,10 +43,15 @@ impl Handle for RunShell {
         require((1..=longest).contains(&timeout_ms), || {
             Code::Invalid.at("timeoutMs", format!("must be from 1 to {longest}"))
         })?;
-        match run(call, |_| Job::Shell {
-            command,
-            timeout_ms,
-        })
+        let session = call.load_session().await?.session;
+        match run(
+            call,
+            &session.settings,
+            Job::Shell {
+                command,
+                timeout_ms,
+            },
+        )
         .await?
         {
             Event::ShellRan(ran) => Ok(ran.output),
@@ -56,24 +65,17 @@ impl Handle for RunShell {
 
 impl Handle for PushWorkspace {
     async fn handle(call: &Call, Push { branch, message }: Push) -> Result<Pushed> {
-        workspaces::check_ref("branch", &branch)?;
-        message
-            .iter()
-            .try_for_each(|message| check_text("message", message))?;
-        let message = |session: &Session| {
-            message
-                .or(session.title.clone())
-                .unwrap_or_else(|| "Changes from a Daybook session".into())
-        };
-        match run(call, |session| Job::Push {
-            branch,
-            message: message(session),
-        })
-        .await?
-        {
-            Event::WorkspacePushed(WorkspacePushed { branch, commit, .. }) => {
-                Ok(Pushed { branch, commit })
-            }
+        check_ref("branch", &branch)?;
+        check_optional_text("message", message.as_deref())?;
+        let session = call.load_session().await?.session;
+        let message = message
+            .or(session.title)
+            .unwrap_or_else(|| "Changes from a Daybook session".into());
+        match run(call, &session.settings, Job::Push { branch, message }).await? {
+            Event::WorkspacePushed(pushed) => Ok(Pushed {
+                branch: pushed.branch,
+                commit: pushed.commit,
+            }),
             other => Err(Failure::internal(format!(
                 "a push ended with {}",
                 other.kind()
@@ -85,22 +87,23 @@ impl Handle for PushWorkspace {
 impl Handle for DiffWorkspace {
     /// Every checkpoint carries a diff, so reading one never has to wake a session.
     async fn handle(call: &Call, _: NoArg) -> Result<Diff> {
-        let session = call.row().await?.session;
+        let session = call.load_session().await?.session;
         if let Some(run) = &session.run {
-            let complaint = call
-                .inquire(
+            let request = RunnerRequest::Checkpoint(run.id.clone());
+            let error = call
+                .ask_runner(
                     &session.settings.pool,
                     &run.runner,
-                    &RunnerRequest::Checkpoint(run.id.clone()),
+                    &request,
                     DEFAULT_TIMEOUT,
                 )
                 .await?;
-            require(complaint.is_empty(), || {
-                Code::JobFailed.because(complaint.clone())
-            })?;
+            if !error.is_empty() {
+                return Err(Code::JobFailed.because(error).into());
+            }
         }
         loop {
-            let row = call.row().await?;
+            let row = call.load_session().await?;
             let Some(id) = row
                 .session
                 .checkpoint
@@ -108,73 +111,69 @@ impl Handle for DiffWorkspace {
             else {
                 return Ok(Diff::default());
             };
-            match call.store().checkpoint_blob(row.log.key, &id).await? {
-                Some(packed) => {
-                    let json =
-                        zstd::bulk::decompress(&packed, DIFF_BYTES).map_err(Failure::internal)?;
-                    let diff: std::result::Result<Diff, String> = serde_json::from_slice(&json)?;
-                    return Ok(diff.map_err(|why| Code::JobFailed.because(why))?);
-                }
-                None if call.store().head(&row.log.name).await? == row.log.head => {
-                    return Err(Failure::internal("a diff is missing"));
-                }
-                // A newer checkpoint has just replaced it.
-                None => {}
+            if let Some(packed) = call.store().checkpoint_blob(row.log.key, &id).await? {
+                let json =
+                    zstd::bulk::decompress(&packed, DIFF_BYTES).map_err(Failure::internal)?;
+                let diff: std::result::Result<Diff, String> = serde_json::from_slice(&json)?;
+                return Ok(diff.map_err(|why| Code::JobFailed.because(why))?);
+            }
+            // If the log has moved on, a newer checkpoint has just replaced it.
+            if call.store().head(&row.log.name).await? == row.log.head {
+                return Err(Failure::internal("a diff is missing"));
             }
         }
     }
 }
 
 /// Queues a job, and returns the event that ends it well.
-async fn run(call: &Call, job: impl FnOnce(&Session) -> Job) -> Result<Event> {
-    let row = call.row().await?;
-    let follower = call.gateway.feeds.follow(row.log.name.clone()).await?;
-    let settings = &row.session.settings;
+async fn run(call: &Call, settings: &Settings, job: Job) -> Result<Event> {
+    let follower = call.follow_session().await?;
     let runners = call
         .store()
         .runners(std::slice::from_ref(&settings.pool))
         .await?;
-    let patience = match Capacity::of(&runners, &settings.pool, &settings.adapter) {
+    let start_timeout = match Capacity::of(&runners, &settings.pool, &settings.adapter) {
         Capacity::NoRunner => NO_RUNNER_TIMEOUT,
         Capacity::Full | Capacity::Free => START_TIMEOUT,
     };
-    let (id, since) = match call
-        .command(Command::StartJob {
-            job: job(&row.session),
-            start_by: now().plus(patience),
-        })
-        .await?
-    {
-        Accepted::Job { id, since } => (id, since),
-        other => return unexpected(&other),
+    let start_by = now().plus(start_timeout);
+    let accepted = call.command(Command::StartJob { job, start_by }).await?;
+    let Accepted::Job { id, since } = accepted else {
+        return unexpected(&accepted);
     };
-    let searched = Mutex::new(since);
-    let searched = || searched.lock().expect("nothing panics under this lock");
-    let result = || async {
-        let head = call.row().await?.log.head;
-        let (after, mut found) = (*searched(), None);
-        let visit = |stored: Stored| {
-            if Event::ENDINGS.contains(&&*stored.kind) {
-                found = found
-                    .take()
-                    .or(Some(stored.decode()?.event).filter(|event| event.ended_job() == Some(id)));
-            }
-            Ok(())
-        };
-        call.store()
-            .each_event(row.log.key, after, head, visit)
-            .await?;
-        *searched() = head;
-        Ok(found)
-    };
-    match follower
-        .until(call, patience + 3 * LONGEST_WAIT, result)
+
+    let searched = AtomicU64::new(since.0);
+    let timeout = start_timeout + 3 * LONGEST_WAIT;
+    match call
+        .wait_until(follower, timeout, || find_end(call, id, &searched))
         .await?
     {
         Some(Event::JobFailed(failed)) => Err(Code::JobFailed.because(failed.error).into()),
         Some(event) => Ok(event),
-        None => Err(Code::Unavailable
-            .because("it has not ended yet; retry with the same Idempotency-Key to go on waiting")
-            .into()),
+        None => {
+            let why = "it has not ended yet; retry with the same Idempotency-Key to go on waiting";
+            Err(Code::Unavailable.because(why).into())
+        }
     }
+}
+
+/// Looks for the event that ends the job after the sequence `searched`, and moves that on.
+async fn find_end(call: &Call, job: JobId, searched: &AtomicU64) -> Result<Option<Event>> {
+    let log = call.load_session().await?.log;
+    let mut found = None;
+    let visit = |stored: Stored| {
+        if Event::ENDINGS.contains(&&*stored.kind)
+            && let Some(recorded) = stored.decode()?
+            && recorded.event.ended_job() == Some(job)
+        {
+            found = Some(recorded.event);
+        }
+        Ok(())
+    };
+    let after = Seq(searched.load(Ordering::Relaxed));
+    call.store()
+        .each_event(log.key, after, log.head, visit)
+        .await?;
+    searched.store(log.head.0, Ordering::Relaxed);
+    Ok(found)
 }

@@ -8,100 +8,74 @@ use daybook_api::{
 };
 use daybook_bus::Change;
 use daybook_domain::{
-    AdapterId, CLAUDE, DEFAULT, Fields, Hook, Label, Pane, PaneCommand, PoolId, Refusal, RunId,
-    Scope, Settings, Sighting, Token, TokenId, limit, sha256,
+    AdapterId, CLAUDE, DEFAULT, Fields, Hook, HookSource, Label, Pane, PaneCommand, PoolId,
+    Refusal, RunId, Scope, Settings, Token, TokenId, limit, sha256,
 };
 use daybook_telemetry::now;
 
-use super::{after_id, page_size, workspaces};
-use crate::{
+use super::{
     call::{Call, Handle},
-    failure::Result,
+    paging::{after_id, page_size},
+    workspaces,
 };
+use crate::failure::Result;
 
 impl Handle for RegisterPane {
-    async fn handle(
-        call: &Call,
-        NewPane {
-            workspace_id,
-            slot,
-            tool,
-            session_id,
-        }: NewPane,
-    ) -> Result<RegisteredPane> {
-        let lane = call
+    async fn handle(call: &Call, new: NewPane) -> Result<RegisteredPane> {
+        let workspace = call
             .store()
-            .touch_workspace(call.tenant(), &workspace_id, now())
-            .await?
-            .ok_or_else(workspaces::unknown)?
-            .lane;
-        let tool = tool.unwrap_or_else(|| AdapterId::known(CLAUDE));
+            .touch_workspace(call.tenant(), &new.workspace_id, now())
+            .await?;
+        let lane = workspace.ok_or_else(workspaces::unknown)?.lane;
         let pane = Pane {
-            run_id: Pane::name(lane, slot),
-            workspace_id,
+            run_id: Pane::name(lane, new.slot),
+            workspace_id: new.workspace_id,
             lane,
-            tool,
-            session_id,
+            tool: new.tool.unwrap_or_else(|| AdapterId::known(CLAUDE)),
+            session_id: new.session_id,
         };
-        call.change(Change::Pane(
-            pane.run_id.clone(),
-            PaneCommand::Register(pane.clone()),
-        ))
-        .await?;
-        Ok(RegisteredPane {
-            pane,
-            hook_token: CreateHookToken::handle(call, NoArg {}).await?,
-        })
+        let register = PaneCommand::Register(pane.clone());
+        call.change(Change::Pane(pane.run_id.clone(), register))
+            .await?;
+        let hook_token = CreateHookToken::handle(call, NoArg {}).await?;
+        Ok(RegisteredPane { pane, hook_token })
     }
 }
 
 impl Handle for GetPane {
     async fn handle(call: &Call, id: RunId) -> Result<Pane> {
-        Ok(call
-            .store()
-            .pane(call.tenant(), &id)
-            .await?
-            .and_then(|(_, pane)| pane)
-            .ok_or(Refusal::NoPane)?)
+        let pane = call.store().pane(call.tenant(), &id).await?;
+        Ok(pane.ok_or(Refusal::NoPane)?)
     }
 }
 
 impl Handle for ListPanes {
     async fn handle(call: &Call, paging: Paging) -> Result<Page<Pane>> {
         let limit = page_size(paging.limit)?;
-        let panes = call
-            .store()
-            .panes(call.tenant(), &after_id(paging.cursor)?, limit + 1)
-            .await?;
+        let after = after_id(paging.cursor.as_deref())?;
+        let panes = call.store().panes(call.tenant(), after, limit + 1).await?;
         Ok(Page::of(panes, limit, |pane| pane.run_id.to_string()))
     }
 }
 
 impl Handle for RemovePane {
     async fn handle(call: &Call, id: RunId) -> Result<()> {
-        call.change(Change::Pane(id, PaneCommand::Remove))
-            .await
-            .map(drop)
+        call.change(Change::Pane(id, PaneCommand::Remove)).await?;
+        Ok(())
     }
 }
 
 impl Handle for CreateHookToken {
-    /// It follows from the caller's own token, so asking again adds no other. It ends when that token does, and once
-    /// revoked it is replaced by a new one.
+    /// It follows from the caller's own token, so asking again adds no other. It ends when that
+    /// token does, and once revoked it is replaced by a new one.
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
-        let (caller, name) = (&call.caller, Label::lossy(call.caller.actor.name()));
-        let id = TokenId::known(format!(
-            "tok_{}",
-            &sha256(format!("hook id {name} {}", caller.proof))[..20]
-        ));
+        let caller = &call.caller;
+        let name = Label::lossy(caller.actor.name());
+        let hash = sha256(format!("hook id {name} {}", caller.proof));
+        let id = TokenId::known(format!("tok_{}", &hash[..20]));
         let secret = |token: &Token| {
-            format!(
-                "dbk_{}",
-                sha256(format!(
-                    "hooks {id} {} {}",
-                    token.created_at.0, caller.proof
-                ))
-            )
+            let seed = format!("hooks {id} {} {}", token.created_at.0, caller.proof);
+            format!("dbk_{}", sha256(seed))
         };
         let new = Token {
             id: id.clone(),
@@ -114,56 +88,56 @@ impl Handle for CreateHookToken {
         call.store()
             .put_token(&new, &secret(&new), caller.token.as_ref())
             .await?;
-        Ok(secret(&call.store().token(&id).await?.unwrap_or(new)))
+        let stored = call.store().token(&id).await?;
+        Ok(secret(&stored.unwrap_or(new)))
     }
 }
 
-pub async fn record_hook(
-    call: &Call,
-    HookEvent {
-        hook_type,
-        data,
-        run_id,
-        tool,
-    }: HookEvent,
-) -> Result<()> {
-    let session = data
-        .get::<String>("session_id")
-        .ok_or_else(|| Code::Invalid.at("data.session_id", "must be a string"))?;
-    let text = |name| {
-        data.get::<String>(name)
-            .map(|text| limit::first_chars(&text, 4_096).to_owned())
+pub async fn record_hook(call: &Call, event: HookEvent) -> Result<()> {
+    let source = hook_source(&event)?;
+    let tool = source
+        .tool
+        .clone()
+        .unwrap_or_else(|| AdapterId::known(CLAUDE));
+    let timeout = call.gateway.config.projector.terminal_timeout;
+    let settings = Settings {
+        metadata: Fields::default().with("cwd", &text_field(&event, "cwd")),
+        terminal_timeout_ms: Some(timeout.as_millis() as u64),
+        ..Settings::new(tool, PoolId::known(DEFAULT))
     };
-    let sighting = Sighting {
+    let hook = Hook::read(&event.hook_type, event.data);
+    call.change(Change::Hook(source, hook, Arc::new(settings)))
+        .await?;
+    Ok(())
+}
+
+fn hook_source(event: &HookEvent) -> Result<HookSource> {
+    const PATH: &str = "data.session_id";
+    let session: String = event
+        .data
+        .get("session_id")
+        .ok_or_else(|| Code::Invalid.at(PATH, "must be a string"))?;
+    let run_id = event.run_id.as_deref().filter(|id| !id.is_empty());
+    let tool = event.tool.as_deref().filter(|name| !name.is_empty());
+    let tool_id = |name: &str| {
+        name.to_lowercase()
+            .parse()
+            .unwrap_or_else(|_| AdapterId::known("other"))
+    };
+    Ok(HookSource {
         session: session
             .parse()
-            .map_err(|error| Code::Invalid.at("data.session_id", error))?,
-        run_id: run_id
-            .filter(|id| !id.is_empty())
-            .map(|id| limit::first_chars(&id, 200).into()),
-        tool: tool.filter(|name| !name.is_empty()).map(|name| {
-            name.to_lowercase()
-                .parse()
-                .unwrap_or_else(|_| AdapterId::known("other"))
-        }),
-        started_by: text("source").filter(|_| hook_type == "SessionStart"),
-    };
-    let settings = Settings {
-        metadata: Fields::default().with("cwd", &text("cwd")),
-        terminal_timeout_ms: Some(call.gateway.config.projector.terminal_timeout.as_millis() as u64),
-        ..Settings::new(
-            sighting
-                .tool
-                .clone()
-                .unwrap_or_else(|| AdapterId::known(CLAUDE)),
-            PoolId::known(DEFAULT),
-        )
-    };
-    call.change(Change::Hook(
-        sighting,
-        Hook::read(&hook_type, data),
-        Arc::new(settings),
-    ))
-    .await
-    .map(drop)
+            .map_err(|error| Code::Invalid.at(PATH, error))?,
+        run_id: run_id.map(|id| limit::first_chars(id, 200).into()),
+        tool: tool.map(tool_id),
+        started_by: match event.hook_type.as_str() {
+            "SessionStart" => text_field(event, "source"),
+            _ => None,
+        },
+    })
+}
+
+fn text_field(event: &HookEvent, name: &str) -> Option<String> {
+    let text: String = event.data.get(name)?;
+    Some(limit::first_chars(&text, 4_096).into())
 }

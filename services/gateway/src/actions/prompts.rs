@@ -6,26 +6,32 @@ use daybook_api::{
     CancelTurn, Code, NewPrompt, TurnView,
     action::{CancelPrompt, SubmitPrompt},
 };
-use daybook_domain::{Accepted, Command, Fields, IfBusy, Json, Origin, Prompt, TurnRef, limit};
-
-use super::{history, wait_for};
-use crate::{
-    call::{Call, Handle, unexpected},
-    failure::{Result, require},
+use daybook_domain::{
+    Accepted, Command, Fields, IfBusy, Json, Origin, Prompt, TurnId, TurnRef, limit,
 };
+use daybook_telemetry::trace;
 
-/// A turn that was just accepted has ended only if the request is a repeat, so looking at once is mostly wasted.
-const FIRST_LOOK: Duration = Duration::from_millis(100);
+use super::{
+    call::{Call, Handle, unexpected},
+    history,
+    waiting::wait_time,
+};
+use crate::failure::{Result, require};
+
+/// A turn that was just accepted has ended only if the request is a repeat, so reading it at once
+/// is mostly wasted.
+const FIRST_READ_DELAY: Duration = Duration::from_millis(100);
 
 impl Handle for SubmitPrompt {
     async fn handle(call: &Call, new: NewPrompt) -> Result<TurnView> {
         check_input("input", &new.input)?;
+        let if_busy = new.if_busy.unwrap_or_default();
         submit(
             call,
             &new.input,
             Origin::Prompt,
-            new.if_busy.unwrap_or_default(),
-            wait_for(new.wait_ms),
+            if_busy,
+            wait_time(new.wait_ms),
         )
         .await
     }
@@ -48,39 +54,45 @@ pub(super) async fn submit(
     if_busy: IfBusy,
     wait: Duration,
 ) -> Result<TurnView> {
-    let mut follower = history::follower_if_waiting(call, wait).await?;
+    if wait.is_zero() {
+        let turn = queue(call, input, origin, if_busy).await?;
+        return history::read_turn(call, turn).await;
+    }
+    let mut follower = call.follow_session().await?;
+    let turn = queue(call, input, origin, if_busy).await?;
+    tokio::time::timeout(wait.min(FIRST_READ_DELAY), follower.ending())
+        .await
+        .ok();
+    history::wait_for_turn(call, turn, follower, wait).await
+}
+
+async fn queue(call: &Call, input: &[Fields], origin: Origin, if_busy: IfBusy) -> Result<TurnId> {
     if input.iter().map(Fields::size).sum::<usize>() > limit::INLINE_BYTES / 2 {
         // No blob is stored for a session that does not exist.
-        call.row().await?;
+        call.load_session().await?;
     }
+    let prompt = prepare(call, input).await?;
     match call
         .command(Command::Submit {
-            prompt: stow(call, input).await?,
+            prompt,
             origin,
             if_busy,
         })
         .await?
     {
-        Accepted::Turn(id) => {
-            if let Some(follower) = &mut follower {
-                tokio::time::timeout(wait.min(FIRST_LOOK), follower.ending())
-                    .await
-                    .ok();
-            }
-            history::turn(call, id, follower, wait).await
-        }
+        Accepted::Turn(id) => Ok(id),
         other => unexpected(&other),
     }
 }
 
 /// Makes a prompt of the input, after storing it as a blob if it is too large for an event.
-pub(super) async fn stow(call: &Call, input: &[Fields]) -> Result<Prompt> {
+pub(super) async fn prepare(call: &Call, input: &[Fields]) -> Result<Prompt> {
     let (prompt, blob) = Prompt::new(Json::of(&input));
     if let Some(blob) = blob {
-        call.store().put_blob(&call.name()?, &blob).await?;
+        call.store().put_blob(&call.session_ref()?, &blob).await?;
     }
     Ok(Prompt {
-        traceparent: daybook_telemetry::trace::traceparent(),
+        traceparent: trace::traceparent(),
         ..prompt
     })
 }
@@ -90,17 +102,16 @@ pub(super) fn check_input(path: &str, blocks: &[Fields]) -> Result<()> {
         Code::Invalid.at(path, "needs at least one content block")
     })?;
     for (place, block) in blocks.iter().enumerate() {
-        let missing =
+        let not_a_string =
             |field| Code::Invalid.at(&format!("{path}[{place}].{field}"), "must be a string");
-        let kind = block.get::<String>("type").ok_or_else(|| missing("type"))?;
-        require(
-            kind != "text"
-                || block
-                    .0
-                    .get("text")
-                    .is_some_and(|text| text.text().starts_with('"')),
-            || missing("text"),
-        )?;
+        let kind: String = block.get("type").ok_or_else(|| not_a_string("type"))?;
+        if kind == "text" {
+            let is_string = block
+                .0
+                .get("text")
+                .is_some_and(|text| text.text().starts_with('"'));
+            require(is_string, || not_a_string("text"))?;
+        }
     }
     Ok(())
 }

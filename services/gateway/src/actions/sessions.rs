@@ -1,6 +1,6 @@
 //! Reading and listing sessions, and the runners that serve them.
 
-use std::time::Duration;
+use std::{cmp::Reverse, collections::HashSet, time::Duration};
 
 use daybook_api::{
     CheckpointView, NoArg, Page, Paging, SessionFilter, SessionView,
@@ -11,16 +11,20 @@ use daybook_api::{
 };
 use daybook_bus::RunnerRequest;
 use daybook_domain::{
-    AdapterInfo, Capacity, Json, Life, RunEnded, Runner, RunnerId, Status, WorkspaceId,
+    AdapterInfo, Capacity, Json, Life, RunEnded, Runner, RunnerId, Settings, Status, WorkspaceId,
 };
 use daybook_store::{SessionQuery, SessionRow};
 use daybook_telemetry::now;
 
-use super::{page_size, position, read_cursor, workspaces};
-use crate::{
+use super::{
     call::{Call, Handle},
-    failure::Result,
+    paging::{LARGEST_PAGE_SIZE, page_size, read_cursor, read_position, write_position},
+    waiting::wait_time,
+    workspaces,
 };
+use crate::failure::Result;
+
+const STDERR_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Handle for ReadSession {
     async fn handle(call: &Call, _: NoArg) -> Result<SessionView> {
@@ -30,7 +34,7 @@ impl Handle for ReadSession {
 
 impl Handle for ReadStatus {
     async fn handle(call: &Call, _: NoArg) -> Result<Status> {
-        Ok(call.row().await?.session.status())
+        Ok(call.load_session().await?.session.status())
     }
 }
 
@@ -44,50 +48,47 @@ impl Handle for ListSessions {
             before: None,
         };
         let page = page_of(call, query, filter.cursor.as_deref(), filter.limit).await?;
-        let outlook = Outlook::for_sessions(call, &page.items).await?;
-        Ok(page.map(|row| outlook.view(call, row)))
+        let pools = PoolState::for_sessions(call, &page.items).await?;
+        Ok(page.map(|row| view(call, row, &pools)))
     }
 }
 
 impl Handle for CountActiveSessions {
     async fn handle(call: &Call, id: WorkspaceId) -> Result<u64> {
-        call.store()
-            .workspace(call.tenant(), &id)
-            .await?
-            .ok_or_else(workspaces::unknown)?;
+        workspaces::find(call, &id).await?;
         Ok(call.store().count_sessions(call.tenant(), &id).await?)
     }
 }
 
 impl Handle for ReadLogs {
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
-        let SessionRow { log, session, .. } = call.row().await?;
-        if let Some(run) = &session.run
-            && let Ok(live) = call
-                .inquire(
+        let SessionRow { log, session, .. } = call.load_session().await?;
+        if let Some(run) = &session.run {
+            let request = RunnerRequest::Stderr(run.id.clone());
+            let live = call
+                .ask_runner(
                     &session.settings.pool,
                     &run.runner,
-                    &RunnerRequest::Stderr(run.id.clone()),
-                    Duration::from_secs(2),
+                    &request,
+                    STDERR_TIMEOUT,
                 )
                 .await
-            && !live.is_empty()
-        {
-            return Ok(live);
+                .unwrap_or_default();
+            if !live.is_empty() {
+                return Ok(live);
+            }
         }
         let Some(past) = session.past_run else {
             return Ok(String::new());
         };
-        Ok(
-            serde_json::from_str::<RunEnded>(&call.store().event(log.key, past.ended).await?.data)?
-                .stderr,
-        )
+        let event = call.store().event(log.key, past.ended).await?;
+        Ok(serde_json::from_str::<RunEnded>(&event.data)?.stderr)
     }
 }
 
 impl Handle for GetCheckpoint {
     async fn handle(call: &Call, _: NoArg) -> Result<Option<CheckpointView>> {
-        let session = call.row().await?.session;
+        let session = call.load_session().await?.session;
         Ok(session.checkpoint.map(|checkpoint| CheckpointView {
             r#type: "resume-session".into(),
             harness_id: session.settings.adapter.clone(),
@@ -99,83 +100,101 @@ impl Handle for GetCheckpoint {
 
 impl Handle for ListAdapters {
     async fn handle(call: &Call, _: NoArg) -> Result<Vec<AdapterInfo>> {
-        Ok(AdapterInfo::common(
-            call.store().runners(&call.caller.tenant.pools).await?,
-        ))
+        let runners = call.store().runners(&call.caller.tenant.pools).await?;
+        Ok(AdapterInfo::common(runners))
     }
 }
 
 impl Handle for ListRunners {
     async fn handle(call: &Call, paging: Paging) -> Result<Page<Runner>> {
-        let after: Option<RunnerId> = read_cursor(paging.cursor.as_deref())?;
         let mut runners = call.store().runners(&call.caller.tenant.pools).await?;
-        runners.retain(|runner| Some(&runner.id) > after.as_ref());
+        if let Some(after) = read_cursor::<RunnerId>(paging.cursor.as_deref())? {
+            runners.retain(|runner| runner.id > after);
+        }
         Ok(Page::of(runners, page_size(paging.limit)?, |runner| {
             runner.id.to_string()
         }))
     }
 }
 
-/// The sessions stamped with the lane, and the unstamped ones that its panes hold. With no lane, any.
-pub async fn of_lane(call: &Call, lane: Option<u32>) -> Result<Vec<SessionView>> {
+/// The sessions of the lane's workspace, and those without one that its panes hold. With no lane,
+/// any.
+pub async fn sessions_of_lane(call: &Call, lane: Option<u32>) -> Result<Vec<SessionView>> {
     call.permit::<ListSessions>()?;
-    let (mut rows, mut workspace) = (Vec::new(), None);
+    let mut rows = Vec::new();
+    let mut workspace = None;
     if let Some(lane) = lane {
         let Some(found) = call.store().workspace_of_lane(call.tenant(), lane).await? else {
             return Ok(Vec::new());
         };
         rows = call
             .store()
-            .unstamped_sessions(call.tenant(), workspace.insert(found.id))
+            .sessions_held_by_panes(call.tenant(), &found.id)
             .await?;
+        workspace = Some(found.id);
     }
     let query = SessionQuery {
         workspace: workspace.as_ref(),
         ..SessionQuery::default()
     };
-    rows.extend(page_of(call, query, None, Some(usize::MAX)).await?.items);
-    rows.sort_by_key(|row| std::cmp::Reverse((row.session.updated_at, row.log.key)));
-    // One may have been stamped between the two reads.
-    let mut seen = std::collections::HashSet::new();
+    rows.extend(
+        page_of(call, query, None, Some(LARGEST_PAGE_SIZE))
+            .await?
+            .items,
+    );
+    rows.sort_by_key(|row| Reverse(row.position()));
+    // One may have been given its workspace between the two reads.
+    let mut seen = HashSet::new();
     rows.retain(|row| seen.insert(row.log.key));
-    let outlook = Outlook::for_sessions(call, &rows).await?;
+    let pools = PoolState::for_sessions(call, &rows).await?;
     Ok(rows
         .into_iter()
-        .map(|row| outlook.view(call, row))
+        .map(|row| view(call, row, &pools))
         .collect())
 }
 
+/// Returns once the session is idle or needs an answer, or the time is up.
+pub async fn wait_while_running(call: &Call, wait_ms: u64) -> Result<()> {
+    call.permit::<ReadStatus>()?;
+    let follower = call.follow_session().await?;
+    let if_not_running = || async {
+        let status = call.load_session().await?.session.status();
+        Ok(Some(status).filter(|status| *status != Status::Running))
+    };
+    call.wait_until(follower, wait_time(Some(wait_ms)), if_not_running)
+        .await?;
+    Ok(())
+}
+
 pub(super) async fn read(call: &Call) -> Result<SessionView> {
-    let row = call.row().await?;
-    Ok(Outlook::for_sessions(call, std::slice::from_ref(&row))
-        .await?
-        .view(call, row))
+    let row = call.load_session().await?;
+    let pools = PoolState::for_sessions(call, std::slice::from_ref(&row)).await?;
+    Ok(view(call, row, &pools))
 }
 
 pub(super) async fn page_of(
     call: &Call,
-    query: SessionQuery<'_>,
+    mut query: SessionQuery<'_>,
     cursor: Option<&str>,
     limit: Option<usize>,
 ) -> Result<Page<SessionRow>> {
-    let (limit, before) = (page_size(limit)?, position(cursor)?);
+    let limit = page_size(limit)?;
+    query.before = read_position(cursor)?;
     let rows = call
         .store()
-        .sessions(call.tenant(), SessionQuery { before, ..query }, limit + 1)
+        .sessions(call.tenant(), query, limit + 1)
         .await?;
-    Ok(Page::of(rows, limit, |row| {
-        format!("{}.{}", row.session.updated_at.0, row.log.key.0)
-    }))
+    Ok(Page::of(rows, limit, |row| write_position(row.position())))
 }
 
 /// What is needed to say why sessions wait for a run.
 #[derive(Default)]
-struct Outlook {
+struct PoolState {
     runners: Vec<Runner>,
     at_run_limit: bool,
 }
 
-impl Outlook {
+impl PoolState {
     async fn for_sessions(call: &Call, rows: &[SessionRow]) -> Result<Self> {
         if !rows.iter().any(|row| row.session.needs_run()) {
             return Ok(Self::default());
@@ -191,37 +210,37 @@ impl Outlook {
         })
     }
 
-    fn view(&self, call: &Call, SessionRow { name, log, session }: SessionRow) -> SessionView {
-        let settings = &session.settings;
-        let capacity = match Capacity::of(&self.runners, &settings.pool, &settings.adapter) {
+    fn capacity(&self, settings: &Settings) -> Capacity {
+        match Capacity::of(&self.runners, &settings.pool, &settings.adapter) {
             Capacity::Free if self.at_run_limit => Capacity::Full,
             capacity => capacity,
-        };
-        SessionView {
-            id: name.id,
-            workspace_id: settings.workspace_id.clone(),
-            adapter: settings.adapter.clone(),
-            permissions: settings.permissions,
-            task_id: settings.task_id.clone(),
-            terminal: settings.in_terminal(),
-            metadata: Json::of(&settings.metadata).read().unwrap_or_default(),
-            status: session.status(),
-            waiting: session.waiting(
-                capacity,
-                log.last_event_at,
-                now(),
-                call.gateway.config.runner.silence_notice(),
-            ),
-            attached: session.run.is_some(),
-            runner: session.run.as_ref().map(|run| run.runner.clone()),
-            archived: session.archived,
-            destroyed: session.life == Life::Destroyed,
-            head: log.head,
-            usage: session.usage(),
-            created_at: session.created_at,
-            updated_at: session.updated_at,
-            title: session.title,
-            owner: session.owner,
         }
+    }
+}
+
+fn view(call: &Call, row: SessionRow, pools: &PoolState) -> SessionView {
+    let SessionRow { name, log, session } = row;
+    let settings = &session.settings;
+    let silence = call.gateway.config.runner.silence_notice();
+    SessionView {
+        id: name.id,
+        workspace_id: settings.workspace_id.clone(),
+        adapter: settings.adapter.clone(),
+        permissions: settings.permissions,
+        task_id: settings.task_id.clone(),
+        terminal: settings.in_terminal(),
+        metadata: Json::of(&settings.metadata).read().unwrap_or_default(),
+        status: session.status(),
+        waiting: session.waiting(pools.capacity(settings), log.last_event_at, now(), silence),
+        attached: session.run.is_some(),
+        runner: session.run.as_ref().map(|run| run.runner.clone()),
+        archived: session.archived,
+        destroyed: session.life == Life::Destroyed,
+        head: log.head,
+        usage: session.usage(),
+        created_at: session.created_at,
+        updated_at: session.updated_at,
+        title: session.title,
+        owner: session.owner,
     }
 }

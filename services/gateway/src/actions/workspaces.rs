@@ -16,11 +16,12 @@ use daybook_domain::{
 use daybook_telemetry::now;
 use url::Url;
 
-use super::{check_text, page_size, read_cursor};
-use crate::{
+use super::{
     call::{Call, Handle},
-    failure::{Result, require},
+    checks::{check_ref, check_text},
+    paging::{page_size, read_cursor},
 };
+use crate::failure::{Result, require};
 
 impl Handle for CreateOrTouchWorkspace {
     async fn handle(call: &Call, arg: WorkspaceArg) -> Result<WorkspaceView> {
@@ -38,33 +39,22 @@ impl Handle for CreateOrTouchWorkspace {
 
 impl Handle for GetWorkspace {
     async fn handle(call: &Call, id: WorkspaceId) -> Result<WorkspaceView> {
-        Ok(call
-            .store()
-            .workspace(call.tenant(), &id)
-            .await?
-            .ok_or_else(unknown)?
-            .into())
+        Ok(find(call, &id).await?.into())
     }
 }
 
 impl Handle for ListWorkspaces {
     async fn handle(call: &Call, paging: Paging) -> Result<WorkspaceList> {
-        let (limit, after) = (
-            page_size(paging.limit)?,
-            read_cursor(paging.cursor.as_deref())?.unwrap_or(0),
-        );
+        let limit = page_size(paging.limit)?;
+        let after = read_cursor(paging.cursor.as_deref())?.unwrap_or(0);
         let rows = call
             .store()
             .workspaces(call.tenant(), after, limit + 1)
             .await?;
+        let page = Page::of(rows, limit, |workspace| workspace.lane.to_string());
         Ok(WorkspaceList {
-            page: Page::of(rows, limit, |workspace| workspace.lane.to_string())
-                .map(WorkspaceView::from),
-            active_id: call
-                .store()
-                .last_used_workspace(call.tenant())
-                .await?
-                .map(|workspace| workspace.id),
+            page: page.map(WorkspaceView::from),
+            active_id: last_used_workspace(call).await?,
         })
     }
 }
@@ -74,78 +64,67 @@ impl Handle for UpdateWorkspace {
         call: &Call,
         (id, change): (WorkspaceId, WorkspaceChange),
     ) -> Result<WorkspaceView> {
-        call.once(async {
-            Ok(call
+        let rename = async {
+            let renamed = call
                 .store()
                 .rename_workspace(call.tenant(), &id, &change.name)
-                .await?
-                .ok_or_else(unknown)?
-                .into())
-        })
-        .await
+                .await?;
+            Ok(renamed.ok_or_else(unknown)?.into())
+        };
+        call.once(rename).await
     }
 }
 
 impl Handle for DeleteWorkspace {
     async fn handle(call: &Call, id: WorkspaceId) -> Result<()> {
-        call.once(async {
-            require(
-                call.store()
-                    .delete_workspace(call.tenant(), &id)
-                    .await?
-                    .is_some(),
-                unknown,
-            )
-        })
-        .await
+        let delete = async {
+            let deleted = call.store().delete_workspace(call.tenant(), &id).await?;
+            require(deleted.is_some(), unknown)
+        };
+        call.once(delete).await
     }
 }
 
-/// `root_path` is what the caller called the directory.
+pub async fn last_used_workspace(call: &Call) -> Result<Option<WorkspaceId>> {
+    let workspace = call.store().last_used_workspace(call.tenant()).await?;
+    Ok(workspace.map(|workspace| workspace.id))
+}
+
+pub(super) async fn find(call: &Call, id: &WorkspaceId) -> Result<Workspace> {
+    let workspace = call.store().workspace(call.tenant(), id).await?;
+    Ok(workspace.ok_or_else(unknown)?)
+}
+
+/// `root_field` is where in its argument the caller gave the directory.
 pub(super) async fn create_or_touch(
     call: &Call,
     new: NewWorkspace,
-    root_path: &str,
+    root_field: &str,
 ) -> Result<Workspace> {
-    let NewWorkspace {
-        root,
-        git,
-        setup,
-        name,
-        pool,
-    } = new;
-    let pool = granted_pool(call, pool.as_ref())?;
-    let (place, files) = match (root, git) {
+    let pool = granted_pool(call, new.pool.as_ref())?;
+    let files = match (new.root, new.git) {
         (Some(root), None) => {
-            require(setup.is_none(), || {
+            require(new.setup.is_none(), || {
                 Code::Invalid.at("setup", "runs after a clone, so it needs a git workspace")
             })?;
-            let real = local_folder(call, root_path, &root)?;
-            require(!call.gateway.beside_runners || real.is_dir(), || {
-                Code::Invalid.at(root_path, "is not a directory")
-            })?;
-            (
-                Path::new(&root)
-                    .components()
-                    .collect::<PathBuf>()
-                    .to_string_lossy()
-                    .into_owned(),
-                Files::Directory { root },
-            )
+            let real = local_folder(call, root_field, &root)?;
+            if call.gateway.beside_runners {
+                require(real.is_dir(), || {
+                    Code::Invalid.at(root_field, "is not a directory")
+                })?;
+            }
+            Files::Directory { root }
         }
         (None, Some(git)) => {
             check_source(call, &git).await?;
-            if let Some(command) = &setup {
+            if let Some(command) = &new.setup {
                 call.caller.require(Scope::Exec, "setup")?;
                 check_text("setup", command)?;
             }
-            (
-                git.url.clone(),
-                Files::Clone {
-                    git,
-                    setup: setup.clone(),
-                },
-            )
+            Files::Clone {
+                git,
+                setup: new.setup,
+            }
         }
         _ => {
             return Err(Code::Invalid
@@ -153,50 +132,44 @@ pub(super) async fn create_or_touch(
                 .into());
         }
     };
-    let source = if let Files::Clone { git, .. } = &files {
-        Some(git)
-    } else {
-        None
+    let (location, source) = match &files {
+        Files::Directory { root } => (normalized(root), None),
+        Files::Clone { git, .. } => (git.url.clone(), Some(git)),
+        Files::Private => unreachable!("a workspace is a directory or a clone"),
     };
-    let identity = to_json(&(&pool, &place, source));
-    let last_part = place
-        .trim_end_matches('/')
-        .rsplit(['/', ':'])
-        .next()
-        .unwrap_or_default();
-    let sent = files.clone();
-    let new = Workspace {
+    let identity = to_json(&(&pool, &location, source));
+    let workspace = Workspace {
         id: WorkspaceId::known(random_id("ws")),
         lane: 0,
-        name: Label::lossy(last_part.strip_suffix(".git").unwrap_or(last_part)),
+        name: default_name(&location),
         pool,
-        files,
+        files: files.clone(),
         used_at: now(),
     };
-    let update = |known_name: &mut Label, known_files: &mut Files| {
-        name.into_iter().for_each(|name| *known_name = name);
-        match known_files {
-            Files::Clone { setup: known, .. } => *known = setup.or(known.take()),
-            Files::Directory { .. } | Files::Private => *known_files = sent,
+    let update = |known: &mut Workspace| {
+        if let Some(name) = new.name {
+            known.name = name;
+        }
+        // Naming a repository again without `setup` keeps the one that it has.
+        if !matches!(files, Files::Clone { setup: None, .. }) {
+            known.files = files;
         }
     };
     Ok(call
         .store()
-        .create_or_touch_workspace(call.tenant(), &identity, new, update)
+        .create_or_touch_workspace(call.tenant(), &identity, workspace, update)
         .await?)
 }
 
 /// `wanted`, or the tenant's first pool.
 pub(super) fn granted_pool(call: &Call, wanted: Option<&PoolId>) -> Result<PoolId> {
-    let granted = call
-        .caller
-        .tenant
-        .pools
-        .iter()
-        .find(|pool| wanted.is_none_or(|wanted| wanted == *pool));
-    Ok(granted
-        .cloned()
-        .ok_or_else(|| Code::Forbidden.at("pool", "the tenant may not use this pool"))?)
+    let granted = &call.caller.tenant.pools;
+    match wanted.or(granted.first()) {
+        Some(pool) if granted.contains(pool) => Ok(pool.clone()),
+        Some(_) | None => Err(Code::Forbidden
+            .at("pool", "the tenant may not use this pool")
+            .into()),
+    }
 }
 
 pub(super) fn local_folder(call: &Call, path: &str, folder: &str) -> Result<PathBuf> {
@@ -206,74 +179,92 @@ pub(super) fn local_folder(call: &Call, path: &str, folder: &str) -> Result<Path
     } else {
         Code::Invalid
     };
-    Ok(call
-        .gateway
-        .local_roots
-        .allow(call.tenant(), folder)
-        .map_err(|why| code.at(path, why))?)
-}
-
-/// A name that git cannot take for an option, a refspec or a revision expression.
-pub(super) fn check_ref(path: &str, name: &str) -> Result<()> {
-    let plain = name.len() <= 255
-        && !name.starts_with(['-', '+', '.'])
-        && !name.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
-        && !["..", "@{"].iter().any(|part| name.contains(part))
-        && name
-            .split('/')
-            .all(|part| !part.is_empty() && !part.ends_with(".lock"));
-    require(plain, || {
-        Code::Invalid.at(path, "is not a valid name in git")
-    })
+    let allowed = call.gateway.local_roots.allow(call.tenant(), folder);
+    Ok(allowed.map_err(|why| code.at(path, why))?)
 }
 
 pub(super) fn unknown() -> ApiError {
     Code::NoWorkspace.because("no such workspace")
 }
 
+/// Without repeated or trailing slashes.
+fn normalized(path: &str) -> String {
+    let path: PathBuf = Path::new(path).components().collect();
+    path.to_string_lossy().into_owned()
+}
+
+/// The last part of a path or a URL.
+fn default_name(location: &str) -> Label {
+    let last = location
+        .trim_end_matches('/')
+        .rsplit(['/', ':'])
+        .next()
+        .unwrap_or_default();
+    Label::lossy(last.strip_suffix(".git").unwrap_or(last))
+}
+
 async fn check_source(call: &Call, git: &GitSource) -> Result<()> {
-    let invalid = |why: &str| Err(Code::Invalid.at("git.url", why).into());
     check_text("git.url", &git.url)?;
-    git.git_ref
-        .iter()
-        .try_for_each(|name| check_ref("git.ref", name))?;
-    let over_http = git.url.starts_with("https://") || git.url.starts_with("http://");
-    let like_scp = git
-        .url
-        .split_once(':')
-        .is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
-    match Url::parse(&git.url) {
-        _ if git.url.starts_with('-') || git.url.contains(char::is_control) => {
-            return invalid("is not a git URL");
-        }
-        Ok(url) if url.password().is_some() || over_http && !url.username().is_empty() => {
-            return invalid(
-                "must not hold a credential, which would be in every event; store a secret, and name it in git.credential",
-            );
-        }
-        Ok(url) if url.scheme() == "file" => match url.to_file_path() {
-            Ok(path) => _ = local_folder(call, "git.url", &path.to_string_lossy())?,
-            Err(()) => return invalid("must be file:///absolute/path"),
-        },
-        Ok(_) if over_http => {}
-        _ if like_scp || git.url.starts_with("ssh://") => {
-            if !call.gateway.beside_runners || call.tenant().as_str() != DEFAULT {
-                return invalid(
-                    "ssh works only under `daybook dev`, with your own keys; use https and git.credential",
-                );
-            }
-        }
-        _ => return invalid("must begin with https://, http:// or file://"),
+    if let Some(name) = &git.git_ref {
+        check_ref("git.ref", name)?;
     }
+    check_url(call, &git.url)?;
     if let Some(name) = &git.credential {
         // The caller chooses the host that is sent the secret.
         call.caller.require(Scope::Admin, "git.credential")?;
-        require(over_http, || {
+        require(is_http(&git.url), || {
             Code::Invalid.at("git.credential", "needs an https:// URL")
         })?;
-        require(call.store().has_secret(call.tenant(), name).await?, || {
+        let exists = call.store().has_secret(call.tenant(), name).await?;
+        require(exists, || {
             Code::NoSecret.at("git.credential", "no such secret")
         })?;
     }
     Ok(())
+}
+
+fn check_url(call: &Call, text: &str) -> Result<()> {
+    let invalid = |why: &str| Err(Code::Invalid.at("git.url", why).into());
+    if text.starts_with('-') || text.contains(char::is_control) {
+        return invalid("is not a git URL");
+    }
+    if let Ok(url) = Url::parse(text) {
+        if url.password().is_some() || (is_http(text) && !url.username().is_empty()) {
+            return invalid(
+                "must not hold a credential, which would be in every event; store a secret, and \
+                 name it in git.credential",
+            );
+        }
+        if is_http(text) {
+            return Ok(());
+        }
+        if url.scheme() == "file" {
+            let Ok(path) = url.to_file_path() else {
+                return invalid("must be file:///absolute/path");
+            };
+            local_folder(call, "git.url", &path.to_string_lossy())?;
+            return Ok(());
+        }
+    }
+    if !is_ssh(text) {
+        return invalid("must begin with https://, http:// or file://");
+    }
+    if !call.gateway.beside_runners || call.tenant().as_str() != DEFAULT {
+        return invalid(
+            "ssh works only under `daybook dev`, with your own keys; use https and git.credential",
+        );
+    }
+    Ok(())
+}
+
+fn is_http(url: &str) -> bool {
+    url.starts_with("https://") || url.starts_with("http://")
+}
+
+/// `ssh://`, or scp's form `user@host:path`.
+fn is_ssh(url: &str) -> bool {
+    let is_like_scp = url
+        .split_once(':')
+        .is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
+    is_like_scp || url.starts_with("ssh://")
 }

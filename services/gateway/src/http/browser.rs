@@ -1,47 +1,44 @@
 //! What a request from a browser must satisfy, since any page that the user has open can cause one.
 
-use axum::http::{HeaderMap, Method, header};
+use axum::http::{HeaderMap, Method};
 use daybook_api::Code;
 use url::{Host, Url};
 
+use super::header;
 use crate::{
     Gateway,
     failure::{Result, require},
 };
 
 /// A name that the operator has not listed may be one that an attacker has pointed at this address.
-pub fn check_host(gateway: &Gateway, headers: &HeaderMap) -> Result<Url> {
-    let own = super::header(headers, header::HOST.as_str())
-        .and_then(|host| Url::parse(&format!("http://{host}")).ok());
-    let is_known = |url: &Url| match url.host() {
+pub fn check_host(gateway: &Gateway, headers: &HeaderMap) -> Result<()> {
+    let host = header(headers, "host").unwrap_or_default();
+    let url = Url::parse(&format!("http://{host}")).ok();
+    let is_known = match url.as_ref().and_then(Url::host) {
         Some(Host::Domain(name)) => {
-            name == "localhost"
-                || gateway
-                    .config
-                    .hosts
-                    .iter()
-                    .any(|host| host.eq_ignore_ascii_case(name))
+            let listed = &gateway.config.hosts;
+            name == "localhost" || listed.iter().any(|host| host.eq_ignore_ascii_case(name))
         }
-        address => address.is_some(),
+        Some(Host::Ipv4(_) | Host::Ipv6(_)) => true,
+        None => false,
     };
-    Ok(own.filter(is_known).ok_or_else(|| {
+    require(is_known, || {
         Code::Forbidden.because("this host name is not in `hosts` in the server's configuration")
-    })?)
+    })
 }
 
-/// Only the console's own pages may act with its cookie. Browsers send `Origin` with all but a plain GET, whose
-/// answer another site cannot read.
+/// Only the console's own pages may act with its cookie. Browsers send `Origin` with all but a
+/// plain GET, whose answer another site cannot read.
 pub fn check_origin(gateway: &Gateway, method: &Method, headers: &HeaderMap) -> Result<()> {
     check_host(gateway, headers)?;
-    let is_own = match super::header(headers, header::ORIGIN.as_str()) {
+    let is_own = match header(headers, "origin") {
         Some(origin) => {
-            origin.split_once("://").map(|(_, host)| host.into())
-                == super::header(headers, header::HOST.as_str())
+            let origin_host = origin.split_once("://").map(|(_scheme, host)| host);
+            origin_host == header(headers, "host").as_deref()
         }
         None => {
-            method == Method::GET
-                && super::header(headers, "sec-fetch-site")
-                    .is_none_or(|site| site == "same-origin" || site == "none")
+            let site = header(headers, "sec-fetch-site");
+            method == Method::GET && matches!(site.as_deref(), None | Some("same-origin" | "none"))
         }
     };
     require(is_own, || {

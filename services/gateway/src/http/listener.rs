@@ -13,26 +13,27 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// More wait in the kernel's backlog.
 const CONNECTIONS: usize = 20_000;
-/// For a request's headers, counted from the end of the last one. It outlasts a load balancer's usual minute.
+/// For a request's headers, counted from the end of the last one. It outlasts a load balancer's
+/// usual minute.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 const HEADER_BYTES: usize = 64 * 1024;
 /// For a client that takes nothing of what it is sent.
 #[cfg(target_os = "linux")]
 const WRITE_TIMEOUT: Duration = Duration::from_mins(1);
 /// How long requests under way get to finish at shutdown.
-const FAREWELL: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn serve(mut listener: TcpListener, router: Router, shutdown: CancellationToken) {
-    let (connections, slots) = (TaskTracker::new(), Arc::new(Semaphore::new(CONNECTIONS)));
+    let connections = TaskTracker::new();
+    let slots = Arc::new(Semaphore::new(CONNECTIONS));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
         .max_buf_size(HEADER_BYTES);
     let mut accept = async || {
-        (
-            slots.clone().acquire_owned().await,
-            Listener::accept(&mut listener).await.0,
-        )
+        let slot = slots.clone().acquire_owned().await;
+        let (stream, _address) = Listener::accept(&mut listener).await;
+        (slot, stream)
     };
     while let Some((slot, stream)) = shutdown.run_until_cancelled(accept()).await {
         stream.set_nodelay(true).ok();
@@ -60,7 +61,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, shutdown: Cancella
     }
     drop(listener);
     connections.close();
-    tokio::time::timeout(FAREWELL, connections.wait())
+    tokio::time::timeout(SHUTDOWN_TIMEOUT, connections.wait())
         .await
         .ok();
 }

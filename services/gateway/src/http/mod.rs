@@ -20,7 +20,11 @@ use axum::{
 use daybook_api::{Envelope, spec};
 use daybook_domain::to_json;
 
-use crate::{Gateway, call::Call, failure::Result};
+use crate::{
+    Gateway,
+    actions::Call,
+    failure::{Concluded, Result, conclude},
+};
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     let probed = gateway.clone();
@@ -50,16 +54,12 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
 }
 
 /// By a bearer token, or else by the console's cookie.
-async fn authenticate(
-    gateway: Arc<Gateway>,
-    Parts {
-        method, headers, ..
-    }: &Parts,
-) -> Result<Call> {
+async fn authenticate(gateway: Arc<Gateway>, request: &Parts) -> Result<Call> {
+    let headers = &request.headers;
     if headers.contains_key(header::AUTHORIZATION) {
         Call::of_bearer(gateway, |name| header(headers, name)).await
     } else {
-        console::authenticate(gateway, method, headers).await
+        console::authenticate(gateway, &request.method, headers).await
     }
 }
 
@@ -68,7 +68,8 @@ async fn admit_to_mcp(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let (method, headers) = (request.method(), request.headers());
+    let method = request.method();
+    let headers = request.headers();
     let admitted = async {
         if headers.contains_key(header::ORIGIN) {
             browser::check_origin(&gateway, method, headers)?;
@@ -86,12 +87,11 @@ async fn admit_to_mcp(
 
 /// The envelope, with the HTTP status that its code implies.
 fn answer(action: &'static str, result: Result<daybook_domain::Json>) -> Response {
-    let (result, request_id) = crate::failure::conclude(action, result);
-    let status = result
-        .as_ref()
-        .err()
-        .and_then(|error| StatusCode::from_u16(error.code.http_status()).ok())
-        .unwrap_or_default();
+    let Concluded { result, request_id } = conclude(action, result);
+    let status = match &result {
+        Ok(_) => StatusCode::OK,
+        Err(error) => StatusCode::from_u16(error.code.http_status()).expect("a code has a status"),
+    };
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
         (header::CACHE_CONTROL, "no-store"),
@@ -107,10 +107,15 @@ fn answer(action: &'static str, result: Result<daybook_domain::Json>) -> Respons
     response
 }
 
+/// For a route whose success is not an envelope.
+fn or_error(action: &'static str, result: Result<Response>) -> Response {
+    result.unwrap_or_else(|failure| answer(action, Err(failure)))
+}
+
 fn parameter(uri: &Uri, name: &str) -> Option<String> {
-    url::form_urlencoded::parse(uri.query()?.as_bytes())
-        .find(|(key, _)| key == name)
-        .map(|(_, value)| value.into())
+    let mut pairs = url::form_urlencoded::parse(uri.query()?.as_bytes());
+    let (_, value) = pairs.find(|(key, _)| key == name)?;
+    Some(value.into())
 }
 
 fn header(headers: &HeaderMap, name: &str) -> Option<String> {

@@ -19,8 +19,9 @@ use crate::{
 };
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-/// Past the limit, this much is read and dropped. Many clients see no answer until they have sent everything.
-const COURTESY_BYTES: usize = 16 * MAX_BODY_BYTES;
+/// Past the limit, this much is read and dropped. Many clients see no answer until they have sent
+/// everything.
+const DISCARDED_BYTES: usize = 16 * MAX_BODY_BYTES;
 
 pub async fn serve(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
@@ -38,10 +39,9 @@ async fn perform(
     let call = super::authenticate(gateway, parts).await?;
     let body = read_body(body, MAX_BODY_BYTES).await?;
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
-    let path = if path == "/api/v1/sessions" {
-        "sessions:create"
-    } else {
-        path.strip_prefix("/api/v2/").unwrap_or(&path)
+    let path = match &*path {
+        "/api/v1/sessions" => "sessions:create",
+        other => other.strip_prefix("/api/v2/").unwrap_or(other),
     };
     let route = Route::find(&path.split('/').collect::<Vec<_>>())?;
     *action = route.info.name;
@@ -59,19 +59,19 @@ async fn perform(
                 .into());
         }
     };
-    route
-        .perform(
-            call,
-            parts.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes()),
-            &argument,
-        )
-        .await
+    route.perform(call, idempotency_key(parts), &argument).await
+}
+
+pub fn idempotency_key(request: &Parts) -> Option<&[u8]> {
+    Some(request.headers.get(IDEMPOTENCY_KEY)?.as_bytes())
 }
 
 pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
-    let (mut pieces, mut kept, mut length) = (body.into_data_stream(), Vec::new(), 0);
+    let mut pieces = body.into_data_stream();
+    let mut kept = Vec::new();
+    let mut length = 0;
     let read = async {
-        while length <= limit + COURTESY_BYTES
+        while length <= limit + DISCARDED_BYTES
             && let Some(piece) = pieces.next().await
         {
             let piece = piece?;

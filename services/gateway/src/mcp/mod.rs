@@ -1,4 +1,5 @@
-//! MCP over streamable HTTP, so that one agent can hand work to a session. It keeps nothing between requests.
+//! MCP over streamable HTTP, so that one agent can hand work to a session. It keeps nothing between
+//! requests.
 
 mod tools;
 
@@ -22,12 +23,13 @@ use rmcp::{
 use serde_json::json;
 
 use crate::{
-    call::{Call, NOT_CARRIED_OUT},
-    failure::conclude,
+    actions::Call,
+    failure::{Failure, conclude},
 };
 
-const INSTRUCTIONS: &str = "Hand work to another coding agent in a durable remote session. Create a session, send it a \
-    prompt, and read it with waitMs until its status is idle. If it awaits an approval or an answer, that is in `pending`.";
+const INSTRUCTIONS: &str = "Hand work to another coding agent in a durable remote session. Create \
+    a session, send it a prompt, and read it with waitMs until its status is idle. If it awaits an \
+    approval or an answer, that is in `pending`.";
 
 pub struct Server;
 
@@ -75,24 +77,26 @@ impl ServerHandler for Server {
         let performed = tools::perform(call, &request.name, to_json(&arguments).as_bytes()).await;
         let (tool, result) =
             performed.ok_or_else(|| ErrorData::invalid_params("no such tool", None))?;
-        let repeatable = tools::only_reads(tool) || arguments.contains_key("messageId");
-        Ok(match conclude(tool, result).0 {
+        let had_no_effect = matches!(result, Err(Failure::NoLeader));
+        let is_repeatable = tools::only_reads(tool) || arguments.contains_key("messageId");
+        let result = match conclude(tool, result).result {
             Ok(data) => CallToolResult::success(vec![ContentBlock::text(data.to_string())]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(
-                describe(&error, repeatable).to_string(),
-            )]),
-        }
-        .into())
+            Err(error) => {
+                let error = describe(&error, had_no_effect, is_repeatable);
+                CallToolResult::error(vec![ContentBlock::text(error.to_string())])
+            }
+        };
+        Ok(result.into())
     }
 }
 
-/// `repeatable` is whether a second call could do no harm.
-fn describe(error: &ApiError, repeatable: bool) -> serde_json::Value {
+/// `is_repeatable` is whether a second call could do no harm, even if the first had its effect.
+fn describe(error: &ApiError, had_no_effect: bool, is_repeatable: bool) -> serde_json::Value {
     let (name, retryable) = match error.code {
         Code::NoSession => ("unknown_session", false),
         Code::Forbidden => ("insufficient_mcp_scope", false),
-        Code::Unavailable if error.msg == NOT_CARRIED_OUT => ("cloud_runtime_waking", true),
-        Code::Unavailable => ("unavailable", repeatable),
+        Code::Unavailable if had_no_effect => ("cloud_runtime_waking", true),
+        Code::Unavailable => ("unavailable", is_repeatable),
         Code::QueueFull => ("queue_full", true),
         code if matches!(code.http_status(), 400 | 404 | 413) => {
             ("invalid_capability_arguments", false)

@@ -1,35 +1,45 @@
-//! The MCP tools. Each is one or a few actions, with an answer that is short enough for a model to read.
+//! The MCP tools. Each is one or a few actions, with an answer that is short enough for a model to
+//! read.
 
 use daybook_api::{
-    CancelTurn, HistoryQuery, NewPrompt, NewSession, NoArg, Paging, SessionFilter, TurnQuery,
-    TurnView,
+    CancelTurn, HistoryQuery, NewPrompt, NewSession, NoArg, Paging, SessionFilter, TurnView,
     action::{
-        CancelPrompt, CreateSession, GetTurn, ListMessages, ListPending, ListSessions, ReadSession,
-        Respond, SubmitPrompt,
+        CancelPrompt, CreateSession, ListMessages, ListPending, ListSessions, ReadSession, Respond,
+        SubmitPrompt,
     },
     parse_argument,
 };
-use daybook_domain::{LogName, Message, Status, TurnId, limit};
+use daybook_domain::{Message, Status, limit};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{actions::wait_for, call::Call, failure::Result};
+use crate::{
+    actions::{self, Call},
+    failure::Result,
+};
 
 const MESSAGE_CHARS: usize = 8_000;
+const DEFAULT_LIMIT: usize = 20;
 
 macro_rules! tools {
     ($($name:literal $run:ident($arg:ty) $purpose:literal,)*) => {
         pub fn all() -> Vec<Tool> {
-            let annotations = |name| ToolAnnotations::new().read_only(only_reads(name));
-            vec![$(Tool::new($name, $purpose, JsonObject::new()).with_input_schema::<$arg>().with_annotations(annotations($name)),)*]
+            vec![$(describe::<$arg>($name, $purpose),)*]
         }
 
-        /// `None` if there is no such tool.
-        pub async fn perform(call: &Call, name: &str, argument: &[u8]) -> Option<(&'static str, Result<Value>)> {
+        /// Returns the tool's name too. `None` if there is no such tool.
+        pub async fn perform(
+            call: &Call,
+            name: &str,
+            argument: &[u8],
+        ) -> Option<(&'static str, Result<Value>)> {
             match name {
-                $($name => Some(($name, async { $run(call, parse_argument(argument)?).await }.await)),)*
+                $($name => {
+                    let result = async { $run(call, parse_argument(argument)?).await }.await;
+                    Some(($name, result))
+                })*
                 _ => None,
             }
         }
@@ -37,12 +47,18 @@ macro_rules! tools {
 }
 
 tools! {
-    "remote_session_create" create(Create) "Starts a remote coding session, by default in the workspace last used.",
-    "remote_session_send" send(Send) "Queues a prompt, without waiting. Get the reply with remote_session_read.",
-    "remote_session_read" read(Read) "Reads a session's status, last messages and, once it is idle, its final answer.",
-    "remote_session_list" list(Paging) "Lists sessions, last updated first.",
-    "remote_session_cancel" cancel(Cancel) "Cancels a session's running turn.",
-    "remote_session_answer" answer(Answer) "Answers an approval or a question from a session's `pending`.",
+    "remote_session_create" create(Create)
+        "Starts a remote coding session, by default in the workspace last used.",
+    "remote_session_send" send(Send)
+        "Queues a prompt, without waiting. Get the reply with remote_session_read.",
+    "remote_session_read" read(Read)
+        "Reads a session's status, last messages and, once it is idle, its final answer.",
+    "remote_session_list" list(Paging)
+        "Lists sessions, last updated first.",
+    "remote_session_cancel" cancel(Cancel)
+        "Cancels a session's running turn.",
+    "remote_session_answer" answer(Answer)
+        "Answers an approval or a question from a session's `pending`.",
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -100,176 +116,136 @@ pub fn only_reads(tool: &str) -> bool {
     tool.ends_with("_read") || tool.ends_with("_list")
 }
 
-async fn create(
-    call: &Call,
-    Create {
-        title,
-        prompt,
-        workspace_id,
-        adapter,
-        model,
-    }: Create,
-) -> Result<Value> {
-    let mut new: NewSession = argument(
-        json!({"title": title, "prompt": prompt, "workspaceId": workspace_id, "adapter": adapter, "model": model}),
-    )?;
+fn describe<A: JsonSchema + 'static>(name: &'static str, purpose: &'static str) -> Tool {
+    Tool::new(name, purpose, JsonObject::new())
+        .with_input_schema::<A>()
+        .with_annotations(ToolAnnotations::new().read_only(only_reads(name)))
+}
+
+async fn create(call: &Call, create: Create) -> Result<Value> {
+    let mut new: NewSession = argument(json!({
+        "title": create.title,
+        "prompt": create.prompt,
+        "workspaceId": create.workspace_id,
+        "adapter": create.adapter,
+        "model": create.model,
+    }))?;
     if new.workspace_id.is_none() {
-        new.workspace_id = call
-            .store()
-            .last_used_workspace(call.tenant())
-            .await?
-            .map(|workspace| workspace.id);
+        new.workspace_id = actions::last_used_workspace(call).await?;
     }
     let session = call.perform::<CreateSession>(new).await?.session;
     Ok(json!({"sessionId": session.id, "workspaceId": session.workspace_id}))
 }
 
-async fn send(
-    call: &Call,
-    Send {
-        session_id,
-        prompt,
-        message_id,
-    }: Send,
-) -> Result<Value> {
-    let key = message_id.map(|id| format!("mcp {session_id} {id}"));
-    let call = on(call, &session_id).keyed(key.as_deref().map(str::as_bytes), &[prompt.as_bytes()]);
-    Ok(
-        json!({"state": "accepted", "turn_id": call.perform::<SubmitPrompt>(NewPrompt::text(&prompt)).await?.turn_id}),
-    )
+async fn send(call: &Call, send: Send) -> Result<Value> {
+    let key = send
+        .message_id
+        .map(|id| format!("mcp {} {id}", send.session_id));
+    let call = call
+        .on(&send.session_id)
+        .with_idempotency_key(key.as_deref().map(str::as_bytes), &[send.prompt.as_bytes()]);
+    let turn = call
+        .perform::<SubmitPrompt>(NewPrompt::text(&send.prompt))
+        .await?;
+    Ok(json!({"state": "accepted", "turn_id": turn.turn_id}))
 }
 
-async fn read(
-    call: &Call,
-    Read {
-        session_id,
-        limit,
-        wait_ms,
-    }: Read,
-) -> Result<Value> {
-    let call = &on(call, &session_id);
-    call.permit::<ReadSession>()?;
-    if wait_ms.is_some() {
-        let follower = call
-            .gateway
-            .feeds
-            .follow(LogName::Session(call.name()?))
-            .await?;
-        let settled =
-            || async { Ok((call.row().await?.session.status() != Status::Running).then_some(())) };
-        follower.until(call, wait_for(wait_ms), settled).await?;
+async fn read(call: &Call, read: Read) -> Result<Value> {
+    let call = &call.on(&read.session_id);
+    if let Some(wait_ms) = read.wait_ms {
+        actions::wait_while_running(call, wait_ms).await?;
     }
     // The status is read first, so what follows is at least as new as it is.
     let session = call.perform::<ReadSession>(NoArg {}).await?;
-    let newest = |limit| HistoryQuery {
+    let newest = HistoryQuery {
         newest_first: Some(true),
         cursor: None,
-        limit: Some(limit),
+        limit: Some(read.limit.unwrap_or(DEFAULT_LIMIT)),
     };
-    let history = call
-        .perform::<ListMessages>(newest(limit.unwrap_or(20)))
-        .await?;
-    let last = match session.status {
-        Status::Idle => last_ended(call).await?,
+    let history = call.perform::<ListMessages>(newest).await?;
+    let messages: Vec<_> = history.items.iter().rev().map(shortened).collect();
+    let last_turn = match session.status {
+        Status::Idle => actions::last_ended_turn(call).await?,
         Status::Running | Status::AwaitingApproval | Status::AwaitingQuestion => None,
     };
-    let final_text = last
-        .as_ref()
-        .and_then(|turn| turn.final_text.as_deref())
-        .filter(|text| !text.is_empty());
-    let is_cut = |turn: &TurnView| {
-        final_text.is_some_and(|text| {
-            text.len() < turn.text.len() && text.chars().count() == limit::FINAL_TEXT_CHARS
-        })
-    };
-    let message = |message: &Message| {
-        let text = limit::last_chars(&message.text, MESSAGE_CHARS);
-        json!({"role": message.role, "text": text, "turn_id": message.turn_id, "truncated": text.len() < message.text.len()})
-    };
+    let last_turn = last_turn.as_ref();
     Ok(json!({
         "title": session.title,
         "status": session.status,
         "waiting": session.waiting,
-        "messages": history.items.iter().rev().map(message).collect::<Vec<_>>(),
+        "messages": messages,
         "hasEarlierMessages": history.has_more,
-        "finalAssistantText": final_text,
-        "finalAssistantTextTruncated": last.as_ref().is_some_and(is_cut),
-        "outcome": last.as_ref().map(|turn| turn.outcome),
-        "turnError": last.as_ref().map(|turn| &turn.error),
+        "finalAssistantText": last_turn.and_then(final_text),
+        "finalAssistantTextTruncated": last_turn.is_some_and(final_text_is_cut),
+        "outcome": last_turn.map(|turn| turn.outcome),
+        "turnError": last_turn.map(|turn| &turn.error),
         "pending": call.perform::<ListPending>(NoArg {}).await?,
     }))
 }
 
-/// Not always the newest, as a prompt can go before those that wait. `None` if any has yet to end.
-async fn last_ended(call: &Call) -> Result<Option<TurnView>> {
-    let rows = call
-        .store()
-        .turns(
-            call.row().await?.log.key,
-            TurnId(u64::MAX),
-            true,
-            limit::QUEUED_TURNS + 1,
-        )
-        .await?;
-    let last = rows
-        .iter()
-        .max_by_key(|row| row.ended)
-        .filter(|_| rows.iter().all(|row| row.ended.is_some()));
-    let Some(last) = last else { return Ok(None) };
-    call.perform::<GetTurn>(TurnQuery {
-        turn_id: last.id,
-        wait_ms: None,
+fn shortened(message: &Message) -> Value {
+    let text = limit::last_chars(&message.text, MESSAGE_CHARS);
+    json!({
+        "role": message.role,
+        "text": text,
+        "turn_id": message.turn_id,
+        "truncated": text.len() < message.text.len(),
     })
-    .await
-    .map(Some)
 }
 
-async fn list(call: &Call, Paging { cursor, limit }: Paging) -> Result<Value> {
+fn final_text(turn: &TurnView) -> Option<&str> {
+    turn.final_text.as_deref().filter(|text| !text.is_empty())
+}
+
+fn final_text_is_cut(turn: &TurnView) -> bool {
+    let Some(text) = final_text(turn) else {
+        return false;
+    };
+    text.len() < turn.text.len() && text.chars().count() == limit::FINAL_TEXT_CHARS
+}
+
+async fn list(call: &Call, paging: Paging) -> Result<Value> {
     let filter = SessionFilter {
-        cursor,
-        limit: limit.or(Some(20)),
+        cursor: paging.cursor,
+        limit: Some(paging.limit.unwrap_or(DEFAULT_LIMIT)),
         ..SessionFilter::default()
     };
     let page = call.perform::<ListSessions>(filter).await?.map(|session| {
-        json!({"sessionId": session.id, "title": session.title, "status": session.status, "workspaceId": session.workspace_id})
+        json!({
+            "sessionId": session.id,
+            "title": session.title,
+            "status": session.status,
+            "workspaceId": session.workspace_id,
+        })
     });
     Ok(json!({"sessions": page.items, "cursor": page.cursor}))
 }
 
-async fn cancel(call: &Call, Cancel { session_id }: Cancel) -> Result<Value> {
-    let turn = on(call, &session_id)
-        .perform::<CancelPrompt>(CancelTurn::default())
-        .await?;
+async fn cancel(call: &Call, cancel: Cancel) -> Result<Value> {
+    let call = call.on(&cancel.session_id);
     Ok(
-        json!({"state": if turn.is_some() { "cancelled" } else { "idle" }, "turn_id": turn.map(|turn| turn.turn_id)}),
+        match call.perform::<CancelPrompt>(CancelTurn::default()).await? {
+            Some(turn) => json!({"state": "cancelled", "turn_id": turn.turn_id}),
+            None => json!({"state": "idle", "turn_id": null}),
+        },
     )
 }
 
-async fn answer(
-    call: &Call,
-    Answer {
-        session_id,
-        id,
-        decision,
-        option_id,
-        answer,
-    }: Answer,
-) -> Result<Value> {
-    let response =
-        argument(json!({"id": id, "decision": decision, "optionId": option_id, "answer": answer}))?;
-    on(call, &session_id).perform::<Respond>(response).await?;
+async fn answer(call: &Call, answer: Answer) -> Result<Value> {
+    let response = argument(json!({
+        "id": answer.id,
+        "decision": answer.decision,
+        "optionId": answer.option_id,
+        "answer": answer.answer,
+    }))?;
+    call.on(&answer.session_id)
+        .perform::<Respond>(response)
+        .await?;
     Ok(json!({"state": "answered"}))
 }
 
-/// An id that could name no session is an unknown one.
-fn on(call: &Call, session: &str) -> Call {
-    Call {
-        session: session.parse().ok(),
-        ..call.clone()
-    }
-}
-
-/// The tools take plain strings, whose schemas every model accepts. The action's own type then checks them.
+/// The tools take plain strings, whose schemas every model accepts. The action's own type then
+/// checks them.
 fn argument<T: serde::de::DeserializeOwned>(value: Value) -> Result<T> {
     Ok(parse_argument(value.to_string().as_bytes())?)
 }

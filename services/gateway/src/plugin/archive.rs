@@ -1,4 +1,5 @@
-//! A plugin's files as a tar.gz. It is only ever unpacked into memory, and only its text files are kept.
+//! A plugin's files as a tar.gz. It is only ever unpacked into memory, and only its text files are
+//! kept.
 
 use std::{
     io::Read,
@@ -7,12 +8,13 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Files, MANIFESTS};
 
 const UNPACKED_BYTES: u64 = 8 * 1024 * 1024;
 const FOLDER_ENTRIES: usize = 20_000;
+const SKIPPED: [&str; 3] = [".git", "node_modules", ".venv"];
 
 /// Packs the manifest and the Markdown files of a folder.
 pub fn pack(folder: &Path) -> Result<Vec<u8>> {
@@ -27,20 +29,13 @@ pub fn pack(folder: &Path) -> Result<Vec<u8>> {
         MANIFESTS.join(" or ")
     );
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-    let walk = WalkDir::new(&folder)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter();
-    let (mut entries, mut bytes) = (0, 0);
-    for entry in walk
-        .filter_entry(|entry| {
-            entry.depth() == 0
-                || ![".git", "node_modules", ".venv"]
-                    .iter()
-                    .any(|name| entry.file_name() == *name)
-        })
-        .flatten()
-    {
+    let is_walked = |entry: &DirEntry| {
+        entry.depth() == 0 || !SKIPPED.iter().any(|name| entry.file_name() == *name)
+    };
+    let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name();
+    let mut entries = 0;
+    let mut bytes = 0;
+    for entry in walk.into_iter().filter_entry(is_walked).flatten() {
         let name = entry.path().strip_prefix(&folder)?;
         entries += 1;
         ensure!(
@@ -81,21 +76,21 @@ pub(super) fn unpack(archive: &[u8]) -> Result<Files> {
         "it unpacks to more than {} MiB",
         UNPACKED_BYTES >> 20
     );
-    let (mut files, mut links) = (Files::new(), Vec::new());
+    let mut files = Files::new();
+    let mut links = Vec::new();
     for entry in tar::Archive::new(&tar[..]).entries()? {
         let mut entry = entry.context("it is not a tar.gz")?;
-        let (name, kind) = (inside(&entry.path()?)?, entry.header().entry_type());
+        let name = inside(&entry.path()?)?;
+        let kind = entry.header().entry_type();
         if let Some(target) = entry.link_name()? {
             let from = if kind.is_symlink() {
                 name.parent().unwrap_or(&name)
             } else {
                 Path::new("")
             };
-            links.push((
-                name.clone(),
-                inside(&from.join(target))
-                    .with_context(|| format!("the link {}", name.display()))?,
-            ));
+            let target = inside(&from.join(target))
+                .with_context(|| format!("the link {}", name.display()))?;
+            links.push((name, target));
         } else if kind.is_file() && is_wanted(&name) {
             entry.read_to_end(files.entry(name).or_default())?;
         }
@@ -156,35 +151,65 @@ mod tests {
 
     use super::*;
 
+    /// A name that may lead anywhere, and whether it is a link to the first entry.
+    fn any_entry() -> impl Strategy<Value = (bool, String)> {
+        (
+            any::<bool>(),
+            r"(/|\.\./|\./|commands/){0,2}(a\.md|kimi\.plugin\.json)",
+        )
+    }
+
+    fn tar_of(entries: &[(bool, String)], text: &str) -> Vec<u8> {
+        let mut tar = tar::Builder::new(Vec::new());
+        for (is_link, name) in entries {
+            let mut header = tar::Header::new_old();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            let content = if *is_link {
+                header.set_entry_type(tar::EntryType::Symlink);
+                header.set_link_name_literal(&entries[0].1).unwrap();
+                ""
+            } else {
+                header.set_entry_type(tar::EntryType::Regular);
+                if name.ends_with("md") {
+                    text
+                } else {
+                    r#"{"name": "kit"}"#
+                }
+            };
+            header.set_size(content.len() as u64);
+            header.set_cksum();
+            tar.append(&header, content.as_bytes()).unwrap();
+        }
+        tar.into_inner().unwrap()
+    }
+
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..Config::default()
+        })]
 
         #[test]
         fn any_archive_is_refused_or_has_only_plain_names(
-            entries in prop::collection::vec((any::<bool>(), "(/|\\.\\./|\\./|commands/){0,2}(a\\.md|kimi\\.plugin\\.json)"), 0..5),
+            entries in prop::collection::vec(any_entry(), 0..5),
             text in "(---\n|description: |\"|\\[|\u{feff}|\r|x){0,8}",
-            (place, byte) in any::<(prop::sample::Index, Option<u8>)>(),
+            (place, wrong_byte) in any::<(prop::sample::Index, Option<u8>)>(),
         ) {
-            let mut tar = tar::Builder::new(Vec::new());
-            for (is_link, name) in &entries {
-                let content = if *is_link { "" } else if name.ends_with("md") { &text } else { r#"{"name": "kit"}"# };
-                let mut header = tar::Header::new_old();
-                header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
-                header.set_entry_type(if *is_link { tar::EntryType::Symlink } else { tar::EntryType::Regular });
-                header.set_link_name_literal(if *is_link { &entries[0].1 } else { "" }).unwrap();
-                header.set_size(content.len() as u64);
-                header.set_cksum();
-                tar.append(&header, content.as_bytes()).unwrap();
+            let mut tar = tar_of(&entries, &text);
+            if let Some(byte) = wrong_byte {
+                *place.get_mut(&mut tar) = byte;
             }
-            let (mut tar, mut archive) = (tar.into_inner().unwrap(), GzEncoder::new(Vec::new(), Compression::fast()));
-            byte.into_iter().for_each(|byte| *place.get_mut(&mut tar) = byte);
+            let mut archive = GzEncoder::new(Vec::new(), Compression::fast());
             archive.write_all(&tar).unwrap();
             let archive = archive.finish().unwrap();
 
             for name in unpack(&archive).unwrap_or_default().keys() {
-                prop_assert!(name.components().all(|part| matches!(part, Component::Normal(_))), "{name:?}");
+                let is_plain = name.components().all(|part| matches!(part, Component::Normal(_)));
+                prop_assert!(is_plain, "{name:?}");
             }
-            for command in crate::plugin::read(&archive).map(|plugin| plugin.commands).unwrap_or_default() {
+            let commands = crate::plugin::read(&archive).map(|plugin| plugin.commands);
+            for command in commands.unwrap_or_default() {
                 prop_assert!(!command.body.is_empty() && !command.body.contains('\r'));
             }
         }

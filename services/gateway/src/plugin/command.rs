@@ -30,13 +30,10 @@ pub fn read(path: &Path, text: &str, is_taken: impl Fn(&str) -> bool) -> Result<
     }
     let body = lines.join("\n").trim().to_owned();
     ensure!(!body.is_empty(), "it has no prompt");
-    let description = description.unwrap_or_else(|| {
-        body.lines()
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches(['#', ' '])
-            .into()
-    });
+    let first_line = body.lines().next().unwrap_or_default();
+    let description = description
+        .as_deref()
+        .unwrap_or(first_line.trim_start_matches(['#', ' ']));
     Ok(PluginCommand {
         name,
         description: limit::first_chars(description.trim(), limit::PREVIEW_CHARS).into(),
@@ -52,9 +49,10 @@ fn describe(front_matter: &[&str]) -> Result<Option<String>> {
     else {
         return Ok(None);
     };
+    let continues = |line: &&&str| line.is_empty() || line.starts_with([' ', '\t']);
     let length = 1 + front_matter[start + 1..]
         .iter()
-        .take_while(|line| line.is_empty() || line.starts_with([' ', '\t']))
+        .take_while(continues)
         .count();
     let entry: FrontMatter =
         serde_norway::from_str(&front_matter[start..start + length].join("\n"))

@@ -4,7 +4,7 @@ mod archive;
 mod command;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -34,81 +34,121 @@ struct Manifest {
 /// `archive` is a tar.gz of the plugin's folder, or of a folder that holds only that.
 pub fn read(archive: &[u8]) -> Result<Plugin> {
     let files = archive::unpack(archive)?;
-    let tops = [Path::new("")].into_iter().chain(
-        files
-            .keys()
-            .filter_map(|path| Some(Path::new(path.iter().next()?))),
-    );
-    let (root, manifest_name) = tops
-        .flat_map(|root| MANIFESTS.map(|name| (root, name)))
-        .find(|(root, name)| files.contains_key(&root.join(name)))
-        .with_context(|| format!("there is no {}", MANIFESTS.join(" or ")))?;
+    let (root, manifest_name) = find_manifest(&files)?;
     let text = decode(&files[&root.join(manifest_name)]).context(manifest_name)?;
     let manifest: Manifest = daybook_api::parse_argument(text.as_bytes())
         .map_err(|error| anyhow!("{manifest_name}: {error}"))?;
+    let mut reader = Reader {
+        files: &files,
+        root,
+        manifest_name,
+        plugin: Plugin {
+            id: manifest.name,
+            version: manifest.version,
+            description: manifest.description,
+            commands: Vec::new(),
+            mcp_servers: Vec::new(),
+            diagnostics: Vec::new(),
+        },
+    };
+    reader.read_commands(&manifest.commands)?;
+    reader.read_mcp_servers(&manifest.mcp_servers);
+    Ok(reader.plugin)
+}
 
-    let mut plugin = Plugin {
-        id: manifest.name,
-        version: manifest.version,
-        description: manifest.description,
-        commands: Vec::new(),
-        mcp_servers: Vec::new(),
-        diagnostics: Vec::new(),
-    };
-    let entries = match &manifest.commands {
-        Value::Null => &[json!("commands")][..],
-        Value::Array(entries) => entries,
-        single => std::slice::from_ref(single),
-    };
-    let mut paths = Vec::new();
-    for entry in entries {
-        let Some(entry) = entry.as_str() else {
-            plugin
-                .diagnostics
-                .push(format!("{manifest_name}: commands: {entry} is not a path"));
-            continue;
-        };
-        let wanted = root.join(archive::inside(Path::new(&entry.replace('\\', "/")))?);
-        let found: Vec<_> = files
-            .keys()
-            .filter(|path| path.starts_with(&wanted) && archive::is_markdown(path))
-            .collect();
-        if found.is_empty() && !manifest.commands.is_null() {
-            plugin
-                .diagnostics
-                .push(format!("{entry}: there is no Markdown file there"));
-        }
-        paths.extend(found);
-    }
-    paths.sort();
-    paths.dedup();
-    for path in paths {
-        let taken = |name: &str| plugin.commands.iter().any(|command| command.name == name);
-        match decode(&files[path]).and_then(|text| command::read(path, &text, taken)) {
-            Ok(command) => plugin.commands.push(command),
-            Err(error) => plugin
-                .diagnostics
-                .push(format!("{}: {error:#}", path.strip_prefix(root)?.display())),
+/// The plugin's folder in the archive, and which manifest it has.
+fn find_manifest(files: &Files) -> Result<(&Path, &'static str)> {
+    let top_folders = files
+        .keys()
+        .filter_map(|path| path.iter().next())
+        .map(Path::new);
+    for root in std::iter::once(Path::new("")).chain(top_folders) {
+        for name in MANIFESTS {
+            if files.contains_key(&root.join(name)) {
+                return Ok((root, name));
+            }
         }
     }
+    bail!("there is no {}", MANIFESTS.join(" or "))
+}
 
-    match &manifest.mcp_servers {
-        Value::Null => {}
-        Value::Object(servers) => {
-            for (name, server) in servers {
-                match mcp_server(name, server) {
-                    Ok(server) => plugin.mcp_servers.push(server),
-                    Err(error) => plugin
-                        .diagnostics
-                        .push(format!("{manifest_name}: mcpServers.{name}: {error}")),
+/// Adds each part to the plugin, or a diagnostic in its place.
+struct Reader<'a> {
+    files: &'a Files,
+    root: &'a Path,
+    manifest_name: &'a str,
+    plugin: Plugin,
+}
+
+impl<'a> Reader<'a> {
+    fn read_commands(&mut self, listed: &Value) -> Result<()> {
+        for path in self.command_files(listed)? {
+            let commands = &self.plugin.commands;
+            let is_taken = |name: &str| commands.iter().any(|command| command.name == name);
+            match decode(&self.files[path]).and_then(|text| command::read(path, &text, is_taken)) {
+                Ok(command) => self.plugin.commands.push(command),
+                Err(error) => {
+                    let file = path.strip_prefix(self.root)?.display();
+                    self.plugin.diagnostics.push(format!("{file}: {error:#}"));
                 }
             }
         }
-        _ => plugin.diagnostics.push(format!(
-            "{manifest_name}: mcpServers must be an object of servers by name"
-        )),
+        Ok(())
     }
-    Ok(plugin)
+
+    fn command_files(&mut self, listed: &Value) -> Result<BTreeSet<&'a PathBuf>> {
+        let entries = match listed {
+            Value::Null => return Ok(self.markdown_under("commands")?.into_iter().collect()),
+            Value::Array(entries) => entries,
+            single => std::slice::from_ref(single),
+        };
+        let mut paths = BTreeSet::new();
+        for entry in entries {
+            let Some(entry) = entry.as_str() else {
+                self.fault_in_manifest(&format!("commands: {entry} is not a path"));
+                continue;
+            };
+            let found = self.markdown_under(entry)?;
+            if found.is_empty() {
+                self.plugin
+                    .diagnostics
+                    .push(format!("{entry}: there is no Markdown file there"));
+            }
+            paths.extend(found);
+        }
+        Ok(paths)
+    }
+
+    fn markdown_under(&self, entry: &str) -> Result<Vec<&'a PathBuf>> {
+        let wanted = self
+            .root
+            .join(archive::inside(Path::new(&entry.replace('\\', "/")))?);
+        let is_match = |path: &&PathBuf| path.starts_with(&wanted) && archive::is_markdown(path);
+        Ok(self.files.keys().filter(is_match).collect())
+    }
+
+    fn read_mcp_servers(&mut self, listed: &Value) {
+        match listed {
+            Value::Null => {}
+            Value::Object(servers) => {
+                for (name, server) in servers {
+                    match mcp_server(name, server) {
+                        Ok(server) => self.plugin.mcp_servers.push(server),
+                        Err(error) => {
+                            self.fault_in_manifest(&format!("mcpServers.{name}: {error}"));
+                        }
+                    }
+                }
+            }
+            _ => self.fault_in_manifest("mcpServers must be an object of servers by name"),
+        }
+    }
+
+    fn fault_in_manifest(&mut self, fault: &str) {
+        self.plugin
+            .diagnostics
+            .push(format!("{}: {fault}", self.manifest_name));
+    }
 }
 
 /// From a manifest's form to ACP's.
@@ -117,23 +157,33 @@ fn mcp_server(name: &str, server: &Value) -> Result<Json> {
         !server.to_string().contains("_PLUGIN_ROOT}"),
         "a plugin's own files are not on runners, so it must be installed there"
     );
-    let pairs = |key: &str| -> Vec<_> {
-        server[key]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| json!({"name": name, "value": value}))
-            .collect()
+    if let Value::String(command) = &server["command"] {
+        return Ok(Json::of(&json!({
+            "name": name,
+            "command": command,
+            "args": server["args"].as_array().cloned().unwrap_or_default(),
+            "env": name_value_pairs(&server["env"]),
+        })));
+    }
+    if let Value::String(url) = &server["url"] {
+        return Ok(Json::of(&json!({
+            "name": name,
+            "type": if server["type"] == "sse" { "sse" } else { "http" },
+            "url": url,
+            "headers": name_value_pairs(&server["headers"]),
+        })));
+    }
+    bail!("it needs a command or a url")
+}
+
+fn name_value_pairs(object: &Value) -> Vec<Value> {
+    let Value::Object(members) = object else {
+        return Vec::new();
     };
-    Ok(Json::of(&match (&server["command"], &server["url"]) {
-        (Value::String(command), _) => {
-            json!({"name": name, "command": command, "args": server["args"].as_array().unwrap_or(&Vec::new()), "env": pairs("env")})
-        }
-        (_, Value::String(url)) => {
-            json!({"name": name, "type": if server["type"] == "sse" { "sse" } else { "http" }, "url": url, "headers": pairs("headers")})
-        }
-        _ => bail!("it needs a command or a url"),
-    }))
+    members
+        .iter()
+        .map(|(name, value)| json!({"name": name, "value": value}))
+        .collect()
 }
 
 /// UTF-8, or what a byte-order mark says, with Unix line ends.

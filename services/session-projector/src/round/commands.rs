@@ -1,132 +1,197 @@
 //! Commands, each with one effect however often it arrives.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use async_nats::Subject;
 use daybook_bus::{Change, CommandReply, CommandRequest, encode};
-use daybook_domain::{Refusal, SessionRef, decide, to_json};
-use daybook_store::{Receipt, Result};
+use daybook_domain::{
+    Accepted, Actor, LogName, Refusal, Session, SessionRef, TaskCommand, TenantId, decide, to_json,
+};
+use daybook_store::{Batch, LogKey, Receipt, Result, Store};
+use daybook_telemetry::trace;
 
 use super::Round;
-use crate::inbox::Input;
+use crate::{inbox::Input, task_queues::RoleRef};
 
 /// Far longer than a gateway repeats a command for.
-const REPEATS_LAST: Duration = Duration::from_mins(30);
+const REQUEST_ID_LIFETIME: Duration = Duration::from_mins(30);
+
+pub(super) type Decided = std::result::Result<Accepted, Refusal>;
+
+/// The receipts of a round's commands, by tenant and key.
+pub(super) struct Receipts {
+    stored: HashMap<(TenantId, String), Receipt>,
+    new: HashMap<(TenantId, String), Receipt>,
+}
 
 impl Round<'_> {
-    pub(super) async fn load_receipts(&mut self, inputs: &[Input]) -> Result<()> {
-        let mut wanted = Vec::new();
-        for input in inputs {
-            if let Input::Command(_, request) = input {
-                wanted.extend(keys(request).map(|key| (&request.tenant, key)));
-            }
-        }
-        for receipt in self.leader.projector.store.receipts(&wanted).await? {
-            self.receipts.insert(
-                (receipt.tenant.clone(), receipt.key.clone()),
-                (receipt, false),
-            );
-        }
-        Ok(())
-    }
-
     pub(super) async fn command(&mut self, reply: Subject, request: CommandRequest) -> Result<()> {
-        let tenant = request.tenant.clone();
-        let fingerprint = request
-            .idempotency
-            .as_ref()
-            .map(|given| given.fingerprint.clone())
-            .unwrap_or_default();
-        if let Some((receipt, _)) =
-            keys(&request).find_map(|key| self.receipts.get(&(tenant.clone(), key.into())))
-        {
-            let same_request = receipt.fingerprint == fingerprint;
-            let answer = if same_request {
+        let fingerprint = match &request.idempotency {
+            Some(idempotency) => idempotency.fingerprint.clone(),
+            None => String::new(),
+        };
+        if let Some(receipt) = self.receipts.find(&request) {
+            let answer = if receipt.fingerprint == fingerprint {
                 receipt.answer.clone().into()
             } else {
                 encode(&CommandReply::Err(Refusal::KeyReused))
             };
-            self.replies.push((reply, answer));
+            self.effects.reply(reply, answer);
             return Ok(());
         }
+        let name = request.change.log(&request.tenant);
+        if let Change::Session(id, _) = &request.change
+            && !self.has_time_for(&SessionRef::new(&request.tenant, id))
+        {
+            return Ok(());
+        }
+        if let Some(parent) = &request.traceparent {
+            self.effects
+                .spans
+                .push(trace::span("commit command", None, Some(parent)));
+        }
 
-        let CommandRequest {
-            id,
-            idempotency,
-            actor,
-            change,
-            traceparent,
-            ..
-        } = request;
-        self.spans.extend(
-            traceparent.map(|parent| {
-                daybook_telemetry::trace::span("commit command", None, Some(&parent))
-            }),
-        );
-        let mut log = None;
-        let (changed, decided) = match change {
-            Change::Session(id, command) => {
-                let (session, context) = (
-                    SessionRef {
-                        tenant: tenant.clone(),
-                        id,
-                    },
-                    self.context(&tenant).await?,
-                );
-                if !self.has_time_for(&session) {
-                    return Ok(());
-                }
-                let cached = &mut self.open(&session).await?.cached;
-                log = Some(cached.log.key);
-                let decided = decide::command(&mut cached.state, command, &actor, context).map(
-                    |(events, accepted)| {
-                        self.record(&session, events, Some(&actor));
-                        accepted
-                    },
-                );
-                (session.id.to_string(), decided)
-            }
-            Change::Task(id, command) => (
-                id.to_string(),
-                self.task_command(&tenant, &id, command, &actor).await?,
-            ),
-            Change::Pane(id, command) => (
-                id.to_string(),
-                self.pane_command(&tenant, &id, command, &actor).await?,
-            ),
-            Change::Hook(sighting, hook, settings) => (
-                sighting.session.to_string(),
-                self.hook(&tenant, sighting, hook, settings, &actor).await?,
-            ),
-        };
-        let answer: CommandReply = decided.map(|accepted| (changed, accepted));
+        let decided = self.apply(&name, request.change, &request.actor).await?;
 
-        // A refusal binds only this request's own repeats: the caller may try the same key again later.
-        let (key, lasts) = match idempotency {
-            Some(given) if answer.is_ok() => (given.key, Receipt::KEYS_LAST),
-            _ => (id, REPEATS_LAST),
+        // A refusal binds only this request's own repeats: the caller may try the same key again.
+        let (key, lifetime) = match request.idempotency {
+            Some(idempotency) if decided.is_ok() => (idempotency.key, Receipt::KEY_LIFETIME),
+            Some(_) | None => (request.id, REQUEST_ID_LIFETIME),
         };
+        let log = self.log_to_erase_with(&name, &decided).await?;
+        let answer: CommandReply = decided.map(|accepted| (name.id().to_owned(), accepted));
         let receipt = Receipt {
-            tenant,
+            tenant: request.tenant,
             key,
             fingerprint,
             log,
             answer: to_json(&answer),
-            expires_at: self.now.plus(lasts),
+            expires_at: self.now.plus(lifetime),
         };
-        self.replies.push((reply, receipt.answer.clone().into()));
-        self.receipts.insert(
-            (receipt.tenant.clone(), receipt.key.clone()),
-            (receipt, true),
-        );
+        self.effects.reply(reply, receipt.answer.clone().into());
+        self.receipts.add(receipt);
         Ok(())
+    }
+
+    /// Decides on the command, and on all that follows from it in other logs.
+    async fn apply(&mut self, name: &LogName, change: Change, actor: &Actor) -> Result<Decided> {
+        let tenant = name.tenant();
+        let now = self.now;
+        let decided = match change {
+            Change::Session(_, command) => {
+                let context = self.context(tenant).await?;
+                self.decide(name, Some(actor), |log| {
+                    decide::command(log, command, actor, context)
+                })
+                .await?
+            }
+            Change::Task(_, command) => self.task_command(name, command, actor).await?,
+            Change::Pane(_, command) => {
+                let decided = self
+                    .decide(name, Some(actor), |log| {
+                        decide::pane::command(log, command, now)
+                    })
+                    .await?;
+                decided.map(|()| Accepted::Done)
+            }
+            Change::Hook(source, hook, settings) => {
+                self.hook(tenant, &source, hook, settings, actor).await?
+            }
+        };
+        self.run_follow_ups(Some(actor)).await?;
+        let purged = std::mem::take(&mut self.effects.purged);
+        if purged.is_empty() {
+            Ok(decided)
+        } else {
+            Ok(Ok(Accepted::Purged(purged)))
+        }
+    }
+
+    async fn task_command(
+        &mut self,
+        name: &LogName,
+        command: TaskCommand,
+        actor: &Actor,
+    ) -> Result<Decided> {
+        let context = self.context(name.tenant()).await?;
+        let waiting = match &command {
+            TaskCommand::Submit(work) | TaskCommand::Retry(work) => {
+                self.schedule.tasks.waiting(&RoleRef {
+                    tenant: name.tenant().clone(),
+                    name: work.role.clone(),
+                })
+            }
+            TaskCommand::Cancel
+            | TaskCommand::Recover
+            | TaskCommand::Purge
+            | TaskCommand::Expire { .. } => 0,
+        };
+        let decided = self
+            .decide(name, Some(actor), |log| {
+                decide::task::command(log, command, waiting, context)
+            })
+            .await?;
+        Ok(decided.map(|()| Accepted::Done))
+    }
+
+    /// The session whose purge must erase this answer, if it repeats a user's words.
+    async fn log_to_erase_with(
+        &mut self,
+        name: &LogName,
+        decided: &Decided,
+    ) -> Result<Option<LogKey>> {
+        match decided {
+            Ok(accepted) if accepted.holds_content() => {
+                Ok(Some(self.open::<Session>(name).await?.log().key))
+            }
+            Ok(_) | Err(_) => Ok(None),
+        }
     }
 }
 
+impl Receipts {
+    /// Reads, in one query, any that these inputs already have.
+    pub(super) async fn load(store: &Store, inputs: &[Input]) -> Result<Self> {
+        let mut wanted = Vec::new();
+        for input in inputs {
+            if let Input::Command { request, .. } = input {
+                wanted.extend(keys(request).map(|key| (&request.tenant, key)));
+            }
+        }
+        let mut stored = HashMap::new();
+        for receipt in store.receipts(&wanted).await? {
+            stored.insert((receipt.tenant.clone(), receipt.key.clone()), receipt);
+        }
+        Ok(Self {
+            stored,
+            new: HashMap::new(),
+        })
+    }
+
+    pub(super) fn write_to(&self, batch: &mut Batch) {
+        for receipt in self.new.values() {
+            batch.add_receipt(receipt);
+        }
+    }
+
+    fn find(&self, request: &CommandRequest) -> Option<&Receipt> {
+        keys(request).find_map(|key| {
+            let key = (request.tenant.clone(), key.to_owned());
+            self.stored.get(&key).or_else(|| self.new.get(&key))
+        })
+    }
+
+    fn add(&mut self, receipt: Receipt) {
+        self.new
+            .insert((receipt.tenant.clone(), receipt.key.clone()), receipt);
+    }
+}
+
+/// The caller's idempotency key if there is one, and the gateway's id of the request.
 fn keys(request: &CommandRequest) -> impl Iterator<Item = &str> {
-    request
+    let callers = request
         .idempotency
-        .iter()
-        .map(|given| given.key.as_str())
-        .chain([request.id.as_str()])
+        .as_ref()
+        .map(|idempotency| idempotency.key.as_str());
+    callers.into_iter().chain([request.id.as_str()])
 }

@@ -1,409 +1,242 @@
 //! One round: decide on every input, commit once, and then announce.
 
+mod announce;
 mod commands;
-mod panes;
+mod follow_ups;
+mod hooks;
 mod runners;
-mod short;
 mod tasks;
+mod tick;
 
 use std::{
-    collections::{HashMap, HashSet, hash_map::Entry},
-    time::Duration,
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
-use async_nats::Subject;
-use bytes::Bytes;
 use daybook_domain::{
-    Accepted, Actor, Event, LogName, Millis, Pane, Recorded, Refusal, Runner, Seq, Session,
-    SessionRef, Stored, Task, TaskId, Tenant, TenantId, TurnEnded, TurnId, Usage, decide,
+    Actor, Aggregate, FollowUp, LogName, Millis, Session, SessionRef, Tenant, TenantId,
     decide::Context,
 };
-use daybook_store::{Batch, BatchId, Receipt, Result};
-use daybook_telemetry::{metrics, trace};
+use daybook_store::{Batch, BatchId, Epoch, Error, OpenLog, Result};
+use daybook_telemetry::metrics;
+use tokio::sync::mpsc;
 
-use self::short::Short;
+use self::commands::Receipts;
 use crate::{
-    announce,
-    board::RoleRef,
+    effects::Effects,
     inbox::Input,
-    leader::{Cached, Leader},
+    logs::{LogKind, Logs},
     offers::Offer,
+    projector::{Projector, with_timeout},
+    publisher::Handoff,
+    schedule::{MonthlySpending, Schedule},
+    task_queues::TaskQueues,
+    watchlist::Watchlist,
 };
 
-/// A snapshot is also written after this much output, which bounds the cost of loading a session in mid-turn.
-const SNAPSHOT_EVENTS: u64 = 5_000;
-const SNAPSHOT_BYTES: usize = 8 * 1024 * 1024;
-
-/// Past this, a round loads no more sessions. After a failover it could otherwise outlast the leader's term.
+/// Past this, a round loads no more sessions. After a failover it could otherwise outlast the
+/// leader's term.
 const LOADING_TIME: Duration = Duration::from_millis(500);
 
-type Decided = std::result::Result<Accepted, Refusal>;
+/// What the leader remembers between rounds. It is ahead of Postgres in the middle of one, so a
+/// round that fails ends the term.
+pub struct Term {
+    projector: Arc<Projector>,
+    epoch: Epoch,
+    logs: Logs,
+    pub schedule: Schedule,
+    publisher: Handoff,
+    offers: mpsc::Sender<Offer>,
+}
 
-pub struct Round<'a> {
-    leader: &'a mut Leader,
+struct Round<'a> {
+    projector: &'a Projector,
+    logs: &'a mut Logs,
+    schedule: &'a mut Schedule,
     now: Millis,
-    began: std::time::Instant,
-    sessions: HashMap<SessionRef, Open>,
-    tasks: HashMap<LogName, Short<Task>>,
-    panes: HashMap<LogName, Short<Pane>>,
-    ended_attempts: Vec<tasks::Ended>,
-    /// Those that may have room for a task that waits.
-    stirred_roles: HashSet<RoleRef>,
+    began: Instant,
     tenants: HashMap<TenantId, Option<Tenant>>,
-    /// Those that were stored before, and with `true` those that this round adds.
-    receipts: HashMap<(TenantId, String), (Receipt, bool)>,
-    runners: Vec<(Runner, Duration)>,
-    replies: Vec<(Subject, Bytes)>,
-    offers: Vec<Offer>,
-    /// Each lasts until the round is committed and announced.
-    spans: Vec<tracing::Span>,
+    receipts: Receipts,
+    /// Each with the log whose decision asked for it.
+    follow_ups: VecDeque<(LogName, FollowUp)>,
+    effects: Effects,
 }
 
-/// A session that the round has out of the cache.
-pub struct Open {
-    pub cached: Cached,
-    pub recorded: Vec<Recorded>,
-    pub stored: Vec<Stored>,
-    log_changed: bool,
-    /// The task that it is an attempt at, which a purge takes out of its state.
-    task: Option<TaskId>,
-    /// Its run is owed a directive.
-    pub owes_directive: bool,
-}
-
-impl<'a> Round<'a> {
-    pub fn new(leader: &'a mut Leader) -> Self {
-        Self {
-            leader,
-            now: daybook_telemetry::now(),
-            began: std::time::Instant::now(),
-            sessions: HashMap::new(),
-            tasks: HashMap::new(),
-            panes: HashMap::new(),
-            ended_attempts: Vec::new(),
-            stirred_roles: HashSet::new(),
-            tenants: HashMap::new(),
-            receipts: HashMap::new(),
-            runners: Vec::new(),
-            replies: Vec::new(),
-            offers: Vec::new(),
-            spans: Vec::new(),
-        }
-    }
-
-    pub async fn play(mut self, inputs: Vec<Input>) -> Result<()> {
-        self.load_receipts(&inputs).await?;
-        for input in inputs {
-            let decided = match input {
-                Input::Command(reply, request) => self.command(reply, request).await,
-                Input::Runner(reply, pool, message) => {
-                    self.runner_message(reply, &pool, message).await
-                }
-                Input::Tick => self.tick().await,
-            };
-            tolerate(decided)?;
-        }
-        self.advance_tasks().await?;
-        let began = std::time::Instant::now();
-        let batch = self.commit().await?;
-        metrics::COMMIT_SECONDS.observe(began.elapsed().as_secs_f64());
-
-        let Self {
-            leader,
-            sessions,
-            tasks,
-            panes,
-            replies,
+impl Term {
+    /// With no tasks in its queues yet.
+    pub async fn new(
+        projector: Arc<Projector>,
+        epoch: Epoch,
+        publisher: Handoff,
+        offers: mpsc::Sender<Offer>,
+    ) -> anyhow::Result<Self> {
+        let store = &projector.store;
+        Ok(Self {
+            epoch,
+            logs: Logs::new(with_timeout(store.last_log_key()).await?),
+            schedule: Schedule {
+                watchlist: Watchlist::load(store).await?,
+                tasks: TaskQueues::default(),
+                spending: HashMap::new(),
+            },
+            projector,
+            publisher,
             offers,
-            ..
-        } = self;
-        let logs = sessions
-            .values()
-            .map(|open| (&open.cached.log.name, &open.stored[..]));
-        let logs = logs.chain(tasks.iter().map(|(name, open)| (name, &open.stored[..])));
-        let logs = logs.chain(panes.iter().map(|(name, open)| (name, &open.stored[..])));
-        announce::round(leader, batch, logs.collect(), &sessions, replies, offers).await?;
-        for (name, open) in sessions
-            .into_iter()
-            .filter(|(_, open)| open.cached.state.is_some())
-        {
-            leader.sessions.put(name, open.cached);
-        }
-        Ok(())
+        })
     }
+}
 
-    async fn tick(&mut self) -> Result<()> {
-        let due = self
-            .leader
-            .watchlist
-            .tick(self.leader.projector.config.projector.lease, self.now);
-        self.offers.extend(due.offers);
-        for pool in due.stuck {
-            tokio::spawn(crate::offers::discard_queues(
-                self.leader.projector.clone(),
+pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<()> {
+    let mut round = Round {
+        projector: &term.projector,
+        logs: &mut term.logs,
+        schedule: &mut term.schedule,
+        now: daybook_telemetry::now(),
+        began: Instant::now(),
+        tenants: HashMap::new(),
+        receipts: Receipts::load(&term.projector.store, &inputs).await?,
+        follow_ups: VecDeque::new(),
+        effects: Effects::default(),
+    };
+    for input in inputs {
+        let decided = match input {
+            Input::Command { reply, request } => round.command(reply, request).await,
+            Input::Runner {
+                reply,
                 pool,
-            ));
+                message,
+            } => round.runner_message(reply, &pool, message).await,
+            Input::Tick => round.tick().await,
+        };
+        skip_unreadable(decided)?;
+        round.run_follow_ups(None).await?;
+    }
+    round.start_waiting_tasks().await?;
+    let batch = round.commit(term.epoch).await?;
+
+    let effects = round.effects;
+    announce::round(term, batch, effects).await?;
+    term.logs.end_round();
+    Ok(())
+}
+
+impl Round<'_> {
+    /// Makes a decision on one log, of any kind. Its events name `actor`, and join the commit.
+    async fn decide<T: LogKind, R>(
+        &mut self,
+        name: &LogName,
+        actor: Option<&Actor>,
+        decision: impl FnOnce(&mut Aggregate<T>) -> R,
+    ) -> Result<R> {
+        let log = self.logs.open::<T>(&self.projector.store, name).await?;
+        let earlier = log.uncommitted().len();
+        let answer = log.decide(actor, decision);
+        for follow_up in log.take_follow_ups() {
+            self.follow_ups.push_back((name.clone(), follow_up));
         }
-        self.leader.watchlist.measure_queues();
-        for (session, run) in due.expired {
-            if !self.has_time_for(&session) {
-                continue;
+        if let Some(last) = log.uncommitted_stored()[earlier..].last() {
+            if last.is_tombstone() {
+                self.effects.purged.push(name.clone());
             }
-            tracing::warn!(%session, %run, "a run's lease has expired");
-            tolerate(
-                self.decide(&session, |state, context| {
-                    decide::lease_expired(state, &run, context)
-                })
-                .await,
-            )?;
+            T::track(
+                log,
+                &log.uncommitted()[earlier..],
+                self.schedule,
+                &mut self.effects,
+            );
         }
-        for session in due.deadlines {
-            if !self.has_time_for(&session) {
-                continue;
-            }
-            tolerate(self.decide(&session, decide::deadlines).await)?;
-            // The agent's output can put a deadline off, and does not update the watchlist by itself.
-            if let Some(state) = self
-                .sessions
-                .get(&session)
-                .and_then(|open| open.cached.state.as_ref())
-            {
-                self.offers
-                    .extend(self.leader.watchlist.set(&session, state.agenda()));
-            }
-        }
-        self.stirred_roles
-            .extend(self.leader.board.roles_with_waiting_tasks().cloned());
-        Ok(())
+        Ok(answer)
     }
 
-    /// Makes a decision that no caller is behind.
-    async fn decide(
+    /// Makes a decision on a session that no caller is behind.
+    async fn decide_session<R>(
         &mut self,
         session: &SessionRef,
-        decide: impl FnOnce(&mut Option<Session>, Context) -> Vec<Recorded>,
-    ) -> Result<()> {
+        decision: impl FnOnce(&mut Aggregate<Session>, Context) -> R,
+    ) -> Result<R> {
         let context = self.context(&session.tenant).await?;
-        let events = decide(&mut self.open(session).await?.cached.state, context);
-        self.record(session, events, None);
-        Ok(())
+        self.decide(&session.log(), None, |log| decision(log, context))
+            .await
+    }
+
+    async fn open<T: LogKind>(&mut self, name: &LogName) -> Result<&mut OpenLog<T>> {
+        self.logs.open(&self.projector.store, name).await
     }
 
     /// What is put off comes again: reports are resent, commands repeated, and timers stay due.
     fn has_time_for(&self, session: &SessionRef) -> bool {
-        self.sessions.contains_key(session)
-            || self.leader.sessions.contains(session)
-            || self.began.elapsed() < LOADING_TIME
+        self.began.elapsed() < LOADING_TIME || self.logs.caches.sessions.contains(&session.log())
     }
 
-    async fn open(&mut self, session: &SessionRef) -> Result<&mut Open> {
-        let vacant = match self.sessions.entry(session.clone()) {
-            Entry::Occupied(open) => return Ok(open.into_mut()),
-            Entry::Vacant(vacant) => vacant,
-        };
-        let cached = match self.leader.sessions.pop(session) {
-            Some(cached) => cached,
-            None => {
-                let found = self.leader.projector.store.current_session(session).await?;
-                let (log, state) = found.unwrap_or_else(|| {
-                    (self.leader.new_log(LogName::Session(session.clone())), None)
-                });
-                Cached {
-                    snapshot: state.as_ref().map_or(Seq(0), |state| state.changed),
-                    counted: state
-                        .as_ref()
-                        .map(|state| state.spending.clone())
-                        .unwrap_or_default(),
-                    log,
-                    state,
-                    bytes_since_snapshot: 0,
-                }
-            }
-        };
-        Ok(vacant.insert(Open {
-            task: cached
-                .state
-                .as_ref()
-                .and_then(|state| state.settings.task_id.clone()),
-            cached,
-            recorded: Vec::new(),
-            stored: Vec::new(),
-            log_changed: false,
-            owes_directive: false,
-        }))
-    }
-
-    /// Takes note of the events that a decision on an open session has folded into it.
-    fn record(&mut self, session: &SessionRef, events: Vec<Recorded>, actor: Option<&Actor>) {
-        let open = self
-            .sessions
-            .get_mut(session)
-            .expect("a decision opens its session first");
-        let mut changed = false;
-        for recorded in events {
-            if let Event::TurnEnded(TurnEnded {
-                usage:
-                    Usage {
-                        cost_usd: Some(cost),
-                        ..
-                    },
-                ..
-            }) = recorded.event
-                && let Some((_, spent)) = self.leader.spent.get_mut(&session.tenant)
-            {
-                *spent += cost;
-            }
-            if let (
-                Event::TurnEnded(
-                    turn @ TurnEnded {
-                        turn_id: TurnId(0), ..
-                    },
-                ),
-                Some(task),
-            ) = (&recorded.event, &open.task)
-            {
-                let refused = open
-                    .cached
-                    .state
-                    .as_ref()
-                    .map_or(0, |state| state.refused_approvals);
-                self.ended_attempts.push(tasks::Ended {
-                    task: task.clone(),
-                    session: session.clone(),
-                    turn: turn.clone(),
-                    refused,
-                });
-            }
-            if let Event::TurnEnded(TurnEnded {
-                traceparent: Some(parent),
-                ..
-            }) = &recorded.event
-            {
-                self.spans.push(trace::span(
-                    "commit turn.ended",
-                    Some(session.id.as_str()),
-                    Some(parent),
-                ));
-            }
-            let stored = recorded.store(actor);
-            changed |= !recorded.event.is_output();
-            open.log_changed = true;
-            open.cached.log.head = recorded.seq;
-            open.cached.log.last_event_at = recorded.time;
-            open.cached.bytes_since_snapshot += stored.data.len();
-            open.stored.push(stored);
-            open.recorded.push(recorded);
-        }
-        if changed {
-            open.owes_directive = true;
-            self.offers.extend(self.leader.watchlist.set(
-                session,
-                open.cached.state.as_ref().and_then(Session::agenda),
-            ));
+    /// For a decision that cannot start or end a turn on the tenant's account.
+    fn context_without_cap(&self) -> Context {
+        Context {
+            now: self.now,
+            usd_left: None,
         }
     }
 
     async fn context(&mut self, tenant: &TenantId) -> Result<Context> {
-        let (now, today) = (self.now, self.now.start_of_day());
-        let Some(cap) = self
+        let mut context = self.context_without_cap();
+        if let Some(cap) = self
             .tenant(tenant)
             .await?
             .and_then(|tenant| tenant.monthly_usd)
-        else {
-            return Ok(Context {
-                now,
-                usd_left: None,
-            });
+        {
+            context.usd_left = Some(cap - self.spent_this_month(tenant).await?);
+        }
+        Ok(context)
+    }
+
+    async fn spent_this_month(&mut self, tenant: &TenantId) -> Result<f64> {
+        let today = self.now.start_of_day();
+        if let Some(spending) = self.schedule.spending.get(tenant)
+            && spending.summed_on == today
+        {
+            return Ok(spending.usd);
+        }
+        let usd = self
+            .projector
+            .store
+            .spent_this_month(tenant, self.now)
+            .await?;
+        let spending = MonthlySpending {
+            summed_on: today,
+            usd,
         };
-        let spent = match self.leader.spent.get(tenant) {
-            Some((day, spent)) if *day == today => *spent,
-            _ => {
-                self.leader
-                    .projector
-                    .store
-                    .spent_this_month(tenant, now)
-                    .await?
-            }
-        };
-        self.leader.spent.insert(tenant.clone(), (today, spent));
-        Ok(Context {
-            now,
-            usd_left: Some(cap - spent),
-        })
+        self.schedule.spending.insert(tenant.clone(), spending);
+        Ok(usd)
     }
 
     /// Read afresh in each round that needs it, so that a new limit holds from the next request.
     async fn tenant(&mut self, id: &TenantId) -> Result<Option<&Tenant>> {
         if !self.tenants.contains_key(id) {
-            self.tenants
-                .insert(id.clone(), self.leader.projector.store.tenant(id).await?);
+            let tenant = self.projector.store.tenant(id).await?;
+            self.tenants.insert(id.clone(), tenant);
         }
         Ok(self.tenants[id].as_ref())
     }
 
-    async fn commit(&mut self) -> Result<Option<BatchId>> {
+    async fn commit(&mut self, epoch: Epoch) -> Result<Option<BatchId>> {
+        let began = Instant::now();
         let mut batch = Batch::default();
-        for Open {
-            cached,
-            recorded,
-            stored,
-            ..
-        } in self.sessions.values_mut().filter(|open| open.log_changed)
-        {
-            batch.add_log(&cached.log, stored);
-            let Some(session) = &cached.state else {
-                continue;
-            };
-            if session.changed > cached.snapshot
-                || session.head.0 - cached.snapshot.0 >= SNAPSHOT_EVENTS
-                || cached.bytes_since_snapshot >= SNAPSHOT_BYTES
-            {
-                batch.add_session(&cached.log, session, recorded, &cached.counted);
-                cached.counted.clone_from(&session.spending);
-                (cached.snapshot, cached.bytes_since_snapshot) = (session.head, 0);
-            }
+        self.logs.write_to(&mut batch);
+        self.receipts.write_to(&mut batch);
+        for heartbeat in &self.effects.heartbeats {
+            batch.add_runner(&heartbeat.runner, heartbeat.lease);
         }
-        for Short {
-            log,
-            ledger,
-            stored,
-        } in self.tasks.values().filter(|open| !open.stored.is_empty())
-        {
-            batch.add_log(log, stored);
-            ledger
-                .state
-                .iter()
-                .for_each(|task| batch.add_task(log, task));
-        }
-        for Short {
-            log,
-            ledger,
-            stored,
-        } in self.panes.values().filter(|open| !open.stored.is_empty())
-        {
-            batch.add_log(log, stored);
-            batch.add_pane(log, ledger.state.as_ref());
-        }
-        self.receipts
-            .values()
-            .filter(|(_, new)| *new)
-            .for_each(|(receipt, _)| batch.add_receipt(receipt));
-        self.runners
-            .iter()
-            .for_each(|(runner, lease)| batch.add_runner(runner, *lease));
-        self.leader
-            .projector
-            .store
-            .commit(self.leader.epoch, batch)
-            .await
+        let committed = self.projector.store.commit(epoch, batch).await?;
+        metrics::COMMIT_SECONDS.observe(began.elapsed().as_secs_f64());
+        Ok(committed)
     }
 }
 
-/// One session whose stored data cannot be read must not stop the others. Its input goes unanswered.
-pub fn tolerate(result: Result<()>) -> Result<()> {
+/// One log whose events cannot be read must not stop the others. Its input goes unanswered.
+fn skip_unreadable(result: Result<()>) -> Result<()> {
     match result {
-        Err(error @ daybook_store::Error::Unreadable(_)) => {
-            tracing::error!(%error, "skipping a session");
+        Err(error @ Error::Unreadable(_)) => {
+            tracing::error!(%error, "skipping a log");
             Ok(())
         }
         other => other,

@@ -1,19 +1,20 @@
-//! What runners send: claims, reports and heartbeats. `pool` always comes from the subject, never the message.
+//! What runners send: claims, reports and heartbeats. `pool` always comes from the subject, never
+//! from the message.
 
 use std::time::Duration;
 
 use async_nats::Subject;
 use daybook_bus::{Confirmation, FromRunner, HeldRun, RunReports, encode};
 use daybook_domain::{
-    Agenda, Fault, Json, PoolId, Report, ReportNo, RunClaimed, Runner, Seq, SessionRef, decide,
-    decide::{Claim, Context},
-    limit,
+    Agenda, Aggregate, Fault, Json, PoolId, Report, ReportNo, RunClaimed, Runner, Session,
+    SessionRef, decide, decide::Claim, limit,
 };
-use daybook_store::Result;
+use daybook_store::{ReportMark, Result};
 
-use super::{Round, tolerate};
+use super::{Round, skip_unreadable};
+use crate::effects::Heartbeat;
 
-/// A runner spills what is larger than this. Its event could not be published.
+/// A runner moves what is larger than this to a blob. Its event could not be published.
 const REPORT_BYTES: usize = 2 * limit::INLINE_BYTES;
 
 impl Round<'_> {
@@ -23,21 +24,21 @@ impl Round<'_> {
         pool: &PoolId,
         message: FromRunner,
     ) -> Result<()> {
-        let lease = self.leader.projector.config.projector.lease;
+        let lease = self.projector.config.projector.lease;
+        let lease_ms = lease.as_millis() as u64;
         let mut confirmation = Confirmation {
-            lease_ms: lease.as_millis() as u64,
+            lease_ms,
             ..Confirmation::default()
         };
         match message {
             FromRunner::Claim { session, claimed } => {
                 let claim = self.claim(pool, &session, claimed).await?;
-                self.replies
-                    .push((reply, encode(&(claim, confirmation.lease_ms))));
+                self.effects.reply(reply, encode(&(claim, lease_ms)));
                 return Ok(());
             }
             FromRunner::Reports(runs) => {
                 for reports in runs {
-                    tolerate(self.reports(pool, reports, &mut confirmation).await)?;
+                    skip_unreadable(self.reports(pool, reports, &mut confirmation).await)?;
                 }
             }
             FromRunner::Heartbeat {
@@ -49,15 +50,15 @@ impl Round<'_> {
                     pool: pool.clone(),
                     ..runner
                 };
-                self.leader.watchlist.note_runner(&runner);
-                self.runners
-                    .push((runner, if leaving { Duration::ZERO } else { lease }));
+                self.schedule.watchlist.note_runner(&runner);
+                let lease = if leaving { Duration::ZERO } else { lease };
+                self.effects.heartbeats.push(Heartbeat { runner, lease });
                 for held in runs {
-                    tolerate(self.renew(pool, held, &mut confirmation).await)?;
+                    skip_unreadable(self.renew(pool, held, &mut confirmation).await)?;
                 }
             }
         }
-        self.replies.push((reply, encode(&confirmation)));
+        self.effects.reply(reply, encode(&confirmation));
         Ok(())
     }
 
@@ -67,41 +68,36 @@ impl Round<'_> {
         session: &SessionRef,
         claimed: RunClaimed,
     ) -> Result<Claim> {
-        let context = self.context(&session.tenant).await?;
-        let max_runs = self
-            .tenant(&session.tenant)
+        let tenant = &session.tenant;
+        let at_limit = match self
+            .tenant(tenant)
             .await?
-            .and_then(|tenant| tenant.max_runs);
-        let at_limit = max_runs.is_some_and(|max| {
-            self.leader.watchlist.runs_of(&session.tenant).count() >= max as usize
-        });
-        let held = HeldRun {
-            session: session.clone(),
-            run: claimed.run_id.clone(),
-            directive: Seq(0),
+            .and_then(|tenant| tenant.max_runs)
+        {
+            Some(max) => self.schedule.watchlist.runs_of(tenant).count() >= max as usize,
+            None => false,
         };
         // If this is a repeat, the runner counts its lease from now.
-        self.leader.watchlist.renew(pool, &held);
-        let (events, claim) = decide::claim(
-            &mut self.open(session).await?.cached.state,
-            pool,
-            claimed,
-            at_limit,
-            context,
-        );
-        self.record(session, events, None);
+        self.schedule
+            .watchlist
+            .renew(pool, session, &claimed.run_id);
+        let claim = self
+            .decide_session(session, |log, context| {
+                decide::claim(log, pool, claimed, at_limit, context)
+            })
+            .await?;
         if claim == Claim::Later {
-            self.leader.watchlist.hold_back(session);
-            if let Some(idle) =
-                Agenda::to_make_room(self.leader.watchlist.runs_of(&session.tenant)).cloned()
-            {
-                self.decide(&idle, decide::make_room).await?;
+            self.schedule.watchlist.hold_back(session);
+            let idle = Agenda::run_to_evict(self.schedule.watchlist.runs_of(tenant)).cloned();
+            if let Some(idle) = idle {
+                self.decide_session(&idle, decide::evict).await?;
             }
         }
         Ok(claim)
     }
 
-    /// Applies only the run's next report numbers. They commit with their events, so a repeat changes nothing.
+    /// Applies only the run's next report numbers. They commit with their events, so a repeat
+    /// changes nothing.
     async fn reports(
         &mut self,
         pool: &PoolId,
@@ -115,63 +111,50 @@ impl Round<'_> {
             reports,
         } = batch;
         if !self.has_time_for(&session) {
-            confirmation
-                .committed
-                .push((run, ReportNo(first.0.saturating_sub(1))));
+            let nothing_new = ReportNo(first.0.saturating_sub(1));
+            confirmation.committed.push((run, nothing_new));
             return Ok(());
         }
-        let open = self.open(&session).await?;
-        let state = open
-            .cached
-            .state
-            .as_ref()
-            .filter(|state| state.settings.pool == *pool);
-        if !state.is_some_and(|state| state.is_held_by(&run)) {
+        let name = session.log();
+        let log = self.open::<Session>(&name).await?;
+        let is_holder = log
+            .state()
+            .is_some_and(|state| state.settings.pool == *pool && state.is_held_by(&run));
+        if !is_holder {
             confirmation.revoked.push(run);
             return Ok(());
         }
-        let mut applied = open
-            .cached
-            .log
-            .report
-            .as_ref()
-            .filter(|(by, _)| *by == run)
-            .map_or(ReportNo(0), |(_, no)| *no);
-        let repeated = applied
-            .next()
-            .0
-            .checked_sub(first.0)
-            .map_or(usize::MAX, |repeated| repeated as usize);
-        let reports: Vec<_> = reports.iter().skip(repeated).map(read_report).collect();
+        let applied = log.log().reports_applied(&run);
+        let reports: Vec<_> = unapplied(&reports, first, applied)
+            .iter()
+            .map(read_report)
+            .collect();
+        let number = ReportNo(applied.0 + reports.len() as u64);
 
         // Only a turn's start and end look at spending, and most rounds have neither.
-        let mut context = Context {
-            now: self.now,
-            usd_left: None,
-        };
-        if reports.iter().any(|report| {
+        let looks_at_spending = |report: &Report| {
             matches!(
                 report,
                 Report::Starting(_) | Report::Finished { .. } | Report::Ended(_)
             )
-        }) {
-            context = self.context(&session.tenant).await?;
-        }
-        let open = self.open(&session).await?;
-        let mut events = Vec::with_capacity(reports.len());
-        for report in reports {
-            events.append(&mut decide::report(
-                &mut open.cached.state,
-                &run,
-                report,
-                context,
-            ));
-            applied = applied.next();
-        }
-        open.cached.log.report = Some((run.clone(), applied));
-        open.log_changed = true;
-        self.record(&session, events, None);
-        confirmation.committed.push((run, applied));
+        };
+        let context = if reports.iter().any(looks_at_spending) {
+            self.context(&session.tenant).await?
+        } else {
+            self.context_without_cap()
+        };
+        let apply_all = |log: &mut Aggregate<Session>| {
+            for report in reports {
+                decide::report(log, &run, report, context);
+            }
+        };
+        self.decide(&name, None, apply_all).await?;
+        let mark = ReportMark {
+            run: run.clone(),
+            number,
+        };
+        self.open::<Session>(&name).await?.set_last_report(mark);
+        confirmation.committed.push((run, number));
         Ok(())
     }
 
@@ -181,27 +164,44 @@ impl Round<'_> {
         held: HeldRun,
         confirmation: &mut Confirmation,
     ) -> Result<()> {
-        let has_time = self.has_time_for(&held.session);
-        match self.leader.watchlist.renew(pool, &held) {
-            None => confirmation.revoked.push(held.run),
-            Some(agenda) if has_time && agenda.directive > held.directive => {
-                self.open(&held.session).await?.owes_directive = true;
-            }
-            Some(_) => {}
+        let Some(agenda) = self
+            .schedule
+            .watchlist
+            .renew(pool, &held.session, &held.run)
+        else {
+            confirmation.revoked.push(held.run);
+            return Ok(());
+        };
+        if agenda.directive > held.directive && self.has_time_for(&held.session) {
+            self.open::<Session>(&held.session.log()).await?;
+            self.effects.owed_directives.insert(held.session);
         }
         Ok(())
     }
 }
 
-fn read_report(report: &Json) -> Report {
-    let invalid = |why: String| {
-        Report::Fault(Fault::new(
-            "report",
-            format!("a report was not valid: {why}"),
-        ))
-    };
-    match report.text().len() {
-        bytes if bytes > REPORT_BYTES => invalid(format!("it has {bytes} bytes")),
-        _ => serde_json::from_str(report.text()).unwrap_or_else(|error| invalid(error.to_string())),
+/// Of `reports`, which are numbered from `first`, those that come next after `applied`.
+fn unapplied(reports: &[Json], first: ReportNo, applied: ReportNo) -> &[Json] {
+    let has_gap = first > applied.next();
+    if has_gap {
+        return &[];
     }
+    let repeated = (applied.next().0 - first.0) as usize;
+    reports.get(repeated..).unwrap_or_default()
+}
+
+fn read_report(report: &Json) -> Report {
+    let bytes = report.text().len();
+    let problem = if bytes > REPORT_BYTES {
+        format!("it has {bytes} bytes")
+    } else {
+        match serde_json::from_str(report.text()) {
+            Ok(report) => return report,
+            Err(error) => error.to_string(),
+        }
+    };
+    Report::Fault(Fault::new(
+        "report",
+        format!("a report was not valid: {problem}"),
+    ))
 }

@@ -4,12 +4,11 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use daybook_domain::{
-    Actor, AdapterId, Command, DEFAULT, DailyUsage, Delta, EndReason, Ending, Fields, IfBusy,
-    LogName, Millis, Origin, PoolId, Prompt, Recorded, Report, RunClaimed, RunEnded, RunId,
-    RunnerId, Session, SessionId, SessionRef, Settings, TenantId, UpdateKind, Usage, WorkspaceId,
-    decide, decide::Context,
+    Actor, AdapterId, Command, DEFAULT, Delta, EndReason, Ending, Fields, IfBusy, Millis, Origin,
+    PoolId, Prompt, Report, RunClaimed, RunEnded, RunId, RunnerId, Session, SessionId, SessionRef,
+    Settings, TenantId, UpdateKind, Usage, WorkspaceId, decide, decide::Context,
 };
-use daybook_store::{Batch, Epoch, Log, LogKey, Store};
+use daybook_store::{Batch, Epoch, Log, LogKey, OpenLog, Store};
 use serde_json::json;
 
 use crate::host::Daybook;
@@ -25,11 +24,8 @@ struct Seeder {
     last_key: LogKey,
 }
 
-struct Seeded {
-    log: Log,
-    state: Option<Session>,
-    unsaved: Vec<Recorded>,
-    counted: Vec<DailyUsage>,
+struct SeededSession {
+    log: OpenLog<Session>,
     context: Context,
 }
 
@@ -39,12 +35,12 @@ pub fn prose() -> String {
     let mut prose = String::new();
     for entry in std::fs::read_dir(root.join("docs")).unwrap() {
         let page = entry.unwrap().path();
-        if page.extension().is_some_and(|extension| extension == "md") {
+        if page.extension().is_some_and(|kind| kind == "md") {
             prose += &std::fs::read_to_string(page).unwrap();
         }
     }
     prose += &std::fs::read_to_string(root.join("LICENSE")).unwrap();
-    prose.retain(|c| c.is_ascii());
+    prose.retain(|character| character.is_ascii());
     prose
 }
 
@@ -60,10 +56,9 @@ pub async fn fill(
     let store = Store::new(daybook.runtime["databaseUrl"].as_str().unwrap(), 2).unwrap();
     // The projector stands by for as long as this keeps committing.
     let epoch = store.campaign(Duration::ZERO, None).await.unwrap().unwrap();
-    let settings = Settings::new(AdapterId::known("scripted"), PoolId::known(DEFAULT));
     let settings = Arc::new(Settings {
         workspace_id: Some(WorkspaceId::known(workspace)),
-        ..settings
+        ..Settings::new(AdapterId::known("scripted"), PoolId::known(DEFAULT))
     });
     let mut seeder = Seeder {
         last_key: store.last_log_key().await.unwrap(),
@@ -84,13 +79,14 @@ pub async fn fill(
     seeder.commit(&mut long).await;
 
     for first in (0..sessions).step_by(SESSIONS_PER_COMMIT) {
-        let mut some = Vec::new();
+        let mut group = Vec::new();
         for number in first..sessions.min(first + SESSIONS_PER_COMMIT) {
-            let session = some.push_mut(seeder.begin(&format!("{name}-{number}"), number));
+            let mut session = seeder.begin(&format!("{name}-{number}"), number);
             session.turn(&seeder.prose);
             session.report(Report::Ended(RunEnded::because(EndReason::Idle)));
+            group.push(session);
         }
-        seeder.commit(&mut some).await;
+        seeder.commit(&mut group).await;
     }
     seeder.store.resign(epoch).await.unwrap();
     daybook.until_packed().await;
@@ -103,20 +99,14 @@ pub async fn fill(
 
 impl Seeder {
     /// Sessions are spread over 30 days and 20 owners.
-    fn begin(&mut self, id: &str, number: usize) -> Seeded {
+    fn begin(&mut self, id: &str, number: usize) -> SeededSession {
         self.last_key = LogKey(self.last_key.0 + 1);
-        let name = LogName::Session(SessionRef {
-            tenant: TenantId::known(DEFAULT),
-            id: SessionId::known(id),
-        });
-        let now = Millis(daybook_telemetry::now().0 - 86_400_000 * (1 + number as i64 % 30));
-        let mut session = Seeded {
-            log: Log::new(self.last_key, name),
-            state: None,
-            unsaved: Vec::new(),
-            counted: Vec::new(),
+        let name = SessionRef::new(&TenantId::known(DEFAULT), &SessionId::known(id)).log();
+        let days_ago = 1 + number as i64 % 30;
+        let mut session = SeededSession {
+            log: OpenLog::new(Log::new(self.last_key, name)),
             context: Context {
-                now,
+                now: Millis(daybook_telemetry::now().0 - 86_400_000 * days_ago),
                 usd_left: None,
             },
         };
@@ -130,70 +120,33 @@ impl Seeder {
         session
     }
 
-    async fn commit(&self, sessions: &mut [Seeded]) {
+    async fn commit(&self, sessions: &mut [SeededSession]) {
         let mut batch = Batch::default();
-        for Seeded {
-            log,
-            state,
-            unsaved,
-            counted,
-            context,
-        } in &mut *sessions
-        {
-            let session = state.as_ref().unwrap();
-            let events = std::mem::take(unsaved);
-            log.head = session.head;
-            log.last_event_at = context.now;
-            batch.add_log(
-                log,
-                &events
-                    .iter()
-                    .map(|event| event.store(None))
-                    .collect::<Vec<_>>(),
-            );
-            batch.add_session(
-                log,
-                session,
-                &events,
-                &std::mem::replace(counted, session.spending.clone()),
-            );
+        for session in sessions.iter_mut() {
+            session.log.write_to(&mut batch);
         }
-        let outbox_entry = self.store.commit(self.epoch, batch).await.unwrap().unwrap();
-        self.store.mark_published(outbox_entry).await.unwrap();
+        let committed = self.store.commit(self.epoch, batch).await.unwrap();
+        self.store.mark_published(committed.unwrap()).await.unwrap();
         for session in sessions {
-            self.store.pack(session.log.key).await.unwrap();
+            session.log.committed();
+            self.store.pack(session.log.log().key).await.unwrap();
         }
     }
 }
 
-impl Seeded {
+impl SeededSession {
     /// A prompt, some text, two tool calls with their output, and an end with usage.
     fn turn(&mut self, prose: &str) {
-        let id = self.state.as_ref().unwrap().next_turn;
-        let start = (self.log.key.0 as usize + id.0 as usize) * 997 % (prose.len() - 4_000);
+        let id = self.log.state().unwrap().next_turn;
+        let start = (self.log.log().key.0 as usize + id.0 as usize) * 997 % (prose.len() - 4_000);
         let text = |at: usize, bytes: usize| &prose[start + at..][..bytes];
-        self.command(
-            Command::Submit {
-                prompt: Prompt::text(text(0, 200)),
-                origin: Origin::Prompt,
-                if_busy: IfBusy::Queue,
-            },
-            "person",
-        );
-        let claimed = RunClaimed {
-            run_id: RunId::known("seed"),
-            runner: RunnerId::known("seed"),
+        let submit = Command::Submit {
+            prompt: Prompt::text(text(0, 200)),
+            origin: Origin::Prompt,
+            if_busy: IfBusy::Queue,
         };
-        self.unsaved.extend(
-            decide::claim(
-                &mut self.state,
-                &PoolId::known(DEFAULT),
-                claimed,
-                false,
-                self.context,
-            )
-            .0,
-        );
+        self.command(submit, "person");
+        self.claim();
         self.report(Report::Starting(id));
         for call in 0..2 {
             let fields = Fields::default().with("toolCallId", &format!("{id}-{call}"));
@@ -235,20 +188,28 @@ impl Seeded {
     }
 
     fn command(&mut self, command: Command, by: &str) {
-        self.unsaved.extend(
-            decide::command(&mut self.state, command, &Actor::named(by), self.context)
-                .unwrap()
-                .0,
-        );
+        let actor = Actor::named(by);
+        let accepted = self.log.decide(None, |log| {
+            decide::command(log, command, &actor, self.context)
+        });
+        accepted.unwrap();
+    }
+
+    fn claim(&mut self) {
+        let claimed = RunClaimed {
+            run_id: RunId::known("seed"),
+            runner: RunnerId::known("seed"),
+        };
+        let pool = PoolId::known(DEFAULT);
+        self.log.decide(None, |log| {
+            decide::claim(log, &pool, claimed, false, self.context)
+        });
     }
 
     fn report(&mut self, report: Report) {
         self.context.now.0 += 20;
-        self.unsaved.extend(decide::report(
-            &mut self.state,
-            &RunId::known("seed"),
-            report,
-            self.context,
-        ));
+        self.log.decide(None, |log| {
+            decide::report(log, &RunId::known("seed"), report, self.context);
+        });
     }
 }

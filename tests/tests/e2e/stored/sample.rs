@@ -48,7 +48,8 @@ async fn write() {
     stack.postgres.execute("delete from runners").await;
 
     let events = super::all_events(&stack).await;
-    for (kind, ..) in daybook_domain::Event::catalog(&mut Default::default()) {
+    for event_type in daybook_domain::Event::catalog(&mut Default::default()) {
+        let kind = event_type.kind;
         assert!(events.count(kind) > 0, "the sample has no {kind}");
     }
     let lists = [

@@ -1,4 +1,5 @@
-//! The web console. It is a static page that calls the same API as any client, with a cookie for a token.
+//! The web console. It is a static page that calls the same API as any client, with a cookie for a
+//! token.
 
 mod render;
 mod sign_in;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{Path, Request, State},
-    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -17,8 +18,9 @@ pub use sign_in::authenticate;
 
 use crate::Gateway;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                      connect-src 'self'; base-uri 'none'; form-action 'none'; \
+                      frame-ancestors 'none'";
 
 #[derive(rust_embed::Embed)]
 #[folder = "console"]
@@ -42,7 +44,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router<Arc<Gateway>> {
 
 async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let mut response = match super::browser::check_host(&gateway, request.headers()) {
-        Ok(_) => next.run(request).await,
+        Ok(()) => next.run(request).await,
         Err(failure) => super::answer("console", Err(failure)),
     };
     let headers = [
@@ -51,12 +53,11 @@ async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: Next
         ("referrer-policy", "same-origin"),
         ("cross-origin-opener-policy", "same-origin"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| {
-        (
-            HeaderName::from_static(name),
-            HeaderValue::from_static(value),
-        )
-    }));
+    for (name, value) in headers {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
+    }
     response
 }
 

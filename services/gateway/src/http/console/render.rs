@@ -15,7 +15,7 @@ use crate::{Gateway, failure::Failure, http};
 
 /// From texts to HTML.
 pub async fn markdown(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
-    each(gateway, request, |text: String| safe_html(&text)).await
+    render_each(gateway, request, |text: String| safe_html(&text)).await
 }
 
 /// From pairs of an old and a new text to unified diffs.
@@ -26,10 +26,10 @@ pub async fn diff(State(gateway): State<Arc<Gateway>>, request: Request) -> Resp
             .diff_lines(&old, &new);
         diff.unified_diff().missing_newline_hint(false).to_string()
     };
-    each(gateway, request, unified).await
+    render_each(gateway, request, unified).await
 }
 
-async fn each<T: DeserializeOwned + Send + 'static>(
+async fn render_each<T: DeserializeOwned + Send + 'static>(
     gateway: Arc<Gateway>,
     request: Request,
     render: fn(T) -> String,
@@ -46,54 +46,68 @@ async fn each<T: DeserializeOwned + Send + 'static>(
     http::answer("console", rendered.await)
 }
 
-/// An agent's HTML stays text, an image becomes a link, and only a link to the web or to mail stays one.
+/// An agent's HTML stays text, an image becomes a link, and only a link to the web or to mail stays
+/// one.
 fn safe_html(text: &str) -> String {
-    let mut kept_links = Vec::new();
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    let events = Parser::new_ext(text, options).filter_map(|event| match event {
-        Event::Html(html) | Event::InlineHtml(html) => Some(Event::Text(html)),
-        Event::Start(Tag::HtmlBlock) => Some(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))),
-        Event::End(TagEnd::HtmlBlock) => Some(Event::End(TagEnd::CodeBlock)),
-        // Alignment would be a style attribute, which the content security policy forbids.
-        Event::Start(Tag::Table(columns)) => Some(Event::Start(Tag::Table(vec![
-            Alignment::None;
-            columns.len()
-        ]))),
-        Event::Start(
-            Tag::Link {
-                link_type,
-                dest_url,
-                title,
-                id,
+    let mut events = Vec::new();
+    // For each link that is open, whether it was kept.
+    let mut open_links = Vec::new();
+    for event in Parser::new_ext(text, options) {
+        match event {
+            Event::Html(html) | Event::InlineHtml(html) => events.push(Event::Text(html)),
+            Event::Start(Tag::HtmlBlock) => {
+                events.push(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)));
             }
-            | Tag::Image {
-                link_type,
-                dest_url,
-                title,
-                id,
-            },
-        ) => {
-            let is_safe = link_type == LinkType::Email
-                || ["https://", "http://", "mailto:"]
-                    .iter()
-                    .any(|scheme| dest_url.starts_with(scheme));
-            kept_links.push(is_safe);
-            is_safe.then_some(Event::Start(Tag::Link {
-                link_type,
-                dest_url,
-                title,
-                id,
-            }))
+            Event::End(TagEnd::HtmlBlock) => events.push(Event::End(TagEnd::CodeBlock)),
+            // Alignment would be a style attribute, which the content security policy forbids.
+            Event::Start(Tag::Table(columns)) => {
+                let unaligned = vec![Alignment::None; columns.len()];
+                events.push(Event::Start(Tag::Table(unaligned)));
+            }
+            Event::Start(
+                Tag::Link {
+                    link_type,
+                    dest_url,
+                    title,
+                    id,
+                }
+                | Tag::Image {
+                    link_type,
+                    dest_url,
+                    title,
+                    id,
+                },
+            ) => {
+                let is_kept = link_type == LinkType::Email || is_web_or_mail(&dest_url);
+                open_links.push(is_kept);
+                if is_kept {
+                    events.push(Event::Start(Tag::Link {
+                        link_type,
+                        dest_url,
+                        title,
+                        id,
+                    }));
+                }
+            }
+            Event::End(TagEnd::Link | TagEnd::Image) => {
+                if open_links.pop() == Some(true) {
+                    events.push(Event::End(TagEnd::Link));
+                }
+            }
+            other => events.push(other),
         }
-        Event::End(TagEnd::Link | TagEnd::Image) => {
-            kept_links.pop()?.then_some(Event::End(TagEnd::Link))
-        }
-        other => Some(other),
-    });
+    }
     let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, events);
+    pulldown_cmark::html::push_html(&mut html, events.into_iter());
     html
+}
+
+fn is_web_or_mail(url: &str) -> bool {
+    ["https://", "http://", "mailto:"]
+        .iter()
+        .any(|scheme| url.starts_with(scheme))
 }
 
 #[cfg(test)]

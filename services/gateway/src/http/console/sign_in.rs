@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     extract::State,
-    http::{HeaderMap, Method, Uri, header, request::Parts},
+    http::{HeaderMap, Method, Uri, header::SET_COOKIE, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
 use cookie::{Cookie, SameSite};
@@ -15,13 +15,14 @@ use daybook_telemetry::now;
 use serde_json::json;
 
 use crate::{
-    Gateway, auth,
-    call::Call,
+    Gateway,
+    actions::Call,
+    auth,
     failure::Result,
-    http::{self, answer, browser},
+    http::{self, answer, browser, header, or_error},
 };
 
-const LASTS: Duration = Duration::from_hours(7 * 24);
+const COOKIE_LIFETIME: Duration = Duration::from_hours(7 * 24);
 
 pub async fn authenticate(
     gateway: Arc<Gateway>,
@@ -33,9 +34,10 @@ pub async fn authenticate(
     let hash = gateway
         .store
         .use_sign_in(SignIn::Cookie, &secret, now())
-        .await?
-        .ok_or_else(auth::unknown)?;
-    let caller = gateway.holder(hash, &secret).await?;
+        .await?;
+    let caller = gateway
+        .holder(hash.ok_or_else(auth::unknown)?, &secret)
+        .await?;
     Ok(Call::new(gateway, caller))
 }
 
@@ -44,114 +46,88 @@ pub async fn by_link(
     uri: Uri,
     headers: HeaderMap,
 ) -> Response {
-    let entered = async {
+    let sign_in = async {
         let code = http::parameter(&uri, "code").unwrap_or_default();
-        match gateway
+        let Some(hash) = gateway
             .store
             .use_sign_in(SignIn::Link, &code, now())
             .await?
-        {
-            Some(hash) => Ok((
-                new_cookie(&gateway, &hash, &headers).await?,
-                Redirect::to("/"),
-            )
-                .into_response()),
-            None => Result::Ok(Redirect::to("/#/link-expired").into_response()),
-        }
+        else {
+            return Ok(Redirect::to("/#/link-expired").into_response());
+        };
+        let cookie = new_cookie(&gateway, &hash, &headers).await?;
+        Ok(([(SET_COOKIE, cookie)], Redirect::to("/")).into_response())
     };
-    entered
-        .await
-        .unwrap_or_else(|failure| answer("console", Err(failure)))
+    or_error("console", sign_in.await)
 }
 
 /// The token comes as a bearer token, like any other.
 pub async fn by_token(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
-    let entered = async {
-        let caller = Call::of_bearer(gateway.clone(), |name| http::header(&headers, name))
-            .await?
-            .caller;
-        caller.require(Scope::Read, "the console")?;
-        Result::Ok(
-            (
-                new_cookie(&gateway, &caller.hash, &headers).await?,
-                answer("console", Ok(Json::of(&()))),
-            )
-                .into_response(),
-        )
+    let sign_in = async {
+        let call = Call::of_bearer(gateway.clone(), |name| header(&headers, name)).await?;
+        call.caller.require(Scope::Read, "the console")?;
+        let cookie = new_cookie(&gateway, &call.caller.hash, &headers).await?;
+        let done = answer("console", Ok(Json::of(&())));
+        Ok(([(SET_COOKIE, cookie)], done).into_response())
     };
-    entered
-        .await
-        .unwrap_or_else(|failure| answer("console", Err(failure)))
+    or_error("console", sign_in.await)
 }
 
 pub async fn sign_out(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
-    let left = async {
+    let sign_out = async {
         browser::check_origin(&gateway, &Method::POST, &headers)?;
-        Ok(Json::of(
-            &gateway
-                .store
-                .delete_sign_in(&cookie(&headers).unwrap_or_default())
-                .await?,
-        ))
+        if let Some(secret) = cookie(&headers) {
+            gateway.store.delete_sign_in(&secret).await?;
+        }
+        Ok(Json::of(&()))
     };
-    answer("console", left.await)
+    answer("console", sign_out.await)
 }
 
 pub async fn me(State(gateway): State<Arc<Gateway>>, parts: Parts) -> Response {
-    let describe = |Call {
-                        caller, gateway, ..
-                    }| {
-        let adapter = &gateway.config.default_adapter;
-        Json::of(
-            &json!({"tenant": caller.tenant, "name": caller.actor.name(), "scopes": caller.scopes, "defaultAdapter": adapter}),
-        )
+    let describe = async {
+        let caller = http::authenticate(gateway.clone(), &parts).await?.caller;
+        Ok(Json::of(&json!({
+            "tenant": caller.tenant,
+            "name": caller.actor.name(),
+            "scopes": caller.scopes,
+            "defaultAdapter": gateway.config.default_adapter,
+        })))
     };
-    answer(
-        "console",
-        http::authenticate(gateway, &parts).await.map(describe),
-    )
+    answer("console", describe.await)
 }
 
-async fn new_cookie(
-    gateway: &Gateway,
-    token_hash: &str,
-    headers: &HeaderMap,
-) -> Result<[(header::HeaderName, String); 1]> {
+/// The value of a `Set-Cookie` header.
+async fn new_cookie(gateway: &Gateway, token_hash: &str, headers: &HeaderMap) -> Result<String> {
     let secret = random_secret();
+    let expires_at = now().plus(COOKIE_LIFETIME);
     gateway
         .store
-        .put_sign_in(SignIn::Cookie, &secret, token_hash, now().plus(LASTS))
+        .put_sign_in(SignIn::Cookie, &secret, token_hash, expires_at)
         .await?;
-    let secure = ["origin", "x-forwarded-proto"]
-        .iter()
-        .any(|name| http::header(headers, name).is_some_and(|value| value.starts_with("https")));
-    let cookie = Cookie::build((name(headers), secret))
+    let says_https = |name| header(headers, name).is_some_and(|value| value.starts_with("https"));
+    let cookie = Cookie::build((cookie_name(headers), secret))
         .path("/")
         .http_only(true)
         .same_site(SameSite::Strict)
-        .secure(secure);
-    Ok([(
-        header::SET_COOKIE,
-        cookie
-            .max_age(LASTS.try_into().unwrap_or_default())
-            .to_string(),
-    )])
+        .secure(says_https("origin") || says_https("x-forwarded-proto"))
+        .max_age(COOKIE_LIFETIME.try_into().unwrap_or_default());
+    Ok(cookie.to_string())
 }
 
 fn cookie(headers: &HeaderMap) -> Option<String> {
-    let (all, name) = (
-        http::header(headers, header::COOKIE.as_str())?,
-        name(headers),
-    );
-    Cookie::split_parse(all)
-        .flatten()
-        .find(|cookie| cookie.name() == name)
-        .map(|cookie| cookie.value().into())
+    let name = cookie_name(headers);
+    let mut cookies = Cookie::split_parse(header(headers, "cookie")?).flatten();
+    Some(cookies.find(|cookie| cookie.name() == name)?.value().into())
 }
 
 /// Cookies ignore ports, and two stacks on one machine must not replace each other's.
-fn name(headers: &HeaderMap) -> String {
-    let port = http::header(headers, header::HOST.as_str())
-        .and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
-    port.map_or("daybook".into(), |port| format!("daybook-{port}"))
+fn cookie_name(headers: &HeaderMap) -> String {
+    if let Some(host) = header(headers, "host")
+        && let Some((_, port)) = host.rsplit_once(':')
+        && let Ok(port) = port.parse::<u16>()
+    {
+        return format!("daybook-{port}");
+    }
+    "daybook".into()
 }

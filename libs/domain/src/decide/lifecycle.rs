@@ -1,9 +1,9 @@
-//! A session's life: create, rename, stop, archive, destroy and purge.
+//! A session's lifecycle: create, rename, stop, archive, destroy and purge.
 
 use super::Draft;
 use crate::{
-    Accepted, Checkpoint, Empty, EndReason, Ending, Event, Fault, IfBusy, Json, Life, Millis,
-    Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping, SessionCreated, SessionPurged,
+    Accepted, Checkpoint, Empty, EndReason, Ending, Event, Fault, FollowUp, IfBusy, Json, Life,
+    Millis, Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping, SessionCreated, SessionPurged,
     SessionUpdated, Stop, Usage, limit, text_of, title_of,
 };
 
@@ -14,44 +14,46 @@ impl Draft<'_> {
         adapter_chosen: bool,
         prompt: Option<Prompt>,
     ) -> Result<Accepted, Refusal> {
-        let known = self
+        let existing = self
+            .log
             .state
             .as_ref()
             .filter(|session| session.life == Life::Live);
-        known.map_or(Ok(()), |session| {
-            session.check_adapter(adapter_chosen.then_some(&created.settings.adapter))
-        })?;
-        let is_resume = known.is_some();
-        if prompt.is_some() {
-            if known.is_some_and(|session| session.settings.in_terminal()) {
+        let is_resume = existing.is_some();
+        if let Some(session) = existing {
+            if adapter_chosen {
+                session.check_adapter(&created.settings.adapter)?;
+            }
+            if prompt.is_some() && session.settings.in_terminal() {
                 return Err(Refusal::InTerminal);
             }
+        }
+        if prompt.is_some() {
             self.check_room()?;
         }
         if is_resume {
             self.unarchive();
         } else {
-            self.emit(Event::SessionCreated(SessionCreated {
-                title: created.title.as_deref().map(tidy),
-                ..created
-            }));
+            let title = created.title.as_deref().map(clean_title);
+            self.emit(Event::SessionCreated(SessionCreated { title, ..created }));
         }
-        let turn = prompt
-            .map(|prompt| self.submit(prompt, Origin::Prompt, IfBusy::Queue))
-            .transpose()?;
+        let turn = match prompt {
+            Some(prompt) => Some(self.submit(prompt, Origin::Prompt, IfBusy::Queue)?),
+            None => None,
+        };
         Ok(Accepted::Created { is_resume, turn })
     }
 
     pub(super) fn set_title(&mut self, title: &str) -> Accepted {
         self.emit(Event::SessionUpdated(SessionUpdated {
-            title: Some(tidy(title)),
+            title: Some(clean_title(title)),
             ..SessionUpdated::default()
         }));
         Accepted::Done
     }
 
     /// A session with no title takes the start of its first prompt.
-    pub(super) fn entitle(&mut self, prompt: &Prompt) {
+    pub(super) fn set_default_title(&mut self, prompt: &Prompt) {
         if self.session().title.is_none()
             && let Some(title) = title_of(&text_of(&prompt.input))
         {
@@ -63,11 +65,9 @@ impl Draft<'_> {
     pub(super) fn stop_and_save(&mut self) -> Accepted {
         let stopping = self.stop(Stop::Save);
         let session = self.session();
-        if self.check_open().is_ok()
-            && session.run.is_none()
-            && session.checkpoint.is_none()
-            && !session.has_history
-        {
+        let never_ran =
+            session.run.is_none() && session.checkpoint.is_none() && !session.has_history;
+        if never_ran && self.check_open().is_ok() {
             let data = Json::of(&Empty {});
             self.emit(Event::CheckpointSaved(Checkpoint {
                 turn_id: None,
@@ -142,14 +142,21 @@ impl Draft<'_> {
     pub(super) fn expire(&mut self, unchanged_since: Millis) -> Result<Accepted, Refusal> {
         let session = self.session();
         if session.is_busy() || session.updated_at > unchanged_since {
-            Err(Refusal::Busy)
-        } else {
-            Ok(self.purge())
+            return Err(Refusal::Busy);
         }
+        Ok(self.purge())
+    }
+
+    /// An attempt's task has the same text, and so have that task's other attempts.
+    pub(super) fn purge_with_task(&mut self) -> Accepted {
+        if let Some(task) = self.session().settings.task_id.clone() {
+            self.log.follow_ups.push(FollowUp::PurgeTask(task));
+        }
+        self.purge()
     }
 
     /// The tombstone replaces the whole state, so whatever still runs loses its lease with it.
-    pub(super) fn purge(&mut self) -> Accepted {
+    fn purge(&mut self) -> Accepted {
         self.destroy();
         if self.session().run.is_some() {
             self.end_run(RunEnded::because(EndReason::Stopped));
@@ -166,6 +173,6 @@ impl Draft<'_> {
     }
 }
 
-fn tidy(title: &str) -> String {
+fn clean_title(title: &str) -> String {
     limit::first_chars(title.trim(), limit::TITLE_CHARS).replace(char::is_control, " ")
 }

@@ -76,7 +76,24 @@ fn a_purged_id_is_never_reused_and_its_spending_still_counts() {
         .when(prompt("x"))
         .then_refused(Refusal::NoSession);
     let mut from_tombstone = None;
-    evolve(&mut from_tombstone, scenario.log.last().unwrap());
-    assert_eq!(from_tombstone, scenario.state);
+    Session::evolve(&mut from_tombstone, scenario.log.last().unwrap());
+    assert_eq!(from_tombstone, scenario.aggregate.state);
     assert_eq!(scenario.session().usage(), usage);
+}
+
+#[test]
+fn an_event_of_an_unknown_type_keeps_its_number_and_changes_nothing_else() {
+    let mut scenario = given([create()]);
+    let before = scenario.session().clone();
+    let novel = Stored {
+        seq: Seq(2),
+        time: Millis(0),
+        kind: "session.novel".into(),
+        data: "{}".into(),
+    };
+    assert_eq!(scenario.aggregate.replay(&novel).unwrap(), None);
+    assert_eq!(*scenario.session(), before);
+
+    let scenario = scenario.when(Step::Command(Command::Archive));
+    assert_eq!(scenario.log.last().unwrap().seq, Seq(3));
 }

@@ -1,0 +1,54 @@
+//! What can go wrong with Postgres, and whether trying again can help.
+
+use std::time::Duration;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the database URL is not valid: {0}")]
+    Url(String),
+    #[error("cannot reach Postgres: {}", root_cause(.0))]
+    Connect(#[from] deadpool_postgres::PoolError),
+    #[error("Postgres: {}", root_cause(.0))]
+    Query(#[from] tokio_postgres::Error),
+    #[error("cannot migrate the database: {}", root_cause(.0))]
+    Migration(#[from] refinery::Error),
+    #[error("stored data cannot be read: {0}")]
+    Unreadable(String),
+    #[error("Postgres did not answer in {0:?}")]
+    Timeout(Duration),
+    #[error("another projector leads")]
+    Deposed,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The SQLSTATE classes of a lost connection, a wrong transaction state, a rollback, a lack of
+/// resources, a lock that is not free, and a shutdown.
+const TRANSIENT_CLASSES: [&str; 6] = ["08", "25", "40", "53", "55", "57"];
+
+impl Error {
+    /// Whether trying again later can help.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Connect(_) | Self::Timeout(_) | Self::Deposed => true,
+            Self::Query(error) => match error.code() {
+                Some(state) => TRANSIENT_CLASSES.contains(&&state.code()[..2]),
+                None => true,
+            },
+            Self::Url(_) | Self::Migration(_) | Self::Unreadable(_) => false,
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
+
+pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}

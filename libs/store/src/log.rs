@@ -1,0 +1,98 @@
+//! A log's own row: its name, its key and how far it has come.
+
+use daybook_domain::{LogName, Millis, ReportNo, RunId, Seq};
+use serde::Serialize;
+use tokio_postgres::Row;
+
+use crate::{Error, Result, Store, columns::unsigned};
+
+/// What other tables call a log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct LogKey(pub i64);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Log {
+    pub key: LogKey,
+    pub name: LogName,
+    pub head: Seq,
+    pub last_event_at: Millis,
+    pub last_report: Option<ReportMark>,
+}
+
+/// The last report that was applied to a session.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReportMark {
+    pub run: RunId,
+    pub number: ReportNo,
+}
+
+/// A place in a list that is ordered by last update.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ListPosition {
+    pub updated_at: Millis,
+    pub log: LogKey,
+}
+
+impl ListPosition {
+    /// Every row was updated before this.
+    pub(crate) const NEWEST: Self = Self {
+        updated_at: Millis(i64::MAX),
+        log: LogKey(0),
+    };
+}
+
+impl Log {
+    pub fn new(key: LogKey, name: LogName) -> Self {
+        Self {
+            key,
+            name,
+            head: Seq(0),
+            last_event_at: Millis(0),
+            last_report: None,
+        }
+    }
+
+    /// How many of this run's reports have been applied.
+    pub fn reports_applied(&self, run: &RunId) -> ReportNo {
+        match &self.last_report {
+            Some(mark) if mark.run == *run => mark.number,
+            Some(_) | None => ReportNo(0),
+        }
+    }
+
+    pub(crate) fn from_row(row: &Row) -> Result<Self> {
+        let Some(name) = LogName::from_parts(row.get("tenant"), row.get("kind"), row.get("id"))
+        else {
+            return Err(Error::Unreadable("a log has a bad name".into()));
+        };
+        let run = row
+            .get::<_, Option<&str>>("run")
+            .and_then(|run| run.parse().ok());
+        Ok(Self {
+            key: LogKey(row.get("key")),
+            name,
+            head: Seq(unsigned(row, "head")),
+            last_event_at: Millis(row.get("last_event_at")),
+            last_report: run.map(|run| ReportMark {
+                run,
+                number: ReportNo(unsigned(row, "report")),
+            }),
+        })
+    }
+}
+
+impl Store {
+    /// `None` if it has not begun.
+    pub async fn log(&self, name: &LogName) -> Result<Option<Log>> {
+        let sql = "select * from logs where tenant = $1 and kind = $2 and id = $3";
+        let row = self
+            .query_opt(sql, &[&name.tenant().as_str(), &name.kind(), &name.id()])
+            .await?;
+        row.as_ref().map(Log::from_row).transpose()
+    }
+
+    /// Zero for a log that has not begun.
+    pub async fn head(&self, name: &LogName) -> Result<Seq> {
+        Ok(self.log(name).await?.map_or(Seq(0), |log| log.head))
+    }
+}

@@ -1,0 +1,45 @@
+//! Checks of an argument's fields that several actions share.
+
+use daybook_api::Code;
+use daybook_domain::{limit, to_json};
+
+use crate::failure::{Result, require};
+
+/// For text that is kept in a session's state, or goes into a command line.
+pub fn check_text(path: &str, text: &str) -> Result<()> {
+    require(!text.trim().is_empty(), || {
+        Code::Invalid.at(path, "must not be empty")
+    })?;
+    require(!text.contains('\0'), || {
+        Code::Invalid.at(path, "must not contain NUL")
+    })?;
+    check_size(path, &text, limit::ARGUMENT_BYTES)
+}
+
+pub fn check_optional_text(path: &str, text: Option<&str>) -> Result<()> {
+    match text {
+        Some(text) => check_text(path, text),
+        None => Ok(()),
+    }
+}
+
+pub fn check_size(path: &str, value: &impl serde::Serialize, bytes: usize) -> Result<()> {
+    require(to_json(value).len() <= bytes, || {
+        Code::TooLarge.at(path, format!("is over {} KiB", bytes / 1024))
+    })
+}
+
+/// A name that git cannot take for an option, a refspec or a revision expression.
+pub fn check_ref(path: &str, name: &str) -> Result<()> {
+    let is_plain = name.len() <= 255
+        && !name.starts_with(['-', '+', '.'])
+        && !name.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
+        && !name.contains("..")
+        && !name.contains("@{")
+        && name
+            .split('/')
+            .all(|part| !part.is_empty() && !part.ends_with(".lock"));
+    require(is_plain, || {
+        Code::Invalid.at(path, "is not a valid name in git")
+    })
+}

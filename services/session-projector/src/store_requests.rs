@@ -1,0 +1,182 @@
+//! Gives runners what they need from Postgres, and stores their blobs. Standbys serve this too: it
+//! writes no event.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_nats::Message;
+use bytes::Bytes;
+use daybook_bus::{
+    BlobKind, Part, RunNeed, Secrets, StoreReply, StoreRequest, encode, frame, subject, unframe,
+};
+use daybook_domain::{PoolId, SessionRef, TurnId, limit, recap};
+use daybook_store::{SessionRow, Store};
+use futures::StreamExt;
+use tokio::sync::Semaphore;
+
+use crate::projector::{Projector, with_timeout};
+
+/// Fewer than the pool has connections, so that the leader never waits for one.
+const QUERIES_AT_ONCE: usize = 4;
+const QUEUES_AT_ONCE: usize = 256;
+const RECAP_TURNS: usize = 50;
+
+/// The body of the answer, or why there will never be one.
+type Answer = std::result::Result<Bytes, String>;
+
+pub async fn serve(projector: Arc<Projector>) -> Result<()> {
+    let mut requests = projector
+        .bus
+        .nats
+        .queue_subscribe(subject::STORE, "projectors".into())
+        .await?;
+    let for_postgres = Arc::new(Semaphore::new(QUERIES_AT_ONCE));
+    let for_jetstream = Arc::new(Semaphore::new(QUEUES_AT_ONCE));
+    while let Some(request) = requests.next().await {
+        let slot = match unframe(&request.payload) {
+            // JetStream may be slow to answer, and must not hold up checkpoints. The runner asks
+            // again.
+            Ok((StoreRequest::Queue(_), _)) => for_jetstream.clone().try_acquire_owned().ok(),
+            _ => for_postgres.clone().acquire_owned().await.ok(),
+        };
+        if let Some(slot) = slot {
+            let projector = projector.clone();
+            tokio::spawn(async move {
+                respond(&projector, request).await;
+                drop(slot);
+            });
+        }
+    }
+    Ok(())
+}
+
+async fn respond(projector: &Projector, request: Message) {
+    let Some(pool) = subject::sender(&request) else {
+        return;
+    };
+    let reply = match with_timeout(answer(projector, &pool, &request.payload)).await {
+        Ok(Ok(body)) => frame(&StoreReply::Ok(()), &body),
+        Ok(Err(refusal)) => frame(&StoreReply::Err(refusal), &[]),
+        Err(error) => {
+            let Some(daybook_store::Error::Unreadable(why)) = error.downcast_ref() else {
+                tracing::warn!(%pool, %error, "cannot answer a runner");
+                return;
+            };
+            frame(&StoreReply::Err(why.clone()), &[])
+        }
+    };
+    projector.bus.reply(&request, reply).await;
+}
+
+async fn answer(projector: &Projector, pool: &PoolId, payload: &Bytes) -> Result<Answer> {
+    let store = &projector.store;
+    let (request, body) = unframe(payload)?;
+    let answer = match request {
+        StoreRequest::Queue(adapter) => {
+            let replicas = projector.config.events.replicas;
+            projector
+                .bus
+                .ensure_work_queue(pool, &adapter, replicas)
+                .await?;
+            Bytes::new()
+        }
+        StoreRequest::Wanted(session) => {
+            let row = session_of_pool(store, pool, &session).await?;
+            encode(&row.map(|row| row.session.needs_run()))
+        }
+        StoreRequest::Needed(session, run) => {
+            let row = session_of_pool(store, pool, &session).await?;
+            encode(&row.is_some_and(|row| row.session.keeps_files_of(&run)))
+        }
+        StoreRequest::For { session, run, need } => {
+            match session_of_pool(store, pool, &session).await? {
+                Some(row) if row.session.is_held_by(&run) => {
+                    provide(projector, &row, need, &body).await?
+                }
+                Some(_) | None => return Ok(Err("the run no longer holds its session".into())),
+            }
+        }
+    };
+    Ok(Ok(answer))
+}
+
+async fn provide(
+    projector: &Projector,
+    row: &SessionRow,
+    need: RunNeed,
+    body: &[u8],
+) -> Result<Bytes> {
+    let store = &projector.store;
+    match need {
+        RunNeed::Put(Part {
+            shelf,
+            blob,
+            number,
+        }) => {
+            match shelf {
+                BlobKind::Payload => store.put_blob_part(&row.name, &blob, number, body).await?,
+                BlobKind::Checkpoint => {
+                    store
+                        .put_checkpoint_part(row.log.key, &blob, number, body)
+                        .await?;
+                }
+            }
+            Ok(Bytes::new())
+        }
+        RunNeed::Get(Part {
+            shelf,
+            blob,
+            number,
+        }) => {
+            let part = match shelf {
+                BlobKind::Payload => store.blob_part(&row.name, &blob, number).await?,
+                BlobKind::Checkpoint => store.checkpoint_part(row.log.key, &blob, number).await?,
+            };
+            Ok(part.unwrap_or_default().into())
+        }
+        RunNeed::Secrets(names) => {
+            let key = projector.secret_key.as_ref();
+            let mut secrets = Secrets::new();
+            for name in names {
+                if let Some(value) = store.secret(key, &row.name.tenant, &name).await? {
+                    secrets.insert(name, value);
+                }
+            }
+            Ok(encode(&secrets))
+        }
+        RunNeed::Recap(only) => Ok(transcript(store, row, only.as_deref()).await?.into()),
+    }
+}
+
+/// The newest turns that reached an agent, or those of them in `only`, as text.
+async fn transcript(store: &Store, row: &SessionRow, only: Option<&[TurnId]>) -> Result<String> {
+    let newest = RECAP_TURNS + limit::QUEUED_TURNS;
+    let mut turns = store
+        .turns(row.log.key, TurnId(u64::MAX), true, newest)
+        .await?;
+    turns.retain(|turn| turn.id >= row.session.first_turn && turn.started.is_some());
+    if let Some(only) = only {
+        turns.retain(|turn| only.contains(&turn.id));
+    }
+    turns.truncate(RECAP_TURNS);
+    turns.sort_by_key(|turn| turn.started);
+
+    let mut history = store.history(&row.log);
+    let mut text = String::new();
+    for turn in turns.iter().rev() {
+        if text.chars().count() >= limit::RECAP_CHARS {
+            break;
+        }
+        text.insert_str(0, &recap(&history.messages(turn).await?));
+    }
+    Ok(limit::last_chars(&text, limit::RECAP_CHARS).into())
+}
+
+async fn session_of_pool(
+    store: &Store,
+    pool: &PoolId,
+    session: &SessionRef,
+) -> Result<Option<SessionRow>> {
+    let row = store.session(session).await?;
+    Ok(row.filter(|row| row.session.settings.pool == *pool))
+}
