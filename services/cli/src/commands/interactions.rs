@@ -67,7 +67,7 @@ impl Approve {
         };
         client.call_on::<Respond>(&self.session, &response).await?;
         remote.print(&response, || {
-            terminal::note(&format!("Answered {}.", response.id))
+            terminal::note(&format!("Answered {}.", response.id));
         });
         Ok(())
     }

@@ -1,42 +1,59 @@
-//! `daybook acp`: an ACP agent on stdio whose sessions are Daybook's, so that an editor can drive and watch them.
+//! `daybook acp`: an ACP agent on stdio whose sessions are Daybook's, so that an editor can drive
+//! and watch them.
 
-mod link;
+mod messages;
+mod rpc;
 mod session;
-mod updates;
 
 use std::{collections::HashMap, sync::Arc};
 
-use anyhow::{Context, Result};
+use agent_client_protocol_schema::{
+    ProtocolVersion,
+    v1::{
+        AgentCapabilities, ClientCapabilities, CloseSessionResponse, Implementation,
+        InitializeResponse, ListSessionsResponse, NewSessionResponse, PromptCapabilities,
+        SessionCapabilities, SessionCloseCapabilities, SessionInfo, SessionListCapabilities,
+        SessionResumeCapabilities,
+    },
+};
+use anyhow::{Context, Result, bail};
+use chrono::DateTime;
 use daybook_acp::{
     lines::{Line, Lines},
-    message::{METHOD_NOT_FOUND, Message},
+    message::Message,
 };
 use daybook_api::{
     NoArg, SessionFilter, SessionView,
     action::{ListSessions, ReadSession},
 };
-use daybook_domain::{Seq, SessionId, limit};
-use serde_json::{Value, json};
+use daybook_domain::{Fields, Seq, SessionId, limit};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
-use self::{link::Link, session::Input};
+use self::{
+    rpc::{Requests, Responder},
+    session::{Input, Replay, Session},
+};
 use crate::{args::absolute, remote::Remote, session_options::SessionOptions};
 
-struct Editor {
+struct Bridge {
     remote: Remote,
+    /// For each new session.
     options: SessionOptions,
-    link: Arc<Link>,
-    shows_forms: bool,
+    requests: Arc<Requests>,
+    editor_shows_forms: bool,
+    /// The open sessions, each with a task of its own. Dropping its sender closes one.
     sessions: HashMap<SessionId, mpsc::Sender<Input>>,
 }
 
 /// Returns at the end of input. Sessions go on without it.
 pub async fn serve(remote: &Remote, options: SessionOptions) -> Result<()> {
-    let mut editor = Editor {
+    let mut bridge = Bridge {
         remote: remote.clone(),
         options,
-        link: Arc::default(),
-        shows_forms: false,
+        requests: Arc::default(),
+        editor_shows_forms: false,
         sessions: HashMap::new(),
     };
     let mut lines = Lines::new(tokio::io::stdin());
@@ -46,151 +63,166 @@ pub async fn serve(remote: &Remote, options: SessionOptions) -> Result<()> {
             Line::Oversized(_) => continue,
             Line::Endless | Line::End => return Ok(()),
         };
-        let Some(Message {
-            id,
-            method,
-            params,
-            result,
-            ..
-        }) = Message::find(&line)
-        else {
-            continue;
-        };
-        let [params, result] = [params, result].map(|raw| {
-            raw.and_then(|raw| serde_json::from_str(raw.get()).ok())
-                .unwrap_or_default()
-        });
-        let id = id.map(|id| id.get().to_owned());
-        match method {
-            None => editor.link.answered(&id.unwrap_or_default(), result),
-            Some(method) => {
-                if let Err(error) = editor.handle(&method, id.as_deref(), params).await {
-                    link::reply(id.as_deref(), Err(error));
-                }
-            }
+        if let Some(message) = Message::find(&line) {
+            bridge.receive(message).await;
         }
     }
 }
 
-impl Editor {
+impl Bridge {
+    async fn receive(&mut self, message: Message<'_>) {
+        let Some(method) = message.method else {
+            if let Some(id) = parse(message.id) {
+                self.requests.complete(id, parse(message.result));
+            }
+            return;
+        };
+        let params = parse(message.params).unwrap_or_default();
+        let responder = Responder {
+            id: message.id.map(|id| id.get().to_owned()),
+        };
+        if let Err(error) = self.handle(&method, &params, responder.clone()).await {
+            responder.fail(&error);
+        }
+    }
+
     /// What takes long is answered later, by its session's own task.
-    async fn handle(&mut self, method: &str, id: Option<&str>, params: Value) -> Result<()> {
-        let session = || {
-            params["sessionId"]
-                .as_str()
-                .and_then(|id| id.parse::<SessionId>().ok())
-                .context("no such session")
-        };
-        let result = match method {
-            "initialize" => {
-                self.shows_forms = params["clientCapabilities"]["elicitation"]["form"].is_object();
-                json!({
-                    "protocolVersion": 1,
-                    "agentInfo": {"name": "daybook", "version": env!("CARGO_PKG_VERSION")},
-                    "authMethods": [],
-                    "agentCapabilities": {
-                        "loadSession": true,
-                        "promptCapabilities": {"image": true, "embeddedContext": true},
-                        "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
-                    },
-                })
+    async fn handle(&mut self, method: &str, params: &Fields, responder: Responder) -> Result<()> {
+        match method {
+            "initialize" => responder.reply(&self.initialize(params)),
+            "session/new" => responder.reply(&self.new_session(params).await?),
+            "session/list" => responder.reply(&self.list_sessions(params).await?),
+            "session/load" => {
+                let session = self.read_session(params).await?;
+                self.open(&session, Seq(0), responder);
             }
-            "session/new" => {
-                let created = self
-                    .options
-                    .clone()
-                    .with_default_directory(params["cwd"].as_str().map(Into::into))
-                    .create(&self.remote.client, None)
-                    .await?
-                    .session;
-                self.follow(&created, created.head, None);
-                json!({"sessionId": created.id})
+            "session/resume" => {
+                let session = self.read_session(params).await?;
+                self.open(&session, session.head, responder);
             }
-            "session/load" | "session/resume" => {
-                let known = self
-                    .remote
-                    .client
-                    .call_on::<ReadSession>(&session()?, &NoArg {})
-                    .await?;
-                self.follow(
-                    &known,
-                    if method == "session/load" {
-                        Seq(0)
-                    } else {
-                        known.head
-                    },
-                    id,
-                );
-                return Ok(());
-            }
-            "session/list" => self.list(&params).await?,
             "session/prompt" => {
-                let input = serde_json::from_value(params["prompt"].clone())
+                let blocks = params
+                    .get("prompt")
                     .context("prompt must be content blocks")?;
-                return self.tell(&session()?, Input::Prompt(id.map(String::from), input));
+                self.send_input(params, Input::Prompt { blocks, responder })?;
             }
-            "session/cancel" => return self.tell(&session()?, Input::Cancel),
+            "session/cancel" => self.send_input(params, Input::Cancel)?,
             "session/close" => {
-                self.sessions.remove(&session()?);
-                json!({})
+                self.sessions.remove(&session_id(params)?);
+                responder.reply(&CloseSessionResponse::new());
             }
-            _ => {
-                link::refuse(id, METHOD_NOT_FOUND, "Method not found");
-                return Ok(());
-            }
-        };
-        link::reply(id, Ok(result));
+            _ => responder.method_not_found(),
+        }
         Ok(())
     }
 
-    /// `opening` is the request to answer once the events up to now are shown.
-    fn follow(&mut self, known: &SessionView, after: Seq, opening: Option<&str>) {
-        let (inputs, received) = mpsc::channel(limit::QUEUED_TURNS);
-        let client = self.remote.following_client();
-        let session = session::Session::new(
-            client,
-            known.id.clone(),
-            self.link.clone(),
-            self.shows_forms,
-        );
-        tokio::spawn(session.serve(after, known.head, opening.map(String::from), received));
-        self.sessions.insert(known.id.clone(), inputs);
+    fn initialize(&mut self, params: &Fields) -> InitializeResponse {
+        let editor: ClientCapabilities = params.get("clientCapabilities").unwrap_or_default();
+        self.editor_shows_forms = editor.elicitation.is_some_and(|modes| modes.form.is_some());
+
+        let prompts = PromptCapabilities::new().image(true).embedded_context(true);
+        let sessions = SessionCapabilities::new()
+            .list(SessionListCapabilities::new())
+            .resume(SessionResumeCapabilities::new())
+            .close(SessionCloseCapabilities::new());
+        let capabilities = AgentCapabilities::new()
+            .load_session(true)
+            .prompt_capabilities(prompts)
+            .session_capabilities(sessions);
+        InitializeResponse::new(ProtocolVersion::V1)
+            .agent_info(Implementation::new("daybook", env!("CARGO_PKG_VERSION")))
+            .agent_capabilities(capabilities)
     }
 
-    fn tell(&self, session: &SessionId, input: Input) -> Result<()> {
-        let open = self
-            .sessions
-            .get(session)
-            .context("load the session first")?;
-        open.try_send(input)
-            .ok()
-            .context("the session is busy, or its stream has ended; load it again")
+    async fn new_session(&mut self, params: &Fields) -> Result<NewSessionResponse> {
+        let options = self
+            .options
+            .clone()
+            .with_default_directory(params.get("cwd"));
+        let session = options.create(&self.remote.client, None).await?.session;
+        // There is no history to show first, so the reply need not wait for the session's task.
+        self.open(&session, session.head, Responder::default());
+        Ok(NewSessionResponse::new(session.id.to_string()))
     }
 
-    /// An editor asks for the sessions of its project. Those that are in no directory, such as a clone's, fit any.
-    async fn list(&self, params: &Value) -> Result<Value> {
+    /// An editor asks for the sessions of its project. Those that are in no directory, such as a
+    /// clone's, fit any project.
+    async fn list_sessions(&self, params: &Fields) -> Result<ListSessionsResponse> {
         let filter = SessionFilter {
-            cursor: params["cursor"].as_str().map(String::from),
+            cursor: params.get("cursor"),
             ..SessionFilter::default()
         };
-        let (page, wanted) = (
-            self.remote.client.call::<ListSessions>(&filter).await?,
-            params["cwd"].as_str(),
-        );
-        let real = wanted.map(absolute).transpose()?;
-        let fits = |session: &&SessionView| {
-            session.metadata["cwd"].as_str().is_none_or(|own| {
-                wanted.is_none() || [wanted, real.as_deref()].contains(&Some(own))
-            })
-        };
-        let describe = |session: &SessionView| {
-            let updated = chrono::DateTime::from_timestamp_millis(session.updated_at.0)
-                .map(|time| time.to_rfc3339());
-            let cwd = wanted.or(session.metadata["cwd"].as_str()).unwrap_or("/");
-            json!({"sessionId": session.id, "cwd": cwd, "title": session.title, "updatedAt": updated})
-        };
-        Ok(
-            json!({"sessions": page.items.iter().filter(fits).map(describe).collect::<Vec<_>>(), "nextCursor": page.cursor}),
-        )
+        let page = self.remote.client.call::<ListSessions>(&filter).await?;
+        let mut sessions = page.items;
+        let project: Option<String> = params.get("cwd");
+        if let Some(project) = &project {
+            let real_path = absolute(project)?;
+            sessions.retain(|session| match directory_of(session) {
+                Some(directory) => directory == project || directory == real_path,
+                None => true,
+            });
+        }
+        let infos = sessions
+            .iter()
+            .map(|session| session_info(session, project.as_deref()));
+        Ok(ListSessionsResponse::new(infos.collect()).next_cursor(page.cursor))
     }
+
+    async fn read_session(&self, params: &Fields) -> Result<SessionView> {
+        let id = session_id(params)?;
+        Ok(self
+            .remote
+            .client
+            .call_on::<ReadSession>(&id, &NoArg {})
+            .await?)
+    }
+
+    /// Starts the session's task, which replies once it has shown the events after `after`.
+    fn open(&mut self, view: &SessionView, after: Seq, responder: Responder) {
+        let session = Session::new(
+            self.remote.following_client(),
+            view.id.clone(),
+            self.requests.clone(),
+            self.editor_shows_forms,
+        );
+        let replay = Replay {
+            after,
+            until: view.head,
+            responder,
+        };
+        let (sender, inputs) = mpsc::channel(limit::QUEUED_TURNS);
+        tokio::spawn(session.serve(replay, inputs));
+        self.sessions.insert(view.id.clone(), sender);
+    }
+
+    fn send_input(&self, params: &Fields, input: Input) -> Result<()> {
+        let Some(session) = self.sessions.get(&session_id(params)?) else {
+            bail!("load the session first");
+        };
+        if session.try_send(input).is_err() {
+            bail!("the session is busy, or its stream has ended; load it again");
+        }
+        Ok(())
+    }
+}
+
+fn session_id(params: &Fields) -> Result<SessionId> {
+    params.get("sessionId").context("no such session")
+}
+
+fn session_info(session: &SessionView, project: Option<&str>) -> SessionInfo {
+    let cwd = project.or(directory_of(session)).unwrap_or("/");
+    let updated_at = DateTime::from_timestamp_millis(session.updated_at.0);
+    SessionInfo::new(session.id.to_string(), cwd)
+        .title(session.title.clone())
+        .updated_at(updated_at.map(|time| time.to_rfc3339()))
+}
+
+fn directory_of(session: &SessionView) -> Option<&str> {
+    session.metadata["cwd"].as_str()
+}
+
+/// `None` for a part of a message that is missing or has the wrong shape.
+fn parse<T: DeserializeOwned>(part: Option<&RawValue>) -> Option<T> {
+    serde_json::from_str(part?.get()).ok()
 }

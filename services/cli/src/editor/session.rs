@@ -1,97 +1,115 @@
-//! One session that the editor has open. A single task handles its events and its prompts, so a prompt is answered
-//! only after all of its updates, and is never taken for someone else's.
+//! One session that the editor has open. A single task handles its events and its prompts, so a
+//! prompt is answered only after all of its updates, and is never taken for someone else's.
 
-use std::{collections::HashMap, pin::pin, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use anyhow::{Context, Result, anyhow, bail};
+use agent_client_protocol_schema::v1::{
+    CLIENT_METHOD_NAMES, LoadSessionResponse, PromptResponse, StopReason,
+};
+use anyhow::{Context, Result, bail};
 use daybook_api::{
-    CancelTurn, Code, NewPrompt, NoArg, Received,
+    CancelTurn, Code, InteractionResponse, NewPrompt, NoArg, PendingInteraction, Received,
     action::{CancelPrompt, ListPending, Respond, SubmitPrompt},
 };
 use daybook_client::Client;
 use daybook_domain::{
-    Conversation, Event, Fields, InteractionId, InteractionKind, Seq, SessionId, Step, TurnId,
-    text_block,
+    Conversation, Event, Fields, InteractionId, InteractionKind, Json, Seq, SessionId, Step,
+    TurnEnded, TurnId,
 };
-use futures::StreamExt;
-use serde_json::{Value, json};
+use futures::{StreamExt, stream::BoxStream};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
-    link::{self, Link},
-    updates,
+    messages::{self, InteractionRequest, UpdateNotification},
+    rpc::{self, Requests, Responder},
 };
 
+type Events = BoxStream<'static, daybook_client::Result<Received>>;
+
+/// What the editor tells a session.
 pub enum Input {
-    /// With the id of its request.
-    Prompt(Option<String>, Vec<Fields>),
+    Prompt {
+        blocks: Vec<Fields>,
+        responder: Responder,
+    },
     Cancel,
+}
+
+/// The history that is shown before the editor's request to open the session is answered.
+pub struct Replay {
+    pub after: Seq,
+    pub until: Seq,
+    pub responder: Responder,
 }
 
 pub struct Session {
     client: Client,
     id: SessionId,
-    link: Arc<Link>,
-    shows_forms: bool,
-    /// The editor's own turns, each with its request.
-    prompts: HashMap<TurnId, Option<String>>,
+    requests: Arc<Requests>,
+    editor_shows_forms: bool,
     conversation: Conversation,
-    /// The request of each interaction that was put to the editor.
-    asked: HashMap<InteractionId, Option<u64>>,
-    answers: JoinSet<(InteractionId, Value)>,
+    /// The turns that the editor started, each with its `session/prompt` to answer.
+    own_turns: HashMap<TurnId, Responder>,
+    /// The open interactions that the editor has been shown.
+    asked: HashMap<InteractionId, Asked>,
+    answers: JoinSet<Option<InteractionResponse>>,
+}
+
+enum Asked {
+    ByRequest {
+        id: u64,
+    },
+    /// A question, to an editor that has no forms.
+    InText,
 }
 
 impl Session {
-    pub fn new(client: Client, id: SessionId, link: Arc<Link>, shows_forms: bool) -> Self {
-        let (prompts, conversation, asked) = Default::default();
+    pub fn new(
+        client: Client,
+        id: SessionId,
+        requests: Arc<Requests>,
+        editor_shows_forms: bool,
+    ) -> Self {
         Self {
             client,
             id,
-            link,
-            shows_forms,
-            prompts,
-            conversation,
-            asked,
+            requests,
+            editor_shows_forms,
+            conversation: Conversation::default(),
+            own_turns: HashMap::new(),
+            asked: HashMap::new(),
             answers: JoinSet::new(),
         }
     }
 
-    /// Shows the events after `after`, and answers `opening` once those up to `head` are shown.
-    pub async fn serve(
-        mut self,
-        after: Seq,
-        head: Seq,
-        mut opening: Option<String>,
-        inputs: mpsc::Receiver<Input>,
-    ) {
-        let ended = self.follow(after, head, &mut opening, inputs).await;
-        self.asked
-            .values()
-            .flatten()
-            .for_each(|request| self.link.withdraw(*request));
-        for request in self.prompts.into_values().chain([opening]) {
-            let result = ended
-                .as_ref()
-                .map(|()| json!({"stopReason": "cancelled"}))
-                .map_err(|error| anyhow!("{error:#}"));
-            link::reply(request.as_deref(), result);
+    /// Runs until the editor closes the session, or its stream fails.
+    pub async fn serve(mut self, replay: Replay, inputs: mpsc::Receiver<Input>) {
+        let mut events = self.client.events(&self.id, replay.after).boxed();
+        if let Err(error) = self.replay(&mut events, &replay).await {
+            replay.responder.fail(&error);
+            return;
         }
+        // `session/resume` has the same reply.
+        replay.responder.reply(&LoadSessionResponse::new());
+        let result = self.follow(events, inputs).await;
+        self.close(&result);
+    }
+
+    async fn replay(&mut self, events: &mut Events, replay: &Replay) -> Result<()> {
+        let mut shown = replay.after;
+        while shown < replay.until {
+            let received = events.next().await.context("the stream ended")??;
+            shown = received.seq;
+            self.show(&received)?;
+        }
+        Ok(())
     }
 
     async fn follow(
         &mut self,
-        mut after: Seq,
-        head: Seq,
-        opening: &mut Option<String>,
+        mut events: Events,
         mut inputs: mpsc::Receiver<Input>,
     ) -> Result<()> {
-        let mut events = pin!(self.client.events(&self.id, after));
-        while after < head {
-            let received = events.next().await.context("the stream ended")??;
-            after = received.seq;
-            self.show(&received)?;
-        }
-        link::reply(opening.take().as_deref(), Ok(json!({})));
         self.ask_what_is_open().await?;
         loop {
             tokio::select! {
@@ -102,13 +120,34 @@ impl Session {
                         self.ask_what_is_open().await?;
                     }
                 }
-                Some(Ok((id, result))) = self.answers.join_next() => self.respond(id, &result).await,
+                Some(answer) = self.answers.join_next() => {
+                    if let Ok(Some(response)) = answer {
+                        self.respond(&response).await;
+                    }
+                }
                 input = inputs.recv() => match input {
-                    Some(Input::Prompt(request, input)) => self.prompt(request, input).await,
+                    Some(Input::Prompt { blocks, responder }) => {
+                        self.prompt(blocks, responder).await;
+                    }
                     Some(Input::Cancel) => self.cancel().await?,
                     // Closing a session cancels the editor's own work in it, and nobody else's.
-                    None => return if self.prompts.is_empty() { Ok(()) } else { self.cancel().await },
+                    None => return self.cancel_own_turns().await,
                 },
+            }
+        }
+    }
+
+    /// Leaves no request open, in either direction.
+    fn close(self, result: &Result<()>) {
+        for asked in self.asked.values() {
+            if let Asked::ByRequest { id } = asked {
+                self.requests.cancel(*id);
+            }
+        }
+        for responder in self.own_turns.into_values() {
+            match result {
+                Ok(()) => responder.reply(&PromptResponse::new(StopReason::Cancelled)),
+                Err(error) => responder.fail(error),
             }
         }
     }
@@ -118,113 +157,132 @@ impl Session {
             return Ok(());
         };
         match self.conversation.add(received.seq, event) {
-            // The editor has already shown its own prompts.
-            Step::Started {
-                turn_id,
-                prompt: Some(prompt),
-            } if !self.prompts.contains_key(&turn_id) => {
-                let blocks: Vec<Fields> = prompt.input.read().unwrap_or_default();
-                for block in &blocks {
-                    self.update(&updates::chunk("user_message_chunk", block));
+            Step::Started { turn_id, prompt } => {
+                // The editor has already shown its own prompts.
+                if let Some(prompt) = prompt
+                    && !self.own_turns.contains_key(&turn_id)
+                {
+                    for update in messages::user_message(&prompt) {
+                        self.send_update(update);
+                    }
                 }
             }
-            Step::Ended { ended, .. } => {
-                let request = self.prompts.remove(&ended.turn_id).flatten();
-                link::reply(request.as_deref(), updates::ending(&ended));
-            }
+            Step::Ended { ended, .. } => self.answer_prompt(&ended),
             Step::Other(Event::InteractionResolved(resolved)) => {
-                if let Some(Some(request)) = self.asked.remove(&resolved.id) {
-                    self.link.withdraw(request);
+                if let Some(Asked::ByRequest { id }) = self.asked.remove(&resolved.id) {
+                    self.requests.cancel(id);
                 }
             }
             Step::Other(Event::SessionPurged(_)) => bail!("the session was purged"),
             step => {
-                if let Some(update) = updates::of(step) {
-                    self.update(&update);
+                if let Some(update) = messages::update_of(step) {
+                    self.send_update(update);
                 }
             }
         }
         Ok(())
     }
 
-    /// It asks the server, since a policy or another person may have answered already.
+    fn answer_prompt(&mut self, ended: &TurnEnded) {
+        let Some(responder) = self.own_turns.remove(&ended.turn_id) else {
+            return;
+        };
+        match messages::prompt_response(ended) {
+            Ok(response) => responder.reply(&response),
+            Err(error) => responder.fail(&error),
+        }
+    }
+
+    /// Goes by the server's list and not by events, since a policy or another person may have
+    /// answered already.
     async fn ask_what_is_open(&mut self) -> Result<()> {
-        for open in self
+        let pending = self
             .client
             .call_on::<ListPending>(&self.id, &NoArg {})
-            .await?
-        {
-            if self.asked.contains_key(&open.id) {
-                continue;
+            .await?;
+        for open in pending {
+            if !self.asked.contains_key(&open.id) {
+                let id = open.id.clone();
+                let asked = self.ask(open);
+                self.asked.insert(id, asked);
             }
-            if open.kind == InteractionKind::Question && !self.shows_forms {
-                self.say(&format!(
-                    "{}\nTo answer: `daybook approve {} {} --answer JSON`, or use the console.",
-                    open.title, self.id, open.id
-                ));
-                self.asked.insert(open.id, None);
-                continue;
-            }
-            let (method, params) = updates::request(&open);
-            let (request, result) = self.link.ask(method, &params);
-            self.asked.insert(open.id.clone(), Some(request));
-            self.answers
-                .spawn(async { (open.id, result.await.unwrap_or_default()) });
         }
         Ok(())
     }
 
-    async fn respond(&self, id: InteractionId, result: &Value) {
-        if let Some(response) = updates::response(id, result)
-            && let Err(error) = self.client.call_on::<Respond>(&self.id, &response).await
+    fn ask(&mut self, open: PendingInteraction) -> Asked {
+        if open.kind == InteractionKind::Question && !self.editor_shows_forms {
+            self.say(&format!(
+                "{}\nTo answer: `daybook approve {} {} --answer JSON`, or use the console.",
+                open.title, self.id, open.id
+            ));
+            return Asked::InText;
+        }
+        let request = InteractionRequest::new(&open);
+        let sent = self.requests.send(request.method(), &request);
+        self.answers.spawn(async move {
+            let result = sent.result.await.ok()?;
+            messages::interaction_response(open, &result)
+        });
+        Asked::ByRequest { id: sent.id }
+    }
+
+    async fn respond(&self, response: &InteractionResponse) {
+        if let Err(error) = self.client.call_on::<Respond>(&self.id, response).await
             && error.code() != Some(Code::AlreadyAnswered)
         {
             self.say(&format!("Daybook did not take that answer: {error}"));
         }
     }
 
-    async fn prompt(&mut self, request: Option<String>, input: Vec<Fields>) {
-        match self
-            .client
-            .call_on::<SubmitPrompt>(
-                &self.id,
-                &NewPrompt {
-                    input,
-                    if_busy: None,
-                    wait_ms: None,
-                },
-            )
-            .await
-        {
-            Ok(turn) => _ = self.prompts.insert(turn.turn_id, request),
-            Err(error) => link::reply(request.as_deref(), Err(error.into())),
+    async fn prompt(&mut self, blocks: Vec<Fields>, responder: Responder) {
+        let prompt = NewPrompt {
+            input: blocks,
+            if_busy: None,
+            wait_ms: None,
+        };
+        match self.client.call_on::<SubmitPrompt>(&self.id, &prompt).await {
+            Ok(turn) => {
+                self.own_turns.insert(turn.turn_id, responder);
+            }
+            Err(error) => responder.fail(&error.into()),
         }
     }
 
-    /// The editor's own turns, or with none the one that it is watching.
+    /// Cancels the editor's own turns, or with none the running one that it is watching.
     async fn cancel(&self) -> Result<()> {
-        let watched = self.prompts.is_empty().then_some(None);
-        for turn_id in self.prompts.keys().copied().map(Some).chain(watched) {
-            self.client
-                .call_on::<CancelPrompt>(&self.id, &CancelTurn { turn_id })
-                .await?;
+        if self.own_turns.is_empty() {
+            self.cancel_turn(None).await
+        } else {
+            self.cancel_own_turns().await
+        }
+    }
+
+    async fn cancel_own_turns(&self) -> Result<()> {
+        for turn_id in self.own_turns.keys() {
+            self.cancel_turn(Some(*turn_id)).await?;
         }
         Ok(())
     }
 
-    fn say(&self, text: &str) {
-        self.update(&updates::chunk(
-            "agent_message_chunk",
-            &text_block(&format!("\n\n{text}\n\n")),
-        ));
+    async fn cancel_turn(&self, turn_id: Option<TurnId>) -> Result<()> {
+        let cancel = CancelTurn { turn_id };
+        self.client
+            .call_on::<CancelPrompt>(&self.id, &cancel)
+            .await?;
+        Ok(())
     }
 
-    fn update(&self, update: &Fields) {
-        link::notify(
-            "session/update",
-            &Fields::default()
-                .with("sessionId", &self.id)
-                .with("update", update),
-        );
+    /// Shows Daybook's own words, as a paragraph of the agent's message.
+    fn say(&self, text: &str) {
+        self.send_update(messages::agent_message(format!("\n\n{text}\n\n")));
+    }
+
+    fn send_update(&self, update: Json) {
+        let notification = UpdateNotification {
+            session_id: &self.id,
+            update,
+        };
+        rpc::notify(CLIENT_METHOD_NAMES.session_update, &notification);
     }
 }
