@@ -3,12 +3,14 @@
 mod batch;
 mod blobs;
 mod columns;
+mod connect;
 mod error;
 mod events;
 mod history;
 mod housekeeping;
 mod leader;
 mod log;
+mod migrate;
 mod open_log;
 mod outbox;
 mod packs;

@@ -1,17 +1,12 @@
-//! The pool of connections, the migrations, and running one statement.
+//! The pool of connections and running one statement.
 
 use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
-use deadpool_postgres::{GenericClient, Manager, Object, Pool, Runtime, Transaction};
-use tokio_postgres::{NoTls, Row, config::SslMode, types::ToSql};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use deadpool_postgres::{GenericClient, Object, Pool, Transaction};
+use tokio_postgres::{Row, types::ToSql};
 
-use crate::{Error, Result, error::root_cause};
+use crate::{Error, Result, connect};
 
-refinery::embed_migrations!("migrations");
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A pool of connections. It connects when it is first used, and again after a failure.
@@ -24,70 +19,12 @@ pub(crate) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 impl Store {
     pub fn new(url: &str, connections: usize) -> Result<Self> {
-        let mut config: tokio_postgres::Config = url
-            .parse()
-            .map_err(|error| Error::Url(root_cause(&error)))?;
-        config
-            .application_name("daybook")
-            .keepalives_idle(CONNECT_TIMEOUT)
-            .tcp_user_timeout(2 * CONNECT_TIMEOUT);
-        // TLS is used where the URL asks for it, and the certificate is then checked against the
-        // system's roots.
-        let manager = if config.get_ssl_mode() == SslMode::Require {
-            let (tls, _) = MakeRustlsConnect::with_native_certs().map_err(|errors| {
-                Error::Url(format!(
-                    "it asks for TLS, and there are no root certificates: {errors:?}"
-                ))
-            })?;
-            Manager::new(config, tls)
-        } else {
-            Manager::new(config, NoTls)
-        };
-        let pool = Pool::builder(manager)
-            .max_size(connections)
-            .runtime(Runtime::Tokio1)
-            .create_timeout(Some(CONNECT_TIMEOUT))
-            .wait_timeout(Some(2 * CONNECT_TIMEOUT))
-            .build()
-            .expect("a runtime is set");
+        let pool = connect::pool(url, connections)?;
         Ok(Self { pool })
-    }
-
-    /// Waits for Postgres, and brings its schema up to date.
-    pub async fn migrate(&self) -> Result<()> {
-        let backoff = ConstantBuilder::new()
-            .with_delay(Duration::from_millis(300))
-            .with_jitter()
-            .without_max_times();
-        (|| self.try_migrate())
-            .retry(backoff)
-            .when(Error::is_transient)
-            .notify(|error, _| tracing::warn!(%error, "waiting for Postgres"))
-            .await
     }
 
     pub async fn ping(&self) -> Result<()> {
         self.execute("select 1", &[]).await
-    }
-
-    /// Replicas take turns through a lock that ends with a transaction, which also works behind
-    /// PgBouncer.
-    async fn try_migrate(&self) -> Result<()> {
-        let mut locker = self.pool.get().await?;
-        let lock = locker.transaction().await?;
-        lock.execute(
-            "select pg_advisory_xact_lock(hashtext('daybook migrations'))",
-            &[],
-        )
-        .await?;
-        let mut client = self.pool.get().await?;
-        // An older replica that restarts during an upgrade finds migrations that it does not know.
-        migrations::runner()
-            .set_grouped(true)
-            .set_abort_missing(false)
-            .run_async(&mut **client)
-            .await?;
-        Ok(lock.commit().await?)
     }
 
     pub(crate) async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
