@@ -5,7 +5,7 @@ SEED ?= 1
 FAULTS ?= 1000
 
 .PHONY: help dev build release lint bench dist spec stored
-.PHONY: test test-agents test-faults test-checker test-containers test-compose test-k8s
+.PHONY: test test-agents test-faults test-checker test-versions test-containers test-compose test-k8s
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -34,6 +34,10 @@ test-faults: build ## Inject FAULTS faults, chosen by SEED, and check every prom
 
 test-checker: build ## Show that the campaign fails without each of three safeguards
 	scripts/test-checker
+
+test-versions: build ## Run the end-to-end tests on the pinned NATS and Postgres, behind PgBouncer
+	servers=$$(scripts/fetch-servers) && eval "$$servers" && \
+		cargo test --locked --workspace --test e2e -- $(ARGS)
 
 test-containers: build ## Run the end-to-end tests with Postgres and NATS in Docker
 	cargo test --locked --workspace --test e2e --no-run

@@ -6,7 +6,7 @@ use std::{path::Path, process::Command};
 
 use testcontainers::{ContainerAsync, GenericImage, ImageExt, core::Mount, runners::AsyncRunner};
 
-use crate::servers::succeed;
+use crate::process::succeed;
 
 pub struct Container(ContainerAsync<GenericImage>);
 

@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Api, Process, binary, eventually};
+use crate::{Api, Process, binary, eventually, programs};
 
 pub struct Dev {
     pub process: Process,
@@ -26,6 +26,7 @@ impl Dev {
         let mut command = Command::new(program);
         command
             .args(args)
+            .env("PATH", programs::path())
             .env("HOME", home.path())
             .env("XDG_DATA_HOME", home.path())
             .env_remove("XDG_CONFIG_HOME");

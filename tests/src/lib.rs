@@ -8,9 +8,12 @@ mod dev;
 mod events;
 mod journal;
 mod link;
+mod nats;
+mod pgbouncer;
+mod postgres;
 mod process;
+mod programs;
 mod server;
-mod servers;
 mod stack;
 mod terminal;
 
@@ -20,11 +23,12 @@ pub use api::{Answer, Api, Session};
 pub use dev::Dev;
 pub use events::{Events, RawStream, Viewer};
 pub use link::{Link, Trouble};
+pub use nats::Nats;
+pub use postgres::{Postgres, connect_to_postgres, tables_holding};
 pub use process::{Process, binary, free_port, processes_mentioning};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use server::Server;
-pub use servers::{Nats, Postgres, connect_to_postgres, tables_holding};
 pub use stack::{Ran, Stack};
 pub use terminal::Terminal;
 

@@ -12,6 +12,8 @@ use std::{
 use rustix::process::{Pid, Resource, Signal, geteuid, getrlimit, kill_process, setrlimit};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
+pub(crate) const NOBODY: u32 = 65_534;
+
 /// Dropping it kills it, and in a failing test prints the end of its log.
 pub struct Process {
     command: Command,
@@ -123,6 +125,29 @@ pub fn binary(name: &str) -> PathBuf {
     found.unwrap_or_else(|| {
         panic!("{name} is not built; run `make test`, or `cargo build --workspace` first")
     })
+}
+
+/// For Postgres and PgBouncer, which refuse to run as root.
+pub(crate) fn unprivileged(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    if geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir("/").env("LC_ALL", "C");
+    command
+}
+
+/// Returns what it printed.
+pub(crate) fn succeed(command: &mut Command) -> String {
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap()
 }
 
 /// A port that stays ours while its server restarts: it is below those of outgoing connections, and

@@ -1,6 +1,6 @@
 //! What a test can do to Postgres or NATS, wherever it runs.
 
-use crate::{Process, Signal, container::Container, servers::succeed};
+use crate::{Process, Signal, container::Container, process::succeed};
 
 pub enum Server {
     Local(Box<Process>),

@@ -149,7 +149,7 @@ impl Stack {
                 .env(format!("GIT_{role}_NAME"), "Test")
                 .env(format!("GIT_{role}_EMAIL"), "test@localhost");
         }
-        crate::servers::succeed(&mut command)
+        crate::process::succeed(&mut command)
     }
 
     /// Lets agents past their step `wait NAME`.

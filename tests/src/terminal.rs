@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::Command};
 
-use crate::{Stack, servers::succeed};
+use crate::{Stack, process::succeed};
 
 pub struct Terminal {
     socket: PathBuf,

@@ -1,47 +1,38 @@
-//! A Postgres and a NATS of a test's own.
+//! A Postgres of a test's own.
 
 use std::{
     fs,
-    os::unix::{fs::chown, process::CommandExt},
+    os::unix::fs::chown,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use daybook_bus::Bus;
 use rustix::process::geteuid;
-use serde_json::json;
-use tokio::net::TcpStream;
 use tokio_postgres::NoTls;
 
 use crate::{
-    Process, Server, binary,
+    Process, Server,
     container::{Container, Image},
-    eventually, free_port, until,
+    eventually, free_port,
+    pgbouncer::PgBouncer,
+    process::{NOBODY, succeed, unprivileged},
+    programs, until,
 };
 
-/// Postgres refuses to run as root.
-const NOBODY: u32 = 65_534;
-const POSTGRES_IMAGE: Image = Image {
+const IMAGE: Image = Image {
     variable: "DAYBOOK_POSTGRES_IMAGE",
     default: "postgres:17-bookworm",
-};
-const NATS_IMAGE: Image = Image {
-    variable: "DAYBOOK_NATS_IMAGE",
-    default: "nats:2.15.1-alpine",
 };
 const INITDB: &str = "-U daybook --auth=trust --encoding=UTF8 --locale=C --no-sync --wal-segsize=1";
 
 pub struct Postgres {
     pub server: Server,
+    /// Where services connect, as is `port`: to PgBouncer, if the tests run behind one.
     pub url: String,
     pub port: u16,
-}
-
-pub struct Nats {
-    pub server: Server,
-    pub port: u16,
-    pub store: PathBuf,
-    passwords: PathBuf,
+    /// The server itself.
+    pub direct_url: String,
+    _pgbouncer: Option<PgBouncer>,
 }
 
 impl Postgres {
@@ -53,12 +44,12 @@ impl Postgres {
             "-h 127.0.0.1 -p {port} --unix_socket_directories= --fsync=off \
              --dynamic_shared_memory_type=mmap"
         );
-        let server = if Container::is_wanted(find("initdb").as_deref()) {
+        let server = if Container::is_wanted(programs::postgres("initdb").as_deref()) {
             let script = format!(
                 "[ -d /tmp/data ] || initdb {INITDB} -D /tmp/data; \
                  exec postgres -D /tmp/data {args}"
             );
-            let container = Container::start(&POSTGRES_IMAGE, "postgres", &script, dir).await;
+            let container = Container::start(&IMAGE, "postgres", &script, dir).await;
             Server::Container(container.into())
         } else {
             succeed(Command::new("cp").arg("-Rp").arg(template()).arg(&data));
@@ -66,13 +57,17 @@ impl Postgres {
             command.arg("-D").arg(&data).args(args.split(' '));
             Server::Local(Process::start(command, dir.join("postgres.log")).into())
         };
-        let postgres = Self {
+        let direct_url = url_of(port);
+        connect_to_postgres(&direct_url).await;
+        let pgbouncer = PgBouncer::start_if_wanted(dir, port).await;
+        let port = pgbouncer.as_ref().map_or(port, |pgbouncer| pgbouncer.port);
+        Self {
             server,
-            url: format!("postgres://daybook@127.0.0.1:{port}/postgres"),
+            url: url_of(port),
             port,
-        };
-        postgres.connect().await;
-        postgres
+            direct_url,
+            _pgbouncer: pgbouncer,
+        }
     }
 
     /// After a kill, it refuses to start until the last of its old processes is gone.
@@ -82,13 +77,15 @@ impl Postgres {
             if self.server.has_exited() {
                 self.server.restart();
             }
-            tokio_postgres::connect(&self.url, NoTls).await.is_ok()
+            tokio_postgres::connect(&self.direct_url, NoTls)
+                .await
+                .is_ok()
         })
         .await;
     }
 
     pub async fn connect(&self) -> tokio_postgres::Client {
-        connect_to_postgres(&self.url).await
+        connect_to_postgres(&self.direct_url).await
     }
 
     /// `from` is a table, and may have a `where` clause.
@@ -103,12 +100,12 @@ impl Postgres {
     }
 
     pub async fn tables_holding(&self, text: &str) -> Vec<String> {
-        tables_holding(&self.url, text).await
+        tables_holding(&self.direct_url, text).await
     }
 
     /// As SQL that any client can run.
     pub fn dump(&self) -> String {
-        let args = ["--inserts", "--no-owner", &self.url];
+        let args = ["--inserts", "--no-owner", &self.direct_url];
         let dump = match &self.server {
             Server::Local(_) => succeed(Self::command("pg_dump").args(args)),
             Server::Container(container) => {
@@ -130,96 +127,13 @@ impl Postgres {
 
     /// One of Postgres's programs, as a user that it will run as.
     pub fn command(program: &str) -> Command {
-        let program = find(program).expect("Postgres is missing; install postgresql, or Docker");
-        let mut command = Command::new(program);
-        if geteuid().is_root() {
-            command.uid(NOBODY).gid(NOBODY);
-        }
-        command.current_dir("/").env("LC_ALL", "C");
-        command
+        let program = programs::postgres(program);
+        unprivileged(&program.expect("Postgres is missing; install postgresql, or Docker"))
     }
 }
 
-impl Nats {
-    /// With the users that a deployment has. `routes` are the cluster's ports, its own first; none
-    /// for a lone server.
-    pub async fn start(dir: &Path, routes: &[u16]) -> Self {
-        let port = free_port();
-        let passwords = dir.join("passwords");
-        let users = succeed(
-            Command::new(binary("daybook"))
-                .args(["admin", "nats-config", "--subscriber", "default"])
-                .args(["--pool", "default", "--pool", "other"])
-                .arg("--passwords")
-                .arg(&passwords),
-        );
-        let store = dir.join(format!("nats-{port}"));
-        let jetstream = json!({"store_dir": store, "max_file_store": 1_u64 << 40});
-        let mut config = format!(
-            "server_name: n{port}\nlisten: 127.0.0.1:{port}\njetstream: {jetstream:#}\n{users}"
-        );
-        if let [own, others @ ..] = routes {
-            let others: Vec<_> = others
-                .iter()
-                .map(|port| format!("nats://127.0.0.1:{port}"))
-                .collect();
-            let cluster = json!({
-                "name": "test",
-                "listen": format!("127.0.0.1:{own}"),
-                "routes": others,
-                "no_advertise": true,
-            });
-            config += &format!("cluster: {cluster:#}\n");
-        }
-        let config_file = store.with_extension("conf");
-        fs::write(&config_file, config).unwrap();
-        let program = find("nats-server");
-        let server = if Container::is_wanted(program.as_deref()) {
-            let user = geteuid().as_raw().to_string();
-            let script = format!("exec nats-server --config {config_file:?}");
-            let container = Container::start(&NATS_IMAGE, &user, &script, dir).await;
-            Server::Container(container.into())
-        } else {
-            let mut command =
-                Command::new(program.expect("NATS is missing; install nats-server, or Docker"));
-            command.arg("--config").arg(config_file);
-            Server::Local(Process::start(command, store.with_extension("log")).into())
-        };
-        let nats = Self {
-            server,
-            port,
-            store,
-            passwords,
-        };
-        until("NATS", async || {
-            TcpStream::connect(("127.0.0.1", port)).await.is_ok()
-        })
-        .await;
-        nats
-    }
-
-    pub fn url(&self, user: &str) -> String {
-        self.url_through(user, self.port)
-    }
-
-    pub fn url_through(&self, user: &str, port: u16) -> String {
-        let password = fs::read_to_string(self.passwords.join(user)).unwrap();
-        format!("nats://{user}:{password}@127.0.0.1:{port}")
-    }
-
-    /// As the trusted services do.
-    pub async fn connect(&self) -> Bus {
-        let bus = Bus::connect(&self.url("daybook"), "test", None)
-            .await
-            .unwrap();
-        until("a connection to NATS", async || bus.is_connected()).await;
-        bus
-    }
-
-    pub fn wipe(&mut self) {
-        self.server.kill();
-        fs::remove_dir_all(&self.store).ok();
-    }
+fn url_of(port: u16) -> String {
+    format!("postgres://daybook@127.0.0.1:{port}/postgres")
 }
 
 pub async fn connect_to_postgres(url: &str) -> tokio_postgres::Client {
@@ -287,30 +201,4 @@ fn template() -> PathBuf {
         fs::rename(draft, &template).unwrap();
     }
     template
-}
-
-fn find(program: &str) -> Option<PathBuf> {
-    let packaged = (14..40)
-        .rev()
-        .map(|version| format!("/usr/lib/postgresql/{version}/bin"))
-        .collect::<Vec<_>>()
-        .join(":");
-    let path = format!(
-        "{packaged}:{}:/usr/sbin",
-        std::env::var("PATH").unwrap_or_default()
-    );
-    which::which_in(program, Some(path), "/").ok()
-}
-
-/// Returns what it printed.
-pub(crate) fn succeed(command: &mut Command) -> String {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8(output.stdout).unwrap()
 }
