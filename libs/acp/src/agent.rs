@@ -3,8 +3,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use daybook_domain::{Answer, Fields, InteractionKind, RequestNo, limit};
-use serde_json::{Value, json, value::RawValue};
+use daybook_domain::{
+    Answer, Fields, InteractionKind, RequestNo, json_text::rename_reserved, limit,
+};
+use serde_json::{Value, json};
 use tokio::{
     io::AsyncWriteExt,
     process::{ChildStdin, ChildStdout},
@@ -16,8 +18,8 @@ use crate::{
     lines::{ENDLESS_LINE_BYTES, Line, Lines, MAX_LINE_BYTES},
     message::{self, Message},
     meter::Tokens,
+    repair::parse_or_null,
     request::{self, Rejection},
-    surrogates::replace_lone_surrogates,
     update::Updates,
 };
 
@@ -110,7 +112,7 @@ impl Agent {
     /// An answer to a request that is no longer open is ignored.
     pub fn answer(&mut self, request: RequestNo, answer: &Answer) {
         if let Some(OpenAsk { id, kind }) = self.asks.remove(&request) {
-            self.write(message::reply(&id, Ok(request::result(kind, answer))));
+            self.write(message::reply(&id, &request::result(kind, answer)));
         }
     }
 
@@ -184,13 +186,15 @@ impl Agent {
         if let Some(text) = self.updates.read_plain_chunk(line) {
             return Some(text);
         }
+        // The other repairs come later, since a chunk of text may end in half of a character.
+        let renamed = rename_reserved(line);
         let Message {
             id,
             method,
             params,
             result,
             error,
-        } = Message::find(line)?;
+        } = Message::find(renamed.as_deref().unwrap_or(line))?;
         let params = params.map_or("{}", |params| params.get());
         match (method.as_deref(), id) {
             (Some("session/update"), _) => Some(self.updates.read(params)),
@@ -199,8 +203,8 @@ impl Agent {
             (None, Some(id)) => {
                 let id = id.get().trim_matches('"').parse().ok()?;
                 let outcome = match (error, result) {
-                    (Some(error), _) => Err(Error::refused(&parse_or_null(error))),
-                    (None, Some(result)) => Ok(parse_or_null(result)),
+                    (Some(error), _) => Err(Error::refused(&parse_or_null(error.get()))),
+                    (None, Some(result)) => Ok(parse_or_null(result.get())),
                     (None, None) => Ok(Value::Null),
                 };
                 Some(self.read_reply(id, outcome))
@@ -231,7 +235,7 @@ impl Agent {
     /// An agent may try any method that it likes, so an unknown one is no fault.
     fn reject(&mut self, method: &str, id: &str, rejection: Rejection) -> Option<Incoming> {
         let Rejection { code, reason } = rejection;
-        self.write(message::reply(id, Err((code, reason))));
+        self.write(message::error_reply(id, code, reason));
         if code == message::METHOD_NOT_FOUND {
             return None;
         }
@@ -240,7 +244,7 @@ impl Agent {
 
     fn withdraw(&mut self, params: &str) -> Option<Incoming> {
         let params: Fields = serde_json::from_str(params).ok()?;
-        let id = params.0.get("requestId")?.text();
+        let id = params.text_of("requestId")?;
         let (&request, _) = self.asks.iter().find(|(_, ask)| ask.id == id)?;
         self.answer(request, &Answer::CANCELLED);
         Some(Incoming::Withdrawn(request))
@@ -275,8 +279,4 @@ fn stop_reason(reply: &Value) -> Result<String, Error> {
             "answered the prompt without a stop reason".into(),
         )),
     }
-}
-
-fn parse_or_null(json: &RawValue) -> Value {
-    serde_json::from_str(&replace_lone_surrogates(json.get())).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 //! Real lines, damaged at random. Whatever is made of one must be fit to store.
 
-use daybook_domain::{Fields, to_json};
+use daybook_domain::{json_text::rename_reserved, to_json};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -30,9 +30,22 @@ const LINES: [&str; 5] = [
         r#"{"message":"m","requestedSchema":{"type":"object"}}}"#,
     ),
 ];
-const FRAGMENTS: [&str; 14] = [
-    "", "{", "}", "[", "\"", "\\", "\r", "\0", "é", r"\ud83d", r"\ude00", r"\u0000", "1e999",
+const FRAGMENTS: [&str; 15] = [
+    "",
+    "{",
+    "}",
+    "[",
+    "\"",
+    "\\",
+    "\r",
+    "\0",
+    "é",
+    r"\ud83d",
+    r"\ude00",
+    r"\u0000",
+    "1e999",
     "null",
+    r#""$serde_json::private::RawValue":0,"#,
 ];
 
 fn damaged_line() -> impl Strategy<Value = String> {
@@ -56,7 +69,8 @@ fn damaged_line() -> impl Strategy<Value = String> {
 
 /// The JSON that would be stored of a line, if any.
 fn stored_json(line: &str, updates: &mut Updates) -> Option<String> {
-    let Message { method, params, .. } = Message::find(line)?;
+    let renamed = rename_reserved(line);
+    let Message { method, params, .. } = Message::find(renamed.as_deref().unwrap_or(line))?;
     let params = params.map_or("{}", |params| params.get());
     let ask = request::read(&method.unwrap_or_default(), params, &updates.calls);
     match (ask, updates.read(params)) {
@@ -80,7 +94,7 @@ proptest! {
         let mut updates = Updates::default();
         for json in lines.iter().filter_map(|line| stored_json(line, &mut updates)) {
             prop_assert!(!json.contains(['\n', '\r']), "{json}");
-            prop_assert!(serde_json::from_str::<Fields>(&json).is_ok(), "{json}");
+            prop_assert!(serde_json::from_str::<serde_json::Value>(&json).is_ok(), "{json}");
         }
     }
 }

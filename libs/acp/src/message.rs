@@ -4,8 +4,9 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{json, value::RawValue};
 
+pub const PARSE_ERROR: i64 = -32700;
 pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
 pub const INTERNAL_ERROR: i64 = -32603;
@@ -68,12 +69,17 @@ pub fn notification(method: &str, params: &impl serde::Serialize) -> String {
 }
 
 /// `id` is the request's own JSON, whatever its type.
-pub fn reply(id: &str, result: Result<Value, (i64, &str)>) -> String {
-    let (key, value) = match result {
-        Ok(result) => ("result", result),
-        Err((code, message)) => ("error", json!({"code": code, "message": message})),
-    };
-    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"{key}\":{value}}}\n")
+pub fn reply(id: &str, result: &impl serde::Serialize) -> String {
+    format!(
+        "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{}}}\n",
+        daybook_domain::to_json(result)
+    )
+}
+
+/// As [`reply`], for a request that failed.
+pub fn error_reply(id: &str, code: i64, message: &str) -> String {
+    let error = json!({"code": code, "message": message});
+    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{error}}}\n")
 }
 
 /// A `null` result is still a result, where serde would read it as none.

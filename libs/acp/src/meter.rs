@@ -3,6 +3,8 @@
 use daybook_domain::{Fields, Price, Usage};
 use serde_json::Value;
 
+use crate::repair::parse_or_null;
+
 #[derive(Default)]
 pub struct Meter {
     /// Agents give the cost of the whole session so far.
@@ -44,7 +46,7 @@ impl Meter {
     }
 
     pub fn note_model_call(&mut self, meta: &str) {
-        let meta: Value = serde_json::from_str(meta).unwrap_or_default();
+        let meta = parse_or_null(meta);
         let call = Tokens::read(&meta["usage"]);
         self.calls.usage += call.usage;
         self.calls.input_includes_cached |= call.input_includes_cached;

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use daybook_domain::{Answer, Ask, Decision, Fields, InteractionKind, PermissionOption, limit};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     message::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND},
-    surrogates::replace_lone_surrogates,
+    repair::repair,
 };
 
 const MAX_OPTIONS: usize = 16;
@@ -47,33 +47,26 @@ pub struct RecentCalls {
 
 impl RecentCalls {
     pub fn note(&mut self, call: &Fields) {
-        let mut summary = Fields::default();
-        for name in ["toolCallId", "title", "kind"] {
-            if let Some(value) = call.0.get(name)
-                && value.text().len() <= 4 * limit::PREVIEW_CHARS
-            {
-                summary.0.insert(name.into(), value.clone());
-            }
-        }
+        let summary = call.select(&["toolCallId", "title", "kind"], 4 * limit::PREVIEW_CHARS);
         self.newest_first.push_front(summary);
         self.newest_first.truncate(REMEMBERED_CALLS);
     }
 
     /// Adds what is remembered of the call. Its own fields win.
-    fn complete(&self, mut call: Fields) -> Fields {
-        let id = call.0.get("toolCallId");
+    fn complete(&self, call: &Fields) -> Fields {
+        let id = call.text_of("toolCallId");
         let known = self
             .newest_first
             .iter()
-            .find(|known| known.0.get("toolCallId") == id);
+            .find(|known| known.text_of("toolCallId") == id);
         let mut whole = known.cloned().unwrap_or_default();
-        whole.0.append(&mut call.0);
+        whole.extend(call);
         whole
     }
 }
 
 pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, Rejection> {
-    let params: Fields = serde_json::from_str(&replace_lone_surrogates(params)).unwrap_or_default();
+    let params: Fields = serde_json::from_str(&repair(params)).unwrap_or_default();
     match method {
         "session/request_permission" => read_approval(&params, calls),
         "elicitation/create" => read_question(&params),
@@ -88,7 +81,7 @@ fn read_approval(params: &Fields, calls: &RecentCalls) -> Result<Ask, Rejection>
     for option in &mut options {
         option.name = limit::first_chars(&option.name, 200).into();
     }
-    let call = calls.complete(details(params, "toolCall"));
+    let call = calls.complete(&details(params, "toolCall"));
     Ok(Ask {
         kind: InteractionKind::Approval,
         title: title(call.get("title"), "a tool call"),
@@ -99,7 +92,7 @@ fn read_approval(params: &Fields, calls: &RecentCalls) -> Result<Ask, Rejection>
 }
 
 fn read_question(params: &Fields) -> Result<Ask, Rejection> {
-    if !params.0.contains_key("requestedSchema") {
+    if !params.contains("requestedSchema") {
         return Err(Rejection::NOT_A_FORM);
     }
     Ok(Ask {
@@ -118,21 +111,24 @@ fn title(text: Option<String>, default: &str) -> String {
 fn details(params: &Fields, name: &str) -> Fields {
     let mut fields: Fields = params.get(name).unwrap_or_default();
     // In an event, this name means that the rest was moved to a blob.
-    fields.0.remove("blob");
+    fields.remove("blob");
     fields
 }
 
 /// The `result` of the reply that gives the agent its answer.
-pub fn result(kind: InteractionKind, answer: &Answer) -> Value {
+pub fn result(kind: InteractionKind, answer: &Answer) -> Fields {
+    let result = Fields::default();
     match (kind, answer.decision, &answer.option_id) {
         (InteractionKind::Approval, _, Some(id)) => {
-            json!({"outcome": {"outcome": "selected", "optionId": id}})
+            result.with("outcome", &json!({"outcome": "selected", "optionId": id}))
         }
-        (InteractionKind::Approval, _, None) => json!({"outcome": {"outcome": "cancelled"}}),
-        (InteractionKind::Question, Decision::Approved, _) => {
-            json!({"action": "accept", "content": answer.content})
+        (InteractionKind::Approval, _, None) => {
+            result.with("outcome", &json!({"outcome": "cancelled"}))
         }
-        (InteractionKind::Question, Decision::Rejected, _) => json!({"action": "decline"}),
-        (InteractionKind::Question, Decision::Cancelled, _) => json!({"action": "cancel"}),
+        (InteractionKind::Question, Decision::Approved, _) => result
+            .with("action", &"accept")
+            .with("content", &answer.content),
+        (InteractionKind::Question, Decision::Rejected, _) => result.with("action", &"decline"),
+        (InteractionKind::Question, Decision::Cancelled, _) => result.with("action", &"cancel"),
     }
 }

@@ -1,16 +1,14 @@
 //! Repairs lone UTF-16 surrogates. Agents written in JavaScript cut strings between the halves of a
 //! character, and JSON lets them send the halves.
 
-use std::borrow::Cow;
-
 const ESCAPE_LEN: usize = r"\uD83D".len();
 
-/// JSON text with each lone surrogate escape replaced by U+FFFD.
-pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
-    let mut mended = Cow::Borrowed(json);
+/// JSON text with each lone surrogate escape replaced by U+FFFD. `None` if it has none.
+pub fn replace_lone_surrogates(json: &str) -> Option<String> {
+    let mut mended = None;
     for at in lone_surrogates(json) {
         mended
-            .to_mut()
+            .get_or_insert_with(|| json.to_owned())
             .replace_range(at..at + ESCAPE_LEN, r"\ufffd");
     }
     mended
@@ -40,7 +38,8 @@ impl Joiner {
         {
             self.held = inner.split_off(at);
         }
-        serde_json::from_str(&format!("\"{}\"", replace_lone_surrogates(&inner))).ok()
+        let mended = replace_lone_surrogates(&inner).unwrap_or(inner);
+        serde_json::from_str(&format!("\"{mended}\"")).ok()
     }
 
     /// What stands for a half whose other half never came.
@@ -114,7 +113,7 @@ mod tests {
     #[test]
     fn an_escaped_backslash_begins_no_escape() {
         assert_eq!(
-            replace_lone_surrogates(r#""\\ud83d \ud83d""#),
+            replace_lone_surrogates(r#""\\ud83d \ud83d""#).unwrap(),
             r#""\\ud83d \ufffd""#
         );
     }

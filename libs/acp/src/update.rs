@@ -5,10 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    incoming::Incoming,
-    meter::Meter,
-    request::RecentCalls,
-    surrogates::{Joiner, replace_lone_surrogates},
+    incoming::Incoming, meter::Meter, repair::repair, request::RecentCalls, surrogates::Joiner,
 };
 
 #[derive(Default)]
@@ -82,12 +79,11 @@ impl Updates {
             Ok(Params { update }) => update.get(),
             Err(_) => params,
         };
-        let Ok(mut fields) = serde_json::from_str::<Fields>(&replace_lone_surrogates(update))
-        else {
+        let Ok(mut fields) = serde_json::from_str::<Fields>(&repair(update)) else {
             return Incoming::Fault("an update was not a JSON object".into());
         };
         // In an event, this name means that the rest was moved to a blob.
-        fields.0.remove("blob");
+        fields.remove("blob");
         let kind = match fields.get::<String>("sessionUpdate").as_deref() {
             Some("tool_call") => UpdateKind::ToolCall,
             Some("tool_call_update") => UpdateKind::ToolUpdate,
@@ -95,7 +91,7 @@ impl Updates {
             Some("usage_update") => UpdateKind::Usage,
             _ => return Incoming::Update(UpdateKind::Other, fields),
         };
-        fields.0.remove("sessionUpdate");
+        fields.remove("sessionUpdate");
         match kind {
             UpdateKind::ToolCall => self.calls.note(&fields),
             UpdateKind::Usage => fields = self.meter.note_update(fields),

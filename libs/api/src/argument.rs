@@ -3,7 +3,7 @@
 use daybook_domain::limit::first_chars;
 use serde::de::DeserializeOwned;
 
-use crate::{ApiError, Code};
+use crate::{ApiError, Code, json_check::check_json};
 
 /// An empty body means `{}`.
 pub fn parse_argument<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
@@ -12,10 +12,8 @@ pub fn parse_argument<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
         .unwrap_or(body)
         .trim_ascii();
     let body = if body.is_empty() { b"{}" } else { body };
-    // Parts of an argument are kept unread, so this is the only check that they are sound Unicode
-    // of a sane depth.
-    serde_json::from_slice::<serde_json::Value>(body)
-        .map_err(|error| Code::Invalid.because(format!("not valid JSON: {error}")))?;
+    // Parts of an argument are kept unread, so this is their only check.
+    check_json(body, usize::MAX)?;
     let mut deserializer = serde_json::Deserializer::from_slice(body);
     serde_path_to_error::deserialize(&mut deserializer).map_err(|error| describe(&error))
 }

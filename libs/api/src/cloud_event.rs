@@ -2,7 +2,7 @@
 //! are the same.
 
 use cloudevents::{EventBuilder, EventBuilderV10};
-use daybook_domain::{Event, Json, LogName, Seq, Stored};
+use daybook_domain::{Event, Json, LogName, Seq, Stored, json_text::rename_reserved};
 use serde::Deserialize;
 
 const TYPE_PREFIX: &str = "daybook.";
@@ -38,6 +38,10 @@ pub fn cloud_event(log: &LogName, event: &Stored) -> String {
         line.extend([",\"traceparent\":", &daybook_domain::to_json(traceparent)]);
     }
     line.extend([",\"data\":", &event.data, "}"]);
+    // 0.1.0 took reserved names in a session's metadata.
+    if event.kind == "session.created" {
+        return rename_reserved(&line).unwrap_or(line);
+    }
     line
 }
 

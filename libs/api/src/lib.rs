@@ -6,6 +6,7 @@ mod argument;
 mod cloud_event;
 mod envelope;
 mod error;
+mod json_check;
 pub mod spec;
 mod wire;
 
@@ -14,6 +15,7 @@ pub use argument::parse_argument;
 pub use cloud_event::*;
 pub use envelope::*;
 pub use error::*;
+pub use json_check::{MAX_TREE_VALUES, check_json};
 pub use wire::*;
 
 pub const MAX_BODY_BYTES: usize = 1024 * 1024;

@@ -105,7 +105,7 @@ impl Conversation {
             *title = given_title;
         }
         let turn_id = fields.get("turn_id");
-        fields.0.remove("turn_id");
+        fields.remove("turn_id");
         Step::ToolCall(ToolCallStep {
             id,
             turn_id,

@@ -97,9 +97,9 @@ fn choices(schema: &Fields) -> Vec<Choice> {
         alternatives = list(schema, "anyOf");
     }
     for alternative in alternatives.iter().filter_map(Json::read::<Fields>) {
-        if let Some(value) = alternative.0.get("const") {
+        if let Some(value) = alternative.get("const") {
             let hint = alternative.get("description").unwrap_or_default();
-            choices.push(Choice::new(value, title(&alternative), hint));
+            choices.push(Choice::new(&value, title(&alternative), hint));
         }
     }
     choices

@@ -54,12 +54,12 @@ impl Hook {
             "Notification" if is_tool_permission() => Self::Permission(ToolUse::read(&data)),
             "PostToolUse" | "AfterTool" => Self::ToolResult {
                 tool: ToolUse::read(&data),
-                output: data.0.remove("tool_response"),
+                output: data.get("tool_response"),
                 failed: false,
             },
             "PostToolUseFailure" => Self::ToolResult {
                 tool: ToolUse::read(&data),
-                output: data.0.remove("error"),
+                output: data.get("error"),
                 failed: true,
             },
             "Stop" | "AfterAgent" => Self::Stop {
@@ -78,20 +78,16 @@ impl Hook {
 
     /// Replaces each huge field with the start of its text.
     pub fn cut(data: &mut Fields) {
-        for value in data.0.values_mut() {
-            if value.text().len() > FIELD_BYTES {
-                let text = value
-                    .read::<String>()
-                    .unwrap_or_else(|| value.text().into());
-                let (start, _) = limit::fitting(&text, FIELD_BYTES - 16);
-                *value = Json::of(&format!("{start} [cut]"));
-            }
-        }
+        data.shorten_values(FIELD_BYTES, |json| {
+            let string: Option<String> = serde_json::from_str(json).ok();
+            let (start, _) = limit::fitting(string.as_deref().unwrap_or(json), FIELD_BYTES - 16);
+            Json::of(&format!("{start} [cut]"))
+        });
     }
 
     fn other(hook_type: &str, mut data: Fields) -> Self {
         // In an event, this name means that the rest was moved to a blob.
-        data.0.remove("blob");
+        data.remove("blob");
         if data.size() > limit::INLINE_BYTES {
             data = Fields::default().with("cut", &true);
         }
@@ -116,11 +112,10 @@ impl ToolUse {
     pub(crate) const UNNAMED: RequestNo = RequestNo(0);
 
     fn read(data: &Fields) -> Self {
-        let input = data.0.get("tool_input").or_else(|| data.0.get("details"));
         Self {
             id: short_text(data, "tool_use_id"),
             name: short_text(data, "tool_name").unwrap_or_default(),
-            input: input.cloned(),
+            input: data.get("tool_input").or_else(|| data.get("details")),
         }
     }
 

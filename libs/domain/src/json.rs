@@ -1,23 +1,18 @@
-//! JSON that Daybook carries for others without reading it, and how an oversized piece moves to a
-//! blob.
+//! JSON that Daybook carries for others without reading it, and the blob that holds an oversized
+//! piece.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use crate::{BlobId, limit};
+use crate::{BlobId, json_text};
 
 /// One JSON value, kept as text. It is always on one line, so it can go into an SSE frame as it is.
 #[derive(Clone, Debug, Serialize)]
 pub struct Json(Box<RawValue>);
-
-/// The members of a JSON object, each left unread.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(inline)]
-pub struct Fields(pub BTreeMap<String, Json>);
 
 /// A payload too large for an event, named by its content so that equal ones are stored once.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,12 +23,18 @@ pub struct Blob {
 
 impl Json {
     pub fn of(value: &impl Serialize) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("Daybook's types have string keys"))
+        match serde_json::value::to_raw_value(value) {
+            Ok(raw) => Self(raw),
+            Err(_) => Self::from_text(&to_json(value)).expect("only a reserved name is refused"),
+        }
     }
 
-    /// `text` must be on one line.
-    pub fn from_text(text: String) -> serde_json::Result<Self> {
-        RawValue::from_string(text).map(Self)
+    /// For text that may hold a reserved name, which is then changed.
+    pub fn from_text(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(text).or_else(|error| match json_text::rename_reserved(text) {
+            Some(renamed) => serde_json::from_str(&renamed),
+            None => Err(error),
+        })
     }
 
     pub fn text(&self) -> &str {
@@ -45,42 +46,6 @@ impl Json {
     }
 }
 
-impl Fields {
-    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        self.0.get(name)?.read()
-    }
-
-    #[must_use]
-    pub fn with(mut self, name: &str, value: &impl Serialize) -> Self {
-        self.0.insert(name.into(), Json::of(value));
-        self
-    }
-
-    /// About the length of the object as text. Names count as if fully escaped.
-    pub fn size(&self) -> usize {
-        self.0
-            .iter()
-            .map(|(name, value)| name.len() * 6 + value.text().len() + 4)
-            .sum()
-    }
-
-    /// If these fields are too large for an event, moves them to a blob and keeps what identifies
-    /// them.
-    pub fn spill(&mut self) -> Option<Blob> {
-        const KEPT: [&str; 5] = ["toolCallId", "status", "kind", "title", "sessionUpdate"];
-        if self.size() <= limit::INLINE_BYTES {
-            return None;
-        }
-        let blob = Blob::of(self);
-        self.0.retain(|name, value| {
-            KEPT.contains(&name.as_str()) && value.text().len() <= 4 * limit::PREVIEW_CHARS
-        });
-        self.0.insert("blob".into(), Json::of(&blob.id));
-        self.0.insert("preview".into(), Json::of(&blob.preview()));
-        Some(blob)
-    }
-}
-
 impl Blob {
     pub fn of(value: &impl Serialize) -> Self {
         let json = to_json(value);
@@ -88,10 +53,6 @@ impl Blob {
             id: BlobId::known(sha256(&json)),
             json,
         }
-    }
-
-    pub fn preview(&self) -> &str {
-        limit::first_chars(&self.json, limit::PREVIEW_CHARS)
     }
 }
 

@@ -18,6 +18,8 @@ pub const RECAP_CHARS: usize = 100_000;
 pub const SETTINGS_BYTES: usize = 128 * KIB;
 /// A shell command, a goal or an answer to a question, as JSON.
 pub const ARGUMENT_BYTES: usize = 16 * KIB;
+/// Arrays and objects within each other. Many parsers stop at 128, and events and answers add some.
+pub const JSON_DEPTH: usize = 100;
 
 pub const QUEUED_TURNS: usize = 64;
 /// For one role.

@@ -10,6 +10,9 @@ use crate::{
     limit, name_of, text_of,
 };
 
+/// What a tool call counts for beside its fields, so that many tiny ones are bounded too.
+const CALL_OVERHEAD_BYTES: usize = 64;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Message {
@@ -115,16 +118,12 @@ impl Transcript {
                 message: self.messages.len() - 1,
             };
             self.calls.insert(step.id.clone(), position);
+            self.call_bytes += CALL_OVERHEAD_BYTES;
         }
         let position = self.calls[&step.id];
         let call = &mut self.messages[position.message].tool_calls[position.call];
         self.call_bytes -= call.size();
-        for (name, value) in step.fields.0 {
-            // In ACP an update leaves alone a field that it sets to null.
-            if value.text() != "null" || !call.0.contains_key(&name) {
-                call.0.insert(name, value);
-            }
-        }
+        call.apply_update(&step.fields);
         self.call_bytes += call.size();
     }
 

@@ -225,7 +225,7 @@ impl RunningTurn {
 /// Whether these fields of a tool call say that it is over.
 pub fn is_final(tool_call: &Fields) -> bool {
     matches!(
-        tool_call.0.get("status").map(Json::text),
+        tool_call.text_of("status"),
         Some(r#""completed""# | r#""failed""# | r#""cancelled""#)
     )
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use daybook_domain::{Fault, Fields, Json, Report, limit, to_json};
+use daybook_domain::{Fault, Fields, Report, limit};
 use daybook_workspace::SecretFinder;
 
 use crate::sync::lock;
@@ -79,13 +79,8 @@ impl Masker {
 
     /// Masks inside strings only, however the agent escaped them, so the JSON stays valid.
     pub fn mask_fields(&self, fields: &mut Fields) {
-        let Some(finder) = self.finder() else {
-            return;
-        };
-        for (name, value) in std::mem::take(&mut fields.0) {
-            let name = finder.mask(&name).into_owned();
-            let value = mask_json(&finder, &value).unwrap_or(value);
-            fields.0.insert(name, value);
+        if let Some(finder) = self.finder() {
+            fields.replace_strings(|text| finder.mask(text));
         }
     }
 
@@ -137,31 +132,10 @@ fn start_of_unfinished_secret(finder: &SecretFinder, text: &str) -> Option<usize
     None
 }
 
-/// `None` if it holds no secret.
-fn mask_json(finder: &SecretFinder, json: &Json) -> Option<Json> {
-    let mut rest = json.text();
-    if !rest.contains('\\') && !finder.is_in(rest) {
-        return None;
-    }
-    let mut masked = String::new();
-    let mut changed = false;
-    while let Some(quote) = rest.find('"') {
-        let mut strings = serde_json::Deserializer::from_str(&rest[quote..]).into_iter::<String>();
-        let string = strings.next()?.ok()?;
-        let replaced = finder.mask(&string);
-        changed |= replaced != string;
-        masked.push_str(&rest[..quote]);
-        masked.push_str(&to_json(&replaced));
-        rest = &rest[quote + strings.byte_offset()..];
-    }
-    if !changed {
-        return None;
-    }
-    serde_json::from_str(&(masked + rest)).ok()
-}
-
 #[cfg(test)]
 mod tests {
+    use daybook_domain::to_json;
+
     use super::*;
 
     fn masking(secrets: &[&str]) -> Masker {

@@ -2,13 +2,17 @@
 //! files, so that all of Daybook can be tried without a key.
 
 use std::{
+    collections::VecDeque,
     io::{self, Write},
     sync::mpsc::{self, Receiver, SyncSender},
     time::Duration,
 };
 
 use anyhow::Result;
-use daybook_acp::message::{self, METHOD_NOT_FOUND};
+use daybook_acp::{
+    message::{self, METHOD_NOT_FOUND},
+    parse_or_null,
+};
 use daybook_domain::{limit, text_block};
 use serde_json::{Value, json};
 
@@ -17,6 +21,8 @@ const SESSION: &str = "demo";
 
 struct Demo {
     messages: Receiver<Value>,
+    /// Those that came in the middle of a turn.
+    waiting_prompts: VecDeque<Value>,
     cancelled: bool,
     turns: u64,
 }
@@ -26,36 +32,44 @@ pub fn serve() -> Result<()> {
     std::thread::spawn(move || read_messages(&sender));
     let mut demo = Demo {
         messages,
+        waiting_prompts: VecDeque::new(),
         cancelled: false,
         turns: 0,
     };
-    while let Ok(request) = demo.messages.recv() {
-        let id = &request["id"];
-        if let Some(method) = request["method"].as_str()
-            && !id.is_null()
-        {
-            let result = match method {
-                "initialize" => Ok(json!({"protocolVersion": 1, "agentCapabilities": {}})),
-                "session/new" => Ok(json!({"sessionId": SESSION})),
-                "session/prompt" => {
-                    let stop_reason = demo.turn(&request["params"]["prompt"])?;
-                    Ok(json!({"stopReason": stop_reason}))
-                }
-                _ => Err((METHOD_NOT_FOUND, "the demo has no models or modes")),
-            };
-            send(&message::reply(&id.to_string(), result))?;
+    while let Some(message) = demo.next_message() {
+        if message["method"] == "session/prompt" {
+            let result = json!({"stopReason": demo.turn(&message["params"]["prompt"])?});
+            send(&message::reply(&message["id"].to_string(), &result))?;
+        } else {
+            answer(&message)?;
         }
     }
     Ok(())
+}
+
+/// Answers any request but a prompt.
+fn answer(message: &Value) -> io::Result<()> {
+    let Some(method) = message["method"].as_str() else {
+        return Ok(());
+    };
+    if message["id"].is_null() {
+        return Ok(());
+    }
+    let id = message["id"].to_string();
+    send(&match method {
+        "initialize" => {
+            message::reply(&id, &json!({"protocolVersion": 1, "agentCapabilities": {}}))
+        }
+        "session/new" => message::reply(&id, &json!({"sessionId": SESSION})),
+        _ => message::error_reply(&id, METHOD_NOT_FOUND, "the demo has no models or modes"),
+    })
 }
 
 /// On its own thread, so that a cancel is seen in the middle of a turn.
 fn read_messages(sender: &SyncSender<Value>) {
     for line in io::stdin().lines() {
         let Ok(line) = line else { return };
-        if let Ok(message) = serde_json::from_str(&line)
-            && sender.send(message).is_err()
-        {
+        if sender.send(parse_or_null(&line)).is_err() {
             return;
         }
     }
@@ -137,18 +151,17 @@ impl Demo {
         ))?;
         loop {
             let message = self.messages.recv()?;
-            self.note_cancel(&message);
-            let is_reply = message["method"].is_null();
-            if is_reply {
+            if message["method"].is_null() && message["id"] == self.turns {
                 return Ok(message["result"]["outcome"]["optionId"] == "allow");
             }
+            self.handle_in_turn(message)?;
         }
     }
 
     fn say(&mut self, text: &str) -> Result<()> {
         for word in text.split_inclusive(' ') {
             if let Ok(message) = self.messages.recv_timeout(WORD_TIME) {
-                self.note_cancel(&message);
+                self.handle_in_turn(message)?;
             }
             if self.cancelled {
                 break;
@@ -158,10 +171,18 @@ impl Demo {
         Ok(())
     }
 
-    fn note_cancel(&mut self, message: &Value) {
-        if message["method"] == "session/cancel" {
-            self.cancelled = true;
+    fn next_message(&mut self) -> Option<Value> {
+        let waiting = self.waiting_prompts.pop_front();
+        waiting.or_else(|| self.messages.recv().ok())
+    }
+
+    fn handle_in_turn(&mut self, message: Value) -> io::Result<()> {
+        match message["method"].as_str() {
+            Some("session/cancel") => self.cancelled = true,
+            Some("session/prompt") => self.waiting_prompts.push_back(message),
+            _ => answer(&message)?,
         }
+        Ok(())
     }
 }
 

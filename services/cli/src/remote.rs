@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use daybook_acp::parse_or_null;
 use daybook_api::{Action, NoArg, action::CreateConsoleLink};
 use daybook_client::Client;
 use daybook_domain::{Json, SessionId, to_json};
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::{
     contexts::{Contexts, Server},
@@ -140,7 +140,7 @@ impl Remote {
     /// The data is an array, or a page with `items`.
     fn print_list(&self, data: &Json, columns: &[&str]) {
         self.print(data, || {
-            let data: Value = data.read().unwrap_or_default();
+            let data = parse_or_null(data.text());
             match data.as_array().or(data["items"].as_array()) {
                 Some(items) if items.is_empty() => terminal::note("There are none."),
                 Some(items) => terminal::out(&table::rows(items, columns)),

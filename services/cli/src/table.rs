@@ -1,7 +1,8 @@
 //! Lays out the API's data for people: a list as a table, and an object field by field.
 
 use comfy_table::{Table, presets};
-use daybook_domain::{Millis, limit};
+use daybook_acp::parse_or_null;
+use daybook_domain::{Millis, limit, to_json};
 use daybook_telemetry::now;
 use serde::Serialize;
 use serde_json::Value;
@@ -40,7 +41,7 @@ pub fn fields(data: &impl Serialize) -> String {
 
 /// Fields are shown in the order of their names.
 fn sorted_value(data: &impl Serialize) -> Value {
-    let mut value = serde_json::to_value(data).unwrap_or_default();
+    let mut value = parse_or_null(&to_json(data));
     value.sort_all_objects();
     value
 }

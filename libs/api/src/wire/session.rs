@@ -6,7 +6,7 @@ use daybook_domain::{
     Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -50,7 +50,7 @@ pub struct SessionView {
     pub task_id: Option<TaskId>,
     /// Whether it runs in a person's terminal, and so takes no prompts or answers here.
     pub terminal: bool,
-    pub metadata: serde_json::Value,
+    pub metadata: Fields,
     pub status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
@@ -68,7 +68,7 @@ pub struct SessionView {
     pub updated_at: Millis,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CreatedSession {
     #[serde(flatten)]
@@ -146,6 +146,25 @@ pub struct CheckpointView {
     /// Always `harness-v1`.
     pub specification_version: String,
     pub data: Json,
+}
+
+/// By hand, because serde cannot read unread JSON, as in `metadata`, through `flatten`.
+impl<'de> Deserialize<'de> for CreatedSession {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Rest {
+            #[serde(rename = "isResume")]
+            is_resume: bool,
+            turn_id: Option<TurnId>,
+        }
+        let json = Json::deserialize(deserializer)?;
+        let rest: Rest = serde_json::from_str(json.text()).map_err(de::Error::custom)?;
+        Ok(Self {
+            session: serde_json::from_str(json.text()).map_err(de::Error::custom)?,
+            is_resume: rest.is_resume,
+            turn_id: rest.turn_id,
+        })
+    }
 }
 
 impl PendingInteraction {

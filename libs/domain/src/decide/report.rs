@@ -81,8 +81,8 @@ impl Draft<'_> {
 
     pub(super) fn update(&mut self, turn: Option<TurnId>, kind: UpdateKind, mut fields: Fields) {
         // These names are Daybook's own: an agent must not pass for another turn or for a caller.
-        fields.0.remove("turn_id");
-        fields.0.remove("actor");
+        fields.remove("turn_id");
+        fields.remove("actor");
         if let Some(id) = self.running(turn) {
             fields = fields.with("turn_id", &id);
         }

@@ -55,7 +55,7 @@ impl<'a> InteractionRequest<'a> {
                     .with("toolCallId", &open.id)
                     .with("title", &open.title);
                 if let Some(given) = &open.tool_call {
-                    tool_call.0.extend(given.0.clone());
+                    tool_call.extend(given);
                 }
                 Self::Permission {
                     session_id: &open.session_id,
@@ -100,12 +100,12 @@ pub fn update_of(step: Step) -> Option<Json> {
             Json::of(&SessionUpdate::AgentThoughtChunk(chunk))
         }
         Step::ToolCall(call) => tool_call_update(call),
-        Step::Other(Event::PlanUpdated(plan)) if plan.0.contains_key("entries") => {
+        Step::Other(Event::PlanUpdated(plan)) if plan.contains("entries") => {
             raw_update("plan", plan)
         }
         Step::Other(Event::UsageUpdated(usage)) => raw_update("usage_update", usage),
         // The agent's other updates are about modes and models, which cannot be changed from here.
-        Step::Other(Event::AgentUpdate(update)) if update.0.contains_key("availableCommands") => {
+        Step::Other(Event::AgentUpdate(update)) if update.contains("availableCommands") => {
             raw_update("available_commands_update", update)
         }
         Step::Other(Event::SessionUpdated(updated)) => {
@@ -163,8 +163,8 @@ fn tool_call_update(call: ToolCallStep) -> Json {
 
 /// The fields as they came, but for those that Daybook added.
 fn raw_update(kind: &str, mut fields: Fields) -> Json {
-    fields.0.remove("turn_id");
-    fields.0.remove("actor");
+    fields.remove("turn_id");
+    fields.remove("actor");
     Json::of(&fields.with("sessionUpdate", &kind))
 }
 

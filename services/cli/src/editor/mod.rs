@@ -21,6 +21,7 @@ use chrono::DateTime;
 use daybook_acp::{
     lines::{Line, Lines},
     message::Message,
+    repair_bytes,
 };
 use daybook_api::{
     NoArg, SessionFilter, SessionView,
@@ -59,7 +60,7 @@ pub async fn serve(remote: &Remote, options: SessionOptions) -> Result<()> {
     let mut lines = Lines::new(tokio::io::stdin());
     loop {
         let line = match lines.next().await {
-            Line::Whole(line) => String::from_utf8_lossy(&line).into_owned(),
+            Line::Whole(line) => repair_bytes(line.into()),
             Line::Oversized(_) => continue,
             Line::Endless | Line::End => return Ok(()),
         };
@@ -158,7 +159,7 @@ impl Bridge {
         if let Some(project) = &project {
             let real_path = absolute(project)?;
             sessions.retain(|session| match directory_of(session) {
-                Some(directory) => directory == project || directory == real_path,
+                Some(directory) => directory == *project || directory == real_path,
                 None => true,
             });
         }
@@ -211,15 +212,16 @@ fn session_id(params: &Fields) -> Result<SessionId> {
 }
 
 fn session_info(session: &SessionView, project: Option<&str>) -> SessionInfo {
-    let cwd = project.or(directory_of(session)).unwrap_or("/");
+    let directory = directory_of(session);
+    let cwd = project.or(directory.as_deref()).unwrap_or("/");
     let updated_at = DateTime::from_timestamp_millis(session.updated_at.0);
     SessionInfo::new(session.id.to_string(), cwd)
         .title(session.title.clone())
         .updated_at(updated_at.map(|time| time.to_rfc3339()))
 }
 
-fn directory_of(session: &SessionView) -> Option<&str> {
-    session.metadata["cwd"].as_str()
+fn directory_of(session: &SessionView) -> Option<String> {
+    session.metadata.get("cwd")
 }
 
 /// `None` for a part of a message that is missing or has the wrong shape.

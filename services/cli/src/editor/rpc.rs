@@ -42,23 +42,22 @@ pub fn notify(method: &str, params: &impl Serialize) {
 
 impl Responder {
     pub fn reply(self, result: &impl Serialize) {
-        match serde_json::to_value(result) {
-            Ok(result) => self.send(Ok(result)),
-            Err(error) => self.fail(&error.into()),
+        if let Some(id) = self.id {
+            terminal::out(&message::reply(&id, result));
         }
     }
 
     pub fn fail(self, error: &anyhow::Error) {
-        self.send(Err((INTERNAL_ERROR, &format!("{error:#}"))));
+        self.send_error(INTERNAL_ERROR, &format!("{error:#}"));
     }
 
     pub fn method_not_found(self) {
-        self.send(Err((METHOD_NOT_FOUND, "Method not found")));
+        self.send_error(METHOD_NOT_FOUND, "Method not found");
     }
 
-    fn send(self, result: Result<serde_json::Value, (i64, &str)>) {
+    fn send_error(self, code: i64, text: &str) {
         if let Some(id) = self.id {
-            terminal::out(&message::reply(&id, result));
+            terminal::out(&message::error_reply(&id, code, text));
         }
     }
 }

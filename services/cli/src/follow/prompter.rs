@@ -73,11 +73,11 @@ impl Prompter {
         for field in &fields {
             self.ask_field(field, "empty to skip", &mut answer).await?;
         }
-        if answer.0.is_empty() {
+        if answer.is_empty() {
             return Some(InteractionResponse::decide(open.id, Decision::Rejected));
         }
         for field in &fields {
-            while field.required && !answer.0.contains_key(&field.name) {
+            while field.required && !answer.contains(&field.name) {
                 self.ask_field(field, "required", &mut answer).await?;
             }
         }
@@ -99,7 +99,7 @@ impl Prompter {
             .read_line(&format!("{} [{advice}]", visible(&field.label)))
             .await?;
         if !typed.is_empty() {
-            answer.0.insert(field.name.clone(), value_of(field, &typed));
+            answer.insert(&field.name, &value_of(field, &typed));
         }
         Some(())
     }

@@ -1,7 +1,6 @@
 //! Prints a session's events: the agent's text on stdout, and all else on stderr.
 
-use std::collections::BTreeMap;
-
+use daybook_acp::parse_or_null;
 use daybook_api::Received;
 use daybook_domain::{
     Conversation, Event, Fields, InteractionOpened, Restored, Step, ToolCallId, ToolCallStep,
@@ -152,7 +151,7 @@ fn describe_event(event: &Event) -> Option<String> {
 
 fn describe_plan(plan: &Fields) -> Option<String> {
     let mut text = String::from("plan:");
-    for entry in plan.get::<Vec<Value>>("entries")? {
+    for entry in items_of(plan, "entries")? {
         let mark = match entry["status"].as_str() {
             Some("completed") => 'x',
             Some("in_progress") => '>',
@@ -167,7 +166,7 @@ fn describe_plan(plan: &Fields) -> Option<String> {
 /// What a person needs to see in order to approve a tool call: its edits, or else its input.
 fn approval_details(tool_call: &Fields) -> String {
     let mut lines = Vec::new();
-    for item in tool_call.get::<Vec<Value>>("content").unwrap_or_default() {
+    for item in items_of(tool_call, "content").unwrap_or_default() {
         if item["type"] == "diff" {
             let text = |name| item[name].as_str().unwrap_or_default();
             lines.push(text("path").to_owned());
@@ -175,8 +174,10 @@ fn approval_details(tool_call: &Fields) -> String {
             lines.extend(text("newText").lines().map(|line| format!("+ {line}")));
         }
     }
-    if lines.is_empty() {
-        let input: BTreeMap<String, Value> = tool_call.get("rawInput").unwrap_or_default();
+    if lines.is_empty()
+        && let Some(Value::Object(mut input)) = tool_call.text_of("rawInput").map(parse_or_null)
+    {
+        input.sort_keys();
         for (name, value) in input {
             match value {
                 Value::String(text) => lines.push(format!("{name}: {text}")),
@@ -191,4 +192,11 @@ fn approval_details(tool_call: &Fields) -> String {
     }
     let indented: Vec<_> = lines.iter().map(|line| format!("    {line}")).collect();
     visible(&indented.join("\n"))
+}
+
+fn items_of(fields: &Fields, name: &str) -> Option<Vec<Value>> {
+    match parse_or_null(fields.text_of(name)?) {
+        Value::Array(items) => Some(items),
+        _ => None,
+    }
 }

@@ -106,9 +106,7 @@ fn read_payload() -> Result<Fields> {
     std::io::stdin()
         .take(MAX_PAYLOAD_BYTES)
         .read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    let json = daybook_acp::replace_lone_surrogates(text.trim_start_matches('\u{feff}'));
-    let mut data = serde_json::from_str(&json)?;
+    let mut data = serde_json::from_str(&daybook_acp::repair_bytes(bytes))?;
     Hook::cut(&mut data);
     Ok(data)
 }

@@ -172,7 +172,7 @@ async fn touch_workspace(
     id: Option<&WorkspaceId>,
     metadata: &Fields,
 ) -> Result<Option<Workspace>> {
-    let cwd: Option<String> = match metadata.0.get("cwd") {
+    let cwd: Option<String> = match metadata.get::<Json>("cwd") {
         Some(cwd) => cwd
             .read()
             .ok_or_else(|| Code::Invalid.at("metadata.cwd", "must be a path"))?,
@@ -212,27 +212,23 @@ pub(super) fn mcp_server(call: &Call, path: &str, mut server: Fields) -> Result<
     require(!name.to_lowercase().starts_with(GOAL_SERVER), || {
         invalid("name", "must not begin with `daybook`")
     })?;
-    let lists: &[&str] = if server.0.contains_key("command") {
+    let lists: &[&str] = if server.contains("command") {
         call.caller
             .require(Scope::Exec, "an MCP server that is a command")?;
         &["args", "env"]
     } else if server.get::<String>("url").is_some() {
-        server
-            .0
-            .entry("type".into())
-            .or_insert_with(|| Json::of(&"http"));
+        if !server.contains("type") {
+            server.insert("type", &"http");
+        }
         &["headers"]
     } else {
         return Err(Code::Invalid.at(path, "needs a command or a url").into());
     };
     for list in lists {
-        let value = server
-            .0
-            .entry((*list).into())
-            .or_insert_with(|| Json::of(&Vec::<Json>::new()));
-        require(value.text().starts_with('['), || {
-            invalid(list, "must be an array")
-        })?;
+        match server.text_of(list) {
+            Some(value) => require(value.starts_with('['), || invalid(list, "must be an array"))?,
+            None => server.insert(list, &Vec::<Json>::new()),
+        }
     }
     let server = Json::of(&server);
     if secrets_named_in(server.text()).next().is_some() {

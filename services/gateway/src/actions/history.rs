@@ -31,7 +31,7 @@ impl Handle for ListEvents {
         let events = call.store().events(log.key, after, log.head, limit).await?;
         let mut items = Vec::with_capacity(events.len());
         for event in &events {
-            items.push(Json::from_text(cloud_event(&log.name, event))?);
+            items.push(Json::from_text(&cloud_event(&log.name, event))?);
         }
         Ok(match events.last() {
             Some(last) if last.seq < log.head => Page::with_more(items, last.seq.to_string()),
@@ -121,7 +121,7 @@ impl Handle for GetBlob {
     async fn handle(call: &Call, id: BlobId) -> Result<Json> {
         let session = call.load_session().await?.name;
         match call.store().blob(&session, &id).await? {
-            Some(payload) => Ok(serde_json::from_slice(&payload)?),
+            Some(payload) => Ok(Json::from_text(&String::from_utf8_lossy(&payload))?),
             None => Err(Code::NoBlob.because("the session has no such blob").into()),
         }
     }

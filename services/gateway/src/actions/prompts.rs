@@ -107,9 +107,8 @@ pub(super) fn check_input(path: &str, blocks: &[Fields]) -> Result<()> {
         let kind: String = block.get("type").ok_or_else(|| not_a_string("type"))?;
         if kind == "text" {
             let is_string = block
-                .0
-                .get("text")
-                .is_some_and(|text| text.text().starts_with('"'));
+                .text_of("text")
+                .is_some_and(|text| text.starts_with('"'));
             require(is_string, || not_a_string("text"))?;
         }
     }

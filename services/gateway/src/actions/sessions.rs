@@ -11,7 +11,7 @@ use daybook_api::{
 };
 use daybook_bus::RunnerRequest;
 use daybook_domain::{
-    AdapterInfo, Capacity, Json, Life, RunEnded, Runner, RunnerId, Settings, Status, WorkspaceId,
+    AdapterInfo, Capacity, Life, RunEnded, Runner, RunnerId, Settings, Status, WorkspaceId,
 };
 use daybook_store::{SessionQuery, SessionRow};
 use daybook_telemetry::now;
@@ -229,7 +229,7 @@ fn view(call: &Call, row: SessionRow, pools: &PoolState) -> SessionView {
         permissions: settings.permissions,
         task_id: settings.task_id.clone(),
         terminal: settings.in_terminal(),
-        metadata: Json::of(&settings.metadata).read().unwrap_or_default(),
+        metadata: settings.metadata.clone(),
         status: session.status(),
         waiting: session.waiting(pools.capacity(settings), log.last_event_at, now(), silence),
         attached: session.run.is_some(),

@@ -20,6 +20,7 @@ use axum::{
 use daybook_api::{Envelope, spec};
 use daybook_domain::to_json;
 
+pub use self::rpc::read_body;
 use crate::{
     Gateway,
     actions::Call,

@@ -8,15 +8,21 @@ use axum::{
     http::request::Parts,
     response::{IntoResponse, Response},
 };
-use daybook_api::{Code, HookEvent, MAX_BODY_BYTES, MAX_HOOK_BYTES, parse_argument};
-use daybook_domain::{Hook, Json, Scope, to_json};
-use serde_json::json;
+use daybook_acp::repair_bytes;
+use daybook_api::{Code, MAX_BODY_BYTES, MAX_HOOK_BYTES, SessionView, parse_argument};
+use daybook_domain::{Json, Scope};
+use serde::Serialize;
 use tokio::sync::Semaphore;
 
 use super::rpc::{idempotency_key, read_body};
-use crate::{Gateway, actions, failure::Result};
+use crate::{Gateway, actions};
 
 static LARGE_HOOKS: Semaphore = Semaphore::const_new(4);
+
+#[derive(Serialize)]
+struct Lane {
+    sessions: Vec<SessionView>,
+}
 
 pub async fn hook(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
@@ -33,8 +39,8 @@ pub async fn hook(State(gateway): State<Arc<Gateway>>, request: Request) -> Resp
             LARGE_HOOKS.acquire().await.ok()
         };
         let body = read_body(body, MAX_HOOK_BYTES).await?;
-        let event = read_hook(&body)?;
         let call = call.with_idempotency_key(idempotency_key(&parts), &[&body]);
+        let event = parse_argument(repair_bytes(body).as_bytes())?;
         actions::record_hook(&call, event).await?;
         Ok(Json::of(&()))
     };
@@ -52,17 +58,7 @@ pub async fn lane(State(gateway): State<Arc<Gateway>>, request: Parts) -> Respon
             None => None,
         };
         let sessions = actions::sessions_of_lane(&call, lane).await?;
-        Ok(axum::Json(json!({"sessions": sessions})).into_response())
+        Ok(axum::Json(Lane { sessions }).into_response())
     };
     super::or_error("sessions:list", list.await)
-}
-
-fn read_hook(body: &[u8]) -> Result<HookEvent> {
-    let text = String::from_utf8_lossy(body);
-    let text = daybook_acp::replace_lone_surrogates(text.trim_start_matches('\u{feff}'));
-    let mut event: HookEvent = serde_json::from_str(&text)
-        .map_err(|error| Code::Invalid.because(format!("the hook is not valid: {error}")))?;
-    // Checking a value costs many times its size, so it is cut first.
-    Hook::cut(&mut event.data);
-    Ok(parse_argument(to_json(&event).as_bytes())?)
 }

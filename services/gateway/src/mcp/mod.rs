@@ -3,10 +3,17 @@
 
 mod tools;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
-use axum::http::request::Parts;
-use daybook_api::{ApiError, Code, MAX_BODY_BYTES};
+use axum::{
+    extract::Request,
+    http::{Method, StatusCode, header, request::Parts},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, any_service},
+};
+use daybook_acp::message::{self, PARSE_ERROR};
+use daybook_api::{ApiError, Code, MAX_BODY_BYTES, MAX_TREE_VALUES, check_json};
 use daybook_domain::to_json;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
@@ -25,6 +32,7 @@ use serde_json::json;
 use crate::{
     actions::Call,
     failure::{Failure, conclude},
+    http::read_body,
 };
 
 const INSTRUCTIONS: &str = "Hand work to another coding agent in a durable remote session. Create \
@@ -34,18 +42,39 @@ const INSTRUCTIONS: &str = "Hand work to another coding agent in a durable remot
 pub struct Server;
 
 /// Each request must have a [`Call`] among its extensions.
-pub fn service() -> StreamableHttpService<Server, NeverSessionManager> {
+pub fn service() -> MethodRouter {
     // The route checks `Origin`, and a bearer token is never sent unasked, so any `Host` will do.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
-        .with_max_request_body_bytes(MAX_BODY_BYTES);
-    StreamableHttpService::new(
-        || Ok(Server),
-        Arc::default(),
-        config
-            .with_legacy_session_mode(false)
-            .with_json_response(true),
-    )
+        .with_legacy_session_mode(false)
+        .with_json_response(true);
+    let sessions = Arc::<NeverSessionManager>::default();
+    any_service(StreamableHttpService::new(|| Ok(Server), sessions, config))
+        .layer(middleware::from_fn(check_body))
+}
+
+/// The MCP library reads a message into a tree, several times over, before any tool sees it.
+async fn check_body(request: Request, next: Next) -> Response {
+    let (parts, body) = request.into_parts();
+    let checked = async {
+        let body = read_body(body, MAX_BODY_BYTES).await?;
+        if parts.method == Method::POST {
+            check_json(&body, MAX_TREE_VALUES)?;
+        }
+        Ok(body)
+    };
+    match checked.await {
+        Ok(body) => next.run(Request::from_parts(parts, body.into())).await,
+        Err(failure) => refusal(failure),
+    }
+}
+
+/// For a message that was not read, and so has no id.
+fn refusal(failure: Failure) -> Response {
+    let Err(error) = conclude::<Infallible>("mcp", Err(failure)).result;
+    let status = StatusCode::from_u16(error.code.http_status()).expect("a code has a status");
+    let reply = message::error_reply("null", PARSE_ERROR, &error.msg);
+    (status, [(header::CONTENT_TYPE, "application/json")], reply).into_response()
 }
 
 impl ServerHandler for Server {
@@ -80,7 +109,7 @@ impl ServerHandler for Server {
         let had_no_effect = matches!(result, Err(Failure::NoLeader));
         let is_repeatable = tools::only_reads(tool) || arguments.contains_key("messageId");
         let result = match conclude(tool, result).result {
-            Ok(data) => CallToolResult::success(vec![ContentBlock::text(data.to_string())]),
+            Ok(data) => CallToolResult::success(vec![ContentBlock::text(data.text())]),
             Err(error) => {
                 let error = describe(&error, had_no_effect, is_repeatable);
                 CallToolResult::error(vec![ContentBlock::text(error.to_string())])

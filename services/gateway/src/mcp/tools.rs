@@ -2,17 +2,18 @@
 //! read.
 
 use daybook_api::{
-    CancelTurn, HistoryQuery, NewPrompt, NewSession, NoArg, Paging, SessionFilter, TurnView,
+    CancelTurn, HistoryQuery, NewPrompt, NewSession, NoArg, Paging, PendingInteraction,
+    SessionFilter, TurnView,
     action::{
         CancelPrompt, CreateSession, ListMessages, ListPending, ListSessions, ReadSession, Respond,
         SubmitPrompt,
     },
     parse_argument,
 };
-use daybook_domain::{Message, Status, limit};
+use daybook_domain::{Json, Message, Status, limit};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
@@ -34,11 +35,11 @@ macro_rules! tools {
             call: &Call,
             name: &str,
             argument: &[u8],
-        ) -> Option<(&'static str, Result<Value>)> {
+        ) -> Option<(&'static str, Result<Json>)> {
             match name {
                 $($name => {
                     let result = async { $run(call, parse_argument(argument)?).await }.await;
-                    Some(($name, result))
+                    Some(($name, result.map(|data| Json::of(&data))))
                 })*
                 _ => None,
             }
@@ -112,6 +113,14 @@ struct Answer {
     answer: Option<serde_json::Map<String, Value>>,
 }
 
+#[derive(Serialize)]
+struct Reading {
+    #[serde(flatten)]
+    summary: Value,
+    /// Apart from the rest, so that what an agent wrote is not read into a tree.
+    pending: Vec<PendingInteraction>,
+}
+
 pub fn only_reads(tool: &str) -> bool {
     tool.ends_with("_read") || tool.ends_with("_list")
 }
@@ -150,7 +159,7 @@ async fn send(call: &Call, send: Send) -> Result<Value> {
     Ok(json!({"state": "accepted", "turn_id": turn.turn_id}))
 }
 
-async fn read(call: &Call, read: Read) -> Result<Value> {
+async fn read(call: &Call, read: Read) -> Result<Reading> {
     let call = &call.on(&read.session_id);
     if let Some(wait_ms) = read.wait_ms {
         actions::wait_while_running(call, wait_ms).await?;
@@ -169,7 +178,7 @@ async fn read(call: &Call, read: Read) -> Result<Value> {
         Status::Running | Status::AwaitingApproval | Status::AwaitingQuestion => None,
     };
     let last_turn = last_turn.as_ref();
-    Ok(json!({
+    let summary = json!({
         "title": session.title,
         "status": session.status,
         "waiting": session.waiting,
@@ -179,8 +188,9 @@ async fn read(call: &Call, read: Read) -> Result<Value> {
         "finalAssistantTextTruncated": last_turn.is_some_and(final_text_is_cut),
         "outcome": last_turn.map(|turn| turn.outcome),
         "turnError": last_turn.map(|turn| &turn.error),
-        "pending": call.perform::<ListPending>(NoArg {}).await?,
-    }))
+    });
+    let pending = call.perform::<ListPending>(NoArg {}).await?;
+    Ok(Reading { summary, pending })
 }
 
 fn shortened(message: &Message) -> Value {

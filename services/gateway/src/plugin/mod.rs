@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 pub use archive::pack;
+use daybook_api::{MAX_TREE_VALUES, check_json, parse_argument};
 use daybook_domain::{Json, Plugin, PluginId};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -36,7 +37,8 @@ pub fn read(archive: &[u8]) -> Result<Plugin> {
     let files = archive::unpack(archive)?;
     let (root, manifest_name) = find_manifest(&files)?;
     let text = decode(&files[&root.join(manifest_name)]).context(manifest_name)?;
-    let manifest: Manifest = daybook_api::parse_argument(text.as_bytes())
+    let manifest: Manifest = check_json(text.as_bytes(), MAX_TREE_VALUES)
+        .and_then(|()| parse_argument(text.as_bytes()))
         .map_err(|error| anyhow!("{manifest_name}: {error}"))?;
     let mut reader = Reader {
         files: &files,
