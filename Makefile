@@ -37,7 +37,7 @@ test-checker: build ## Show that the campaign fails without each of three safegu
 
 test-versions: build ## Run the end-to-end tests on the pinned NATS and Postgres, behind PgBouncer
 	servers=$$(scripts/fetch-servers) && eval "$$servers" && \
-		cargo test --locked --workspace --test e2e -- $(ARGS)
+		cargo test --locked --workspace --test e2e -- --include-ignored --skip stored::sample $(ARGS)
 
 test-containers: build ## Run the end-to-end tests with Postgres and NATS in Docker
 	cargo test --locked --workspace --test e2e --no-run

@@ -3,6 +3,7 @@
 //! behaviour.
 
 mod api;
+mod authority;
 mod container;
 mod dev;
 mod events;
@@ -20,6 +21,7 @@ mod terminal;
 use std::{io::Write, time::Duration};
 
 pub use api::{Answer, Api, Session};
+pub use authority::{Authority, Issued};
 pub use dev::Dev;
 pub use events::{Events, RawStream, Viewer};
 pub use link::{Link, Trouble};

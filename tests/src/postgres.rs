@@ -1,8 +1,8 @@
 //! A Postgres of a test's own.
 
 use std::{
-    fs,
-    os::unix::fs::chown,
+    fs::{self, DirBuilder, Permissions},
+    os::unix::fs::{DirBuilderExt, PermissionsExt, chown},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -32,41 +32,73 @@ pub struct Postgres {
     pub port: u16,
     /// The server itself.
     pub direct_url: String,
-    _pgbouncer: Option<PgBouncer>,
+    pgbouncer: Option<PgBouncer>,
 }
 
 impl Postgres {
     pub async fn start(dir: &Path) -> Self {
-        let data = dir.join("postgres");
-        let port = free_port();
-        // No test cuts the power, and a killed server loses nothing that the kernel has.
-        let args = format!(
-            "-h 127.0.0.1 -p {port} --unix_socket_directories= --fsync=off \
-             --dynamic_shared_memory_type=mmap"
-        );
-        let server = if Container::is_wanted(programs::postgres("initdb").as_deref()) {
+        let mut postgres = if Container::is_wanted(programs::postgres("initdb").as_deref()) {
+            let port = free_port();
             let script = format!(
                 "[ -d /tmp/data ] || initdb {INITDB} -D /tmp/data; \
-                 exec postgres -D /tmp/data {args}"
+                 exec postgres -D /tmp/data {}",
+                server_options(port)
             );
             let container = Container::start(&IMAGE, "postgres", &script, dir).await;
-            Server::Container(container.into())
+            Self::once_up(Server::Container(container.into()), port).await
         } else {
-            succeed(Command::new("cp").arg("-Rp").arg(template()).arg(&data));
-            let mut command = Self::command("postgres");
-            command.arg("-D").arg(&data).args(args.split(' '));
-            Server::Local(Process::start(command, dir.join("postgres.log")).into())
+            Self::with_files(&dir.join("postgres"), &[]).await
         };
-        let direct_url = url_of(port);
-        connect_to_postgres(&direct_url).await;
-        let pgbouncer = PgBouncer::start_if_wanted(dir, port).await;
-        let port = pgbouncer.as_ref().map_or(port, |pgbouncer| pgbouncer.port);
+        postgres.pgbouncer = PgBouncer::start_if_wanted(dir, postgres.port).await;
+        if let Some(pgbouncer) = &postgres.pgbouncer {
+            postgres.port = pgbouncer.port;
+            postgres.url = url_of(pgbouncer.port);
+        }
+        postgres
+    }
+
+    /// A local server with no PgBouncer, and with these files in its new folder `data`.
+    pub async fn with_files(data: &Path, files: &[(&str, &str)]) -> Self {
+        succeed(Command::new("cp").arg("-Rp").arg(template()).arg(data));
+        for (name, content) in files {
+            let file = data.join(name);
+            fs::write(&file, content).unwrap();
+            fs::set_permissions(&file, Permissions::from_mode(0o600)).unwrap();
+            give_to_postgres(&file);
+        }
+        Self::start_in(data).await
+    }
+
+    /// A streaming standby of this server, in the new folder `data`.
+    pub async fn standby(&self, data: &Path) -> Self {
+        DirBuilder::new().mode(0o700).create(data).unwrap();
+        give_to_postgres(data);
+        succeed(
+            Self::command("pg_basebackup")
+                .args(["--write-recovery-conf", "--checkpoint=fast", "--no-sync"])
+                .args(["--dbname", &self.direct_url, "--pgdata"])
+                .arg(data),
+        );
+        Self::start_in(data).await
+    }
+
+    async fn start_in(data: &Path) -> Self {
+        let port = free_port();
+        let mut command = Self::command("postgres");
+        command.arg("-D").arg(data);
+        command.args(server_options(port).split(' '));
+        let process = Process::start(command, data.with_extension("log"));
+        Self::once_up(Server::Local(process.into()), port).await
+    }
+
+    async fn once_up(server: Server, port: u16) -> Self {
+        connect_to_postgres(&url_of(port)).await;
         Self {
             server,
             url: url_of(port),
             port,
-            direct_url,
-            _pgbouncer: pgbouncer,
+            direct_url: url_of(port),
+            pgbouncer: None,
         }
     }
 
@@ -132,6 +164,20 @@ impl Postgres {
     }
 }
 
+/// No test cuts the power, and a killed server loses nothing that the kernel has.
+fn server_options(port: u16) -> String {
+    format!(
+        "-h 127.0.0.1 -p {port} --unix_socket_directories= --fsync=off \
+         --dynamic_shared_memory_type=mmap"
+    )
+}
+
+fn give_to_postgres(path: &Path) {
+    if geteuid().is_root() {
+        chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+}
+
 fn url_of(port: u16) -> String {
     format!("postgres://daybook@127.0.0.1:{port}/postgres")
 }
@@ -188,9 +234,7 @@ fn template() -> PathBuf {
     let draft = folder.join("draft");
     let template = folder.join("data");
     if !template.exists() {
-        if geteuid().is_root() {
-            chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
-        }
+        give_to_postgres(&folder);
         fs::remove_dir_all(&draft).ok();
         succeed(
             Postgres::command("initdb")

@@ -1,13 +1,19 @@
 //! What can go wrong with Postgres, and whether trying again can help.
 
-use std::time::Duration;
+use std::{error::Error as _, time::Duration};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database URL is not valid: {0}")]
     Url(String),
-    #[error("cannot reach Postgres: {}", root_cause(.0))]
-    Connect(#[from] deadpool_postgres::PoolError),
+    #[error("cannot reach Postgres: {0}")]
+    Connect(String),
+    #[error(
+        "the database's encoding is {0}, and Daybook needs UTF8. Make another with `create \
+         database NAME encoding 'UTF8' locale 'C' template template0`, and move any data there \
+         with pg_dump"
+    )]
+    Encoding(String),
     #[error("Postgres: {}", root_cause(.0))]
     Query(#[from] tokio_postgres::Error),
     #[error("cannot migrate the database: {}", root_cause(.0))]
@@ -31,11 +37,12 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Connect(_) | Self::Timeout(_) | Self::Deposed => true,
-            Self::Query(error) => match error.code() {
-                Some(state) => TRANSIENT_CLASSES.contains(&&state.code()[..2]),
-                None => true,
-            },
-            Self::Url(_) | Self::Migration(_) | Self::Unreadable(_) => false,
+            Self::Query(error) => is_transient(error),
+            Self::Migration(error) => {
+                let cause = error.source().and_then(|cause| cause.downcast_ref());
+                cause.is_some_and(is_transient)
+            }
+            Self::Url(_) | Self::Encoding(_) | Self::Unreadable(_) => false,
         }
     }
 }
@@ -43,6 +50,22 @@ impl Error {
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Unreadable(error.to_string())
+    }
+}
+
+impl From<deadpool::managed::PoolError<String>> for Error {
+    fn from(error: deadpool::managed::PoolError<String>) -> Self {
+        match error {
+            deadpool::managed::PoolError::Backend(cause) => Self::Connect(cause),
+            other => Self::Connect(other.to_string()),
+        }
+    }
+}
+
+fn is_transient(error: &tokio_postgres::Error) -> bool {
+    match error.code() {
+        Some(state) => TRANSIENT_CLASSES.contains(&&state.code()[..2]),
+        None => true,
     }
 }
 

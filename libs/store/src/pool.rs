@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use deadpool_postgres::{GenericClient, Object, Pool, Transaction};
+use deadpool_postgres::Transaction;
 use tokio_postgres::{Row, types::ToSql};
 
-use crate::{Error, Result, connect};
+use crate::{
+    Error, Result,
+    connect::{self, Object, Pool},
+};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -30,8 +33,11 @@ impl Store {
     pub(crate) async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
         let mut in_use = CloseOnDrop(None);
         let connection = in_use.0.insert(self.pool.get().await?);
-        let Ok(rows) = tokio::time::timeout(QUERY_TIMEOUT, query(connection, sql, params)).await
-        else {
+        let statement = async {
+            let statement = connection.prepare_cached(sql).await?;
+            Ok(connection.query(&statement, params).await?)
+        };
+        let Ok(rows) = tokio::time::timeout(QUERY_TIMEOUT, statement).await else {
             return Err(Error::Timeout(QUERY_TIMEOUT));
         };
         in_use.return_to_pool();
@@ -100,7 +106,7 @@ pub(crate) async fn begin(client: &mut Object) -> Result<Transaction<'_>> {
 }
 
 pub(crate) async fn query(
-    client: &impl GenericClient,
+    client: &Transaction<'_>,
     sql: &str,
     params: Params<'_>,
 ) -> Result<Vec<Row>> {

@@ -23,8 +23,7 @@ use crate::{
 pub async fn recover(options: Options) -> Result<usize> {
     let projector = Projector::new(options).await?;
     let store = &projector.store;
-    store.ping().await?;
-    store.migrate().await?;
+    store.try_migrate().await?;
     tokio::time::sleep(LEADER_TIMEOUT + Duration::from_millis(100)).await;
     ensure!(projector.bus.is_connected(), "NATS is unreachable");
     let epoch = store

@@ -22,6 +22,8 @@ mod odd_json;
 mod outages;
 mod packs;
 mod plugins;
+mod postgres_hosts;
+mod postgres_tls;
 mod purge;
 mod recover;
 mod sandbox;

@@ -47,12 +47,13 @@ pub async fn start(dir: &DataDir, supervisor: &mut Supervisor) -> Result<String>
     let initdb = installed::find("initdb", version.as_deref().map(str::trim)).context(
         "PostgreSQL is not installed; install the package postgresql, or pass --database-url",
     )?;
+    let postgres = initdb.canonicalize()?.with_file_name("postgres");
     let home = Home::create(path)?;
-    if version.is_none() {
-        home.create_cluster(&initdb, password).await?;
+    match &version {
+        Some(version) => check_major_version(&postgres, version.trim(), &home.path)?,
+        None => home.create_cluster(&initdb, password).await?,
     }
 
-    let postgres = initdb.canonicalize()?.with_file_name("postgres");
     let port = ports::pick_free()?.to_string();
     let options = [
         ["-D", &home.path_for_postgres("data")],
@@ -69,9 +70,30 @@ pub async fn start(dir: &DataDir, supervisor: &mut Supervisor) -> Result<String>
         passed_folder: Some(home.path),
         stop_signal: Signal::INT,
     });
+    // Without `sslmode`, the user's PGSSLMODE for other servers would apply.
     Ok(format!(
-        "postgres://daybook:{password}@127.0.0.1:{port}/postgres"
+        "postgres://daybook:{password}@127.0.0.1:{port}/postgres?sslmode=disable"
     ))
+}
+
+/// Postgres opens only the files of its own major version.
+fn check_major_version(postgres: &Path, of_files: &str, home: &Path) -> Result<()> {
+    let output = Command::new(postgres).arg("--version").output()?;
+    // Such as `postgres (PostgreSQL) 17.2`.
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let mut numbers = printed.split(|c: char| !c.is_ascii_digit());
+    if let Some(installed) = numbers.find(|number| !number.is_empty())
+        && installed != of_files
+    {
+        bail!(
+            "{} is a database of PostgreSQL {of_files}, and {} is of version {installed}. Install \
+             PostgreSQL {of_files}, or convert that folder with pg_upgrade, or start afresh with \
+             another --data-dir",
+            home.join("data").display(),
+            postgres.display()
+        );
+    }
+    Ok(())
 }
 
 impl Home {
