@@ -4,6 +4,7 @@
 
 mod api;
 mod authority;
+mod collector;
 mod container;
 mod dev;
 mod events;
@@ -22,6 +23,7 @@ use std::{io::Write, time::Duration};
 
 pub use api::{Answer, Api, Session};
 pub use authority::{Authority, Issued};
+pub use collector::Collector;
 pub use dev::Dev;
 pub use events::{Events, RawStream, Viewer};
 pub use link::{Link, Trouble};

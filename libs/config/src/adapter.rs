@@ -16,6 +16,8 @@ pub struct Adapter {
     pub command: Vec<String>,
     /// The npm package that has the command.
     pub package: Option<String>,
+    /// Whose models it calls, as traces name them. The default is the adapter's own name.
+    pub provider: Option<String>,
     pub env: BTreeMap<String, String>,
     /// From the tenant's secret of that name, else from the runner's environment. Masked in events.
     pub pass_env: Vec<String>,

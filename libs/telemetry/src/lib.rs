@@ -3,6 +3,7 @@
 
 pub mod metrics;
 pub mod trace;
+mod tracer;
 
 use std::{
     io::IsTerminal,
@@ -13,7 +14,7 @@ use std::{
 use axum::{Router, http::StatusCode, routing::get};
 use daybook_domain::Millis;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -21,11 +22,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{EnvFilter, filter::Targets, prelude::*};
 
+pub use crate::tracer::exporter_secret_files;
+
 const READINESS_TIMEOUT: Duration = Duration::from_secs(2);
-const OTLP_ENDPOINT_VARIABLES: [&str; 2] = [
-    "OTEL_EXPORTER_OTLP_ENDPOINT",
-    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
-];
 
 /// Dropping it sends the last spans.
 pub struct Telemetry {
@@ -47,7 +46,7 @@ pub fn init(service: &str) -> anyhow::Result<Telemetry> {
             .boxed()
     };
 
-    let tracer_provider = tracer_provider(service)?;
+    let tracer_provider = tracer::provider(service)?;
     let traces = tracer_provider.as_ref().map(|provider| {
         let own_spans =
             Targets::new().with_target("daybook_telemetry::trace", tracing::Level::INFO);
@@ -61,26 +60,10 @@ pub fn init(service: &str) -> anyhow::Result<Telemetry> {
         .with(logs.with_filter(filter))
         .with(traces)
         .init();
-    Ok(Telemetry { tracer_provider })
-}
-
-/// `None` if no OTLP endpoint is set.
-fn tracer_provider(service: &str) -> anyhow::Result<Option<SdkTracerProvider>> {
-    let is_set = |name| std::env::var(name).is_ok_and(|value| !value.is_empty());
-    if !OTLP_ENDPOINT_VARIABLES.into_iter().any(is_set) {
-        return Ok(None);
+    if tracer_provider.is_some() {
+        tracer::warn_of_other_protocol();
     }
-    let exporter = opentelemetry_otlp::SpanExporter::builder()
-        .with_http()
-        .build()?;
-    let resource = Resource::builder()
-        .with_service_name(format!("daybook-{service}"))
-        .build();
-    let provider = SdkTracerProvider::builder()
-        .with_batch_exporter(exporter)
-        .with_resource(resource)
-        .build();
-    Ok(Some(provider))
+    Ok(Telemetry { tracer_provider })
 }
 
 impl Drop for Telemetry {

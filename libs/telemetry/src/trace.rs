@@ -50,6 +50,7 @@ pub fn traceparent() -> Option<String> {
 impl TurnTrace {
     pub fn start(
         adapter: &AdapterId,
+        provider: Option<&str>,
         session: &SessionId,
         turn: TurnId,
         parent: Option<&str>,
@@ -57,6 +58,8 @@ impl TurnTrace {
         let name = format!("invoke_agent {adapter}");
         let span = span(&name, Some(session.as_str()), parent);
         span.set_attribute("gen_ai.operation.name", "invoke_agent");
+        let provider = provider.unwrap_or(adapter.as_str());
+        span.set_attribute("gen_ai.provider.name", provider.to_owned());
         span.set_attribute("gen_ai.agent.name", adapter.to_string());
         span.set_attribute("gen_ai.conversation.id", session.to_string());
         span.set_attribute("daybook.turn.id", turn.0.cast_signed());
@@ -99,21 +102,34 @@ impl TurnTrace {
             return;
         };
         if update.get::<String>("status").as_deref() == Some("failed") {
-            span.set_status(Status::error("failed"));
+            mark_failed(&span, "tool_error");
         }
     }
 
-    pub fn end(&self, usage: Usage, failed: bool) {
+    /// `error_type` is one of a few words, or a code, and never the agent's own text.
+    pub fn fail(&self, error_type: &str) {
+        mark_failed(&self.span, error_type);
+    }
+
+    pub fn record_usage(&self, usage: Usage) {
+        // Daybook counts cached tokens apart from input, and these conventions as part of it.
+        let all_input = [usage.input_tokens, usage.cached_tokens]
+            .into_iter()
+            .flatten()
+            .reduce(u64::saturating_add);
         for (name, tokens) in [
-            ("gen_ai.usage.input_tokens", usage.input_tokens),
+            ("gen_ai.usage.input_tokens", all_input),
+            ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
             ("gen_ai.usage.output_tokens", usage.output_tokens),
         ] {
             if let Some(tokens) = tokens {
                 self.span.set_attribute(name, tokens.cast_signed());
             }
         }
-        if failed {
-            self.span.set_status(Status::error("failed"));
-        }
     }
+}
+
+fn mark_failed(span: &Span, error_type: &str) {
+    span.set_status(Status::error("failed"));
+    span.set_attribute("error.type", error_type.to_owned());
 }

@@ -36,6 +36,7 @@ mod streams;
 mod tasks;
 mod telemetry;
 mod tenants;
+mod trace_export;
 mod transport;
 mod turns;
 mod workspaces;

@@ -1,40 +1,15 @@
 //! Traces, metrics and logs.
 
-use std::sync::{Arc, Mutex};
-
 use daybook_tests::prelude::*;
-use opentelemetry_proto::tonic::{
-    collector::trace::v1::ExportTraceServiceRequest, trace::v1::Span,
-};
-use prost::Message;
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
-
-/// An OTLP receiver. Returns its URL, and the spans that it gets.
-async fn receiver() -> (String, Arc<Mutex<Vec<Span>>>) {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let spans = Arc::<Mutex<Vec<Span>>>::default();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let kept = spans.clone();
-    let receive = async move |body: axum::body::Bytes| {
-        let request = ExportTraceServiceRequest::decode(body).unwrap();
-        for service in request.resource_spans {
-            for scope in service.scope_spans {
-                kept.lock().unwrap().extend(scope.spans);
-            }
-        }
-    };
-    let router = axum::Router::new().route("/v1/traces", axum::routing::post(receive));
-    tokio::spawn(axum::serve(listener, router).into_future());
-    (url, spans)
-}
 
 #[tokio::test]
 async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
     let mut stack = Stack::servers("").await;
-    let (url, spans) = receiver().await;
+    let collector = Collector::start().await;
     stack.env.extend([
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", url),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url()),
         ("OTEL_BSP_SCHEDULE_DELAY", "50".into()),
     ]);
     stack.start_services().await;
@@ -56,11 +31,10 @@ async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
     let named = async |name: &str| {
         eventually(name, async || {
             let trace_id = u128::from_str_radix(TRACE, 16).unwrap().to_be_bytes();
-            let spans = spans.lock().unwrap();
-            spans
-                .iter()
+            collector
+                .spans()
+                .into_iter()
                 .find(|span| span.trace_id == trace_id && span.name == name)
-                .cloned()
         })
         .await
     };
@@ -87,7 +61,7 @@ async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
         &session.id,
         "gen_ai.usage.input_tokens"
     );
-    assert!(!format!("{:?}", spans.lock().unwrap()).contains("private"));
+    assert!(!format!("{:?}", collector.spans()).contains("private"));
     assert_mentions!(
         session.until("turn.ended").await.parsed.last().unwrap()["traceparent"],
         TRACE

@@ -93,6 +93,7 @@ impl Turn<'_> {
                 let [input, output] = numbers(rest);
                 self.result["usage"] = json!({"inputTokens": input, "outputTokens": output});
             }
+            "cached" => self.result["usage"]["cachedReadTokens"] = json!(rest.parse::<u64>()?),
 
             // Output that is not ACP.
             "raw" => self.agent.out.write_all(rest.as_bytes())?,

@@ -123,6 +123,7 @@ impl MainLoop {
 
         let adapter = &self.run.settings().adapter;
         let session = &self.run.handle.session;
+        let provider = self.run.adapter().and_then(|own| own.provider.as_deref());
         let now = Instant::now();
         self.turn = Some(OpenTurn {
             id,
@@ -130,7 +131,7 @@ impl MainLoop {
             last_checkpoint: now,
             had_output: false,
             cancelled_at: None,
-            trace: TurnTrace::start(adapter, &session.id, id, traceparent.as_deref()),
+            trace: TurnTrace::start(adapter, provider, &session.id, id, traceparent.as_deref()),
         });
     }
 

@@ -91,7 +91,7 @@ impl MainLoop {
             return Flow::Continue(());
         };
         let explanation = agent.explain(error).await;
-        self.fail_turn(&explanation, tokens);
+        self.fail_turn(error, &explanation, tokens);
         if memory_is_bad {
             return Flow::Break(RunEnd::with_error(
                 EndReason::Killed,
@@ -119,7 +119,7 @@ impl MainLoop {
             Error::Closed => EndReason::Exited,
             Error::Misbehaved(_) | Error::Refused { .. } => EndReason::Killed,
         };
-        self.fail_turn(&explanation, tokens);
+        self.fail_turn(&error, &explanation, tokens);
         Flow::Break(RunEnd::with_error(reason, explanation))
     }
 
@@ -142,7 +142,14 @@ impl MainLoop {
         is_discredited
     }
 
-    fn fail_turn(&mut self, explanation: &str, tokens: Tokens) {
+    fn fail_turn(&mut self, cause: &Error, explanation: &str, tokens: Tokens) {
+        if let Some(turn) = &self.turn {
+            match cause {
+                Error::Refused { code, .. } => turn.trace.fail(&code.to_string()),
+                Error::Closed => turn.trace.fail("agent_exited"),
+                Error::Misbehaved(_) => turn.trace.fail("agent_killed"),
+            }
+        }
         let error = self.run.masker.mask_and_shorten(explanation);
         self.finish_turn(Ending::Failed(error), tokens);
     }
@@ -158,7 +165,7 @@ impl MainLoop {
         }
         let price = self.agent.as_ref().and_then(|agent| agent.price.as_ref());
         let usage = tokens.priced(price);
-        trace.end(usage, matches!(ending, Ending::Failed(_)));
+        trace.record_usage(usage);
         self.run.outbox.push(Report::Finished {
             turn: id,
             ending,

@@ -20,7 +20,9 @@ impl MainLoop {
         if let Some(agent) = &mut self.agent {
             agent.process.kill().await;
         }
-        self.close_turn();
+        if let Some(turn) = self.close_turn() {
+            turn.trace.fail("interrupted");
+        }
         self.agent = None;
     }
 
