@@ -41,6 +41,8 @@ class Chart(unittest.TestCase):
             (BUNDLED | {"config": {"runner": {"drain_timeout": "1h"}}}, "drainSeconds"),
             (BUNDLED | {"ingress": {"enabled": True}}, "ingress.host"),
             (BUNDLED | {"networkPolicy": {"metricsFrom": []}}, "metricsFrom"),
+            (BUNDLED | {"nats": {"login": "creds"}}, "your own server"),
+            (EXTERNAL | {"nats": {"login": "jwt"}}, "login"),
             (EXTERNAL | {"pools": {}}, "pools.default.existingSecret"),
             (EXTERNAL | {"pools": {"default": {"existingSecret": "services"}}}, "a Secret of its own"),
             (
@@ -111,6 +113,28 @@ class Chart(unittest.TestCase):
         runner = json.dumps(pods(render(EVERYTHING))["Deployment/daybook-runner-gpu"])
         secrets = re.findall(r'"(?:secretName": |secret(?:Key)?Ref": \{[^}]*"name": )"(\w+)"', runner)
         self.assertEqual(sorted(secrets), ["ca", "gpu", "keys"])
+
+    def test_each_pod_has_the_credential_files_that_it_is_told_of(self) -> None:
+        found = pods(render(EVERYTHING))
+        files = {f"DAYBOOK_NATS_{name.upper()}_FILE": f"nats-{name}" for name in ("creds", "cert", "key")}
+        for name, secret in (
+            ("Deployment/daybook-gateway", "services"),
+            ("Deployment/daybook-projector", "services"),
+            ("Deployment/daybook-runner-gpu", "gpu"),
+            ("Job/daybook-migration", "services"),
+        ):
+            spec = found[name]["spec"]
+            [container] = spec["containers"]
+            [mount] = [each for each in container["volumeMounts"] if each["mountPath"] == "/run/daybook"]
+            [volume] = [each["secret"] for each in spec["volumes"] if each["name"] == mount["name"]]
+            self.assertEqual(volume["secretName"], secret)
+            if "runner" in name:
+                self.assertEqual([item["path"] for item in volume["items"]], ["nats-url", *files.values()])
+            if "Deployment" in name:
+                env = {each["name"]: each.get("value") for each in container["env"]}
+                self.assertEqual(env["DAYBOOK_NATS_TLS_FIRST"], "true")
+                for variable, key in files.items():
+                    self.assertEqual(env[variable], f"/run/daybook/{key}")
 
     def test_the_longest_names_fit(self) -> None:
         for name in render(BUNDLED | {"pools": {"p" * 20: {}}}, release="r" * 53):

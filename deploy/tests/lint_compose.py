@@ -14,11 +14,16 @@ from client import Json
 from harness.steps import CHART, REPOSITORY, run
 
 
-def services(env_file: str) -> Json:
+def services(env_file: str, *overrides: str) -> Json:
     compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(REPOSITORY / "docker-compose.yml", folder)
         Path(folder, ".env").write_text(env_file)
+        for name in ("services", "runner"):
+            Path(folder, "nats", name).mkdir(parents=True)
+            Path(folder, "nats", name, "env").write_text(f"DAYBOOK_NATS_URL=tls://{name}")
+        compose += [f"--file={folder}/docker-compose.yml"]
+        compose += [f"--file={REPOSITORY / override}" for override in overrides]
         env = {name: os.environ[name] for name in ("PATH", "HOME")}
         found: Json = json.loads(
             run(*compose, "--project-directory", folder, "config", "--format=json", env=env)
@@ -35,6 +40,16 @@ class Compose(unittest.TestCase):
         self.assertEqual(published, {(name, "127.0.0.1") for name in ("gateway", "nats", "jaeger")})
         for name in re.findall(r"^DAYBOOK_\w+", example, re.MULTILINE):
             self.assertIn(f"${{{name}", (REPOSITORY / "docker-compose.yml").read_text())
+
+    def test_with_a_nats_of_ones_own_each_service_gets_only_its_credentials(self) -> None:
+        found = services("ANTHROPIC_API_KEY=the-key", "deploy/compose/own-nats.yaml")
+        self.assertNotIn("nats", found)
+        self.assertEqual(found["runner"]["environment"]["ANTHROPIC_API_KEY"], "the-key")
+        for name, folder in (("gateway", "services"), ("projector", "services"), ("runner", "runner")):
+            self.assertEqual(found[name]["environment"]["DAYBOOK_NATS_URL"], f"tls://{folder}")
+            mounts = {volume["target"]: volume["source"] for volume in found[name]["volumes"]}
+            self.assertEqual(Path(mounts["/run/nats"]).name, folder)
+            self.assertIn("postgres", found[name]["depends_on"])
 
     def test_it_has_the_same_servers_as_the_chart(self) -> None:
         bundled, found = yaml.safe_load((CHART / "values.yaml").read_text())["bundled"], services("")

@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use daybook_bus::Bus;
+use daybook_bus::{Access, Bus};
 use rustix::process::geteuid;
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -35,19 +35,29 @@ impl Nats {
     /// With the users that a deployment has. `routes` are the cluster's ports, its own first; none
     /// for a lone server.
     pub async fn start(dir: &Path, routes: &[u16]) -> Self {
-        let port = free_port();
-        let passwords = dir.join("passwords");
-        let users = succeed(
+        Self::start_with(dir, routes, &Self::users(dir, &[]), 1 << 40).await
+    }
+
+    /// What `daybook admin nats-config` prints for the tests' users, with these further options.
+    pub fn users(dir: &Path, options: &[&str]) -> String {
+        succeed(
             Command::new(binary("daybook"))
                 .args(["admin", "nats-config", "--subscriber", "default"])
                 .args(["--pool", "default", "--pool", "other"])
+                .args(options)
                 .arg("--passwords")
-                .arg(&passwords),
-        );
+                .arg(dir.join("passwords")),
+        )
+    }
+
+    /// `settings` is the rest of its configuration, and `storage` the most that JetStream may use.
+    pub async fn start_with(dir: &Path, routes: &[u16], settings: &str, storage: u64) -> Self {
+        let port = free_port();
+        let passwords = dir.join("passwords");
         let store = dir.join(format!("nats-{port}"));
-        let jetstream = json!({"store_dir": store, "max_file_store": 1_u64 << 40});
+        let jetstream = json!({"store_dir": store, "max_file_store": storage});
         let mut config = format!(
-            "server_name: n{port}\nlisten: 127.0.0.1:{port}\njetstream: {jetstream:#}\n{users}"
+            "server_name: n{port}\nlisten: 127.0.0.1:{port}\njetstream: {jetstream:#}\n{settings}\n"
         );
         if let [own, others @ ..] = routes {
             let others: Vec<_> = others
@@ -100,7 +110,7 @@ impl Nats {
 
     /// As the trusted services do.
     pub async fn connect(&self) -> Bus {
-        let bus = Bus::connect(&self.url("daybook"), "test", None)
+        let bus = Bus::connect(&Access::url(self.url("daybook")), "test", None)
             .await
             .unwrap();
         until("a connection to NATS", async || bus.is_connected()).await;

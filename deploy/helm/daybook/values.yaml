@@ -4,9 +4,19 @@
 image: {repository: daybook, tag: "", pullPolicy: IfNotPresent}
 
 # A Secret with the keys database-url, nats-url and secret-key, and optionally rpc-token. Runners never get it.
+# Each of its keys is also a file in /run/daybook, so database-url can name others, as sslcert=/run/daybook/KEY.
 existingSecret: ""
 # A Secret whose ca.crt signed the certificates of Postgres and NATS, if no public authority did.
 caSecret: ""
+
+# For your own NATS. The keys that are named here go in `existingSecret`, and in each pool's.
+nats:
+  # url: with what nats-url holds, if anything. creds: with the key nats-creds. nkey: with a seed in nats-nkey.
+  login: url
+  # Present the certificate nats-cert, whose key is nats-key.
+  clientCertificate: false
+  # For a server with `handshake_first`, or behind a proxy that ends TLS.
+  tlsFirst: false
 
 # daybook.toml, with the file's own keys.
 config:
@@ -58,7 +68,7 @@ pools:
 
 poolDefaults:
   image: {repository: daybook-runner, tag: "", pullPolicy: IfNotPresent}
-  # A Secret whose nats-url has this pool's own NATS user.
+  # A Secret with nats-url, and any keys that `nats` needs, for this pool's own NATS user.
   existingSecret: ""
   replicas: 2
   # Sessions at once in each pod. A real agent takes 250 to 570 MB.

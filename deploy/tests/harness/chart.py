@@ -13,6 +13,7 @@ EXTERNAL: Json = {"existingSecret": "services", "pools": {"default": {"existingS
 EVERYTHING: Json = {
     "existingSecret": "services",
     "caSecret": "ca",
+    "nats": {"login": "creds", "clientCertificate": True, "tlsFirst": True},
     "otlpEndpoint": "http://collector:4318",
     "config": {
         "hosts": ["other.example.com"],

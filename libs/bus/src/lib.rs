@@ -1,16 +1,19 @@
 //! How the services talk over NATS: subjects, messages, streams and who may use which.
 
+mod access;
+mod check;
 mod message;
 pub mod permissions;
+mod storage;
 pub mod streams;
 pub mod subject;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use async_nats::{
-    Client, ConnectOptions, Event, Message, RequestErrorKind, ServerAddr, connection::State,
-};
+pub use access::{Access, ClientCertificate, KeyFile};
+use async_nats::{Client, ConnectOptions, Event, Message, RequestErrorKind, connection::State};
 use bytes::Bytes;
+pub use check::{await_server, check_server};
 use daybook_domain::{PoolId, to_json};
 pub use message::*;
 use serde::{Serialize, de::DeserializeOwned};
@@ -25,6 +28,13 @@ pub struct Bus {
 pub enum Error {
     #[error("the NATS URL is not valid: {0}")]
     Url(String),
+    #[error("cannot use {} for NATS: {cause}", file.display())]
+    File { file: PathBuf, cause: String },
+    #[error(
+        "NATS has a max_payload of {0} bytes, and Daybook needs 1 MiB. Set `max_payload: 1MB`, or \
+         more, for the server and for Daybook's account"
+    )]
+    PayloadLimit(usize),
     /// The request certainly reached nobody.
     #[error("nobody is listening on NATS")]
     Unheard,
@@ -37,50 +47,20 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Bus {
-    /// Returns before the server answers, so that services can start in any order. `urls` is
-    /// separated by commas. A runner names its pool, whose user may only have inboxes under that
-    /// pool's subjects.
-    pub async fn connect(urls: &str, name: &str, pool: Option<&PoolId>) -> Result<Self> {
-        let mut servers = Vec::new();
-        for url in urls.split(',') {
-            let server = url.trim().parse::<ServerAddr>();
-            servers.push(server.map_err(|error| Error::Url(error.to_string()))?);
-        }
-        let mut options = ConnectOptions::new()
-            .name(format!("daybook-{name}"))
+    /// Returns before the server answers, so that services can start in any order. A runner names
+    /// its pool, whose user may only have inboxes under that pool's subjects.
+    pub async fn connect(access: &Access, name: &str, pool: Option<&PoolId>) -> Result<Self> {
+        let connecting = connect_options(access, name, pool)?
             .retry_on_initial_connect()
-            .ping_interval(Duration::from_secs(2))
-            .connection_timeout(Duration::from_secs(3))
-            .reconnect_delay_callback(|attempts| {
-                Duration::from_millis(50 * attempts.saturating_sub(1).min(10) as u64)
-            })
-            .subscription_capacity(8_192)
             .event_callback(|event| async move {
                 match event {
                     Event::Connected => tracing::info!("connected to NATS"),
                     other => tracing::warn!("NATS: {other}"),
                 }
-            });
-        let decoded = |text| {
-            percent_encoding::percent_decode_str(text)
-                .decode_utf8_lossy()
-                .into_owned()
-        };
-        match servers
-            .first()
-            .map(|server| (server.username(), server.password()))
-        {
-            Some((Some(user), Some(password))) => {
-                options = options.user_and_password(decoded(user), decoded(password));
-            }
-            Some((Some(token), None)) => options = options.token(decoded(token)),
-            _ => {}
-        }
-        if let Some(pool) = pool {
-            options = options.custom_inbox_prefix(subject::pool_inbox(pool));
-        }
+            })
+            .connect(access.servers()?);
         Ok(Self {
-            nats: options.connect(servers).await.map_err(Error::nats)?,
+            nats: connecting.await.map_err(Error::nats)?,
         })
     }
 
@@ -146,6 +126,22 @@ impl Error {
     pub fn nats(cause: impl ToString) -> Self {
         Self::Nats(cause.to_string())
     }
+}
+
+fn connect_options(access: &Access, name: &str, pool: Option<&PoolId>) -> Result<ConnectOptions> {
+    let options = access
+        .options()?
+        .name(format!("daybook-{name}"))
+        .ping_interval(Duration::from_secs(2))
+        .connection_timeout(Duration::from_secs(3))
+        .reconnect_delay_callback(|attempts| {
+            Duration::from_millis(50 * attempts.saturating_sub(1).min(10) as u64)
+        })
+        .subscription_capacity(8_192);
+    Ok(match pool {
+        Some(pool) => options.custom_inbox_prefix(subject::pool_inbox(pool)),
+        None => options,
+    })
 }
 
 pub fn encode(message: &impl Serialize) -> Bytes {

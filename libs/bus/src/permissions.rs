@@ -21,6 +21,14 @@ pub enum User {
     },
 }
 
+/// How the server knows a user.
+pub enum Login {
+    Password(String),
+    Nkey(String),
+    /// By a client certificate in the user's name, with the server's `verify_and_map`.
+    Certificate,
+}
+
 impl User {
     pub fn name(&self) -> String {
         match self {
@@ -30,21 +38,21 @@ impl User {
         }
     }
 
-    /// The `authorization` block of the server's configuration, which may be JSON.
-    pub fn authorization<'a>(users: impl IntoIterator<Item = (&'a Self, &'a str)>) -> Value {
-        let mut entries = Vec::new();
-        for (user, password) in users {
-            let mut entry = json!({"user": user.name(), "password": password});
-            match user {
-                Self::Services => {}
-                Self::Pool(pool) => entry["permissions"] = of_pool(pool),
-                Self::Subscriber { tenant, consumers } => {
-                    entry["permissions"] = of_subscriber(tenant, consumers);
-                }
+    /// Its entry in a list of `users` in the server's configuration, which may be JSON.
+    pub fn entry(&self, login: &Login) -> Value {
+        let mut entry = match login {
+            Login::Password(password) => json!({"user": self.name(), "password": password}),
+            Login::Nkey(public_key) => json!({"nkey": public_key}),
+            Login::Certificate => json!({"user": self.name()}),
+        };
+        match self {
+            Self::Services => {}
+            Self::Pool(pool) => entry["permissions"] = of_pool(pool),
+            Self::Subscriber { tenant, consumers } => {
+                entry["permissions"] = of_subscriber(tenant, consumers);
             }
-            entries.push(entry);
         }
-        json!({"users": entries})
+        entry
     }
 }
 

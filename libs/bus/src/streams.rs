@@ -14,7 +14,7 @@ use daybook_domain::{AdapterId, PoolId};
 use futures::TryStreamExt;
 use serde_json::json;
 
-use crate::{Bus, Error, Result, encode};
+use crate::{Bus, Error, Result, encode, storage};
 
 pub const EVENTS: &str = "DAYBOOK_EVENTS";
 /// Work that is delivered and not answered goes to a runner again after this long, however often.
@@ -43,11 +43,15 @@ impl Bus {
             num_replicas: replicas,
             ..Config::default()
         };
-        self.jetstream()
-            .create_or_update_stream(config)
-            .await
-            .map(drop)
-            .map_err(Error::nats)
+        let granted = storage::put_event_stream(&self.jetstream(), config).await?;
+        if granted < max_bytes {
+            tracing::warn!(
+                granted,
+                max_bytes,
+                "NATS has no room for events.max_bytes, so the stream of events keeps less"
+            );
+        }
+        Ok(())
     }
 
     /// Empties the work queues and the feed. The feed is replaced, since a purged stream would
@@ -103,11 +107,7 @@ impl Bus {
             num_replicas: replicas,
             ..Config::default()
         };
-        let stream = self
-            .jetstream()
-            .get_or_create_stream(config)
-            .await
-            .map_err(Error::nats)?;
+        let stream = storage::get_or_create_work_queue(&self.jetstream(), config).await?;
         let consumer = pull::Config {
             durable_name: Some(adapter.to_string()),
             filter_subject: format!("daybook.v1.work.{pool}.{adapter}.>"),

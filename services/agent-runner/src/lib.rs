@@ -30,7 +30,7 @@ mod uplink;
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use daybook_bus::{Bus, random_id, subject};
+use daybook_bus::{Access, Bus, random_id, subject};
 use daybook_config::Config;
 use daybook_domain::RunnerId;
 use tokio::{task::JoinSet, time::timeout};
@@ -54,7 +54,7 @@ pub struct Options {
     pub config: Config,
     /// The runner's own settings and credentials, which no sandbox shows.
     pub private_files: Vec<PathBuf>,
-    pub nats_url: String,
+    pub nats: Access,
     pub data_dir: PathBuf,
     /// Set by `daybook dev`, to its own data directory. The default tenant is then the user of this
     /// machine.
@@ -73,7 +73,7 @@ pub async fn run(
     let Options {
         config,
         private_files,
-        nats_url,
+        nats,
         data_dir,
         dev_dir,
         listen,
@@ -84,7 +84,7 @@ pub async fn run(
     let host = Arc::new(Host::open(config, &data_dir, dev_dir, &private_files).await?);
     let id = new_runner_id();
     let started_at = daybook_telemetry::now();
-    let bus = Bus::connect(&nats_url, "runner", Some(&pool)).await?;
+    let bus = Bus::connect(&nats, "runner", Some(&pool)).await?;
     serve_probes(listen, bus.clone(), draining.clone()).await?;
     tracing::info!(%id, %pool, sandboxes = ?host.sandboxes.working, "started");
 

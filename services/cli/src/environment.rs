@@ -10,6 +10,12 @@ pub const TOKEN: &str = "DAYBOOK_TOKEN";
 pub const DATA_DIR: &str = "DAYBOOK_DATA_DIR";
 pub const DATABASE_URL: &str = "DAYBOOK_DATABASE_URL";
 pub const NATS_URL: &str = "DAYBOOK_NATS_URL";
+pub const NATS_CREDS_FILE: &str = "DAYBOOK_NATS_CREDS_FILE";
+pub const NATS_NKEY_FILE: &str = "DAYBOOK_NATS_NKEY_FILE";
+pub const NATS_CA_FILE: &str = "DAYBOOK_NATS_CA_FILE";
+pub const NATS_CERT_FILE: &str = "DAYBOOK_NATS_CERT_FILE";
+pub const NATS_KEY_FILE: &str = "DAYBOOK_NATS_KEY_FILE";
+pub const NATS_TLS_FIRST: &str = "DAYBOOK_NATS_TLS_FIRST";
 pub const SECRET_KEY: &str = "DAYBOOK_SECRET_KEY";
 pub const RPC_TOKEN: &str = "DAYBOOK_RPC_TOKEN";
 pub const CONFIG: &str = "DAYBOOK_CONFIG";
@@ -38,7 +44,11 @@ pub fn required(name: &str) -> Result<String> {
 
 /// The file that `NAME_FILE` names.
 pub fn file_of(name: &str) -> Option<PathBuf> {
-    std::env::var_os(format!("{name}_FILE"))
+    path(&format!("{name}_FILE"))
+}
+
+pub fn path(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name)
         .filter(|file| !file.is_empty())
         .map(PathBuf::from)
 }

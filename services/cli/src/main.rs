@@ -10,6 +10,7 @@ mod environment;
 mod follow;
 mod hooks;
 mod internal;
+mod nats_access;
 mod private_file;
 mod remote;
 mod runtime_file;
@@ -86,6 +87,13 @@ fn run_in_runtime(cli: Cli) -> Result<ExitCode> {
 }
 
 async fn run(command: Command, connection: Connection) -> Result<ExitCode> {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds in seconds on any machine"
+    )]
+    rustls::crypto::ring::default_provider()
+        .install_default()
+        .ok();
     match command {
         Command::Remote(command) => return command.run(&connection.open()?).await,
         Command::Doctor => return Ok(doctor::run(&connection).await),

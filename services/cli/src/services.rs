@@ -4,14 +4,20 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
+use daybook_bus::Access;
 use daybook_config::Config;
+use daybook_domain::PoolId;
 use daybook_store::SecretKey;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::environment::{
-    self, CONFIG, DATABASE_URL, LISTEN, METRICS_LISTEN, NATS_URL, RPC_TOKEN, RUNNER_DIR, SECRET_KEY,
+use crate::{
+    environment::{
+        self, CONFIG, DATABASE_URL, LISTEN, METRICS_LISTEN, NATS_URL, RPC_TOKEN, RUNNER_DIR,
+        SECRET_KEY,
+    },
+    nats_access,
 };
 
 /// Each viewer and each run takes descriptors, and the usual soft limit is 1,024.
@@ -70,13 +76,6 @@ pub struct Common {
 
 impl Service {
     pub async fn run(self) -> Result<()> {
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds in seconds on any machine"
-        )]
-        rustls::crypto::ring::default_provider()
-            .install_default()
-            .ok();
         let name = match self {
             Self::Gateway(_) => "gateway",
             Self::Projector(_) => "projector",
@@ -97,7 +96,7 @@ impl Gateway {
     async fn run(self, shutdown: CancellationToken) -> Result<()> {
         let options = daybook_gateway::Options {
             config: Config::load(self.common.config.as_deref())?,
-            nats_url: environment::required(NATS_URL)?,
+            nats: nats_access::from_environment()?,
             database_url: environment::required(DATABASE_URL)?,
             rpc_token: environment::optional(RPC_TOKEN)?,
             secret_key: secret_key()?,
@@ -107,7 +106,9 @@ impl Gateway {
         let listener = TcpListener::bind(self.listen)
             .await
             .with_context(|| format!("cannot listen on {}", self.listen))?;
-        daybook_gateway::run(options, listener, shutdown).await
+        let nats = options.nats.clone();
+        let service = daybook_gateway::run(options, listener, shutdown);
+        unless_nats_is_unfit(&nats, None, service).await
     }
 }
 
@@ -115,37 +116,64 @@ impl Projector {
     async fn run(self, shutdown: CancellationToken) -> Result<()> {
         let options = daybook_projector::Options {
             config: Config::load(self.common.config.as_deref())?,
-            nats_url: environment::required(NATS_URL)?,
+            nats: nats_access::from_environment()?,
             database_url: environment::required(DATABASE_URL)?,
             secret_key: secret_key()?,
             listen: self.listen,
         };
-        daybook_projector::run(options, shutdown).await
+        let nats = options.nats.clone();
+        unless_nats_is_unfit(&nats, None, daybook_projector::run(options, shutdown)).await
     }
 }
 
 impl Runner {
     async fn run(self, shutdown: CancellationToken) -> Result<()> {
         let config = Config::load(self.common.config.as_deref())?;
-        let nats_url = environment::required(NATS_URL)?;
+        let nats = nats_access::from_environment()?;
+        let pool = config.runner.pool.clone();
         let data_dir = match self.data_dir {
             Some(data_dir) => data_dir,
             None => dirs::data_dir()
                 .context("pass --data-dir")?
                 .join("daybook-runner"),
         };
-        let mut private_files = Vec::new();
-        private_files.extend(self.common.config);
-        private_files.extend(environment::file_of(NATS_URL));
+        let mut credentials = nats.secret_files();
+        credentials.extend(environment::file_of(NATS_URL));
+        credentials.extend(daybook_telemetry::exporter_secret_files());
+        let mut private_files = Vec::from_iter(self.common.config);
+        private_files.extend(credentials.into_iter().map(with_its_renewals));
         let options = daybook_runner::Options {
             config,
             private_files,
-            nats_url,
+            nats: nats.clone(),
             data_dir,
             dev_dir: self.common.dev_dir,
             listen: self.listen,
         };
-        daybook_runner::run(options, shutdown, daybook_telemetry::interrupt_signal()?).await
+        let hurry = daybook_telemetry::interrupt_signal()?;
+        let service = daybook_runner::run(options, shutdown, hurry);
+        unless_nats_is_unfit(&nats, Some(&pool), service).await
+    }
+}
+
+/// A service may start before NATS does, so the server is checked alongside it, once it answers.
+async fn unless_nats_is_unfit(
+    nats: &Access,
+    pool: Option<&PoolId>,
+    service: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    tokio::select! {
+        result = service => result,
+        Err(error) = daybook_bus::await_server(nats, pool) => Err(error.into()),
+    }
+}
+
+/// Kubernetes renews a Secret's files in a new folder beside `..data`, so all of its volume is
+/// private.
+fn with_its_renewals(file: PathBuf) -> PathBuf {
+    match file.parent() {
+        Some(volume) if volume.join("..data").is_symlink() => volume.into(),
+        _ => file,
     }
 }
 

@@ -14,7 +14,7 @@ mod viewer;
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use daybook_bus::Bus;
+use daybook_bus::{Access, Bus};
 use daybook_config::{Config, LocalRoots};
 use daybook_domain::sha256;
 use daybook_store::{SecretKey, Store};
@@ -26,7 +26,7 @@ use crate::{auth::RecentTokens, feed::Feeds};
 pub struct Options {
     pub config: Config,
     pub database_url: String,
-    pub nats_url: String,
+    pub nats: Access,
     pub secret_key: Option<SecretKey>,
     /// A token with every scope, for the default tenant.
     pub rpc_token: Option<String>,
@@ -56,7 +56,7 @@ pub async fn run(
     shutdown: CancellationToken,
 ) -> Result<()> {
     let store = Store::new(&options.database_url, 16)?;
-    let bus = Bus::connect(&options.nats_url, "gateway", None).await?;
+    let bus = Bus::connect(&options.nats, "gateway", None).await?;
     match shutdown.run_until_cancelled(store.migrate()).await {
         Some(migrated) => migrated?,
         None => return Ok(()),

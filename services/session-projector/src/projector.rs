@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use daybook_bus::Bus;
+use daybook_bus::{Access, Bus};
 use daybook_config::Config;
 use daybook_store::{SecretKey, Store};
 
@@ -15,7 +15,7 @@ pub const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Options {
     pub config: Config,
     pub database_url: String,
-    pub nats_url: String,
+    pub nats: Access,
     pub secret_key: Option<SecretKey>,
     /// Where to serve probes.
     pub listen: Option<SocketAddr>,
@@ -32,7 +32,7 @@ impl Projector {
     pub async fn new(options: Options) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             store: Store::new(&options.database_url, 8)?,
-            bus: Bus::connect(&options.nats_url, "projector", None).await?,
+            bus: Bus::connect(&options.nats, "projector", None).await?,
             config: options.config,
             secret_key: options.secret_key,
         }))

@@ -28,6 +28,23 @@ image: {{ printf "%s:%s" .image.repository (.image.tag | default .root.Chart.App
 imagePullPolicy: {{ .image.pullPolicy }}
 {{- end }}
 
+{{/* A pool's Secret, of which only the keys for NATS are shown, or else that of the gateway and the projector. */}}
+{{- define "daybook.credentialsVolume" -}}
+- name: credentials
+  secret:
+    secretName: {{ include "daybook.secret" . | quote }}
+    {{- if .pool }}
+    items:
+      {{- range prepend (include "daybook.natsKeys" .root | fromJsonArray) "nats-url" }}
+      - {key: {{ . }}, path: {{ . }}}
+      {{- end }}
+    {{- end }}
+{{- end }}
+
+{{- define "daybook.credentialsMount" -}}
+- {name: credentials, mountPath: /run/daybook, readOnly: true}
+{{- end }}
+
 {{/* Beside the system's roots, rather than in their place, so that agents still trust the public ones. */}}
 {{- define "daybook.caMount" -}}
 {{- if .Values.caSecret -}}

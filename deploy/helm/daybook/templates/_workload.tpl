@@ -58,6 +58,7 @@ spec:
             {{- with $values.otlpEndpoint }}
             - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote . }}}
             {{- end }}
+            {{- include "daybook.natsEnv" .root | indent 12 }}
             {{- concat .container.env $pod.env | toYaml | nindent 12 }}
           envFrom: {{ toJson $pod.envFrom }}
           # Ten minutes, since a service may be waiting for Postgres or for a migration.
@@ -77,6 +78,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/daybook, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- include "daybook.credentialsMount" . | nindent 12 }}
             {{- include "daybook.caMount" .root | nindent 12 }}
             {{- range concat (.container.volumeMounts | default list) $pod.volumeMounts }}
             - {{ toJson . }}
@@ -84,6 +86,7 @@ spec:
       volumes:
         - {name: config, configMap: {name: {{ include "daybook.object" . }}}}
         - {name: tmp, emptyDir: {}}
+        {{- include "daybook.credentialsVolume" . | nindent 8 }}
         {{- include "daybook.caVolume" .root | nindent 8 }}
         {{- range concat (.spec.volumes | default list) $pod.volumes }}
         - {{ toJson . }}

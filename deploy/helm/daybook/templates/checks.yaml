@@ -6,6 +6,9 @@
 {{- if and $bundled (gt (dig "events" "replicas" 1 .Values.config | int) 1) }}
 {{- fail "config.events.replicas must be 1 with the bundled NATS, which is one server" }}
 {{- end }}
+{{- if and $bundled (include "daybook.natsEnv" .) }}
+{{- fail "the values under nats are for your own server, and cannot be used with bundled.enabled" }}
+{{- end }}
 {{- if and .Values.ingress.enabled (not .Values.ingress.host) }}
 {{- fail "ingress.enabled needs ingress.host" }}
 {{- end }}

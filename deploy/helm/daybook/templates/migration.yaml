@@ -33,6 +33,6 @@ spec:
             - {{ toJson . }}
             {{- end }}
           envFrom: {{ toJson $pod.envFrom }}
-          volumeMounts: {{ concat (include "daybook.caMount" . | fromYamlArray) $pod.volumeMounts | toJson }}
-      volumes: {{ concat (include "daybook.caVolume" . | fromYamlArray) $pod.volumes | toJson }}
+          volumeMounts: {{ concat (include "daybook.credentialsMount" . | fromYamlArray) (include "daybook.caMount" . | fromYamlArray) $pod.volumeMounts | toJson }}
+      volumes: {{ concat (include "daybook.credentialsVolume" $this | fromYamlArray) (include "daybook.caVolume" . | fromYamlArray) $pod.volumes | toJson }}
 {{- end }}

@@ -5,14 +5,11 @@ container:
   env:
     - {name: DAYBOOK_NATS_URL_FILE, value: /run/daybook/nats-url}
   volumeMounts:
-    - {name: credentials, mountPath: /run/daybook, readOnly: true}
     - {name: sessions, mountPath: /var/lib/daybook}
 spec:
   # After its drain, a runner takes up to 30 s to save checkpoints.
   terminationGracePeriodSeconds: {{ add .pool.drainSeconds 40 }}
   volumes:
-    - name: credentials
-      secret: {secretName: {{ include "daybook.secret" . | quote }}, items: [{key: nats-url, path: nats-url}]}
     - {name: sessions, emptyDir: {sizeLimit: {{ quote .pool.diskLimit }}}}
 {{- end }}
 

@@ -12,7 +12,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::nats_config::NatsConfig;
 use crate::{
-    environment::{self, CONFIG, DATABASE_URL, NATS_URL},
+    environment::{self, CONFIG, DATABASE_URL},
+    nats_access,
     runtime_file::RuntimeFile,
     terminal,
 };
@@ -32,8 +33,7 @@ pub enum Admin {
         #[arg(long, env = CONFIG, value_name = "FILE")]
         config: Option<PathBuf>,
     },
-    /// Print the NATS users, with their permissions, as a file for the server's configuration to
-    /// include
+    /// Print the NATS users, with their permissions, for the server's configuration to include
     NatsConfig(NatsConfig),
     /// Exit 0 if the service at this URL is ready; for images that have no curl
     Probe { url: String },
@@ -78,8 +78,7 @@ impl Admin {
 impl Database {
     async fn open_and_migrate(self) -> Result<Store> {
         let store = Store::new(&self.url()?, DATABASE_CONNECTIONS)?;
-        store.ping().await?;
-        store.migrate().await?;
+        store.try_migrate().await?;
         Ok(store)
     }
 
@@ -111,11 +110,12 @@ async fn rebuild(store: &Store) -> Result<()> {
 async fn recover(config: Option<&Path>) -> Result<()> {
     let options = daybook_projector::Options {
         database_url: environment::required(DATABASE_URL)?,
-        nats_url: environment::required(NATS_URL)?,
+        nats: nats_access::from_environment()?,
         config: Config::load(config)?,
         secret_key: None,
         listen: None,
     };
+    daybook_bus::check_server(&options.nats, None).await?;
     let ended = daybook_projector::recover(options).await?;
     terminal::note(&format!(
         "Ended what was open in {ended} sessions and tasks. Start the projectors now."

@@ -20,7 +20,7 @@ use anyhow::{Context, Result, anyhow};
 use backon::{ConstantBuilder, Retryable};
 use clap::Args;
 use daybook_api::{Paging, action::ListRunners};
-use daybook_bus::{Bus, streams};
+use daybook_bus::{Access, Bus, streams};
 use daybook_client::Client;
 use daybook_config::Config;
 use daybook_domain::{DEFAULT, Millis, PoolId, Runner};
@@ -36,6 +36,7 @@ use self::{
 };
 use crate::{
     environment::{CONFIG, DATA_DIR, DATABASE_URL, NATS_URL, RPC_TOKEN, SECRET_KEY},
+    nats_access,
     remote::Remote,
     runtime_file::RuntimeFile,
 };
@@ -102,11 +103,15 @@ impl Dev {
             self.prepare_database(&addresses.database_url, pool, &dir.credentials.token);
         let too_slow = format!("Postgres did not answer in {START_TIMEOUT:?}");
         wait_for_start(supervisor, preparing, too_slow).await?;
+        let nats = match &self.nats_url {
+            Some(url) => nats_access::with_url(url.clone())?,
+            None => Access::url(&addresses.nats.services),
+        };
         self.start_services(&addresses, dir, supervisor)?;
 
         let runtime = addresses.into_runtime_file(&dir.credentials.token);
         let client = Client::new(&runtime.url, &runtime.token)?;
-        let waiting = wait_until_ready(&runtime.nats_url, &client, pool, started_at);
+        let waiting = wait_until_ready(&nats, &client, pool, started_at);
         let too_slow = format!(
             "not ready after {START_TIMEOUT:?}; the logs are in {}",
             dir.logs().display()
@@ -210,6 +215,10 @@ impl Dev {
             let config = std::path::absolute(config)?;
             env.push((CONFIG, config.to_string_lossy().into_owned()));
         }
+        if self.nats_url.is_none() {
+            // They are meant for some other server.
+            env.extend(nats_access::SETTINGS.map(|name| (name, String::new())));
+        }
         Ok(Program {
             name,
             launch: launch(&std::env::current_exe()?, &args),
@@ -261,12 +270,12 @@ async fn wait_for_start<T>(
 /// Returns the stack's runner. Once the gateway lists it, its heartbeat has come through NATS, the
 /// projector and Postgres, so all of them work.
 async fn wait_until_ready(
-    nats_url: &str,
+    nats: &Access,
     client: &Client,
     pool: &PoolId,
     started_at: Millis,
 ) -> Result<Runner> {
-    let bus = Bus::connect(nats_url, "dev", None).await?;
+    let bus = Bus::connect(nats, "dev", None).await?;
     let client = client.clone().retry_timeout(Duration::ZERO);
     let check = || async {
         let runners = client.call::<ListRunners>(&Paging::default()).await?.items;

@@ -1,7 +1,7 @@
 //! A private NATS for a dev stack. Agents can reach loopback, so it demands passwords.
 
 use anyhow::{Context, Result};
-use daybook_bus::permissions::User;
+use daybook_bus::permissions::{Login, User};
 use daybook_domain::PoolId;
 use rustix::process::Signal;
 use serde_json::json;
@@ -33,16 +33,16 @@ pub fn start(dir: &DataDir, pool: &PoolId, supervisor: &mut Supervisor) -> Resul
         ports::pick_free()?
     };
     let runner = User::Pool(pool.clone());
-    let logins = [
-        (&User::Services, credentials.nats_password.as_str()),
-        (&runner, credentials.pool_password.as_str()),
+    let users = [
+        User::Services.entry(&Login::Password(credentials.nats_password.clone())),
+        runner.entry(&Login::Password(credentials.pool_password.clone())),
     ];
     let store_dir = dir.path.join("nats");
     private_file::create_folder(&store_dir)?;
     let config = json!({
         "listen": format!("127.0.0.1:{port}"),
         "jetstream": {"store_dir": store_dir, "max_file_store": MAX_FILE_STORE_BYTES},
-        "authorization": User::authorization(logins),
+        "authorization": {"users": users},
     });
     let config_file = dir.path.join("nats.conf");
     private_file::write(&config_file, &serde_json::to_string_pretty(&config)?)?;

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use daybook_bus::Bus;
+use daybook_bus::{Access, Bus};
 use daybook_tests::prelude::*;
 use futures::StreamExt;
 
@@ -183,7 +183,7 @@ impl Cluster {
             .iter()
             .map(|node| node.url("daybook"))
             .collect();
-        let bus = Bus::connect(&urls.join(","), "subscriber", None)
+        let bus = Bus::connect(&Access::url(urls.join(",")), "subscriber", None)
             .await
             .unwrap();
         let mut events = bus.nats.subscribe("daybook.events.>").await.unwrap();
