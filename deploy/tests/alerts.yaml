@@ -52,18 +52,18 @@ tests:
           - {labels: '{alertname="DaybookSlowCommits", namespace="bad"}', value: 1}
           - {labels: '{alertname="DaybookSlowPublishing", namespace="bad"}', value: 1}
 
-  - name: publishing has stopped
+  - name: writes or publishing have stopped
     interval: 1m
     input_series:
       - *sound
-      - {series: 'daybook_events_total{namespace="sound"}', values: 0+100x15}
-      - {series: 'daybook_publish_seconds_count{namespace="sound"}', values: 0+10x15}
-      - {series: 'daybook_events_total{namespace="quiet"}', values: 100+0x15}
-      - {series: 'daybook_events_total{namespace="bad"}', values: 0+100x15}
-      - {series: 'daybook_publish_seconds_count{namespace="bad"}', values: 10+0x15}
+      - {series: 'daybook_trouble{namespace="sound", part="writes", cause="no_leader"}', values: _x13 1 stale}
+      - {series: 'daybook_trouble{namespace="bad", part="publishing", cause="jetstream_silent"}', values: 1+0x15}
+      - {series: 'daybook_trouble{namespace="worse", part="writes", cause="postgres_full"}', values: 1+0x15}
     promql_expr_test:
       - <<: *firing
-        exp_samples: [{labels: '{alertname="DaybookNotPublishing", namespace="bad"}', value: 1}]
+        exp_samples:
+          - {labels: '{alertname="DaybookNotPublishing", namespace="bad"}', value: 1}
+          - {labels: '{alertname="DaybookWritesFailing", namespace="worse"}', value: 1}
 
   - name: one run is lost
     interval: 1m

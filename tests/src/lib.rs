@@ -7,12 +7,14 @@ mod authority;
 mod collector;
 mod container;
 mod dev;
+mod disk;
 mod events;
 mod journal;
 mod link;
 mod nats;
 mod pgbouncer;
 mod postgres;
+mod postgres_faults;
 mod process;
 mod programs;
 mod server;
@@ -25,6 +27,7 @@ pub use api::{Answer, Api, Session};
 pub use authority::{Authority, Issued};
 pub use collector::Collector;
 pub use dev::Dev;
+pub use disk::Disk;
 pub use events::{Events, RawStream, Viewer};
 pub use link::{Link, Trouble};
 pub use nats::Nats;
@@ -38,6 +41,9 @@ pub use terminal::Terminal;
 
 /// Far longer than anything takes, so that only a hang reaches it.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// For `select from`: has a row while JetStream is not known to hold every event.
+pub const UNPUBLISHED: &str = "(select from outbox union all select from backlog) unpublished";
 
 /// Polls `probe` until it finds something. Fails after [`TIMEOUT`].
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

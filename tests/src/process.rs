@@ -9,7 +9,10 @@ use std::{
     sync::Mutex,
 };
 
-use rustix::process::{Pid, Resource, Signal, geteuid, getrlimit, kill_process, setrlimit};
+use rustix::process::{
+    Pid, Resource, Signal, WaitId, WaitIdOptions, geteuid, getrlimit, kill_process, setrlimit,
+    waitid,
+};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 pub(crate) const NOBODY: u32 = 65_534;
@@ -75,6 +78,11 @@ impl Process {
             if let Some(pid) = Pid::from_raw(pid.cast_signed()) {
                 kill_process(pid, signal).ok();
             }
+        }
+        if signal == Signal::STOP {
+            // Until the thread that takes the signal is scheduled, the others go on working.
+            let stopped = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            waitid(WaitId::Pid(Pid::from_child(&self.child)), stopped).unwrap();
         }
     }
 

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
 use crate::{
-    Api, Events, Nats, Postgres, Process, Session, TIMEOUT, binary, eventually, free_port,
+    Api, Disk, Events, Nats, Postgres, Process, Session, TIMEOUT, binary, eventually, free_port,
     journal::Journal,
 };
 
@@ -98,6 +98,25 @@ impl Stack {
         self.add_runner();
         self.api = self.add_gateway().await;
         self.api.until_runners(1).await;
+    }
+
+    /// Replaces NATS with the first of three nodes, and returns the others.
+    pub async fn make_nats_a_cluster(&mut self) -> Vec<Nats> {
+        let mut routes = [(); 3].map(|()| free_port());
+        let mut nodes = Vec::new();
+        for _ in 0..3 {
+            nodes.push(Nats::start(self.dir.path(), &routes).await);
+            routes.rotate_left(1);
+        }
+        self.nats = nodes.remove(0);
+        nodes
+    }
+
+    pub async fn postgres_on_disk(&mut self, megabytes: u64) -> Disk {
+        self.postgres.server.kill();
+        let disk = Disk::under(&self.path("postgres"), megabytes).await;
+        self.postgres.restart().await;
+        disk
     }
 
     /// Writes the file that services read when they start.
@@ -244,6 +263,22 @@ impl Stack {
             events.sequences().contains(&head).then_some(events)
         })
         .await
+    }
+
+    pub async fn until_all_is_published(&self) {
+        crate::until("every event to be published", async || {
+            self.postgres.count(crate::UNPUBLISHED).await == 0
+        })
+        .await;
+    }
+
+    /// Its probes and metrics are at the address that this returns.
+    pub fn add_probed_projector(&mut self) -> Api {
+        let address = format!("127.0.0.1:{}", free_port());
+        self.env.push(("DAYBOOK_LISTEN", address.clone()));
+        self.add_projector();
+        self.env.pop();
+        Api::new(&format!("http://{address}"), TOKEN)
     }
 
     /// The `daybook` command, as a user of this stack would run it.

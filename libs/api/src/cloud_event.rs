@@ -2,7 +2,7 @@
 //! are the same.
 
 use cloudevents::{EventBuilder, EventBuilderV10};
-use daybook_domain::{Event, Json, LogName, Seq, Stored, json_text::rename_reserved};
+use daybook_domain::{Event, Json, LogName, Millis, Seq, Stored, json_text::rename_reserved};
 use serde::Deserialize;
 
 const TYPE_PREFIX: &str = "daybook.";
@@ -14,13 +14,7 @@ struct Traced<'a> {
 
 /// One line of structured JSON.
 pub fn cloud_event(log: &LogName, event: &Stored) -> String {
-    let id = log.id();
-    let attributes = EventBuilderV10::new()
-        .id(format!("{id}:{}", event.seq))
-        .source(format!("/tenants/{}/{}s/{id}", log.tenant(), log.kind()))
-        .ty(format!("{TYPE_PREFIX}{}", event.kind))
-        .time(chrono::DateTime::from_timestamp_millis(event.time.0).unwrap_or_default())
-        .extension("sequence", format!("{:020}", event.seq.0))
+    let attributes = attributes(log, event.seq, event.time, &event.kind)
         .build()
         .expect("every required attribute is set");
     // The SDK holds data as a parsed tree, which would change the stored bytes. They are joined on
@@ -43,6 +37,24 @@ pub fn cloud_event(log: &LogName, event: &Stored) -> String {
         return rename_reserved(&line).unwrap_or(line);
     }
     line
+}
+
+/// In place of an event that is too large for NATS, as 0.1.0 could store.
+pub fn cloud_event_without_data(log: &LogName, seq: Seq, time: Millis, kind: &str) -> String {
+    let event = attributes(log, seq, time, kind)
+        .data("application/json", serde_json::json!({"truncated": true}))
+        .build();
+    daybook_domain::to_json(&event.expect("every required attribute is set"))
+}
+
+fn attributes(log: &LogName, seq: Seq, time: Millis, kind: &str) -> EventBuilderV10 {
+    let id = log.id();
+    EventBuilderV10::new()
+        .id(format!("{id}:{seq}"))
+        .source(format!("/tenants/{}/{}s/{id}", log.tenant(), log.kind()))
+        .ty(format!("{TYPE_PREFIX}{kind}"))
+        .time(chrono::DateTime::from_timestamp_millis(time.0).unwrap_or_default())
+        .extension("sequence", format!("{:020}", seq.0))
 }
 
 /// An event as a client receives it.

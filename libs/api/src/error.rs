@@ -115,7 +115,8 @@ impl Code {
 
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
-        let code = match refusal {
+        let code = match &refusal {
+            Refusal::OtherSetting { name, .. } => return Code::Invalid.at(name, &refusal),
             Refusal::InvalidResponse(_) | Refusal::NotAClone => Code::Invalid,
             Refusal::NoSession => Code::NoSession,
             Refusal::NoTurn(_) => Code::NoTurn,

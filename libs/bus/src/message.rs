@@ -19,6 +19,8 @@ pub struct CommandRequest {
     pub actor: Actor,
     pub tenant: TenantId,
     pub change: Change,
+    /// Blobs were uploaded under `id`. They are kept if the change is made.
+    pub has_upload: bool,
     pub traceparent: Option<String>,
 }
 
@@ -40,6 +42,7 @@ impl CommandRequest {
             actor: Actor::named(actor),
             tenant: tenant.clone(),
             change,
+            has_upload: false,
             traceparent: None,
         }
     }

@@ -8,6 +8,8 @@ use daybook_domain::{AdapterId, LogName, PoolId, RunnerId, SessionRef};
 pub const LEADER: &str = "daybook.v1.leader.>";
 pub const COMMAND: &str = "daybook.v1.leader.command";
 pub const TICK: &str = "daybook.v1.leader.tick";
+/// Every projector says here how it is doing.
+pub const STATUS: &str = "daybook.v1.status";
 /// Any projector answers these.
 pub const STORE: &str = "daybook.v1.supply.*";
 

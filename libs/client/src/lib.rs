@@ -116,9 +116,9 @@ impl Client {
         Ok(())
     }
 
-    /// Why the service is not ready, or `None` if it is.
-    pub async fn unready(&self) -> Result<Option<String>> {
-        let request = self.http.get(format!("{}/readyz", self.url));
+    /// Why one of the checks of `/readyz` fails, or `None` if it passes.
+    pub async fn unready(&self, check: &str) -> Result<Option<String>> {
+        let request = self.http.get(format!("{}/readyz?check={check}", self.url));
         let response = self.send(request.timeout(READINESS_TIMEOUT)).await?;
         if response.status().is_success() {
             return Ok(None);

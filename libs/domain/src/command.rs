@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Budget, Goal, InteractionId, Job, JobId, LogName, Millis, Origin, Prompt, Response, RunId, Seq,
-    Settings, TurnId,
+    AdapterId, Budget, Goal, InteractionId, Job, JobId, LogName, Millis, Origin, Permissions,
+    Prompt, Response, RunId, SandboxKind, Seq, Settings, TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,8 +16,7 @@ pub enum Command {
     Create {
         title: Option<String>,
         settings: Arc<Settings>,
-        /// Whether the caller chose the adapter. A default never conflicts with a session's own.
-        adapter_chosen: bool,
+        chosen: Chosen,
         prompt: Option<Prompt>,
     },
     SetTitle(String),
@@ -40,7 +39,7 @@ pub enum Command {
     Purge,
     /// Ends its run and all that is open, after a restore from backup.
     Recover,
-    /// Purges it, unless it is busy or has changed since.
+    /// Purges it, unless it has work or has changed since.
     Expire {
         unchanged_since: Millis,
     },
@@ -55,6 +54,15 @@ pub enum Command {
         start: bool,
     },
     CancelGoal,
+}
+
+/// What a caller named, and must not be left thinking that it holds if the session exists with
+/// another value. A default never conflicts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Chosen {
+    pub adapter: Option<AdapterId>,
+    pub permissions: Option<Permissions>,
+    pub sandbox: Option<SandboxKind>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

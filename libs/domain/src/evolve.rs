@@ -275,7 +275,7 @@ fn spend(session: &mut Session, usage: Usage, day: Millis) {
     };
     let is_at_limit = session.spending.len() >= limit::SPENDING_ACCOUNTS;
     match session.spending.last_mut() {
-        Some(last) if last.day >= day && (is_at_limit || last.has_same_account(&entry)) => {
+        Some(last) if last.day == day && (is_at_limit || last.has_same_account(&entry)) => {
             last.turns += 1;
             last.usage += usage;
         }

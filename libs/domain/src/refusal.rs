@@ -26,6 +26,8 @@ pub enum Refusal {
     Purged,
     #[error("the session's checkpoint belongs to {0}")]
     OtherAdapter(AdapterId),
+    #[error("this session exists, and keeps {kept}; use a new id")]
+    OtherSetting { name: String, kept: String },
     #[error("the session already has {} prompts waiting", limit::QUEUED_TURNS)]
     QueueFull,
     #[error(

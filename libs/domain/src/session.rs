@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Checkpoint, DailyUsage, Goal, Interaction, InteractionKind, JobId, Millis, OpenJob,
-    PastRun, QueuedTurn, Refusal, Run, RunId, RunningTurn, Seq, Settings, TurnId, Usage,
+    Checkpoint, Chosen, DailyUsage, Goal, Interaction, InteractionKind, JobId, Millis, OpenJob,
+    PastRun, QueuedTurn, Refusal, Run, RunId, RunningTurn, Seq, Settings, TurnId, Usage, name_of,
 };
 
 /// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.
@@ -178,10 +178,33 @@ impl Session {
         total
     }
 
-    /// A session keeps its adapter, since no other can read its checkpoint.
-    pub fn check_adapter(&self, wanted: &AdapterId) -> Result<(), Refusal> {
-        if *wanted != self.settings.adapter {
-            return Err(Refusal::OtherAdapter(self.settings.adapter.clone()));
+    /// A session keeps its safeguards, and its adapter, since no other can read its checkpoint.
+    pub fn check_resumable(&self, chosen: &Chosen) -> Result<(), Refusal> {
+        let kept = &self.settings;
+        let other = |name: &str, kept| {
+            Err(Refusal::OtherSetting {
+                name: name.into(),
+                kept,
+            })
+        };
+        if chosen
+            .adapter
+            .as_ref()
+            .is_some_and(|adapter| *adapter != kept.adapter)
+        {
+            return Err(Refusal::OtherAdapter(kept.adapter.clone()));
+        }
+        if chosen
+            .permissions
+            .is_some_and(|permissions| permissions != kept.permissions)
+        {
+            return other("permissions", name_of(&kept.permissions));
+        }
+        if chosen.sandbox.is_some() && chosen.sandbox != kept.sandbox {
+            return match kept.sandbox {
+                Some(kind) => other("sandbox", name_of(&kind)),
+                None => other("sandbox", "its runner's default".into()),
+            };
         }
         Ok(())
     }
@@ -196,7 +219,7 @@ impl Session {
     }
 
     pub fn has_idle_run(&self) -> bool {
-        self.run.is_some() && !self.is_stopping() && !self.is_busy() && self.jobs.is_empty()
+        self.run.is_some() && !self.is_stopping() && !self.has_work()
     }
 
     /// When a terminal's turn is given up, if no hook comes first.
@@ -209,9 +232,14 @@ impl Session {
         self.turn.is_some() || !self.queue.is_empty()
     }
 
+    /// A turn, a shell command or a push is waiting or running.
+    pub fn has_work(&self) -> bool {
+        self.is_busy() || !self.jobs.is_empty()
+    }
+
     pub fn needs_run(&self) -> bool {
-        let has_work = !self.queue.is_empty() || !self.jobs.is_empty();
-        has_work && self.run.is_none()
+        let is_waiting = !self.queue.is_empty() || !self.jobs.is_empty();
+        is_waiting && self.run.is_none()
     }
 
     pub fn is_held_by(&self, run: &RunId) -> bool {

@@ -114,6 +114,18 @@ impl Settings {
         }
     }
 
+    /// The tenant's secrets that its MCP servers and its git remote need.
+    pub fn secret_names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for server in &self.mcp_servers {
+            names.extend(secrets_named_in(server.text()).map(String::from));
+        }
+        if let Files::Clone { git, .. } = &self.files {
+            names.extend(git.credential.iter().map(SecretName::to_string));
+        }
+        names
+    }
+
     /// Whether hooks report it, and no runner drives it.
     pub fn in_terminal(&self) -> bool {
         self.terminal_timeout_ms.is_some()

@@ -27,6 +27,7 @@ pub struct Batch {
     receipts: JsonRows,
     models: ReadModels,
     kept_checkpoints: JsonRows,
+    kept_uploads: Vec<String>,
     /// One statement cannot update a row twice, so only a runner's last heartbeat is kept.
     runners: HashMap<(PoolId, RunnerId), RunnerRow>,
 }
@@ -120,6 +121,11 @@ impl Batch {
         self.receipts.push(receipt);
     }
 
+    /// The blobs that came with this command now belong to its session.
+    pub fn keep_upload(&mut self, upload: String) {
+        self.kept_uploads.push(upload);
+    }
+
     /// The runner counts as live for `lease` from the commit.
     pub fn add_runner(&mut self, runner: &Runner, lease: Duration) {
         let row = RunnerRow {
@@ -139,7 +145,7 @@ impl Store {
         let runners = JsonRows::from_iter(batch.runners.values());
         let row = self
             .query_one(
-                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
                 &[
                     &epoch.0,
                     &batch.spans.logs,
@@ -150,6 +156,7 @@ impl Store {
                     &batch.receipts.finish(),
                     &batch.models.finish(),
                     &batch.kept_checkpoints.finish(),
+                    &batch.kept_uploads,
                     &runners.finish(),
                 ],
             )

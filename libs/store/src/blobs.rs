@@ -2,16 +2,36 @@
 
 use daybook_domain::{Blob, BlobId, SessionRef, limit::BLOB_PART_BYTES, sha256};
 
-use crate::{Error, LogKey, Result, Store};
+use crate::{Error, LogKey, Result, Store, pool::Params};
 
 impl Store {
-    pub async fn put_blob(&self, session: &SessionRef, blob: &Blob) -> Result<()> {
+    /// Stores a blob for the command `upload`. It stays only if that command's commit keeps it.
+    pub async fn upload_blob(&self, session: &SessionRef, upload: &str, blob: &Blob) -> Result<()> {
+        let sql = "insert into uploads (id, tenant, session) values ($1, $2, $3)";
+        self.execute(
+            sql,
+            &[&upload, &session.tenant.as_str(), &session.id.as_str()],
+        )
+        .await?;
         for (part, bytes) in (0..).zip(blob.json.as_bytes().chunks(BLOB_PART_BYTES)) {
-            self.put_blob_part(session, &blob.id, part, bytes).await?;
+            self.hold_part(session, upload, &blob.id, part, bytes)
+                .await?;
         }
         Ok(())
     }
 
+    /// Undoes an upload, unless it was kept.
+    pub async fn release_upload(&self, upload: &str) -> Result<()> {
+        self.release_uploads("id = $1", &[&upload]).await
+    }
+
+    /// Those whose gateway never learned what became of its command.
+    pub(crate) async fn release_abandoned_uploads(&self) -> Result<()> {
+        self.release_uploads("began < now() - interval '1 hour'", &[])
+            .await
+    }
+
+    /// For a part that a run sends.
     pub async fn put_blob_part(
         &self,
         session: &SessionRef,
@@ -19,17 +39,7 @@ impl Store {
         part: i32,
         bytes: &[u8],
     ) -> Result<()> {
-        let sql = "
-            with holder as (
-                insert into blob_holders values ($1, $2, $3, $4) on conflict do nothing returning 1)
-            insert into blobs select $1, $3, $4, 1, $5 from holder
-            on conflict (tenant, id, part) do update set holders = blobs.holders + 1";
-        let tenant = session.tenant.as_str();
-        self.execute(
-            sql,
-            &[&tenant, &session.id.as_str(), &id.as_str(), &part, &bytes],
-        )
-        .await
+        self.hold_part(session, "", id, part, bytes).await
     }
 
     pub async fn blob_part(
@@ -39,7 +49,7 @@ impl Store {
         part: i32,
     ) -> Result<Option<Vec<u8>>> {
         let sql = "select bytes from blob_holders join blobs using (tenant, id, part)
-                   where tenant = $1 and session = $2 and id = $3 and part = $4";
+                   where tenant = $1 and session = $2 and id = $3 and part = $4 limit 1";
         let tenant = session.tenant.as_str();
         let row = self
             .query_opt(sql, &[&tenant, &session.id.as_str(), &id.as_str(), &part])
@@ -65,15 +75,10 @@ impl Store {
     }
 
     /// Lets go of a session's payloads, and deletes those that no other session holds.
-    pub async fn release_blobs(&self, session: &SessionRef) -> Result<()> {
-        let sql = "
-            with released as (
-                delete from blob_holders where tenant = $1 and session = $2 returning id, part)
-            update blobs set holders = holders - 1 from released
-            where tenant = $1 and blobs.id = released.id and blobs.part = released.part";
-        self.execute(sql, &[&session.tenant.as_str(), &session.id.as_str()])
-            .await?;
-        self.execute("delete from blobs where holders = 0", &[])
+    pub(crate) async fn release_blobs(&self, session: &SessionRef) -> Result<()> {
+        let released = "released as (
+            delete from blob_holders where tenant = $1 and session = $2 returning *)";
+        self.release(released, &[&session.tenant.as_str(), &session.id.as_str()])
             .await
     }
 
@@ -84,7 +89,10 @@ impl Store {
         part: i32,
         bytes: &[u8],
     ) -> Result<()> {
-        let sql = "insert into checkpoint_parts values ($1, $2, $3, $4) on conflict do nothing";
+        let sql = "insert into checkpoint_parts
+                   select key, $2, $3, $4 from (select * from logs where key = $1 offset 0) log
+                   where takes_content(tenant, id)
+                   on conflict do nothing";
         self.execute(sql, &[&log.0, &id.as_str(), &part, &bytes])
             .await
     }
@@ -105,5 +113,54 @@ impl Store {
         let sql = "select string_agg(bytes, '' order by part) from checkpoint_parts
                    where log = $1 and id = $2";
         Ok(self.query_one(sql, &[&log.0, &id.as_str()]).await?.get(0))
+    }
+
+    /// It stores nothing for a session that is purged.
+    async fn hold_part(
+        &self,
+        session: &SessionRef,
+        upload: &str,
+        id: &BlobId,
+        part: i32,
+        bytes: &[u8],
+    ) -> Result<()> {
+        let sql = "
+            with holder as (
+                insert into blob_holders select $1, $2, $3, $4, $5 where takes_content($1, $2)
+                on conflict do nothing returning 1)
+            insert into blobs select $1, $3, $4, 1, $6 from holder
+            on conflict (tenant, id, part) do update set holders = blobs.holders + 1";
+        let tenant = session.tenant.as_str();
+        let session = session.id.as_str();
+        self.execute(
+            sql,
+            &[&tenant, &session, &id.as_str(), &part, &upload, &bytes],
+        )
+        .await
+    }
+
+    async fn release_uploads(&self, condition: &str, params: Params<'_>) -> Result<()> {
+        let released = format!(
+            "unkept as (delete from uploads where {condition} returning *),
+             released as (
+                 delete from blob_holders held using unkept
+                 where (held.tenant, held.session, upload)
+                     = (unkept.tenant, unkept.session, unkept.id)
+                 returning held.*)"
+        );
+        self.release(&released, params).await
+    }
+
+    /// `released` defines the query of that name, which deletes holders and returns them.
+    async fn release(&self, released: &str, params: Params<'_>) -> Result<()> {
+        let sql = format!(
+            "with {released}
+             update blobs set holders = holders - fewer
+             from (select tenant, id, part, count(*) as fewer from released group by 1, 2, 3) gone
+             where (blobs.tenant, blobs.id, blobs.part) = (gone.tenant, gone.id, gone.part)"
+        );
+        self.execute(&sql, params).await?;
+        self.execute("delete from blobs where holders = 0", &[])
+            .await
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{error::Error as _, time::Duration};
 
+use tokio_postgres::error::SqlState;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database URL is not valid: {0}")]
@@ -44,6 +46,22 @@ impl Error {
             }
             Self::Url(_) | Self::Encoding(_) | Self::Unreadable(_) => false,
         }
+    }
+
+    /// The SQLSTATE, if it is the server that refused a statement.
+    pub fn code(&self) -> Option<&SqlState> {
+        match self {
+            Self::Query(error) => error.code(),
+            _ => None,
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION)
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        self.code() == Some(&SqlState::DISK_FULL)
     }
 }
 

@@ -13,13 +13,6 @@ pub const PAGE_EVENTS: usize = 5_000;
 /// A page ends with the span that takes it past this size.
 const PAGE_BYTES: usize = 1024 * 1024;
 
-/// The events of one log in `after + 1 ..= until`.
-pub struct EventRange {
-    pub log: LogKey,
-    pub after: Seq,
-    pub until: Seq,
-}
-
 impl Store {
     /// The first events in `after + 1 ..= until`: at most `limit`, and fewer if they are large.
     pub async fn events(

@@ -2,7 +2,7 @@
 
 use daybook_domain::{LogName, Millis, Seq};
 
-use crate::{Result, Store, columns::bigint};
+use crate::{Result, Store, columns::bigint, runners::IS_LIVE};
 
 impl Store {
     /// Deletes all that came before a log's tombstone, which is at `tombstone`.
@@ -10,6 +10,10 @@ impl Store {
         let Some(log) = self.log(name).await? else {
             return Ok(());
         };
+        // Waits for any content that `takes_content` let in before the purge.
+        let sql = "select pg_advisory_xact_lock(hashtext($1), hashtext($2))";
+        self.execute(sql, &[&name.tenant().as_str(), &name.id()])
+            .await?;
         let tombstone = bigint(tombstone.0);
         let sql = "with turns as (delete from turns where log = $1),
                        parts as (delete from checkpoint_parts where log = $1),
@@ -28,8 +32,9 @@ impl Store {
 
     /// Returns whether there may be more to delete.
     pub async fn delete_expired(&self, now: Millis) -> Result<bool> {
-        self.execute("delete from runners where expires_at < now()", &[])
-            .await?;
+        let sql = format!("delete from runners where not ({IS_LIVE})");
+        self.execute(&sql, &[]).await?;
+        self.release_abandoned_uploads().await?;
         self.execute("delete from sign_ins where expires_at < $1", &[&now.0])
             .await?;
         let sql = "with gone as (delete from receipts where ctid = any (array(

@@ -11,14 +11,16 @@ pub struct Epoch(pub i64);
 
 impl Store {
     /// Takes over if the leader has not committed for `silence`, or if the last term was the
-    /// caller's own.
+    /// caller's own. A commit from the future was made before the clock was set back.
     pub async fn campaign(
         &self,
         silence: Duration,
         own_last: Option<Epoch>,
     ) -> Result<Option<Epoch>> {
         let sql = "update leader set epoch = epoch + 1, renewed_at = clock_timestamp()
-                   where renewed_at < clock_timestamp() - $1 * interval '1 second' or epoch = $2
+                   where epoch = $2 or renewed_at not between
+                       clock_timestamp() - $1 * interval '1 second' and
+                       clock_timestamp() + $1 * interval '1 second'
                    returning epoch";
         let won = self
             .query_opt(

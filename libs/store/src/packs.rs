@@ -11,12 +11,14 @@ use crate::{
 
 /// A log that is still busy is packed once this many of its events are not.
 const BACKLOG_EVENTS: i64 = 2_000;
+/// A turn's checkpoint follows within this time, and so gets into the same pack.
+const REST_MS: i64 = 3_000;
 const ZSTD_LEVEL: i32 = 3;
 
 impl Store {
     /// The next few logs after `after` that are worth packing: those with a backlog, and those at
-    /// rest since `quiet`.
-    pub async fn logs_to_pack(&self, after: LogKey, quiet: Millis) -> Result<Vec<LogKey>> {
+    /// rest. A last event from the future was made before the clock was set back.
+    pub async fn logs_to_pack(&self, after: LogKey, now: Millis) -> Result<Vec<LogKey>> {
         // It steps through the index from log to log, so its cost does not follow the number of
         // spans.
         let sql = "
@@ -27,11 +29,11 @@ impl Store {
                     select log, first from events where log > oldest.log order by log, first limit 1
                 ) next)
             select log from oldest, lateral (select * from logs where key = log offset 0) logs
-            where head - first >= $3 or last_event_at <= $2 and not exists (
+            where head - first >= $3 or abs(last_event_at - $2) >= $4 and not exists (
                 select from sessions where log = key and status <> 'idle' offset 0)
             limit 500";
         let rows = self
-            .query(sql, &[&after.0, &quiet.0, &BACKLOG_EVENTS])
+            .query(sql, &[&after.0, &now.0, &BACKLOG_EVENTS, &REST_MS])
             .await?;
         Ok(rows.iter().map(|row| LogKey(row.get(0))).collect())
     }

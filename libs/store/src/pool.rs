@@ -1,8 +1,7 @@
-//! The pool of connections and running one statement.
+//! Running statements, each on a pooled connection or all in one transaction.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use deadpool_postgres::Transaction;
 use tokio_postgres::{Row, types::ToSql};
 
 use crate::{
@@ -11,36 +10,77 @@ use crate::{
 };
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
+/// A transaction cannot keep a lock, or wait for one, for long: its gateway may freeze in the
+/// middle.
+const BEGIN: &str = "begin;
+                     set local lock_timeout = '2s';
+                     set local idle_in_transaction_session_timeout = '3s'";
 
 /// A pool of connections. It connects when it is first used, and again after a failure.
 #[derive(Clone)]
 pub struct Store {
     pub(crate) pool: Pool,
+    /// The connection of the transaction that this handle's statements are part of.
+    transaction: Option<Arc<InUse>>,
 }
 
 pub(crate) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 impl Store {
     pub fn new(url: &str, connections: usize) -> Result<Self> {
-        let pool = connect::pool(url, connections)?;
-        Ok(Self { pool })
+        Ok(Self {
+            pool: connect::pool(url, connections)?,
+            transaction: None,
+        })
     }
 
     pub async fn ping(&self) -> Result<()> {
         self.execute("select 1", &[]).await
     }
 
+    pub async fn is_read_only(&self) -> Result<bool> {
+        let sql = "select where current_setting('transaction_read_only')::boolean";
+        self.returns_row(sql, &[]).await
+    }
+
+    /// All that `work` does with its store commits together, unless it fails. Within a transaction
+    /// it joins that one.
+    pub async fn transaction<T, E: From<Error>>(
+        &self,
+        work: impl AsyncFnOnce(Self) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        if self.transaction.is_some() {
+            return work(self.clone()).await;
+        }
+        let connection = Arc::new(InUse::take(&self.pool).await?);
+        connection.run(BEGIN).await?;
+        let result = work(Self {
+            pool: self.pool.clone(),
+            transaction: Some(connection.clone()),
+        })
+        .await;
+        if result.is_ok() {
+            connection.run("commit").await?;
+        } else if connection.run("rollback").await.is_err() {
+            return result;
+        }
+        if let Some(connection) = Arc::into_inner(connection) {
+            connection.return_to_pool();
+        }
+        result
+    }
+
     pub(crate) async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
-        let mut in_use = CloseOnDrop(None);
-        let connection = in_use.0.insert(self.pool.get().await?);
-        let statement = async {
-            let statement = connection.prepare_cached(sql).await?;
-            Ok(connection.query(&statement, params).await?)
-        };
-        let Ok(rows) = tokio::time::timeout(QUERY_TIMEOUT, statement).await else {
-            return Err(Error::Timeout(QUERY_TIMEOUT));
-        };
-        in_use.return_to_pool();
+        if let Some(connection) = &self.transaction {
+            return connection.query(sql, params).await;
+        }
+        let connection = InUse::take(&self.pool).await?;
+        let rows = connection.query(sql, params).await;
+        // The next connection may reach a server that answers, or that can write.
+        let is_useless = |error: &Error| matches!(error, Error::Timeout(_)) || error.is_read_only();
+        if !rows.as_ref().is_err_and(is_useless) {
+            connection.return_to_pool();
+        }
         rows
     }
 
@@ -77,17 +117,38 @@ impl Store {
     }
 }
 
-/// A connection in use. If its caller gives up, it is closed: it may be stuck, and must not go back
-/// to the pool.
-struct CloseOnDrop(Option<Object>);
+/// A connection that is closed unless it is returned. If its caller gives up, it may be stuck or in
+/// a transaction, and must not go back to the pool.
+struct InUse(Option<Object>);
 
-impl CloseOnDrop {
+impl InUse {
+    async fn take(pool: &Pool) -> Result<Self> {
+        // Boxed, or every statement's future would keep room for it.
+        Ok(Self(Some(Box::pin(pool.get()).await?)))
+    }
+
+    fn client(&self) -> &Object {
+        self.0.as_ref().expect("it is there until it is returned")
+    }
+
+    async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
+        in_time(async {
+            let statement = self.client().prepare_cached(sql).await?;
+            Ok(self.client().query(&statement, params).await?)
+        })
+        .await
+    }
+
+    async fn run(&self, sql: &str) -> Result<()> {
+        in_time(async { Ok(self.client().batch_execute(sql).await?) }).await
+    }
+
     fn return_to_pool(mut self) {
         self.0 = None;
     }
 }
 
-impl Drop for CloseOnDrop {
+impl Drop for InUse {
     fn drop(&mut self) {
         if let Some(connection) = self.0.take() {
             drop(Object::take(connection));
@@ -95,21 +156,9 @@ impl Drop for CloseOnDrop {
     }
 }
 
-/// A transaction that cannot keep a lock, or wait for one, for long: its gateway may freeze in the
-/// middle.
-pub(crate) async fn begin(client: &mut Object) -> Result<Transaction<'_>> {
-    let transaction = client.transaction().await?;
-    let sql = "set local lock_timeout = '2s';
-               set local idle_in_transaction_session_timeout = '3s'";
-    transaction.batch_execute(sql).await?;
-    Ok(transaction)
-}
-
-pub(crate) async fn query(
-    client: &Transaction<'_>,
-    sql: &str,
-    params: Params<'_>,
-) -> Result<Vec<Row>> {
-    let statement = client.prepare_cached(sql).await?;
-    Ok(client.query(&statement, params).await?)
+async fn in_time<T>(statement: impl Future<Output = Result<T>>) -> Result<T> {
+    match tokio::time::timeout(QUERY_TIMEOUT, statement).await {
+        Ok(result) => result,
+        Err(_) => Err(Error::Timeout(QUERY_TIMEOUT)),
+    }
 }

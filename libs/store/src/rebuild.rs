@@ -2,9 +2,7 @@
 
 use daybook_domain::{Aggregate, LogName, Pane, Seq, Session, Task};
 
-use crate::{
-    Log, Projection, Result, Store, columns::unsigned, pool::query, read_models::ReadModels,
-};
+use crate::{Log, Projection, Result, Store, columns::unsigned, read_models::ReadModels};
 
 const LOGS_PER_WRITE: i64 = 500;
 
@@ -26,7 +24,9 @@ impl Store {
         let mut last_key = 0;
         loop {
             let sql = "select * from logs where key > $1 order by key limit $2";
-            let rows = query(&transaction, sql, &[&last_key, &LOGS_PER_WRITE]).await?;
+            let rows = transaction
+                .query(sql, &[&last_key, &LOGS_PER_WRITE])
+                .await?;
             if rows.is_empty() {
                 return Ok(transaction.commit().await?);
             }
@@ -41,12 +41,9 @@ impl Store {
                 }
                 progress(log.head.0);
             }
-            query(
-                &transaction,
-                "select write_read_models($1)",
-                &[&models.finish()],
-            )
-            .await?;
+            transaction
+                .execute("select write_read_models($1)", &[&models.finish()])
+                .await?;
         }
     }
 

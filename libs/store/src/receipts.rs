@@ -52,8 +52,16 @@ impl Store {
         Ok(receipts)
     }
 
-    /// For a write to configuration. A command's receipt commits with its events instead.
-    pub async fn put_receipt(&self, receipt: &Receipt) -> Result<()> {
+    /// The key's receipt, if it has one. Until this transaction ends, no other gets an answer.
+    pub async fn lock_receipt(&self, tenant: &TenantId, key: &str) -> Result<Option<Receipt>> {
+        let sql = "select pg_advisory_xact_lock(hashtextextended($1, hashtext($2)))";
+        self.execute(sql, &[&key, &tenant.as_str()]).await?;
+        Ok(self.receipts(&[(tenant, key)]).await?.pop())
+    }
+
+    /// For a write to configuration: a command's receipt commits with its events. Returns false if
+    /// a command has just used the key.
+    pub async fn put_receipt(&self, receipt: &Receipt) -> Result<bool> {
         let Receipt {
             tenant,
             key,
@@ -62,8 +70,9 @@ impl Store {
             expires_at,
             ..
         } = receipt;
-        let sql = "insert into receipts values ($1, $2, $3, null, $4, $5) on conflict do nothing";
-        self.execute(
+        let sql = "insert into receipts values ($1, $2, $3, null, $4, $5)
+                   on conflict do nothing returning 1";
+        self.returns_row(
             sql,
             &[&tenant.as_str(), key, fingerprint, answer, &expires_at.0],
         )

@@ -58,9 +58,10 @@ impl Store {
     /// What the tenant has spent in the calendar month (UTC) of `now`.
     pub async fn spent_this_month(&self, tenant: &TenantId, now: Millis) -> Result<f64> {
         let sql = "
-            select coalesce(sum(cost_usd), 0)::float8 from spending
-            where tenant = $1 and day >= (1000 * extract(
-                epoch from date_trunc('month', to_timestamp($2::bigint / 1000), 'UTC')))::bigint";
+            select coalesce(sum(cost_usd), 0)::float8
+            from spending, date_trunc('month', to_timestamp($2::bigint / 1000) at time zone 'UTC') m
+            where tenant = $1 and day >= (1000 * extract(epoch from m))::bigint
+                and day < (1000 * extract(epoch from m + interval '1 month'))::bigint";
         Ok(self
             .query_one(sql, &[&tenant.as_str(), &now.0])
             .await?

@@ -5,8 +5,20 @@ use daybook_domain::{Tenant, TenantId, Token, TokenId, sha256, to_json};
 use crate::{
     Result, Store,
     columns::{bigint, json},
-    pool::{begin, query},
 };
+
+/// What a hook token was made from, and ends with.
+#[derive(Clone, Copy)]
+pub enum Parent<'a> {
+    Token(&'a TokenId),
+    RpcToken,
+}
+
+pub struct TokenRow {
+    pub token: Token,
+    pub tenant: Tenant,
+    pub made_by_rpc_token: bool,
+}
 
 impl Store {
     pub async fn tenant(&self, id: &TenantId) -> Result<Option<Tenant>> {
@@ -25,29 +37,35 @@ impl Store {
         id: &TenantId,
         change: impl FnOnce(&mut Tenant),
     ) -> Result<Tenant> {
-        let mut client = self.pool.get().await?;
-        let transaction = begin(&mut client).await?;
-        // The update changes nothing, and locks the row.
-        let sql = "insert into tenants (id, body) values ($1, $2)
-                   on conflict (id) do update set body = tenants.body returning body";
-        let new = to_json(&Tenant::new(id.clone()));
-        let rows = query(&transaction, sql, &[&id.as_str(), &new]).await?;
-        let mut tenant = json(&rows[0], "body")?;
-        change(&mut tenant);
-        let sql = "update tenants set body = $2 where id = $1";
-        query(&transaction, sql, &[&id.as_str(), &to_json(&tenant)]).await?;
-        transaction.commit().await?;
-        Ok(tenant)
+        self.transaction(async |store| {
+            // The update changes nothing, and locks the row.
+            let sql = "insert into tenants (id, body) values ($1, $2)
+                       on conflict (id) do update set body = tenants.body returning body";
+            let new = to_json(&Tenant::new(id.clone()));
+            let row = store.query_one(sql, &[&id.as_str(), &new]).await?;
+            let mut tenant = json(&row, "body")?;
+            change(&mut tenant);
+            let sql = "update tenants set body = $2 where id = $1";
+            store
+                .execute(sql, &[&id.as_str(), &to_json(&tenant)])
+                .await?;
+            Ok(tenant)
+        })
+        .await
     }
 
-    /// A secret that is already stored keeps its token. Revoking `parent` revokes this one too.
+    /// A secret that is already stored keeps its token.
     pub async fn put_token(
         &self,
         token: &Token,
         secret: &str,
-        parent: Option<&TokenId>,
+        parent: Option<Parent<'_>>,
     ) -> Result<()> {
-        let sql = "insert into tokens values ($1, $2, $3, $4, $5) on conflict do nothing";
+        let parent_id = match parent {
+            Some(Parent::Token(id)) => Some(id.as_str()),
+            Some(Parent::RpcToken) | None => None,
+        };
+        let sql = "insert into tokens values ($1, $2, $3, $4, $5, $6) on conflict do nothing";
         self.execute(
             sql,
             &[
@@ -55,19 +73,24 @@ impl Store {
                 &token.id.as_str(),
                 &token.tenant.as_str(),
                 &to_json(token),
-                &parent.map(TokenId::as_str),
+                &parent_id,
+                &matches!(parent, Some(Parent::RpcToken)),
             ],
         )
         .await
     }
 
-    pub async fn token_by_hash(&self, hash: &str) -> Result<Option<(Token, Tenant)>> {
-        let sql = "select tokens.body as token, tenants.body as tenant
+    pub async fn token_by_hash(&self, hash: &str) -> Result<Option<TokenRow>> {
+        let sql = "select tokens.body as token, tenants.body as tenant, made_by_rpc_token
                    from tokens join tenants on tenants.id = tenant where hash = $1";
         let Some(row) = self.query_opt(sql, &[&hash]).await? else {
             return Ok(None);
         };
-        Ok(Some((json(&row, "token")?, json(&row, "tenant")?)))
+        Ok(Some(TokenRow {
+            token: json(&row, "token")?,
+            tenant: json(&row, "tenant")?,
+            made_by_rpc_token: row.get("made_by_rpc_token"),
+        }))
     }
 
     pub async fn token(&self, id: &TokenId) -> Result<Option<Token>> {

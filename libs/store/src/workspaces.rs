@@ -6,7 +6,7 @@ use tokio_postgres::Row;
 use crate::{
     Result, Store,
     columns::{bigint, json, parsed},
-    pool::{Params, begin, query},
+    pool::Params,
 };
 
 impl Store {
@@ -19,61 +19,31 @@ impl Store {
         new: Workspace,
         update: impl FnOnce(&mut Workspace),
     ) -> Result<Workspace> {
-        let tenant = tenant.as_str();
         let identity = sha256(identity);
-        let mut client = self.pool.get().await?;
-        let transaction = begin(&mut client).await?;
-        // The lock makes two callers with the same directory agree, and keeps lanes free of gaps.
-        query(
-            &transaction,
-            "select from tenants where id = $1 for no key update",
-            &[&tenant],
-        )
-        .await?;
-        let sql = "select * from workspaces where tenant = $1 and identity = $2";
-        let mut workspace = match query(&transaction, sql, &[&tenant, &identity])
-            .await?
-            .first()
-        {
-            Some(row) => Workspace {
-                used_at: new.used_at,
-                ..workspace(row)?
-            },
-            None => {
-                let sql = "update tenants set last_lane = last_lane + 1 where id = $1
-                           returning last_lane";
-                let rows = query(&transaction, sql, &[&tenant]).await?;
-                let lane = rows[0].get::<_, i32>("last_lane").cast_unsigned();
-                Workspace { lane, ..new }
-            }
-        };
-        update(&mut workspace);
-        let Workspace {
-            id,
-            lane,
-            name,
-            pool,
-            files,
-            used_at,
-        } = &workspace;
-        query(
-            &transaction,
-            "insert into workspaces values ($1, $2, $3, $4, $5, $6, $7, $8)
-             on conflict (tenant, id) do update set name = $5, files = $7, used_at = $8",
-            &[
-                &tenant,
-                &id.as_str(),
-                &lane.cast_signed(),
-                &identity,
-                &name.as_str(),
-                &pool.as_str(),
-                &to_json(files),
-                &used_at.0,
-            ],
-        )
-        .await?;
-        transaction.commit().await?;
-        Ok(workspace)
+        self.transaction(async |store| {
+            // The lock makes two callers with the same directory agree, and keeps lanes free of
+            // gaps.
+            let sql = "select from tenants where id = $1 for no key update";
+            store.execute(sql, &[&tenant.as_str()]).await?;
+            let sql = "select * from workspaces where tenant = $1 and identity = $2";
+            let known = store
+                .one_workspace(sql, &[&tenant.as_str(), &identity])
+                .await?;
+            let mut workspace = match known {
+                Some(known) => Workspace {
+                    used_at: new.used_at,
+                    ..known
+                },
+                None => Workspace {
+                    lane: store.next_lane(tenant).await?,
+                    ..new
+                },
+            };
+            update(&mut workspace);
+            store.put_workspace(tenant, &identity, &workspace).await?;
+            Ok(workspace)
+        })
+        .await
     }
 
     pub async fn workspace(
@@ -152,6 +122,35 @@ impl Store {
         .iter()
         .map(workspace)
         .collect()
+    }
+
+    async fn next_lane(&self, tenant: &TenantId) -> Result<u32> {
+        let sql = "update tenants set last_lane = last_lane + 1 where id = $1 returning last_lane";
+        let row = self.query_one(sql, &[&tenant.as_str()]).await?;
+        Ok(row.get::<_, i32>("last_lane").cast_unsigned())
+    }
+
+    async fn put_workspace(
+        &self,
+        tenant: &TenantId,
+        identity: &str,
+        workspace: &Workspace,
+    ) -> Result<()> {
+        self.execute(
+            "insert into workspaces values ($1, $2, $3, $4, $5, $6, $7, $8)
+             on conflict (tenant, id) do update set name = $5, files = $7, used_at = $8",
+            &[
+                &tenant.as_str(),
+                &workspace.id.as_str(),
+                &workspace.lane.cast_signed(),
+                &identity,
+                &workspace.name.as_str(),
+                &workspace.pool.as_str(),
+                &to_json(&workspace.files),
+                &workspace.used_at.0,
+            ],
+        )
+        .await
     }
 
     async fn one_workspace(&self, sql: &str, params: Params<'_>) -> Result<Option<Workspace>> {

@@ -2,29 +2,26 @@
 //! signals.
 
 pub mod metrics;
+mod probes;
 pub mod trace;
 mod tracer;
 
 use std::{
     io::IsTerminal,
-    net::SocketAddr,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{SystemTime, UNIX_EPOCH},
 };
 
-use axum::{Router, http::StatusCode, routing::get};
 use daybook_domain::Millis;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{EnvFilter, filter::Targets, prelude::*};
 
-pub use crate::tracer::exporter_secret_files;
-
-const READINESS_TIMEOUT: Duration = Duration::from_secs(2);
+pub use crate::{
+    probes::{Check, probes, serve_probes},
+    tracer::exporter_secret_files,
+};
 
 /// Dropping it sends the last spans.
 pub struct Telemetry {
@@ -106,34 +103,4 @@ fn on_signals(kinds: &[SignalKind]) -> std::io::Result<CancellationToken> {
         });
     }
     Ok(token)
-}
-
-/// `/healthz`, and `/readyz`, which answers 503 with the reason when `ready` returns one.
-pub fn probes<F>(ready: impl Fn() -> F + Clone + Send + Sync + 'static) -> Router
-where
-    F: Future<Output = Result<(), &'static str>> + Send,
-{
-    let readyz = move || async move {
-        match tokio::time::timeout(READINESS_TIMEOUT, ready()).await {
-            Ok(Ok(())) => (StatusCode::OK, "ok"),
-            Ok(Err(reason)) => (StatusCode::SERVICE_UNAVAILABLE, reason),
-            Err(_) => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "a dependency does not answer",
-            ),
-        }
-    };
-    Router::new()
-        .route("/healthz", get("ok"))
-        .route("/readyz", get(readyz))
-}
-
-/// Serves `probes` and `/metrics` in the background.
-pub async fn serve_probes(address: Option<SocketAddr>, probes: Router) -> std::io::Result<()> {
-    if let Some(address) = address {
-        let listener = TcpListener::bind(address).await?;
-        let router = probes.merge(metrics::route());
-        tokio::spawn(axum::serve(listener, router).into_future());
-    }
-    Ok(())
 }

@@ -53,6 +53,10 @@ metrics! {
     WAITING: Labelled<Gauge> = "work_waiting";
     /// How long the first of them has waited
     OLDEST: Labelled<Gauge> = "work_oldest_seconds";
+    /// 1 for writes or publishing while it does not work, with the cause
+    TROUBLE: Labelled<Gauge> = "trouble";
+    /// Events that JetStream does not have yet
+    pub UNPUBLISHED: Gauge = "unpublished_events";
     /// Runs that this runner holds
     RUNS: Labelled<Gauge> = "runs";
     /// Runs that this runner may hold
@@ -152,8 +156,22 @@ pub fn set_queue(pool: &PoolId, adapter: &AdapterId, waiting: usize, oldest: Dur
 /// Clears the queues' gauges too, since only the leader knows them.
 pub fn end_term() {
     LEADER.set(0);
+    UNPUBLISHED.set(0);
     WAITING.clear();
     OLDEST.clear();
+}
+
+/// Each is a part that does not work, and its cause.
+pub fn set_troubles(troubles: &[(&str, String)]) {
+    let family = &*TROUBLE;
+    // Held, so that no scrape sees the moment between the old and the new.
+    let _registry = registry();
+    family.clear();
+    for (part, cause) in troubles {
+        family
+            .get_or_create(&labels(&[("part", part), ("cause", cause)]))
+            .set(1);
+    }
 }
 
 pub fn set_runs(pool: &PoolId, runs: u32, slots: u32) {

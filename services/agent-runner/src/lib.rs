@@ -33,6 +33,7 @@ use anyhow::{Result, bail};
 use daybook_bus::{Access, Bus, random_id, subject};
 use daybook_config::Config;
 use daybook_domain::RunnerId;
+use daybook_telemetry::Check;
 use tokio::{task::JoinSet, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -170,16 +171,15 @@ async fn serve_probes(
     bus: Bus,
     draining: CancellationToken,
 ) -> Result<()> {
-    let readiness = move || {
-        std::future::ready(if draining.is_cancelled() {
-            Err("draining")
-        } else if bus.is_connected() {
-            Ok(())
-        } else {
-            Err("NATS is unreachable")
+    let check = move |check| {
+        std::future::ready(match check {
+            Check::Connections if draining.is_cancelled() => Err("draining".into()),
+            Check::Connections if !bus.is_connected() => Err("NATS is unreachable".into()),
+            Check::Connections | Check::Writes | Check::Publishing => Ok(()),
         })
     };
-    daybook_telemetry::serve_probes(listen, daybook_telemetry::probes(readiness)).await?;
+    let probes = daybook_telemetry::probes(&[Check::Connections], check);
+    daybook_telemetry::serve_probes(listen, probes).await?;
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use daybook_api::Code;
 use daybook_domain::{
     Actor, DEFAULT, Label, Millis, Scope, Tenant, TenantId, TokenId, name_of, sha256,
 };
+use daybook_store::TokenRow;
 use daybook_telemetry::now;
 
 use crate::{
@@ -32,6 +33,12 @@ pub struct Caller {
     pub hash: String,
     /// `None` for `DAYBOOK_RPC_TOKEN`.
     pub token: Option<TokenId>,
+}
+
+/// What is kept of `DAYBOOK_RPC_TOKEN`.
+pub struct RpcToken {
+    hash: String,
+    proof: String,
 }
 
 /// When each token that has open streams was last seen to exist, so that a thousand viewers cost
@@ -63,8 +70,9 @@ impl Gateway {
 
     /// Whoever has the token of this hash. `shown` is the secret that they proved it with.
     pub async fn holder(&self, hash: String, shown: &str) -> Result<Caller> {
-        let proof = sha256(format!("proof {shown}"));
-        if self.rpc_token_hash.as_ref() == Some(&hash) {
+        let proof = proof_of(shown);
+        let rpc_token = self.rpc_token.as_ref();
+        if rpc_token.is_some_and(|rpc| rpc.hash == hash) {
             let tenant = self.store.tenant(&TenantId::known(DEFAULT)).await?;
             return Ok(Caller {
                 tenant: tenant.ok_or_else(|| Failure::internal("no default tenant"))?,
@@ -76,7 +84,12 @@ impl Gateway {
                 token: None,
             });
         }
-        let (token, tenant) = self.store.token_by_hash(&hash).await?.ok_or_else(unknown)?;
+        let found = self.store.token_by_hash(&hash).await?.ok_or_else(unknown)?;
+        let TokenRow { token, tenant, .. } = found;
+        if found.made_by_rpc_token {
+            let is_parent = |rpc: &RpcToken| hook_token_id(&token.name, &rpc.proof) == token.id;
+            require(rpc_token.is_some_and(is_parent), unknown)?;
+        }
         let caller = Caller {
             tenant,
             actor: Actor::named(token.name.as_str()),
@@ -110,6 +123,15 @@ impl Gateway {
     }
 }
 
+impl RpcToken {
+    pub fn new(secret: &str) -> Self {
+        Self {
+            hash: sha256(secret),
+            proof: proof_of(secret),
+        }
+    }
+}
+
 impl RecentTokens {
     fn contains(&self, id: &TokenId) -> bool {
         let tokens = self.0.lock().expect("nothing panics under this lock");
@@ -138,6 +160,16 @@ impl Caller {
     fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(|end| end <= now())
     }
+}
+
+/// The id of the hook token of this name that the holder of `proof` makes.
+pub fn hook_token_id(name: &Label, proof: &str) -> TokenId {
+    let hash = sha256(format!("hook id {name} {proof}"));
+    TokenId::known(format!("tok_{}", &hash[..20]))
+}
+
+fn proof_of(secret: &str) -> String {
+    sha256(format!("proof {secret}"))
 }
 
 pub fn unknown() -> daybook_api::ApiError {

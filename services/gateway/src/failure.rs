@@ -27,14 +27,6 @@ impl Failure {
         }
     }
 
-    pub fn is_unavailable(&self) -> bool {
-        match self {
-            Self::Public(error) => error.code == Code::Unavailable,
-            Self::NoLeader => true,
-            Self::Hidden { transient, .. } => *transient,
-        }
-    }
-
     fn into_public(self, request_id: &str) -> ApiError {
         match self {
             Self::NoLeader => Code::Unavailable

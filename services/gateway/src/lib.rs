@@ -16,12 +16,16 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use daybook_bus::{Access, Bus};
 use daybook_config::{Config, LocalRoots};
-use daybook_domain::sha256;
+use daybook_health::Monitor;
 use daybook_store::{SecretKey, Store};
+use daybook_telemetry::Check;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{auth::RecentTokens, feed::Feeds};
+use crate::{
+    auth::{RecentTokens, RpcToken},
+    feed::Feeds,
+};
 
 pub struct Options {
     pub config: Config,
@@ -42,7 +46,8 @@ struct Gateway {
     feeds: Feeds,
     recent_tokens: RecentTokens,
     secret_key: Option<SecretKey>,
-    rpc_token_hash: Option<String>,
+    rpc_token: Option<RpcToken>,
+    monitor: Monitor,
     local_roots: LocalRoots,
     /// Whether the runners see the same files as this process.
     beside_runners: bool,
@@ -65,10 +70,12 @@ pub async fn run(
     let gateway = Arc::new(Gateway {
         feeds: Feeds::new(bus.clone(), store.clone()),
         recent_tokens: RecentTokens::default(),
-        rpc_token_hash: options
+        rpc_token: options
             .rpc_token
+            .as_deref()
             .filter(|token| !token.is_empty())
-            .map(sha256),
+            .map(RpcToken::new),
+        monitor: Monitor::start(bus.clone(), store.clone()).await?,
         beside_runners: is_dev,
         local_roots: LocalRoots::new(&options.config, is_dev, options.dev_dir),
         shutdown: shutdown.clone(),
@@ -89,18 +96,10 @@ pub async fn run(
 }
 
 impl Gateway {
-    async fn ready(self: Arc<Self>) -> Result<(), &'static str> {
+    async fn check(self: Arc<Self>, check: Check) -> Result<(), String> {
         if self.shutdown.is_cancelled() {
-            return Err("shutting down");
+            return Err("shutting down".into());
         }
-        self.store
-            .ping()
-            .await
-            .map_err(|_| "Postgres is unreachable")?;
-        if self.bus.is_connected() {
-            Ok(())
-        } else {
-            Err("NATS is unreachable")
-        }
+        self.monitor.check(check).await
     }
 }

@@ -15,6 +15,8 @@ pub struct Effects {
     /// What the input under way has purged.
     pub purged: Vec<LogName>,
     pub heartbeats: Vec<Heartbeat>,
+    /// Those whose command was carried out.
+    pub kept_uploads: Vec<String>,
 
     // These leave the leader only after the commit.
     pub replies: Vec<Reply>,

@@ -71,7 +71,7 @@ async fn expired(store: &Store, tenant: &TenantId, unchanged_since: Millis) -> R
         ..SessionQuery::default()
     };
     for row in store.sessions(tenant, query, EXPIRED_AT_ONCE).await? {
-        if !row.session.is_busy() {
+        if !row.session.has_work() {
             changes.push(Change::Session(
                 row.name.id,
                 Command::Expire { unchanged_since },

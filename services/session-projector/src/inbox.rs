@@ -9,7 +9,7 @@ use daybook_domain::PoolId;
 use futures::{FutureExt, StreamExt};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::projector::LEADER_TIMEOUT;
+use crate::condition::LEADER_TIMEOUT;
 
 pub const TICK: Duration = Duration::from_millis(250);
 const ROUND_MESSAGES: usize = 512;

@@ -1,14 +1,14 @@
 //! One term as leader: the loop of rounds, and the tasks that run beside it.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
-use daybook_store::Epoch;
+use daybook_store::{Batch, Epoch};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
     housekeeping,
-    inbox::Inbox,
+    inbox::{Inbox, TICK},
     offers, packer,
     projector::{Projector, with_timeout},
     publisher,
@@ -19,21 +19,39 @@ use crate::{
 pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible> {
     let mut background = JoinSet::new();
     let (offers, offered) = mpsc::channel(offers::BACKLOG);
-    let (handoff, publishing) = publisher::start(projector.clone());
+    let (handoff, publishing) = publisher::start(projector.clone(), epoch);
+    let load = async {
+        let mut term = Term::new(projector.clone(), epoch, handoff, offers).await?;
+        term.schedule.tasks = TaskQueues::load(&projector.store).await?;
+        anyhow::Ok(term)
+    };
+    let mut term = tokio::select! {
+        term = load => term?,
+        Err(error) = keep_renewing(projector, epoch) => return Err(error),
+    };
     background.spawn(offers::serve(projector.clone(), offered));
     background.spawn(publishing);
     background.spawn(housekeeping::serve(projector.clone()));
     background.spawn(packer::serve(projector.clone()));
 
-    let mut term = Term::new(projector.clone(), epoch, handoff, offers).await?;
-    term.schedule.tasks = TaskQueues::load(&projector.store).await?;
     let mut inbox = Inbox::open(&projector.bus).await?;
     loop {
         let inputs = inbox.take().await?;
-        with_timeout(round::play(&mut term, inputs)).await?;
+        let began = Instant::now();
+        let wrote_events = with_timeout(round::play(&mut term, inputs)).await?;
+        projector.condition.note_round(began, wrote_events);
         ensure!(
             background.try_join_next().is_none(),
             "a task of the leader has stopped"
         );
+    }
+}
+
+/// Loading may take longer than a standby waits. Without this, each would depose the other for
+/// ever.
+async fn keep_renewing(projector: &Projector, epoch: Epoch) -> Result<Infallible> {
+    loop {
+        tokio::time::sleep(TICK).await;
+        with_timeout(projector.leader_store.commit(epoch, Batch::default())).await?;
     }
 }

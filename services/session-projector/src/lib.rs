@@ -3,6 +3,7 @@
 //! Replicas elect a leader through Postgres. The leader works in rounds: it takes what has arrived,
 //! decides, commits it all in one transaction, and only then replies and publishes.
 
+mod condition;
 mod effects;
 mod election;
 mod housekeeping;
@@ -20,8 +21,11 @@ mod store_requests;
 mod task_queues;
 mod watchlist;
 
+use std::sync::Arc;
+
 use anyhow::Result;
-use daybook_telemetry::metrics;
+use daybook_health::Monitor;
+use daybook_telemetry::{Check, metrics};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::projector::Projector;
@@ -32,8 +36,13 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<()> {
     let listen = options.listen;
     let projector = Projector::new(options).await?;
     metrics::begin_projector();
-    let probed = projector.clone();
-    let probes = daybook_telemetry::probes(move || probed.clone().ready());
+    let monitor = Arc::new(Monitor::start(projector.bus.clone(), projector.store.clone()).await?);
+    let check = move |check| {
+        let monitor = monitor.clone();
+        async move { monitor.check(check).await }
+    };
+    let needed = &[Check::Connections, Check::Writes, Check::Publishing];
+    let probes = daybook_telemetry::probes(needed, check);
     daybook_telemetry::serve_probes(listen, probes).await?;
 
     match shutdown
@@ -45,6 +54,9 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<()> {
     }
     let store_requests = tokio::spawn(store_requests::serve(projector.clone()));
     let _store_requests = AbortOnDropHandle::new(store_requests);
-    election::take_part(&projector, &shutdown).await;
+    tokio::select! {
+        () = election::take_part(&projector, &shutdown) => {}
+        () = projector.condition.broadcast(&projector.bus) => {}
+    }
     Ok(())
 }

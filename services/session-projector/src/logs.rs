@@ -147,7 +147,7 @@ impl Logs {
     }
 
     /// The events of this round, by log.
-    pub fn new_events(&self) -> impl Iterator<Item = (&LogName, &[Stored])> {
+    pub fn new_events(&self) -> impl Iterator<Item = (&Log, &[Stored])> {
         let Caches {
             sessions,
             tasks,
@@ -189,10 +189,10 @@ impl<T: LogKind> Cache<T> {
         }
     }
 
-    fn new_events(&self) -> impl Iterator<Item = (&LogName, &[Stored])> {
+    fn new_events(&self) -> impl Iterator<Item = (&Log, &[Stored])> {
         self.in_round
-            .iter()
-            .map(|(name, log)| (name, log.uncommitted_stored()))
+            .values()
+            .map(|open| (open.log(), open.uncommitted_stored()))
     }
 
     fn end_round(&mut self) {

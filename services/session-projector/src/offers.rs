@@ -65,7 +65,7 @@ async fn enqueue(projector: &Projector, item: &WorkItem, headers: HeaderMap) {
             .headers(headers.clone())
             .timeout(Some(PUBLISH_TIMEOUT));
         let subject = subject::work(&item.pool, &item.adapter, &item.session);
-        projector.bus.nats.send_request(subject, request).await
+        projector.work_bus.nats.send_request(subject, request).await
     };
     let has_no_queue =
         matches!(publish().await, Err(error) if error.kind() == RequestErrorKind::NoResponders);
@@ -74,7 +74,7 @@ async fn enqueue(projector: &Projector, item: &WorkItem, headers: HeaderMap) {
     }
     let replicas = projector.config.events.replicas;
     match projector
-        .bus
+        .work_bus
         .ensure_work_queue(&item.pool, &item.adapter, replicas)
         .await
     {
@@ -85,7 +85,7 @@ async fn enqueue(projector: &Projector, item: &WorkItem, headers: HeaderMap) {
 
 async fn delete_queue(projector: Arc<Projector>, pool: PoolId) {
     tracing::warn!(%pool, "work is not reaching runners that have room, so its stream is replaced");
-    let jetstream = projector.bus.jetstream();
+    let jetstream = projector.work_bus.jetstream();
     if let Err(error) = jetstream.delete_stream(streams::work_stream(&pool)).await {
         tracing::warn!(%pool, %error, "cannot delete a work stream");
     }

@@ -3,15 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use daybook_domain::Millis;
+
 use daybook_store::{LogKey, Store};
 use daybook_telemetry::now;
 
 use crate::projector::Projector;
 
 const INTERVAL: Duration = Duration::from_secs(2);
-/// A turn's checkpoint follows within this time, and so gets into the same pack.
-const REST_MS: i64 = 3_000;
 
 pub async fn serve(projector: Arc<Projector>) {
     loop {
@@ -29,7 +27,7 @@ pub async fn serve(projector: Arc<Projector>) {
 async fn pass(store: &Store) -> Result<bool> {
     let mut after = LogKey(0);
     loop {
-        let logs = store.logs_to_pack(after, Millis(now().0 - REST_MS)).await?;
+        let logs = store.logs_to_pack(after, now()).await?;
         let Some(&last) = logs.last() else {
             return Ok(after > LogKey(0));
         };

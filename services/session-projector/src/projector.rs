@@ -2,13 +2,14 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use daybook_bus::{Access, Bus};
 use daybook_config::Config;
 use daybook_store::{SecretKey, Store};
+use futures::FutureExt;
 
-/// A leader that commits nothing for this long can be replaced.
-pub const LEADER_TIMEOUT: Duration = Duration::from_secs(3);
+use crate::condition::Condition;
+
 /// The longest that a round or a query waits for Postgres.
 pub const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -23,38 +24,41 @@ pub struct Options {
 
 pub struct Projector {
     pub config: Config,
+    /// For elections and rounds alone, so that they never wait for a connection.
+    pub leader_store: Store,
     pub store: Store,
+    /// For commands, reports and all else that is not JetStream's.
     pub bus: Bus,
+    /// A server whose disk fails can stop reading a connection that writes to a stream. So streams
+    /// get connections of their own: one for events, and one for work queues.
+    pub events_bus: Bus,
+    pub work_bus: Bus,
     pub secret_key: Option<SecretKey>,
+    pub condition: Condition,
 }
 
 impl Projector {
     pub async fn new(options: Options) -> Result<Arc<Self>> {
+        let connect = |name| Bus::connect(&options.nats, name, None);
         Ok(Arc::new(Self {
-            store: Store::new(&options.database_url, 8)?,
-            bus: Bus::connect(&options.nats, "projector", None).await?,
+            leader_store: Store::new(&options.database_url, 1)?,
+            store: Store::new(&options.database_url, 11)?,
+            bus: connect("projector").await?,
+            events_bus: connect("projector-events").await?,
+            work_bus: connect("projector-work").await?,
             config: options.config,
             secret_key: options.secret_key,
+            condition: Condition::default(),
         }))
-    }
-
-    pub async fn ready(self: Arc<Self>) -> Result<(), &'static str> {
-        if self.store.ping().await.is_err() {
-            return Err("Postgres is unreachable");
-        }
-        if !self.bus.is_connected() {
-            return Err("NATS is unreachable");
-        }
-        Ok(())
     }
 }
 
 /// Gives `work` up after [`DATABASE_TIMEOUT`].
-pub async fn with_timeout<T, E: Into<anyhow::Error>>(
+pub fn with_timeout<T, E: From<daybook_store::Error>>(
     work: impl Future<Output = Result<T, E>>,
-) -> Result<T> {
-    match tokio::time::timeout(DATABASE_TIMEOUT, work).await {
-        Ok(result) => result.map_err(Into::into),
-        Err(_) => bail!("Postgres did not answer in {DATABASE_TIMEOUT:?}"),
-    }
+) -> impl Future<Output = Result<T, E>> {
+    // Not an `async fn`, which would keep room for `work` twice.
+    tokio::time::timeout(DATABASE_TIMEOUT, work).map(|in_time| {
+        in_time.unwrap_or_else(|_| Err(daybook_store::Error::Timeout(DATABASE_TIMEOUT).into()))
+    })
 }

@@ -6,19 +6,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use daybook_bus::{Change, CommandRequest};
 use daybook_domain::{Command, Millis, TaskCommand, TenantId};
-use daybook_store::{LogKey, Store};
+use daybook_store::{LogKey, Reader, Store};
 use daybook_telemetry::now;
 use tokio::sync::mpsc;
 
 use crate::{
+    condition::LEADER_TIMEOUT,
     inbox::Input,
-    projector::{LEADER_TIMEOUT, Options, Projector},
+    projector::{Options, Projector},
     publisher::Handoff,
     round::{self, Term},
 };
 
 /// Leads for one short term, in which it ends all that is open. Then it empties the streams, and
-/// leaves the events in the outbox for the next leader to publish. Returns how many sessions and
+/// leaves the events for the next leader to publish. Returns how many sessions and
 /// tasks were open.
 pub async fn recover(options: Options) -> Result<usize> {
     let projector = Projector::new(options).await?;
@@ -46,9 +47,8 @@ pub async fn recover(options: Options) -> Result<usize> {
 
     projector.bus.reset_streams().await?;
     let max_age_ms = projector.config.events.max_age.as_millis() as u64;
-    store
-        .publish_again(Millis(now().0.saturating_sub_unsigned(max_age_ms)))
-        .await?;
+    let oldest_kept = Millis(now().0.saturating_sub_unsigned(max_age_ms));
+    store.read_again(Reader::JetStream, oldest_kept).await?;
     store.resign(epoch).await?;
     Ok(ended)
 }

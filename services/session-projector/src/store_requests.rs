@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 
 use crate::projector::{Projector, with_timeout};
 
-/// Fewer than the pool has connections, so that the leader never waits for one.
+/// Fewer than the pool has connections, which leaves some for the publisher.
 const QUERIES_AT_ONCE: usize = 4;
 const QUEUES_AT_ONCE: usize = 256;
 const RECAP_TURNS: usize = 50;
@@ -75,7 +75,7 @@ async fn answer(projector: &Projector, pool: &PoolId, payload: &Bytes) -> Result
         StoreRequest::Queue(adapter) => {
             let replicas = projector.config.events.replicas;
             projector
-                .bus
+                .work_bus
                 .ensure_work_queue(pool, &adapter, replicas)
                 .await?;
             Bytes::new()
@@ -91,7 +91,7 @@ async fn answer(projector: &Projector, pool: &PoolId, payload: &Bytes) -> Result
         StoreRequest::For { session, run, need } => {
             match session_of_pool(store, pool, &session).await? {
                 Some(row) if row.session.is_held_by(&run) => {
-                    provide(projector, &row, need, &body).await?
+                    return provide(projector, &row, need, &body).await;
                 }
                 Some(_) | None => return Ok(Err("the run no longer holds its session".into())),
             }
@@ -105,9 +105,9 @@ async fn provide(
     row: &SessionRow,
     need: RunNeed,
     body: &[u8],
-) -> Result<Bytes> {
+) -> Result<Answer> {
     let store = &projector.store;
-    match need {
+    let answer = match need {
         RunNeed::Put(Part {
             shelf,
             blob,
@@ -121,7 +121,7 @@ async fn provide(
                         .await?;
                 }
             }
-            Ok(Bytes::new())
+            Bytes::new()
         }
         RunNeed::Get(Part {
             shelf,
@@ -132,20 +132,39 @@ async fn provide(
                 BlobKind::Payload => store.blob_part(&row.name, &blob, number).await?,
                 BlobKind::Checkpoint => store.checkpoint_part(row.log.key, &blob, number).await?,
             };
-            Ok(part.unwrap_or_default().into())
+            part.unwrap_or_default().into()
         }
-        RunNeed::Secrets(names) => {
-            let key = projector.secret_key.as_ref();
-            let mut secrets = Secrets::new();
-            for name in names {
-                if let Some(value) = store.secret(key, &row.name.tenant, &name).await? {
-                    secrets.insert(name, value);
-                }
-            }
-            Ok(encode(&secrets))
-        }
-        RunNeed::Recap(only) => Ok(transcript(store, row, only.as_deref()).await?.into()),
+        RunNeed::Secrets(names) => return secrets(projector, row, names).await,
+        RunNeed::Recap(only) => transcript(store, row, only.as_deref()).await?.into(),
+    };
+    Ok(Ok(answer))
+}
+
+/// A run gets the secrets that its session or its adapter names, and no other. A runner is not
+/// trusted to say which those are.
+async fn secrets(projector: &Projector, row: &SessionRow, names: Vec<String>) -> Result<Answer> {
+    let settings = &row.session.settings;
+    let mut allowed = settings.secret_names();
+    if let Some(adapter) = projector.config.adapters.get(&settings.adapter) {
+        allowed.extend_from_slice(&adapter.pass_env);
     }
+    let key = projector.secret_key.as_ref();
+    let mut secrets = Secrets::new();
+    for name in names {
+        let Some(value) = projector.store.secret(key, &row.name.tenant, &name).await? else {
+            continue;
+        };
+        // Left out in silence, it would be replaced by the runner's own key.
+        if !allowed.contains(&name) {
+            return Ok(Err(format!(
+                "the secret {name} is not for this session; if the adapter {} needs it, list it in \
+                 `pass_env` in the projector's configuration too",
+                settings.adapter
+            )));
+        }
+        secrets.insert(name, value);
+    }
+    Ok(Ok(encode(&secrets)))
 }
 
 /// The newest turns that reached an agent, or those of them in `only`, as text.

@@ -1,6 +1,9 @@
 //! The open tasks of each role: those that run, and those that wait, in order.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::Bound,
+};
 
 use anyhow::Result;
 use daybook_domain::{LogName, Millis, RoleName, Task, TaskState, TenantId};
@@ -8,7 +11,10 @@ use daybook_store::{Log, LogKey, Store};
 
 use crate::projector::with_timeout;
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// A role's limit can be raised at any time, so ticks go round the roles that have tasks waiting.
+const ROLES_PER_TICK: usize = 128;
+
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RoleRef {
     pub tenant: TenantId,
     pub name: RoleName,
@@ -16,17 +22,21 @@ pub struct RoleRef {
 
 #[derive(Default)]
 pub struct TaskQueues {
-    roles: HashMap<RoleRef, RoleQueue>,
+    roles: BTreeMap<RoleRef, RoleQueue>,
+    /// Where the last tick stopped.
+    last_checked: Option<RoleRef>,
+    /// Those that had room for more than a round could start.
+    put_off: Vec<RoleRef>,
     /// Where each open task is.
     entries: HashMap<LogKey, (RoleRef, QueuePosition)>,
 }
 
 #[derive(Default)]
-pub struct RoleQueue {
+struct RoleQueue {
     waiting: BTreeMap<QueuePosition, LogName>,
     running: HashSet<LogKey>,
     /// The role's limit as its tasks copied it.
-    pub max_sessions: u32,
+    max_sessions: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,16 +86,52 @@ impl TaskQueues {
         Some(role)
     }
 
-    pub fn of_role(&self, role: &RoleRef) -> Option<&RoleQueue> {
-        self.roles.get(role)
-    }
-
     pub fn waiting(&self, role: &RoleRef) -> usize {
-        self.of_role(role).map_or(0, |queue| queue.waiting.len())
+        self.roles.get(role).map_or(0, |queue| queue.waiting.len())
     }
 
-    pub fn roles_with_waiting_tasks(&self) -> impl Iterator<Item = &RoleRef> {
-        self.roles.keys().filter(|role| self.waiting(role) > 0)
+    /// The first `limit` tasks that can start now. `max_sessions` is `None` for a deleted role.
+    pub fn startable(
+        &self,
+        role: &RoleRef,
+        max_sessions: Option<u32>,
+        limit: usize,
+    ) -> Vec<LogName> {
+        let Some(queue) = self.roles.get(role) else {
+            return Vec::new();
+        };
+        let max_sessions = max_sessions.unwrap_or(queue.max_sessions) as usize;
+        let room = max_sessions.saturating_sub(queue.running.len());
+        queue
+            .waiting
+            .values()
+            .take(room.min(limit))
+            .cloned()
+            .collect()
+    }
+
+    pub fn put_off(&mut self, role: RoleRef) {
+        self.put_off.push(role);
+    }
+
+    /// The roles for this tick to look at.
+    pub fn roles_to_check(&mut self) -> Vec<RoleRef> {
+        let from = self
+            .last_checked
+            .take()
+            .map_or(Bound::Unbounded, Bound::Excluded);
+        let mut roles = Vec::new();
+        for (role, queue) in self.roles.range((from, Bound::Unbounded)) {
+            if !queue.waiting.is_empty() {
+                roles.push(role.clone());
+            }
+            if roles.len() == ROLES_PER_TICK {
+                self.last_checked = Some(role.clone());
+                break;
+            }
+        }
+        roles.append(&mut self.put_off);
+        roles
     }
 
     fn remove(&mut self, log: LogKey) -> Option<RoleRef> {
@@ -97,13 +143,5 @@ impl TaskQueues {
             self.roles.remove(&role);
         }
         Some(role)
-    }
-}
-
-impl RoleQueue {
-    /// The tasks that can start now.
-    pub fn startable(&self, max_sessions: u32) -> impl Iterator<Item = &LogName> {
-        let room = (max_sessions as usize).saturating_sub(self.running.len());
-        self.waiting.values().take(room)
     }
 }

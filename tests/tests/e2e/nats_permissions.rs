@@ -184,3 +184,30 @@ async fn a_tenants_subscriber_sees_only_its_own_events_and_publishes_none() {
         bot.cannot_publish(subject).await;
     }
 }
+
+#[tokio::test]
+async fn a_runs_holder_gets_only_the_secrets_of_its_session() {
+    let stack = Stack::start().await;
+    for name in ["MODEL_KEY", "PAYROLL"] {
+        let secret = json!({"name": name, "value": format!("value of {name}")});
+        stack.api.ok("secrets:put", secret).await;
+    }
+    let session = stack.session().await;
+    session.run("hello").await;
+    let run = session.events().await.of("run.claimed")[0]["runId"].take();
+    let pool = User::connect(&stack, "pool-default", "daybook.v1.pool.default.inbox").await;
+    let fetch = async |name: &str| {
+        let session = json!({"tenant": "default", "id": session.id});
+        let request = json!({"For": {"session": session, "run": run, "need": {"Secrets": [name]}}});
+        let reply = pool
+            .nats
+            .request("daybook.v1.supply.default", request.to_string().into())
+            .await;
+        String::from_utf8(reply.unwrap().payload.into()).unwrap()
+    };
+
+    assert_mentions!(fetch("MODEL_KEY").await, "value of MODEL_KEY");
+    let refusal = fetch("PAYROLL").await;
+    assert_mentions!(refusal, "not for this session");
+    assert!(!refusal.contains("value of"));
+}

@@ -199,7 +199,7 @@ async fn services_start_in_any_order_and_readiness_tells_the_truth() {
 }
 
 #[tokio::test]
-async fn a_work_queue_that_has_wedged_is_made_anew() {
+async fn a_work_queue_that_has_wedged_is_replaced() {
     let mut stack = Stack::servers("").await;
     let bus = stack.nats.connect().await;
     bus.ensure_work_queue(&"default".parse().unwrap(), &"quiet".parse().unwrap(), 1)

@@ -2,7 +2,6 @@
 
 use cloudevents::AttributesReader;
 use daybook_tests::prelude::*;
-use futures::future::join_all;
 
 #[tokio::test]
 async fn sse_jetstream_and_the_list_carry_the_same_cloud_events() {
@@ -192,42 +191,4 @@ fn the_checked_in_specifications_are_current() {
             "run `make spec` for docs/{name}.json"
         );
     }
-}
-
-#[tokio::test]
-async fn a_backlog_is_published_in_the_same_order_as_it_was_live() {
-    let mut stack = Stack::start().await;
-    let postgres = stack.postgres.connect().await;
-    let keep = "create table kept (like outbox);
-        create function keep() returns trigger language plpgsql
-            as 'begin insert into kept select new.*; return null; end';
-        create trigger keep after insert on outbox for each row execute function keep()";
-    postgres.batch_execute(keep).await.unwrap();
-    let creations = (0..3).map(|_| stack.api.create(json!({"prompt": "count 30 100"})));
-    for session in join_all(creations).await {
-        session.ended(0).await;
-        session.just("session:stop").await;
-    }
-    let feed = async |stack: &Stack| {
-        until("an empty outbox", async || {
-            stack.postgres.count("outbox").await == 0
-        })
-        .await;
-        Events::on_jetstream(&stack.nats.connect().await, "daybook.>")
-            .await
-            .lines
-    };
-    let live = feed(&stack).await;
-
-    stack.projectors[0].kill();
-    stack.nats.wipe();
-    postgres
-        .batch_execute("insert into outbox overriding system value table kept")
-        .await
-        .unwrap();
-    stack.nats.server.restart();
-    stack.projectors[0].restart();
-
-    assert!(live.len() > 20);
-    assert_eq!(feed(&stack).await, live);
 }

@@ -10,7 +10,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No projector leads, so nothing is written.
-          description: A projector's /readyz says whether Postgres or NATS is unreachable.
+          description: "`daybook doctor`, or /readyz on a gateway or a projector, says why."
+
+      - alert: DaybookWritesFailing
+        expr: group by (namespace, cause) (max_over_time(daybook_trouble{part="writes"}[1m]))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Writes fail: {{ $labels.cause }}."
+          description: "`daybook doctor` and the projector's log say more."
 
       - alert: DaybookWorkWaiting
         expr: max by (namespace, pool, adapter) (daybook_work_oldest_seconds) > 300
@@ -37,14 +45,12 @@ groups:
           description: Check JetStream's disk and replicas.
 
       - alert: DaybookNotPublishing
-        expr: >-
-          sum by (namespace) (rate(daybook_events_total[5m])) > 0
-          unless sum by (namespace) (rate(daybook_publish_seconds_count[5m])) > 0
-        for: 5m
+        expr: group by (namespace, cause) (max_over_time(daybook_trouble{part="publishing"}[1m]))
+        for: 2m
         labels: {severity: critical}
         annotations:
-          summary: Events are committed, and JetStream takes none.
-          description: The leading projector logs why. They are published once it takes them again.
+          summary: "Events do not reach JetStream: {{ $labels.cause }}."
+          description: "`daybook doctor` says more. They are published once it takes them again."
 
       - alert: DaybookRunsLost
         expr: sum by (namespace) (increase(daybook_runs_ended_total{reason="lost"}[15m])) > 0

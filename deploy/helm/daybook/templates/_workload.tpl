@@ -71,8 +71,9 @@ spec:
             httpGet: {path: /healthz, port: {{ $probed }}}
             timeoutSeconds: 5
             failureThreshold: 6
+          # Only what is this pod's own: no leader, or a stream that is behind, is true of every pod.
           readinessProbe:
-            httpGet: {path: /readyz, port: {{ $probed }}}
+            httpGet: {path: "/readyz?check=connections", port: {{ $probed }}}
             periodSeconds: 3
             timeoutSeconds: 3
           volumeMounts:

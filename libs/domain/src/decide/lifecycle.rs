@@ -2,16 +2,16 @@
 
 use super::Draft;
 use crate::{
-    Accepted, Checkpoint, Empty, EndReason, Ending, Event, Fault, FollowUp, IfBusy, Json, Life,
-    Millis, Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping, SessionCreated, SessionPurged,
-    SessionUpdated, Stop, Usage, limit, text_of, title_of,
+    Accepted, Checkpoint, Chosen, Empty, EndReason, Ending, Event, Fault, FollowUp, IfBusy, Json,
+    Life, Millis, Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping, SessionCreated,
+    SessionPurged, SessionUpdated, Stop, Usage, limit, text_of, title_of,
 };
 
 impl Draft<'_> {
     pub(super) fn create(
         &mut self,
         created: SessionCreated,
-        adapter_chosen: bool,
+        chosen: &Chosen,
         prompt: Option<Prompt>,
     ) -> Result<Accepted, Refusal> {
         let existing = self
@@ -21,9 +21,7 @@ impl Draft<'_> {
             .filter(|session| session.life == Life::Live);
         let is_resume = existing.is_some();
         if let Some(session) = existing {
-            if adapter_chosen {
-                session.check_adapter(&created.settings.adapter)?;
-            }
+            session.check_resumable(chosen)?;
             if prompt.is_some() && session.settings.in_terminal() {
                 return Err(Refusal::InTerminal);
             }
@@ -141,7 +139,7 @@ impl Draft<'_> {
 
     pub(super) fn expire(&mut self, unchanged_since: Millis) -> Result<Accepted, Refusal> {
         let session = self.session();
-        if session.is_busy() || session.updated_at > unchanged_since {
+        if session.has_work() || session.updated_at > unchanged_since {
             return Err(Refusal::Busy);
         }
         Ok(self.purge())

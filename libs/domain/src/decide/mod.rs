@@ -54,7 +54,7 @@ pub fn command(
         Command::Create {
             title,
             settings,
-            adapter_chosen,
+            chosen,
             prompt,
         } => {
             let created = SessionCreated {
@@ -62,7 +62,7 @@ pub fn command(
                 owner: actor.name().into(),
                 settings,
             };
-            draft.create(created, adapter_chosen, prompt)?
+            draft.create(created, &chosen, prompt)?
         }
         Command::Cancel(_) | Command::Respond(..) if draft.session().settings.in_terminal() => {
             return Err(Refusal::InTerminal);

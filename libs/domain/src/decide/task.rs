@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Context, RESTORED};
 use crate::{
-    Aggregate, Attempt, AttemptResult, Command, Empty, Event, Fault, FollowUp, Millis, Outcome,
-    Prompt, Refusal, Session, SessionId, Task, TaskCommand, TaskEnded, TaskState, TaskWork, limit,
-    name_of,
+    Aggregate, Attempt, AttemptResult, Chosen, Command, Empty, Event, Fault, FollowUp, Millis,
+    Outcome, Prompt, Refusal, Session, SessionId, Task, TaskCommand, TaskEnded, TaskState,
+    TaskWork, limit, name_of,
 };
 
 /// `waiting` is how many tasks of the role wait already.
@@ -96,7 +96,7 @@ pub fn create_session(
     let create = Command::Create {
         title: None,
         settings: work.settings.clone(),
-        adapter_chosen: true,
+        chosen: Chosen::default(),
         prompt: Some(Prompt::text(&work.text)),
     };
     super::command(session, create, &work.owner, context)?;

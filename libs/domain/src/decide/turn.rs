@@ -78,16 +78,19 @@ impl Draft<'_> {
         if id >= session.next_turn {
             return Err(Refusal::NoTurn(id));
         }
-        let for_goal = session
-            .queue
-            .iter()
-            .any(|turn| turn.id == id && turn.origin == Origin::Goal);
-        if running == Some(id) {
-            self.cancel_running();
-        } else if for_goal {
-            self.interrupt_goal("its turn was cancelled");
+        let queued = session.queue.iter().find(|turn| turn.id == id);
+        match queued.map(|turn| turn.origin) {
+            Some(Origin::Goal) => self.interrupt_goal("its turn was cancelled"),
+            Some(_) => {
+                self.end_queued(|turn| turn.id == id, Outcome::Cancelled, None);
+                // An active goal was waiting for the end of this turn.
+                if !self.session().is_busy() {
+                    self.pursue_goal(Outcome::Cancelled);
+                }
+            }
+            None if running == Some(id) => self.cancel_running(),
+            None => {}
         }
-        self.end_queued(|turn| turn.id == id, Outcome::Cancelled, None);
         Ok(Accepted::Turn(id))
     }
 

@@ -14,6 +14,21 @@ fn goal(scenario: &Scenario) -> &Goal {
 }
 
 #[test]
+fn a_goal_pauses_when_the_last_prompt_that_it_waits_behind_is_cancelled() {
+    let cancel = |turn| Step::Command(Command::Cancel(Some(TurnId(turn))));
+    given([
+        create(),
+        prompt("a"),
+        prompt("b"),
+        create_goal(Budget::default(), true),
+    ])
+    .when(cancel(0))
+    .then(&["turn.ended"])
+    .when(cancel(1))
+    .then(&["turn.ended", "goal.paused"]);
+}
+
+#[test]
 fn a_second_goal_is_refused() {
     given([create(), create_goal(Budget::default(), false)])
         .when(create_goal(Budget::default(), false))

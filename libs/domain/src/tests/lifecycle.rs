@@ -97,3 +97,68 @@ fn an_event_of_an_unknown_type_keeps_its_number_and_changes_nothing_else() {
     let scenario = scenario.when(Step::Command(Command::Archive));
     assert_eq!(scenario.log.last().unwrap().seq, Seq(3));
 }
+
+#[test]
+fn a_second_create_cannot_run_its_prompt_under_other_safeguards() {
+    let create_rejecting = Step::Command(Command::Create {
+        title: None,
+        settings: Arc::new(Settings::new(
+            AdapterId::known("demo"),
+            PoolId::known("default"),
+        )),
+        chosen: Chosen {
+            permissions: Some(Permissions::Reject),
+            ..Chosen::default()
+        },
+        prompt: Some(Prompt::text("go")),
+    });
+    given([create_with(|settings| {
+        settings.permissions = Permissions::AllowAll;
+    })])
+    .when(create_rejecting)
+    .then_refused(Refusal::OtherSetting {
+        name: "permissions".into(),
+        kept: "allow-all".into(),
+    });
+}
+
+#[test]
+fn retention_spares_a_session_whose_shell_command_runs() {
+    let job = Job::Shell {
+        command: "make".into(),
+        timeout_ms: 1_000,
+    };
+    given([
+        create(),
+        Step::Command(Command::StartJob {
+            job,
+            start_by: Millis(1_000),
+        }),
+        Step::Claim("r1"),
+        report(Report::JobStarting(JobId(0))),
+    ])
+    .when(Step::Command(Command::Expire {
+        unchanged_since: Millis(i64::MAX),
+    }))
+    .then_refused(Refusal::Busy);
+}
+
+#[test]
+fn spending_is_booked_on_its_own_day_after_the_clock_is_set_back() {
+    const DAY: i64 = 86_400_000;
+    let scenario = given_running(|_| {}).after([
+        Step::Wait(400 * DAY),
+        stops(0, "end_turn"),
+        Step::Wait(-400 * DAY),
+        prompt("again"),
+        starting(1),
+        stops(1, "end_turn"),
+    ]);
+    let days: Vec<_> = scenario
+        .session()
+        .spending
+        .iter()
+        .map(|spent| spent.day)
+        .collect();
+    assert_eq!(days, [Millis(400 * DAY), Millis(0)]);
+}

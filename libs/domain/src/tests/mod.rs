@@ -160,8 +160,11 @@ fn create_with(change: impl FnOnce(&mut Settings)) -> Step {
     change(&mut settings);
     Step::Command(Command::Create {
         title: None,
+        chosen: Chosen {
+            adapter: Some(settings.adapter.clone()),
+            ..Chosen::default()
+        },
         settings: Arc::new(settings),
-        adapter_chosen: true,
         prompt: None,
     })
 }

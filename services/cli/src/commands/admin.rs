@@ -65,7 +65,7 @@ impl Admin {
             Self::Recover { config } => recover(config.as_deref()).await?,
             Self::NatsConfig(config) => config.run()?,
             Self::Probe { url } => {
-                if let Some(reason) = Client::new(&url, "")?.unready().await? {
+                if let Some(reason) = Client::new(&url, "")?.unready("connections").await? {
                     bail!(reason);
                 }
             }

@@ -69,6 +69,10 @@ async fn check_all(connection: &Connection, findings: &mut Vec<Finding>) -> Resu
         }
     };
     findings.push(check_gateway(&client).await?);
+    findings.push(check_projector(&client, "writes").await?);
+    // Sessions go on without it.
+    let (Ok(publishing) | Err(publishing)) = check_projector(&client, "publishing").await;
+    findings.push(publishing);
     let runners = list_runners(&client).await?;
     findings.push(Finding::new(State::Ok, "token", "accepted"));
     findings.push(check_capacity(&runners)?);
@@ -84,7 +88,7 @@ async fn check_all(connection: &Connection, findings: &mut Vec<Finding>) -> Resu
 }
 
 async fn check_gateway(client: &Client) -> Result<Finding, Finding> {
-    let problem = match client.unready().await {
+    let problem = match client.unready("connections").await {
         Ok(None) => {
             let detail = format!("{} reaches Postgres and NATS", client.url());
             return Ok(Finding::new(State::Ok, "gateway", detail));
@@ -95,6 +99,17 @@ async fn check_gateway(client: &Client) -> Result<Finding, Finding> {
         Err(error) => format!("{error}; start it, or correct DAYBOOK_URL or the context"),
     };
     Err(Finding::new(State::Problem, "gateway", problem))
+}
+
+async fn check_projector(client: &Client, check: &str) -> Result<Finding, Finding> {
+    let problem = match client.unready(check).await {
+        Ok(None) => return Ok(Finding::new(State::Ok, check, "working")),
+        Ok(Some(reason)) => {
+            format!("{reason}; `daybook projector` must run, and its log says more")
+        }
+        Err(error) => error.to_string(),
+    };
+    Err(Finding::new(State::Problem, check, problem))
 }
 
 /// This is the first call that needs the token, so it checks that too.

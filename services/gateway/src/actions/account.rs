@@ -49,7 +49,7 @@ impl Handle for PutTenant {
             tenant.monthly_usd = change.monthly_usd.unwrap_or(tenant.monthly_usd);
             tenant.retention_ms = change.retention_ms.unwrap_or(tenant.retention_ms);
         };
-        call.once(async { Ok(call.store().change_tenant(&change.id, apply).await?) })
+        call.once(async |call| Ok(call.store().change_tenant(&change.id, apply).await?))
             .await
     }
 }
@@ -72,16 +72,14 @@ impl Handle for CreateToken {
         // A repeat must give the same secret, which is never stored. So the receipt keeps a seed
         // that is useless without the caller's own token.
         let secret = |seed: &str| format!("dbk_{}", sha256(format!("{seed} {}", caller.proof)));
-        let create = async {
+        let create = async |call: Call| {
             let seed = random_secret();
             call.store().change_tenant(&token.tenant, |_| {}).await?;
             call.store().put_token(&token, &secret(&seed), None).await?;
             Ok((token.clone(), seed, caller.token.clone()))
         };
         let (details, seed, maker) = call.once(create).await?;
-        if details.id != token.id {
-            call.store().delete_token(&token.id).await?;
-        }
+
         require(maker == caller.token, || Refusal::KeyReused.into())?;
         Ok(CreatedToken {
             details,
@@ -106,7 +104,7 @@ impl Handle for RevokeToken {
     const OR_SCOPE: Option<Scope> = Some(Scope::Operator);
 
     async fn handle(call: &Call, id: TokenId) -> Result<()> {
-        let revoke = async {
+        let revoke = async |call: Call| {
             let token = match call.store().token(&id).await? {
                 Some(token)
                     if token.tenant == *call.tenant() || call.caller.has(Scope::Operator) =>
@@ -143,7 +141,7 @@ impl Handle for PutSecret {
             let why = "secrets need DAYBOOK_SECRET_KEY, the same on gateways and projectors";
             return Err(Code::NotSetUp.because(why).into());
         };
-        let put = async {
+        let put = async |call: Call| {
             let updated_at = now();
             call.store()
                 .put_secret(key, call.tenant(), &name, &value, updated_at)
@@ -172,7 +170,7 @@ impl Handle for ListSecrets {
 
 impl Handle for DeleteSecret {
     async fn handle(call: &Call, name: SecretName) -> Result<()> {
-        let delete = async {
+        let delete = async |call: Call| {
             let existed = call.store().delete_secret(call.tenant(), &name).await?;
             require(existed, || Code::NoSecret.because("no such secret"))
         };

@@ -3,31 +3,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use backon::{ConstantBuilder, Retryable};
-use daybook_api::{Action, Code, ON_BEHALF_OF};
-use daybook_bus::{
-    Change, CommandReply, CommandRequest, Idempotency, RunnerRequest, encode, random_id, subject,
-};
+use daybook_api::{Action, ON_BEHALF_OF};
+use daybook_bus::{Idempotency, RunnerRequest, encode, subject};
 use daybook_domain::{
-    Accepted, Command, Life, PoolId, Refusal, RunnerId, Scope, SessionId, SessionRef, TenantId,
-    sha256, to_json,
+    Accepted, Life, PoolId, Refusal, RunnerId, Scope, SessionId, SessionRef, TenantId, sha256,
 };
-use daybook_store::{Receipt, SessionRow, Store};
-use daybook_telemetry::{now, trace};
-use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::Instant;
+use daybook_store::{SessionRow, Store};
+use daybook_telemetry::trace;
 use tracing::Instrument;
 
 use crate::{
     Gateway,
     auth::Caller,
-    failure::{Failure, Result, require},
+    failure::{Failure, Result},
 };
-
-/// How long a command is repeated for. It covers a change of leader.
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
-const RETRY_DELAY: Duration = Duration::from_millis(35);
 
 #[derive(Clone)]
 pub struct Call {
@@ -35,7 +24,9 @@ pub struct Call {
     pub caller: Caller,
     /// The session in the path, if the action has one.
     pub(super) session: Option<SessionId>,
-    idempotency: Option<Idempotency>,
+    pub(super) idempotency: Option<Idempotency>,
+    /// The gateway's, or a transaction.
+    store: Store,
     /// The caller's own span.
     traceparent: Option<String>,
 }
@@ -46,13 +37,6 @@ pub trait Handle: Action {
     const OR_SCOPE: Option<Scope> = None;
 
     fn handle(call: &Call, arg: Self::Arg) -> impl Future<Output = Result<Self::Data>> + Send;
-}
-
-/// The leader's answer to a command that it carried out.
-pub(super) struct Applied {
-    /// Of the log that was changed. A repeated create names the one that the first made.
-    pub id: String,
-    pub accepted: Accepted,
 }
 
 impl Call {
@@ -74,6 +58,7 @@ impl Call {
 
     pub fn new(gateway: Arc<Gateway>, caller: Caller) -> Self {
         Self {
+            store: gateway.store.clone(),
             gateway,
             caller,
             session: None,
@@ -122,7 +107,14 @@ impl Call {
     }
 
     pub(super) fn store(&self) -> &Store {
-        &self.gateway.store
+        &self.store
+    }
+
+    pub(super) fn with_store(&self, store: Store) -> Self {
+        Self {
+            store,
+            ..self.clone()
+        }
     }
 
     pub(super) fn tenant(&self) -> &TenantId {
@@ -143,54 +135,6 @@ impl Call {
         }
     }
 
-    /// Has the leader decide on the session. The answer comes after the commit, so any read after
-    /// it sees it.
-    pub(super) async fn command(&self, command: Command) -> Result<Accepted> {
-        let change = Change::Session(self.session_ref()?.id, command);
-        Ok(self.change(change).await?.accepted)
-    }
-
-    /// As [`Self::command`], for any log.
-    pub(super) async fn change(&self, change: Change) -> Result<Applied> {
-        let request = encode(&CommandRequest {
-            id: random_id("cmd"),
-            idempotency: self.idempotency.clone(),
-            actor: self.caller.actor.clone(),
-            tenant: self.tenant().clone(),
-            change,
-            traceparent: trace::traceparent(),
-        });
-        let bus = &self.gateway.bus;
-        let send = || {
-            bus.request::<CommandReply>(subject::COMMAND.into(), request.clone(), ATTEMPT_TIMEOUT)
-        };
-        let backoff = ConstantBuilder::new()
-            .with_delay(RETRY_DELAY)
-            .with_jitter()
-            .without_max_times();
-        let deadline = Instant::now() + COMMAND_TIMEOUT;
-        let mut may_have_arrived = false;
-        let reply = send
-            .retry(backoff)
-            .when(|error| {
-                may_have_arrived |= !matches!(error, daybook_bus::Error::Unheard);
-                Instant::now() < deadline
-            })
-            .await;
-        match reply {
-            Ok(reply) => {
-                let (id, accepted) = reply?;
-                Ok(Applied { id, accepted })
-            }
-            Err(_) if may_have_arrived => Err(Code::Unavailable
-                .because(
-                    "the projector did not answer in time; retry with the same Idempotency-Key",
-                )
-                .into()),
-            Err(_) => Err(Failure::NoLeader),
-        }
-    }
-
     pub(super) async fn ask_runner(
         &self,
         pool: &PoolId,
@@ -203,42 +147,6 @@ impl Call {
             .bus
             .request(subject, encode(request), timeout)
             .await
-    }
-
-    /// Makes a write to configuration, unless its idempotency key shows that it was made: then it
-    /// gives that answer.
-    pub(super) async fn once<T: Serialize + DeserializeOwned>(
-        &self,
-        write: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let Some(idempotency) = &self.idempotency else {
-            return write.await;
-        };
-        if self.receipt(idempotency).await?.is_none() {
-            let receipt = Receipt {
-                tenant: self.tenant().clone(),
-                key: idempotency.key.clone(),
-                fingerprint: idempotency.fingerprint.clone(),
-                log: None,
-                answer: to_json(&write.await?),
-                expires_at: now().plus(Receipt::KEY_LIFETIME),
-            };
-            self.store().put_receipt(&receipt).await?;
-        }
-        // Of two requests at once with one key, the first receipt answers both.
-        let receipt = self
-            .receipt(idempotency)
-            .await?
-            .ok_or_else(|| Failure::internal("a receipt is missing"))?;
-        require(receipt.fingerprint == idempotency.fingerprint, || {
-            Refusal::KeyReused.into()
-        })?;
-        Ok(serde_json::from_str(&receipt.answer)?)
-    }
-
-    async fn receipt(&self, idempotency: &Idempotency) -> Result<Option<Receipt>> {
-        let wanted = [(self.tenant(), idempotency.key.as_str())];
-        Ok(self.store().receipts(&wanted).await?.pop())
     }
 }
 

@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use daybook_api::{Code, CreatedSession, NewSession, NewWorkspace, action::CreateSession};
-use daybook_bus::{Change, random_id};
+use daybook_bus::random_id;
 use daybook_domain::{
-    Accepted, Command, Fields, Files, GOAL_SERVER, Json, Life, Permissions, Refusal, Scope,
-    SessionId, Settings, Workspace, WorkspaceId, limit, name_of, secrets_named_in, text_block,
+    Accepted, Chosen, Command, Fields, Files, GOAL_SERVER, Json, Life, Permissions, Refusal, Scope,
+    SessionId, Settings, Workspace, WorkspaceId, limit, secrets_named_in, text_block,
 };
 use daybook_telemetry::now;
 
@@ -16,7 +16,7 @@ use super::{
     checks::{check_optional_text, check_ref, check_size},
     prompts, sessions, workspaces,
 };
-use crate::failure::{Failure, Result, require};
+use crate::failure::{Result, require};
 
 impl Handle for CreateSession {
     async fn handle(call: &Call, mut new: NewSession) -> Result<CreatedSession> {
@@ -26,30 +26,26 @@ impl Handle for CreateSession {
             .unwrap_or_else(|| SessionId::known(random_id("ses")));
         let call = &call.on(id.as_str());
         let input = new.prompt.take().map(read_input).transpose()?;
-        let exists = new.id.is_some() && check_resumable(call, &new).await?;
+        let chosen = Chosen {
+            adapter: new.adapter.clone(),
+            permissions: new.permissions,
+            sandbox: new.sandbox,
+        };
+        let exists = new.id.is_some() && check_resumable(call, &chosen).await?;
         let title = new.title.take();
-        let adapter_chosen = new.adapter.is_some();
         let settings = settings(call, new).await?;
         if !exists {
             check_offered(call, &settings).await?;
         }
-        let prompt = match input {
-            Some(input) => Some(prompts::prepare(call, &input).await?),
-            None => None,
-        };
-        let has_blob = prompt.as_ref().is_some_and(|prompt| prompt.blob.is_some());
+        let (prompt, blob) = input.as_deref().map(prompts::prepare).unzip();
         let create = Command::Create {
             title: title.map(|title| limit::first_chars(&title, 2 * limit::TITLE_CHARS).into()),
             settings: Arc::new(settings),
-            adapter_chosen,
+            chosen,
             prompt,
         };
 
-        let created = call.change(Change::Session(id, create)).await;
-        if has_blob && !created.as_ref().is_err_and(Failure::is_unavailable) {
-            release_unused_blobs(call).await?;
-        }
-        let created = created?;
+        let created = call.command_with_blob(create, blob.flatten()).await?;
         let Accepted::Created { is_resume, turn } = created.accepted else {
             return unexpected(&created.accepted);
         };
@@ -62,8 +58,8 @@ impl Handle for CreateSession {
 }
 
 /// Whether the session exists. It refuses before anything is touched, and whether or not another
-/// adapter could run.
-async fn check_resumable(call: &Call, new: &NewSession) -> Result<bool> {
+/// adapter could run. The leader checks again, as another create may come between.
+async fn check_resumable(call: &Call, chosen: &Chosen) -> Result<bool> {
     let Some(row) = call.store().session(&call.session_ref()?).await? else {
         return Ok(false);
     };
@@ -71,44 +67,10 @@ async fn check_resumable(call: &Call, new: &NewSession) -> Result<bool> {
         Life::Purged => Err(Refusal::Purged.into()),
         Life::Destroyed => Ok(false),
         Life::Live => {
-            if let Some(adapter) = &new.adapter {
-                row.session.check_adapter(adapter)?;
-            }
-            check_safeguards(new, &row.session.settings)?;
+            row.session.check_resumable(chosen)?;
             Ok(true)
         }
     }
-}
-
-/// A session keeps its settings. A caller who asks for other safeguards must not be left thinking
-/// that they hold.
-fn check_safeguards(new: &NewSession, kept: &Settings) -> Result<()> {
-    let differs = |path, value: String| {
-        let why = format!("this session exists, and keeps {value}; use a new id");
-        Err(Code::Invalid.at(path, why).into())
-    };
-    if new
-        .permissions
-        .is_some_and(|wanted| wanted != kept.permissions)
-    {
-        return differs("permissions", name_of(&kept.permissions));
-    }
-    if new.sandbox.is_some() && new.sandbox != kept.sandbox {
-        return match kept.sandbox {
-            Some(kind) => differs("sandbox", name_of(&kind)),
-            None => differs("sandbox", "its runner's default".into()),
-        };
-    }
-    Ok(())
-}
-
-/// For a request that was refused, or was a repeat that made no session of this name.
-async fn release_unused_blobs(call: &Call) -> Result<()> {
-    let session = call.session_ref()?;
-    if call.store().session(&session).await?.is_none() {
-        call.store().release_blobs(&session).await?;
-    }
-    Ok(())
 }
 
 /// Checks everything before it touches a workspace.

@@ -10,6 +10,7 @@ use daybook_api::{
 };
 use daybook_bus::RunnerRequest;
 use daybook_domain::{Accepted, Command, LogName, SessionRef, limit};
+use daybook_store::Reader;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
@@ -82,8 +83,12 @@ pub(super) async fn until_erased(call: &Call, accepted: Accepted) -> Result<()> 
         let Some(log) = call.store().log(name).await? else {
             continue;
         };
-        // The publisher erases a log's content just before it publishes the tombstone.
-        while call.store().has_unpublished(log.key).await? {
+        // The publisher erases the log's content, in Postgres and on JetStream.
+        while call
+            .store()
+            .is_behind_on(Reader::JetStream, log.key)
+            .await?
+        {
             require(Instant::now() < deadline, || {
                 Code::Unavailable
                     .because("the purge is recorded, and will finish when JetStream is back")

@@ -3,6 +3,8 @@
 mod account;
 mod call;
 mod checks;
+mod command;
+mod configure;
 mod create;
 mod goals;
 mod history;

@@ -9,8 +9,9 @@ use daybook_api::{
 use daybook_bus::Change;
 use daybook_domain::{
     AdapterId, CLAUDE, DEFAULT, Fields, Hook, HookSource, Label, Pane, PaneCommand, PoolId,
-    Refusal, RunId, Scope, Settings, Token, TokenId, limit, sha256,
+    Refusal, RunId, Scope, Settings, Token, limit, sha256,
 };
+use daybook_store::Parent;
 use daybook_telemetry::now;
 
 use super::{
@@ -18,7 +19,7 @@ use super::{
     paging::{after_id, page_size},
     workspaces,
 };
-use crate::failure::Result;
+use crate::{auth::hook_token_id, failure::Result};
 
 impl Handle for RegisterPane {
     async fn handle(call: &Call, new: NewPane) -> Result<RegisteredPane> {
@@ -71,8 +72,7 @@ impl Handle for CreateHookToken {
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
         let caller = &call.caller;
         let name = Label::lossy(caller.actor.name());
-        let hash = sha256(format!("hook id {name} {}", caller.proof));
-        let id = TokenId::known(format!("tok_{}", &hash[..20]));
+        let id = hook_token_id(&name, &caller.proof);
         let secret = |token: &Token| {
             let seed = format!("hooks {id} {} {}", token.created_at.0, caller.proof);
             format!("dbk_{}", sha256(seed))
@@ -85,8 +85,12 @@ impl Handle for CreateHookToken {
             created_at: now(),
             expires_at: caller.expires_at,
         };
+        let parent = caller
+            .token
+            .as_ref()
+            .map_or(Parent::RpcToken, Parent::Token);
         call.store()
-            .put_token(&new, &secret(&new), caller.token.as_ref())
+            .put_token(&new, &secret(&new), Some(parent))
             .await?;
         let stored = call.store().token(&id).await?;
         Ok(secret(&stored.unwrap_or(new)))

@@ -45,7 +45,7 @@ impl Handle for InstallPlugin {
             *server = create::mcp_server(call, "mcpServers", server.read().unwrap_or_default())?;
         }
         check_size("mcpServers", &plugin.mcp_servers, limit::ARGUMENT_BYTES)?;
-        call.once(async { Ok(view(call.store().put_plugin(call.tenant(), plugin).await?)) })
+        call.once(async |call| Ok(view(call.store().put_plugin(call.tenant(), plugin).await?)))
             .await
     }
 }
@@ -85,11 +85,11 @@ impl Handle for ListPluginCommands {
 
 impl Handle for SetPluginEnabled {
     async fn handle(call: &Call, PluginSwitch { id, enabled }: PluginSwitch) -> Result<PluginView> {
-        let switch = async {
+        let switch = async |call: Call| {
             call.store()
                 .enable_plugin(call.tenant(), &id, enabled)
                 .await?;
-            Ok(view(find(call, &id).await?))
+            Ok(view(find(&call, &id).await?))
         };
         call.once(switch).await
     }
@@ -97,7 +97,7 @@ impl Handle for SetPluginEnabled {
 
 impl Handle for RemovePlugin {
     async fn handle(call: &Call, PluginRef { id }: PluginRef) -> Result<()> {
-        let remove = async {
+        let remove = async |call: Call| {
             let existed = call.store().delete_plugin(call.tenant(), &id).await?;
             require(existed, unknown)
         };

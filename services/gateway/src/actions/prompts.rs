@@ -7,7 +7,7 @@ use daybook_api::{
     action::{CancelPrompt, SubmitPrompt},
 };
 use daybook_domain::{
-    Accepted, Command, Fields, IfBusy, Json, Origin, Prompt, TurnId, TurnRef, limit,
+    Accepted, Blob, Command, Fields, IfBusy, Json, Origin, Prompt, TurnId, TurnRef,
 };
 use daybook_telemetry::trace;
 
@@ -67,34 +67,23 @@ pub(super) async fn submit(
 }
 
 async fn queue(call: &Call, input: &[Fields], origin: Origin, if_busy: IfBusy) -> Result<TurnId> {
-    if input.iter().map(Fields::size).sum::<usize>() > limit::INLINE_BYTES / 2 {
-        // No blob is stored for a session that does not exist.
-        call.load_session().await?;
-    }
-    let prompt = prepare(call, input).await?;
-    match call
-        .command(Command::Submit {
-            prompt,
-            origin,
-            if_busy,
-        })
-        .await?
-    {
+    let (prompt, blob) = prepare(input);
+    let submit = Command::Submit {
+        prompt,
+        origin,
+        if_busy,
+    };
+    match call.command_with_blob(submit, blob).await?.accepted {
         Accepted::Turn(id) => Ok(id),
         other => unexpected(&other),
     }
 }
 
-/// Makes a prompt of the input, after storing it as a blob if it is too large for an event.
-pub(super) async fn prepare(call: &Call, input: &[Fields]) -> Result<Prompt> {
-    let (prompt, blob) = Prompt::new(Json::of(&input));
-    if let Some(blob) = blob {
-        call.store().put_blob(&call.session_ref()?, &blob).await?;
-    }
-    Ok(Prompt {
-        traceparent: trace::traceparent(),
-        ..prompt
-    })
+/// Makes a prompt of the input, and a blob if it is too large for an event.
+pub(super) fn prepare(input: &[Fields]) -> (Prompt, Option<Blob>) {
+    let (mut prompt, blob) = Prompt::new(Json::of(&input));
+    prompt.traceparent = trace::traceparent();
+    (prompt, blob)
 }
 
 pub(super) fn check_input(path: &str, blocks: &[Fields]) -> Result<()> {

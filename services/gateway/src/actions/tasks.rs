@@ -49,7 +49,7 @@ impl Handle for PutRole {
         if let Some(id) = &role.workspace_id {
             workspaces::find(call, id).await?;
         }
-        let put = async {
+        let put = async |call: Call| {
             call.store().put_role(call.tenant(), &role).await?;
             Ok(role)
         };
@@ -75,7 +75,7 @@ impl Handle for ListRoles {
 
 impl Handle for DeleteRole {
     async fn handle(call: &Call, name: RoleName) -> Result<()> {
-        let delete = async {
+        let delete = async |call: Call| {
             let existed = call.store().delete_role(call.tenant(), &name).await?;
             require(existed, unknown_role)
         };

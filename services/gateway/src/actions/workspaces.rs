@@ -32,7 +32,7 @@ impl Handle for CreateOrTouchWorkspace {
             },
             WorkspaceArg::Full(new) => new,
         };
-        call.once(async { Ok(create_or_touch(call, new, "root").await?.into()) })
+        call.once(async |call| Ok(create_or_touch(&call, new, "root").await?.into()))
             .await
     }
 }
@@ -64,7 +64,7 @@ impl Handle for UpdateWorkspace {
         call: &Call,
         (id, change): (WorkspaceId, WorkspaceChange),
     ) -> Result<WorkspaceView> {
-        let rename = async {
+        let rename = async |call: Call| {
             let renamed = call
                 .store()
                 .rename_workspace(call.tenant(), &id, &change.name)
@@ -77,7 +77,7 @@ impl Handle for UpdateWorkspace {
 
 impl Handle for DeleteWorkspace {
     async fn handle(call: &Call, id: WorkspaceId) -> Result<()> {
-        let delete = async {
+        let delete = async |call: Call| {
             let deleted = call.store().delete_workspace(call.tenant(), &id).await?;
             require(deleted.is_some(), unknown)
         };

@@ -19,6 +19,7 @@ use axum::{
 };
 use daybook_api::{Envelope, spec};
 use daybook_domain::to_json;
+use daybook_telemetry::Check;
 
 pub use self::rpc::read_body;
 use crate::{
@@ -29,6 +30,9 @@ use crate::{
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     let probed = gateway.clone();
+    // It serves every request while JetStream is behind, so that must not take it out of service.
+    let needed = &[Check::Connections, Check::Writes];
+    let probes = daybook_telemetry::probes(needed, move |check| probed.clone().check(check));
     Router::new()
         .route("/api/openapi.json", get(async || Json(spec::openapi())))
         .route("/api/asyncapi.json", get(async || Json(spec::asyncapi())))
@@ -51,7 +55,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
             )),
         )
         .with_state(gateway)
-        .merge(daybook_telemetry::probes(move || probed.clone().ready()))
+        .merge(probes)
 }
 
 /// By a bearer token, or else by the console's cookie.

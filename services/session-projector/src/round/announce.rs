@@ -2,12 +2,16 @@
 //! and runs their directives. Any of these messages can be lost without harm.
 
 use daybook_bus::{Bus, DirectiveMessage, LiveEvents, encode, frame, subject};
-use daybook_domain::{Event, Prompt, Seq, Session, Stage};
+use daybook_domain::{Event, LogName, Prompt, Seq, Session, Stage};
 use daybook_store::{BatchId, OpenLog, Result, Store};
 use daybook_telemetry::metrics;
 
 use super::{Term, skip_unreadable};
-use crate::{effects::Effects, projector::Projector, publisher::Outgoing};
+use crate::{
+    effects::Effects,
+    projector::Projector,
+    publisher::{Committed, Outgoing},
+};
 
 /// With one more event, a message still fits in NATS's 1 MiB.
 const LIVE_BYTES: usize = 256 * 1024;
@@ -17,15 +21,24 @@ pub(super) async fn round(term: &Term, batch: Option<BatchId>, effects: Effects)
     for reply in effects.replies {
         bus.send(reply.to, reply.payload).await;
     }
-    let mut outgoing = Vec::new();
+    let mut committed = Vec::new();
     for (log, events) in term.logs.new_events() {
-        let start = outgoing.len();
+        let Some(last) = events.last() else { continue };
         metrics::count_committed(events.len());
-        outgoing.extend(events.iter().map(|event| Outgoing::new(log, event)));
-        send_live(bus, &outgoing[start..]).await;
+        let outgoing: Vec<_> = events
+            .iter()
+            .map(|event| Outgoing::new(&log.name, event))
+            .collect();
+        send_live(bus, &log.name, &outgoing).await;
+        committed.push(Committed {
+            key: log.key,
+            name: log.name.clone(),
+            events: outgoing,
+            is_purged: last.is_tombstone(),
+        });
     }
     if let Some(batch) = batch {
-        term.publisher.hand_over(batch, outgoing);
+        term.publisher.hand_over(batch, committed);
     }
     let sessions = term.logs.caches.sessions.in_round();
     for (name, log) in sessions {
@@ -42,7 +55,7 @@ pub(super) async fn round(term: &Term, batch: Option<BatchId>, effects: Effects)
     Ok(())
 }
 
-async fn send_live(bus: &Bus, mut events: &[Outgoing]) {
+async fn send_live(bus: &Bus, log: &LogName, mut events: &[Outgoing]) {
     while let Some(first) = events.first() {
         let mut lines = Vec::new();
         let mut head = LiveEvents {
@@ -59,8 +72,7 @@ async fn send_live(bus: &Bus, mut events: &[Outgoing]) {
             head.last = event.seq;
             head.ends_something |= Event::ENDINGS.contains(&&*event.kind);
         }
-        bus.send(subject::live(&first.log), frame(&head, &lines))
-            .await;
+        bus.send(subject::live(log), frame(&head, &lines)).await;
     }
 }
 
@@ -72,7 +84,7 @@ async fn send_directive(projector: &Projector, log: &OpenLog<Session>) -> Result
         return Ok(());
     };
     let prompt = match directive.turn {
-        Some((_, Stage::Offered(seq))) => queued_prompt(&projector.store, log, seq).await?,
+        Some((_, Stage::Offered(seq))) => queued_prompt(&projector.leader_store, log, seq).await?,
         Some(_) | None => None,
     };
     let subject = subject::directives(&session.settings.pool, &run.runner);

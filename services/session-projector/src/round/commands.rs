@@ -53,6 +53,10 @@ impl Round<'_> {
 
         let decided = self.apply(&name, request.change, &request.actor).await?;
 
+        if request.has_upload && decided.is_ok() {
+            self.effects.kept_uploads.push(request.id.clone());
+        }
+
         // A refusal binds only this request's own repeats: the caller may try the same key again.
         let (key, lifetime) = match request.idempotency {
             Some(idempotency) if decided.is_ok() => (idempotency.key, Receipt::KEY_LIFETIME),

@@ -44,7 +44,7 @@ impl Round<'_> {
         let candidates: Vec<RunId> = match &source.run_id {
             Some(name) => name.parse().into_iter().collect(),
             None => {
-                let panes = self.projector.store.panes_holding(session).await?;
+                let panes = self.store.panes_holding(session).await?;
                 panes.into_iter().map(|pane| pane.run_id).collect()
             }
         };

@@ -14,11 +14,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use daybook_config::Config;
 use daybook_domain::{
     Actor, Aggregate, FollowUp, LogName, Millis, Session, SessionRef, Tenant, TenantId,
     decide::Context,
 };
-use daybook_store::{Batch, BatchId, Epoch, Error, OpenLog, Result};
+use daybook_store::{Batch, BatchId, Epoch, Error, OpenLog, Result, Store};
 use daybook_telemetry::metrics;
 use tokio::sync::mpsc;
 
@@ -51,7 +52,8 @@ pub struct Term {
 }
 
 struct Round<'a> {
-    projector: &'a Projector,
+    store: &'a Store,
+    config: &'a Config,
     logs: &'a mut Logs,
     schedule: &'a mut Schedule,
     now: Millis,
@@ -87,15 +89,17 @@ impl Term {
     }
 }
 
-pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<()> {
+/// Returns whether it wrote any events.
+pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<bool> {
     let mut round = Round {
-        projector: &term.projector,
+        store: &term.projector.leader_store,
+        config: &term.projector.config,
         logs: &mut term.logs,
         schedule: &mut term.schedule,
         now: daybook_telemetry::now(),
         began: Instant::now(),
         tenants: HashMap::new(),
-        receipts: Receipts::load(&term.projector.store, &inputs).await?,
+        receipts: Receipts::load(&term.projector.leader_store, &inputs).await?,
         follow_ups: VecDeque::new(),
         effects: Effects::default(),
     };
@@ -118,7 +122,7 @@ pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<()> {
     let effects = round.effects;
     announce::round(term, batch, effects).await?;
     term.logs.end_round();
-    Ok(())
+    Ok(batch.is_some())
 }
 
 impl Round<'_> {
@@ -129,7 +133,7 @@ impl Round<'_> {
         actor: Option<&Actor>,
         decision: impl FnOnce(&mut Aggregate<T>) -> R,
     ) -> Result<R> {
-        let log = self.logs.open::<T>(&self.projector.store, name).await?;
+        let log = self.logs.open::<T>(self.store, name).await?;
         let earlier = log.uncommitted().len();
         let answer = log.decide(actor, decision);
         for follow_up in log.take_follow_ups() {
@@ -161,12 +165,16 @@ impl Round<'_> {
     }
 
     async fn open<T: LogKind>(&mut self, name: &LogName) -> Result<&mut OpenLog<T>> {
-        self.logs.open(&self.projector.store, name).await
+        self.logs.open(self.store, name).await
+    }
+
+    fn has_time(&self) -> bool {
+        self.began.elapsed() < LOADING_TIME
     }
 
     /// What is put off comes again: reports are resent, commands repeated, and timers stay due.
     fn has_time_for(&self, session: &SessionRef) -> bool {
-        self.began.elapsed() < LOADING_TIME || self.logs.caches.sessions.contains(&session.log())
+        self.has_time() || self.logs.caches.sessions.contains(&session.log())
     }
 
     /// For a decision that cannot start or end a turn on the tenant's account.
@@ -196,11 +204,7 @@ impl Round<'_> {
         {
             return Ok(spending.usd);
         }
-        let usd = self
-            .projector
-            .store
-            .spent_this_month(tenant, self.now)
-            .await?;
+        let usd = self.store.spent_this_month(tenant, self.now).await?;
         let spending = MonthlySpending {
             summed_on: today,
             usd,
@@ -212,7 +216,7 @@ impl Round<'_> {
     /// Read afresh in each round that needs it, so that a new limit holds from the next request.
     async fn tenant(&mut self, id: &TenantId) -> Result<Option<&Tenant>> {
         if !self.tenants.contains_key(id) {
-            let tenant = self.projector.store.tenant(id).await?;
+            let tenant = self.store.tenant(id).await?;
             self.tenants.insert(id.clone(), tenant);
         }
         Ok(self.tenants[id].as_ref())
@@ -223,10 +227,13 @@ impl Round<'_> {
         let mut batch = Batch::default();
         self.logs.write_to(&mut batch);
         self.receipts.write_to(&mut batch);
+        for upload in self.effects.kept_uploads.drain(..) {
+            batch.keep_upload(upload);
+        }
         for heartbeat in &self.effects.heartbeats {
             batch.add_runner(&heartbeat.runner, heartbeat.lease);
         }
-        let committed = self.projector.store.commit(epoch, batch).await?;
+        let committed = self.store.commit(epoch, batch).await?;
         metrics::COMMIT_SECONDS.observe(began.elapsed().as_secs_f64());
         Ok(committed)
     }

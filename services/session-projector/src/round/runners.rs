@@ -24,7 +24,7 @@ impl Round<'_> {
         pool: &PoolId,
         message: FromRunner,
     ) -> Result<()> {
-        let lease = self.projector.config.projector.lease;
+        let lease = self.config.projector.lease;
         let lease_ms = lease.as_millis() as u64;
         let mut confirmation = Confirmation {
             lease_ms,

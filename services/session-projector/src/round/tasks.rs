@@ -12,32 +12,36 @@ const STARTS_AT_ONCE: usize = 64;
 
 impl Round<'_> {
     pub(super) async fn start_waiting_tasks(&mut self) -> Result<()> {
-        for role in std::mem::take(&mut self.effects.changed_roles) {
-            for task in self.startable_tasks(&role).await? {
-                skip_unreadable(self.start_attempt(&task).await)?;
-            }
+        let mut roles = Vec::from_iter(std::mem::take(&mut self.effects.changed_roles));
+        roles.retain(|role| self.schedule.tasks.waiting(role) > 0);
+        if roles.is_empty() {
+            return Ok(());
+        }
+        // Read afresh, so that raising a limit helps the tasks that already wait.
+        let names: Vec<_> = roles
+            .iter()
+            .map(|role| (&role.tenant, &role.name))
+            .collect();
+        let limits = self.store.max_sessions(&names).await?;
+        for (role, max_sessions) in roles.into_iter().zip(limits) {
+            self.start_tasks_of(role, max_sessions).await?;
         }
         Ok(())
     }
 
-    async fn startable_tasks(&self, role: &RoleRef) -> Result<Vec<LogName>> {
-        let queues = &self.schedule.tasks;
-        let Some(queue) = queues.of_role(role) else {
-            return Ok(Vec::new());
-        };
-        if queues.waiting(role) == 0 {
-            return Ok(Vec::new());
+    async fn start_tasks_of(&mut self, role: RoleRef, max_sessions: Option<u32>) -> Result<()> {
+        let startable = self
+            .schedule
+            .tasks
+            .startable(&role, max_sessions, STARTS_AT_ONCE + 1);
+        for (started, task) in startable.iter().enumerate() {
+            if started == STARTS_AT_ONCE || !self.has_time() {
+                self.schedule.tasks.put_off(role);
+                break;
+            }
+            skip_unreadable(self.start_attempt(task).await)?;
         }
-        // Read afresh, so that raising the limit helps the tasks that already wait.
-        let max_sessions = match self.projector.store.role(&role.tenant, &role.name).await? {
-            Some(role) => role.max_sessions,
-            None => queue.max_sessions,
-        };
-        Ok(queue
-            .startable(max_sessions)
-            .take(STARTS_AT_ONCE)
-            .cloned()
-            .collect())
+        Ok(())
     }
 
     async fn start_attempt(&mut self, task: &LogName) -> Result<()> {

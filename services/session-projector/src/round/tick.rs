@@ -8,7 +8,7 @@ use crate::offers::Offer;
 
 impl Round<'_> {
     pub(super) async fn tick(&mut self) -> Result<()> {
-        let lease = self.projector.config.projector.lease;
+        let lease = self.config.projector.lease;
         let due = self.schedule.watchlist.tick(lease, self.now);
         self.schedule.watchlist.measure_queues();
         self.effects
@@ -25,8 +25,8 @@ impl Round<'_> {
                 skip_unreadable(self.pass_deadline(&session).await)?;
             }
         }
-        let roles = self.schedule.tasks.roles_with_waiting_tasks();
-        self.effects.changed_roles.extend(roles.cloned());
+        let roles = self.schedule.tasks.roles_to_check();
+        self.effects.changed_roles.extend(roles);
         Ok(())
     }
 

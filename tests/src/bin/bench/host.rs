@@ -83,6 +83,14 @@ impl Daybook {
         self.until_empty("events").await;
     }
 
+    async fn until_published(&self) {
+        self.until_empty("outbox").await;
+        // A baseline may be from before there was a backlog.
+        if self.number("select count(to_regclass('backlog'))").await > 0 {
+            self.until_empty("backlog").await;
+        }
+    }
+
     async fn until_empty(&self, table: &str) {
         let has_rows = format!("select count(*) from (select from {table} limit 1) any_row");
         while self.number(&has_rows).await > 0 {
@@ -182,7 +190,7 @@ impl Host<'_> {
     /// take the processor from the host that runs next.
     pub async fn settle(&self) {
         if let Self::Daybook(daybook) = self {
-            daybook.until_empty("outbox").await;
+            daybook.until_published().await;
             daybook.until_packed().await;
         }
     }

@@ -4,11 +4,11 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use daybook_domain::{
-    Actor, AdapterId, Command, DEFAULT, Delta, EndReason, Ending, Fields, IfBusy, Millis, Origin,
-    PoolId, Prompt, Report, RunClaimed, RunEnded, RunId, RunnerId, Session, SessionId, SessionRef,
-    Settings, TenantId, UpdateKind, Usage, WorkspaceId, decide, decide::Context,
+    Actor, AdapterId, Chosen, Command, DEFAULT, Delta, EndReason, Ending, Fields, IfBusy, Millis,
+    Origin, PoolId, Prompt, Report, RunClaimed, RunEnded, RunId, RunnerId, Session, SessionId,
+    SessionRef, Settings, TenantId, UpdateKind, Usage, WorkspaceId, decide, decide::Context,
 };
-use daybook_store::{Batch, Epoch, Log, LogKey, OpenLog, Store};
+use daybook_store::{Batch, Cursor, Epoch, Log, LogKey, OpenLog, Progress, Reader, Store};
 use serde_json::json;
 
 use crate::host::Daybook;
@@ -19,6 +19,7 @@ const SESSIONS_PER_COMMIT: usize = 200;
 struct Seeder {
     store: Store,
     epoch: Epoch,
+    publisher: Cursor,
     settings: Arc<Settings>,
     prose: String,
     last_key: LogKey,
@@ -62,6 +63,7 @@ pub async fn fill(
     });
     let mut seeder = Seeder {
         last_key: store.last_log_key().await.unwrap(),
+        publisher: Cursor::new(store.clone(), Reader::JetStream, epoch),
         store,
         epoch,
         settings,
@@ -113,20 +115,25 @@ impl Seeder {
         let create = Command::Create {
             title: None,
             settings: self.settings.clone(),
-            adapter_chosen: true,
+            chosen: Chosen::default(),
             prompt: None,
         };
         session.command(create, &format!("person-{}", number % 20));
         session
     }
 
-    async fn commit(&self, sessions: &mut [SeededSession]) {
+    async fn commit(&mut self, sessions: &mut [SeededSession]) {
         let mut batch = Batch::default();
         for session in sessions.iter_mut() {
             session.log.write_to(&mut batch);
         }
         let committed = self.store.commit(self.epoch, batch).await.unwrap();
-        self.store.mark_published(committed.unwrap()).await.unwrap();
+        // As if they were published, which nothing here measures.
+        let progress = Progress {
+            through: committed.unwrap(),
+            ..Progress::default()
+        };
+        self.publisher.save(&progress).await.unwrap();
         for session in sessions {
             session.log.committed();
             self.store.pack(session.log.log().key).await.unwrap();

@@ -56,10 +56,7 @@ impl Record {
             stack.postgres.count("sessions where active").await == 0
         })
         .await;
-        until("an empty outbox", async || {
-            stack.postgres.count("outbox").await == 0
-        })
-        .await;
+        stack.until_all_is_published().await;
         let api = cluster.restarted_gateway().await;
         let postgres = cluster.stack.postgres.connect().await;
         let list_sessions = "select id from logs where kind = 'session'";

@@ -16,6 +16,7 @@ const ROUNDS_PER_SESSION: u32 = 8;
 /// How many numbers a turn counts, after it has shown what its agent remembers and what its file
 /// holds.
 pub const COUNT: usize = 40;
+const BURST: &str = "tool-stamps 60 0 4000\nsleep 600\n";
 /// Shorter than the gateway's own timeout, so that a repeat can race its original.
 const ONE_TRY: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(200);
@@ -26,6 +27,8 @@ pub struct Clients {
     pub gateways: Vec<Api>,
     pub told: RefCell<Told>,
     pub stopping: Cell<bool>,
+    /// While it is set, each turn waits for this gate and then bursts.
+    pub burst_gate: RefCell<Option<String>>,
 }
 
 #[derive(Default)]
@@ -95,10 +98,14 @@ impl Clients {
     async fn submit(&self, session: &Session, asks: bool) {
         let tag = new_tag();
         let ask = if asks { "ask edit" } else { "" };
+        let burst = match &*self.burst_gate.borrow() {
+            Some(gate) => format!("wait {gate}\n{}", BURST.repeat(3)),
+            None => String::new(),
+        };
         let script = format!(
             "{tag}\nremember {tag}\nrecall\n\
              sh echo {tag} >> notes; echo '|' $(cat notes) '|'\n\
-             {ask}\ncount {COUNT} 50"
+             {burst}\n{ask}\ncount {COUNT} 50"
         );
         let turn = self
             .call(&session.path("prompts:submit"), Session::input(&script))

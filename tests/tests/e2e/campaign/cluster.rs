@@ -23,6 +23,10 @@ pub struct Cluster {
     /// Its NATS is the first node.
     pub stack: Stack,
     other_nodes: Vec<Nats>,
+    pub disk_megabytes: u64,
+    pub postgres_disk: Disk,
+    /// That of the last node.
+    pub node_disk: Disk,
     /// As clients reach them.
     pub gateways: Vec<Api>,
     pub links: Vec<(String, Link)>,
@@ -33,16 +37,20 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn start() -> Self {
+    /// Its disks have room for what clients write during this many faults.
+    pub async fn start(faults: u64) -> Self {
+        let disk_megabytes = Disk::SMALL_MEGABYTES + faults;
         let mut stack = Stack::servers(CONFIG).await;
-        let mut routes = [(); 3].map(|()| free_port());
-        let mut other_nodes = Vec::new();
-        for _ in 0..3 {
-            other_nodes.push(Nats::start(&stack.path(""), &routes).await);
-            routes.rotate_left(1);
-        }
-        stack.nats = other_nodes.remove(0);
+        let mut other_nodes = stack.make_nats_a_cluster().await;
+        let postgres_disk = stack.postgres_on_disk(disk_megabytes).await;
+        let last_node = &mut other_nodes[1];
+        last_node.server.kill();
+        let node_disk = Disk::under(&last_node.store, disk_megabytes).await;
+        last_node.server.restart();
         let mut cluster = Self {
+            disk_megabytes,
+            postgres_disk,
+            node_disk,
             stack,
             other_nodes,
             gateways: Vec::new(),
@@ -50,8 +58,7 @@ impl Cluster {
             published: Vec::new(),
             overheard: Arc::default(),
         };
-        let store = daybook_store::Store::new(&cluster.stack.postgres.url, 2).unwrap();
-        store.migrate().await.unwrap();
+        cluster.stack.cli(&["admin", "migrate"]).await.ok();
         cluster.stack.postgres.execute(WITNESS).await;
 
         for number in 0..2 {

@@ -17,18 +17,16 @@ async fn no_promise_breaks_under_faults() {
         |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let seed = setting("SEED", 1);
     let faults = setting("FAULTS", 30);
-    let mut cluster = Cluster::start().await;
+    let mut cluster = Cluster::start(faults).await;
     let clients = Clients {
         gateways: cluster.gateways.clone(),
         told: RefCell::default(),
         stopping: Cell::new(false),
+        burst_gate: RefCell::default(),
     };
 
     let unrest = async {
-        let injected = nemesis::strike(&mut cluster, seed, faults, || {
-            clients.told.borrow().prompts.len()
-        })
-        .await;
+        let injected = nemesis::strike(&mut cluster, &clients, seed, faults).await;
         clients.stopping.set(true);
         injected
     };

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use daybook_tests::prelude::*;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::cluster::Cluster;
+use super::{clients::Clients, cluster::Cluster};
 
 /// A fault lasts a number of steps: most are brief, and some outlast a lease and a leader's term.
 const STEP: Duration = Duration::from_millis(500);
@@ -13,6 +13,10 @@ const STEPS: [u64; 8] = [1, 1, 1, 1, 2, 2, 3, 9];
 /// After this many faults all is mended, until the clients are at work again. Faults on a dead
 /// cluster prove little.
 const WAVE: u64 = 10;
+const BURSTING_TURNS: usize = 6;
+const BURST_TIME: Duration = Duration::from_secs(3);
+/// In the middle of their burst.
+const RESET_BYTES: usize = 400_000;
 const PROMPTS_BETWEEN_WAVES: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +27,8 @@ enum Target {
     Node(usize),
     Postgres,
     Link(usize),
+    /// The links of both, so that the leader's is among them.
+    ProjectorsToNats,
     AllNodes,
 }
 
@@ -32,6 +38,8 @@ enum Harm {
     Terminate,
     Freeze,
     Wipe,
+    FullDisk,
+    ReadOnly,
     Net(Trouble),
 }
 
@@ -42,14 +50,14 @@ struct Fault {
     last_step: u64,
 }
 
-/// Returns how many faults there were of each kind, once all are mended. `prompts` is how many were
-/// accepted so far.
+/// Returns how many faults there were of each kind, once all are mended.
 pub async fn strike(
     cluster: &mut Cluster,
+    clients: &Clients,
     seed: u64,
     faults: u64,
-    prompts: impl Fn() -> usize,
 ) -> BTreeMap<String, u32> {
+    let prompts = || clients.told.borrow().prompts.len();
     let mut random = StdRng::seed_from_u64(seed);
     let mut open: Vec<Fault> = Vec::new();
     let mut counts = BTreeMap::new();
@@ -60,15 +68,19 @@ pub async fn strike(
                 break (target, harm);
             }
         };
-        let last_step = if target == Target::AllNodes {
+        let comes_alone = matches!(target, Target::AllNodes | Target::ProjectorsToNats);
+        let last_step = if comes_alone {
             step
         } else {
             step + STEPS[random.random_range(..STEPS.len())] - 1
         };
-        if target == Target::AllNodes {
+        if comes_alone {
             for fault in open.drain(..) {
                 mend(cluster, fault.target, fault.harm).await;
             }
+        }
+        if target == Target::ProjectorsToNats {
+            start_burst(cluster, clients, &format!("burst{step}")).await;
         }
         let name = if let Target::Link(link) = target {
             cluster.links[link].0.clone()
@@ -104,6 +116,21 @@ pub async fn strike(
     counts
 }
 
+/// Has several turns send their tool updates at the same moment.
+async fn start_burst(cluster: &Cluster, clients: &Clients, gate: &str) {
+    cluster.until_jetstream_is_whole().await;
+    clients.burst_gate.replace(Some(gate.into()));
+    until("turns that are ready to burst", async || {
+        let prompts = cluster.stack.agents.prompts();
+        let waits = |prompt: &&String| prompt.contains(&format!("wait {gate}\n"));
+        prompts.iter().filter(waits).count() >= BURSTING_TURNS
+    })
+    .await;
+    clients.burst_gate.replace(None);
+    cluster.stack.until_all_is_published().await;
+    cluster.stack.open_gate(gate);
+}
+
 /// Whether the two may not be hurt at once. JetStream promises nothing with two of three nodes
 /// hurt.
 fn clash(a: Target, b: Target) -> bool {
@@ -132,6 +159,13 @@ fn choose(random: &mut StdRng, links: usize) -> (Target, Harm) {
         47..52 => (Target::Node(random.random_range(..3_usize)), abrupt),
         52..56 => (Target::Postgres, abrupt),
         56 => (Target::AllNodes, Harm::Wipe),
+        57..60 => (Target::Node(2), Harm::FullDisk),
+        60..63 => (Target::Postgres, Harm::FullDisk),
+        63..67 => (Target::Postgres, Harm::ReadOnly),
+        67..74 => (
+            Target::ProjectorsToNats,
+            Harm::Net(Trouble::ResetAfter(RESET_BYTES)),
+        ),
         _ => (
             Target::Link(random.random_range(..links)),
             Harm::Net(trouble),
@@ -142,6 +176,13 @@ fn choose(random: &mut StdRng, links: usize) -> (Target, Harm) {
 async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
     match (target, harm) {
         (Target::Link(link), Harm::Net(trouble)) => cluster.links[link].1.set(Some(trouble)),
+        (Target::ProjectorsToNats, Harm::Net(trouble)) => {
+            nats_links(cluster, Some(trouble));
+            tokio::time::sleep(BURST_TIME).await;
+        }
+        (Target::Postgres, Harm::FullDisk) => cluster.postgres_disk.fill(),
+        (_, Harm::FullDisk) => cluster.node_disk.fill(),
+        (_, Harm::ReadOnly) => cluster.stack.postgres.set_read_only(true).await,
         (Target::AllNodes, _) => {
             // What JetStream had taken is gone with it, so it is read first, while nothing more can
             // be published.
@@ -152,6 +193,8 @@ async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
             for node in 0..3 {
                 cluster.node(node).wipe();
             }
+            let megabytes = cluster.disk_megabytes;
+            cluster.node_disk = Disk::under(&cluster.node(2).store, megabytes).await;
             projector_links(cluster, None);
         }
         (Target::Runner(runner), Harm::Wipe) => {
@@ -175,6 +218,17 @@ async fn hurt(cluster: &mut Cluster, target: Target, harm: Harm) {
 async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
     match (target, harm) {
         (Target::Link(link), _) => cluster.links[link].1.set(None),
+        (Target::ProjectorsToNats, _) => nats_links(cluster, None),
+        (Target::Postgres, Harm::FullDisk) => {
+            cluster.postgres_disk.free();
+            cluster.stack.postgres.revive().await;
+        }
+        (_, Harm::FullDisk) => {
+            cluster.node_disk.free();
+            // NATS does not use a disk again that it has found full.
+            server(cluster, target).restart();
+        }
+        (_, Harm::ReadOnly) => cluster.stack.postgres.set_read_only(false).await,
         (Target::AllNodes, _) => {
             for node in 0..3 {
                 cluster.node(node).server.restart();
@@ -193,6 +247,14 @@ async fn mend(cluster: &mut Cluster, target: Target, harm: Harm) {
 fn projector_links(cluster: &Cluster, trouble: Option<Trouble>) {
     for (name, link) in &cluster.links {
         if name.starts_with("projector") {
+            link.set(trouble);
+        }
+    }
+}
+
+fn nats_links(cluster: &Cluster, trouble: Option<Trouble>) {
+    for (name, link) in &cluster.links {
+        if name.starts_with("projector") && name.ends_with("NATS") {
             link.set(trouble);
         }
     }
