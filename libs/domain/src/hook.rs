@@ -40,7 +40,7 @@ pub struct ToolUse {
 
 impl Hook {
     pub fn read(hook_type: &str, mut data: Fields) -> Self {
-        Self::cut(&mut data);
+        cut(&mut data, FIELD_BYTES);
         let is_tool_permission = || {
             let kind = data.get::<String>("notification_type");
             kind.as_deref() == Some("ToolPermission")
@@ -76,13 +76,10 @@ impl Hook {
         }
     }
 
-    /// Replaces each huge field with the start of its text.
-    pub fn cut(data: &mut Fields) {
-        data.shorten_values(FIELD_BYTES, |json| {
-            let string: Option<String> = serde_json::from_str(json).ok();
-            let (start, _) = limit::fitting(string.as_deref().unwrap_or(json), FIELD_BYTES - 16);
-            Json::of(&format!("{start} [cut]"))
-        });
+    /// Bounds a payload that is yet to be posted. It keeps more than is stored, because this cut
+    /// may fall inside a secret that only the gateway knows.
+    pub fn cut_for_posting(data: &mut Fields) {
+        cut(data, 2 * FIELD_BYTES);
     }
 
     fn other(hook_type: &str, mut data: Fields) -> Self {
@@ -94,6 +91,15 @@ impl Hook {
         let name = limit::first_chars(hook_type, NAME_CHARS);
         Self::Other(data.with("sessionUpdate", &"hook").with("hook", &name))
     }
+}
+
+/// Replaces each field of more than `max_bytes` with the start of its text.
+fn cut(data: &mut Fields, max_bytes: usize) {
+    data.shorten_values(max_bytes, |json| {
+        let string: Option<String> = serde_json::from_str(json).ok();
+        let (start, _) = limit::fitting(string.as_deref().unwrap_or(json), max_bytes - 16);
+        Json::of(&format!("{start} [cut]"))
+    });
 }
 
 fn reply(data: &Fields) -> String {

@@ -97,6 +97,20 @@ impl Store {
         }
     }
 
+    /// The values of all the tenant's secrets that `key` opens.
+    pub async fn secret_values(&self, key: &SecretKey, tenant: &TenantId) -> Result<Vec<String>> {
+        let sql = "select name, sealed from secrets where tenant = $1";
+        let mut values = Vec::new();
+        for row in self.query(sql, &[&tenant.as_str()]).await? {
+            let name = row.get("name");
+            match key.open(tenant, name, row.get("sealed")) {
+                Some(value) => values.push(value),
+                None => tracing::warn!(%tenant, name, "DAYBOOK_SECRET_KEY does not open a secret"),
+            }
+        }
+        Ok(values)
+    }
+
     pub async fn has_secret(&self, tenant: &TenantId, name: &SecretName) -> Result<bool> {
         let sql = "select from secrets where tenant = $1 and name = $2";
         self.returns_row(sql, &[&tenant.as_str(), &name.as_str()])

@@ -13,7 +13,6 @@ mod helper_client;
 mod layout;
 mod protocol;
 mod remote;
-mod secret_finder;
 mod workspace;
 
 pub use confined_dir::{ConfinedDir, Stamp};
@@ -23,5 +22,4 @@ pub use git_identity::GitIdentity;
 pub use layout::HOME;
 pub use protocol::SaveSpec;
 pub use remote::{Remote, RemoteAccess};
-pub use secret_finder::SecretFinder;
 pub use workspace::{Commit, Snapshot, Workspace};

@@ -10,10 +10,9 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use daybook_domain::SandboxKind;
+use daybook_mask::SecretFinder;
 use daybook_sandbox::{Jail, PROXY_VARIABLES, Process, inherited};
 use url::Url;
-
-use crate::secret_finder::SecretFinder;
 
 /// What the user's own git needs to find its keys and helpers.
 const USER_VARIABLES: [&str; 5] = [

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use daybook_domain::{Fault, Fields, Report, limit};
-use daybook_workspace::SecretFinder;
+use daybook_mask::SecretFinder;
 
 use crate::sync::lock;
 

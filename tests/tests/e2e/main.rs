@@ -11,6 +11,7 @@ mod dev;
 mod failover;
 mod git_server;
 mod goals;
+mod hook_masking;
 mod hooks;
 mod interactions;
 mod json_memory;

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use daybook_mask::SecretFinder;
 use tar::{EntryType, Header};
 use walkdir::WalkDir;
 
@@ -15,7 +16,6 @@ use super::clone::{self, GitState};
 use crate::{
     layout::{BASELINE, HOME, WORK},
     protocol::{SaveSpec, Tree},
-    secret_finder::SecretFinder,
 };
 
 const GIT: &str = "git";

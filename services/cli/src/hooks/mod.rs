@@ -11,6 +11,7 @@ use anyhow::{Result, anyhow};
 use clap::{Args, Subcommand, ValueEnum};
 use daybook_api::{HookEvent, NoArg, action::CreateHookToken};
 use daybook_domain::{CLAUDE, Fields, Hook, to_json};
+use daybook_mask::{mask_hook, secrets_in_environment};
 
 use self::spool::Spool;
 pub use self::tool::Tool;
@@ -107,8 +108,15 @@ fn read_payload() -> Result<Fields> {
         .take(MAX_PAYLOAD_BYTES)
         .read_to_end(&mut bytes)?;
     let mut data = serde_json::from_str(&daybook_acp::repair_bytes(bytes))?;
-    Hook::cut(&mut data);
+    mask_hook(&mut data, secrets_in_environment(environment()));
+    Hook::cut_for_posting(&mut data);
     Ok(data)
+}
+
+/// The variables that are Unicode. `std::env::vars` panics on any other.
+fn environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
 /// The pane's server, or else the one that `hook install` saved, or else the usual one.

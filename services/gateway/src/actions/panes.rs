@@ -11,6 +11,7 @@ use daybook_domain::{
     AdapterId, CLAUDE, DEFAULT, Fields, Hook, HookSource, Label, Pane, PaneCommand, PoolId,
     Refusal, RunId, Scope, Settings, Token, limit, sha256,
 };
+use daybook_mask::mask_hook;
 use daybook_store::Parent;
 use daybook_telemetry::now;
 
@@ -97,7 +98,13 @@ impl Handle for CreateHookToken {
     }
 }
 
-pub async fn record_hook(call: &Call, event: HookEvent) -> Result<()> {
+pub async fn record_hook(call: &Call, mut event: HookEvent) -> Result<()> {
+    let secrets = match &call.gateway.secret_key {
+        Some(key) => call.store().secret_values(key, call.tenant()).await?,
+        None => Vec::new(),
+    };
+    // Before anything is cut, so that no cut falls inside a secret.
+    mask_hook(&mut event.data, secrets);
     let source = hook_source(&event)?;
     let tool = source
         .tool

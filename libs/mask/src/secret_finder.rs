@@ -2,10 +2,11 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use daybook_domain::to_json;
 
-const MASK: &str = "***";
+use crate::cover;
+
 /// Anything shorter is a flag, such as `1`, and masking it would only garble the output.
 const SHORTEST_SECRET: usize = 4;
 
@@ -36,6 +37,8 @@ impl SecretFinder {
         values.sort();
         values.dedup();
         let automaton = AhoCorasick::builder()
+            // A DFA is slow to build for long secrets, and every hook builds one.
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
             .match_kind(MatchKind::LeftmostLongest)
             .build(&values)
             .ok()?;
@@ -45,10 +48,6 @@ impl SecretFinder {
     /// All that it looks for, the escaped forms included.
     pub fn values(&self) -> &[String] {
         &self.values
-    }
-
-    pub fn is_in(&self, text: &str) -> bool {
-        self.automaton.is_match(text)
     }
 
     /// Where the secrets are, in order and without overlaps.
@@ -61,11 +60,7 @@ impl SecretFinder {
 
     /// Replaces each secret with `***`.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if !self.is_in(text) {
-            return Cow::Borrowed(text);
-        }
-        let masks = vec![MASK; self.values.len()];
-        Cow::Owned(self.automaton.replace_all(text, &masks))
+        cover(text, self.find_all(text.as_bytes()))
     }
 
     /// Overwrites secrets without moving a byte, so that a database file still opens.
