@@ -274,7 +274,7 @@ impl Agent {
 
 fn stop_reason(reply: &Value) -> Result<String, Error> {
     match reply["stopReason"].as_str() {
-        Some(reason) => Ok(limit::first_chars(reason, 200).into()),
+        Some(reason) => Ok(limit::first_chars(reason, limit::NAME_CHARS).into()),
         None => Err(Error::Misbehaved(
             "answered the prompt without a stop reason".into(),
         )),

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use daybook_domain::{Answer, Ask, Decision, Fields, InteractionKind, PermissionOption, limit};
+use daybook_domain::{Answer, Ask, Decision, Fields, InteractionKind, limit};
 use serde_json::json;
 
 use crate::{
@@ -10,7 +10,6 @@ use crate::{
     repair::repair,
 };
 
-const MAX_OPTIONS: usize = 16;
 const REMEMBERED_CALLS: usize = 32;
 
 /// The JSON-RPC error with which a request is answered at once.
@@ -67,24 +66,21 @@ impl RecentCalls {
 
 pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, Rejection> {
     let params: Fields = serde_json::from_str(&repair(params)).unwrap_or_default();
-    match method {
-        "session/request_permission" => read_approval(&params, calls),
-        "elicitation/create" => read_question(&params),
-        _ => Err(Rejection::UNKNOWN_METHOD),
-    }
+    let mut ask = match method {
+        "session/request_permission" => read_approval(&params, calls)?,
+        "elicitation/create" => read_question(&params)?,
+        _ => return Err(Rejection::UNKNOWN_METHOD),
+    };
+    ask.cut_labels();
+    Ok(ask)
 }
 
 fn read_approval(params: &Fields, calls: &RecentCalls) -> Result<Ask, Rejection> {
-    let mut options: Vec<PermissionOption> = params.get("options").ok_or(Rejection::NO_OPTIONS)?;
-    options.retain(|option| option.option_id.len() + option.kind.len() <= 500);
-    options.truncate(MAX_OPTIONS);
-    for option in &mut options {
-        option.name = limit::first_chars(&option.name, 200).into();
-    }
+    let options = params.get("options").ok_or(Rejection::NO_OPTIONS)?;
     let call = calls.complete(&details(params, "toolCall"));
     Ok(Ask {
         kind: InteractionKind::Approval,
-        title: title(call.get("title"), "a tool call"),
+        title: call.get("title").unwrap_or("a tool call".into()),
         options,
         tool_call: Some(call),
         schema: None,
@@ -97,15 +93,11 @@ fn read_question(params: &Fields) -> Result<Ask, Rejection> {
     }
     Ok(Ask {
         kind: InteractionKind::Question,
-        title: title(params.get("message"), "a question"),
+        title: params.get("message").unwrap_or("a question".into()),
         options: Vec::new(),
         tool_call: None,
         schema: Some(details(params, "requestedSchema")),
     })
-}
-
-fn title(text: Option<String>, default: &str) -> String {
-    limit::first_chars(text.as_deref().unwrap_or(default), limit::PREVIEW_CHARS).to_owned()
 }
 
 fn details(params: &Fields, name: &str) -> Fields {

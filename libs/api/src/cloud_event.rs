@@ -95,3 +95,23 @@ impl Received {
         Event::decode(&self.kind, self.data.text()).ok()?
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use daybook_domain::{Millis, limit};
+
+    use super::*;
+
+    #[test]
+    fn the_largest_event_leaves_room_in_a_nats_message() {
+        let id = "i".repeat(128);
+        let log = LogName::from_parts(&id, "session", &id).unwrap();
+        let event = Stored {
+            seq: Seq(u64::MAX),
+            time: Millis(0),
+            kind: "interaction.resolved".into(),
+            data: "0".repeat(limit::EVENT_BYTES),
+        };
+        assert!(cloud_event(&log, &event).len() < 600 * 1024);
+    }
+}

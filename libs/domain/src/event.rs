@@ -311,7 +311,7 @@ impl Fault {
     pub fn new(kind: &str, reason: impl AsRef<str>) -> Self {
         Self {
             kind: kind.into(),
-            reason: limit::first_chars(reason.as_ref(), 4 * limit::PREVIEW_CHARS).into(),
+            reason: limit::first_chars(reason.as_ref(), limit::ERROR_CHARS).into(),
         }
     }
 }

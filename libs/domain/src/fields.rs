@@ -136,6 +136,13 @@ impl Fields {
         Some(blob)
     }
 
+    /// As [`Self::spill`] where no blob can be stored, so the rest is lost.
+    pub(crate) fn cut_to_fit(&mut self) {
+        if self.size() > limit::INLINE_BYTES {
+            *self = self.preview().with("truncated", &true);
+        }
+    }
+
     /// What stands in an event for fields that are too large for it.
     fn preview(&self) -> Self {
         const KEPT: [&str; 5] = ["toolCallId", "status", "kind", "title", "sessionUpdate"];

@@ -2,13 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Fields, Json, RequestNo, limit, sha256};
+use crate::{
+    Fields, Json, RequestNo,
+    limit::{self, NAME_CHARS},
+    sha256,
+};
 
 /// The hook that stands for those that a full spool dropped.
 pub const HOOKS_DROPPED: &str = "DaybookHooksDropped";
 /// Two fields of this size, and the names around them, still fit in an event.
 const FIELD_BYTES: usize = 100 * 1024;
-const NAME_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Hook {

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blob, BlobId, Fields, InteractionId, Json, Millis, Permissions, Refusal, RequestNo, Seq, TurnId,
+    Blob, BlobId, Fields, InteractionId, Json, Millis, Permissions, Refusal, RequestNo, Seq,
+    TurnId, limit,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -117,6 +118,30 @@ pub struct Interaction {
 }
 
 impl Ask {
+    /// Cuts the title and the options' labels, and drops options that are too many or too long.
+    pub fn cut_labels(&mut self) {
+        const OPTION_ID_AND_KIND_BYTES: usize = 500;
+        limit::truncate(&mut self.title, limit::PREVIEW_CHARS);
+        self.options.retain(|option| {
+            option.option_id.len() + option.kind.len() <= OPTION_ID_AND_KIND_BYTES
+        });
+        self.options.truncate(limit::OPTIONS);
+        for option in &mut self.options {
+            limit::truncate(&mut option.name, limit::NAME_CHARS);
+        }
+    }
+
+    pub(crate) fn cut_to_fit(&mut self) {
+        self.cut_labels();
+        match self.kind {
+            InteractionKind::Approval => self.schema = None,
+            InteractionKind::Question => self.tool_call = None,
+        }
+        if let Some(details) = self.tool_call.as_mut().or(self.schema.as_mut()) {
+            details.cut_to_fit();
+        }
+    }
+
     /// Moves an oversized tool call or schema to a blob.
     pub fn spill(&mut self) -> Option<Blob> {
         self.tool_call.as_mut().or(self.schema.as_mut())?.spill()

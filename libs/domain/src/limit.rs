@@ -2,6 +2,8 @@
 
 const KIB: usize = 1024;
 
+/// No event's data is larger, whatever a caller, an agent or a runner sends.
+pub const EVENT_BYTES: usize = 512 * KIB;
 /// Event data past this size moves to a blob. It leaves room for the ids that the event adds.
 pub const INLINE_BYTES: usize = 255 * KIB;
 /// Text in one delta. Even with every byte escaped it fits inline, so text never becomes a blob.
@@ -11,6 +13,16 @@ pub const BLOB_PART_BYTES: usize = 512 * KIB;
 /// What stays in an event whose data moved to a blob.
 pub const PREVIEW_CHARS: usize = 1_000;
 pub const FINAL_TEXT_CHARS: usize = 20_000;
+/// An error or a fault's reason.
+pub const ERROR_CHARS: usize = 4_000;
+/// A stop reason, a fault's kind or an option's label.
+pub const NAME_CHARS: usize = 200;
+/// The end of an agent's stderr.
+pub const STDERR_CHARS: usize = 8_000;
+/// A shell command's stdout as JSON, and again its stderr, so that both fit in one event.
+pub const SHELL_OUTPUT_BYTES: usize = 112 * KIB;
+/// A runner's notes in a checkpoint, which go to the next run in one message with the settings.
+pub const CHECKPOINT_NOTES_BYTES: usize = 64 * KIB;
 pub const TITLE_CHARS: usize = 200;
 /// The conversation so far, for an agent that cannot remember it.
 pub const RECAP_CHARS: usize = 100_000;
@@ -29,6 +41,8 @@ pub const TASK_BYTES: usize = 120 * KIB;
 /// Past this many attempts, a task cannot be submitted again.
 pub const ATTEMPTS: usize = 100;
 pub const OPEN_INTERACTIONS: usize = 32;
+/// Of one approval.
+pub const OPTIONS: usize = 16;
 pub const OPEN_JOBS: usize = 8;
 pub const OPEN_TOOL_CALLS: usize = 1_024;
 /// How many turns without a checkpoint are remembered by id.
@@ -53,6 +67,20 @@ pub fn first_chars(text: &str, chars: usize) -> &str {
         Some((end, _)) => &text[..end],
         None => text,
     }
+}
+
+/// Cuts `text` to its first `chars`.
+pub fn truncate(text: &mut String, chars: usize) {
+    text.truncate(first_chars(text, chars).len());
+}
+
+/// `text` in pieces that each fit in a delta.
+pub fn delta_pieces(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (piece, rest) = text.split_at(text.floor_char_boundary(DELTA_BYTES));
+        text = rest;
+        (!piece.is_empty()).then_some(piece)
+    })
 }
 
 /// The end of `text`, at most `chars` long.

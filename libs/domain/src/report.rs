@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ask, Checkpoint, Declaration, Delta, Fault, Fields, JobFailed, JobId, Outcome, RequestNo,
-    Restored, RunEnded, SandboxKind, ShellRan, TurnId, Usage, WorkspacePushed,
+    Restored, RunEnded, SandboxKind, ShellRan, TurnId, Usage, WorkspacePushed, limit,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,55 @@ pub enum Ending {
     Failed(String),
     /// The turn was cut short through no fault of the agent's.
     Interrupted(String),
+}
+
+impl Report {
+    /// Cuts what would make too large an event. A runner that keeps to the limits loses nothing.
+    pub(crate) fn cut_to_fit(&mut self) {
+        match self {
+            Self::Update { fields, .. } => fields.cut_to_fit(),
+            Self::Asked { ask, .. } => ask.cut_to_fit(),
+            Self::Finished { ending, .. } => match ending {
+                Ending::Stopped(reason) => limit::truncate(reason, limit::NAME_CHARS),
+                Ending::Failed(error) | Ending::Interrupted(error) => {
+                    limit::truncate(error, limit::ERROR_CHARS);
+                }
+            },
+            Self::ShellRan(ran) => cut_shell_output(ran),
+            Self::Pushed(pushed) => {
+                limit::truncate(&mut pushed.branch, limit::PREVIEW_CHARS);
+                limit::truncate(&mut pushed.commit, limit::NAME_CHARS);
+            }
+            Self::JobFailed(failed) => limit::truncate(&mut failed.error, limit::ERROR_CHARS),
+            Self::Fault(fault) => {
+                limit::truncate(&mut fault.kind, limit::NAME_CHARS);
+                limit::truncate(&mut fault.reason, limit::ERROR_CHARS);
+            }
+            Self::Ended(ended) => {
+                if let Some(error) = &mut ended.error {
+                    limit::truncate(error, limit::ERROR_CHARS);
+                }
+                ended.stderr = limit::last_chars(&ended.stderr, limit::STDERR_CHARS).into();
+            }
+            // Their decisions split, cut or refuse these.
+            Self::Text(_) | Self::Reasoning(_) | Self::Declared(_) | Self::Checkpointed(_) => {}
+            Self::Ready { .. } | Self::Starting(_) | Self::Withdrawn(_) | Self::JobStarting(_) => {}
+        }
+    }
+}
+
+fn cut_shell_output(ran: &mut ShellRan) {
+    // A runner adds a line to full output when it stops the command.
+    const OUTPUT_BYTES: usize = limit::SHELL_OUTPUT_BYTES + 100;
+    for (text, max_bytes) in [
+        (&mut ran.command, limit::ARGUMENT_BYTES),
+        (&mut ran.output.stdout, OUTPUT_BYTES),
+        (&mut ran.output.stderr, OUTPUT_BYTES),
+    ] {
+        let (start, is_whole) = limit::fitting(text, max_bytes);
+        text.truncate(start.len());
+        ran.output.truncated |= !is_whole;
+    }
 }
 
 impl Ending {

@@ -7,8 +7,6 @@ use daybook_mask::SecretFinder;
 
 use crate::sync::lock;
 
-const ERROR_CHARS: usize = 4 * limit::PREVIEW_CHARS;
-
 /// Clones share their secrets, so one that is added when a login is refreshed is masked everywhere
 /// at once.
 #[derive(Clone, Default)]
@@ -69,7 +67,7 @@ impl Masker {
     /// For an error or a reason. It is cut after it is masked, so that the cut cannot fall inside a
     /// secret.
     pub fn mask_and_shorten(&self, text: &str) -> String {
-        limit::first_chars(&self.mask(text), ERROR_CHARS).into()
+        limit::first_chars(&self.mask(text), limit::ERROR_CHARS).into()
     }
 
     /// The report of a fault, with its reason masked.

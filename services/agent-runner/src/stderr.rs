@@ -12,7 +12,6 @@ use tokio::{io::AsyncReadExt, process::ChildStderr};
 
 use crate::{mask::Masker, sync::lock};
 
-const SHOWN_CHARS: usize = 8_000;
 /// Enough that a secret cut in two at the start lies outside what is shown.
 const KEPT_BYTES: usize = 64 * 1024;
 
@@ -52,7 +51,7 @@ impl StderrTail {
 
     pub fn masked(&self) -> String {
         let text = String::from_utf8_lossy(lock(&self.kept).make_contiguous()).into_owned();
-        limit::last_chars(&self.masker.mask(&text), SHOWN_CHARS).into()
+        limit::last_chars(&self.masker.mask(&text), limit::STDERR_CHARS).into()
     }
 
     fn append(&self, bytes: &[u8]) {

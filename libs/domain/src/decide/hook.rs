@@ -65,10 +65,13 @@ impl Draft<'_> {
             } => self.tool_result(turn, &tool, output, failed),
             Hook::Stop { text, error } => {
                 if !text.is_empty() {
-                    self.emit(Event::Text(Delta {
-                        turn_id: turn,
-                        text,
-                    }));
+                    self.emit_text(
+                        Event::Text,
+                        Delta {
+                            turn_id: turn,
+                            text,
+                        },
+                    );
                 }
                 let ending = match error {
                     Some(error) => Ending::Failed(error),

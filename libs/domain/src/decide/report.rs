@@ -2,10 +2,13 @@
 //! behind it still count.
 
 use super::Draft;
-use crate::{Delta, Event, Fault, Fields, Report, RunReady, Stop, TurnId, UpdateKind};
+use crate::{
+    Checkpoint, Delta, Event, Fault, Fields, Report, RunReady, Stop, TurnId, UpdateKind, limit,
+};
 
 impl Draft<'_> {
-    pub(super) fn report(&mut self, report: Report) {
+    pub(super) fn report(&mut self, mut report: Report) {
+        report.cut_to_fit();
         match report {
             Report::Ready { restored, sandbox } => {
                 let session = self.session();
@@ -18,16 +21,8 @@ impl Draft<'_> {
                 }));
             }
             Report::Starting(turn) => self.start(turn),
-            Report::Text(delta) => self.emit(Event::Text(Delta {
-                turn_id: self.running(delta.turn_id),
-                ..delta
-            })),
-            Report::Reasoning(delta) => {
-                self.emit(Event::Reasoning(Delta {
-                    turn_id: self.running(delta.turn_id),
-                    ..delta
-                }));
-            }
+            Report::Text(delta) => self.emit_text(Event::Text, delta),
+            Report::Reasoning(delta) => self.emit_text(Event::Reasoning, delta),
             Report::Update { turn, kind, fields } => self.update(turn, kind, fields),
             Report::Asked {
                 request,
@@ -46,16 +41,7 @@ impl Draft<'_> {
                     "turn {turn} was reported finished, but is not running"
                 )),
             },
-            Report::Checkpointed(checkpoint) => {
-                if self
-                    .session()
-                    .run
-                    .as_ref()
-                    .is_some_and(|run| run.stop != Some(Stop::Discard))
-                {
-                    self.emit(Event::CheckpointSaved(checkpoint));
-                }
-            }
+            Report::Checkpointed(checkpoint) => self.save_checkpoint(checkpoint),
             Report::JobStarting(job) => self.start_job(job),
             Report::ShellRan(ran) => match ran.job_id {
                 Some(job) => self.end_job(job, Event::ShellRan(ran)),
@@ -70,6 +56,31 @@ impl Draft<'_> {
 
     pub(super) fn invalid_report(&mut self, reason: String) {
         self.emit(Event::Fault(Fault::new("report", reason)));
+    }
+
+    /// In as many events as it needs.
+    pub(super) fn emit_text(&mut self, event: fn(Delta) -> Event, delta: Delta) {
+        let turn_id = self.running(delta.turn_id);
+        // Nearly every delta fits, and goes on without a copy.
+        if delta.text.len() <= limit::DELTA_BYTES {
+            self.emit(event(Delta { turn_id, ..delta }));
+            return;
+        }
+        for piece in limit::delta_pieces(&delta.text) {
+            let text = piece.into();
+            self.emit(event(Delta { turn_id, text }));
+        }
+    }
+
+    fn save_checkpoint(&mut self, checkpoint: Checkpoint) {
+        let bytes = checkpoint.data.text().len();
+        if bytes > limit::CHECKPOINT_NOTES_BYTES {
+            self.invalid_report(format!("a checkpoint's data has {bytes} bytes"));
+        } else if let Some(run) = &self.session().run
+            && run.stop != Some(Stop::Discard)
+        {
+            self.emit(Event::CheckpointSaved(checkpoint));
+        }
     }
 
     /// `turn`, if that is the one running.

@@ -1,5 +1,6 @@
 //! Decisions tested as: given what has happened, when this happens, then these events.
 
+mod event_sizes;
 mod fields;
 mod goals;
 mod hooks;

@@ -4,15 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use daybook_domain::{
-    Files, Job, JobFailed, JobId, Report, ShellOutput, ShellRan, WorkspacePushed, limit,
+    Files, Job, JobFailed, JobId, Report, ShellOutput, ShellRan, WorkspacePushed,
+    limit::{self, SHELL_OUTPUT_BYTES},
 };
 use daybook_workspace::Workspace;
 
 use super::{context::RunContext, remote};
 use crate::mask::Masker;
-
-/// Of stdout, and again of stderr, so that both fit in one event.
-const OUTPUT_BYTES: usize = 112 * 1024;
 
 /// Returns the report of how the job ended.
 pub async fn execute(
@@ -68,11 +66,13 @@ pub async fn shell(
     timeout: Duration,
 ) -> Result<ShellOutput> {
     // More is read than is kept, so that the cut cannot fall inside a secret before it is masked.
-    let ended = workspace.shell(command, 2 * OUTPUT_BYTES, timeout).await?;
+    let ended = workspace
+        .shell(command, 2 * SHELL_OUTPUT_BYTES, timeout)
+        .await?;
     let stdout = masker.mask(&String::from_utf8_lossy(&ended.stdout));
     let stderr = masker.mask(&String::from_utf8_lossy(&ended.stderr));
-    let (stdout, is_all_stdout) = limit::fitting(&stdout, OUTPUT_BYTES);
-    let (stderr, is_all_stderr) = limit::fitting(&stderr, OUTPUT_BYTES);
+    let (stdout, is_all_stdout) = limit::fitting(&stdout, SHELL_OUTPUT_BYTES);
+    let (stderr, is_all_stderr) = limit::fitting(&stderr, SHELL_OUTPUT_BYTES);
 
     let mut stderr = stderr.to_owned();
     if ended.code.is_none() {

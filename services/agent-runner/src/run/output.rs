@@ -116,11 +116,8 @@ impl Output {
             push(text);
             return;
         }
-        let mut rest = text.as_str();
-        while !rest.is_empty() {
-            let end = rest.floor_char_boundary(limit::DELTA_BYTES);
-            push(rest[..end].to_owned());
-            rest = &rest[end..];
+        for piece in limit::delta_pieces(&text) {
+            push(piece.into());
         }
     }
 
