@@ -136,6 +136,11 @@ impl Fields {
         Some(blob)
     }
 
+    /// Whether they stand for fields that were too large for their event.
+    pub fn is_preview(&self) -> bool {
+        self.contains("preview") && (self.contains("blob") || self.contains("truncated"))
+    }
+
     /// As [`Self::spill`] where no blob can be stored, so the rest is lost.
     pub(crate) fn cut_to_fit(&mut self) {
         if self.size() > limit::INLINE_BYTES {

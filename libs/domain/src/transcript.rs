@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Conversation, Event, Fields, Outcome, Seq, Step, ToolCallId, ToolCallStep, TurnEnded, TurnId,
-    limit, name_of, text_of,
+    BlobId, Conversation, Event, Fields, Outcome, Seq, Step, ToolCallId, ToolCallStep, TurnEnded,
+    TurnId, limit, name_of, text_of,
 };
 
 /// What a tool call counts for beside its fields, so that many tiny ones are bounded too.
@@ -26,9 +26,13 @@ pub struct Message {
     /// On the agent's message, once its turn has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
-    /// It was too large, and lacks the start of its text or its last tool calls.
+    /// It was too large. A prompt lacks the end of its text. A reply lacks the start of its text or
+    /// its last tool calls, or has a call with only a `preview`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    /// Holds the whole of a prompt that was too large for its event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blob: Option<BlobId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -76,6 +80,8 @@ impl Transcript {
             Step::Queued(queued) => {
                 let mut prompt = Message::empty(Speaker::User, Some(queued.turn_id));
                 prompt.text = text_of(&queued.input);
+                prompt.truncated = queued.is_text_cut();
+                prompt.blob = queued.blob;
                 self.messages.push(prompt);
             }
             Step::Text(delta) => {
@@ -121,7 +127,9 @@ impl Transcript {
             self.call_bytes += CALL_OVERHEAD_BYTES;
         }
         let position = self.calls[&step.id];
-        let call = &mut self.messages[position.message].tool_calls[position.call];
+        let message = &mut self.messages[position.message];
+        message.truncated |= step.fields.is_preview();
+        let call = &mut message.tool_calls[position.call];
         self.call_bytes -= call.size();
         call.apply_update(&step.fields);
         self.call_bytes += call.size();
@@ -157,6 +165,7 @@ impl Message {
             tool_calls: Vec::new(),
             outcome: None,
             truncated: false,
+            blob: None,
         }
     }
 
@@ -176,6 +185,9 @@ pub fn recap(messages: &[Message]) -> String {
         }
         if let Some(outcome) = message.outcome {
             heading += &format!(", {}", name_of(&outcome));
+        }
+        if message.role == Speaker::User && message.truncated {
+            heading += ", only its start";
         }
         text += &format!("[{heading}]\n");
         for call in &message.tool_calls {

@@ -147,6 +147,13 @@ impl Prompt {
     }
 }
 
+impl TurnQueued {
+    /// Whether `input` lacks some of the text. A prompt can also be in a blob for its images alone.
+    pub fn is_text_cut(&self) -> bool {
+        self.blob.is_some() && text_of(&self.input).chars().count() >= limit::PREVIEW_CHARS
+    }
+}
+
 /// An ACP content block.
 pub fn text_block(text: &str) -> Fields {
     Fields::default().with("type", &"text").with("text", &text)

@@ -6,6 +6,8 @@ use std::{
     io::{IsTerminal, Write},
 };
 
+use daybook_domain::BlobId;
+
 /// The shell's exit status for SIGPIPE.
 const BROKEN_PIPE: i32 = 128 + 13;
 
@@ -46,6 +48,11 @@ pub fn notice(text: &str) {
 
 pub fn error(text: &str) {
     styled(RED, &format!("error: {text}"));
+}
+
+/// What is shown beside a preview, or in its place.
+pub fn blob_hint(blob: &BlobId) -> String {
+    format!("(too large to show whole; see `daybook sessions blob SESSION {blob}`)")
 }
 
 /// Without escape sequences, or any control character but line feeds and tabs.

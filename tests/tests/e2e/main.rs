@@ -30,6 +30,7 @@ mod plugins;
 mod postgres_hosts;
 mod postgres_tls;
 mod publishing;
+mod previews;
 mod purge;
 mod recover;
 mod sandbox;

@@ -122,6 +122,9 @@ pub struct PendingInteraction {
     pub tool_call: Option<Fields>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<Fields>,
+    /// The tool call or the schema was too large, and has only a `preview` and its `blob`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
     pub opened_at: Millis,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Millis>,
@@ -169,7 +172,9 @@ impl<'de> Deserialize<'de> for CreatedSession {
 
 impl PendingInteraction {
     pub fn new(session_id: SessionId, opened: InteractionOpened, opened_at: Millis) -> Self {
+        let details = opened.tool_call.as_ref().or(opened.schema.as_ref());
         Self {
+            truncated: details.is_some_and(Fields::is_preview),
             session_id,
             id: opened.id,
             kind: opened.kind,

@@ -10,7 +10,7 @@ use daybook_api::{
         ReadStatus, SetTitle, StopSession, UnarchiveSession,
     },
 };
-use daybook_domain::{BlobId, Label, SessionId, Status, TurnId, WorkspaceId, name_of};
+use daybook_domain::{BlobId, Label, Message, SessionId, Status, TurnId, WorkspaceId, name_of};
 
 use crate::{
     args::{PageArgs, wire_name},
@@ -155,16 +155,25 @@ async fn messages(remote: &Remote, session: &SessionId, page: PageArgs) -> Resul
         .await?;
     remote.print(&page, || {
         for message in &page.items {
-            let text = format!(
-                "[{}]\n{}\n\n",
-                name_of(&message.role),
-                message.text.trim_end()
-            );
-            terminal::out(&terminal::plain(&text));
+            terminal::out(&terminal::plain(&describe_message(message)));
         }
         note_next_page(page.cursor.as_deref());
     });
     Ok(())
+}
+
+fn describe_message(message: &Message) -> String {
+    let mut text = format!(
+        "[{}]\n{}\n",
+        name_of(&message.role),
+        message.text.trim_end()
+    );
+    if let Some(blob) = &message.blob {
+        text += &format!("{}\n", terminal::blob_hint(blob));
+    } else if message.truncated {
+        text += "(its text or its tool calls are cut; the session's events have the rest)\n";
+    }
+    text + "\n"
 }
 
 async fn show_turn(remote: &Remote, session: &SessionId, turn_id: TurnId) -> Result<()> {

@@ -11,9 +11,12 @@ use anyhow::{Result, bail};
 use daybook_api::{InteractionResponse, PendingInteraction};
 use daybook_domain::{
     Decision, Event, Fields, InteractionId, InteractionKind, Json, Outcome, PermissionOption,
-    SessionId, Step, ToolCallStep, TurnEnded, TurnQueued, name_of,
+    SessionId, Step, ToolCallStep, TurnEnded, TurnQueued, name_of, text_block,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::terminal::blob_hint;
 
 /// The parameters of `session/update`.
 #[derive(Serialize)]
@@ -59,7 +62,7 @@ impl<'a> InteractionRequest<'a> {
                 }
                 Self::Permission {
                     session_id: &open.session_id,
-                    tool_call,
+                    tool_call: with_blob_hint(tool_call),
                     options: &open.options,
                 }
             }
@@ -124,7 +127,10 @@ pub fn agent_message(text: String) -> Json {
 
 /// An update for each of the prompt's content blocks.
 pub fn user_message(prompt: &TurnQueued) -> Vec<Json> {
-    let blocks: Vec<Fields> = prompt.input.read().unwrap_or_default();
+    let mut blocks: Vec<Fields> = prompt.input.read().unwrap_or_default();
+    if let Some(blob) = &prompt.blob {
+        blocks.push(text_block(&format!("\n{}", blob_hint(blob))));
+    }
     let chunk = |block| {
         raw_update(
             "user_message_chunk",
@@ -152,13 +158,23 @@ pub fn prompt_response(ended: &TurnEnded) -> Result<PromptResponse> {
 
 /// ACP needs an id on every step of a call, and a title on the first.
 fn tool_call_update(call: ToolCallStep) -> Json {
-    let fields = call.fields.with("toolCallId", &call.id.to_string());
+    let fields = with_blob_hint(call.fields).with("toolCallId", &call.id.to_string());
     if call.is_new {
         let title = call.title.as_deref().unwrap_or("a tool call");
         raw_update("tool_call", fields.with("title", &title))
     } else {
         raw_update("tool_call_update", fields)
     }
+}
+
+/// An editor knows nothing of blobs, and would show such a call as one that has no details.
+fn with_blob_hint(call: Fields) -> Fields {
+    let Some(blob) = call.get("blob") else {
+        return call;
+    };
+    let preview: String = call.get("preview").unwrap_or_default();
+    let text = text_block(&format!("{preview}\n{}", blob_hint(&blob)));
+    call.with("content", &json!([{"type": "content", "content": text}]))
 }
 
 /// The fields as they came, but for those that Daybook added.

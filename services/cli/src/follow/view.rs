@@ -4,7 +4,7 @@ use daybook_acp::parse_or_null;
 use daybook_api::Received;
 use daybook_domain::{
     Conversation, Event, Fields, InteractionOpened, Restored, Step, ToolCallId, ToolCallStep,
-    TurnEnded, TurnId, TurnRef, limit, name_of, text_of,
+    TurnEnded, TurnId, TurnQueued, TurnRef, limit, name_of, text_of,
 };
 use serde_json::Value;
 
@@ -65,10 +65,7 @@ impl View {
                 terminal::out(&terminal::plain(&delta.text));
                 self.mid_line = !delta.text.ends_with('\n');
             }
-            Step::Queued(queued) if self.only_turn.is_none() => {
-                let prompt = text_of(&queued.input);
-                self.note(&format!("> {}", limit::first_chars(&prompt, PROMPT_CHARS)));
-            }
+            Step::Queued(queued) if self.only_turn.is_none() => self.note(&describe_prompt(queued)),
             Step::ToolCall(call) => {
                 if let Some(line) = describe_tool_call(call) {
                     self.note(&line);
@@ -94,6 +91,9 @@ impl View {
                 terminal::note(&details);
             }
         }
+        if let Some(blob) = &opened.blob {
+            terminal::note(&format!("    {}", terminal::blob_hint(blob)));
+        }
     }
 
     fn end_line(&mut self) {
@@ -101,6 +101,16 @@ impl View {
             terminal::out("\n");
             self.mid_line = false;
         }
+    }
+}
+
+fn describe_prompt(queued: &TurnQueued) -> String {
+    let text = text_of(&queued.input);
+    let start = limit::first_chars(&text, PROMPT_CHARS);
+    match &queued.blob {
+        Some(blob) => format!("> {start}\n{}", terminal::blob_hint(blob)),
+        None if start.len() < text.len() => format!("> {start}…"),
+        None => format!("> {start}"),
     }
 }
 
@@ -184,11 +194,6 @@ fn approval_details(tool_call: &Fields) -> String {
                 other => lines.push(format!("{name}: {other}")),
             }
         }
-    }
-    if let Some(blob) = tool_call.get::<String>("blob") {
-        lines.push(format!(
-            "(too large to show; see `daybook sessions blob SESSION {blob}`)"
-        ));
     }
     let indented: Vec<_> = lines.iter().map(|line| format!("    {line}")).collect();
     visible(&indented.join("\n"))

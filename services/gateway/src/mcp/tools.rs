@@ -10,7 +10,7 @@ use daybook_api::{
     },
     parse_argument,
 };
-use daybook_domain::{Json, Message, Status, limit};
+use daybook_domain::{Json, Message, Speaker, Status, limit};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -195,11 +195,13 @@ async fn read(call: &Call, read: Read) -> Result<Reading> {
 
 fn shortened(message: &Message) -> Value {
     let text = limit::last_chars(&message.text, MESSAGE_CHARS);
+    // A reply may be truncated for its tool calls alone, which are not shown here.
+    let is_preview = message.role == Speaker::User && message.truncated;
     json!({
         "role": message.role,
         "text": text,
         "turn_id": message.turn_id,
-        "truncated": text.len() < message.text.len(),
+        "truncated": is_preview || text.len() < message.text.len(),
     })
 }
 
