@@ -3,10 +3,12 @@
 
 mod error;
 mod events;
+mod liveness;
 mod retry;
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use daybook_api::{
     Action, Envelope, HOOK_PATH, IDEMPOTENCY_KEY, ON_BEHALF_OF,
     action::{self, Access},
@@ -19,6 +21,7 @@ pub use self::error::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READINESS_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 /// On a stream, the server sends something at least every 15 seconds.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(40);
@@ -30,6 +33,7 @@ pub struct Client {
     token: String,
     on_behalf_of: Option<String>,
     retry_timeout: Duration,
+    probe_timeout: Duration,
 }
 
 impl Client {
@@ -47,6 +51,7 @@ impl Client {
             token: token.trim().into(),
             on_behalf_of: None,
             retry_timeout: DEFAULT_RETRY_TIMEOUT,
+            probe_timeout: DEFAULT_PROBE_TIMEOUT,
         })
     }
 
@@ -61,6 +66,14 @@ impl Client {
     #[must_use]
     pub fn retry_timeout(mut self, timeout: Duration) -> Self {
         self.retry_timeout = timeout;
+        self
+    }
+
+    /// While a call waits, the client asks whether the gateway is alive. This is how long it has to
+    /// say so, before the call is tried again. The default is 10 seconds.
+    #[must_use]
+    pub fn probe_timeout(mut self, timeout: Duration) -> Self {
+        self.probe_timeout = timeout;
         self
     }
 
@@ -89,6 +102,7 @@ impl Client {
         session: &str,
         arg: String,
     ) -> Result<Json> {
+        let timeout = liveness::answer_time(action, &arg);
         let mut request = self.post(&action.path(session)).body(arg);
         if action.access == Access::Writes {
             let key = format!("{:032x}", rand::random::<u128>());
@@ -98,7 +112,7 @@ impl Client {
             let Some(request) = request.try_clone() else {
                 return Err(Error::Invalid("the token is not valid in a header".into()));
             };
-            let response = self.send(request).await?;
+            let response = self.send(request, timeout).await?;
             self.read_envelope(response).await
         };
         retry::retry(self.retry_timeout, attempt).await
@@ -108,10 +122,9 @@ impl Client {
     pub async fn post_hook(&self, event: Vec<u8>, idempotency_key: &str) -> Result<()> {
         let request = self
             .post(HOOK_PATH)
-            .timeout(SILENCE_TIMEOUT)
             .header(IDEMPOTENCY_KEY, idempotency_key)
             .body(event);
-        let response = self.send(request).await?;
+        let response = self.send(request, liveness::ANSWER_TIME).await?;
         self.read_envelope(response).await?;
         Ok(())
     }
@@ -119,7 +132,8 @@ impl Client {
     /// Why one of the checks of `/readyz` fails, or `None` if it passes.
     pub async fn unready(&self, check: &str) -> Result<Option<String>> {
         let request = self.http.get(format!("{}/readyz?check={check}", self.url));
-        let response = self.send(request.timeout(READINESS_TIMEOUT)).await?;
+        let sent = request.timeout(READINESS_TIMEOUT).send().await;
+        let response = sent.map_err(|error| self.unreachable(&error))?;
         if response.status().is_success() {
             return Ok(None);
         }
@@ -138,20 +152,13 @@ impl Client {
         }
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        request
-            .send()
-            .await
-            .map_err(|error| self.unreachable(&error))
-    }
-
     /// The data in the response, or its error.
-    async fn read_envelope(&self, response: Response) -> Result<Json> {
+    async fn read_envelope(&self, mut response: Response) -> Result<Json> {
         let status = response.status();
-        let body = response
-            .bytes()
-            .await
-            .map_err(|error| self.unreachable(&error))?;
+        let mut body = Vec::new();
+        while let Some(chunk) = self.next_chunk(&mut response).await? {
+            body.extend_from_slice(&chunk);
+        }
         match serde_json::from_slice::<Envelope<Json>>(&body) {
             Ok(envelope) => Ok(envelope.into_result()?),
             // A proxy answers like this while the gateway behind it is down.
@@ -163,6 +170,14 @@ impl Client {
                 let message = format!("{} answered {status}, and not as Daybook does", self.url);
                 Err(Error::Invalid(message))
             }
+        }
+    }
+
+    /// A body may take long as a whole, as long as it keeps coming.
+    async fn next_chunk(&self, response: &mut Response) -> Result<Option<Bytes>> {
+        match tokio::time::timeout(SILENCE_TIMEOUT, response.chunk()).await {
+            Ok(chunk) => chunk.map_err(|error| self.unreachable(&error)),
+            Err(_) => Err(self.silent_for(SILENCE_TIMEOUT)),
         }
     }
 

@@ -9,6 +9,7 @@ mod console;
 mod demo_agent;
 mod dev;
 mod failover;
+mod frozen_gateway;
 mod git_server;
 mod goals;
 mod hook_masking;

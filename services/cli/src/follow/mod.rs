@@ -12,7 +12,7 @@ use daybook_domain::{
     Event, InteractionKind, InteractionOpened, Outcome, Seq, SessionId, Step, TurnId, WaitReason,
 };
 use futures::{
-    StreamExt,
+    Stream, StreamExt,
     future::{Fuse, FusedFuture, FutureExt, LocalBoxFuture},
 };
 use tokio::signal::unix::{SignalKind, signal};
@@ -44,33 +44,22 @@ pub async fn turn(
         answer: Fuse::terminated(),
         is_cancelling: false,
         explained: None,
+        is_unreachable: false,
     };
     let mut events = pin!(follower.following_client.events(session, after));
+    // Ctrl-C is heard around each call, since one to a frozen gateway takes long to fail.
     let mut interrupts = signal(SignalKind::interrupt())?;
-    loop {
-        tokio::select! {
-            received = events.next() => {
-                let received = received.context("the stream ended")??;
-                if let Some(exit_code) = follower.handle(&received).await {
-                    return Ok(exit_code);
-                }
-            }
-            response = &mut follower.answer, if !follower.answer.is_terminated() => {
-                // At the end of input, the interaction waits for an answer from elsewhere.
-                if let Some(response) = response {
-                    follower.respond(&response).await?;
-                }
-            }
-            _ = interrupts.recv() => {
-                if follower.is_cancelling {
-                    return Ok(ExitCode::from(INTERRUPTED));
-                }
-                follower.cancel().await?;
-            }
-            () = tokio::time::sleep(EXPLAIN_AFTER), if follower.open.is_empty() => {
-                follower.explain_wait().await;
-            }
-        }
+    tokio::select! {
+        exit_code = follower.follow(&mut events) => return exit_code,
+        _ = interrupts.recv() => {}
+    }
+    let cancel_and_follow = async {
+        follower.cancel().await?;
+        follower.follow(&mut events).await
+    };
+    tokio::select! {
+        exit_code = cancel_and_follow => exit_code,
+        _ = interrupts.recv() => Ok(ExitCode::from(INTERRUPTED)),
     }
 }
 
@@ -112,9 +101,36 @@ struct TurnFollower<'a> {
     is_cancelling: bool,
     /// The last reason for waiting that the person was told.
     explained: Option<WaitReason>,
+    /// Whether the person has been told that the gateway does not answer.
+    is_unreachable: bool,
 }
 
 impl TurnFollower<'_> {
+    async fn follow(
+        &mut self,
+        events: &mut (impl Stream<Item = daybook_client::Result<Received>> + Unpin),
+    ) -> Result<ExitCode> {
+        loop {
+            tokio::select! {
+                received = events.next() => {
+                    let received = received.context("the stream ended")??;
+                    if let Some(exit_code) = self.handle(&received).await {
+                        return Ok(exit_code);
+                    }
+                }
+                response = &mut self.answer, if !self.answer.is_terminated() => {
+                    // At the end of input, the interaction waits for an answer from elsewhere.
+                    if let Some(response) = response {
+                        self.respond(&response).await?;
+                    }
+                }
+                () = tokio::time::sleep(EXPLAIN_AFTER), if self.open.is_empty() => {
+                    self.explain_wait().await;
+                }
+            }
+        }
+    }
+
     /// Returns the command's exit code once there is nothing left to follow.
     async fn handle(&mut self, received: &Received) -> Option<ExitCode> {
         match self.view.show(received)? {
@@ -191,13 +207,18 @@ impl TurnFollower<'_> {
 
     async fn explain_wait(&mut self) {
         let id = self.session;
-        let Ok(session) = self
-            .client
-            .call_on::<action::ReadSession>(id, &NoArg {})
-            .await
-        else {
-            return;
+        let read = self.client.call_on::<action::ReadSession>(id, &NoArg {});
+        let session = match read.await {
+            Ok(session) => session,
+            Err(error) => {
+                if !self.is_unreachable {
+                    self.view.note(&format!("waiting: {error}; still trying"));
+                }
+                self.is_unreachable = true;
+                return;
+            }
         };
+        self.is_unreachable = false;
         let Some(waiting) = session.waiting else {
             return;
         };
