@@ -91,6 +91,18 @@ mod tests {
 
     use super::*;
 
+    #[tokio::test]
+    async fn a_call_ends_at_its_deadline_though_no_probe_has_failed() {
+        let never_accepts = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", never_accepts.local_addr().unwrap());
+        let client = Client::new(&url, "token").unwrap();
+
+        let sent = client.send(client.post("/"), Duration::from_millis(50));
+
+        let error = sent.await.unwrap_err().to_string();
+        assert!(error.ends_with("has not answered for 50ms"), "{error}");
+    }
+
     #[test]
     fn a_call_has_time_for_what_it_waits_for() {
         let minutes = |action, arg| answer_time(&action, arg).as_secs() / 60;

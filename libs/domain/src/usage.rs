@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AdapterId, Millis, WorkspaceId};
+use crate::{AdapterId, Millis, WorkspaceId, limit, to_json};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -50,6 +50,29 @@ pub struct Price {
 }
 
 impl DailyUsage {
+    /// The entries for a tombstone. If years of them are too large for one event, the oldest are
+    /// summed into the first, so the total and the latest months stay right.
+    pub(crate) fn fitted(entries: &[Self]) -> Vec<Self> {
+        const MAX_BYTES: usize = limit::EVENT_BYTES - limit::ARGUMENT_BYTES;
+        let Some((first, later)) = entries.split_first() else {
+            return Vec::new();
+        };
+        let mut first = first.clone();
+        let mut newest_first = Vec::new();
+        let mut bytes = 0;
+        for entry in later.iter().rev() {
+            bytes += to_json(entry).len() + ",".len();
+            if bytes <= MAX_BYTES {
+                newest_first.push(entry.clone());
+            } else {
+                first.turns += entry.turns;
+                first.usage += entry.usage;
+            }
+        }
+        newest_first.push(first);
+        newest_first.into_iter().rev().collect()
+    }
+
     pub(crate) fn has_same_account(&self, other: &Self) -> bool {
         self.adapter == other.adapter
             && self.workspace_id == other.workspace_id

@@ -2,9 +2,9 @@
 
 use super::Draft;
 use crate::{
-    Accepted, Checkpoint, Chosen, Empty, EndReason, Ending, Event, Fault, FollowUp, IfBusy, Json,
-    Life, Millis, Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping, SessionCreated,
-    SessionPurged, SessionUpdated, Stop, Usage, limit, text_of, title_of,
+    Accepted, Checkpoint, Chosen, DailyUsage, Empty, EndReason, Ending, Event, Fault, FollowUp,
+    IfBusy, Json, Life, Millis, Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping,
+    SessionCreated, SessionPurged, SessionUpdated, Stop, Usage, limit, text_of, title_of,
 };
 
 impl Draft<'_> {
@@ -165,7 +165,7 @@ impl Draft<'_> {
             pool: session.settings.pool.clone(),
             workspace_id: session.settings.workspace_id.clone(),
             owner: session.owner.clone(),
-            spending: session.spending.clone(),
+            spending: DailyUsage::fitted(&session.spending),
         }));
         Accepted::Done
     }

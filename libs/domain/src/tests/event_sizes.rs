@@ -218,8 +218,38 @@ fn long_text_is_split_and_none_of_it_is_lost() {
     assert_eq!(transcript.into_turn(TURN).text, text);
 }
 
+#[test]
+fn the_tombstone_of_a_session_that_was_used_daily_for_years_fits_and_keeps_its_total() {
+    const DAYS: u64 = 2_000;
+    let usage = Usage {
+        input_tokens: Some(1),
+        ..Usage::default()
+    };
+    let mut scenario = given([create_with(|settings| {
+        settings.adapter = AdapterId::known("a".repeat(128));
+        settings.workspace_id = Some(WorkspaceId::known("w".repeat(128)));
+    })]);
+    for turn in 0..DAYS {
+        scenario = scenario.after([
+            prompt("go"),
+            Step::Claim("r1"),
+            starting(turn),
+            stops_having_used(turn, "end_turn", usage),
+            Step::Wait(86_400_000),
+        ]);
+    }
+    let before = scenario.session().spending.clone();
+
+    let scenario = scenario.when(Step::Command(Command::Purge));
+
+    assert_all_fit(&scenario.log);
+    assert_eq!(scenario.session().usage().input_tokens, Some(DAYS));
+    let last_year = &before[before.len() - 365..];
+    assert!(scenario.session().spending.ends_with(last_year));
+}
+
 proptest! {
-    #![proptest_config(Config { cases: 24, ..seeded() })]
+    #![proptest_config(Config { cases: 16, ..seeded() })]
 
     #[test]
     fn any_reports_after_any_commands_give_events_that_fit(

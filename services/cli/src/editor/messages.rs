@@ -210,7 +210,22 @@ mod tests {
     use daybook_domain::{Conversation, Event, Seq};
     use serde_json::{Value, json};
 
-    use super::update_of;
+    use super::{update_of, user_message};
+
+    #[test]
+    fn a_prompt_or_a_call_that_is_in_a_blob_names_it() {
+        let event = |kind, data: Value| Event::decode(kind, &data.to_string()).unwrap().unwrap();
+        let prompt = json!({"turn_id": 0, "origin": "prompt", "input": [], "blob": "b1"});
+        let Event::TurnQueued(prompt) = event("turn.queued", prompt) else {
+            unreachable!()
+        };
+        let call = event("tool.called", json!({"preview": "{", "blob": "b1"}));
+        let call = update_of(Conversation::default().add(Seq(1), call));
+
+        for update in [user_message(&prompt).pop(), call] {
+            assert!(update.unwrap().text().contains("sessions blob SESSION b1"));
+        }
+    }
 
     #[test]
     fn a_call_without_an_id_gets_one_and_keeps_its_unknown_fields() {
