@@ -24,8 +24,12 @@ async fn an_agent_reaches_neither_the_runners_credentials_nor_another_session() 
         .await
         .shell("echo decoy-of-a-session | tee file ~/file $TMPDIR/file")
         .await;
+    // A checkpoint's temporary files may vanish under grep, which then fails.
     let theirs = stack
-        .sh(stack.runner_dir(0), "grep -rl decoy-of-a-session $PWD")
+        .sh(
+            stack.runner_dir(0),
+            "grep -rl decoy-of-a-session $PWD || true",
+        )
         .replace('\n', " ");
     assert_eq!(theirs.split_whitespace().count(), 3);
     let home = stack.path("home/file");
