@@ -61,8 +61,13 @@ async fn post(stack: &mut Stack, path: &str, body: String) -> u16 {
 async fn in_a_hook() {
     let mut stack = Stack::start().await;
     let in_field = |json| format!(r#"{{"session_id":"s","tool_response":{json}}}"#);
+    // Each is small enough not to be cut.
+    let fields: Vec<_> = (0..64)
+        .map(|n| format!(r#""{n}":{}"#, small_arrays(96 * KIB)))
+        .collect();
     for data in [
-        in_field(small_arrays(12 * MIB)),
+        in_field(small_arrays(6 * MIB)),
+        format!(r#"{{"session_id":"s",{}}}"#, fields.join(",")),
         small_keys(6 * MIB).replacen('{', r#"{"session_id":"s","#, 1),
     ] {
         let hook = format!(r#"{{"hook_type":"PostToolUse","data":{data}}}"#);
