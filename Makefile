@@ -36,6 +36,7 @@ test-checker: build ## Show that the campaign fails without each of three safegu
 	scripts/test-checker
 
 test-versions: build ## Run the end-to-end tests on the pinned NATS and Postgres, behind PgBouncer
+	@scripts/need tmux python node
 	servers=$$(scripts/fetch-servers) && eval "$$servers" && \
 		cargo test --locked --workspace --test e2e -- --include-ignored --skip stored::sample $(ARGS)
 

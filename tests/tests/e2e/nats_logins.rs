@@ -28,6 +28,7 @@ async fn everything_works(stack: &mut Stack, env_of: impl Fn(&str) -> Env) {
     stack.env = env_of("daybook");
     stack.add_projector();
     stack.api = stack.add_gateway().await;
+    stack.api.until_runners(1).await;
     assert_eq!(stack.session().await.run("say in").await["text"], "in");
 }
 
@@ -152,6 +153,32 @@ async fn nkeys_log_in_and_stay_hidden() {
 
     let seed = fs::read_to_string(seeds.join("pool-default")).unwrap();
     assert_hidden(&stack, "$GATES/passwords/pool-default", &seed).await;
+}
+
+#[tokio::test]
+async fn dev_uses_the_settings_only_for_a_server_that_it_is_given() {
+    let mut stack = Stack::servers("").await;
+    let users = Nats::users(&stack.path("seeds"), &["--login", "nkey"]);
+    replace_nats(&mut stack, &users).await;
+    let (_, url) = url_without_login(stack.nats.port);
+    let seed = stack.path("seeds/passwords/daybook");
+    let for_another_server = ("DAYBOOK_NATS_TLS_FIRST", "true");
+
+    for (options, setting) in [
+        (
+            vec!["--nats-url", &url],
+            ("DAYBOOK_NATS_NKEY_FILE", seed.to_str().unwrap()),
+        ),
+        (vec![], for_another_server),
+    ] {
+        let home = tempfile::TempDir::new().unwrap();
+        let mut command = Dev::command(&home, &["dev", "--listen", "127.0.0.1:0"]);
+        command
+            .args(options)
+            .envs([setting, ("PGSSLROOTCERT", "system")]);
+        let process = Process::start(command, home.path().join("dev.log"));
+        Dev { process, home }.api().await.until_runners(1).await;
+    }
 }
 
 fn tls_env(authority: &Authority, user: &str) -> Env {
