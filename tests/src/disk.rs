@@ -52,6 +52,29 @@ impl Disk {
         }
     }
 
+    /// The same command, with a disk of its own at `folder`.
+    pub fn around(command: &Command, folder: &Path) -> Command {
+        fs::create_dir_all(folder).unwrap();
+        let mut wrapped = Command::new("bwrap");
+        let bytes = (Self::SMALL_MEGABYTES << 20).to_string();
+        wrapped.args([
+            "--dev-bind",
+            "/",
+            "/",
+            "--die-with-parent",
+            "--size",
+            &bytes,
+        ]);
+        wrapped.arg("--tmpfs").arg(folder);
+        wrapped.arg(command.get_program()).args(command.get_args());
+        wrapped.envs(
+            command
+                .get_envs()
+                .map(|(name, value)| (name, value.unwrap())),
+        );
+        wrapped
+    }
+
     pub fn fill(&self) {
         let mut command = command_of(&self.owner, "cp");
         command.arg("/dev/zero").arg(self.root.join("filler"));

@@ -91,6 +91,28 @@ impl Process {
         self.child.wait().unwrap();
     }
 
+    /// Kills what it has started, however indirectly, with this last argument.
+    pub async fn kill_descendant(&self, argument: &str) {
+        let system = processes();
+        let mut family = vec![self.pid()];
+        while let Some(pid) = family.pop() {
+            family.extend(children_of(pid));
+            let process = system.process(sysinfo::Pid::from_u32(pid));
+            if process.is_some_and(|found| found.cmd().last().is_some_and(|last| last == argument))
+            {
+                let killed = Pid::from_raw(pid.cast_signed()).unwrap();
+                kill_process(killed, Signal::KILL).unwrap();
+                let is_dead = async || {
+                    let system = processes();
+                    let process = system.process(sysinfo::Pid::from_u32(pid));
+                    process.is_none_or(|found| found.status() == ProcessStatus::Zombie)
+                };
+                return crate::until("its end", is_dead).await;
+            }
+        }
+        panic!("it has started no {argument}");
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

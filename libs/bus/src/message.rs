@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use daybook_domain::{
-    Accepted, Actor, AdapterId, BlobId, Command, Directive, Hook, HookSource, Json, LogName,
-    Millis, PaneCommand, Prompt, Refusal, ReportNo, RunClaimed, RunId, Runner, Seq, SessionId,
-    SessionRef, Settings, TaskCommand, TaskId, TenantId, TurnId,
+    Accepted, Actor, AdapterId, BlobId, ChunkId, Command, Directive, Hook, HookSource, Json,
+    LogName, Millis, PaneCommand, Prompt, Refusal, ReportNo, RunClaimed, RunId, Runner, Seq,
+    SessionId, SessionRef, Settings, TaskCommand, TaskId, TenantId, TurnId, decide::Claim,
 };
 use serde::{Deserialize, Serialize};
 
@@ -67,13 +67,20 @@ pub struct Idempotency {
     pub fingerprint: String,
 }
 
-/// With the id of what was changed: a repeated create names what the first one made.
-pub type CommandReply = Result<(String, Accepted), Refusal>;
+pub type CommandReply = Result<Applied, Refusal>;
+
+/// Receipts hold this. Those of 0.1.0 have it as an array, so its fields keep their order.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Applied {
+    /// Of the log that was changed. A repeated create names the one that the first made.
+    pub id: String,
+    pub accepted: Accepted,
+}
 
 /// Runner to leader.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromRunner {
-    /// Answered with a [`decide::Claim`], and the length of a lease in milliseconds.
+    /// Answered with a [`ClaimReply`].
     Claim {
         session: SessionRef,
         claimed: RunClaimed,
@@ -85,6 +92,12 @@ pub enum FromRunner {
         runs: Vec<HeldRun>,
         leaving: bool,
     },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ClaimReply {
+    pub claim: Claim,
+    pub lease_ms: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -149,9 +162,15 @@ pub enum StoreRequest {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum RunNeed {
     /// Store the frame's body.
-    Put(Part),
+    PutBlob(Part),
     /// The body of the answer is empty past the last part.
-    Get(Part),
+    GetBlob(Part),
+    /// Answered with those of these chunks that the tenant lacks. The session now holds the others.
+    HoldChunks(Vec<ChunkId>),
+    /// Store the chunks in the frame's body, for the session to hold.
+    PutChunks,
+    /// Answered with the first of these, as many as fit in [`CHUNK_MESSAGE_BYTES`] but at least one.
+    GetChunks(Vec<ChunkId>),
     /// Answered with [`Secrets`].
     Secrets(Vec<String>),
     /// Answered with the text of these turns, or with `None` of the whole conversation.
@@ -160,19 +179,24 @@ pub enum RunNeed {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
-    pub shelf: BlobKind,
     pub blob: BlobId,
     pub number: i32,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum BlobKind {
-    Payload,
-    Checkpoint,
+/// While Postgres is unavailable there is no answer, and the runner asks again.
+pub type StoreReply = Result<(), StoreError>;
+
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    Refused(String),
+    /// The object store does not work for now. Unlike the loss of Postgres, that stops no turn.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
-/// An error here is final. After a passing one there is no answer, and the runner asks again.
-pub type StoreReply = Result<(), String>;
+/// With one more chunk, a message still fits in NATS's 1 MiB.
+pub const CHUNK_MESSAGE_BYTES: usize = 384 * 1024;
 
 pub type Secrets = BTreeMap<String, String>;
 

@@ -1,7 +1,7 @@
 //! What a run is told: the committed state that it should bring about. A directive is complete in
 //! itself, so it can be lost, repeated or overtaken.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +14,16 @@ pub struct Directive {
     pub run: RunId,
     /// A run ignores a directive that is not newer than the last.
     pub seq: Seq,
-    pub turn: Option<(TurnId, Stage)>,
-    pub answers: Vec<(RequestNo, Answer)>,
+    pub turn: Option<DirectedTurn>,
+    pub answers: BTreeMap<RequestNo, Answer>,
     pub jobs: Vec<OpenJob>,
     pub stop: Option<Stop>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DirectedTurn {
+    pub id: TurnId,
+    pub stage: Stage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +41,8 @@ pub struct Assignment {
     pub checkpoint: Option<Checkpoint>,
     /// Files that this run left on a disk are at least as new as the checkpoint.
     pub past_run: Option<RunId>,
+    /// Where its last `session.rewound` is. A folder from before that must be restored too.
+    pub rewound_at: Option<Seq>,
     pub has_history: bool,
     pub lost_turns: Vec<TurnId>,
     /// How many runs before this one have failed to start, in a row.
@@ -44,17 +52,18 @@ pub struct Assignment {
 impl Session {
     pub fn directive(&self) -> Option<Directive> {
         let run = self.run.as_ref()?;
+        let directed = |id, stage| DirectedTurn { id, stage };
         let turn = match &self.turn {
-            Some(turn) if turn.cancelling => Some((turn.id, Stage::Cancelling)),
-            Some(turn) => Some((turn.id, Stage::Started)),
+            Some(turn) if turn.cancelling => Some(directed(turn.id, Stage::Cancelling)),
+            Some(turn) => Some(directed(turn.id, Stage::Started)),
             None => self
                 .next_turn_to_start()
-                .map(|turn| (turn.id, Stage::Offered(turn.seq))),
+                .map(|turn| directed(turn.id, Stage::Offered(turn.seq))),
         };
-        let mut answers = Vec::new();
+        let mut answers = BTreeMap::new();
         for interaction in &self.interactions {
             if let Some(answer) = &interaction.answer {
-                answers.push((interaction.request, answer.clone()));
+                answers.insert(interaction.request, answer.clone());
             }
         }
         let jobs = self
@@ -76,6 +85,7 @@ impl Session {
             settings: self.settings.clone(),
             checkpoint: self.checkpoint.clone(),
             past_run: self.past_run.as_ref().map(|run| run.id.clone()),
+            rewound_at: None,
             has_history: self.has_history,
             lost_turns: self.unsaved_turns.clone(),
             failed_starts: self.failed_starts,

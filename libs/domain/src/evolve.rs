@@ -241,6 +241,13 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
         return;
     };
     session.interactions.clear();
+    // A turn that changed nothing is covered by the checkpoint before it.
+    if ended.saved == Some(true) {
+        session.unsaved_turns.clear();
+        if let Some(checkpoint) = &mut session.checkpoint {
+            checkpoint.turn_id = Some(turn.id);
+        }
+    }
     if ended.outcome == Outcome::Interrupted {
         session.interruptions += 1;
     } else {

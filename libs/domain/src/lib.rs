@@ -6,6 +6,7 @@
 
 mod agenda;
 mod aggregate;
+mod checkpoint;
 mod command;
 mod conversation;
 pub mod decide;
@@ -41,6 +42,7 @@ mod usage;
 
 pub use agenda::*;
 pub use aggregate::*;
+pub use checkpoint::*;
 pub use command::*;
 pub use conversation::*;
 pub use directive::*;

@@ -53,6 +53,9 @@ pub const SPENDING_ACCOUNTS: usize = 200;
 /// Of one turn's text, and again of its tool calls, in a read of turns or messages. Events have all
 /// of it.
 pub const READ_TURN_BYTES: usize = 16 * 1024 * KIB;
+/// What a checkpoint names as left out, and the length of each path and reason.
+pub const SKIPPED_PATHS: usize = 20;
+pub const SKIPPED_CHARS: usize = 300;
 pub const FAILED_STARTS: u32 = 3;
 /// Interruptions in a row after which `onInterrupt: "continue"` gives up, as the turn may be what
 /// kills its runner.

@@ -1,7 +1,7 @@
 //! What a new agent remembers of its session: when the state that an earlier one saved is loaded
 //! or given up, and what the agent must be told instead. The runner supplies the facts.
 
-use crate::{Assignment, Restored, TurnId, limit};
+use crate::{Assignment, Restored, Skipped, TurnId, limit};
 
 /// The agent's state in the checkpoint, and what the agent needs in order to load it.
 #[derive(Clone, Copy, Debug)]
@@ -39,23 +39,31 @@ pub enum CatchUp {
     Conversation { lost_turns: Vec<TurnId> },
 }
 
-/// The agent's own session that it should load when it starts in `cwd`. `None` starts a new one.
+/// The agent's own session that it should load when it starts in `cwd`, or why it starts a new one.
 pub fn session_to_resume<'a>(
     assignment: &Assignment,
     saved: SavedMemory<'a>,
     cwd: &str,
-) -> Option<&'a str> {
-    if !assignment.has_history || !saved.has_state_paths {
-        return None;
+) -> Result<&'a str, &'static str> {
+    if !assignment.has_history {
+        return Err("there is nothing to remember");
+    }
+    if !saved.has_state_paths {
+        return Err("its adapter names no state to save");
     }
     // The saved state may be what the agent dies of, so the last try goes without it.
     if assignment.failed_starts + 1 >= limit::FAILED_STARTS {
-        return None;
+        return Err("it failed to start with its saved state");
     }
+    let session = saved
+        .agent_session
+        .ok_or("the checkpoint has no state that it can load")?;
     if saved.needs_same_cwd && saved.cwd != Some(cwd) {
-        return None;
+        return Err(
+            "its state loads only in the directory where it was saved, and this is another",
+        );
     }
-    saved.agent_session
+    Ok(session)
 }
 
 /// `resumed` is whether the agent did load its own session.
@@ -124,4 +132,31 @@ impl CatchUp {
         }
         format!("<daybook-history>\n{opening}{caution}\n\n{transcript}</daybook-history>")
     }
+}
+
+/// For an agent whose files were restored without these.
+pub fn missing_notice(missing: &[Skipped]) -> Option<String> {
+    notice(
+        "This session was restored from a checkpoint, without these, or with older versions:",
+        missing,
+    )
+}
+
+/// For an agent whose last checkpoint has left these out.
+pub fn skipped_notice(skipped: &[Skipped]) -> Option<String> {
+    notice(
+        "These cannot be saved, and will be lost if this session moves to another machine:",
+        skipped,
+    )
+}
+
+fn notice(opening: &str, paths: &[Skipped]) -> Option<String> {
+    if paths.is_empty() {
+        return None;
+    }
+    let mut text = format!("<daybook-notice>\n{opening}\n");
+    for Skipped { path, reason } in paths {
+        text += &format!("- {path:?}: {reason}\n");
+    }
+    Some(text + "</daybook-notice>")
 }

@@ -5,15 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ask, Checkpoint, Declaration, Delta, Fault, Fields, JobFailed, JobId, Outcome, RequestNo,
-    Restored, RunEnded, SandboxKind, ShellRan, TurnId, Usage, WorkspacePushed, limit,
+    Restored, RunEnded, SandboxKind, Saved, ShellRan, Skipped, TurnId, Usage, WorkspacePushed,
+    limit,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Report {
-    Ready {
-        restored: Restored,
-        sandbox: SandboxKind,
-    },
+    Ready(Ready),
     /// The run could prompt now. It does once a directive shows the turn as started.
     Starting(TurnId),
     Text(Delta),
@@ -35,6 +33,7 @@ pub enum Report {
         turn: TurnId,
         ending: Ending,
         usage: Usage,
+        saved: Saved,
     },
     Checkpointed(Checkpoint),
     /// As `Starting`, for a job.
@@ -44,6 +43,17 @@ pub enum Report {
     JobFailed(JobFailed),
     Fault(Fault),
     Ended(RunEnded),
+}
+
+/// The agent can be prompted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ready {
+    pub restored: Restored,
+    pub reason: Option<String>,
+    /// The last run's folder was still there, so even turns that were not saved are not lost.
+    pub kept_folder: bool,
+    pub missing: Vec<Skipped>,
+    pub sandbox: SandboxKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,12 +80,24 @@ impl Report {
         match self {
             Self::Update { fields, .. } => fields.cut_to_fit(),
             Self::Asked { ask, .. } => ask.cut_to_fit(),
-            Self::Finished { ending, .. } => match ending {
-                Ending::Stopped(reason) => limit::truncate(reason, limit::NAME_CHARS),
-                Ending::Failed(error) | Ending::Interrupted(error) => {
-                    limit::truncate(error, limit::ERROR_CHARS);
+            Self::Finished { ending, saved, .. } => {
+                match ending {
+                    Ending::Stopped(reason) => limit::truncate(reason, limit::NAME_CHARS),
+                    Ending::Failed(error) | Ending::Interrupted(error) => {
+                        limit::truncate(error, limit::ERROR_CHARS);
+                    }
                 }
-            },
+                if let Saved::New(checkpoint) = saved {
+                    cut_skipped(&mut checkpoint.skipped);
+                }
+            }
+            Self::Checkpointed(checkpoint) => cut_skipped(&mut checkpoint.skipped),
+            Self::Ready(ready) => {
+                cut_skipped(&mut ready.missing);
+                if let Some(reason) = &mut ready.reason {
+                    limit::truncate(reason, limit::PREVIEW_CHARS);
+                }
+            }
             Self::ShellRan(ran) => cut_shell_output(ran),
             Self::Pushed(pushed) => {
                 limit::truncate(&mut pushed.branch, limit::PREVIEW_CHARS);
@@ -93,9 +115,17 @@ impl Report {
                 ended.stderr = limit::last_chars(&ended.stderr, limit::STDERR_CHARS).into();
             }
             // Their decisions split, cut or refuse these.
-            Self::Text(_) | Self::Reasoning(_) | Self::Declared(_) | Self::Checkpointed(_) => {}
-            Self::Ready { .. } | Self::Starting(_) | Self::Withdrawn(_) | Self::JobStarting(_) => {}
+            Self::Text(_) | Self::Reasoning(_) | Self::Declared(_) => {}
+            Self::Starting(_) | Self::Withdrawn(_) | Self::JobStarting(_) => {}
         }
+    }
+}
+
+fn cut_skipped(list: &mut Vec<Skipped>) {
+    list.truncate(limit::SKIPPED_PATHS);
+    for skipped in list {
+        limit::truncate(&mut skipped.path, limit::SKIPPED_CHARS);
+        limit::truncate(&mut skipped.reason, limit::SKIPPED_CHARS);
     }
 }
 

@@ -1,10 +1,9 @@
-//! A run: the process that holds a session for a while, and the checkpoint that the next one starts
-//! from.
+//! A run: the process that holds a session for a while.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BlobId, Json, Millis, RunId, RunnerId, SandboxKind, Seq, TurnId};
+use crate::{Millis, RunId, RunnerId, SandboxKind, Seq, Skipped, TurnId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -71,8 +70,14 @@ pub struct RunClaimed {
 pub struct RunReady {
     pub runner: RunnerId,
     pub restored: Restored,
+    /// With `transcript`: why the agent did not load its own state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// Turns that ran after the checkpoint was taken.
     pub lost_turns: Vec<TurnId>,
+    /// What the files were restored without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Skipped>,
     pub sandbox: SandboxKind,
 }
 
@@ -89,28 +94,6 @@ pub struct RunEnded {
     /// The end of the agent's stderr, masked.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stderr: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Checkpoint {
-    /// The last turn that it covers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub turn_id: Option<TurnId>,
-    /// The runner's own notes, among them the agent's `sessionId`.
-    pub data: Json,
-    /// The agent's state and the changed files. Absent when there are none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub archive: Option<BlobId>,
-    pub bytes: u64,
-    /// What `workspace:diff` answers while no run is live.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub diff: Option<BlobId>,
-}
-
-impl Checkpoint {
-    pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {
-        self.archive.iter().chain(&self.diff)
-    }
 }
 
 impl RunEnded {

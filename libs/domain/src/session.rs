@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Checkpoint, Chosen, DailyUsage, Goal, Interaction, InteractionKind, JobId, Millis, OpenJob,
-    PastRun, QueuedTurn, Refusal, Run, RunId, RunningTurn, Seq, Settings, TurnId, Usage, name_of,
+    PastRun, QueuedTurn, Refusal, Run, RunId, RunningTurn, Seq, Settings, Stop, TurnId, Usage,
+    name_of,
 };
 
 /// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.
@@ -216,6 +217,13 @@ impl Session {
     /// Whether its run has been told to stop.
     pub fn is_stopping(&self) -> bool {
         self.run.as_ref().is_some_and(|run| run.stop.is_some())
+    }
+
+    /// Whether its run has been told to save nothing.
+    pub(crate) fn is_discarding_files(&self) -> bool {
+        self.run
+            .as_ref()
+            .is_some_and(|run| run.stop == Some(Stop::Discard))
     }
 
     pub fn has_idle_run(&self) -> bool {

@@ -73,6 +73,9 @@ pub struct TurnEnded {
     pub usage: Usage,
     /// The closing message, at most its last 20,000 characters.
     pub final_text: String,
+    /// False if what the turn did is in no checkpoint; a fault says why. Absent before 0.2.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved: Option<bool>,
     /// Of the request that brought the prompt, if traces are exported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,

@@ -42,6 +42,30 @@ alter table blob_holders
     drop constraint blob_holders_pkey,
     add primary key (tenant, session, id, part, upload);
 
+-- The chunks of checkpoints.
+
+create table chunks (
+    tenant text not null,
+    id bytea not null,
+    -- The ids of the chunks that it refers to, joined.
+    children bytea not null,
+    bytes bytea not null,
+    primary key (tenant, id)
+);
+-- They are compressed already.
+alter table chunks alter bytes set storage external;
+
+create table chunk_holders (
+    tenant text not null,
+    session text not null,
+    id bytea not null,
+    -- The session's head when a run was last told that it holds this.
+    pinned_at bigint not null,
+    primary key (tenant, session, id),
+    foreign key (tenant, id) references chunks
+);
+create index on chunk_holders (tenant, id);
+
 -- A hook token that DAYBOOK_RPC_TOKEN made has no parent to be revoked with.
 
 alter table tokens add made_by_rpc_token boolean not null default false;

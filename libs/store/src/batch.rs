@@ -4,8 +4,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use daybook_domain::{
-    BlobId, Checkpoint, DailyUsage, Event, Millis, PoolId, Recorded, ReportNo, RunId, Runner,
-    RunnerId, Seq, Stored, TenantId, to_json,
+    BlobId, DailyUsage, Event, Millis, PoolId, Recorded, ReportNo, RunId, Runner, RunnerId, Seq,
+    Stored, TenantId, to_json,
 };
 use serde::Serialize;
 
@@ -111,7 +111,10 @@ impl Batch {
         };
         if events.iter().any(drops_parts) {
             let checkpoint = state.and_then(T::checkpoint);
-            let ids = checkpoint.into_iter().flat_map(Checkpoint::blobs).collect();
+            let ids = checkpoint
+                .into_iter()
+                .flat_map(|saved| saved.archive.iter().chain(&saved.diff))
+                .collect();
             self.kept_checkpoints
                 .push(&KeptCheckpoint { log: log.key, ids });
         }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod blobs;
+mod chunks;
 mod columns;
 mod connect;
 mod error;

@@ -71,9 +71,9 @@ impl ConfinedDir {
         })
     }
 
-    pub(crate) fn is_empty(&self, folder: &str) -> bool {
-        self.dir
-            .read_dir(folder)
-            .is_ok_and(|mut entries| entries.next().is_none())
+    /// `None` unless it is a directory that its owner can use.
+    pub(crate) fn inode_of_directory(&self, name: &str) -> Option<u64> {
+        let directory = self.dir.symlink_metadata(name).ok()?;
+        (directory.is_dir() && directory.mode() & 0o500 == 0o500).then(|| directory.ino())
     }
 }

@@ -5,21 +5,27 @@
 use std::{
     collections::HashMap,
     fs::{self, DirBuilder, File},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
 };
 
 use anyhow::{Result, anyhow};
-use daybook_domain::{RunId, SessionRef, sha256, to_json};
+use daybook_domain::{RunId, Seq, SessionRef, sha256, to_json};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::layout::{HOME, TMP, WORK};
 
-/// The only part of a folder that its sandbox can reach.
+/// The only part of a folder that its sandbox can change.
 const INSIDE: &str = "inside";
+/// The upstream as it was cloned. The working directory's repository borrows its objects.
+const REPOSITORY: &str = "base.git";
 const LABEL: &str = "label.json";
+/// A label is padded to this and written in place, which works on a full disk too.
+const LABEL_BYTES: usize = 1_024;
+const LEAST_FREE_BYTES: u64 = 32 * 1024 * 1024;
 
 pub struct Folders {
     root: PathBuf,
@@ -43,6 +49,36 @@ pub struct Label {
     pub base: Option<String>,
     /// Whether a checkpoint has all that is in it.
     pub saved: bool,
+    /// Its run has not ended, or was killed.
+    #[serde(default)]
+    pub in_use: bool,
+    /// A restore has begun in it, and not ended.
+    #[serde(default)]
+    pub needs_restore: bool,
+    /// It was restored from a checkpoint that lacked some turns.
+    #[serde(default)]
+    pub lacks_turns: bool,
+    /// The last rewind that it has followed.
+    pub rewound_at: Option<Seq>,
+    /// See [`boot_id`].
+    pub boot: Option<String>,
+}
+
+/// What was found missing from a folder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Damage {
+    None,
+    Home,
+    WorkingDirectory,
+}
+
+/// Differs after each start of the machine, which may have lost writes that never reached its disk.
+pub fn boot_id() -> Option<String> {
+    static ID: LazyLock<Option<String>> = LazyLock::new(|| {
+        let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+        Some(id.trim().into())
+    });
+    ID.clone()
 }
 
 impl Folders {
@@ -71,6 +107,11 @@ impl Folders {
             Ok(disk) => disk.f_bavail.saturating_mul(disk.f_frsize),
             Err(_) => u64::MAX,
         }
+    }
+
+    /// A runner then leaves new work to others.
+    pub fn is_disk_full(&self) -> bool {
+        self.free_bytes() < LEAST_FREE_BYTES
     }
 
     /// Waits until nothing else uses the session's folder.
@@ -118,6 +159,50 @@ impl Folder {
         self.path.join(INSIDE)
     }
 
+    pub(crate) fn repository(&self) -> PathBuf {
+        self.path.join(REPOSITORY)
+    }
+
+    /// Makes again the directories that every run needs, if the last one removed or locked them.
+    /// Nothing of a run may be alive.
+    pub fn repair(&self) -> io::Result<Damage> {
+        let mut damage = Damage::None;
+        let parts = [
+            ("", Damage::None),
+            (TMP, Damage::None),
+            (HOME, Damage::Home),
+            (WORK, Damage::WorkingDirectory),
+        ];
+        for (name, if_gone) in parts {
+            let path = self.inside().join(name);
+            match fs::symlink_metadata(&path) {
+                Ok(found) if found.is_dir() => {
+                    fs::set_permissions(&path, fs::Permissions::from_mode(found.mode() | 0o700))?;
+                }
+                Ok(_) | Err(_) => {
+                    fs::remove_file(&path).ok();
+                    fs::create_dir(&path)?;
+                    if if_gone != Damage::None {
+                        damage = if_gone;
+                    }
+                }
+            }
+        }
+        Ok(damage)
+    }
+
+    /// What it takes on the disk, as far as that can be read.
+    pub async fn bytes(&self) -> u64 {
+        let path = self.path.clone();
+        let count = move || {
+            let entries = walkdir::WalkDir::new(path).into_iter().flatten();
+            entries
+                .filter_map(|entry| Some(fs::symlink_metadata(entry.path()).ok()?.blocks() * 512))
+                .sum()
+        };
+        tokio::task::spawn_blocking(count).await.unwrap_or(0)
+    }
+
     pub fn label(&self) -> Option<Label> {
         serde_json::from_slice(&fs::read(self.path.join(LABEL)).ok()?).ok()
     }
@@ -127,9 +212,13 @@ impl Folder {
     }
 
     pub fn set_label(&self, label: &Label) -> Result<()> {
-        let draft = self.path.join("label.new");
-        fs::write(&draft, to_json(label))?;
-        Ok(fs::rename(draft, self.path.join(LABEL))?)
+        let mut options = File::options();
+        let mut file = options
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(self.path.join(LABEL))?;
+        Ok(file.write_all(format!("{:LABEL_BYTES$}", to_json(label)).as_bytes())?)
     }
 
     pub async fn make_empty(&self) -> Result<()> {
@@ -151,14 +240,18 @@ impl Folder {
     }
 }
 
-fn remove_tree(path: &Path) -> std::io::Result<()> {
+pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
     if fs::remove_dir_all(path).is_ok() {
         return Ok(());
     }
-    // Go's module cache, for one, is made of read-only directories.
-    for entry in walkdir::WalkDir::new(path).into_iter().flatten() {
-        if entry.file_type().is_dir() {
-            fs::set_permissions(entry.path(), fs::Permissions::from_mode(0o700)).ok();
+    // Go's module cache, for one, is made of read-only directories. Each is opened before it is
+    // read, since one with no permissions cannot be.
+    let mut directories = vec![path.to_path_buf()];
+    while let Some(directory) = directories.pop() {
+        if fs::symlink_metadata(&directory).is_ok_and(|found| found.is_dir()) {
+            fs::set_permissions(&directory, fs::Permissions::from_mode(0o700)).ok();
+            let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+            directories.extend(entries.map(|entry| entry.path()));
         }
     }
     fs::remove_dir_all(path)

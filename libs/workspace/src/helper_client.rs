@@ -18,8 +18,7 @@ use tokio::{
 
 use crate::protocol::Request;
 
-/// Enough for a diff, escaped.
-const ANSWER_BYTES: u64 = 64 * 1024 * 1024;
+const ANSWER_BYTES: u64 = 64 * 1024;
 const STDERR_BYTES: usize = 2_000;
 
 pub struct HelperCall {

@@ -2,24 +2,31 @@
 //! or NATS, and is handed what it needs: a jail, a credential, a timeout.
 //!
 //! [`Folders`] hands out a [`Folder`], and a [`Workspace`] is that folder with a sandbox around it.
-//! What runs in the sandbox controls the files, so they are touched in only two ways: by the
-//! [files helper](serve_files_helper) inside that same sandbox, or through a [`ConfinedDir`].
+//! What runs in the sandbox controls the files, so they are touched in only two ways: from inside
+//! that same sandbox, by the [tracker](serve_tracker) and the [files helper](serve_files_helper),
+//! or through a [`ConfinedDir`].
 
 mod confined_dir;
 mod files;
 mod folder;
+mod git;
 mod git_identity;
 mod helper_client;
 mod layout;
 mod protocol;
 mod remote;
+mod tracker;
+mod tracker_client;
+mod tracker_protocol;
 mod workspace;
 
 pub use confined_dir::{ConfinedDir, Stamp};
 pub use files::serve_files_helper;
-pub use folder::{Folder, Folders, Label};
+pub use folder::{Damage, Folder, Folders, Label, boot_id};
 pub use git_identity::GitIdentity;
-pub use layout::HOME;
-pub use protocol::SaveSpec;
+pub use layout::{DECLARATION_FILE, HOME};
 pub use remote::{Remote, RemoteAccess};
-pub use workspace::{Commit, Snapshot, Workspace};
+pub use tracker::serve_tracker;
+pub use tracker_client::{ChunkStore, TrackerProcess};
+pub use tracker_protocol::{FolderState, SaveSpec, Snapshot};
+pub use workspace::{Commit, Tracked, Workspace};

@@ -22,6 +22,13 @@ const USER_VARIABLES: [&str; 5] = [
     "XDG_CONFIG_HOME",
     "DBUS_SESSION_BUS_ADDRESS",
 ];
+/// Git has no exit code for this. Which words it uses depends on the server and the protocol.
+const NO_SUCH_REF: [&str; 4] = [
+    "couldn't find remote ref",
+    "no such remote ref",
+    "not our ref",
+    "unadvertised object",
+];
 const CREDENTIAL_HELPER: &str = concat!(
     r"!f() { printf 'username=%s\npassword=%s\n' ",
     r#""$DAYBOOK_GIT_USER" "$DAYBOOK_GIT_PASSWORD"; }; f"#,
@@ -82,8 +89,13 @@ impl Remote {
         };
         remote.set_env("GIT_ALLOW_PROTOCOL", protocols);
         remote.set_env("GIT_TERMINAL_PROMPT", "0");
+        remote.set_env("LC_ALL", "C");
 
-        let mut config = vec![("safe.directory".to_owned(), "*")];
+        let mut config = vec![
+            ("safe.directory".to_owned(), "*"),
+            // Checkpoints read the ids in git's logs.
+            ("init.defaultRefFormat".to_owned(), "files"),
+        ];
         if let Some(credential) = credential.map(str::trim)
             && let Ok(url) = Url::parse(url)
         {
@@ -106,19 +118,21 @@ impl Remote {
         Ok(remote)
     }
 
-    /// Clones into the empty folder `work`, and returns the commit that it is at: `base`, if given.
-    pub(crate) async fn clone_into(
-        mut self,
-        work: &Path,
+    /// Makes a bare clone in the new folder `repository`, and returns the commit to begin at. That
+    /// is `base` if it is given, unless the upstream no longer has it.
+    pub(crate) async fn clone_bare(
+        &mut self,
+        repository: &Path,
         git_ref: Option<&str>,
         base: Option<&str>,
     ) -> Result<String> {
+        std::fs::create_dir(repository)?;
         self.jail.read.extend(self.local.clone());
-        self.work_in(work);
+        self.work_in(repository);
         self.git(&[
             "clone",
             "--quiet",
-            "--no-checkout",
+            "--bare",
             "--template=",
             "--",
             &self.url,
@@ -129,30 +143,60 @@ impl Remote {
             !self.git(&["for-each-ref", "--count=1"]).await?.is_empty(),
             "the repository has no commits; push one first"
         );
-        let default_branch = self.git(&["symbolic-ref", "--short", "HEAD"]).await.ok();
-        let wanted = git_ref.or(default_branch.as_deref()).unwrap_or("HEAD");
-        let branch_tip = self
-            .commit_of(&format!("refs/remotes/origin/{wanted}"))
-            .await
-            .ok();
-        let commit = match base.or(branch_tip.as_deref()) {
-            Some(commit) => self.find(commit).await,
-            None => self.find(wanted).await,
-        };
-        let commit =
-            commit.with_context(|| format!("the repository has no {}", base.unwrap_or(wanted)))?;
+        // A session that has begun goes on from whatever is left.
+        let mut names = Vec::from_iter(base);
+        names.push(git_ref.unwrap_or("HEAD"));
+        names.extend(base.map(|_| "HEAD"));
+        for name in &names {
+            if let Some(commit) = self.find(name).await? {
+                return Ok(commit);
+            }
+        }
+        bail!("the repository has no {}", names[0])
+    }
 
-        self.git(&["checkout", "--quiet", "--force", "--detach", &commit])
+    /// Checks `commit` out in the empty folder `work`, with the objects of `repository`.
+    pub(crate) async fn check_out(
+        mut self,
+        repository: &Path,
+        work: &Path,
+        git_ref: Option<&str>,
+        commit: &str,
+    ) -> Result<()> {
+        self.work_in(work);
+        self.set_env("GIT_ALLOW_PROTOCOL", "file");
+        let repository = repository.to_string_lossy();
+        self.git(&[
+            "clone",
+            "--quiet",
+            "--shared",
+            "--no-checkout",
+            "--template=",
+            "--",
+            &repository,
+            ".",
+        ])
+        .await?;
+        self.git(&["config", "remote.origin.url", &self.url])
             .await?;
-        // Any other local branch would count as the session's own work.
+        let default_branch = self.git(&["symbolic-ref", "--short", "HEAD"]).await.ok();
+        self.git(&["checkout", "--quiet", "--force", "--detach", commit])
+            .await?;
+        // Any other local branch, and any commit in a log, would count as the session's own work.
         if let Some(branch) = &default_branch {
             self.git(&["update-ref", "-d", &format!("refs/heads/{branch}")])
                 .await?;
         }
-        if branch_tip.is_some() {
-            self.git(&["checkout", "--quiet", "-b", wanted]).await?;
+        std::fs::remove_dir_all(work.join(".git/logs")).ok();
+        if let Some(branch) = git_ref.or(default_branch.as_deref())
+            && self
+                .commit_of(&format!("refs/remotes/origin/{branch}"))
+                .await
+                .is_ok()
+        {
+            self.git(&["checkout", "--quiet", "-b", branch]).await?;
         }
-        Ok(commit)
+        Ok(())
     }
 
     /// Pushes `commit`, whose history is in `pack`, from a new repository in the empty folder
@@ -202,13 +246,24 @@ impl Remote {
     }
 
     /// A clone has only branches and tags, so a pull request's ref or a stray commit is fetched.
-    async fn find(&self, name: &str) -> Result<String> {
-        if let Ok(commit) = self.commit_of(name).await {
-            return Ok(commit);
+    /// `None` only if the upstream says that it has no such thing.
+    async fn find(&self, name: &str) -> Result<Option<String>> {
+        for known in [&format!("refs/heads/{name}"), name] {
+            if let Ok(commit) = self.commit_of(known).await {
+                return Ok(Some(commit));
+            }
         }
-        self.git(&["fetch", "--quiet", "--", "origin", name])
-            .await?;
-        self.commit_of("FETCH_HEAD").await
+        match self.git(&["fetch", "--quiet", "--", "origin", name]).await {
+            Ok(_) => Ok(Some(self.commit_of("FETCH_HEAD").await?)),
+            Err(error)
+                if NO_SUCH_REF
+                    .iter()
+                    .any(|words| error.to_string().contains(words)) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn commit_of(&self, name: &str) -> Result<String> {

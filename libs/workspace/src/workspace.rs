@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use daybook_domain::{Diff, SandboxKind};
+use daybook_domain::{ChunkId, SandboxKind, Skipped};
 use daybook_sandbox::{Captured, Jail};
 use serde::de::DeserializeOwned;
 
@@ -19,14 +19,16 @@ use crate::{
     git_identity::GitIdentity,
     helper_client::{HelperCall, Reply},
     layout::{HOME, TMP, WORK},
-    protocol::{FileJob, Request, SaveSpec, Saved, Tree},
+    protocol::{FileJob, Request, Tree},
     remote::Remote,
+    tracker_client::{ChunkStore, TrackerProcess},
+    tracker_protocol::{FolderState, Setup},
 };
 
 /// Where bubblewrap shows the folder: the same path on every machine, as some programs need.
 const FIXED_ROOT: &str = "/session";
-/// The files decide how long git takes, and one named pipe among them makes that for ever.
-const SAVE_TIMEOUT: Duration = Duration::from_secs(90);
+/// A shared directory's changes are kept only for diffs, which show far less than this.
+const SHARED_BYTES: u64 = 64 * 1024 * 1024;
 const HISTORY_BYTES: u64 = 16 * 1024 * 1024 * 1024;
 /// The limit for a job that writes nothing after its answer.
 const NO_ATTACHMENT: u64 = 1;
@@ -37,16 +39,19 @@ pub struct Workspace {
     root: PathBuf,
     jail: Jail,
     tree: Tree,
-    /// For each job of the files helper, except saving.
+    /// Those of HOME and the working directory, when it was opened.
+    inodes: [Option<u64>; 2],
+    /// For each job of the files helper.
     timeout: Duration,
 }
 
-/// The files as they are now.
-pub struct Snapshot {
-    /// What changed since the session began, or why that is not known.
-    pub diff: Result<Diff, String>,
-    /// `None` if there is nothing to keep. An error says why the files cannot be saved.
-    pub archive: Result<Option<File>, String>,
+/// What checkpoints hold besides the working directory, and how much.
+#[derive(Clone, Default)]
+pub struct Tracked {
+    /// Paths under HOME to keep, and to leave out of those.
+    pub state: Vec<String>,
+    pub except: Vec<String>,
+    pub max_bytes: u64,
 }
 
 /// A commit that is ready to be pushed.
@@ -71,8 +76,10 @@ impl Workspace {
             let path = root.join(name).to_string_lossy().into_owned();
             jail.env.insert(variable.into(), path);
         }
+        let dir = Arc::new(ConfinedDir::open(&inside)?);
         Ok(Self {
-            dir: Arc::new(ConfinedDir::open(&inside)?),
+            inodes: [HOME, WORK].map(|name| dir.inode_of_directory(name)),
+            dir,
             folder,
             root,
             jail,
@@ -99,21 +106,54 @@ impl Workspace {
 
     /// Works in the clone that the folder already has, which began at the commit `base`.
     pub fn use_clone(&mut self, base: String) {
-        self.tree = Tree::Clone { base };
+        let repository = self.folder.repository();
+        self.jail.read.push(repository.clone());
+        self.tree = Tree::Clone { base, repository };
+        // A run that was killed may have left it, and git would refuse to work.
+        self.dir.remove(&Path::new(WORK).join(".git/index.lock"));
     }
 
-    /// Clones into the empty working directory. `base` is the commit to go back to for a session
-    /// that has run before: its ref may have moved since.
+    /// Whether the folder has the repository that a clone borrows from. One of 0.1.0 does not.
+    pub fn has_repository(&self) -> bool {
+        self.folder.repository().exists()
+    }
+
+    /// Fetches that repository, and returns the commit to begin at. `base` is the one to go back to
+    /// for a session that has run before: its ref may have moved since, or it may be gone.
+    pub async fn fetch_repository(
+        &self,
+        remote: &mut Remote,
+        git_ref: Option<&str>,
+        base: Option<&str>,
+    ) -> Result<String> {
+        let repository = self.folder.repository();
+        let fetched = remote.clone_bare(&repository, git_ref, base).await;
+        if fetched.is_err() {
+            std::fs::remove_dir_all(repository).ok();
+        }
+        fetched
+    }
+
+    /// Clones into the empty working directory.
     pub async fn clone_from(
         &mut self,
-        remote: Remote,
+        mut remote: Remote,
         git_ref: Option<&str>,
         base: Option<&str>,
     ) -> Result<()> {
+        let base = self.fetch_repository(&mut remote, git_ref, base).await?;
         let work = self.folder.inside().join(WORK);
-        let base = remote.clone_into(&work, git_ref, base).await?;
+        remote
+            .check_out(&self.folder.repository(), &work, git_ref, &base)
+            .await?;
         self.use_clone(base);
         Ok(())
+    }
+
+    /// False once HOME or the working directory is removed, replaced or locked. What runs there
+    /// can then do no more.
+    pub fn is_intact(&self) -> bool {
+        self.inodes == [HOME, WORK].map(|name| self.dir.inode_of_directory(name))
     }
 
     /// For small reads and writes from outside the sandbox.
@@ -138,7 +178,7 @@ impl Workspace {
     /// For a clone, the commit that the session began at.
     pub fn base(&self) -> Option<String> {
         match &self.tree {
-            Tree::Clone { base } => Some(base.clone()),
+            Tree::Clone { base, .. } => Some(base.clone()),
             Tree::Private | Tree::Shared => None,
         }
     }
@@ -168,27 +208,39 @@ impl Workspace {
         Ok(())
     }
 
-    pub async fn snapshot(&self, spec: SaveSpec) -> Result<Snapshot> {
-        let is_private = matches!(self.tree, Tree::Private);
-        if is_private && spec.state.is_empty() && self.dir.is_empty(WORK) {
-            return Ok(Snapshot {
-                diff: Ok(Diff::default()),
-                archive: Ok(None),
-            });
-        }
-        let Reply { answer, attachment } = self.run_helper(FileJob::Save(spec), None).await?;
-        let Saved { diff, refusal } = answer;
-        let archive = match refusal {
-            Some(refusal) => Err(refusal),
-            None if attachment.metadata()?.len() == 0 => Ok(None),
-            None => Ok(Some(attachment)),
+    /// Starts a tracker. `manifest` is that of the session's last checkpoint. With
+    /// [`FolderState::ToRestore`] it returns once the files are restored, with those that are not.
+    pub async fn track(
+        &self,
+        tracked: Tracked,
+        manifest: Option<ChunkId>,
+        folder: FolderState,
+        store: &impl ChunkStore,
+    ) -> Result<(TrackerProcess, Vec<Skipped>)> {
+        let max_bytes = match self.tree {
+            Tree::Shared => tracked.max_bytes.min(SHARED_BYTES),
+            Tree::Private | Tree::Clone { .. } => tracked.max_bytes,
         };
-        Ok(Snapshot { diff, archive })
+        let setup = Setup {
+            root: self.root.clone(),
+            work: self.jail.cwd.clone(),
+            tree: self.tree.clone(),
+            state: tracked.state,
+            except: tracked.except,
+            max_bytes,
+            manifest,
+            folder,
+        };
+        let mut jail = self.jail.clone();
+        jail.cwd = "/".into();
+        // It does no harm without a lease, and suspended it would seem to hang.
+        jail.lease = None;
+        TrackerProcess::open(&jail, setup, store).await
     }
 
-    /// Unpacks the archive of a [`Snapshot`] over a new folder or a new clone.
-    pub async fn restore(&self, archive: File) -> Result<()> {
-        self.run_helper::<()>(FileJob::Restore, Some(archive))
+    /// Unpacks a checkpoint of 0.1.0 over a new folder or a new clone.
+    pub async fn unpack_old_archive(&self, archive: File, with_git: bool) -> Result<()> {
+        self.run_helper::<()>(FileJob::UnpackOldArchive { with_git }, Some(archive))
             .await?;
         Ok(())
     }
@@ -215,21 +267,18 @@ impl Workspace {
         job: FileJob,
         input: Option<File>,
     ) -> Result<Reply<T>> {
-        let (timeout, attachment_limit) = match &job {
-            // Files may grow while they are packed.
-            FileJob::Save(spec) => (SAVE_TIMEOUT, 2 * spec.max_bytes + 4096),
-            FileJob::Commit { .. } => (self.timeout, HISTORY_BYTES),
-            FileJob::Baseline | FileJob::Restore => (self.timeout, NO_ATTACHMENT),
+        let attachment_limit = match &job {
+            FileJob::Commit { .. } => HISTORY_BYTES,
+            FileJob::Baseline | FileJob::UnpackOldArchive { .. } => NO_ATTACHMENT,
         };
         let call = HelperCall {
             request: Request {
                 root: self.root.clone(),
-                tree: self.tree.clone(),
                 job,
             },
             input,
             attachment_limit,
-            timeout,
+            timeout: self.timeout,
         };
         call.run(&self.jail, self.folder.path()).await
     }

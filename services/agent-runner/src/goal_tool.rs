@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use daybook_domain::{Declaration, GOAL_TOOL, to_json};
-use daybook_workspace::ConfinedDir;
+use daybook_workspace::{ConfinedDir, DECLARATION_FILE};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -16,8 +16,6 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::json;
-
-pub(crate) const DECLARATION_FILE: &str = "goal.json";
 
 struct GoalServer {
     file: PathBuf,

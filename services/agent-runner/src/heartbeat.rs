@@ -104,7 +104,7 @@ impl Heartbeat {
         let host = &self.host;
         let Availability { offered, missing } = host.adapters.availability(&host.sandboxes.working);
         let mut faults = self.faults.newest_first();
-        if host.is_disk_full() {
+        if host.folders.is_disk_full() {
             faults.insert(
                 0,
                 Fault::new("disk", "its disk is full, so it takes no work"),

@@ -11,12 +11,8 @@ use daybook_config::{Config, LocalRoots, RunnerConfig};
 use daybook_domain::{AdapterId, DEFAULT, Price, TenantId};
 use daybook_sandbox::Sandboxes;
 use daybook_workspace::Folders;
-use tokio::sync::Semaphore;
 
 use crate::adapters::Adapters;
-
-const CHECKPOINTS_AT_ONCE: usize = 8;
-const LEAST_FREE_BYTES: u64 = 32 * 1024 * 1024;
 
 pub struct Host {
     pub config: RunnerConfig,
@@ -24,8 +20,7 @@ pub struct Host {
     pub sandboxes: Sandboxes,
     pub folders: Arc<Folders>,
     pub local_roots: LocalRoots,
-    /// Limits how many runs pack their files at once.
-    pub checkpoint_slots: Arc<Semaphore>,
+
     prices: BTreeMap<String, Price>,
     /// Whether this is one person's machine, under `daybook dev`.
     personal: bool,
@@ -58,7 +53,7 @@ impl Host {
             adapters: Adapters::new(config.adapters),
             sandboxes,
             folders: Arc::new(folders),
-            checkpoint_slots: Arc::new(Semaphore::new(CHECKPOINTS_AT_ONCE)),
+
             prices: config.prices,
             personal,
         })
@@ -67,11 +62,6 @@ impl Host {
     /// Whether the tenant is the user of this machine, so that its runs may use their logins.
     pub fn is_local_user(&self, tenant: &TenantId) -> bool {
         self.personal && tenant.as_str() == DEFAULT
-    }
-
-    /// It then leaves new work to other runners.
-    pub fn is_disk_full(&self) -> bool {
-        self.folders.free_bytes() < LEAST_FREE_BYTES
     }
 
     /// The model's price, or else the adapter's.

@@ -61,7 +61,7 @@ async fn answer(request: RunnerRequest, runs: &Registry, sweeper: &Sweeper) -> S
 
 async fn refresh_diff(runs: &Registry, run: &RunId) -> anyhow::Result<()> {
     match runs.get(run).and_then(|run| run.checkpointer()) {
-        Some(checkpointer) => checkpointer.refresh_diff().await,
+        Some(checkpointer) => checkpointer.save_and_commit().await,
         // It has not touched the files yet, or is done with them, so the last checkpoint is
         // current.
         None => Ok(()),

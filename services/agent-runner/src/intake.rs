@@ -5,7 +5,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_nats::Message;
-use daybook_bus::{Bus, FromRunner, Work, encode, random_id, streams::REDELIVERY};
+use daybook_bus::{Bus, ClaimReply, FromRunner, Work, encode, random_id, streams::REDELIVERY};
 use daybook_domain::{
     AdapterId, Assignment, Fault, PoolId, RunClaimed, RunId, RunnerId, SessionRef, decide::Claim,
 };
@@ -62,7 +62,7 @@ impl Intake {
             let mut has_queue = false;
             loop {
                 if let Some(delivery) = self.pull(&adapter, &mut has_queue).await
-                    && !self.host.is_disk_full()
+                    && !self.host.folders.is_disk_full()
                     && let Some(admitted) = self.admit(&delivery).await
                 {
                     self.tasks
@@ -78,7 +78,7 @@ impl Intake {
     }
 
     async fn pull(&self, adapter: &AdapterId, has_queue: &mut bool) -> Option<Message> {
-        if self.host.adapters.find(adapter).is_err() || self.host.is_disk_full() {
+        if self.host.adapters.find(adapter).is_err() || self.host.folders.is_disk_full() {
             sleep(UNAVAILABLE_PAUSE).await;
             return None;
         }
@@ -142,6 +142,7 @@ impl Intake {
             .add(RunId::known(random_id("run")), admitted.session);
         // The delivery is dropped here: it shares a buffer with all that NATS sent along with it.
         if let Some(assignment) = Box::pin(self.claim(&handle, delivery)).await {
+            self.runs.revoke_all_before(&handle);
             self.run(&handle, assignment).await;
         }
         self.runs.remove(&handle.id);
@@ -159,7 +160,7 @@ impl Intake {
         });
         let try_once = || async {
             let sent_at = Instant::now();
-            let (claim, lease_ms) = self.projector.request(request.clone()).await?;
+            let ClaimReply { claim, lease_ms } = self.projector.request(request.clone()).await?;
             if matches!(claim, Claim::Granted(_)) {
                 run.renew_lease(sent_at, Duration::from_millis(lease_ms));
             }

@@ -112,6 +112,25 @@ impl Registry {
             .ok()
     }
 
+    /// Asks them all to end, and returns whether there were any.
+    pub fn evict_idle_runs(&self) -> bool {
+        let mut idle = self.held();
+        idle.retain(|run| run.idle_since().is_some());
+        for run in &idle {
+            run.evict.notify_one();
+        }
+        !idle.is_empty()
+    }
+
+    /// A session has one run, so any other here has lost it, and must let go of its folder.
+    pub fn revoke_all_before(&self, granted: &RunHandle) {
+        for run in self.held() {
+            if run.session == granted.session && run.id != granted.id {
+                run.revoked.cancel();
+            }
+        }
+    }
+
     fn longest_idle(&self) -> Option<Arc<RunHandle>> {
         let runs = lock(&self.runs);
         let idle = runs

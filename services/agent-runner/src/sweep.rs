@@ -14,6 +14,7 @@ const INTERVAL: Duration = Duration::from_mins(5);
 const KEEP_SAVED: Duration = Duration::from_hours(24);
 /// With less than this free, a folder that is saved is not kept.
 const SPARE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
+const FILLER_BYTES: u64 = 64 * 1024 * 1024;
 const SPACE_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// How long to wait for a revoked run to let go of its folder.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,6 +32,9 @@ impl Sweeper {
         loop {
             for folder in self.folders.unused() {
                 self.sweep(folder).await;
+            }
+            if self.folders.is_disk_full() {
+                self.make_room().await;
             }
             let swept_at = Instant::now();
             sleep(SPACE_CHECK_INTERVAL).await;
@@ -53,6 +57,27 @@ impl Sweeper {
         // A run that still holds the folder may belong to a new session with the same id.
         if let Ok(folder) = timeout(LOCK_TIMEOUT, self.folders.lock(session)).await {
             self.sweep(folder).await;
+        }
+    }
+
+    /// For a disk that is full with no saved folder left to remove. One session must not keep all
+    /// others from this runner.
+    async fn make_room(&self) {
+        let mut largest: Option<(u64, Folder)> = None;
+        for folder in self.folders.unused() {
+            let bytes = folder.bytes().await;
+            if largest.as_ref().is_none_or(|(most, _)| bytes > *most) {
+                largest = Some((bytes, folder));
+            }
+        }
+        // Their folders are saved by the next pass, and cost no work.
+        if self.runs.evict_idle_runs() {
+            return;
+        }
+        // If it is small, something else has filled the disk.
+        if let Some((FILLER_BYTES.., folder)) = largest {
+            tracing::warn!(folder = %folder.path().display(), "the disk is full, so unsaved files go");
+            folder.remove().await.ok();
         }
     }
 

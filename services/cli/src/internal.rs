@@ -22,6 +22,7 @@ pub fn run() -> Result<ExitCode> {
             return Ok(ExitCode::from(status as u8));
         }
         ["files"] => daybook_workspace::serve_files_helper()?,
+        ["tracker"] => daybook_workspace::serve_tracker()?,
         ["demo"] => demo::serve()?,
         ["goal-tool", file] => {
             let runtime = tokio::runtime::Builder::new_current_thread()

@@ -7,8 +7,10 @@ use anyhow::Result;
 use async_nats::Message;
 use bytes::Bytes;
 use daybook_bus::{
-    BlobKind, Part, RunNeed, Secrets, StoreReply, StoreRequest, encode, frame, subject, unframe,
+    CHUNK_MESSAGE_BYTES, Part, RunNeed, Secrets, StoreError, StoreReply, StoreRequest, encode,
+    frame, subject, unframe,
 };
+use daybook_checkpoint::{Chunk, decode_chunks};
 use daybook_domain::{PoolId, SessionRef, TurnId, limit, recap};
 use daybook_store::{SessionRow, Store};
 use futures::StreamExt;
@@ -56,13 +58,13 @@ async fn respond(projector: &Projector, request: Message) {
     };
     let reply = match with_timeout(answer(projector, &pool, &request.payload)).await {
         Ok(Ok(body)) => frame(&StoreReply::Ok(()), &body),
-        Ok(Err(refusal)) => frame(&StoreReply::Err(refusal), &[]),
+        Ok(Err(refusal)) => frame(&StoreReply::Err(StoreError::Refused(refusal)), &[]),
         Err(error) => {
             let Some(daybook_store::Error::Unreadable(why)) = error.downcast_ref() else {
                 tracing::warn!(%pool, %error, "cannot answer a runner");
                 return;
             };
-            frame(&StoreReply::Err(why.clone()), &[])
+            frame(&StoreReply::Err(StoreError::Refused(why.clone())), &[])
         }
     };
     projector.bus.reply(&request, reply).await;
@@ -104,40 +106,49 @@ async fn provide(
     projector: &Projector,
     row: &SessionRow,
     need: RunNeed,
-    body: &[u8],
+    body: &Bytes,
 ) -> Result<Answer> {
     let store = &projector.store;
     let answer = match need {
-        RunNeed::Put(Part {
-            shelf,
-            blob,
-            number,
-        }) => {
-            match shelf {
-                BlobKind::Payload => store.put_blob_part(&row.name, &blob, number, body).await?,
-                BlobKind::Checkpoint => {
-                    store
-                        .put_checkpoint_part(row.log.key, &blob, number, body)
-                        .await?;
-                }
-            }
+        RunNeed::PutBlob(Part { blob, number }) => {
+            store.put_blob_part(&row.name, &blob, number, body).await?;
             Bytes::new()
         }
-        RunNeed::Get(Part {
-            shelf,
-            blob,
-            number,
-        }) => {
-            let part = match shelf {
-                BlobKind::Payload => store.blob_part(&row.name, &blob, number).await?,
-                BlobKind::Checkpoint => store.checkpoint_part(row.log.key, &blob, number).await?,
-            };
+        RunNeed::GetBlob(Part { blob, number }) => {
+            let part = store.blob_part(&row.name, &blob, number).await?;
             part.unwrap_or_default().into()
+        }
+        RunNeed::HoldChunks(ids) => {
+            encode(&store.hold_chunks(&row.name, row.log.head, &ids).await?)
+        }
+        RunNeed::PutChunks => {
+            let chunks = match read_chunks(body.clone()) {
+                Ok(chunks) => chunks,
+                Err(error) => return Ok(Err(error.to_string())),
+            };
+            store.put_chunks(&row.name, row.log.head, &chunks).await?;
+            Bytes::new()
+        }
+        RunNeed::GetChunks(ids) => {
+            let mut message = Vec::new();
+            for chunk in store.chunks(&row.name, &ids, CHUNK_MESSAGE_BYTES).await? {
+                chunk.encode(&mut message);
+            }
+            message.into()
         }
         RunNeed::Secrets(names) => return secrets(projector, row, names).await,
         RunNeed::Recap(only) => transcript(store, row, only.as_deref()).await?.into(),
     };
     Ok(Ok(answer))
+}
+
+/// Chunks are shared within a tenant, so one with a false id would spoil other sessions' files.
+fn read_chunks(message: Bytes) -> Result<Vec<Chunk>, daybook_checkpoint::Error> {
+    let chunks = decode_chunks(message)?;
+    for chunk in &chunks {
+        chunk.data()?;
+    }
+    Ok(chunks)
 }
 
 /// A run gets the secrets that its session or its adapter names, and no other. A runner is not

@@ -146,7 +146,9 @@ async fn a_long_turn_is_checkpointed_as_it_goes() {
     let session = stack.session().await;
     session.submit("sh echo half > work.txt\nhang").await;
     until("a checkpoint of the file", async || {
-        session.events().await.mention(r#""archive":"#)
+        let checkpoints = session.events().await.of("checkpoint.saved");
+        let has_file = |saved: &Value| saved["bytes"].as_u64() >= Some(5);
+        checkpoints.as_array().unwrap().iter().any(has_file)
     })
     .await;
     add_second_runner(&mut stack).await;

@@ -3,6 +3,7 @@
 
 mod bad_agents;
 mod campaign;
+mod checkpoints;
 mod cli;
 mod configuration;
 mod console;

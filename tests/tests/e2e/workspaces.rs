@@ -17,7 +17,7 @@ pub fn origin(stack: &Stack) -> String {
     stack.folder("origin.git", &[])
 }
 
-async fn in_clone(stack: &Stack, workspace: Value) -> Session {
+pub async fn in_clone(stack: &Stack, workspace: Value) -> Session {
     let workspace = stack.api.ok("workspaces:createOrTouch", workspace).await;
     stack
         .api

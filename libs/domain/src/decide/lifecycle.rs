@@ -3,7 +3,7 @@
 use super::Draft;
 use crate::{
     Accepted, Checkpoint, Chosen, DailyUsage, Empty, EndReason, Ending, Event, Fault, FollowUp,
-    IfBusy, Json, Life, Millis, Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping,
+    IfBusy, Life, Millis, Notes, Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping,
     SessionCreated, SessionPurged, SessionUpdated, Stop, Usage, limit, text_of, title_of,
 };
 
@@ -66,14 +66,7 @@ impl Draft<'_> {
         let never_ran =
             session.run.is_none() && session.checkpoint.is_none() && !session.has_history;
         if never_ran && self.check_open().is_ok() {
-            let data = Json::of(&Empty {});
-            self.emit(Event::CheckpointSaved(Checkpoint {
-                turn_id: None,
-                data,
-                archive: None,
-                bytes: 0,
-                diff: None,
-            }));
+            self.emit(Event::CheckpointSaved(Checkpoint::empty(&Notes::default())));
         }
         stopping
     }

@@ -3,23 +3,14 @@
 
 use super::Draft;
 use crate::{
-    Checkpoint, Delta, Event, Fault, Fields, Report, RunReady, Stop, TurnId, UpdateKind, limit,
+    Checkpoint, Delta, Event, Fault, Fields, Ready, Report, RunReady, TurnId, UpdateKind, limit,
 };
 
 impl Draft<'_> {
     pub(super) fn report(&mut self, mut report: Report) {
         report.cut_to_fit();
         match report {
-            Report::Ready { restored, sandbox } => {
-                let session = self.session();
-                let Some(run) = &session.run else { return };
-                self.emit(Event::RunReady(RunReady {
-                    runner: run.runner.clone(),
-                    restored,
-                    lost_turns: session.unsaved_turns.clone(),
-                    sandbox,
-                }));
-            }
+            Report::Ready(ready) => self.ready(ready),
             Report::Starting(turn) => self.start(turn),
             Report::Text(delta) => self.emit_text(Event::Text, delta),
             Report::Reasoning(delta) => self.emit_text(Event::Reasoning, delta),
@@ -35,8 +26,9 @@ impl Draft<'_> {
                 turn,
                 ending,
                 usage,
+                saved,
             } => match self.running(Some(turn)) {
-                Some(_) => self.finish(ending, usage),
+                Some(_) => self.finish_saved(ending, usage, saved),
                 None => self.invalid_report(format!(
                     "turn {turn} was reported finished, but is not running"
                 )),
@@ -51,6 +43,33 @@ impl Draft<'_> {
             Report::JobFailed(failed) => self.end_job(failed.job_id, Event::JobFailed(failed)),
             Report::Fault(fault) => self.emit(Event::Fault(fault)),
             Report::Ended(ended) => self.end_run(ended),
+        }
+    }
+
+    fn ready(&mut self, ready: Ready) {
+        let session = self.session();
+        let Some(run) = &session.run else { return };
+        let lost_turns = if ready.kept_folder {
+            Vec::new()
+        } else {
+            session.unsaved_turns.clone()
+        };
+        self.emit(Event::RunReady(RunReady {
+            runner: run.runner.clone(),
+            restored: ready.restored,
+            reason: ready.reason,
+            lost_turns,
+            missing: ready.missing,
+            sandbox: ready.sandbox,
+        }));
+    }
+
+    pub(super) fn save_checkpoint(&mut self, checkpoint: Checkpoint) {
+        let bytes = checkpoint.data.text().len();
+        if bytes > limit::CHECKPOINT_NOTES_BYTES {
+            self.invalid_report(format!("a checkpoint's data has {bytes} bytes"));
+        } else if !self.session().is_discarding_files() {
+            self.emit(Event::CheckpointSaved(checkpoint));
         }
     }
 
@@ -69,17 +88,6 @@ impl Draft<'_> {
         for piece in limit::delta_pieces(&delta.text) {
             let text = piece.into();
             self.emit(event(Delta { turn_id, text }));
-        }
-    }
-
-    fn save_checkpoint(&mut self, checkpoint: Checkpoint) {
-        let bytes = checkpoint.data.text().len();
-        if bytes > limit::CHECKPOINT_NOTES_BYTES {
-            self.invalid_report(format!("a checkpoint's data has {bytes} bytes"));
-        } else if let Some(run) = &self.session().run
-            && run.stop != Some(Stop::Discard)
-        {
-            self.emit(Event::CheckpointSaved(checkpoint));
         }
     }
 

@@ -2,8 +2,9 @@
 
 use super::Draft;
 use crate::{
-    Accepted, AttemptResult, Ending, Event, Fields, FollowUp, IfBusy, OnInterrupt, Origin, Outcome,
-    Prompt, QueuedTurn, Refusal, TurnEnded, TurnId, TurnQueued, TurnRef, Usage, limit, text_of,
+    Accepted, AttemptResult, Ending, Event, Fault, Fields, FollowUp, IfBusy, OnInterrupt, Origin,
+    Outcome, Prompt, QueuedTurn, Refusal, Saved, TurnEnded, TurnId, TurnQueued, TurnRef, Usage,
+    limit, text_of,
 };
 
 const CONTINUE: &str =
@@ -103,8 +104,23 @@ impl Draft<'_> {
         }
     }
 
-    /// Ends the running turn, after closing everything that it left open.
+    /// Ends the running turn without a word from its agent. Its run may have saved it on its way
+    /// out.
     pub(super) fn finish(&mut self, ending: Ending, usage: Usage) {
+        let session = self.session();
+        let is_unsaved = session
+            .running_turn_id()
+            .is_some_and(|id| session.unsaved_turns.contains(&id));
+        let saved = if is_unsaved && session.run.is_some() && !session.is_discarding_files() {
+            Saved::Failed("its run ended first".into())
+        } else {
+            Saved::Unchanged
+        };
+        self.finish_saved(ending, usage, saved);
+    }
+
+    /// Ends the running turn, after closing everything that it left open.
+    pub(super) fn finish_saved(&mut self, ending: Ending, usage: Usage, saved: Saved) {
         let Some(turn) = self.session().turn.clone() else {
             return;
         };
@@ -131,9 +147,19 @@ impl Draft<'_> {
                 .with("unfinished", &true);
             self.emit(Event::ToolUpdated(update));
         }
+        let is_saved = !matches!(saved, Saved::Failed(_));
+        match saved {
+            Saved::Unchanged => {}
+            Saved::New(checkpoint) => self.save_checkpoint(checkpoint),
+            Saved::Failed(why) => {
+                let reason = format!("turn {} was not saved: {why}", turn.id);
+                self.emit(Event::Fault(Fault::new("checkpoint", reason)));
+            }
+        }
         self.end_turn(TurnEnded {
             turn_id: turn.id,
             outcome,
+            saved: Some(is_saved),
             stop_reason: ending.stop_reason(),
             error: ending.error(),
             usage,
@@ -172,6 +198,7 @@ impl Draft<'_> {
                 error: error.clone(),
                 usage: Usage::default(),
                 final_text: String::new(),
+                saved: Some(true),
                 traceparent: turn.traceparent,
             });
         }

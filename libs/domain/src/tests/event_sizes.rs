@@ -71,6 +71,7 @@ fn large_report(choice: usize, filler: Filler) -> Report {
         turn: TURN,
         ending,
         usage: Usage::default(),
+        saved: Saved::Failed(filler.text()),
     };
     let turn_id = Some(TURN);
     let job_id = JobId(0);
@@ -99,9 +100,7 @@ fn large_report(choice: usize, filler: Filler) -> Report {
         10 => Report::Checkpointed(Checkpoint {
             turn_id,
             data: Json::of(&text),
-            archive: None,
-            bytes: 0,
-            diff: None,
+            ..Checkpoint::empty(&Notes::default())
         }),
         11 => Report::ShellRan(ShellRan {
             job_id: None,

@@ -6,7 +6,7 @@ fn chosen(scenario: &Scenario) -> Option<String> {
         .directive()
         .unwrap()
         .answers
-        .pop()
+        .pop_last()
         .map(|(_, answer)| answer.option_id.unwrap_or_default())
 }
 
@@ -82,7 +82,7 @@ fn nothing_is_approved_once_the_turn_is_being_cancelled() {
         .when(asks(0, "execute", ALL_OPTIONS));
     assert_eq!(
         scenario.session().directive().unwrap().answers,
-        [(RequestNo(0), Answer::CANCELLED)]
+        [(RequestNo(0), Answer::CANCELLED)].into()
     );
 }
 

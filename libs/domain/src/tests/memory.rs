@@ -42,10 +42,10 @@ fn with_lost_turns() -> Assignment {
 #[test]
 fn saved_memory_is_loaded_only_for_a_session_with_history() {
     assert_eq!(
-        session_to_resume(&with_history(), SAVED, "/work"),
+        session_to_resume(&with_history(), SAVED, "/work").ok(),
         Some("theirs")
     );
-    assert_eq!(session_to_resume(&new_session(), SAVED, "/work"), None);
+    assert_eq!(session_to_resume(&new_session(), SAVED, "/work").ok(), None);
 }
 
 #[test]
@@ -60,8 +60,11 @@ fn the_last_try_to_start_goes_without_saved_memory() {
             "/work",
         )
     };
-    assert_eq!(resumed_after(limit::FAILED_STARTS - 2), Some("theirs"));
-    assert_eq!(resumed_after(limit::FAILED_STARTS - 1), None);
+    assert_eq!(resumed_after(limit::FAILED_STARTS - 2), Ok("theirs"));
+    assert_eq!(
+        resumed_after(limit::FAILED_STARTS - 1),
+        Err("it failed to start with its saved state")
+    );
 }
 
 #[test]
@@ -70,7 +73,10 @@ fn an_adapter_without_state_paths_has_nothing_to_load() {
         has_state_paths: false,
         ..SAVED
     };
-    assert_eq!(session_to_resume(&with_history(), saved, "/work"), None);
+    assert_eq!(
+        session_to_resume(&with_history(), saved, "/work").ok(),
+        None
+    );
 }
 
 #[test]
@@ -81,14 +87,14 @@ fn another_directory_matters_only_to_an_agent_that_needs_the_same() {
         ..SAVED
     };
     assert_eq!(
-        session_to_resume(&assignment, SAVED, "/other"),
+        session_to_resume(&assignment, SAVED, "/other").ok(),
         Some("theirs")
     );
     assert_eq!(
-        session_to_resume(&assignment, bound, "/work"),
+        session_to_resume(&assignment, bound, "/work").ok(),
         Some("theirs")
     );
-    assert_eq!(session_to_resume(&assignment, bound, "/other"), None);
+    assert_eq!(session_to_resume(&assignment, bound, "/other").ok(), None);
 }
 
 #[test]

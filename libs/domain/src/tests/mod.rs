@@ -215,6 +215,7 @@ fn stops_having_used(turn: u64, reason: &str, usage: Usage) -> Step {
         turn: TurnId(turn),
         ending: Ending::Stopped(reason.into()),
         usage,
+        saved: Saved::Unchanged,
     })
 }
 
@@ -243,13 +244,9 @@ fn respond(id: &str, response: Response) -> Step {
 }
 
 fn checkpoint(turn: u64) -> Step {
-    let data = Json::of(&Empty {});
     report(Report::Checkpointed(Checkpoint {
         turn_id: Some(TurnId(turn)),
-        data,
-        archive: None,
-        bytes: 0,
-        diff: None,
+        ..Checkpoint::empty(&Notes::default())
     }))
 }
 

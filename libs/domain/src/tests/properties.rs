@@ -16,7 +16,7 @@ fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
     let run = held.filter(|_| !stale).unwrap_or(any_run);
     let current = session
         .and_then(|session| session.directive()?.turn)
-        .map(|(id, _)| id.0);
+        .map(|turn| turn.id.0);
     let turn = current.filter(|_| !stale).unwrap_or(u64::from(choice % 4));
     let job = session
         .and_then(|session| session.jobs.first())

@@ -37,9 +37,11 @@ fn a_lost_run_interrupts_its_turn_and_closes_what_was_open() {
         .then(&[
             "interaction.resolved",
             "tool.updated",
+            "fault.recorded",
             "turn.ended",
             "run.ended",
         ]);
+    assert_eq!(scenario.ended().saved, Some(false));
     assert_eq!(
         (
             scenario.ended().outcome,
@@ -75,7 +77,7 @@ fn on_interrupt_continue_queues_a_new_turn_but_not_for_ever() {
     for (turn, (lost, next)) in (1..).zip([("r1", "r2"), ("r2", "r3"), ("r3", "r4")]) {
         scenario = scenario
             .when(Step::LeaseExpired(lost))
-            .then(&["turn.ended", "turn.queued", "run.ended"])
+            .then(&["fault.recorded", "turn.ended", "turn.queued", "run.ended"])
             .after([
                 Step::Claim(next),
                 Step::Report(next, Report::Starting(TurnId(turn))),
@@ -83,7 +85,7 @@ fn on_interrupt_continue_queues_a_new_turn_but_not_for_ever() {
     }
     scenario
         .when(Step::LeaseExpired("r4"))
-        .then(&["turn.ended", "run.ended"]);
+        .then(&["fault.recorded", "turn.ended", "run.ended"]);
 }
 
 #[test]

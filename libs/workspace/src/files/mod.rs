@@ -1,21 +1,20 @@
-//! The files helper, which packs, unpacks, diffs and commits. It runs inside the session's own
-//! sandbox, because the files, and the git configuration among them, are untrusted.
+//! The files helper, which does one job and exits. It runs inside the session's own sandbox,
+//! because the files, and the git configuration among them, are untrusted.
 
-mod archive;
-mod changes;
+pub(crate) mod baseline;
 mod clone;
-mod git;
+mod old_archive;
 
-use std::{
-    io::{self, BufRead, Write},
-    path::Path,
-};
+use std::io::{self, BufRead, Write};
 
 use anyhow::Result;
 use daybook_domain::to_json;
 use serde::Serialize;
 
-use crate::protocol::{FileJob, Request, SaveSpec, Saved, Tree};
+use crate::{
+    layout::BASELINE,
+    protocol::{FileJob, Request},
+};
 
 /// The `main` of `daybook internal files`.
 pub fn serve_files_helper() -> Result<()> {
@@ -23,35 +22,22 @@ pub fn serve_files_helper() -> Result<()> {
     let mut output = io::BufWriter::new(io::stdout().lock());
     let mut line = String::new();
     input.read_line(&mut line)?;
-    let Request { root, tree, job } = serde_json::from_str(&line)?;
+    let Request { root, job } = serde_json::from_str(&line)?;
     match job {
         FileJob::Baseline => {
-            changes::take_baseline(&root)?;
+            baseline::take(&std::env::current_dir()?, &root.join(BASELINE))?;
             answer(&mut output, &())?;
         }
-        FileJob::Save(spec) => save(&root, &tree, &spec, &mut output)?,
-        FileJob::Restore => {
-            archive::unpack(&root, input)?;
+        FileJob::UnpackOldArchive { with_git } => {
+            old_archive::unpack(&root, with_git, input)?;
             answer(&mut output, &())?;
         }
         FileJob::Commit { message } => {
             answer(&mut output, &clone::commit(&message)?)?;
-            output.flush()?;
-            clone::write_history()?;
+            clone::write_history(&mut output)?;
         }
     }
     Ok(output.flush()?)
-}
-
-fn save(root: &Path, tree: &Tree, spec: &SaveSpec, output: &mut impl Write) -> Result<()> {
-    let diff = changes::diff(root, tree).map_err(|error| format!("{error:#}"));
-    let contents = archive::Contents::list(root, tree, spec);
-    let refusal = contents.as_ref().err().map(|error| format!("{error:#}"));
-    answer(output, &Saved { diff, refusal })?;
-    if let Ok(contents) = contents {
-        contents.pack(spec, output)?;
-    }
-    Ok(())
 }
 
 fn answer(output: &mut impl Write, value: &impl Serialize) -> io::Result<()> {

@@ -7,12 +7,10 @@ use std::{
 
 use anyhow::Result;
 use daybook_config::{Adapter, RunnerConfig};
-use daybook_domain::{Assignment, Settings};
+use daybook_domain::{Assignment, Checkpoint, Notes, Settings};
 use daybook_sandbox::Jail;
-use daybook_workspace::Label;
 
 use crate::{
-    checkpoint::Notes,
     host::Host,
     mask::Masker,
     registry::RunHandle,
@@ -46,7 +44,11 @@ impl RunContext {
 
     /// What the checkpoint that the run starts from says.
     pub fn saved_notes(&self) -> Notes {
-        Notes::of(self.assignment.checkpoint.as_ref())
+        self.assignment
+            .checkpoint
+            .as_ref()
+            .map(Checkpoint::notes)
+            .unwrap_or_default()
     }
 
     /// Whether the session belongs to the user of this machine.
@@ -74,15 +76,5 @@ impl RunContext {
         let mut jail = self.host.sandboxes.jail(self.settings().sandbox)?;
         jail.lease = Some(self.handle.lease.subscribe());
         Ok(jail)
-    }
-
-    /// Marks a folder as this run's.
-    pub fn label(&self, base: Option<String>, saved: bool) -> Label {
-        Label {
-            session: self.handle.session.clone(),
-            run: self.handle.id.clone(),
-            base,
-            saved,
-        }
     }
 }

@@ -9,17 +9,19 @@ use daybook_domain::{
 };
 use daybook_workspace::Workspace;
 
-use super::{context::RunContext, remote};
+use super::{context::RunContext, prepare::Prepared, remote};
 use crate::mask::Masker;
 
-/// Returns the report of how the job ended.
+/// Returns the report of how the job ended, once what it changed is saved.
 pub async fn execute(
     run: Arc<RunContext>,
-    workspace: Arc<Workspace>,
+    prepared: Arc<Prepared>,
     job_id: JobId,
     job: Job,
 ) -> Report {
-    match try_execute(&run, &workspace, job_id, job).await {
+    let result = try_execute(&run, &prepared.workspace, job_id, job).await;
+    prepared.checkpointer.save().await.ok();
+    match result {
         Ok(report) => report,
         Err(error) => Report::JobFailed(JobFailed {
             job_id,

@@ -18,10 +18,9 @@ use std::sync::Arc;
 
 pub use context::RunContext;
 use daybook_domain::{EndReason, Report, RunEnded, Stop};
-use daybook_workspace::{Folder, Workspace};
+use daybook_workspace::{Folder, Label};
 
 use self::{end::RunEnd, main_loop::MainLoop};
-use crate::checkpoint::{AgentFiles, Checkpointer, Source};
 
 pub enum Outcome {
     /// Its end is committed.
@@ -65,39 +64,25 @@ async fn run_to_end(run: &Arc<RunContext>) {
 
 async fn work_in(folder: &Arc<Folder>, run: &Arc<RunContext>) -> RunEnd {
     let prepared = tokio::select! {
-        prepared = Box::pin(prepare::workspace(run, folder.clone())) => prepared.map(Arc::new),
+        prepared = Box::pin(prepare::workspace(run, folder.clone())) => prepared,
         () = run.handle.wait_for_stop() => return RunEnd::because(EndReason::Stopped),
         () = run.shutdown.draining.cancelled() => return RunEnd::because(EndReason::Drained),
     };
-    let workspace = match prepared {
-        Ok(workspace) => workspace,
+    let prepared = match prepared {
+        Ok(prepared) => Arc::new(prepared),
         Err(error) => return RunEnd::start_failed(&error),
     };
-    let checkpointer = start_checkpointer(run, workspace.clone());
-    let end = MainLoop::new(run.clone(), workspace.clone(), checkpointer.clone())
-        .run()
-        .await;
+    run.handle.set_checkpointer(&prepared.checkpointer);
+    let end = MainLoop::new(run.clone(), prepared.clone()).run().await;
     if run.handle.stop() != Some(Stop::Discard) {
-        let saved = Box::pin(checkpointer.save_last()).await;
-        if let Err(error) = folder.set_label(&run.label(workspace.base(), saved)) {
+        let label = Label {
+            saved: Box::pin(prepared.checkpointer.save_last()).await,
+            in_use: false,
+            ..prepared.label.clone()
+        };
+        if let Err(error) = folder.set_label(&label) {
             tracing::warn!(%error, "cannot label the session's folder");
         }
     }
     end
-}
-
-fn start_checkpointer(run: &RunContext, workspace: Arc<Workspace>) -> Arc<Checkpointer> {
-    let source = Source {
-        workspace,
-        files: run.adapter().map(AgentFiles::of).unwrap_or_default(),
-        max_bytes: run.config().max_checkpoint_bytes,
-        masker: run.masker.clone(),
-        store: run.store.clone(),
-        outbox: run.outbox.clone(),
-        slots: run.host.checkpoint_slots.clone(),
-    };
-    let previous = run.assignment.checkpoint.clone();
-    let checkpointer = Checkpointer::start(source, previous, run.handle.revoked.clone());
-    run.handle.set_checkpointer(&checkpointer);
-    checkpointer
 }

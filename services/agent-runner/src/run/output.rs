@@ -1,7 +1,6 @@
 //! Turns what an agent says into reports: masked, cut to size, and with large payloads moved to
 //! blobs.
 
-use daybook_bus::BlobKind;
 use daybook_domain::{Ask, Blob, Delta, Fields, Report, RequestNo, TurnId, UpdateKind, limit};
 
 use crate::{
@@ -123,11 +122,7 @@ impl Output {
 
     /// A blob is stored before the report that names it.
     async fn upload(&self, Blob { id, json }: Blob) {
-        if let Err(error) = self
-            .store
-            .upload(BlobKind::Payload, &id, json.as_bytes())
-            .await
-        {
+        if let Err(error) = self.store.upload_blob(&id, json.as_bytes()).await {
             self.fault("blob", &format!("the payload {id} was not stored: {error}"));
         }
     }

@@ -1,49 +1,150 @@
 //! Gets a run's workspace ready: the folder that the session's last run left here, or else a new
-//! one that is cloned, set up and restored.
+//! one that is cloned and set up. Then it restores the checkpoint, if the folder needs it.
 
 use std::{io::Seek, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
-use daybook_bus::BlobKind;
-use daybook_domain::{BlobId, Files, Report, ShellRan, limit};
+use daybook_domain::{BlobId, Files, Report, ShellRan, Skipped, limit};
 use daybook_sandbox::{Jail, PROXY_VARIABLES, inherited};
-use daybook_workspace::{Folder, GitIdentity, Workspace};
+use daybook_workspace::{
+    Damage, Folder, FolderState, GitIdentity, Label, Tracked, Workspace, boot_id,
+};
 use url::Url;
 
 use super::{context::RunContext, jobs, keys, remote};
-use crate::uplink::RunStore;
+use crate::checkpoint::{Checkpointer, Source};
 
-pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Workspace> {
-    let past_run = run.assignment.past_run.as_ref();
-    let kept = folder.label().filter(|label| Some(&label.run) == past_run);
+pub struct Prepared {
+    pub workspace: Arc<Workspace>,
+    pub checkpointer: Arc<Checkpointer>,
+    /// The folder's, for as long as the run lasts.
+    pub label: Label,
+}
+
+/// A folder that the session's last run left.
+struct Kept {
+    label: Label,
+    state: FolderState,
+}
+
+pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared> {
+    let checkpoint = run.assignment.checkpoint.as_ref();
+    let kept = kept_folder(run, &folder);
     match &kept {
-        Some(label) => folder.set_label(&run.label(label.base.clone(), false))?,
+        Some(Kept { label, state }) => {
+            // If this run goes no further, the next finds the folder as this one did.
+            let needs_restore = *state == FolderState::ToRestore;
+            folder.set_label(&Label {
+                needs_restore,
+                run: run.handle.id.clone(),
+                ..label.clone()
+            })?;
+        }
         None => folder.make_empty().await?,
     }
+    let mut workspace = open(run, folder.clone())?;
+    keys::load_and_mask(run).await?;
+    // Commits need an author. On their own machine, that is the user.
+    if kept
+        .as_ref()
+        .is_none_or(|kept| kept.state == FolderState::ToRestore)
+    {
+        let author = if run.is_local_user() {
+            GitIdentity::of_user().await
+        } else {
+            GitIdentity::default()
+        };
+        workspace.set_git_identity(&author)?;
+    }
+    let state = match &kept {
+        Some(kept) => {
+            reuse(run, &mut workspace, &kept.label).await?;
+            kept.state
+        }
+        None => fill(run, &mut workspace).await?,
+    };
 
-    let mut workspace = Workspace::open(
-        folder.clone(),
-        session_jail(run)?,
-        run.config().setup_timeout,
-    )?;
+    let workspace = Arc::new(workspace);
+    let checkpointer =
+        Checkpointer::new(source(run, workspace.clone()), checkpoint.cloned(), state);
+    if state == FolderState::ToRestore {
+        // A failure here fails the start, and leaves the checkpoint for the next try. Going on
+        // would replace it.
+        checkpointer
+            .open()
+            .await
+            .context("cannot restore the checkpoint")?;
+    }
+    if kept.is_none() {
+        checkpointer.add_missing(
+            checkpoint
+                .into_iter()
+                .flat_map(|saved| saved.skipped.clone()),
+        );
+    }
+    if let (Some(old), Some(new)) = (run.saved_notes().base, workspace.base())
+        && old != new
+    {
+        checkpointer.add_missing([Skipped::base_is_gone(&old, &new)]);
+    }
+    let has_every_turn =
+        kept.is_some_and(|kept| state != FolderState::ToRestore && !kept.label.lacks_turns);
+    let label = Label {
+        session: run.handle.session.clone(),
+        run: run.handle.id.clone(),
+        base: workspace.base(),
+        saved: false,
+        in_use: true,
+        needs_restore: false,
+        lacks_turns: !has_every_turn && !run.assignment.lost_turns.is_empty(),
+        rewound_at: run.assignment.rewound_at,
+        boot: boot_id(),
+    };
+    folder.set_label(&label)?;
+    Ok(Prepared {
+        workspace,
+        checkpointer: Arc::new(checkpointer),
+        label,
+    })
+}
+
+/// `None` if there is none, or a new one must take its place.
+fn kept_folder(run: &RunContext, folder: &Folder) -> Option<Kept> {
+    let assignment = &run.assignment;
+    let label = folder
+        .label()
+        .filter(|label| Some(&label.run) == assignment.past_run.as_ref())?;
+    let damage = folder.repair().ok()?;
+    let is_rewound = label.rewound_at != assignment.rewound_at;
+    let has_manifest = assignment
+        .checkpoint
+        .as_ref()
+        .is_some_and(|saved| saved.manifest.is_some());
+    let has_other_base = label.base != run.saved_notes().base;
+    if damage == Damage::WorkingDirectory || (is_rewound && (!has_manifest || has_other_base)) {
+        return None;
+    }
+    // Unless the folder is known to be newer, the checkpoint is the safer of the two.
+    let may_have_lost_writes =
+        label.boot.is_some() && label.boot != boot_id() && (label.saved || label.in_use);
+    let is_behind = is_rewound || label.needs_restore || damage == Damage::Home;
+    let state = if has_manifest && (is_behind || may_have_lost_writes) {
+        FolderState::ToRestore
+    } else if label.saved {
+        FolderState::Saved
+    } else {
+        FolderState::Unsaved
+    };
+    Some(Kept { label, state })
+}
+
+fn open(run: &RunContext, folder: Arc<Folder>) -> Result<Workspace> {
+    let mut workspace = Workspace::open(folder, session_jail(run)?, run.config().setup_timeout)?;
     if let Files::Directory { root } = &run.settings().files {
         let directory = run
             .resolve_local_path(Path::new(root))
             .map_err(|why| anyhow!("{root} {why}"))?;
         workspace.use_shared_directory(&directory, root)?;
-    }
-    keys::load_and_mask(run).await?;
-
-    match kept {
-        Some(label) => {
-            if let Files::Clone { .. } = run.settings().files {
-                workspace.use_clone(label.base.unwrap_or_default());
-            }
-        }
-        None => {
-            fill(run, &mut workspace).await?;
-            folder.set_label(&run.label(workspace.base(), false))?;
-        }
     }
     Ok(workspace)
 }
@@ -63,20 +164,27 @@ fn session_jail(run: &RunContext) -> Result<Jail> {
     Ok(jail)
 }
 
-/// Makes the files anew: a clone and its setup, and then the checkpoint over them.
-async fn fill(run: &RunContext, workspace: &mut Workspace) -> Result<()> {
-    // Commits need an author. On their own machine, that is the user.
-    let author = if run.is_local_user() {
-        GitIdentity::of_user().await
-    } else {
-        GitIdentity::default()
+async fn reuse(run: &RunContext, workspace: &mut Workspace, label: &Label) -> Result<()> {
+    let (Files::Clone { git, .. }, Some(base)) = (&run.settings().files, &label.base) else {
+        return Ok(());
     };
-    workspace.set_git_identity(&author)?;
+    let mut base = base.clone();
+    if !workspace.has_repository() {
+        let mut remote = remote::open(run, git).await?;
+        base = workspace
+            .fetch_repository(&mut remote, git.git_ref.as_deref(), Some(&base))
+            .await?;
+    }
+    workspace.use_clone(base);
+    Ok(())
+}
 
+/// Makes the files anew, as far as that goes without the tracker.
+async fn fill(run: &RunContext, workspace: &mut Workspace) -> Result<FolderState> {
     let files = &run.settings().files;
+    let base = run.saved_notes().base;
     if let Files::Clone { git, setup } = files {
         let remote = remote::open(run, git).await?;
-        let base = run.saved_notes().base;
         workspace
             .clone_from(remote, git.git_ref.as_deref(), base.as_deref())
             .await?;
@@ -84,19 +192,21 @@ async fn fill(run: &RunContext, workspace: &mut Workspace) -> Result<()> {
             run_setup(run, workspace, command).await?;
         }
     }
-
-    if let Some(checkpoint) = &run.assignment.checkpoint
-        && let Some(archive) = &checkpoint.archive
-    {
-        // A failure here fails the start, and leaves the checkpoint for the next try. Going on
-        // would replace it.
-        restore(&run.store, workspace, archive).await?;
+    let checkpoint = run.assignment.checkpoint.as_ref();
+    if checkpoint.is_some_and(|saved| saved.manifest.is_some()) {
+        return Ok(FolderState::ToRestore);
+    }
+    if let Some(archive) = checkpoint.and_then(|saved| saved.archive.as_ref()) {
+        let with_git = base == workspace.base();
+        unpack(run, workspace, archive, with_git)
+            .await
+            .context("cannot restore the checkpoint")?;
     } else if matches!(files, Files::Directory { .. })
         && let Err(error) = workspace.take_baseline().await
     {
         tracing::warn!(%error, "the directory has no baseline to diff against");
     }
-    Ok(())
+    Ok(FolderState::Unsaved)
 }
 
 async fn run_setup(run: &RunContext, workspace: &Workspace, command: &str) -> Result<()> {
@@ -114,15 +224,39 @@ async fn run_setup(run: &RunContext, workspace: &Workspace, command: &str) -> Re
     Ok(())
 }
 
-async fn restore(store: &RunStore, workspace: &Workspace, archive: &BlobId) -> Result<()> {
+async fn unpack(
+    run: &RunContext,
+    workspace: &Workspace,
+    archive: &BlobId,
+    with_git: bool,
+) -> Result<()> {
     let mut file = tokio::fs::File::from_std(workspace.temp_file()?);
-    store
-        .download(BlobKind::Checkpoint, archive, &mut file)
-        .await?;
+    run.store.download_old_archive(archive, &mut file).await?;
     let mut file = file.into_std().await;
     file.rewind()?;
-    workspace
-        .restore(file)
-        .await
-        .context("cannot restore the checkpoint")
+    workspace.unpack_old_archive(file, with_git).await
+}
+
+fn source(run: &RunContext, workspace: Arc<Workspace>) -> Source {
+    let mut tracked = Tracked {
+        max_bytes: run.config().max_checkpoint_bytes,
+        ..Tracked::default()
+    };
+    if let Some(adapter) = run.adapter() {
+        tracked.state.clone_from(&adapter.state);
+        // What the runner itself put there may hold credentials.
+        let copied_in = adapter
+            .login
+            .iter()
+            .chain(&adapter.user_files)
+            .chain(adapter.files.keys());
+        tracked.except = copied_in.cloned().collect();
+    }
+    Source {
+        workspace,
+        tracked,
+        masker: run.masker.clone(),
+        store: run.store.clone(),
+        outbox: run.outbox.clone(),
+    }
 }

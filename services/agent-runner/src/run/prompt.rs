@@ -1,8 +1,8 @@
 //! What goes to the agent in `session/prompt`: a turn's input, and the briefing around the first.
 
 use anyhow::{Context, Result};
-use daybook_bus::BlobKind;
-use daybook_domain::{Assignment, Fields, Prompt, Restored, memory, text_block};
+
+use daybook_domain::{Assignment, Fields, Prompt, Restored, Skipped, memory, text_block};
 
 use crate::uplink::RunStore;
 
@@ -16,6 +16,8 @@ pub struct Input {
 pub struct Briefing {
     /// The turns that it must catch up on.
     pub history: Option<Fields>,
+    /// What its files were restored without.
+    missing: Option<Fields>,
     /// The session's instructions.
     instructions: Option<Fields>,
 }
@@ -32,9 +34,7 @@ impl Input {
             None => serde_json::from_str(input.text())?,
             Some(blob) => {
                 let mut payload = Vec::new();
-                store
-                    .download(BlobKind::Payload, &blob, &mut payload)
-                    .await?;
+                store.download_blob(&blob, &mut payload).await?;
                 let payload: Fields = serde_json::from_slice(&payload)?;
                 payload.get("input").context("its blob has no input")?
             }
@@ -50,6 +50,7 @@ impl Briefing {
     pub async fn load(
         assignment: &Assignment,
         restored: Restored,
+        missing: &[Skipped],
         store: &RunStore,
     ) -> Result<Self> {
         let mut history = None;
@@ -64,17 +65,16 @@ impl Briefing {
         });
         Ok(Self {
             history,
+            missing: memory::missing_notice(missing).as_deref().map(text_block),
             instructions,
         })
     }
 
-    /// Puts the history before a prompt's blocks, and the instructions after them.
+    /// Puts the history before a prompt's blocks, and the rest after them.
     pub fn wrap(&self, blocks: &mut Vec<Fields>) {
         if let Some(history) = &self.history {
             blocks.insert(0, history.clone());
         }
-        if let Some(instructions) = &self.instructions {
-            blocks.push(instructions.clone());
-        }
+        blocks.extend(self.missing.iter().chain(&self.instructions).cloned());
     }
 }

@@ -61,13 +61,15 @@ impl Outbox {
         }
     }
 
-    pub fn push(&self, report: Report) {
+    /// Returns its number.
+    pub fn push(&self, report: Report) -> ReportNo {
         let mut state = lock(&self.shared.state);
         state.reports.add(report);
         if !state.scheduled {
             state.scheduled = true;
             self.shared.send_queue.push(self.clone());
         }
+        state.reports.last()
     }
 
     pub fn has_room(&self) -> bool {
@@ -81,6 +83,11 @@ impl Outbox {
     /// Waits until all that has been pushed is committed, or the run is revoked.
     pub async fn flush(&self) {
         let last = lock(&self.shared.state).reports.last();
+        self.wait_for_commit(last).await;
+    }
+
+    /// As [`Self::flush`], up to one report.
+    pub async fn wait_for_commit(&self, last: ReportNo) {
         let committed = self.wait_until(|| lock(&self.shared.state).reports.committed() >= last);
         self.run().revoked.run_until_cancelled(committed).await;
     }

@@ -2,7 +2,7 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bytes::Bytes;
 use daybook_bus::{Bus, StoreReply, StoreRequest, frame, subject, unframe};
 use daybook_domain::{AdapterId, PoolId, RunId, SessionRef};
@@ -56,7 +56,7 @@ impl Projector {
         )?)
     }
 
-    /// Asks until any projector answers. An error is that answer, and is final.
+    /// Asks until any projector answers. An error is that answer: a [`daybook_bus::StoreError`].
     pub(super) async fn ask_store(&self, request: &StoreRequest, body: &[u8]) -> Result<Bytes> {
         let payload = frame(request, body);
         let next_timeout = Mutex::new(TIMEOUT);
@@ -76,7 +76,7 @@ impl Projector {
         let reply = retry_forever(try_once).await;
         match unframe::<StoreReply>(&reply)? {
             (Ok(()), body) => Ok(body),
-            (Err(refusal), _) => bail!(refusal),
+            (Err(refusal), _) => Err(refusal.into()),
         }
     }
 }

@@ -1,13 +1,26 @@
-//! Reads and writes what one run needs of Postgres, through a projector: secrets, transcripts and
-//! blobs.
+//! Reads and writes what one run needs of Postgres, through a projector: secrets, transcripts, blobs
+//! and chunks.
 
-use anyhow::{Context, Result};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
-use daybook_bus::{BlobKind, Part, RunNeed, Secrets, StoreRequest};
-use daybook_domain::{BlobId, TurnId, limit::BLOB_PART_BYTES};
+use daybook_bus::{Part, RunNeed, Secrets, StoreError, StoreRequest};
+use daybook_checkpoint::{Chunk, decode_chunks};
+use daybook_domain::{BlobId, ChunkId, TurnId, limit::BLOB_PART_BYTES};
+use daybook_workspace::ChunkStore;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::{identity::RunIdentity, projector::Projector};
+
+/// Fewer chunks than this are sent without first asking which are needed.
+const ASK_FIRST_BYTES: usize = 32 * 1024;
+/// How long a turn waits for an object store that is down, before it ends unsaved.
+const OBJECT_STORE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct RunStore {
@@ -35,9 +48,8 @@ impl RunStore {
         Ok(String::from_utf8(answer.into())?)
     }
 
-    pub async fn upload(
+    pub async fn upload_blob(
         &self,
-        kind: BlobKind,
         blob: &BlobId,
         mut content: impl AsyncRead + Unpin,
     ) -> Result<()> {
@@ -50,28 +62,43 @@ impl RunStore {
             if bytes.is_empty() {
                 break;
             }
-            self.ask(RunNeed::Put(part(kind, blob, number)), &bytes)
+            self.ask(RunNeed::PutBlob(part(blob, number)), &bytes)
                 .await?;
         }
         Ok(())
     }
 
-    pub async fn download(
+    pub async fn download_blob(
         &self,
-        kind: BlobKind,
         blob: &BlobId,
         mut to: impl AsyncWrite + Unpin,
     ) -> Result<()> {
         for number in 0.. {
-            let bytes = self
-                .ask(RunNeed::Get(part(kind, blob, number)), &[])
-                .await?;
+            let bytes = self.ask(RunNeed::GetBlob(part(blob, number)), &[]).await?;
             to.write_all(&bytes).await?;
             if bytes.len() < BLOB_PART_BYTES {
                 break;
             }
         }
         Ok(to.flush().await?)
+    }
+
+    /// See [`ChunkId::of_archive`].
+    pub async fn download_old_archive(
+        &self,
+        archive: &BlobId,
+        mut to: impl AsyncWrite + Unpin,
+    ) -> Result<()> {
+        for part in self.chunk(ChunkId::of_archive(archive)).await?.children {
+            to.write_all(&self.chunk(part).await?.compressed).await?;
+        }
+        Ok(to.flush().await?)
+    }
+
+    async fn chunk(&self, id: ChunkId) -> Result<Chunk> {
+        let mut chunks = decode_chunks(self.get(vec![id]).await?)?;
+        ensure!(chunks.len() == 1, "chunk {id} is missing");
+        Ok(chunks.remove(0))
     }
 
     async fn ask(&self, need: RunNeed, body: &[u8]) -> Result<Bytes> {
@@ -85,17 +112,58 @@ impl RunStore {
             run: id.clone(),
             need,
         };
-        let answer = Box::pin(self.projector.ask_store(&request, body));
+        let answer = Box::pin(self.ask_patiently(&request, body));
         revoked
             .run_until_cancelled(answer)
             .await
             .context("the run was revoked")?
     }
+
+    async fn ask_patiently(&self, request: &StoreRequest, body: &[u8]) -> Result<Bytes> {
+        let mut delays = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Duration::from_secs(1))
+            .with_jitter()
+            .without_max_times()
+            .build();
+        let deadline = Instant::now() + OBJECT_STORE_TIMEOUT;
+        loop {
+            let answer = self.projector.ask_store(request, body).await;
+            let error = answer.as_ref().err().and_then(|error| error.downcast_ref());
+            if !matches!(error, Some(StoreError::Unavailable(_))) || Instant::now() > deadline {
+                return answer;
+            }
+            tokio::time::sleep(delays.next().unwrap_or_default()).await;
+        }
+    }
 }
 
-fn part(kind: BlobKind, blob: &BlobId, number: i32) -> Part {
+impl ChunkStore for RunStore {
+    async fn put(&self, mut message: Bytes) -> Result<()> {
+        if message.len() >= ASK_FIRST_BYTES {
+            let chunks = decode_chunks(message)?;
+            let ids = chunks.iter().map(|chunk| chunk.id).collect();
+            let answer = self.ask(RunNeed::HoldChunks(ids), &[]).await?;
+            let lacking: HashSet<ChunkId> = serde_json::from_slice(&answer)?;
+            let mut needed = Vec::new();
+            for chunk in chunks.iter().filter(|chunk| lacking.contains(&chunk.id)) {
+                chunk.encode(&mut needed);
+            }
+            message = needed.into();
+        }
+        if !message.is_empty() {
+            self.ask(RunNeed::PutChunks, &message).await?;
+        }
+        Ok(())
+    }
+
+    async fn get(&self, ids: Vec<ChunkId>) -> Result<Bytes> {
+        self.ask(RunNeed::GetChunks(ids), &[]).await
+    }
+}
+
+fn part(blob: &BlobId, number: i32) -> Part {
     Part {
-        shelf: kind,
         blob: blob.clone(),
         number,
     }

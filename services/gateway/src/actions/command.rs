@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use daybook_api::Code;
-use daybook_bus::{Change, CommandReply, CommandRequest, encode, random_id, subject};
+use daybook_bus::{Applied, Change, CommandReply, CommandRequest, encode, random_id, subject};
 use daybook_domain::{Accepted, Blob, Command};
 use daybook_telemetry::trace;
 use tokio::time::Instant;
@@ -16,13 +16,6 @@ use crate::failure::{Failure, Result};
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_DELAY: Duration = Duration::from_millis(35);
-
-/// The leader's answer to a command that it carried out.
-pub(super) struct Applied {
-    /// Of the log that was changed. A repeated create names the one that the first made.
-    pub id: String,
-    pub accepted: Accepted,
-}
 
 enum Delivery {
     Answered(CommandReply),
@@ -109,10 +102,7 @@ impl Call {
 impl Delivery {
     fn into_result(self) -> Result<Applied> {
         match self {
-            Self::Answered(reply) => {
-                let (id, accepted) = reply?;
-                Ok(Applied { id, accepted })
-            }
+            Self::Answered(reply) => Ok(reply?),
             Self::Unheard => Err(Failure::NoLeader),
             Self::Unknown => {
                 let why =

@@ -83,8 +83,8 @@ async fn send_directive(projector: &Projector, log: &OpenLog<Session>) -> Result
     let (Some(run), Some(directive)) = (&session.run, session.directive()) else {
         return Ok(());
     };
-    let prompt = match directive.turn {
-        Some((_, Stage::Offered(seq))) => queued_prompt(&projector.leader_store, log, seq).await?,
+    let prompt = match directive.turn.map(|turn| turn.stage) {
+        Some(Stage::Offered(seq)) => queued_prompt(&projector.leader_store, log, seq).await?,
         Some(_) | None => None,
     };
     let subject = subject::directives(&session.settings.pool, &run.runner);

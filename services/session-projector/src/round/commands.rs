@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use async_nats::Subject;
-use daybook_bus::{Change, CommandReply, CommandRequest, encode};
+use daybook_bus::{Applied, Change, CommandReply, CommandRequest, encode};
 use daybook_domain::{
     Accepted, Actor, LogName, Refusal, Session, SessionRef, TaskCommand, TenantId, decide, to_json,
 };
@@ -63,7 +63,10 @@ impl Round<'_> {
             Some(_) | None => (request.id, REQUEST_ID_LIFETIME),
         };
         let log = self.log_to_erase_with(&name, &decided).await?;
-        let answer: CommandReply = decided.map(|accepted| (name.id().to_owned(), accepted));
+        let answer: CommandReply = decided.map(|accepted| Applied {
+            id: name.id().into(),
+            accepted,
+        });
         let receipt = Receipt {
             tenant: request.tenant,
             key,

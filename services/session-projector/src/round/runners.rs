@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use async_nats::Subject;
-use daybook_bus::{Confirmation, FromRunner, HeldRun, RunReports, encode};
+use daybook_bus::{ClaimReply, Confirmation, FromRunner, HeldRun, RunReports, encode};
 use daybook_domain::{
     Agenda, Aggregate, Fault, Json, PoolId, Report, ReportNo, RunClaimed, Runner, Session,
     SessionRef, decide, decide::Claim, limit,
@@ -33,7 +33,8 @@ impl Round<'_> {
         match message {
             FromRunner::Claim { session, claimed } => {
                 let claim = self.claim(pool, &session, claimed).await?;
-                self.effects.reply(reply, encode(&(claim, lease_ms)));
+                self.effects
+                    .reply(reply, encode(&ClaimReply { claim, lease_ms }));
                 return Ok(());
             }
             FromRunner::Reports(runs) => {

@@ -191,6 +191,7 @@ impl SeededSession {
             turn: id,
             ending: Ending::Stopped("end_turn".into()),
             usage,
+            saved: daybook_domain::Saved::Unchanged,
         });
     }
 

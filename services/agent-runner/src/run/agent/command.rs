@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 use daybook_bus::{Secrets, random_secret};
 use daybook_domain::{GOAL_SERVER, Json, secrets_named_in, to_json};
 use daybook_sandbox::{Jail, helper_command, inherited, own_program, program_paths};
+use daybook_workspace::DECLARATION_FILE;
 use serde_json::json;
 
-use crate::{adapters::Installed, goal_tool::DECLARATION_FILE, run::keys};
+use crate::{adapters::Installed, run::keys};
 
 pub struct AgentCommand {
     /// The workspace's jail, and also the agent's keys and its program's files.

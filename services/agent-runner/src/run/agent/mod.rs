@@ -7,17 +7,17 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use daybook_acp::{Agent, Error, Opened, Resume, SessionSpec};
-use daybook_config::Adapter;
+
 use daybook_domain::{
-    Json, Price, Report, Restored, limit,
+    Price, Ready, Report, Restored, limit,
     memory::{self, SavedMemory},
 };
 use daybook_sandbox::Process;
-use daybook_workspace::Workspace;
+
 use tokio::{task::JoinHandle, time::timeout};
 
 use self::command::AgentCommand;
-use super::{context::RunContext, keys, prompt::Briefing};
+use super::{context::RunContext, keys, prepare::Prepared, prompt::Briefing};
 use crate::{login::Logins, stderr::StderrTail};
 
 /// How long an agent that has closed its output may take to exit, and again to close its stderr.
@@ -36,7 +36,8 @@ pub struct LiveAgent {
 }
 
 /// Reports that the run is ready, once the agent can be prompted.
-pub async fn start(run: Arc<RunContext>, workspace: Arc<Workspace>) -> Result<LiveAgent> {
+pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<LiveAgent> {
+    let workspace = &prepared.workspace;
     let settings = run.settings();
     let adapters = &run.host.adapters;
     let installed = adapters
@@ -60,7 +61,26 @@ pub async fn start(run: Arc<RunContext>, workspace: Arc<Workspace>) -> Result<Li
     let mut agent = LiveAgent::new(jail.spawn(args)?, logins, run.handle.stderr.clone())?;
 
     let cwd = workspace.cwd().to_string_lossy();
-    let opened = match open_session(&mut agent.acp, &run, adapter, &cwd, &mcp_servers).await {
+    let notes = run.saved_notes();
+    let saved = SavedMemory {
+        agent_session: notes.session_id.as_deref(),
+        cwd: notes.cwd.as_deref(),
+        has_state_paths: !adapter.state.is_empty(),
+        needs_same_cwd: adapter.same_cwd,
+    };
+    let to_resume = memory::session_to_resume(&run.assignment, saved, &cwd);
+    let spec = SessionSpec {
+        cwd: &cwd,
+        mcp_servers: &mcp_servers,
+        resume: to_resume.ok().map(|session_id| Resume {
+            session_id,
+            cost_usd: notes.cost_usd,
+        }),
+        model: settings.model.as_deref(),
+        mode: settings.mode.as_deref(),
+        auth_methods: adapter.auth_methods.as_deref(),
+    };
+    let opened = match open_session(&mut agent.acp, spec, run.config().start_timeout).await {
         Ok(opened) => opened,
         Err(error) => bail!(agent.explain(&error).await),
     };
@@ -75,41 +95,24 @@ pub async fn start(run: Arc<RunContext>, workspace: Arc<Workspace>) -> Result<Li
     let restored = memory::restored(&run.assignment, opened.resumed);
     agent.price = run.host.price(opened.model.as_deref(), &settings.adapter);
     agent.restored = restored;
-    agent.briefing = Some(Briefing::load(&run.assignment, restored, &run.store).await?);
-    run.outbox.push(Report::Ready {
+    let missing = prepared.checkpointer.missing();
+    agent.briefing = Some(Briefing::load(&run.assignment, restored, &missing, &run.store).await?);
+    let why_not_loaded = to_resume.err().unwrap_or("it could not load its state");
+    run.outbox.push(Report::Ready(Ready {
         restored,
+        reason: (restored == Restored::Transcript).then(|| why_not_loaded.into()),
+        kept_folder: !prepared.label.lacks_turns,
+        missing,
         sandbox: jail.kind,
-    });
+    }));
     Ok(agent)
 }
 
 async fn open_session(
     acp: &mut Agent,
-    run: &RunContext,
-    adapter: &Adapter,
-    cwd: &str,
-    mcp_servers: &[Json],
+    spec: SessionSpec<'_>,
+    start_timeout: Duration,
 ) -> Result<Opened, Error> {
-    let notes = run.saved_notes();
-    let saved = SavedMemory {
-        agent_session: notes.session_id.as_deref(),
-        cwd: notes.cwd.as_deref(),
-        has_state_paths: !adapter.state.is_empty(),
-        needs_same_cwd: adapter.same_cwd,
-    };
-    let session_id = memory::session_to_resume(&run.assignment, saved, cwd);
-    let spec = SessionSpec {
-        cwd,
-        mcp_servers,
-        resume: session_id.map(|session_id| Resume {
-            session_id,
-            cost_usd: notes.cost_usd,
-        }),
-        model: run.settings().model.as_deref(),
-        mode: run.settings().mode.as_deref(),
-        auth_methods: adapter.auth_methods.as_deref(),
-    };
-    let start_timeout = run.config().start_timeout;
     match timeout(start_timeout, acp.open(spec)).await {
         Ok(opened) => opened,
         Err(_) => Err(Error::Misbehaved(format!(

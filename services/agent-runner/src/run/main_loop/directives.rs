@@ -1,7 +1,9 @@
 //! Carries out directives: announces turns, prompts them once, cancels them, and starts jobs.
 
 use daybook_bus::DirectiveMessage;
-use daybook_domain::{Ending, OpenJob, Prompt, Report, Stage, TurnId, Usage};
+use daybook_domain::{
+    DirectedTurn, Ending, OpenJob, Prompt, Report, Saved, Stage, TurnId, Usage, memory, text_block,
+};
 use daybook_telemetry::trace::TurnTrace;
 use tokio::time::Instant;
 
@@ -24,7 +26,7 @@ impl MainLoop {
         }
         self.apply_jobs(directive.jobs);
 
-        let Some((id, stage)) = directive.turn else {
+        let Some(DirectedTurn { id, stage }) = directive.turn else {
             self.announced = None;
             return Flow::Continue(());
         };
@@ -59,7 +61,7 @@ impl MainLoop {
                 self.started_jobs.insert(id);
                 self.jobs.spawn(jobs::execute(
                     self.run.clone(),
-                    self.workspace.clone(),
+                    self.prepared.clone(),
                     id,
                     job,
                 ));
@@ -81,7 +83,7 @@ impl MainLoop {
         if self.agent.is_none() {
             if self.starting_agent.is_empty() {
                 self.starting_agent
-                    .spawn(agent::start(self.run.clone(), self.workspace.clone()));
+                    .spawn(agent::start(self.run.clone(), self.prepared.clone()));
             }
             return Flow::Continue(());
         }
@@ -108,17 +110,24 @@ impl MainLoop {
         } = input;
         self.output.set_turn(Some(id));
         self.last_handled_turn = Some(id);
-        goal_tool::clear_declaration(self.workspace.dir());
+        goal_tool::clear_declaration(self.prepared.workspace.dir());
 
         let mut must_catch_up = false;
         if let Some(briefing) = &agent.briefing {
             briefing.wrap(&mut blocks);
             must_catch_up = briefing.history.is_some();
         }
+        let skipped = self.prepared.checkpointer.skipped();
+        let mut news = skipped.clone();
+        news.retain(|new| !self.told_skipped.iter().any(|told| told.path == new.path));
+        blocks.extend(memory::skipped_notice(&news).as_deref().map(text_block));
+        self.told_skipped = skipped;
         agent.acp.prompt(&blocks);
         // Until the agent's session holds the conversation, checkpoints keep the old one.
         if !must_catch_up {
-            self.checkpointer.set_agent_session(agent.acp.session_id());
+            self.prepared
+                .checkpointer
+                .set_agent_session(agent.acp.session_id());
         }
 
         let adapter = &self.run.settings().adapter;
@@ -141,6 +150,7 @@ impl MainLoop {
             turn: id,
             ending: Ending::Interrupted("it never reached the agent".into()),
             usage: Usage::default(),
+            saved: Saved::Unchanged,
         });
     }
 

@@ -67,7 +67,10 @@ impl MainLoop {
             && agent.briefing.is_some()
         {
             agent.briefing = None;
-            self.checkpointer.set_agent_session(agent.acp.session_id());
+            self.prepared.checkpointer.note_agent_told();
+            self.prepared
+                .checkpointer
+                .set_agent_session(agent.acp.session_id());
         }
     }
 
@@ -78,8 +81,8 @@ impl MainLoop {
                     self.note_briefing_taken();
                 }
                 let reason = self.run.masker.mask(&reason);
-                self.finish_turn(Ending::Stopped(reason), end.tokens);
-                Flow::Continue(())
+                self.finish_turn(Ending::Stopped(reason), end.tokens).await;
+                self.end_if_displaced()
             }
             Err(error) => self.on_prompt_failed(&error, end.tokens).await,
         }
@@ -91,14 +94,14 @@ impl MainLoop {
             return Flow::Continue(());
         };
         let explanation = agent.explain(error).await;
-        self.fail_turn(error, &explanation, tokens);
+        self.fail_turn(error, &explanation, tokens).await;
         if memory_is_bad {
             return Flow::Break(RunEnd::with_error(
                 EndReason::Killed,
                 "the agent failed its first prompt after a restore; the next gets a transcript",
             ));
         }
-        Flow::Continue(())
+        self.end_if_displaced()
     }
 
     /// Kills the agent, fails its turn at once, and ends the run.
@@ -119,7 +122,7 @@ impl MainLoop {
             Error::Closed => EndReason::Exited,
             Error::Misbehaved(_) | Error::Refused { .. } => EndReason::Killed,
         };
-        self.fail_turn(&error, &explanation, tokens);
+        self.fail_turn(&error, &explanation, tokens).await;
         Flow::Break(RunEnd::with_error(reason, explanation))
     }
 
@@ -137,12 +140,12 @@ impl MainLoop {
         };
         let is_discredited = failure.discredits_memory();
         if is_discredited {
-            self.checkpointer.forget_agent_session();
+            self.prepared.checkpointer.forget_agent_session();
         }
         is_discredited
     }
 
-    fn fail_turn(&mut self, cause: &Error, explanation: &str, tokens: Tokens) {
+    async fn fail_turn(&mut self, cause: &Error, explanation: &str, tokens: Tokens) {
         if let Some(turn) = &self.turn {
             match cause {
                 Error::Refused { code, .. } => turn.trace.fail(&code.to_string()),
@@ -151,27 +154,28 @@ impl MainLoop {
             }
         }
         let error = self.run.masker.mask_and_shorten(explanation);
-        self.finish_turn(Ending::Failed(error), tokens);
+        self.finish_turn(Ending::Failed(error), tokens).await;
     }
 
-    /// Reports the end of the open turn, if there is one.
-    fn finish_turn(&mut self, ending: Ending, tokens: Tokens) {
+    /// Saves the open turn and reports its end, if there is one.
+    async fn finish_turn(&mut self, ending: Ending, tokens: Tokens) {
         let Some(OpenTurn { id, trace, .. }) = self.close_turn() else {
             return;
         };
-        if let Some(mut declaration) = goal_tool::take_declaration(self.workspace.dir()) {
+        if let Some(mut declaration) = goal_tool::take_declaration(self.prepared.workspace.dir()) {
             declaration.reason = self.run.masker.mask_and_shorten(&declaration.reason);
             self.run.outbox.push(Report::Declared(declaration));
         }
         let price = self.agent.as_ref().and_then(|agent| agent.price.as_ref());
         let usage = tokens.priced(price);
         trace.record_usage(usage);
-        self.run.outbox.push(Report::Finished {
+        let finished = |saved| Report::Finished {
             turn: id,
             ending,
             usage,
-        });
-        self.checkpointer.request();
+            saved,
+        };
+        Box::pin(self.prepared.checkpointer.end_turn(finished)).await;
     }
 
     /// From here on, checkpoints cover the turn.
@@ -183,7 +187,7 @@ impl MainLoop {
             .agent
             .as_ref()
             .and_then(|agent| agent.acp.session_cost());
-        self.checkpointer.cover_turn(turn.id, cost);
+        self.prepared.checkpointer.cover_turn(turn.id, cost);
         Some(turn)
     }
 }

@@ -16,16 +16,18 @@ use std::{
 use anyhow::Result;
 use daybook_acp::Incoming;
 use daybook_bus::DirectiveMessage;
-use daybook_domain::{EndReason, JobId, Report, TurnId};
+use daybook_domain::{EndReason, JobId, Report, Skipped, TurnId};
 use daybook_telemetry::trace::TurnTrace;
-use daybook_workspace::Workspace;
+
 use tokio::{
     task::{JoinError, JoinSet},
     time::{Instant, MissedTickBehavior},
 };
 
-use super::{agent::LiveAgent, context::RunContext, end::RunEnd, output::Output, prompt::Input};
-use crate::checkpoint::Checkpointer;
+use super::{
+    agent::LiveAgent, context::RunContext, end::RunEnd, output::Output, prepare::Prepared,
+    prompt::Input,
+};
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -34,8 +36,11 @@ type Flow = ControlFlow<RunEnd>;
 
 pub struct MainLoop {
     run: Arc<RunContext>,
-    workspace: Arc<Workspace>,
-    checkpointer: Arc<Checkpointer>,
+    prepared: Arc<Prepared>,
+    /// Holds one task while the tracker starts or a long turn is saved, and none otherwise.
+    saving: JoinSet<Result<()>>,
+    /// What the agent has been told that checkpoints leave out.
+    told_skipped: Vec<Skipped>,
     output: Output,
     /// The newest directive.
     directive: Option<DirectiveMessage>,
@@ -72,16 +77,16 @@ struct OpenTurn {
 }
 
 impl MainLoop {
-    pub fn new(
-        run: Arc<RunContext>,
-        workspace: Arc<Workspace>,
-        checkpointer: Arc<Checkpointer>,
-    ) -> Self {
+    pub fn new(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Self {
+        let mut saving = JoinSet::new();
+        let checkpointer = prepared.checkpointer.clone();
+        saving.spawn(async move { checkpointer.open().await });
         Self {
             output: Output::new(run.outbox.clone(), run.store.clone(), run.masker.clone()),
             run,
-            workspace,
-            checkpointer,
+            prepared,
+            saving,
+            told_skipped: Vec::new(),
             directive: None,
             starting_agent: JoinSet::new(),
             agent: None,
@@ -102,6 +107,7 @@ impl MainLoop {
         self.run.handle.set_idle_since(None);
         self.starting_agent.shutdown().await;
         self.jobs.shutdown().await;
+        self.saving.shutdown().await;
         Box::pin(self.stop_agent(end.reason)).await;
         end
     }
@@ -137,8 +143,10 @@ impl MainLoop {
                 }
                 Some(Ok(report)) = self.jobs.join_next() => {
                     run.outbox.push(report);
-                    self.checkpointer.request();
+                    self.end_if_displaced()?;
                 }
+                // The next save says why, if it fails too.
+                Some(_) = self.saving.join_next() => {}
                 Some(message) = next_message(&mut self.agent), if has_room => {
                     self.on_messages(message).await?;
                 }

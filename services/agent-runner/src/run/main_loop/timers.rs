@@ -34,9 +34,10 @@ impl MainLoop {
         }
 
         let config = self.run.config();
-        if now - turn.last_checkpoint >= config.checkpoint_interval {
+        if now - turn.last_checkpoint >= config.checkpoint_interval && self.saving.is_empty() {
             turn.last_checkpoint = now;
-            self.checkpointer.request();
+            let checkpointer = self.prepared.checkpointer.clone();
+            self.saving.spawn(async move { checkpointer.save().await });
         }
         match why_stuck(turn, now, config.silence_timeout) {
             Some(why) => self.abandon_agent(Error::Misbehaved(why)).await,
@@ -52,6 +53,15 @@ impl MainLoop {
             Some(reason) => Flow::Break(RunEnd::because(reason)),
             None => Flow::Continue(()),
         }
+    }
+
+    /// Ends the run if nothing more can be done in its folder. The next run mends that.
+    pub(super) fn end_if_displaced(&self) -> Flow {
+        if self.turn.is_some() || !self.jobs.is_empty() || self.prepared.workspace.is_intact() {
+            return Flow::Continue(());
+        }
+        let why = "its working directory or its HOME was removed, replaced or locked";
+        Flow::Break(RunEnd::with_error(EndReason::Killed, why))
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -1,0 +1,96 @@
+//! A manifest as chunks: a root with the header, whose children are pages of entries. A page ends
+//! where a path says, so a change to one file changes one page.
+
+use std::{collections::BTreeMap, io};
+
+use daybook_domain::{ChunkId, Skipped, to_json};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
+
+use crate::{Chunk, Entry, Error, LARGEST_CHUNK, RelativePath, Source, content::get_some};
+
+/// One path in this many ends its page.
+const USUAL_PAGE_ENTRIES: u8 = 128;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Manifest {
+    pub header: Header,
+    pub entries: BTreeMap<RelativePath, Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    /// The session's folder as its sandbox showed it. Git's worktrees hold this path.
+    pub root: RelativePath,
+    /// Git's id of the commit or the tree that the entries differ from, in hex.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// Why the entries do not say what changed, for a shared directory that has no base.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_diff: Option<String>,
+    /// What has changed and has no entry, or an older one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
+}
+
+/// A page as it is filled: a JSON object on each line.
+#[derive(Default)]
+struct Page {
+    children: Vec<ChunkId>,
+    lines: Vec<u8>,
+}
+
+impl Manifest {
+    /// Returns its id. `store` is as for [`write_content`](crate::write_content).
+    pub fn write(
+        &self,
+        mut store: impl FnMut(&[ChunkId], &[u8]) -> io::Result<ChunkId>,
+    ) -> io::Result<ChunkId> {
+        let mut pages = Vec::new();
+        let mut page = Page::default();
+        let mut entries = self.entries.iter().peekable();
+        while let Some((path, entry)) = entries.next() {
+            serde_json::to_writer(&mut page.lines, &(path, entry))?;
+            page.lines.push(b'\n');
+            page.children.extend(entry.chunks());
+            let is_boundary = Sha256::digest(path.as_bytes())[0] % USUAL_PAGE_ENTRIES == 0;
+            if is_boundary || page.lines.len() >= LARGEST_CHUNK / 2 || entries.peek().is_none() {
+                pages.push(store(&page.children, &page.lines)?);
+                page = Page::default();
+            }
+        }
+        store(&pages, to_json(&self.header).as_bytes())
+    }
+
+    pub async fn read<S: Source>(source: &S, id: ChunkId) -> Result<Self, S::Error> {
+        let root = get_some(source, &[id]).await?.swap_remove(0);
+        let mut manifest = Self {
+            header: parse(&root.data()?)?,
+            entries: BTreeMap::new(),
+        };
+        let mut unread = &root.children[..];
+        while !unread.is_empty() {
+            let pages = get_some(source, unread).await?;
+            unread = &unread[pages.len()..];
+            for page in &pages {
+                manifest.add_page(page)?;
+            }
+        }
+        Ok(manifest)
+    }
+
+    fn add_page(&mut self, page: &Chunk) -> Result<(), Error> {
+        for line in page.data()?.split_inclusive(|byte| *byte == b'\n') {
+            let (path, entry): (RelativePath, Entry) = parse(line)?;
+            if !path.is_plain() {
+                return Err(Error::Damaged(format!("it has the path {path}")));
+            }
+            self.entries.insert(path, entry);
+        }
+        Ok(())
+    }
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(json).map_err(|error| Error::Damaged(error.to_string()))
+}

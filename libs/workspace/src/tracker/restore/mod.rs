@@ -1,0 +1,223 @@
+//! Makes a folder as a manifest has it, whatever it holds now: a new clone, or a later turn.
+//!
+//! Files that git ignores stay, and so does one that is too large for any checkpoint to bring back.
+
+mod disk;
+mod files;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use daybook_checkpoint::{Entry, Kind, Manifest, RelativePath, WORK, read_content};
+use daybook_domain::Skipped;
+use futures::executor::block_on;
+
+use self::files::Restorer;
+use super::{
+    Tracker,
+    base::in_repository,
+    clean::usual_mode,
+    git_index, git_objects,
+    git_survey::own_git,
+    places::{GIT_DIR, GIT_INDEX, GIT_OBJECTS, Places, shorten, skipped},
+    scan::Found,
+    uplink::Uplink,
+};
+use crate::{
+    folder::remove_tree,
+    layout::{BASELINE, HOME, TMP},
+    protocol::Tree,
+};
+
+type Entries<'a> = BTreeMap<&'a RelativePath, &'a Entry>;
+
+/// Removing a `.gitignore` can show more to remove, but not for ever.
+const MOST_PASSES: usize = 8;
+
+pub fn restore_baseline(places: &Places, manifest: &Manifest) -> Result<()> {
+    let entries = manifest
+        .entries
+        .iter()
+        .filter(|(path, _)| path.is_under(BASELINE));
+    Restorer::new(places).write(&entries.collect())
+}
+
+impl Tracker {
+    /// Returns what could not be restored.
+    pub(super) fn restore(&mut self, manifest: &Manifest) -> Result<Vec<Skipped>> {
+        let lost_base = manifest
+            .header
+            .base
+            .as_deref()
+            .filter(|base| self.base.is_clone && Some(*base) != self.base.id.as_deref());
+        // The user's own directory is left alone. So is a new clone's `.git`, if the commits in
+        // the manifest have lost their history.
+        let is_left_alone = |places: &Places, path: &RelativePath| {
+            places.is_users_own(path) || (lost_base.is_some() && path.is_under(GIT_DIR))
+        };
+        let mut entries: Entries = manifest.entries.iter().collect();
+        entries.retain(|path, _| !is_left_alone(&self.places, path));
+
+        self.open_directories()?;
+        if !self.places.is_shared {
+            self.check_out_base(&entries)?;
+        }
+        let mut restorer = Restorer::new(&self.places);
+        restorer.write(&entries)?;
+        restorer.relocate_worktrees(&entries, &manifest.header.root);
+        let mut missing = restorer.missing;
+        if lost_base.is_none()
+            && let Err(error) = self.restore_git(&entries, &mut missing)
+        {
+            missing.push(skipped(GIT_DIR, format!("{error:#}")));
+        }
+        self.remove_extras(&entries, is_left_alone)?;
+        disk::set_directory_modes(&self.places, &entries);
+        shorten(&mut missing);
+        Ok(missing)
+    }
+
+    /// Gives every directory the usual mode, so that all can be seen and changed.
+    fn open_directories(&mut self) -> io::Result<()> {
+        loop {
+            let mut has_opened = false;
+            for found in self.list(true).found {
+                let is_unusual =
+                    found.stat.is_directory() && found.stat.permissions() != usual_mode();
+                if is_unusual && !self.places.is_users_own(&found.path) {
+                    disk::set_mode(&self.places.on_disk(&found.path), usual_mode())?;
+                    has_opened |= found.stat.permissions() & 0o500 != 0o500;
+                }
+            }
+            if !has_opened {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Brings back the base's files that have no entry, and its copies in linked worktrees.
+    fn check_out_base(&mut self, entries: &Entries) -> Result<()> {
+        let listing = self.list(false);
+        self.clean.update(&listing, &self.base, &self.places);
+        let mut by_checkout: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
+        let mut add = |path: &RelativePath, in_base: &RelativePath| {
+            let name = in_repository(in_base);
+            if let Some(checkout) = path.as_bytes().strip_suffix(name)
+                && self.base.files.contains_key(in_base)
+                && !self.clean.is_clean(path)
+            {
+                let checkout = self.places.root.join(std::ffi::OsStr::from_bytes(checkout));
+                by_checkout
+                    .entry(checkout)
+                    .or_default()
+                    .extend([name, b"\0"].concat());
+            }
+        };
+        for path in self
+            .base
+            .files
+            .keys()
+            .filter(|path| !entries.contains_key(path))
+        {
+            add(path, path);
+        }
+        for (path, entry) in entries {
+            if let Kind::FromBase { path: in_base } = &entry.kind {
+                add(path, in_base);
+            }
+        }
+        let (Some(base), false) = (&self.base.id, by_checkout.is_empty()) else {
+            return Ok(());
+        };
+        let scratch = tempfile::tempdir()?;
+        let git = self
+            .base
+            .git
+            .clone()
+            .with("GIT_INDEX_FILE", scratch.path().join("index"));
+        git.run(&["read-tree", base])?;
+        for (checkout, names) in by_checkout {
+            disk::make_directory(&self.places.root, &checkout)?;
+            let git = git.clone().with("GIT_WORK_TREE", checkout);
+            git.feed(&["checkout-index", "--force", "-z", "--stdin"], &names)?;
+        }
+        Ok(())
+    }
+
+    fn restore_git(&self, entries: &Entries, missing: &mut Vec<Skipped>) -> Result<()> {
+        let Tree::Clone { base, repository } = &self.setup.tree else {
+            return Ok(());
+        };
+        let entry_at = |path| {
+            entries
+                .get(&RelativePath::new(path))
+                .map(|entry| &entry.kind)
+        };
+        if !matches!(entry_at(GIT_DIR), Some(Kind::Directory { .. })) {
+            remove_tree(&self.places.on_disk(GIT_OBJECTS)).ok();
+            return Ok(());
+        }
+        let info = self.places.on_disk(GIT_OBJECTS).join("info");
+        disk::make_directory(&self.places.root, &info)?;
+        let objects = repository.join("objects");
+        fs::write(
+            info.join("alternates"),
+            [objects.as_os_str().as_bytes(), b"\n"].concat(),
+        )?;
+        let git = own_git(&self.places.work).with_deadline();
+        for name in git_objects::drop_dangling_refs(&git)? {
+            missing.push(skipped(Path::new(GIT_DIR).join(name), "its commit is gone"));
+        }
+        if let Some(Kind::GitIndex { content }) = entry_at(GIT_INDEX) {
+            let changes = block_on(read_content(&Uplink, *content))?;
+            git_index::restore(&git, &self.places.on_disk(GIT_INDEX), base, &changes)?;
+        }
+        Ok(())
+    }
+
+    /// It comes last, so that it is the manifest's ignore files that say what stays.
+    fn remove_extras(
+        &mut self,
+        entries: &Entries,
+        is_left_alone: impl Fn(&Places, &RelativePath) -> bool,
+    ) -> io::Result<()> {
+        let own: HashSet<_> = [WORK, HOME, TMP].map(RelativePath::new).into();
+        for _ in 0..MOST_PASSES {
+            let listing = self.list(false);
+            let is_extra = |found: &&Found| {
+                let is_in_base = if found.stat.is_directory() {
+                    self.base.submodules.contains_key(&found.path) || own.contains(&found.path)
+                } else {
+                    self.base.files.contains_key(&found.path)
+                };
+                let is_wanted = match entries.get(&found.path) {
+                    Some(entry) => entry.kind != Kind::Deleted,
+                    None => is_in_base,
+                };
+                !is_wanted
+                    && !is_left_alone(&self.places, &found.path)
+                    && found.stat.size <= self.setup.max_bytes
+            };
+            let mut has_removed_rules = false;
+            for found in listing.found.iter().rev().filter(is_extra) {
+                let path = self.places.on_disk(&found.path);
+                if found.stat.is_directory() {
+                    // One with files of the base in it, or ignored ones, stays.
+                    fs::remove_dir(path).ok();
+                } else {
+                    fs::remove_file(&path)?;
+                    has_removed_rules |= path.ends_with(".gitignore") || path.ends_with("exclude");
+                }
+            }
+            if !has_removed_rules {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
