@@ -62,6 +62,8 @@ pub struct ProjectorConfig {
     /// How long a turn in a terminal may go without a hook before it counts as interrupted.
     #[serde(with = "humantime_serde")]
     pub terminal_timeout: Duration,
+    /// How many of a session's last turns keep their checkpoints.
+    pub kept_turns: u32,
 }
 
 /// What JetStream keeps. Postgres keeps everything.
@@ -122,6 +124,10 @@ impl Config {
             self.projector.lease >= Duration::from_secs(2),
             "projector.lease: must be at least 2s"
         );
+        ensure!(
+            (1..=10_000).contains(&self.projector.kept_turns),
+            "projector.kept_turns: must be from 1 to 10000"
+        );
         Ok(())
     }
 }
@@ -170,6 +176,7 @@ impl Default for ProjectorConfig {
         Self {
             lease: Duration::from_secs(12),
             terminal_timeout: Duration::from_hours(1),
+            kept_turns: 100,
         }
     }
 }

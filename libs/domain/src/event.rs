@@ -232,6 +232,14 @@ impl Event {
         "session.purged",
     ];
 
+    /// The checkpoint that this event puts in force. Its chunks are kept only because of this.
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        match self {
+            Self::CheckpointSaved(checkpoint) => Some(checkpoint),
+            _ => None,
+        }
+    }
+
     pub fn ended_job(&self) -> Option<JobId> {
         match self {
             Self::JobFailed(JobFailed { job_id, .. })

@@ -35,6 +35,8 @@ create table uploads (
     id text primary key,
     tenant text not null,
     session text not null,
+    -- It is a fork or a rewind. Until it is settled, the session lets go of no chunk.
+    has_chunks boolean not null default false,
     began timestamptz not null default now()
 );
 alter table blob_holders
@@ -66,6 +68,32 @@ create table chunk_holders (
 );
 create index on chunk_holders (tenant, id);
 
+-- A read model: each event that changed which checkpoint is in force.
+create table checkpoints (
+    log bigint not null,
+    seq bigint not null,
+    -- The chunks that its others are reached from. Null if the session was destroyed.
+    roots bytea[],
+    -- A run saved it, which ends the pins of that save.
+    is_saved boolean not null,
+    primary key (log, seq)
+);
+
+-- How far each session's chunks have been collected.
+create table collections (
+    log bigint primary key,
+    -- Turns that started before this event are no longer kept.
+    kept_from bigint not null default 0
+) with (fillfactor = 50);
+
+-- Where the oldest of a log's last started turns began.
+create function oldest_kept_turn(own_log bigint, kept_turns bigint) returns bigint
+language sql stable return greatest(
+    0,
+    (select kept_from from collections where log = own_log),
+    (select started from turns where log = own_log and started is not null
+     order by started desc offset kept_turns - 1 limit 1));
+
 -- A hook token that DAYBOOK_RPC_TOKEN made has no parent to be revoked with.
 
 alter table tokens add made_by_rpc_token boolean not null default false;
@@ -84,6 +112,7 @@ declare
     new_spending text := models[3];
     new_tasks text := models[4];
     new_panes text := models[5];
+    new_checkpoints text := models[6];
 begin
     if new_sessions is not null then
         insert into sessions
@@ -128,6 +157,10 @@ begin
         on conflict (log) do update set
             workspace = excluded.workspace, session = excluded.session,
             state = excluded.state, version = excluded.version;
+    end if;
+    if new_checkpoints is not null then
+        insert into checkpoints
+        select * from json_populate_recordset(null::checkpoints, new_checkpoints::json);
     end if;
 end $$;
 

@@ -7,7 +7,8 @@ use crate::{Error, LogKey, Result, Store, pool::Params};
 impl Store {
     /// Stores a blob for the command `upload`. It stays only if that command's commit keeps it.
     pub async fn upload_blob(&self, session: &SessionRef, upload: &str, blob: &Blob) -> Result<()> {
-        let sql = "insert into uploads (id, tenant, session) values ($1, $2, $3)";
+        let sql = "insert into uploads (id, tenant, session) values ($1, $2, $3)
+                   on conflict do nothing";
         self.execute(
             sql,
             &[&upload, &session.tenant.as_str(), &session.id.as_str()],

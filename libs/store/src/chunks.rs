@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use daybook_checkpoint::Chunk;
-use daybook_domain::{ChunkId, Seq, SessionRef};
+use daybook_domain::{Checkpoint, ChunkId, Seq, SessionRef};
 
 use crate::{Error, Result, Store, columns::bigint};
+
+const IDS_AT_ONCE: usize = 1_000;
 
 impl Store {
     /// Has the session hold those of these chunks that its tenant has, and returns the others.
@@ -80,6 +82,59 @@ impl Store {
         .await
     }
 
+    /// Has `to` hold all that a checkpoint of `from` reaches, for the command `upload`: a fork, or
+    /// with `to` the same session a rewind. It copies no chunk. Returns false if `from` no longer
+    /// holds them all, or `to` is purged.
+    ///
+    /// As with [`Self::upload_blob`], they stay only if that command's commit keeps the upload.
+    /// Otherwise call [`Self::release_upload`].
+    pub async fn hold_checkpoint(
+        &self,
+        from: &SessionRef,
+        to: &SessionRef,
+        upload: &str,
+        checkpoint: &Checkpoint,
+    ) -> Result<bool> {
+        let tenant = from.tenant.as_str();
+        let sql = "insert into uploads (id, tenant, session, has_chunks)
+                   select $1, $2, $3, true where takes_content($2, $3)
+                   on conflict (id) do update set has_chunks = true returning id";
+        if !self
+            .returns_row(sql, &[&upload, &tenant, &to.id.as_str()])
+            .await?
+        {
+            return Ok(false);
+        }
+        let sql = "
+            with found as (
+                select id, children from chunk_holders join chunks using (tenant, id)
+                where tenant = $1 and session = $2 and id = any ($4) and takes_content($1, $3)),
+            held as (
+                insert into chunk_holders select $1, $3, id, 0 from found order by id
+                on conflict do nothing)
+            select children from found";
+        let mut seen: HashSet<_> = checkpoint.roots().into_iter().collect();
+        let mut pending: Vec<_> = seen.iter().copied().collect();
+        while !pending.is_empty() {
+            let ids = pending.split_off(pending.len().saturating_sub(IDS_AT_ONCE));
+            let rows = self
+                .query(
+                    sql,
+                    &[&tenant, &from.id.as_str(), &to.id.as_str(), &bytes_of(&ids)],
+                )
+                .await?;
+            if rows.len() < ids.len() {
+                return Ok(false);
+            }
+            for row in &rows {
+                let (children, _) = row.get::<_, &[u8]>("children").as_chunks();
+                let children = children.iter().copied().map(ChunkId);
+                pending.extend(children.filter(|child| seen.insert(*child)));
+            }
+        }
+        Ok(true)
+    }
+
     /// The first of these chunks, up to the one that takes them past `max_bytes`, or up to one that
     /// the session does not hold.
     pub async fn chunks(
@@ -128,6 +183,6 @@ impl Store {
     }
 }
 
-fn bytes_of(ids: &[ChunkId]) -> Vec<&[u8]> {
+pub(crate) fn bytes_of(ids: &[ChunkId]) -> Vec<&[u8]> {
     ids.iter().map(|id| &id.0[..]).collect()
 }

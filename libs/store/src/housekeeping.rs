@@ -16,6 +16,7 @@ impl Store {
             .await?;
         let tombstone = bigint(tombstone.0);
         let sql = "with turns as (delete from turns where log = $1),
+                       checkpoints as (delete from checkpoints where log = $1),
                        parts as (delete from checkpoint_parts where log = $1),
                        receipts as (delete from receipts where log = $1)
                    delete from events where log = $1 and last < $2";

@@ -2,6 +2,7 @@
 
 mod batch;
 mod blobs;
+mod checkpoints;
 mod chunks;
 mod columns;
 mod connect;
@@ -35,6 +36,7 @@ mod tenants;
 mod workspaces;
 
 pub use batch::{Batch, BatchId};
+pub use checkpoints::{NoCheckpoint, TurnCheckpoints};
 pub use error::{Error, Result};
 pub use events::PAGE_EVENTS;
 pub use history::{History, TurnRow};

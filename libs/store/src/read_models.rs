@@ -29,6 +29,7 @@ pub struct ReadModels {
     spending: JsonRows,
     tasks: JsonRows,
     panes: JsonRows,
+    checkpoints: JsonRows,
 }
 
 /// Rows as the JSON array that the SQL functions take.
@@ -110,7 +111,11 @@ impl ReadModels {
             Event::TurnQueued(queued) => self.turn(log, queued.turn_id).queued = seq,
             Event::TurnStarted(started) => self.turn(log, started.turn_id).started = seq,
             Event::TurnEnded(ended) => self.turn(log, ended.turn_id).ended = seq,
+            Event::SessionDestroyed(_) => self.add_checkpoint(log, recorded, None),
             _ => {}
+        }
+        if let Some(checkpoint) = recorded.event.checkpoint() {
+            self.add_checkpoint(log, recorded, Some(checkpoint));
         }
     }
 
@@ -137,9 +142,34 @@ impl ReadModels {
     }
 
     /// The argument of `write_read_models`.
-    pub(crate) fn finish(self) -> [Option<String>; 5] {
+    pub(crate) fn finish(self) -> [Option<String>; 6] {
         let turns = JsonRows::from_iter(self.turns.values());
-        [self.sessions, turns, self.spending, self.tasks, self.panes].map(JsonRows::finish)
+        [
+            self.sessions,
+            turns,
+            self.spending,
+            self.tasks,
+            self.panes,
+            self.checkpoints,
+        ]
+        .map(JsonRows::finish)
+    }
+
+    fn add_checkpoint(
+        &mut self,
+        log: LogKey,
+        recorded: &Recorded,
+        checkpoint: Option<&Checkpoint>,
+    ) {
+        let as_bytea = |root| format!("\\x{root}");
+        let roots: Option<Vec<_>> =
+            checkpoint.map(|checkpoint| checkpoint.roots().into_iter().map(as_bytea).collect());
+        self.checkpoints.push(&json!({
+            "log": log,
+            "seq": recorded.seq,
+            "roots": roots,
+            "is_saved": matches!(recorded.event, Event::CheckpointSaved(_)),
+        }));
     }
 
     fn add_spending(&mut self, log: &Log, entry: &DailyUsage, sign: i8) {

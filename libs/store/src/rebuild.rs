@@ -19,7 +19,8 @@ impl Store {
         let transaction = client.transaction().await?;
         let sql = "update leader set epoch = epoch + 1, renewed_at = '-infinity';
                    delete from sessions; delete from shown_sessions; delete from turns;
-                   delete from spending; delete from tasks; delete from panes;";
+                   delete from spending; delete from tasks; delete from panes;
+                   delete from checkpoints;";
         transaction.batch_execute(sql).await?;
         let mut last_key = 0;
         loop {
