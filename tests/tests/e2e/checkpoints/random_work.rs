@@ -151,10 +151,8 @@ impl Worker {
         for _ in 0..TURNS_PER_MOVE {
             let script = random_turn(&mut self.random);
             self.scripts += &script;
-            let turn = self
-                .session
-                .run(&format!("{script}sh sh $GATES/look"))
-                .await;
+            let script = format!("remember this\n{script}sh sh $GATES/look");
+            let turn = self.session.run(&script).await;
             assert_eq!(turn["outcome"], "done", "{turn}");
             self.looks.push(turn["text"].as_str().unwrap().into());
         }
