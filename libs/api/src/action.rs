@@ -1,20 +1,20 @@
 //! The table of actions. Routes, scopes, OpenAPI and the typed client all come from it.
 
 use daybook_domain::{
-    AdapterInfo, BlobId, Diff, Goal, Json, Message, Pane, Role, RoleName, RunId, Runner, Scope,
-    SecretName, ShellOutput, Status, TaskId, Tenant, Token, TokenId, TurnRef, WorkspaceId,
+    AdapterInfo, BlobId, Diff, Goal, Json, Message, Pane, Rewound, Role, RoleName, RunId, Runner,
+    Scope, SecretName, ShellOutput, Status, TaskId, Tenant, Token, TokenId, TurnRef, WorkspaceId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Activation, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken, EventQuery,
-    GoalStart, GoalView, HistoryQuery, InteractionResponse, MAIN_AGENT, NewGoal, NewPane,
-    NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging, PendingInteraction,
-    PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView, Push, Pushed, RegisteredPane,
-    SecretView, SessionFilter, SessionView, Shell, TaskFilter, TaskView, TaskWait, TenantChange,
-    TokenFilter, TurnQuery, TurnView, UsageQuery, UsageRow, WorkspaceArg, WorkspaceChange,
-    WorkspaceList, WorkspaceView,
+    ForkedSession, GoalStart, GoalView, HistoryQuery, InteractionResponse, MAIN_AGENT, NewFork,
+    NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging,
+    PendingInteraction, PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView, Purged,
+    Push, Pushed, RegisteredPane, RewindTo, SecretView, SessionFilter, SessionView, Shell,
+    TaskFilter, TaskView, TaskWait, TenantChange, TokenFilter, TurnQuery, TurnView, UsageQuery,
+    UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
 };
 
 /// One row of the table, as a type.
@@ -162,7 +162,7 @@ actions! {
         /// Cancels a task, and answers once it has ended.
         "tasks:cancel" Writes Write CancelTask(TaskId) -> TaskView;
         /// Erases a task and the sessions of its attempts.
-        "tasks:purge" Writes Admin PurgeTask(TaskId) -> ();
+        "tasks:purge" Writes Admin PurgeTask(TaskId) -> Purged;
         /// Registers a terminal pane in a workspace's lane, replacing one in the same slot.
         "panes:register" Writes Write RegisterPane(NewPane) -> RegisteredPane;
         /// Reads a pane.
@@ -203,6 +203,10 @@ actions! {
         "session:logs" Reads Read ReadLogs(NoArg) -> String;
         /// Cancels all turns, ends the run and keeps the checkpoint.
         "session:stop" Writes Write StopSession(NoArg) -> SessionView;
+        /// Makes a new session with its conversation, memory and files as of the end of a turn.
+        "session:fork" Writes Write ForkSession(NewFork) -> ForkedSession;
+        /// Takes its conversation, memory and files back to the end of a turn, once it is idle.
+        "session:rewind" Writes Write RewindSession(RewindTo) -> Rewound;
         /// Stops and hides it.
         "session:archive" Writes Write ArchiveSession(NoArg) -> SessionView;
         /// Brings it back from the archive.
@@ -210,8 +214,8 @@ actions! {
         /// Stops it, and drops its checkpoint and private files. Its events stay.
         "session:destroy" Writes Write DestroySession(NoArg) -> SessionView;
         /// Erases its content everywhere, and the task that it was an attempt at. The id can never
-        /// be used again.
-        "session:purge" Writes Admin PurgeSession(NoArg) -> ();
+        /// be used again. Its forks stay, and the answer names them.
+        "session:purge" Writes Admin PurgeSession(NoArg) -> Purged;
         /// Lists events as CloudEvents.
         "events:list" Reads Read ListEvents(EventQuery) -> Page<Json>;
         /// Lists the conversation.

@@ -14,9 +14,19 @@ struct Traced<'a> {
 
 /// One line of structured JSON.
 pub fn cloud_event(log: &LogName, event: &Stored) -> String {
-    let attributes = attributes(log, event.seq, event.time, &event.kind)
-        .build()
-        .expect("every required attribute is set");
+    with_data(attributes(log, event.seq, event.time, &event.kind), event)
+}
+
+/// For an event that a fork has inherited. Those are numbered apart, so they have their own source.
+pub fn inherited_cloud_event(fork: &LogName, event: &Stored) -> String {
+    let attributes = attributes(fork, event.seq, event.time, &event.kind)
+        .id(format!("{}:inherited:{}", fork.id(), event.seq))
+        .source(format!("{}/inherited", source(fork)));
+    with_data(attributes, event)
+}
+
+fn with_data(attributes: EventBuilderV10, event: &Stored) -> String {
+    let attributes = attributes.build().expect("every required attribute is set");
     // The SDK holds data as a parsed tree, which would change the stored bytes. They are joined on
     // instead.
     let mut line = Vec::with_capacity(event.data.len() + 320);
@@ -48,13 +58,16 @@ pub fn cloud_event_without_data(log: &LogName, seq: Seq, time: Millis, kind: &st
 }
 
 fn attributes(log: &LogName, seq: Seq, time: Millis, kind: &str) -> EventBuilderV10 {
-    let id = log.id();
     EventBuilderV10::new()
-        .id(format!("{id}:{seq}"))
-        .source(format!("/tenants/{}/{}s/{id}", log.tenant(), log.kind()))
+        .id(format!("{}:{seq}", log.id()))
+        .source(source(log))
         .ty(format!("{TYPE_PREFIX}{kind}"))
         .time(chrono::DateTime::from_timestamp_millis(time.0).unwrap_or_default())
         .extension("sequence", format!("{:020}", seq.0))
+}
+
+fn source(log: &LogName) -> String {
+    format!("/tenants/{}/{}s/{}", log.tenant(), log.kind(), log.id())
 }
 
 /// An event as a client receives it.

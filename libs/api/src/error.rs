@@ -50,13 +50,15 @@ codes! {
     40410 NoRole: "No such role",
     40411 NoTask: "No such task",
     40412 NoPane: "No such pane",
-    40901 Busy: "The session is busy and `ifBusy` is `reject`",
+    40901 Busy: "The session is busy, and `ifBusy` is `reject` or a rewind has waited its time",
     40902 AlreadyAnswered: "The interaction is already answered",
     40903 Closed: "The session is archived or destroyed",
     40904 JobFailed: "A shell command or a push could not be carried out",
     40905 NotSetUp: "The server lacks a setting that this needs",
     40906 WrongDriver:
         "The session runs in a terminal and cannot be steered, or on a runner and takes no hooks",
+    40907 NoCheckpoint:
+        "The turn has no checkpoint: it never ran, has not ended, was not saved or is no longer kept",
     40913 GoalExists: "The session already has a goal",
     40914 NoGoal: "The session has no goal",
     40915 GoalStatus: "Not allowed in the goal's status",
@@ -64,6 +66,7 @@ codes! {
     40930 OtherAdapter: "The session's checkpoint belongs to another adapter",
     40931 KeyReused: "The idempotency key was used with another request",
     40932 Purged: "The id was purged",
+    40933 IdInUse: "Another session has the id that a fork asks for",
     41301 TooLarge: "The body is over 1 MiB, or a field is over its limit",
     42901 QueueFull: "A queue is full",
     42902 SpendingCap: "The tenant's spending cap is reached",
@@ -117,12 +120,21 @@ impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let code = match &refusal {
             Refusal::OtherSetting { name, .. } => return Code::Invalid.at(name, &refusal),
-            Refusal::InvalidResponse(_) | Refusal::NotAClone => Code::Invalid,
+            Refusal::InvalidResponse(_) | Refusal::NotAClone | Refusal::TooManyRewinds => {
+                Code::Invalid
+            }
             Refusal::NoSession => Code::NoSession,
             Refusal::NoTurn(_) => Code::NoTurn,
             Refusal::NoInteraction(_) => Code::NoInteraction,
             Refusal::AlreadyAnswered(_) => Code::AlreadyAnswered,
-            Refusal::Busy => Code::Busy,
+            Refusal::Busy | Refusal::NotIdle => Code::Busy,
+            Refusal::NoEndedTurn
+            | Refusal::NeverRan(_)
+            | Refusal::NotEnded(_)
+            | Refusal::NotSaved(_)
+            | Refusal::NotKept(_)
+            | Refusal::Inherited { .. } => Code::NoCheckpoint,
+            Refusal::IdInUse => Code::IdInUse,
             Refusal::Archived | Refusal::Destroyed => Code::Closed,
             Refusal::Purged => Code::Purged,
             Refusal::OtherAdapter(_) => Code::OtherAdapter,

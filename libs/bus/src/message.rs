@@ -19,7 +19,7 @@ pub struct CommandRequest {
     pub actor: Actor,
     pub tenant: TenantId,
     pub change: Change,
-    /// Blobs were uploaded under `id`. They are kept if the change is made.
+    /// Content was uploaded under `id`. It is kept if the change is made.
     pub has_upload: bool,
     pub traceparent: Option<String>,
 }

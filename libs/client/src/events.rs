@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use daybook_api::Received;
+use daybook_api::{EventQuery, Received, SessionView, action::ListEvents};
 use daybook_domain::{Seq, SessionId};
 use futures::{Stream, StreamExt, stream::BoxStream};
 use reqwest::{Response, header::CONTENT_TYPE};
@@ -23,6 +23,31 @@ const MAX_EVENT_BYTES: usize = 2 * 1024 * 1024;
 const UNREADABLE_TRIES: u32 = 3;
 
 impl Client {
+    /// The events that a fork has inherited, which come before its own. Another session has none.
+    pub fn inherited_events(
+        &self,
+        session: &SessionView,
+    ) -> impl Stream<Item = Result<Received>> + Send + use<> {
+        let client = self.clone();
+        let id = session.id.clone();
+        let mut has_more = session.forked_from.is_some();
+        let mut query = EventQuery {
+            inherited: Some(true),
+            ..EventQuery::default()
+        };
+        async_stream::try_stream! {
+            while has_more {
+                let page = client.call_on::<ListEvents>(&id, &query).await?;
+                for event in &page.items {
+                    let received = Received::parse(event.text());
+                    yield received.map_err(|error| Error::Invalid(error.to_string()))?;
+                }
+                has_more = page.has_more;
+                query.cursor = page.cursor;
+            }
+        }
+    }
+
     /// Every event of the session after `after`, in order and once each. It ends only with an
     /// error.
     pub fn events(

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Budget, Goal, InteractionId, Job, JobId, LogName, Millis, Origin, Permissions,
-    Prompt, Response, RunId, SandboxKind, Seq, Settings, TurnId,
+    AdapterId, Budget, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Origin, Permissions,
+    Prompt, Response, Rewound, RunId, SandboxKind, Seq, Settings, TurnEnd, TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,13 @@ pub enum Command {
         settings: Arc<Settings>,
         chosen: Chosen,
         prompt: Option<Prompt>,
+    },
+    /// Creates the session as a fork, or resumes it if it is that fork.
+    Fork(Box<Fork>),
+    Rewind {
+        to: Box<TurnEnd>,
+        /// The session's, when it was seen idle and `to` was looked up.
+        next_turn: TurnId,
     },
     SetTitle(String),
     Submit {
@@ -93,6 +100,7 @@ pub enum Accepted {
     /// The run that is on its way out, if there was one.
     Stopping(Option<RunId>),
     Goal(Goal),
+    Rewound(Rewound),
     /// Every log that the command purged: a task and its attempts go together.
     Purged(Vec<LogName>),
 }

@@ -85,7 +85,7 @@ impl Session {
             settings: self.settings.clone(),
             checkpoint: self.checkpoint.clone(),
             past_run: self.past_run.as_ref().map(|run| run.id.clone()),
-            rewound_at: None,
+            rewound_at: self.rewinds.last().map(|rewind| rewind.at),
             has_history: self.has_history,
             lost_turns: self.unsaved_turns.clone(),
             failed_starts: self.failed_starts,

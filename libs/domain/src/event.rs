@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, GoalChanged, GoalCreated,
     InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef, Millis, Pane,
-    PaneMoved, PoolId, RunClaimed, RunEnded, RunReady, RunStopping, Seq, Settings, ShellRan,
-    TaskEnded, TaskWork, TurnEnded, TurnQueued, TurnRef, WorkspaceId, WorkspacePushed, limit,
-    to_json,
+    PaneMoved, PoolId, RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionForked,
+    SessionRewound, Settings, ShellRan, TaskEnded, TaskWork, TurnEnded, TurnQueued, TurnRef,
+    WorkspaceId, WorkspacePushed, limit, to_json,
 };
 
 macro_rules! events {
@@ -57,6 +57,10 @@ macro_rules! events {
 events! {
     /// The session was created, or created again after it was destroyed.
     "session.created" => SessionCreated(SessionCreated),
+    /// It begins where a turn of another session ended. This follows `session.created`.
+    "session.forked" => SessionForked(SessionForked),
+    /// Its conversation, memory and files are back at the end of a turn.
+    "session.rewound" => SessionRewound(SessionRewound),
     /// Its title changed, it came back from the archive, or a pane gave it a workspace.
     "session.updated" => SessionUpdated(SessionUpdated),
     /// It is hidden from lists and takes no prompts.
@@ -235,7 +239,9 @@ impl Event {
     /// The checkpoint that this event puts in force. Its chunks are kept only because of this.
     pub fn checkpoint(&self) -> Option<&Checkpoint> {
         match self {
-            Self::CheckpointSaved(checkpoint) => Some(checkpoint),
+            Self::CheckpointSaved(checkpoint)
+            | Self::SessionForked(SessionForked { checkpoint, .. })
+            | Self::SessionRewound(SessionRewound { checkpoint, .. }) => Some(checkpoint),
             _ => None,
         }
     }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Goal, GoalStatus, Interaction,
-    InteractionKind, InteractionOpened, InteractionResolved, Life, LogState, Millis, OpenJob,
-    Origin, Outcome, PastRun, QueuedTurn, Recorded, Run, RunEnded, RunningTurn, Seq, Session,
-    SessionCreated, SessionPurged, SessionUpdated, Settings, Stop, TurnEnded, TurnId, TurnQueued,
-    Usage, limit,
+    Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Goal, GoalStatus, Heritage,
+    Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, Life, LogState,
+    Millis, OpenJob, Origin, Outcome, PastRun, QueuedTurn, Recorded, Rewind, Run, RunEnded,
+    RunningTurn, Seq, Session, SessionCreated, SessionForked, SessionPurged, SessionRewound,
+    SessionUpdated, Settings, Stop, TurnEnded, TurnId, TurnQueued, Usage, limit,
 };
 
 impl LogState for Session {
@@ -51,6 +51,8 @@ fn apply(session: &mut Session, recorded: &Recorded) {
     let Recorded { seq, time, .. } = *recorded;
     match &recorded.event {
         Event::SessionCreated(created) => create(session, created),
+        Event::SessionForked(forked) => fork(session, forked, seq),
+        Event::SessionRewound(rewound) => rewind(session, rewound, seq),
         Event::SessionUpdated(updated) => update(session, updated),
         Event::SessionArchived(_) => session.archived = true,
         Event::SessionDestroyed(_) => destroy(session),
@@ -157,6 +159,29 @@ fn create(session: &mut Session, created: &SessionCreated) {
     session.settings = created.settings.clone();
 }
 
+fn fork(session: &mut Session, forked: &SessionForked, seq: Seq) {
+    session.heritage = Some(Heritage {
+        forked_from: forked.forked_from.clone(),
+        inheritance: forked.inheritance.clone(),
+        inherited_head: forked.inherited_head,
+        seq,
+    });
+    session.next_turn = forked.next_turn;
+    session.has_history = true;
+    session.checkpoint = Some(forked.checkpoint.clone());
+}
+
+fn rewind(session: &mut Session, rewound: &SessionRewound, seq: Seq) {
+    session.rewinds.push(Rewind {
+        at: seq,
+        to: rewound.sequence,
+    });
+    session.checkpoint = Some(rewound.checkpoint.clone());
+    session.unsaved_turns.clear();
+    session.jobs_since_turn.clear();
+    session.interruptions = 0;
+}
+
 fn update(session: &mut Session, updated: &SessionUpdated) {
     if let Some(title) = &updated.title {
         session.title = Some(title.clone());
@@ -176,6 +201,7 @@ fn destroy(session: &mut Session) {
     session.checkpoint = None;
     session.past_run = None;
     session.unsaved_turns.clear();
+    session.jobs_since_turn.clear();
 }
 
 fn end_run(session: &mut Session, ended: &RunEnded, seq: Seq) {
@@ -200,7 +226,21 @@ fn save_checkpoint(session: &mut Session, checkpoint: &Checkpoint) {
     {
         unsaved.drain(..=last_covered);
     }
+    if session.checkpoint.as_ref().map(|last| last.manifest) != Some(checkpoint.manifest) {
+        note_jobs_since_turn(session);
+    }
     session.checkpoint = Some(checkpoint.clone());
+}
+
+/// A run saves what a shell command has changed before it reports the command's end.
+fn note_jobs_since_turn(session: &mut Session) {
+    let noted = &mut session.jobs_since_turn;
+    for open in &session.jobs {
+        let is_running_command = open.started && matches!(open.job, Job::Shell { .. });
+        if is_running_command && !noted.contains(&open.id) && noted.len() < limit::JOBS_SINCE_TURN {
+            noted.push(open.id);
+        }
+    }
 }
 
 fn enqueue(session: &mut Session, queued: &TurnQueued, seq: Seq, now: Millis) {
@@ -244,6 +284,7 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
     // A turn that changed nothing is covered by the checkpoint before it.
     if ended.saved == Some(true) {
         session.unsaved_turns.clear();
+        session.jobs_since_turn.clear();
         if let Some(checkpoint) = &mut session.checkpoint {
             checkpoint.turn_id = Some(turn.id);
         }

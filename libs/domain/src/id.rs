@@ -106,6 +106,8 @@ ids! {
     InteractionId,
     /// The SHA-256 of a payload, or the name that a runner gave a checkpoint's archive.
     BlobId,
+    /// A fork's copy of the conversation before it, named after the command that made it.
+    InheritanceId,
     SecretName,
     TokenId,
     PluginId,

@@ -47,6 +47,10 @@ pub const OPEN_JOBS: usize = 8;
 pub const OPEN_TOOL_CALLS: usize = 1_024;
 /// How many turns without a checkpoint are remembered by id.
 pub const UNSAVED_TURNS: usize = 256;
+/// How many shell commands since the last turn are remembered by id.
+pub const JOBS_SINCE_TURN: usize = 256;
+/// Of one session, whose state keeps two numbers for each.
+pub const REWINDS: usize = 1_000;
 /// Past this many entries, a session's spending gets a new one only for a new day, so its tombstone
 /// stays small.
 pub const SPENDING_ACCOUNTS: usize = 200;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AdapterId, InteractionId, TurnId, limit};
+use crate::{AdapterId, InteractionId, SessionId, TurnId, limit};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
@@ -18,6 +18,27 @@ pub enum Refusal {
     InvalidResponse(String),
     #[error("the session is busy; leave out ifBusy to queue the prompt")]
     Busy,
+    #[error(
+        "the session is still busy; wait for its turns and commands to end, or cancel them with \
+         `session:stop`"
+    )]
+    NotIdle,
+    #[error("no turn of the session has run and ended yet")]
+    NoEndedTurn,
+    #[error("turn {0} never reached the agent, so it has no checkpoint")]
+    NeverRan(TurnId),
+    #[error("turn {0} has not ended yet")]
+    NotEnded(TurnId),
+    #[error("turn {0} was not saved, so it has no checkpoint; choose another turn")]
+    NotSaved(TurnId),
+    #[error("the checkpoint of turn {0} is no longer kept; choose a later turn")]
+    NotKept(TurnId),
+    #[error("turn {turn} is inherited, and only the session {parent} has its checkpoint")]
+    Inherited { turn: TurnId, parent: SessionId },
+    #[error("the session was rewound {} times; fork it instead", limit::REWINDS)]
+    TooManyRewinds,
+    #[error("another session has this id; give the fork a new one")]
+    IdInUse,
     #[error("the session is archived; unarchive it first")]
     Archived,
     #[error("the session was destroyed; create it again to reuse its id")]

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Chosen, DailyUsage, Goal, Interaction, InteractionKind, JobId, Millis, OpenJob,
-    PastRun, QueuedTurn, Refusal, Run, RunId, RunningTurn, Seq, Settings, Stop, TurnId, Usage,
-    name_of,
+    Checkpoint, Chosen, DailyUsage, Goal, Heritage, Interaction, InteractionKind, JobId, Millis,
+    OpenJob, PastRun, QueuedTurn, Refusal, Rewind, Run, RunId, RunningTurn, Seq, Settings, Stop,
+    TurnId, Usage, name_of,
 };
 
 /// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.
@@ -46,6 +46,13 @@ pub struct Session {
     pub checkpoint: Option<Checkpoint>,
     /// Turns that started after the last one that the checkpoint covers, in that order.
     pub unsaved_turns: Vec<TurnId>,
+    /// Shell commands whose changes are in the checkpoint, but in that of no turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs_since_turn: Vec<JobId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rewinds: Vec<Rewind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heritage: Option<Heritage>,
     pub spending: Vec<DailyUsage>,
 }
 
@@ -121,6 +128,9 @@ impl Session {
             failed_starts: 0,
             checkpoint: None,
             unsaved_turns: Vec::new(),
+            jobs_since_turn: Vec::new(),
+            rewinds: Vec::new(),
+            heritage: None,
             spending: Vec::new(),
         }
     }
@@ -177,6 +187,17 @@ impl Session {
             total += day.usage;
         }
         total
+    }
+
+    /// Whether the session takes work.
+    pub fn check_open(&self) -> Result<(), Refusal> {
+        match self.life {
+            Life::Live if self.archived => Err(Refusal::Archived),
+            Life::Live if self.settings.in_terminal() => Err(Refusal::InTerminal),
+            Life::Live => Ok(()),
+            Life::Destroyed => Err(Refusal::Destroyed),
+            Life::Purged => Err(Refusal::NoSession),
+        }
     }
 
     /// A session keeps its safeguards, and its adapter, since no other can read its checkpoint.

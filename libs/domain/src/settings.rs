@@ -126,6 +126,11 @@ impl Settings {
         names
     }
 
+    /// Whether its files are its own, to be restored and rewound. A directory is the user's.
+    pub fn has_own_files(&self) -> bool {
+        !matches!(self.files, Files::Directory { .. })
+    }
+
     /// Whether hooks report it, and no runner drives it.
     pub fn in_terminal(&self) -> bool {
         self.terminal_timeout_ms.is_some()

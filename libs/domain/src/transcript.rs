@@ -33,6 +33,12 @@ pub struct Message {
     /// Holds the whole of a prompt that was too large for its event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blob: Option<BlobId>,
+    /// A rewind has taken its turn out of the conversation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rewound: bool,
+    /// Its turn ran in a session that this one was forked from.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -166,6 +172,8 @@ impl Message {
             outcome: None,
             truncated: false,
             blob: None,
+            rewound: false,
+            inherited: false,
         }
     }
 

@@ -94,6 +94,42 @@ language sql stable return greatest(
     (select started from turns where log = own_log and started is not null
      order by started desc offset kept_turns - 1 limit 1));
 
+-- A fork's copy of the conversation before it. It is no read model: the parent may be purged.
+
+create table inheritances (
+    key bigint generated always as identity primary key,
+    -- That of its upload.
+    id text not null unique,
+    tenant text not null,
+    session text not null,
+    -- The fork's parent, and each session before that.
+    ancestors text[] not null
+);
+create index on inheritances (tenant, session);
+create index on inheritances using gin (ancestors);
+
+-- As `packs`, with the events numbered anew from 1.
+create table inherited_packs (
+    inheritance bigint not null references inheritances on delete cascade,
+    first bigint not null,
+    last bigint not null,
+    size integer not null,
+    packed bytea not null,
+    primary key (inheritance, last)
+);
+alter table inherited_packs alter packed set storage external;
+
+create table inherited_turns (
+    inheritance bigint not null references inheritances on delete cascade,
+    turn bigint not null,
+    queued bigint not null,
+    started bigint not null,
+    ended bigint,
+    -- The last event before the next turn.
+    last bigint not null,
+    primary key (inheritance, turn)
+);
+
 -- A hook token that DAYBOOK_RPC_TOKEN made has no parent to be revoked with.
 
 alter table tokens add made_by_rpc_token boolean not null default false;

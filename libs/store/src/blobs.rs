@@ -5,15 +5,17 @@ use daybook_domain::{Blob, BlobId, SessionRef, limit::BLOB_PART_BYTES, sha256};
 use crate::{Error, LogKey, Result, Store, pool::Params};
 
 impl Store {
-    /// Stores a blob for the command `upload`. It stays only if that command's commit keeps it.
-    pub async fn upload_blob(&self, session: &SessionRef, upload: &str, blob: &Blob) -> Result<()> {
-        let sql = "insert into uploads (id, tenant, session) values ($1, $2, $3)
-                   on conflict do nothing";
+    /// What is stored for the command `upload` stays only if that command's commit keeps it.
+    pub async fn begin_upload(&self, session: &SessionRef, upload: &str) -> Result<()> {
+        let sql = "insert into uploads (id, tenant, session) values ($1, $2, $3)";
         self.execute(
             sql,
             &[&upload, &session.tenant.as_str(), &session.id.as_str()],
         )
-        .await?;
+        .await
+    }
+
+    pub async fn upload_blob(&self, session: &SessionRef, upload: &str, blob: &Blob) -> Result<()> {
         for (part, bytes) in (0..).zip(blob.json.as_bytes().chunks(BLOB_PART_BYTES)) {
             self.hold_part(session, upload, &blob.id, part, bytes)
                 .await?;
@@ -143,6 +145,7 @@ impl Store {
     async fn release_uploads(&self, condition: &str, params: Params<'_>) -> Result<()> {
         let released = format!(
             "unkept as (delete from uploads where {condition} returning *),
+             copies as (delete from inheritances where id in (select id from unkept)),
              released as (
                  delete from blob_holders held using unkept
                  where (held.tenant, held.session, upload)

@@ -109,7 +109,7 @@ impl Store {
     }
 }
 
-fn read_span(row: &Row) -> Result<Span> {
+pub(crate) fn read_span(row: &Row) -> Result<Span> {
     let lines = match row.get("packed") {
         Some(packed) => zstd::bulk::decompress(packed, row.get::<_, i32>("size") as usize)
             .map_err(|error| Error::Unreadable(format!("a pack is damaged: {error}")))?,

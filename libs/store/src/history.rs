@@ -1,10 +1,10 @@
 //! Reading a session's history turn by turn, without touching the events of other turns.
 
-use daybook_domain::{Message, Seq, SessionRef, Stored, Transcript, TurnId, TurnText};
+use daybook_domain::{Message, Seq, Session, SessionRef, Stored, Transcript, TurnId, TurnText};
 use tokio_postgres::Row;
 
 use crate::{
-    Log, LogKey, PAGE_EVENTS, Result, Store,
+    InheritanceKey, Log, PAGE_EVENTS, Result, SessionRow, Store,
     columns::{bigint, unsigned},
 };
 
@@ -21,6 +21,8 @@ pub struct TurnRow {
     pub ended: Option<Seq>,
     /// Where the turn that ran next begins.
     pub next_started: Option<Seq>,
+    /// For a turn that a fork has inherited. Its sequences are in that copy, and not in the log.
+    pub inheritance: Option<InheritanceKey>,
 }
 
 /// Reads one log's turns. Neighbouring turns share a pack, so it keeps the events that it read
@@ -29,13 +31,14 @@ pub struct History<'a> {
     store: &'a Store,
     log: &'a Log,
     window: Vec<Stored>,
+    window_of: Option<InheritanceKey>,
 }
 
 impl Store {
-    /// Turns from `from` on, or with `backward` from there back.
+    /// Turns from `from` on, or with `backward` from there back. Inherited ones have the lowest ids.
     pub async fn turns(
         &self,
-        log: LogKey,
+        row: &SessionRow,
         from: TurnId,
         backward: bool,
         limit: usize,
@@ -48,9 +51,56 @@ impl Store {
         let sql =
             format!("select *, {NEXT_STARTED} from turns where log = $1 and {range} limit $3");
         let rows = self
-            .query(&sql, &[&log.0, &bigint(from.0), &bigint(limit)])
+            .query(&sql, &[&row.log.key.0, &bigint(from.0), &bigint(limit)])
             .await?;
-        Ok(rows.iter().map(turn_row).collect())
+        let own = rows.iter().map(turn_row).collect();
+        let inherited = self.inherited_turns(row, range, from, limit).await?;
+        let mut turns = if backward {
+            [own, inherited].concat()
+        } else {
+            [inherited, own].concat()
+        };
+        turns.truncate(limit);
+        Ok(turns)
+    }
+
+    /// The turns that an agent had seen at `until`, the last to start first: those inherited too,
+    /// but none that was rewound or belongs to a life that was destroyed.
+    pub async fn conversation(
+        &self,
+        row: &SessionRow,
+        until: Seq,
+        limit: usize,
+    ) -> Result<Vec<TurnRow>> {
+        let sql = format!(
+            "select *, {NEXT_STARTED} from turns
+             where log = $1 and turn >= $2 and started <= $3 and not exists (
+                 select from unnest($4::bigint[], $5::bigint[]) as rewound (after, before)
+                 where after < started and started < before)
+             order by started desc limit $6"
+        );
+        let first_turn = row.session.first_turn;
+        let rewound = row.session.rewound_as_of(until);
+        let afters: Vec<_> = rewound.iter().map(|range| bigint(range.after.0)).collect();
+        let befores: Vec<_> = rewound.iter().map(|range| bigint(range.before.0)).collect();
+        let rows = self
+            .query(
+                &sql,
+                &[
+                    &row.log.key.0,
+                    &bigint(first_turn.0),
+                    &bigint(until.0),
+                    &afters,
+                    &befores,
+                    &bigint(limit),
+                ],
+            )
+            .await?;
+        let mut turns: Vec<_> = rows.iter().map(turn_row).collect();
+        let clauses = "turn >= $2 order by started desc";
+        let inherited = self.inherited_turns(row, clauses, first_turn, limit - turns.len());
+        turns.extend(inherited.await?);
+        Ok(turns)
     }
 
     /// A turn, and its session's log as of the same moment.
@@ -72,6 +122,7 @@ impl Store {
             store: self,
             log,
             window: Vec::new(),
+            window_of: None,
         }
     }
 }
@@ -88,12 +139,12 @@ impl History<'_> {
             }
             Ok(())
         };
-        self.each(Seq(turn.queued.0 - 1), turn.queued, &mut add)
+        self.each(turn, Seq(turn.queued.0 - 1), turn.queued, &mut add)
             .await?;
         if let Some(started) = turn.started {
             // The turn's row may be newer than the log's.
             let head = self.head().max(turn.ended.unwrap_or_default());
-            self.each(started, turn.next_started.unwrap_or(head), &mut add)
+            self.each(turn, started, turn.next_started.unwrap_or(head), &mut add)
                 .await?;
         }
         Ok(transcript.into_messages())
@@ -116,7 +167,7 @@ impl History<'_> {
             Ok(())
         };
         let until = turn.ended.unwrap_or(self.head());
-        self.each(after, until, add).await?;
+        self.each(turn, after, until, add).await?;
         Ok(transcript.into_turn(turn.id))
     }
 
@@ -124,41 +175,65 @@ impl History<'_> {
         self.log.head
     }
 
-    /// Visits every event in `after + 1 ..= until`.
-    pub async fn each(
+    /// Visits every event in `after + 1 ..= until`, as `turn` counts them.
+    async fn each(
         &mut self,
+        turn: &TurnRow,
         mut after: Seq,
         until: Seq,
         mut visit: impl FnMut(&Stored) -> Result<()>,
     ) -> Result<()> {
         while after < until {
-            if self
-                .window
-                .binary_search_by_key(&after.next(), |event| event.seq)
-                .is_err()
-            {
-                self.read_window(after, until).await?;
-            }
-            let rest = &self.window[self.window.partition_point(|event| event.seq <= after)..];
-            for event in rest.iter().take_while(|event| event.seq <= until) {
-                visit(event)?;
-            }
-            after = rest.last().map_or(until, |last| last.seq);
+            let page = self.page(turn, after, until).await?;
+            after = page.last().map_or(until, |last| last.seq);
+            page.iter().try_for_each(&mut visit)?;
         }
         Ok(())
     }
 
-    async fn read_window(&mut self, after: Seq, until: Seq) -> Result<()> {
+    /// The first of those events.
+    pub(crate) async fn page(
+        &mut self,
+        turn: &TurnRow,
+        after: Seq,
+        until: Seq,
+    ) -> Result<&[Stored]> {
+        let has_next = self
+            .window
+            .binary_search_by_key(&after.next(), |event| event.seq)
+            .is_ok();
+        if !has_next || self.window_of != turn.inheritance {
+            self.read_window(turn, after, until).await?;
+        }
+        let start = self.window.partition_point(|event| event.seq <= after);
+        let end = self.window.partition_point(|event| event.seq <= until);
+        Ok(&self.window[start..end])
+    }
+
+    async fn read_window(&mut self, turn: &TurnRow, after: Seq, until: Seq) -> Result<()> {
         self.window.clear();
+        self.window_of = turn.inheritance;
         let page_end = until.min(Seq(after.0 + PAGE_EVENTS as u64));
-        for span in self.store.spans(self.log.key, after, page_end).await? {
+        let spans = match turn.inheritance {
+            Some(key) => Vec::from_iter(self.store.inherited_pack(key, after).await?),
+            None => self.store.spans(self.log.key, after, page_end).await?,
+        };
+        for span in spans {
             span.read(Seq(0), span.last, &mut self.window)?;
         }
         Ok(())
     }
 }
 
-fn turn_row(row: &Row) -> TurnRow {
+impl TurnRow {
+    pub fn is_rewound(&self, session: &Session) -> bool {
+        // One that ended in the queue never started.
+        let position = self.started.or(self.ended);
+        self.inheritance.is_none() && position.is_some_and(|seq| session.is_rewound(seq))
+    }
+}
+
+pub(crate) fn turn_row(row: &Row) -> TurnRow {
     let seq = |column| {
         row.get::<_, Option<i64>>(column)
             .map(|seq| Seq(seq.cast_unsigned()))
@@ -169,5 +244,6 @@ fn turn_row(row: &Row) -> TurnRow {
         started: seq("started"),
         ended: seq("ended"),
         next_started: seq("next_started"),
+        inheritance: None,
     }
 }

@@ -26,6 +26,7 @@ impl Store {
         let sql = "delete from packs where log = $1 and last < $2";
         self.execute(sql, &[&log.key.0, &tombstone]).await?;
         if let LogName::Session(session) = name {
+            self.erase_inheritance(session).await?;
             self.release_blobs(session).await?;
         }
         Ok(())

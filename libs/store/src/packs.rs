@@ -13,7 +13,6 @@ use crate::{
 const BACKLOG_EVENTS: i64 = 2_000;
 /// A turn's checkpoint follows within this time, and so gets into the same pack.
 const REST_MS: i64 = 3_000;
-const ZSTD_LEVEL: i32 = 3;
 
 impl Store {
     /// The next few logs after `after` that are worth packing: those with a backlog, and those at
@@ -57,8 +56,7 @@ impl Store {
         let Some((pack, count)) = Span::join(spans) else {
             return Ok(());
         };
-        let packed =
-            zstd::bulk::compress(&pack.lines, ZSTD_LEVEL).expect("any bytes can be compressed");
+        let packed = pack.pack();
         let sql = "select pack_spans(
                        ($1::bigint, $2::bigint, $3::bigint, $4::bigint::integer, $5::bytea), $6)";
         let first = bigint(pack.first.0);

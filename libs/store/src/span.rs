@@ -9,6 +9,7 @@ use crate::{Error, Result};
 
 /// A span, or a pack of spans, ends with what takes it past this size.
 pub const SPAN_BYTES: usize = 256 * 1024;
+const ZSTD_LEVEL: i32 = 3;
 
 pub struct Span {
     pub first: Seq,
@@ -66,6 +67,11 @@ impl Span {
             }
         }
         Ok(())
+    }
+
+    /// Its lines, compressed.
+    pub fn pack(&self) -> Vec<u8> {
+        zstd::bulk::compress(&self.lines, ZSTD_LEVEL).expect("any bytes can be compressed")
     }
 
     fn begins_with_tombstone(&self) -> bool {

@@ -13,13 +13,22 @@ use crate::terminal::plain;
 const PROSE_COLUMNS: [&str; 4] = ["title", "text", "description", "head"];
 const PROSE_CHARS: usize = 60;
 
-/// A column is a field's name, or a path such as `usage/costUsd`.
+/// A column is a field's name, or a path such as `usage/costUsd`. One that ends in `?` is left out
+/// if no item has it.
 pub fn rows(items: &[impl Serialize], columns: &[&str]) -> String {
+    let items: Vec<_> = items.iter().map(sorted_value).collect();
+    let mut shown = Vec::new();
+    for column in columns {
+        match column.strip_suffix('?') {
+            Some(name) if items.iter().all(|item| item[name].is_null()) => {}
+            Some(name) => shown.push(name),
+            None => shown.push(column),
+        }
+    }
     let mut table = Table::new();
-    table.add_row(columns.iter().map(|column| heading(column)));
-    for item in items {
-        let item = sorted_value(item);
-        table.add_row(columns.iter().map(|column| cell(&item, column)));
+    table.add_row(shown.iter().map(|column| heading(column)));
+    for item in &items {
+        table.add_row(shown.iter().map(|column| cell(item, column)));
     }
     render(table)
 }

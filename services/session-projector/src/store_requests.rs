@@ -178,22 +178,16 @@ async fn secrets(projector: &Projector, row: &SessionRow, names: Vec<String>) ->
     Ok(Ok(encode(&secrets)))
 }
 
-/// The newest turns that reached an agent, or those of them in `only`, as text.
+/// The newest turns of the conversation, or those of them in `only`, as text.
 async fn transcript(store: &Store, row: &SessionRow, only: Option<&[TurnId]>) -> Result<String> {
-    let newest = RECAP_TURNS + limit::QUEUED_TURNS;
-    let mut turns = store
-        .turns(row.log.key, TurnId(u64::MAX), true, newest)
-        .await?;
-    turns.retain(|turn| turn.id >= row.session.first_turn && turn.started.is_some());
+    let mut turns = store.conversation(row, row.log.head, RECAP_TURNS).await?;
     if let Some(only) = only {
         turns.retain(|turn| only.contains(&turn.id));
     }
-    turns.truncate(RECAP_TURNS);
-    turns.sort_by_key(|turn| turn.started);
 
     let mut history = store.history(&row.log);
     let mut text = String::new();
-    for turn in turns.iter().rev() {
+    for turn in &turns {
         if text.chars().count() >= limit::RECAP_CHARS {
             break;
         }

@@ -49,7 +49,13 @@ pub struct TurnView {
     /// Once it has ended: the closing message, at most its last 20,000 characters.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub final_text: Option<String>,
-    /// The sequence of its `turn.queued`.
+    /// A rewind has taken it out of the conversation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rewound: bool,
+    /// It ran in a session that this one was forked from, and its usage counts there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
+    /// The sequence of its `turn.queued`, among the inherited events if it is inherited.
     pub sequence: Seq,
 }
 

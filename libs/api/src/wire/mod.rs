@@ -3,6 +3,7 @@
 
 mod account;
 mod agent;
+mod fork;
 mod pane;
 mod plugin;
 mod session;
@@ -11,6 +12,7 @@ mod workspace;
 
 pub use account::*;
 pub use agent::*;
+pub use fork::*;
 pub use pane::*;
 pub use plugin::*;
 use schemars::JsonSchema;

@@ -1,9 +1,9 @@
 //! Sessions and their history.
 
 use daybook_domain::{
-    AdapterId, Decision, Fields, InteractionId, InteractionKind, InteractionOpened, Json, Label,
-    Millis, OnInterrupt, PermissionOption, Permissions, RunnerId, SandboxKind, Seq, SessionId,
-    Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
+    AdapterId, Decision, Fields, ForkedFrom, InteractionId, InteractionKind, InteractionOpened,
+    Json, Label, Millis, OnInterrupt, PermissionOption, Permissions, RewoundRange, RunnerId,
+    SandboxKind, Seq, SessionId, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -48,6 +48,14 @@ pub struct SessionView {
     /// The task that it is an attempt at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<ForkedFrom>,
+    /// For a fork: the sequence of the last event that it has inherited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited_head: Option<Seq>,
+    /// The parts of its log that rewinds have taken out of the conversation, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rewound_ranges: Vec<RewoundRange>,
     /// Whether it runs in a person's terminal, and so takes no prompts or answers here.
     pub terminal: bool,
     pub metadata: Fields,
@@ -79,6 +87,12 @@ pub struct CreatedSession {
     pub turn_id: Option<TurnId>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Purged {
+    /// The sessions that still have a copy of some of what was erased: its forks, and theirs.
+    pub forks: Vec<SessionId>,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SessionFilter {
@@ -94,6 +108,9 @@ pub struct SessionFilter {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EventQuery {
+    /// List the events that a fork has inherited, in place of its own. They are numbered from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<bool>,
     pub after: Option<Seq>,
     pub cursor: Option<String>,
     /// The default and the most is 1,000. A page also ends at 1 MiB.

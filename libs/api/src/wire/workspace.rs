@@ -60,7 +60,8 @@ pub struct WorkspaceChange {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Push {
-    pub branch: String,
+    /// The default is `daybook/SESSION_ID`, so that a fork has a branch of its own.
+    pub branch: Option<String>,
     /// For the commit of what is uncommitted. The default is the session's title.
     pub message: Option<String>,
 }

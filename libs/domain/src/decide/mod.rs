@@ -4,6 +4,7 @@
 //! A decision often leads to another (a run is lost, so its turn ends, so its goal pauses). Each
 //! event is therefore folded into the state as it is emitted. A refusal comes before any event.
 
+mod branch;
 mod goal;
 mod hook;
 mod interaction;
@@ -43,7 +44,7 @@ pub fn command(
     actor: &Actor,
     context: Context,
 ) -> Result<Accepted, Refusal> {
-    let creates = matches!(command, Command::Create { .. });
+    let creates = matches!(command, Command::Create { .. } | Command::Fork(_));
     match log.state.as_ref().map(|session| session.life) {
         Some(Life::Purged) if creates => return Err(Refusal::Purged),
         Some(Life::Purged) | None if !creates => return Err(Refusal::NoSession),
@@ -64,6 +65,8 @@ pub fn command(
             };
             draft.create(created, &chosen, prompt)?
         }
+        Command::Fork(fork) => draft.fork(*fork, actor.name())?,
+        Command::Rewind { to, next_turn } => draft.rewind(*to, next_turn)?,
         Command::Cancel(_) | Command::Respond(..) if draft.session().settings.in_terminal() => {
             return Err(Refusal::InTerminal);
         }
@@ -186,16 +189,8 @@ impl Draft<'_> {
         self.log.emit(self.context.now, event);
     }
 
-    /// Whether the session takes work.
     fn check_open(&self) -> Result<(), Refusal> {
-        let session = self.session();
-        match session.life {
-            Life::Live if session.archived => Err(Refusal::Archived),
-            Life::Live if session.settings.in_terminal() => Err(Refusal::InTerminal),
-            Life::Live => Ok(()),
-            Life::Destroyed => Err(Refusal::Destroyed),
-            Life::Purged => Err(Refusal::NoSession),
-        }
+        self.session().check_open()
     }
 }
 

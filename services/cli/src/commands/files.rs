@@ -32,7 +32,8 @@ pub enum Files {
     /// Commit what a session has changed in its clone, and push it
     Push {
         session: SessionId,
-        branch: String,
+        /// [default: daybook/SESSION]
+        branch: Option<String>,
         /// [default: the session's title]
         #[arg(long, short)]
         message: Option<String>,

@@ -1,6 +1,7 @@
 //! The commands that people type, a file for each group. This one lists those that call a server.
 
 pub mod admin;
+mod branches;
 pub mod context;
 pub mod doctor;
 mod files;
@@ -36,6 +37,8 @@ pub enum RemoteCommand {
     Interactions(interactions::Interactions),
     #[command(flatten)]
     Files(files::Files),
+    #[command(flatten)]
+    Branches(branches::Branches),
     /// List, inspect, stop and remove sessions
     #[command(subcommand, alias = "session")]
     Sessions(sessions::Sessions),
@@ -101,6 +104,7 @@ impl RemoteCommand {
             // These choose their own exit status.
             Self::Prompts(command) => return command.run(remote).await,
             Self::Files(command) => return command.run(remote).await,
+            Self::Branches(command) => return command.run(remote).await,
             Self::Plugins(command) => return command.run(remote).await,
             Self::Task(command) => return command.run(remote).await,
 

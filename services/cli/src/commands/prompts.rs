@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use daybook_api::{
-    CancelTurn, NewPrompt, TurnQuery, TurnView,
+    CancelTurn, CreatedSession, NewPrompt, TurnQuery, TurnView,
     action::{CancelPrompt, GetTurn, SubmitPrompt},
 };
 use daybook_domain::{IfBusy, Seq, SessionId, TurnId};
@@ -96,11 +96,16 @@ pub async fn follow_or_detach(
 async fn run(remote: &Remote, options: SessionOptions, args: PromptArgs) -> Result<ExitCode> {
     let prompt = stdin::words_or_stdin(&args.prompt)?;
     let created = options.create(&remote.client, Some(prompt)).await?;
-    let session = &created.session.id;
     if args.detach {
-        remote.print(&created, || terminal::line(session));
+        remote.print(&created, || terminal::line(&created.session.id));
         return Ok(ExitCode::SUCCESS);
     }
+    follow_first_turn(remote, &created).await
+}
+
+/// Follows the turn of the prompt that a session was created or resumed with.
+pub async fn follow_first_turn(remote: &Remote, created: &CreatedSession) -> Result<ExitCode> {
+    let session = &created.session.id;
     terminal::note(&format!("session {session}"));
     let turn_id = created.turn_id.context("the server started no turn")?;
     let after = if created.is_resume {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use daybook_api::{
-    EventQuery, NoArg, SessionFilter, TurnQuery,
+    EventQuery, NoArg, Purged, SessionFilter, TurnQuery,
     action::{
         ArchiveSession, CountActiveSessions, DestroySession, GetBlob, GetCheckpoint, GetTurn,
         ListEvents, ListMessages, ListSessions, ListTurns, PurgeSession, ReadLogs, ReadSession,
@@ -113,7 +113,14 @@ impl Sessions {
             Self::Archive { session } => remote.show_on::<ArchiveSession>(&session, none).await,
             Self::Unarchive { session } => remote.show_on::<UnarchiveSession>(&session, none).await,
             Self::Destroy { session } => remote.show_on::<DestroySession>(&session, none).await,
-            Self::Purge { session } => remote.show_on::<PurgeSession>(&session, none).await,
+            Self::Purge { session } => {
+                let purged = remote
+                    .client
+                    .call_on::<PurgeSession>(&session, none)
+                    .await?;
+                show_purged(remote, &purged);
+                Ok(())
+            }
         }
     }
 }
@@ -141,6 +148,16 @@ impl List {
     }
 }
 
+pub fn show_purged(remote: &Remote, purged: &Purged) {
+    remote.print(purged, || {
+        for fork in &purged.forks {
+            terminal::notice(&format!(
+                "The fork {fork} keeps its copy; to erase that too: daybook sessions purge {fork}"
+            ));
+        }
+    });
+}
+
 async fn create(remote: &Remote, options: SessionOptions) -> Result<()> {
     let created = options.create(&remote.client, None).await?;
     remote.print(&created, || terminal::line(&created.session.id));
@@ -163,11 +180,14 @@ async fn messages(remote: &Remote, session: &SessionId, page: PageArgs) -> Resul
 }
 
 fn describe_message(message: &Message) -> String {
-    let mut text = format!(
-        "[{}]\n{}\n",
-        name_of(&message.role),
-        message.text.trim_end()
-    );
+    let mut heading = name_of(&message.role);
+    if message.inherited {
+        heading += ", inherited";
+    }
+    if message.rewound {
+        heading += ", rewound";
+    }
+    let mut text = format!("[{heading}]\n{}\n", message.text.trim_end());
     if let Some(blob) = &message.blob {
         text += &format!("{}\n", terminal::blob_hint(blob));
     } else if message.truncated {
@@ -186,12 +206,21 @@ async fn show_turn(remote: &Remote, session: &SessionId, turn_id: TurnId) -> Res
 
 async fn list_turns(remote: &Remote, session: &SessionId, page: PageArgs) -> Result<()> {
     let query = page.into();
-    let columns = ["turn_id", "state", "outcome", "usage/costUsd", "text"];
+    let columns = [
+        "turn_id",
+        "state",
+        "outcome",
+        "inherited?",
+        "rewound?",
+        "usage/costUsd",
+        "text",
+    ];
     remote.list_on::<ListTurns>(session, &query, &columns).await
 }
 
 async fn events(remote: &Remote, session: &SessionId, page: PageArgs) -> Result<()> {
     let query = EventQuery {
+        inherited: None,
         after: None,
         cursor: page.cursor,
         limit: page.limit,

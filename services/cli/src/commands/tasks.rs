@@ -10,6 +10,7 @@ use daybook_api::{
 };
 use daybook_domain::{RoleName, TaskId, TaskState, name_of};
 
+use super::sessions;
 use crate::{
     args::{PageArgs, wire_name},
     remote::Remote,
@@ -75,7 +76,9 @@ impl Tasks {
             Self::Show { id } => remote.show::<GetTask>(&id).await?,
             Self::Retry { id } => remote.show::<RetryTask>(&id).await?,
             Self::Cancel { id } => remote.show::<CancelTask>(&id).await?,
-            Self::Purge { id } => remote.show::<PurgeTask>(&id).await?,
+            Self::Purge { id } => {
+                sessions::show_purged(remote, &remote.client.call::<PurgeTask>(&id).await?);
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

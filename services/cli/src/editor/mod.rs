@@ -188,7 +188,7 @@ impl Bridge {
         );
         let replay = Replay {
             after,
-            until: view.head,
+            session: view.clone(),
             responder,
         };
         let (sender, inputs) = mpsc::channel(limit::QUEUED_TURNS);

@@ -9,6 +9,7 @@ use agent_client_protocol_schema::v1::{
 use anyhow::{Context, Result, bail};
 use daybook_api::{
     CancelTurn, Code, InteractionResponse, NewPrompt, NoArg, PendingInteraction, Received,
+    SessionView,
     action::{CancelPrompt, ListPending, Respond, SubmitPrompt},
 };
 use daybook_client::Client;
@@ -38,7 +39,8 @@ pub enum Input {
 /// The history that is shown before the editor's request to open the session is answered.
 pub struct Replay {
     pub after: Seq,
-    pub until: Seq,
+    /// It ends at this one's head, and leaves out what was rewound.
+    pub session: SessionView,
     pub responder: Responder,
 }
 
@@ -96,11 +98,20 @@ impl Session {
     }
 
     async fn replay(&mut self, events: &mut Events, replay: &Replay) -> Result<()> {
+        if replay.after == Seq(0) {
+            let mut inherited = self.client.inherited_events(&replay.session).boxed();
+            while let Some(received) = inherited.next().await {
+                self.show(&received?)?;
+            }
+        }
         let mut shown = replay.after;
-        while shown < replay.until {
+        while shown < replay.session.head {
             let received = events.next().await.context("the stream ended")??;
             shown = received.seq;
-            self.show(&received)?;
+            let rewound = &replay.session.rewound_ranges;
+            if !rewound.iter().any(|range| range.contains(shown)) {
+                self.show(&received)?;
+            }
         }
         Ok(())
     }
@@ -173,6 +184,10 @@ impl Session {
                     self.requests.cancel(id);
                 }
             }
+            Step::Other(Event::SessionRewound(rewound)) => self.say(&format!(
+                "The session was rewound to the end of turn {}.",
+                rewound.turn_id
+            )),
             Step::Other(Event::SessionPurged(_)) => bail!("the session was purged"),
             step => {
                 if let Some(update) = messages::update_of(step) {

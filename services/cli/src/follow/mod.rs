@@ -67,11 +67,18 @@ pub async fn turn(
 pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result<()> {
     let client = &remote.client;
     // A wrong id or an unreachable gateway fails here, without the stream's long retries.
-    client
-        .call_on::<action::ReadStatus>(session, &NoArg {})
+    let read = client
+        .call_on::<action::ReadSession>(session, &NoArg {})
         .await?;
-    let mut events = pin!(remote.following_client().events(session, after));
     let mut view = View::new(remote.json, None);
+    // With `--json` it prints the session's own log, and nothing else.
+    if after == Seq(0) && !remote.json {
+        let mut inherited = pin!(client.inherited_events(&read));
+        while let Some(received) = inherited.next().await {
+            view.show(&received?);
+        }
+    }
+    let mut events = pin!(remote.following_client().events(session, after));
     while let Some(received) = events.next().await {
         match view.show(&received?) {
             Some(Step::Other(Event::InteractionOpened(opened))) => {

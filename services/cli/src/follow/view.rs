@@ -3,8 +3,8 @@
 use daybook_acp::parse_or_null;
 use daybook_api::Received;
 use daybook_domain::{
-    Conversation, Event, Fields, InteractionOpened, Restored, Step, ToolCallId, ToolCallStep,
-    TurnEnded, TurnId, TurnQueued, TurnRef, limit, name_of, text_of,
+    Conversation, Event, Fields, ForkedFrom, InteractionOpened, Restored, Step, ToolCallId,
+    ToolCallStep, TurnEnded, TurnId, TurnQueued, TurnRef, limit, name_of, text_of,
 };
 use serde_json::Value;
 
@@ -72,6 +72,15 @@ impl View {
                 }
             }
             Step::Ended { ended, .. } => self.note(&describe_ending(ended)),
+            Step::Other(Event::SessionForked(forked)) if self.only_turn.is_none() => {
+                let ForkedFrom {
+                    session_id,
+                    turn_id,
+                } = &forked.forked_from;
+                self.note(&format!(
+                    "forked from {session_id} at the end of turn {turn_id}"
+                ));
+            }
             Step::Other(event) => {
                 if let Some(line) = describe_event(event) {
                     self.note(&line);
@@ -144,6 +153,9 @@ fn describe_event(event: &Event) -> Option<String> {
         }
         Event::RunReady(ready) if ready.restored != Restored::None => {
             format!("restored: {}", name_of(&ready.restored))
+        }
+        Event::SessionRewound(rewound) => {
+            format!("rewound to the end of turn {}", rewound.turn_id)
         }
         Event::ShellRan(ran) => {
             let exit_code = ran.output.exit_code.unwrap_or(-1);

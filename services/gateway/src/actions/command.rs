@@ -5,7 +5,7 @@ use std::time::Duration;
 use backon::{ConstantBuilder, Retryable};
 use daybook_api::Code;
 use daybook_bus::{Applied, Change, CommandReply, CommandRequest, encode, random_id, subject};
-use daybook_domain::{Accepted, Blob, Command};
+use daybook_domain::{Accepted, Blob, Command, Refusal};
 use daybook_telemetry::trace;
 use tokio::time::Instant;
 
@@ -38,28 +38,80 @@ impl Call {
         blob: Option<Blob>,
     ) -> Result<Applied> {
         let session = self.session_ref()?;
-        let mut request = self.request(Change::Session(session.id.clone(), command));
         let Some(blob) = blob else {
-            return self.deliver(&request).await.into_result();
+            return self.change(Change::Session(session.id, command)).await;
         };
-        request.has_upload = true;
+        let upload = self.begin_upload().await?;
+        let store_blob = async {
+            self.store().upload_blob(&session, &upload, &blob).await?;
+            Ok(command)
+        };
+        Ok(self.command_with_upload(&upload, store_blob).await??)
+    }
+
+    /// Returns the id under which to store a command's content.
+    pub(super) async fn begin_upload(&self) -> Result<String> {
+        let upload = random_id("cmd");
         self.store()
-            .upload_blob(&session, &request.id, &blob)
+            .begin_upload(&self.session_ref()?, &upload)
             .await?;
+        Ok(upload)
+    }
+
+    /// `prepare` stores the upload's content, and makes the command. The session keeps that content
+    /// only if the command is carried out.
+    pub(super) async fn command_with_upload(
+        &self,
+        upload: &str,
+        prepare: impl Future<Output = Result<Command>>,
+    ) -> Result<CommandReply> {
+        let command = match prepare.await {
+            Ok(command) => command,
+            Err(failure) => {
+                self.release_upload(upload).await;
+                return Err(failure);
+            }
+        };
+        let request = CommandRequest {
+            id: upload.into(),
+            has_upload: true,
+            ..self.request(Change::Session(self.session_ref()?.id, command))
+        };
         let delivery = self.deliver(&request).await;
-        // A repeat is accepted too, and has no use for its upload. The leader's housekeeping
-        // releases any that is missed here.
-        if !matches!(delivery, Delivery::Unknown)
-            && let Err(error) = self.store().release_upload(&request.id).await
-        {
-            tracing::warn!(%error, "cannot release an upload");
+        // A repeat is accepted too, and has no use for its upload.
+        if !matches!(delivery, Delivery::Unknown) {
+            self.release_upload(upload).await;
         }
-        delivery.into_result()
+        delivery.into_reply()
+    }
+
+    /// The answer that this request got before, under the same idempotency key. It is for a command
+    /// that is made from reads, which may now give something else.
+    pub(super) async fn earlier_answer(&self) -> Result<Option<Applied>> {
+        let Some(idempotency) = &self.idempotency else {
+            return Ok(None);
+        };
+        let key = [(self.tenant(), idempotency.key.as_str())];
+        let Some(receipt) = self.store().receipts(&key).await?.pop() else {
+            return Ok(None);
+        };
+        if receipt.fingerprint != idempotency.fingerprint {
+            return Err(Refusal::KeyReused.into());
+        }
+        let reply: CommandReply = serde_json::from_str(&receipt.answer)?;
+        Ok(Some(reply?))
     }
 
     /// As [`Self::command`], for any log.
     pub(super) async fn change(&self, change: Change) -> Result<Applied> {
-        self.deliver(&self.request(change)).await.into_result()
+        Ok(self.deliver(&self.request(change)).await.into_reply()??)
+    }
+
+    /// The leader's housekeeping releases any that is missed here.
+    async fn release_upload(&self, upload: &str) {
+        if let Err(error) = self.store().release_upload(upload).await {
+            tracing::warn!(%error, "cannot release an upload");
+        }
     }
 
     fn request(&self, change: Change) -> CommandRequest {
@@ -100,9 +152,9 @@ impl Call {
 }
 
 impl Delivery {
-    fn into_result(self) -> Result<Applied> {
+    fn into_reply(self) -> Result<CommandReply> {
         match self {
-            Self::Answered(reply) => Ok(reply?),
+            Self::Answered(reply) => Ok(reply),
             Self::Unheard => Err(Failure::NoLeader),
             Self::Unknown => {
                 let why =

@@ -238,7 +238,7 @@ pub(super) async fn check_offered(call: &Call, settings: &Settings) -> Result<()
     Ok(())
 }
 
-fn read_input(prompt: Json) -> Result<Vec<Fields>> {
+pub(super) fn read_input(prompt: Json) -> Result<Vec<Fields>> {
     if let Some(text) = prompt.read::<String>() {
         return Ok(vec![text_block(&text)]);
     }

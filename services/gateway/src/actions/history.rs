@@ -6,10 +6,12 @@ use bytes::Bytes;
 use daybook_api::{
     Code, EventQuery, HistoryQuery, Page, TurnQuery, TurnState, TurnView,
     action::{GetBlob, GetTurn, ListEvents, ListMessages, ListTurns},
-    cloud_event,
+    cloud_event, inherited_cloud_event,
 };
-use daybook_domain::{BlobId, Fields, Json, Message, Refusal, Scope, Seq, TurnId, Usage, limit};
-use daybook_store::{History, Log, TurnRow};
+use daybook_domain::{
+    BlobId, Fields, Json, Message, Refusal, Scope, Seq, Stored, TurnId, Usage, limit,
+};
+use daybook_store::{History, Log, SessionRow, TurnRow};
 use futures::Stream;
 
 use super::{
@@ -27,17 +29,37 @@ impl Handle for ListEvents {
         let cursor = read_cursor(query.cursor.as_deref())?.map(Seq);
         let after = cursor.or(query.after).unwrap_or_default();
         let limit = page_size(query.limit.or(Some(LARGEST_PAGE_SIZE)))?;
-        let log = call.load_session().await?.log;
-        let events = call.store().events(log.key, after, log.head, limit).await?;
-        let mut items = Vec::with_capacity(events.len());
-        for event in &events {
-            items.push(Json::from_text(&cloud_event(&log.name, event))?);
+        let SessionRow { log, session, .. } = call.load_session().await?;
+        let store = call.store();
+        if query.inherited != Some(true) {
+            let events = store.events(log.key, after, log.head, limit).await?;
+            return page_of_events(&events, log.head, |event| cloud_event(&log.name, event));
         }
-        Ok(match events.last() {
-            Some(last) if last.seq < log.head => Page::with_more(items, last.seq.to_string()),
-            Some(_) | None => Page::last(items),
+        let Some(heritage) = &session.heritage else {
+            return Ok(Page::last(Vec::new()));
+        };
+        let events = store
+            .inherited_events(&heritage.inheritance, after, limit)
+            .await?;
+        page_of_events(&events, heritage.inherited_head, |event| {
+            inherited_cloud_event(&log.name, event)
         })
     }
+}
+
+fn page_of_events(
+    events: &[Stored],
+    head: Seq,
+    to_line: impl Fn(&Stored) -> String,
+) -> Result<Page<Json>> {
+    let mut items = Vec::with_capacity(events.len());
+    for event in events {
+        items.push(Json::from_text(&to_line(event))?);
+    }
+    Ok(match events.last() {
+        Some(last) if last.seq < head => Page::with_more(items, last.seq.to_string()),
+        Some(_) | None => Page::last(items),
+    })
 }
 
 impl Handle for GetTurn {
@@ -57,19 +79,19 @@ impl Handle for ListTurns {
         let limit = page_size(query.limit)?;
         let backward = query.newest_first.unwrap_or(false);
         let from = read_cursor(query.cursor.as_deref())?.unwrap_or(first_turn(backward));
-        let log = call.load_session().await?.log;
-        let mut history = call.store().history(&log);
+        let loaded = call.load_session().await?;
+        let mut history = call.store().history(&loaded.log);
         let mut items = Vec::new();
         let mut bytes = 0;
         for row in call
             .store()
-            .turns(log.key, TurnId(from), backward, limit + 1)
+            .turns(&loaded, TurnId(from), backward, limit + 1)
             .await?
         {
             if items.len() == limit || bytes >= PAGE_BYTES {
                 return Ok(Page::with_more(items, row.id.to_string()));
             }
-            let turn = view(&mut history, &row).await?;
+            let turn = view(&mut history, &row, row.is_rewound(&loaded.session)).await?;
             bytes += turn.text.len();
             items.push(turn);
         }
@@ -86,14 +108,14 @@ impl Handle for ListMessages {
             Some(cursor) => read_pair(cursor)?,
             None => (first_turn(backward), 0),
         };
-        let log = call.load_session().await?.log;
-        let mut history = call.store().history(&log);
+        let loaded = call.load_session().await?;
+        let mut history = call.store().history(&loaded.log);
         let mut items = Vec::new();
         let mut bytes = 0;
         let is_full = |items: &[Message], bytes| items.len() == limit || bytes >= PAGE_BYTES;
         for row in call
             .store()
-            .turns(log.key, TurnId(from), backward, limit + 2)
+            .turns(&loaded, TurnId(from), backward, limit + 2)
             .await?
         {
             if is_full(&items, bytes) {
@@ -103,12 +125,15 @@ impl Handle for ListMessages {
             if backward {
                 messages.reverse();
             }
-            for (place, message) in messages.into_iter().enumerate().skip(seen) {
+            let is_rewound = row.is_rewound(&loaded.session);
+            for (place, mut message) in messages.into_iter().enumerate().skip(seen) {
                 if is_full(&items, bytes) {
                     return Ok(Page::with_more(items, format!("{}.{place}", row.id)));
                 }
                 bytes += message.text.len();
                 bytes += message.tool_calls.iter().map(Fields::size).sum::<usize>();
+                message.rewound = is_rewound;
+                message.inherited = row.inheritance.is_some();
                 items.push(message);
             }
             seen = 0;
@@ -136,17 +161,19 @@ pub async fn event_stream(call: Call, cursor: Seq) -> Result<impl Stream<Item = 
 }
 
 /// The turn that ended last, which is not always the newest, as a prompt can go before those that
-/// wait. `None` if any has yet to end.
+/// wait. After a rewind it is the one that was gone back to. `None` if any has yet to end.
 pub async fn last_ended_turn(call: &Call) -> Result<Option<TurnView>> {
     call.permit::<GetTurn>()?;
-    let log = call.load_session().await?.log;
+    let loaded = call.load_session().await?;
+    let store = call.store();
     let newest = limit::QUEUED_TURNS + 1;
-    let rows = call
-        .store()
-        .turns(log.key, TurnId(u64::MAX), true, newest)
-        .await?;
+    let mut rows = store.turns(&loaded, TurnId(u64::MAX), true, newest).await?;
     if rows.iter().any(|row| row.ended.is_none()) {
         return Ok(None);
+    }
+    rows.retain(|row| row.inheritance.is_none() && !row.is_rewound(&loaded.session));
+    if rows.is_empty() {
+        rows = store.conversation(&loaded, loaded.log.head, 1).await?;
     }
     match rows.iter().max_by_key(|row| row.ended) {
         Some(last) => Ok(Some(read_turn(call, last.id).await?)),
@@ -156,7 +183,7 @@ pub async fn last_ended_turn(call: &Call) -> Result<Option<TurnView>> {
 
 pub(super) async fn read_turn(call: &Call, id: TurnId) -> Result<TurnView> {
     let (log, row) = find_turn(call, id).await?;
-    view(&mut call.store().history(&log), &row).await
+    view_one(call, &log, &row).await
 }
 
 /// The turn, once it has ended or `wait` is over.
@@ -171,7 +198,7 @@ pub(super) async fn wait_for_turn(
         Ok(Some(found).filter(|(_, row)| row.ended.is_some()))
     };
     match call.wait_until(follower, wait, if_ended).await? {
-        Some((log, row)) => view(&mut call.store().history(&log), &row).await,
+        Some((log, row)) => view_one(call, &log, &row).await,
         None => read_turn(call, id).await,
     }
 }
@@ -181,15 +208,25 @@ async fn find_turn(call: &Call, id: TurnId) -> Result<(Log, TurnRow)> {
         return Ok(found);
     }
     // If the session is missing too, that is the answer.
-    call.load_session().await?;
-    Err(Refusal::NoTurn(id).into())
+    let loaded = call.load_session().await?;
+    match call.store().turns(&loaded, id, false, 1).await?.pop() {
+        Some(inherited) if inherited.id == id => Ok((loaded.log, inherited)),
+        Some(_) | None => Err(Refusal::NoTurn(id).into()),
+    }
 }
 
 fn first_turn(backward: bool) -> u64 {
     if backward { u64::MAX } else { 0 }
 }
 
-async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
+async fn view_one(call: &Call, log: &Log, row: &TurnRow) -> Result<TurnView> {
+    // Most reads are of a turn that runs or has just ended, and need not load the session.
+    let may_be_rewound = row.ended.is_some_and(|ended| ended < log.head);
+    let is_rewound = may_be_rewound && row.is_rewound(&call.load_session().await?.session);
+    view(&mut call.store().history(log), row, is_rewound).await
+}
+
+async fn view(history: &mut History<'_>, row: &TurnRow, is_rewound: bool) -> Result<TurnView> {
     let reply = history.reply(row).await?;
     let mut view = TurnView {
         turn_id: row.id,
@@ -205,6 +242,8 @@ async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
         text: reply.text,
         truncated: reply.truncated,
         final_text: None,
+        rewound: is_rewound,
+        inherited: row.inheritance.is_some(),
         sequence: row.queued,
     };
     if let Some(ended) = reply.ended {
@@ -212,7 +251,9 @@ async fn view(history: &mut History<'_>, row: &TurnRow) -> Result<TurnView> {
         view.outcome = Some(ended.outcome);
         view.stop_reason = ended.stop_reason;
         view.error = ended.error;
-        view.usage = ended.usage;
+        if !view.inherited {
+            view.usage = ended.usage;
+        }
         view.final_text = Some(ended.final_text);
     }
     Ok(view)

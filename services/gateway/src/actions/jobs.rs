@@ -65,9 +65,13 @@ impl Handle for RunShell {
 
 impl Handle for PushWorkspace {
     async fn handle(call: &Call, Push { branch, message }: Push) -> Result<Pushed> {
-        check_ref("branch", &branch)?;
+        if let Some(branch) = &branch {
+            check_ref("branch", branch)?;
+        }
         check_optional_text("message", message.as_deref())?;
-        let session = call.load_session().await?.session;
+        let row = call.load_session().await?;
+        let branch = branch.unwrap_or_else(|| format!("daybook/{}", row.name.id));
+        let session = row.session;
         let message = message
             .or(session.title)
             .unwrap_or_else(|| "Changes from a Daybook session".into());

@@ -1,9 +1,9 @@
 //! Renaming, stopping, archiving, destroying and purging. Each answers once it is done.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use daybook_api::{
-    Code, NoArg, SessionView,
+    Code, NoArg, Purged, SessionView,
     action::{
         ArchiveSession, DestroySession, PurgeSession, SetTitle, StopSession, UnarchiveSession,
     },
@@ -65,20 +65,22 @@ impl Handle for DestroySession {
 }
 
 impl Handle for PurgeSession {
-    async fn handle(call: &Call, _: NoArg) -> Result<()> {
+    async fn handle(call: &Call, _: NoArg) -> Result<Purged> {
         until_erased(call, call.command(Command::Purge).await?).await
     }
 }
 
 /// Waits until the content of every log that a command has purged is gone.
-pub(super) async fn until_erased(call: &Call, accepted: Accepted) -> Result<()> {
+pub(super) async fn until_erased(call: &Call, accepted: Accepted) -> Result<Purged> {
     let Accepted::Purged(logs) = &accepted else {
         return unexpected(&accepted);
     };
     let deadline = Instant::now() + STOP_TIMEOUT;
+    let mut forks = BTreeSet::new();
     for name in logs {
         if let LogName::Session(session) = name {
             sweep(call, session).await?;
+            forks.extend(call.store().forks_of(session).await?);
         }
         let Some(log) = call.store().log(name).await? else {
             continue;
@@ -96,7 +98,9 @@ pub(super) async fn until_erased(call: &Call, accepted: Accepted) -> Result<()> 
             sleep(ERASE_POLL_INTERVAL).await;
         }
     }
-    Ok(())
+    Ok(Purged {
+        forks: forks.into_iter().collect(),
+    })
 }
 
 async fn stop(call: &Call, command: Command) -> Result<SessionView> {

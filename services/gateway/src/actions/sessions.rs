@@ -167,7 +167,10 @@ pub async fn wait_while_running(call: &Call, wait_ms: u64) -> Result<()> {
 }
 
 pub(super) async fn read(call: &Call) -> Result<SessionView> {
-    let row = call.load_session().await?;
+    view_of(call, call.load_session().await?).await
+}
+
+pub(super) async fn view_of(call: &Call, row: SessionRow) -> Result<SessionView> {
     let pools = PoolState::for_sessions(call, std::slice::from_ref(&row)).await?;
     Ok(view(call, row, &pools))
 }
@@ -228,6 +231,12 @@ fn view(call: &Call, row: SessionRow, pools: &PoolState) -> SessionView {
         adapter: settings.adapter.clone(),
         permissions: settings.permissions,
         task_id: settings.task_id.clone(),
+        forked_from: session.forked_from().cloned(),
+        inherited_head: session
+            .heritage
+            .as_ref()
+            .map(|heritage| heritage.inherited_head),
+        rewound_ranges: session.rewound(),
         terminal: settings.in_terminal(),
         metadata: settings.metadata.clone(),
         status: session.status(),

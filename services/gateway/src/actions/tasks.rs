@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use daybook_api::{
-    ApiError, Code, NewSession, NewTask, Page, Paging, TaskFilter, TaskView, TaskWait,
+    ApiError, Code, NewSession, NewTask, Page, Paging, Purged, TaskFilter, TaskView, TaskWait,
     action::{
         CancelTask, DeleteRole, GetRole, GetTask, ListRoles, ListTasks, PurgeTask, PutRole,
         RetryTask, SubmitTask, WaitForTask,
@@ -137,7 +137,7 @@ impl Handle for CancelTask {
 }
 
 impl Handle for PurgeTask {
-    async fn handle(call: &Call, id: TaskId) -> Result<()> {
+    async fn handle(call: &Call, id: TaskId) -> Result<Purged> {
         let purged = call.change(Change::Task(id, TaskCommand::Purge)).await?;
         lifecycle::until_erased(call, purged.accepted).await
     }

@@ -5,8 +5,8 @@ use daybook_api::{
     CancelTurn, HistoryQuery, NewPrompt, NewSession, NoArg, Paging, PendingInteraction,
     SessionFilter, TurnView,
     action::{
-        CancelPrompt, CreateSession, ListMessages, ListPending, ListSessions, ReadSession, Respond,
-        SubmitPrompt,
+        CancelPrompt, CreateSession, ForkSession, ListMessages, ListPending, ListSessions,
+        ReadSession, Respond, SubmitPrompt,
     },
     parse_argument,
 };
@@ -50,6 +50,8 @@ macro_rules! tools {
 tools! {
     "remote_session_create" create(Create)
         "Starts a remote coding session, by default in the workspace last used.",
+    "remote_session_fork" fork(Fork)
+        "Starts a new session with another's conversation and files, as of the end of a turn.",
     "remote_session_send" send(Send)
         "Queues a prompt, without waiting. Get the reply with remote_session_read.",
     "remote_session_read" read(Read)
@@ -72,6 +74,20 @@ struct Create {
     /// The kind of agent, such as `claude` or `codex`.
     adapter: Option<String>,
     model: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Fork {
+    session_id: String,
+    /// The default is the last turn that has ended.
+    #[serde(rename = "turn_id")]
+    turn_id: Option<u64>,
+    title: Option<String>,
+    /// A first prompt for the fork.
+    prompt: Option<String>,
+    /// Another kind of agent, which gets the files and a transcript.
+    adapter: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -146,6 +162,21 @@ async fn create(call: &Call, create: Create) -> Result<Value> {
     Ok(json!({"sessionId": session.id, "workspaceId": session.workspace_id}))
 }
 
+async fn fork(call: &Call, fork: Fork) -> Result<Value> {
+    let new = argument(json!({
+        "turn_id": fork.turn_id,
+        "title": fork.title,
+        "prompt": fork.prompt,
+        "adapter": fork.adapter,
+    }))?;
+    let forked = call
+        .on(&fork.session_id)
+        .perform::<ForkSession>(new)
+        .await?;
+    let session = forked.created.session;
+    Ok(json!({"sessionId": session.id, "forkedFrom": session.forked_from, "files": forked.files}))
+}
+
 async fn send(call: &Call, send: Send) -> Result<Value> {
     let key = send
         .message_id
@@ -197,12 +228,16 @@ fn shortened(message: &Message) -> Value {
     let text = limit::last_chars(&message.text, MESSAGE_CHARS);
     // A reply may be truncated for its tool calls alone, which are not shown here.
     let is_preview = message.role == Speaker::User && message.truncated;
-    json!({
+    let mut shortened = json!({
         "role": message.role,
         "text": text,
         "turn_id": message.turn_id,
         "truncated": is_preview || text.len() < message.text.len(),
-    })
+    });
+    if message.rewound {
+        shortened["rewound"] = true.into();
+    }
+    shortened
 }
 
 fn final_text(turn: &TurnView) -> Option<&str> {

@@ -5,7 +5,8 @@ use std::{collections::HashMap, time::Duration};
 use async_nats::Subject;
 use daybook_bus::{Applied, Change, CommandReply, CommandRequest, encode};
 use daybook_domain::{
-    Accepted, Actor, LogName, Refusal, Session, SessionRef, TaskCommand, TenantId, decide, to_json,
+    Accepted, Actor, Command, Fork, LogName, Refusal, Session, SessionRef, TaskCommand, TenantId,
+    decide, to_json,
 };
 use daybook_store::{Batch, LogKey, Receipt, Result, Store};
 use daybook_telemetry::trace;
@@ -86,6 +87,11 @@ impl Round<'_> {
         let now = self.now;
         let decided = match change {
             Change::Session(_, command) => {
+                if let Command::Fork(fork) = &command
+                    && let Err(refusal) = self.check_parent(tenant, fork).await?
+                {
+                    return Ok(Err(refusal));
+                }
                 let context = self.context(tenant).await?;
                 self.decide(name, Some(actor), |log| {
                     decide::command(log, command, actor, context)
@@ -112,6 +118,20 @@ impl Round<'_> {
         } else {
             Ok(Ok(Accepted::Purged(purged)))
         }
+    }
+
+    /// A parent that was purged or destroyed meanwhile may have been copied only in part, and its
+    /// purge has not named this fork.
+    async fn check_parent(
+        &mut self,
+        tenant: &TenantId,
+        fork: &Fork,
+    ) -> Result<std::result::Result<(), Refusal>> {
+        let parent = SessionRef::new(tenant, &fork.forked.forked_from.session_id);
+        Ok(match self.open::<Session>(&parent.log()).await?.state() {
+            Some(parent) => parent.check_forkable(),
+            None => Err(Refusal::NoSession),
+        })
     }
 
     async fn task_command(

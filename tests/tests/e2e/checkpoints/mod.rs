@@ -1,12 +1,16 @@
 //! P11: a turn that is done is saved, and what cannot be saved is named and costs nothing else.
 
+mod fork;
 mod odd_folders;
 mod random_work;
+mod rewind;
 mod saving;
 
 use daybook_tests::prelude::*;
 
 use crate::workspaces::{in_clone, origin};
+
+const LANDLOCK: &str = "runner.sandboxes = ['landlock']";
 
 async fn in_new_clone(stack: &Stack) -> Session {
     let url = format!("file://{}", origin(stack));
@@ -36,4 +40,38 @@ fn last_prompt(stack: &Stack) -> String {
         .last()
         .unwrap()
         .to_string()
+}
+
+/// A turn for each word, which the agent remembers, makes a file of, and says.
+async fn write_turns(session: &Session, words: &[&str]) {
+    for word in words {
+        let script = format!("remember {word}\nsh touch {word}\nsay said {word}");
+        assert_has!(session.run(&script).await, {"outcome": "done"});
+    }
+}
+
+/// Asks the agent, in a turn.
+async fn memory_and_files(session: &Session) -> String {
+    let turn = session.run("recall\nsh echo : *").await;
+    turn["text"].as_str().unwrap().trim_end().into()
+}
+
+/// The turns that have this mark, on which all reads of turns must agree.
+async fn marked(session: &Session, mark: &str) -> Vec<u64> {
+    let messages = session.just("messages:list").await;
+    let mut ids = Vec::new();
+    for turn in session.just("turns:list").await["items"]
+        .as_array()
+        .unwrap()
+    {
+        let id = turn["turn_id"].as_u64().unwrap();
+        assert_eq!(session.ended(id).await, *turn);
+        for message in messages["items"].as_array().unwrap() {
+            assert!(message["turn_id"] != id || message[mark] == turn[mark]);
+        }
+        if turn[mark] == true {
+            ids.push(id);
+        }
+    }
+    ids
 }
