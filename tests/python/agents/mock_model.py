@@ -332,5 +332,5 @@ class MockModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), Handler)
         self.requests: list[str] = []  # Each with its headers.
 
-    def requests_with(self, text: str) -> list[str]:
-        return [request for request in self.requests if text in request]
+    def requests_with(self, *texts: str) -> list[str]:
+        return [request for request in self.requests if all(text in request for text in texts)]

@@ -191,21 +191,7 @@ async fn idle_and_slow_connections_hold_up_no_other() {
 #[tokio::test]
 async fn a_runner_with_a_full_disk_says_so_and_leaves_work_to_others() {
     let mut stack = Stack::servers("").await;
-    let runner = stack.service("runner");
-    let disk = stack.runner_dir(0);
-    std::fs::create_dir(&disk).unwrap();
-    let mut on_small_disk = std::process::Command::new("bwrap");
-    on_small_disk
-        .args(["--dev-bind", "/", "/", "--die-with-parent"])
-        .args(["--size", "50000000", "--tmpfs"])
-        .arg(disk)
-        .arg(runner.get_program())
-        .args(runner.get_args());
-    on_small_disk.envs(
-        runner
-            .get_envs()
-            .filter_map(|(name, value)| Some((name, value?))),
-    );
+    let on_small_disk = Disk::around(&stack.service("runner"), &stack.runner_dir(0));
     stack
         .runners
         .push(Process::start(on_small_disk, stack.path("small.log")));
@@ -213,15 +199,9 @@ async fn a_runner_with_a_full_disk_says_so_and_leaves_work_to_others() {
     stack.api = stack.add_gateway().await;
     let filler = stack.session().await;
 
-    assert_mentions!(
-        filler.run("sh cat /dev/zero > filler").await["text"],
-        "No space left"
-    );
-
-    assert_eq!(
-        filler.until("fault.recorded").await.last()["kind"],
-        "checkpoint"
-    );
+    filler
+        .submit("sh cat /dev/zero > filler\nwait seen\nsh rm filler; echo kept > file")
+        .await;
     let faults = async || stack.api.items("runners:list", json!({})).await[0]["faults"].take();
     until("the runner's fault", async || {
         faults().await[0]["kind"] == "disk"
@@ -231,7 +211,8 @@ async fn a_runner_with_a_full_disk_says_so_and_leaves_work_to_others() {
     stack.add_runner();
     assert_eq!(other.ended(0).await["text"], "elsewhere");
 
-    filler.run("sh rm filler; echo kept > file").await;
+    stack.open_gate("seen");
+    assert_eq!(filler.ended(0).await["outcome"], "done");
     assert_eq!(
         filler.just("workspace:diff").await["files"],
         json!(["file"])

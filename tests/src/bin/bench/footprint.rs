@@ -17,27 +17,34 @@ const EVENT_TABLES: &str =
     "select pg_total_relation_size('events') + pg_total_relation_size('packs')";
 
 pub fn resident_megabytes(processes: &[u32]) -> f64 {
-    processes.iter().map(|pid| megabytes(*pid, "Rss:")).sum()
+    processes
+        .iter()
+        .map(|pid| megabytes(*pid, "smaps_rollup", "Rss:"))
+        .sum()
+}
+
+pub fn peak_megabytes(process: u32) -> f64 {
+    megabytes(process, "status", "VmHWM:")
 }
 
 /// The private memory of all that stands between the runner and its agents.
 pub fn helper_megabytes(process: u32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{process}/task"))
-        .unwrap()
-        .flatten();
-    let children: String = threads
-        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
-        .collect();
     let is_helper = |pid: &u32| {
         fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name != "scripted-agent\n")
     };
-    let helpers = children
-        .split_whitespace()
-        .map(|pid| pid.parse().unwrap())
-        .filter(is_helper);
+    let helpers = children(process).into_iter().filter(is_helper);
     helpers
-        .map(|pid| megabytes(pid, "Private_") + helper_megabytes(pid))
+        .map(|pid| megabytes(pid, "smaps_rollup", "Private_") + helper_megabytes(pid))
         .sum()
+}
+
+/// The processor time that a process and its live descendants have had. Unlike a rate, it hardly
+/// depends on what else the machine does.
+pub fn cpu_millis(process: u32) -> f64 {
+    let nanos = |statistics: String| statistics.split(' ').next()?.parse::<f64>().ok();
+    let own: f64 = of_threads(process, "schedstat").filter_map(nanos).sum();
+
+    own / 1e6 + children(process).into_iter().map(cpu_millis).sum::<f64>()
 }
 
 /// Prose at a pace at which each chunk is an event of its own.
@@ -107,9 +114,25 @@ pub async fn soak(daybook: &Daybook, minutes: u64) {
     }
 }
 
-/// The sum of the lines of a process's memory map that begin with `field`.
-fn megabytes(pid: u32, field: &str) -> f64 {
-    let map = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap_or_default();
+fn children(process: u32) -> Vec<u32> {
+    let listed: String = of_threads(process, "children").collect();
+    listed
+        .split_whitespace()
+        .map(|pid| pid.parse().unwrap())
+        .collect()
+}
+
+/// A file of each of its threads.
+fn of_threads(process: u32, file: &str) -> impl Iterator<Item = String> {
+    let threads = fs::read_dir(format!("/proc/{process}/task"))
+        .into_iter()
+        .flatten();
+    threads.filter_map(move |thread| fs::read_to_string(thread.ok()?.path().join(file)).ok())
+}
+
+/// The sum of the lines that begin with `field`, in a process's file about its memory.
+fn megabytes(pid: u32, file: &str, field: &str) -> f64 {
+    let map = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
     let sizes = map
         .lines()
         .filter(|line| line.starts_with(field))

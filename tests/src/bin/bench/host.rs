@@ -195,6 +195,21 @@ impl Host<'_> {
         }
     }
 
+    pub fn daybook(&self) -> Option<&Daybook> {
+        match self {
+            Self::Daybook(daybook) => Some(daybook),
+            Self::Peer { .. } => None,
+        }
+    }
+
+    /// The process that has started all its others.
+    pub fn first_process(&self) -> u32 {
+        match self {
+            Self::Daybook(daybook) => daybook.dev.process.pid(),
+            Self::Peer { process, .. } => process.pid(),
+        }
+    }
+
     pub fn processes(&self) -> Vec<u32> {
         match self {
             Self::Daybook(daybook) => daybook.services().into(),

@@ -1,5 +1,6 @@
 //! The benchmarks. `make bench` runs them, and docs/performance.md has their method and figures.
 
+mod checkpoints;
 mod footprint;
 mod host;
 mod latency;
@@ -42,6 +43,8 @@ enum Part {
     Latency,
     /// Empty turns, and a new session's first chunk
     Turns,
+    /// What saving adds to a turn, and how much it stores
+    Checkpoints,
     /// Replay, many viewers, and the size of a stored turn
     Reading,
     /// 250 and 1,000 sessions at once, and memory
@@ -56,7 +59,9 @@ impl Part {
     /// The other parts measure only this build of Daybook.
     fn compares_hosts(self) -> bool {
         match self {
-            Self::Throughput | Self::Latency | Self::Turns | Self::Crowd => true,
+            Self::Throughput | Self::Latency | Self::Turns | Self::Checkpoints | Self::Crowd => {
+                true
+            }
             Self::Reading | Self::Wide | Self::Soak => false,
         }
     }
@@ -99,6 +104,7 @@ async fn main() {
             Part::Throughput => throughput::chunks(&hosts).await,
             Part::Latency => latency::around_floods(&hosts).await,
             Part::Turns => throughput::turns(&hosts).await,
+            Part::Checkpoints => checkpoints::measure(&hosts).await,
             Part::Reading => {
                 footprint::stored_bytes(&daybook).await;
                 latency::replay(&daybook).await;

@@ -7,6 +7,7 @@ use daybook_tests::monotonic_nanos;
 use futures::future::join_all;
 
 use crate::{
+    footprint,
     host::{Conversation, Host, run_order, stream_all},
     table::{self, Delays},
 };
@@ -14,6 +15,7 @@ use crate::{
 const MIN_RUNS: usize = 3;
 const EMPTY_TURNS: usize = 300;
 const NEW_SESSIONS: usize = 30;
+const TURNS_PER_CALLER: usize = 80;
 
 struct Load {
     name: &'static str,
@@ -96,11 +98,17 @@ pub async fn turns(hosts: &[Host<'_>]) {
 
     let sessions = join_all(hosts.iter().map(|host| host.warm(64))).await;
     let mut rates = vec![Vec::new(); hosts.len()];
+    let mut costs = vec![Vec::new(); hosts.len()];
     for host in run_order(hosts, runs) {
+        let cpu_millis = || footprint::cpu_millis(hosts[host].first_process());
+        let before = cpu_millis();
         rates[host].push(empty_turns_per_second(&sessions[host]).await);
         hosts[host].settle().await;
+        costs[host]
+            .push((cpu_millis() - before) / (TURNS_PER_CALLER * sessions[host].len()) as f64);
     }
     table::row("Empty turns/s, 64 callers", &medians(rates));
+    table::row("Processor time for each, ms", &medians(costs));
 }
 
 /// Enough for each host to go first equally often.
@@ -109,15 +117,14 @@ fn runs_for(hosts: &[Host<'_>]) -> usize {
 }
 
 async fn empty_turns_per_second(sessions: &[Conversation<'_>]) -> f64 {
-    const EACH: usize = 80;
     let began = Instant::now();
     let caller = async |session: &Conversation<'_>| {
-        for _ in 0..EACH {
+        for _ in 0..TURNS_PER_CALLER {
             session.prompt("hello").await;
         }
     };
     join_all(sessions.iter().map(caller)).await;
-    (EACH * sessions.len()) as f64 / began.elapsed().as_secs_f64()
+    (TURNS_PER_CALLER * sessions.len()) as f64 / began.elapsed().as_secs_f64()
 }
 
 fn medians(rates_by_host: Vec<Vec<f64>>) -> Vec<f64> {

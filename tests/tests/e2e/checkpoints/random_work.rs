@@ -1,4 +1,5 @@
-//! Sessions do random things to their files and their repositories, and move. `SEED` chooses what.
+//! Sessions do random things to their files and their repositories, move, and go back to earlier
+//! turns. `SEED` chooses what.
 
 use daybook_tests::prelude::*;
 use futures::future::join_all;
@@ -158,6 +159,15 @@ impl Worker {
         }
     }
 
+    /// Over the folder that its runner has kept, and to rewound turns too.
+    async fn rewind(&mut self) {
+        let turn = self.random.random_range(0..self.looks.len());
+        self.scripts += &format!("rewind to {turn}\n");
+        let argument = json!({"turn_id": turn});
+        self.session.ok("session:rewind", argument).await;
+        self.assert_is_as_after(turn).await;
+    }
+
     async fn assert_is_as_after(&self, turn: usize) {
         let now = self.session.shell(LOOK).await;
         let then = &self.looks[turn];
@@ -196,6 +206,7 @@ async fn moves_whole(config: &str) {
             worker.assert_is_as_after(worker.looks.len() - 1).await;
         };
         join_all(workers.iter().map(check)).await;
+        join_all(workers.iter_mut().map(Worker::rewind)).await;
     }
     for worker in &workers {
         let events = worker.session.events().await;

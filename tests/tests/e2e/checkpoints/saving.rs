@@ -80,7 +80,8 @@ async fn a_change_that_no_tool_call_made_is_saved() {
     let session = stack.session().await;
     let script = "sh for i in $(seq 50); do mkdir $i; echo same > $i/f; done; ln 3/f other-name; \
                   (until [ -e $GATES/go ]; do sleep 0.05; done; \
-                   echo SAME > 7/f; echo link > other-name; echo > $TMPDIR/written) >/dev/null 2>&1 &";
+                   echo SAME > 7/f; echo link > other-name; echo > $TMPDIR/written \
+                  ) >/dev/null 2>&1 &";
     session.run(script).await;
     session.run("hello").await;
 
