@@ -8,11 +8,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Activation, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken, EventQuery,
-    ForkedSession, GoalStart, GoalView, HistoryQuery, InteractionResponse, MAIN_AGENT, NewFork,
-    NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging,
-    PendingInteraction, PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView, Purged,
-    Push, Pushed, RegisteredPane, RewindTo, SecretView, SessionFilter, SessionView, Shell,
+    Activation, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken, DiffQuery,
+    EventQuery, ForkedSession, GoalStart, GoalView, HistoryQuery, InteractionResponse, MAIN_AGENT,
+    NewFork, NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page,
+    Paging, PendingInteraction, PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView,
+    Purged, Push, Pushed, RegisteredPane, RewindTo, SecretView, SessionFilter, SessionView, Shell,
     TaskFilter, TaskView, TaskWait, TenantChange, TokenFilter, TurnQuery, TurnView, UsageQuery,
     UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
 };
@@ -231,7 +231,7 @@ actions! {
         /// Reads the checkpoint's opaque data.
         "checkpoint:get" Reads Read GetCheckpoint(NoArg) -> Option<CheckpointView>;
         /// Shows what changed in its files since it began.
-        "workspace:diff" Reads Read DiffWorkspace(NoArg) -> Diff;
+        "workspace:diff" Reads Read DiffWorkspace(DiffQuery) -> Diff;
         /// Commits the clone's changes and pushes them to a branch.
         "workspace:push" Writes Write PushWorkspace(Push) -> Pushed;
         /// Reads a payload that was too large for its event.

@@ -18,6 +18,12 @@ pub struct Entry {
     /// `.gitignore` outside any repository.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub unlisted: bool,
+    /// It is still as the workspace's `setup` left it, so it is not the session's own change.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub from_setup: bool,
+    /// Its path as it may be shown, if that or a link's target holds a secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub masked_path: Option<RelativePath>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +73,11 @@ pub struct Original {
     pub object: String,
     /// As it was checked out. `None` if it was too large, or too many files have changed.
     pub content: Option<ChunkId>,
+    /// Of `content`.
+    pub size: u64,
+    /// As [`File::secrets`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<Range<u64>>,
 }
 
 impl Entry {
@@ -75,6 +86,8 @@ impl Entry {
             kind,
             original: None,
             unlisted: false,
+            from_setup: false,
+            masked_path: None,
         }
     }
 

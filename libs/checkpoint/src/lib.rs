@@ -16,5 +16,5 @@ mod tests;
 pub use chunk::{Chunk, Error, LARGEST_CHUNK, Source, decode_chunks};
 pub use content::{read_content, read_contents, write_content};
 pub use entry::{Entry, File, Kind, Original};
-pub use manifest::{Header, Manifest};
+pub use manifest::{Header, Manifest, Outline, read_pages};
 pub use path::{RelativePath, WORK};

@@ -7,7 +7,7 @@ use daybook_domain::{ChunkId, Skipped, to_json};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use crate::{Chunk, Entry, Error, LARGEST_CHUNK, RelativePath, Source, content::get_some};
+use crate::{Entry, Error, LARGEST_CHUNK, RelativePath, Source, content::get_some};
 
 /// One path in this many ends its page.
 const USUAL_PAGE_ENTRIES: u8 = 128;
@@ -31,6 +31,13 @@ pub struct Header {
     /// What has changed and has no entry, or an older one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Skipped>,
+}
+
+/// A manifest whose entries are not read yet. Two that have the same page agree on its entries.
+#[derive(Default)]
+pub struct Outline {
+    pub header: Header,
+    pub pages: Vec<ChunkId>,
 }
 
 /// A page as it is filled: a JSON object on each line.
@@ -63,32 +70,47 @@ impl Manifest {
     }
 
     pub async fn read<S: Source>(source: &S, id: ChunkId) -> Result<Self, S::Error> {
-        let root = get_some(source, &[id]).await?.swap_remove(0);
-        let mut manifest = Self {
-            header: parse(&root.data()?)?,
-            entries: BTreeMap::new(),
+        let Outline { header, pages } = Outline::read(source, id).await?;
+        let mut entries = BTreeMap::new();
+        let add = |path, entry| {
+            entries.insert(path, entry);
+            Ok(())
         };
-        let mut unread = &root.children[..];
-        while !unread.is_empty() {
-            let pages = get_some(source, unread).await?;
-            unread = &unread[pages.len()..];
-            for page in &pages {
-                manifest.add_page(page)?;
-            }
-        }
-        Ok(manifest)
+        read_pages(source, &pages, add).await?;
+        Ok(Self { header, entries })
     }
+}
 
-    fn add_page(&mut self, page: &Chunk) -> Result<(), Error> {
-        for line in page.data()?.split_inclusive(|byte| *byte == b'\n') {
-            let (path, entry): (RelativePath, Entry) = parse(line)?;
-            if !path.is_plain() {
-                return Err(Error::Damaged(format!("it has the path {path}")));
-            }
-            self.entries.insert(path, entry);
-        }
-        Ok(())
+impl Outline {
+    pub async fn read<S: Source>(source: &S, id: ChunkId) -> Result<Self, S::Error> {
+        let root = get_some(source, &[id]).await?.swap_remove(0);
+        Ok(Self {
+            header: parse(&root.data()?)?,
+            pages: root.children,
+        })
     }
+}
+
+/// Gives `each` the entries of these pages.
+pub async fn read_pages<S: Source>(
+    source: &S,
+    mut unread: &[ChunkId],
+    mut each: impl FnMut(RelativePath, Entry) -> Result<(), S::Error>,
+) -> Result<(), S::Error> {
+    while !unread.is_empty() {
+        let pages = get_some(source, unread).await?;
+        unread = &unread[pages.len()..];
+        for page in &pages {
+            for line in page.data()?.split_inclusive(|byte| *byte == b'\n') {
+                let (path, entry): (RelativePath, Entry) = parse(line)?;
+                if !path.is_plain() {
+                    return Err(Error::Damaged(format!("it has the path {path}")).into());
+                }
+                each(path, entry)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {

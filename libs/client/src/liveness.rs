@@ -26,7 +26,7 @@ const LONGEST_WAIT: Duration = Duration::from_mins(10);
 const SLOW_ACTIONS: &[(Info, Duration)] = &[
     (RunShell::INFO, Duration::from_mins(35)),
     (PushWorkspace::INFO, Duration::from_mins(35)),
-    (DiffWorkspace::INFO, Duration::from_mins(1)),
+    (DiffWorkspace::INFO, Duration::from_mins(2)),
     (StopSession::INFO, Duration::from_mins(2)),
     (ArchiveSession::INFO, Duration::from_mins(2)),
     (DestroySession::INFO, Duration::from_mins(3)),

@@ -75,14 +75,3 @@ pub struct WorkspacePushed {
     pub branch: String,
     pub commit: String,
 }
-
-/// What changed in a session's files since it began.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Diff {
-    /// For `git apply`.
-    pub patch: String,
-    pub files: Vec<String>,
-    /// The patch passed its size limit and was cut.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub truncated: bool,
-}

@@ -11,6 +11,8 @@ use daybook_domain::Fields;
 pub use environment::secrets_in_environment;
 pub use secret_finder::SecretFinder;
 
+pub const MASK: &[u8] = b"***";
+
 /// Masks these secrets and all well-known tokens in a hook's payload.
 pub fn mask_hook(data: &mut Fields, secrets: Vec<String>) {
     // A hook is lost without its session, and no id is a secret.
@@ -29,21 +31,27 @@ pub fn mask_hook(data: &mut Fields, secrets: Vec<String>) {
 }
 
 /// Replaces each part with `***`. Parts that overlap become one.
-fn cover(text: &str, mut parts: Vec<Range<usize>>) -> Cow<'_, str> {
-    if parts.is_empty() {
-        return Cow::Borrowed(text);
-    }
+pub fn cover_bytes(bytes: &[u8], mut parts: Vec<Range<usize>>) -> Vec<u8> {
     parts.sort_unstable_by_key(|part| part.start);
-    let mut covered = String::new();
+    let mut covered = Vec::new();
     let mut end = 0;
     for part in parts {
         if part.start >= end {
-            covered += &text[end..part.start];
-            covered += "***";
+            covered.extend_from_slice(&bytes[end..part.start]);
+            covered.extend_from_slice(MASK);
         }
         end = end.max(part.end);
     }
-    Cow::Owned(covered + &text[end..])
+    covered.extend_from_slice(&bytes[end..]);
+    covered
+}
+
+fn cover(text: &str, parts: Vec<Range<usize>>) -> Cow<'_, str> {
+    if parts.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    let covered = cover_bytes(text.as_bytes(), parts);
+    Cow::Owned(String::from_utf8(covered).expect("a secret is whole characters"))
 }
 
 #[cfg(test)]

@@ -92,7 +92,8 @@ impl Store {
         }))
     }
 
-    async fn checkpoint_before(&self, log: LogKey, before: Seq) -> Result<Option<Checkpoint>> {
+    /// The one in force just before the event `before`.
+    pub async fn checkpoint_before(&self, log: LogKey, before: Seq) -> Result<Option<Checkpoint>> {
         let sql = "select seq from (
                        select * from checkpoints where log = $1 and seq < $2
                        order by seq desc limit 1

@@ -69,6 +69,8 @@ pub struct SaveSpec {
     pub logins: Vec<String>,
     /// Look at every file, and not only where the kernel has seen a change.
     pub is_thorough: bool,
+    /// Nothing but the workspace's `setup` has run.
+    pub is_after_setup: bool,
 }
 
 /// The files, once they are saved.

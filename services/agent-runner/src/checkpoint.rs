@@ -45,6 +45,8 @@ struct Saver {
     last_report: ReportNo,
     /// Kept so that a fault that goes on is reported once.
     fault: Option<String>,
+    /// For the next save alone.
+    is_after_setup: bool,
     /// The run is ending, and takes no more.
     closed: bool,
 }
@@ -66,6 +68,7 @@ impl Checkpointer {
             last: previous,
             last_report: ReportNo(0),
             fault: None,
+            is_after_setup: false,
             closed: false,
         };
         Self {
@@ -150,6 +153,13 @@ impl Checkpointer {
         self.save_with(&mut *self.saver.lock().await).await
     }
 
+    /// Saves what the workspace's `setup` has made, and marks it so that diffs leave it out.
+    pub async fn save_after_setup(&self) -> Result<()> {
+        let mut saver = self.saver.lock().await;
+        saver.is_after_setup = true;
+        self.save_with(&mut saver).await
+    }
+
     /// Returns once the session's checkpoint has the files as they are now.
     pub async fn save_and_commit(&self) -> Result<()> {
         let mut saver = self.saver.lock().await;
@@ -198,6 +208,7 @@ impl Checkpointer {
             outbox,
             ..
         } = &self.source;
+        let is_after_setup = std::mem::take(&mut saver.is_after_setup);
         // A chunk is pinned until the next checkpoint commits, which must be the one that needs it.
         outbox.wait_for_commit(saver.last_report).await;
         let mut tracker = self.take_tracker(saver).await?;
@@ -209,6 +220,7 @@ impl Checkpointer {
             secrets: masker.secrets(),
             logins: masker.login_tokens(),
             is_thorough,
+            is_after_setup,
         };
         let snapshot = tracker.save(spec, store).await?;
         saver.tracker = Some(tracker);

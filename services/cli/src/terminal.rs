@@ -14,12 +14,39 @@ const BROKEN_PIPE: i32 = 128 + 13;
 const DIM: &str = "\x1b[2m";
 const BOLD: &str = "\x1b[1m";
 const RED: &str = "\x1b[31m";
+const GREEN: &str = "\x1b[32m";
+const CYAN: &str = "\x1b[36m";
 const RESET: &str = "\x1b[0m";
 
 /// Writes exactly this to stdout. If the reader has gone, as with `| head`, the command exits.
 pub fn out(text: &str) {
-    let mut stdout = std::io::stdout().lock();
-    if stdout.write_all(text.as_bytes()).is_err() || stdout.flush().is_err() {
+    out_bytes(text.as_bytes());
+}
+
+pub fn out_bytes(bytes: &[u8]) {
+    write_or_exit(std::io::stdout().lock(), bytes);
+}
+
+/// For a person to review: nothing in it is hidden or acts on the terminal.
+pub fn out_patch(patch: &str) {
+    let mut coloured = String::new();
+    let mut is_in_hunk = false;
+    for line in visible(patch).lines() {
+        is_in_hunk = line.starts_with("@@") || (is_in_hunk && !line.starts_with("diff --git "));
+        let style = match line.chars().next() {
+            _ if !is_in_hunk => BOLD,
+            Some('@') => CYAN,
+            Some('+') => GREEN,
+            Some('-') => RED,
+            _ => "",
+        };
+        coloured += &format!("{style}{line}{RESET}\n");
+    }
+    write_or_exit(anstream::stdout().lock(), coloured.as_bytes());
+}
+
+fn write_or_exit(mut stdout: impl Write, bytes: &[u8]) {
+    if stdout.write_all(bytes).is_err() || stdout.flush().is_err() {
         std::process::exit(BROKEN_PIPE);
     }
 }
@@ -29,7 +56,7 @@ pub fn line(text: impl Display) {
     out(&format!("{text}\n"));
 }
 
-/// For a patch or a command's output: exact in a pipe, and harmless on a terminal.
+/// For a command's output: exact in a pipe, and harmless on a terminal.
 pub fn out_verbatim(text: &str) {
     if std::io::stdout().is_terminal() {
         out(&plain(text));
@@ -74,6 +101,11 @@ pub fn visible(text: &str) -> String {
         }
     }
     shown
+}
+
+/// As [`visible`], for a path or a reason that must not pass for a line of its own.
+pub fn one_line(text: &str) -> String {
+    visible(text).replace('\n', "\\n").replace('\t', "\\t")
 }
 
 /// The stream drops the colour where it is not wanted: in a pipe, or with `NO_COLOR`.

@@ -19,13 +19,16 @@ use daybook_config::{Config, LocalRoots};
 use daybook_health::Monitor;
 use daybook_store::{SecretKey, Store};
 use daybook_telemetry::Check;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     auth::{RecentTokens, RpcToken},
     feed::Feeds,
 };
+
+/// Each takes a thread, and memory in proportion to its files.
+const DIFFS_AT_ONCE: usize = 4;
 
 pub struct Options {
     pub config: Config,
@@ -44,6 +47,7 @@ struct Gateway {
     store: Store,
     bus: Bus,
     feeds: Feeds,
+    diffs: Arc<Semaphore>,
     recent_tokens: RecentTokens,
     secret_key: Option<SecretKey>,
     rpc_token: Option<RpcToken>,
@@ -69,6 +73,7 @@ pub async fn run(
     let is_dev = options.dev_dir.is_some();
     let gateway = Arc::new(Gateway {
         feeds: Feeds::new(bus.clone(), store.clone()),
+        diffs: Semaphore::new(DIFFS_AT_ONCE).into(),
         recent_tokens: RecentTokens::default(),
         rpc_token: options
             .rpc_token

@@ -47,7 +47,7 @@ async fn a_secret_reaches_its_tenants_agent_and_is_masked_everywhere() {
     ]);
     assert_eq!(
         stack.postgres.tables_holding(SECRET).await,
-        ["checkpoint_parts"],
+        ["chunks"],
         "only the agent's own file has it"
     );
     for service in stack.services() {

@@ -1,4 +1,4 @@
-//! Directories and clones: what a checkpoint carries, diffs and pushes.
+//! Directories and clones: what a checkpoint carries, and pushes.
 
 use daybook_tests::prelude::*;
 
@@ -81,45 +81,6 @@ async fn nothing_outside_local_roots_can_be_a_workspace() {
             "local_roots"
         );
     }
-}
-
-#[tokio::test]
-async fn a_directorys_diff_shows_only_what_changed_since_the_session_began() {
-    let stack = Stack::start().await;
-    origin(&stack);
-    let folder = stack.folder("source", &[("a.txt", "the user's own edit\n")]);
-    let session = stack.api.create(json!({"metadata": {"cwd": folder}})).await;
-
-    session.run("sh echo new > new.txt; rm b.txt").await;
-
-    let diff = session.just("workspace:diff").await;
-    assert_eq!(diff["files"], json!(["b.txt", "new.txt"]));
-    assert_mentions!(diff["patch"], "+new", "-b");
-    assert_eq!(
-        stack.sh(&folder, "git status --short"),
-        " M a.txt\n D b.txt\n?? new.txt\n"
-    );
-}
-
-#[tokio::test]
-async fn a_worktree_has_a_diff_though_its_repository_is_out_of_reach() {
-    let stack = Stack::start().await;
-    origin(&stack);
-    stack.sh(
-        stack.path("code/source"),
-        "git worktree add -q ../tree other",
-    );
-    let session = stack
-        .api
-        .create(json!({"metadata": {"cwd": stack.folder("tree", &[])}}))
-        .await;
-
-    session.shell("echo new > new.txt").await;
-
-    assert_eq!(
-        session.just("workspace:diff").await["files"],
-        json!(["new.txt"])
-    );
 }
 
 #[tokio::test]
@@ -245,30 +206,6 @@ async fn a_private_repository_is_cloned_and_pushed_with_a_credential_that_the_ag
             .to_string()
             .contains(&PASSWORD.chars().rev().collect::<String>())
     );
-}
-
-#[tokio::test]
-async fn superseded_checkpoints_are_deleted_and_an_oversized_one_is_a_fault() {
-    let stack = Stack::with("[runner]\nmax_checkpoint_bytes = 100000").await;
-    let session = stack.session().await;
-    let mut viewer = session.viewer(0);
-    for n in 0..2 {
-        session.run(&format!("sh echo {n} > n.txt")).await;
-        viewer.until("checkpoint.saved").await;
-    }
-    // An archive and a diff.
-    assert_eq!(stack.postgres.count("checkpoint_parts").await, 2);
-
-    assert_eq!(
-        session.run("sh head -c 200000 /dev/urandom > big").await["outcome"],
-        "done"
-    );
-
-    assert_mentions!(
-        viewer.until("fault.recorded").await.last(),
-        "max_checkpoint_bytes"
-    );
-    assert_eq!(stack.postgres.count("checkpoint_parts").await, 2);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Workspaces, and pushing from one.
 
-use daybook_domain::{Files, GitSource, Label, Millis, PoolId, Workspace, WorkspaceId};
+use daybook_domain::{Files, GitSource, Label, Millis, PoolId, TurnId, Workspace, WorkspaceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -55,6 +55,14 @@ pub struct WorkspaceList {
 #[serde(deny_unknown_fields)]
 pub struct WorkspaceChange {
     pub name: Label,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DiffQuery {
+    /// Only what this turn changed, or has changed so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<TurnId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

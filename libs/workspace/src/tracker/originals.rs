@@ -4,12 +4,11 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result};
 use daybook_checkpoint::{Manifest, Original, RelativePath};
-use daybook_domain::ChunkId;
 
 use super::{
     base::{Base, in_repository},
     save::Draft,
-    uplink::ChunkWriter,
+    scrub::Scrubber,
 };
 
 /// No diff shows more than this.
@@ -36,6 +35,8 @@ pub fn add(draft: &mut Draft, base: &Base, last: &Manifest) {
             mode: file.mode,
             object: file.object.to_string(),
             content: None,
+            size: 0,
+            secrets: Vec::new(),
         });
         // Git reads these by lines, and takes blanks for the end of an id.
         let name = in_repository(path);
@@ -45,23 +46,17 @@ pub fn add(draft: &mut Draft, base: &Base, last: &Manifest) {
     }
     wanted.truncate(MOST_FILES.saturating_sub(known));
     // Without them a diff says what it lacks, and the work is saved all the same.
-    for (path, content) in read(base, wanted, &mut draft.writer).unwrap_or_default() {
-        if let Some(entry) = draft.manifest.entries.get_mut(&path)
-            && let Some(original) = &mut entry.original
-        {
-            original.content = Some(content);
-        }
-    }
+    add_contents(draft, base, wanted).ok();
 }
 
 /// Each as a checkout would write it.
-fn read(
+fn add_contents(
+    draft: &mut Draft,
     base: &Base,
     mut wanted: Vec<(RelativePath, &str)>,
-    writer: &mut ChunkWriter,
-) -> Result<Vec<(RelativePath, ChunkId)>> {
+) -> Result<()> {
     if wanted.is_empty() {
-        return Ok(Vec::new());
+        return Ok(());
     }
     let objects: String = wanted
         .iter()
@@ -98,12 +93,19 @@ fn read(
     let separator = format!("\n{marker}\n");
     let starts: Vec<_> = memchr::memmem::find_iter(&output, &separator).collect();
     let ends = starts.iter().skip(1).copied().chain([output.len() - 1]);
-    let mut contents = Vec::new();
     for ((path, _), (start, end)) in wanted.into_iter().zip(starts.iter().zip(ends)) {
         let bytes = output
             .get(start + separator.len()..end)
             .context("git's answer is cut")?;
-        contents.push((path, writer.write(bytes)?.root));
+        let mut scrubber = Scrubber::new(bytes, draft.logins.as_ref(), draft.secrets.as_ref());
+        let content = draft.writer.write(&mut scrubber)?.root;
+        if let Some(entry) = draft.manifest.entries.get_mut(&path)
+            && let Some(original) = &mut entry.original
+        {
+            original.content = Some(content);
+            original.size = scrubber.bytes_read();
+            original.secrets = scrubber.found;
+        }
     }
-    Ok(contents)
+    Ok(())
 }

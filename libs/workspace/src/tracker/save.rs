@@ -14,6 +14,7 @@ use daybook_mask::SecretFinder;
 
 use super::{
     SavedFile, Tracker,
+    base::{in_repository, in_work},
     budget::{self, Item},
     clean::{is_unlisted, open_file, usual_mode},
     git_objects, originals,
@@ -62,6 +63,7 @@ impl Tracker {
             self.keep_previous(&mut draft, path, why);
         }
         draft.skipped.extend_from_slice(&self.survey.out_of_reach);
+        mark_what_setup_made(&mut draft.manifest, &self.last, spec.is_after_setup);
         originals::add(&mut draft, &self.base, &self.last);
 
         let Draft {
@@ -203,8 +205,9 @@ impl Tracker {
             .contains(&found.path.as_bytes());
         let has_files = self.base.directories.contains(&found.path) && !found.is_empty;
         let is_made = has_files || found.standing == Standing::Passage && found.is_empty;
+        let replaces_file = self.base.files.contains_key(&found.path);
         is_own
-            || self.places.is_users_own(&found.path)
+            || (self.places.is_users_own(&found.path) && !replaces_file)
             || (is_made && found.stat.permissions() == usual_mode())
     }
 
@@ -320,13 +323,26 @@ impl Tracker {
 
 impl Draft {
     pub fn insert(&mut self, path: RelativePath, kind: Kind, unlisted: bool) {
+        let masked_path = self.masked_path(&path, &kind);
         self.manifest.entries.insert(
             path,
             Entry {
                 unlisted,
+                masked_path,
                 ..Entry::new(kind)
             },
         );
+    }
+
+    fn masked_path(&self, path: &RelativePath, kind: &Kind) -> Option<RelativePath> {
+        let secrets = self.secrets.as_ref()?;
+        let name = in_repository(path);
+        let has_secret = |bytes| !secrets.find_all(bytes).is_empty();
+        if has_secret(name) || matches!(kind, Kind::Symlink(to) if has_secret(to.as_bytes())) {
+            let name = String::from_utf8_lossy(name);
+            return Some(in_work(secrets.mask(&name).as_bytes()));
+        }
+        None
     }
 
     pub fn skip(&mut self, path: &RelativePath, why: impl ToString) {
@@ -340,6 +356,20 @@ impl Draft {
         } else {
             self.skipped.push(skipped);
         }
+    }
+}
+
+/// The mark lasts until the file is changed.
+fn mark_what_setup_made(manifest: &mut Manifest, last: &Manifest, is_after_setup: bool) {
+    for (path, entry) in &mut manifest.entries {
+        let marked = last.entries.get(path).filter(|last| last.from_setup);
+        entry.from_setup = match (marked.map(|last| &last.kind), &entry.kind) {
+            (Some(Kind::File(old)), Kind::File(new)) => {
+                old.content == new.content && old.mode == new.mode
+            }
+            (Some(old), new) => old == new,
+            (None, _) => is_after_setup && !entry.unlisted,
+        };
     }
 }
 

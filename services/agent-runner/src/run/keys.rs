@@ -22,8 +22,12 @@ pub async fn load_and_mask(run: &RunContext) -> Result<Secrets> {
     names.extend(secrets_named_in(&mcp_servers).map(String::from));
     let secrets = run.store.secrets(names).await?;
 
-    let mut keys: Vec<_> = secrets.values().cloned().collect();
-    keys.extend(runner_keys(adapter).map(|(_name, value)| value));
+    let mut keys = Vec::new();
+    for (name, value) in secrets.clone().into_iter().chain(runner_keys(adapter)) {
+        if !is_placeholder(&name, &value) {
+            keys.push(value);
+        }
+    }
     keys.extend(adapter.files.values().flat_map(keys_in_settings_file));
     run.masker.add(keys);
     if let Some(home) = run.user_home() {
@@ -36,6 +40,13 @@ pub async fn load_and_mask(run: &RunContext) -> Result<Secrets> {
 /// secret of that name.
 pub fn runner_keys(adapter: &Adapter) -> impl Iterator<Item = (String, String)> {
     inherited(&adapter.pass_env).filter(|(name, _)| !adapter.env.contains_key(name))
+}
+
+/// A local model's server takes any key, so people set a word such as `ollama`. No provider issues
+/// one like it, and masking it would garble the code that has that word.
+fn is_placeholder(name: &str, value: &str) -> bool {
+    let is_model_key = name.ends_with("_API_KEY") || name.ends_with("_AUTH_TOKEN");
+    is_model_key && value.len() < 12 && value.chars().all(|c| c.is_ascii_alphabetic())
 }
 
 fn mask_user_files(home: &Path, adapter: &Adapter, masker: &Masker) {

@@ -75,6 +75,11 @@ pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared
             .await
             .context("cannot restore the checkpoint")?;
     }
+    let has_setup = matches!(run.settings().files, Files::Clone { setup: Some(_), .. });
+    if has_setup && kept.is_none() && checkpoint.is_none_or(|saved| saved.roots().is_empty()) {
+        // It reports its own failure, and the session can do without.
+        Box::pin(checkpointer.save_after_setup()).await.ok();
+    }
     if kept.is_none() {
         checkpointer.add_missing(
             checkpoint

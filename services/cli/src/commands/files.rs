@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 use daybook_api::{
-    NoArg, Push, Shell,
-    action::{DiffWorkspace, PushWorkspace, RunShell},
+    Push, Shell,
+    action::{PushWorkspace, RunShell},
 };
 use daybook_domain::SessionId;
 
+use super::diff::DiffArgs;
 use crate::{args::millis, remote::Remote, terminal};
 
 /// The exit status that `timeout` gives a command whose time ran out.
@@ -28,7 +29,7 @@ pub enum Files {
         timeout: Option<u64>,
     },
     /// Show what a session has changed
-    Diff { session: SessionId },
+    Diff(DiffArgs),
     /// Commit what a session has changed in its clone, and push it
     Push {
         session: SessionId,
@@ -54,7 +55,7 @@ impl Files {
                 };
                 return run_shell(remote, &session, &shell).await;
             }
-            Self::Diff { session } => diff(remote, &session).await?,
+            Self::Diff(diff) => diff.run(remote).await?,
             Self::Push {
                 session,
                 branch,
@@ -81,18 +82,4 @@ async fn run_shell(remote: &Remote, session: &SessionId, shell: &Shell) -> Resul
         Some(code) => Ok(ExitCode::from(code as u8)),
         None => Ok(ExitCode::from(TIMED_OUT)),
     }
-}
-
-async fn diff(remote: &Remote, session: &SessionId) -> Result<()> {
-    let diff = remote
-        .client
-        .call_on::<DiffWorkspace>(session, &NoArg {})
-        .await?;
-    remote.print(&diff, || {
-        terminal::out_verbatim(&diff.patch);
-        if diff.truncated {
-            terminal::note(TRUNCATED);
-        }
-    });
-    Ok(())
 }

@@ -3,6 +3,7 @@
 pub mod admin;
 mod branches;
 pub mod context;
+mod diff;
 pub mod doctor;
 mod files;
 mod goal;

@@ -1,4 +1,4 @@
-//! What needs a session's files: shell commands, pushes and diffs.
+//! What needs a session's files: shell commands and pushes.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering},
@@ -6,12 +6,11 @@ use std::{
 };
 
 use daybook_api::{
-    Code, NoArg, Push, Pushed, Shell,
-    action::{DiffWorkspace, PushWorkspace, RunShell},
+    Code, Push, Pushed, Shell,
+    action::{PushWorkspace, RunShell},
 };
-use daybook_bus::RunnerRequest;
 use daybook_domain::{
-    Accepted, Capacity, Command, Diff, Event, Job, JobId, Seq, Settings, ShellOutput, Stored,
+    Accepted, Capacity, Command, Event, Job, JobId, Seq, Settings, ShellOutput, Stored,
 };
 use daybook_telemetry::now;
 
@@ -27,7 +26,6 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 const START_TIMEOUT: Duration = Duration::from_mins(5);
 /// With no live runner to start it, a job waits only as long as one takes to come back.
 const NO_RUNNER_TIMEOUT: Duration = Duration::from_secs(20);
-const DIFF_BYTES: usize = 64 * 1024 * 1024;
 
 impl Handle for RunShell {
     async fn handle(
@@ -84,47 +82,6 @@ impl Handle for PushWorkspace {
                 "a push ended with {}",
                 other.kind()
             ))),
-        }
-    }
-}
-
-impl Handle for DiffWorkspace {
-    /// Every checkpoint carries a diff, so reading one never has to wake a session.
-    async fn handle(call: &Call, _: NoArg) -> Result<Diff> {
-        let session = call.load_session().await?.session;
-        if let Some(run) = &session.run {
-            let request = RunnerRequest::Checkpoint(run.id.clone());
-            let error = call
-                .ask_runner(
-                    &session.settings.pool,
-                    &run.runner,
-                    &request,
-                    DEFAULT_TIMEOUT,
-                )
-                .await?;
-            if !error.is_empty() {
-                return Err(Code::JobFailed.because(error).into());
-            }
-        }
-        loop {
-            let row = call.load_session().await?;
-            let Some(id) = row
-                .session
-                .checkpoint
-                .and_then(|checkpoint| checkpoint.diff)
-            else {
-                return Ok(Diff::default());
-            };
-            if let Some(packed) = call.store().checkpoint_blob(row.log.key, &id).await? {
-                let json =
-                    zstd::bulk::decompress(&packed, DIFF_BYTES).map_err(Failure::internal)?;
-                let diff: std::result::Result<Diff, String> = serde_json::from_slice(&json)?;
-                return Ok(diff.map_err(|why| Code::JobFailed.because(why))?);
-            }
-            // If the log has moved on, a newer checkpoint has just replaced it.
-            if call.store().head(&row.log.name).await? == row.log.head {
-                return Err(Failure::internal("a diff is missing"));
-            }
         }
     }
 }

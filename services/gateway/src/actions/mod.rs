@@ -6,6 +6,7 @@ mod checks;
 mod command;
 mod configure;
 mod create;
+mod diff;
 mod fork;
 mod goals;
 mod history;

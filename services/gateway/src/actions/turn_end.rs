@@ -26,10 +26,7 @@ pub(super) async fn find(call: &Call, row: &SessionRow, turn_id: TurnId) -> Resu
     let kept_turns = call.gateway.config.projector.kept_turns;
     let checkpoints = match store.turn_checkpoints(row, turn_id, kept_turns).await? {
         Ok(checkpoints) => checkpoints,
-        Err(NoCheckpoint::NoSuchTurn) => return Ok(Err(Refusal::NoTurn(turn_id))),
-        Err(NoCheckpoint::NeverRan) => return Ok(Err(Refusal::NeverRan(turn_id))),
-        Err(NoCheckpoint::NotEnded) => return Ok(Err(Refusal::NotEnded(turn_id))),
-        Err(NoCheckpoint::NotKept) => return Ok(Err(Refusal::NotKept(turn_id))),
+        Err(why) => return Ok(Err(refusal_for(why, turn_id))),
     };
     Ok(match checkpoints.end {
         Some(checkpoint) if checkpoints.is_saved => Ok(TurnEnd {
@@ -39,6 +36,15 @@ pub(super) async fn find(call: &Call, row: &SessionRow, turn_id: TurnId) -> Resu
         }),
         Some(_) | None => Err(Refusal::NotSaved(turn_id)),
     })
+}
+
+pub(super) fn refusal_for(why: NoCheckpoint, turn_id: TurnId) -> Refusal {
+    match why {
+        NoCheckpoint::NoSuchTurn => Refusal::NoTurn(turn_id),
+        NoCheckpoint::NeverRan => Refusal::NeverRan(turn_id),
+        NoCheckpoint::NotEnded => Refusal::NotEnded(turn_id),
+        NoCheckpoint::NotKept => Refusal::NotKept(turn_id),
+    }
 }
 
 /// Has `holder` hold the checkpoint's chunks, as part of an upload.

@@ -1,5 +1,6 @@
 //! P11: a turn that is done is saved, and what cannot be saved is named and costs nothing else.
 
+mod diff;
 mod fork;
 mod odd_folders;
 mod random_work;
