@@ -144,6 +144,18 @@ async def test_it_lists_and_loads_a_bots_session_with_its_history(stack, editor,
     assert editor.transcript()[2:] == [("agent_message_chunk", "plums")]
 
 
+async def test_a_fork_loads_with_what_it_inherited_and_without_what_was_rewound(stack, editor, tmp_path):
+    parent = stack.api.create_session()
+    parent.ask("say inherited")
+    fork = Session(stack.api, parent.call("session:fork")["id"])
+    fork.ask("say mistaken")
+    fork.call("session:rewind", {"turn_id": 0})
+
+    await editor.agent.load_session(cwd=str(tmp_path), session_id=fork.id)
+
+    assert editor.said() == "inherited\n\nThe session was rewound to the end of turn 0.\n\n"
+
+
 async def test_it_shows_a_turn_that_someone_else_starts(editor, session):
     session.submit("say from a bot")
     await editor.until_said("from a bot")

@@ -53,14 +53,14 @@ def texts(read):
     return [(message["role"], message["text"]) for message in read["messages"]]
 
 
-async def test_it_lists_six_tools_and_marks_those_that_only_read(tools):
+async def test_it_lists_its_tools_and_marks_those_that_only_read(tools):
     listed = (await tools.use(lambda client: client.list_tools())).tools
 
     only_reads = {
         tool.name.removeprefix("remote_session_"): tool.annotations.read_only_hint for tool in listed
     }
     assert only_reads == {"read": True, "list": True} | dict.fromkeys(
-        ["create", "send", "cancel", "answer"], False
+        ["create", "fork", "send", "cancel", "answer"], False
     )
 
 

@@ -16,11 +16,12 @@ const CREATE_BY_NAME: [&str; 2] = ["secrets:put", "plugins:install"];
 const NEVER_THE_SAME: [&str; 2] = ["console:createLink", "runners:list"];
 
 /// These take away what other actions need, so a tour of all actions ends with them, in this order.
-const DESTRUCTIVE: [&str; 15] = [
+const DESTRUCTIVE: [&str; 16] = [
     "tasks:cancel",
     "tasks:retry",
     "tasks:purge",
     "session:stop",
+    "session:rewind",
     "session:archive",
     "session:unarchive",
     "session:destroy",
@@ -178,7 +179,7 @@ fn argument(action: &str, things: &Things) -> Value {
         "tokens:revoke" => token.clone(),
         "tenants:put" => json!({"id": tenant}),
         "session:setTitle" => json!("replaced"),
-        "turns:get" => json!({"turn_id": 0}),
+        "turns:get" | "session:fork" | "session:rewind" => json!({"turn_id": 0}),
         "interactions:respond" => json!({"id": "int_0", "decision": "approved"}),
         "workspace:push" => json!({"branch": "b"}),
         "blobs:get" => blob.clone(),

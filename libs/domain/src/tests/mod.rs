@@ -1,5 +1,6 @@
 //! Decisions tested as: given what has happened, when this happens, then these events.
 
+mod branches;
 mod event_sizes;
 mod fields;
 mod goals;
@@ -132,6 +133,28 @@ impl Scenario {
         self.aggregate.state.as_ref().unwrap()
     }
 
+    /// The command that a gateway would make now, for a turn that has ended.
+    fn rewind_to(&self, turn_id: TurnId) -> Step {
+        let mut checkpoint = Checkpoint::empty(&Notes::default());
+        for recorded in &self.log {
+            if let Some(in_force) = recorded.event.checkpoint() {
+                checkpoint = in_force.clone();
+            }
+            if turn_ended_by(&recorded.event) == Some(turn_id) {
+                let to = TurnEnd {
+                    turn_id,
+                    seq: recorded.seq,
+                    checkpoint,
+                };
+                return Step::Command(Command::Rewind {
+                    to: Box::new(to),
+                    next_turn: self.session().next_turn,
+                });
+            }
+        }
+        panic!("turn {turn_id} has not ended");
+    }
+
     #[track_caller]
     fn ended(&self) -> &TurnEnded {
         let ended = self.events.iter().find_map(|event| {
@@ -142,6 +165,15 @@ impl Scenario {
             }
         });
         ended.expect("no turn ended")
+    }
+}
+
+/// A fork's log begins with the end of the last turn that it inherited.
+fn turn_ended_by(event: &Event) -> Option<TurnId> {
+    match event {
+        Event::TurnEnded(ended) => Some(ended.turn_id),
+        Event::SessionForked(forked) => Some(forked.forked_from.turn_id),
+        _ => None,
     }
 }
 
@@ -168,6 +200,30 @@ fn create_with(change: impl FnOnce(&mut Settings)) -> Step {
         settings: Arc::new(settings),
         prompt: None,
     })
+}
+
+/// A fork at turn 2 of `parent`.
+fn fork_with(change: impl FnOnce(&mut Fork)) -> Step {
+    let settings = Settings::new(AdapterId::known("demo"), PoolId::known("default"));
+    let mut fork = Fork {
+        title: Some("A fork".into()),
+        settings: Arc::new(settings),
+        forked: SessionForked {
+            forked_from: ForkedFrom {
+                session_id: SessionId::known("parent"),
+                turn_id: TurnId(2),
+            },
+            files: true,
+            next_turn: TurnId(3),
+            inheritance: InheritanceId::known("copy"),
+            inherited_head: Seq(12),
+            checkpoint: Checkpoint::empty(&Notes::default()),
+        },
+        chosen: ForkChosen::default(),
+        prompt: None,
+    };
+    change(&mut fork);
+    Step::Command(Command::Fork(Box::new(fork)))
 }
 
 fn prompt(text: &str) -> Step {

@@ -1,14 +1,17 @@
 //! The promises, held against random sequences of commands, reports and failures.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter::successors};
 
 use proptest::{prelude::*, test_runner::Config};
 
 use super::*;
 
+const FIRST_REWIND_CHOICE: u8 = 244;
+
 /// A step that may depend on the state, so that most of them apply and some are stale.
-fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
+fn step(scenario: &Scenario, choice: u8, stale: bool) -> Step {
     const RUNS: [&str; 3] = ["r1", "r2", "r3"];
+    let session = scenario.aggregate.state.as_ref();
     let any_run = RUNS[usize::from(choice) % 3];
     let held = RUNS
         .into_iter()
@@ -24,7 +27,7 @@ fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
     let pending = session
         .and_then(|session| session.pending().next())
         .map_or("int_0".into(), |open| open.id.to_string());
-    let step = match choice % 37 {
+    let step = match choice % 38 {
         0 if stale => Step::Command(Command::Recover),
         0 => create_with(|settings| settings.on_interrupt = OnInterrupt::Continue),
         1..=3 => prompt("go"),
@@ -87,6 +90,7 @@ fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
             error: String::new(),
         })),
         35 => Step::UsdLeft(if stale { 0.0 } else { 0.1 }),
+        36 => fork_with(|fork| fork.prompt = stale.then(|| Prompt::text("go"))),
         _ => Step::Wait(i64::from(choice) * 1_000_000),
     };
     if let Step::Report(_, report) = step {
@@ -96,22 +100,58 @@ fn step(session: Option<&Session>, choice: u8, stale: bool) -> Step {
     }
 }
 
+/// A rewind to any turn that ran. Unless it is stale, steps that make the session idle come first.
+fn rewind(mut scenario: Scenario, choice: u8, stale: bool) -> Scenario {
+    if !stale {
+        scenario = wind_down(scenario);
+    }
+    let mut running = None;
+    let mut targets = Vec::new();
+    for Recorded { event, .. } in &scenario.log {
+        match event {
+            Event::SessionForked(forked) => targets.push(forked.forked_from.turn_id),
+            Event::TurnStarted(started) => running = Some(started.turn_id),
+            Event::TurnEnded(ended) if running == Some(ended.turn_id) => {
+                targets.push(ended.turn_id)
+            }
+            _ => {}
+        }
+    }
+    if targets.is_empty() {
+        return scenario;
+    }
+    let step = scenario.rewind_to(targets[usize::from(choice) % targets.len()]);
+    scenario.when(step)
+}
+
+fn wind_down(scenario: Scenario) -> Scenario {
+    scenario
+        .when(Step::Command(Command::Stop))
+        .after(["r1", "r2", "r3"].map(Step::LeaseExpired))
+}
+
 /// Plays the steps, then stops the session and loses its run, after which nothing may be left open.
 fn play(choices: Vec<(u8, bool)>) -> Scenario {
-    let mut scenario = given([create_with(|settings| {
-        settings.approval_timeout_ms = Some(5);
-    })]);
+    let with_timeout = |settings: &mut Settings| settings.approval_timeout_ms = Some(5);
+    let mut scenario = given([if choices.len().is_multiple_of(3) {
+        fork_with(|fork| with_timeout(Arc::make_mut(&mut fork.settings)))
+    } else {
+        create_with(with_timeout)
+    }]);
     for (choice, stale) in choices {
+        if choice >= FIRST_REWIND_CHOICE {
+            scenario = rewind(scenario, choice, stale);
+            continue;
+        }
         let before = scenario.aggregate.state.clone();
-        scenario = scenario.when(step(before.as_ref(), choice, stale));
+        let step = step(&scenario, choice, stale);
+        scenario = scenario.when(step);
         assert!(
             !scenario.events.is_empty() || scenario.aggregate.state == before,
             "the state changed without an event"
         );
     }
-    scenario
-        .when(Step::Command(Command::Stop))
-        .after(["r1", "r2", "r3"].map(Step::LeaseExpired))
+    wind_down(scenario)
 }
 
 fn choices() -> impl Strategy<Value = Vec<(u8, bool)>> {
@@ -159,6 +199,44 @@ proptest! {
         prop_assert_eq!(count("run.claimed"), count("run.ended"));
         prop_assert_eq!(count("interaction.opened"), count("interaction.resolved"));
         prop_assert_eq!(count("job.queued"), count("job.failed"));
+    }
+
+    #[test]
+    fn the_turns_that_are_not_rewound_are_the_ancestors_of_the_last(choices in choices()) {
+        let scenario = play(choices);
+        let mut starts = BTreeMap::new();
+        let mut parents = BTreeMap::new();
+        let mut last = None;
+        for Recorded { seq, event, .. } in &scenario.log {
+            match event {
+                Event::TurnStarted(started) => {
+                    starts.insert(started.turn_id, *seq);
+                    parents.insert(started.turn_id, last.replace(started.turn_id));
+                }
+                Event::SessionRewound(rewound) => last = Some(rewound.turn_id),
+                _ => {}
+            }
+        }
+        let line: Vec<_> = successors(last, |turn| *parents.get(turn)?).collect();
+        for (turn, seq) in starts {
+            prop_assert_eq!(scenario.session().is_rewound(seq), !line.contains(&turn));
+        }
+    }
+
+    #[test]
+    fn a_rewind_leaves_no_run_or_work_and_spends_nothing(choices in choices()) {
+        let mut state = None::<Session>;
+        for recorded in play(choices).log {
+            let spent = state.as_ref().map(Session::usage);
+            Session::evolve(&mut state, &recorded);
+            if let (Event::SessionRewound(rewound), Some(session)) = (recorded.event, &state) {
+                prop_assert_eq!(session.agenda(), None);
+                prop_assert_eq!(session.status(), Status::Idle);
+                prop_assert_eq!(Some(session.usage()), spent);
+                prop_assert_eq!(session.assignment().checkpoint, Some(rewound.checkpoint));
+                prop_assert_eq!(session.assignment().lost_turns, []);
+            }
+        }
     }
 
     #[test]

@@ -19,6 +19,9 @@
  * @property {string} [title]
  * @property {string} [workspaceId]
  * @property {string} [taskId]
+ * @property {ForkedFrom} [forkedFrom]
+ * @property {number} [inheritedHead]
+ * @property {RewoundRange[]} [rewoundRanges]
  * @property {string} adapter
  * @property {string} owner
  * @property {string} permissions
@@ -88,17 +91,19 @@
  * @property {Fault[]} faults
  */
 
+/** @typedef {{sessionId: string, turn_id: number}} ForkedFrom */
+/** @typedef {{after: number, before: number}} RewoundRange */
 /** @typedef {{kind: string, reason: string}} Fault */
 /** @typedef {{id: string, name: string}} Workspace */
 /** @typedef {{runId: string, workspaceId: string, lane: number, tool: string, sessionId?: string}} Pane */
 /** @typedef {{key: string | null, turns: number, usage: Usage}} UsageRow */
-/** @typedef {{turn_id: number, state: "queued" | "running" | "ended", sequence: number}} Turn */
+/** @typedef {{turn_id: number, state: "queued" | "running" | "ended", sequence: number, inherited?: boolean}} Turn */
 /** @typedef {{turn_id: number, input: unknown, origin: string, first?: boolean, blob?: string, actor?: Actor}} Prompt */
 /** @typedef {{token: string, onBehalfOf?: string}} Actor */
 
 /**
  * A CloudEvent. The type decides the shape of its data.
- * @typedef {{type: string, time: string, sequence: string, data: any}} SessionEvent
+ * @typedef {{type: string, source: string, time: string, sequence: string, data: any}} SessionEvent
  */
 
 export {};

@@ -1,5 +1,6 @@
 // The transcript tab: the transcript, and below it what waits for an answer, the queue and the composer.
 
+import { can } from "../api/viewer.js";
 import { button } from "../ui/controls.js";
 import { h, patch } from "../ui/dom.js";
 import { counted } from "../ui/format.js";
@@ -13,7 +14,7 @@ import { Queue } from "./queue.js";
 import { Scroller } from "./scroller.js";
 import { Transcript } from "./transcript.js";
 
-/** @import { Pending, Session, SessionEvent } from "../api/types.js" */
+/** @import { Pending, RewoundRange, Session, SessionEvent } from "../api/types.js" */
 /** @import { SessionLog } from "./log.js" */
 
 export class Conversation {
@@ -30,6 +31,8 @@ export class Conversation {
   #next;
   /** @type {Promise<void> | undefined} */
   #loading;
+  /** @type {RewoundRange[]} */
+  #rewound = [];
 
   /**
    * @param {SessionLog} log
@@ -54,18 +57,20 @@ export class Conversation {
   /** Draws all the events that the log holds. */
   async draw() {
     const next = (this.#next = new Transcript(this.#log));
+    for (const event of this.#log.inherited.events) next.add(event);
     for (const event of this.#log.events) {
       next.add(event);
       this.#track(event);
     }
     await next.rendered();
     next.openLike(this.#transcript);
+    next.showRewound(this.#rewound);
     this.scroller.growAtTop(() => {
       this.#transcript.element.replaceWith(next.element);
-      const { earlier } = this.#log;
+      const { unloaded } = this.#log;
       patch(
         this.#earlier,
-        earlier > 0 && button(`Load earlier (${counted(earlier, "event")})`, () => this.loadEarlier()),
+        unloaded > 0 && button(`Load earlier (${counted(unloaded, "event")})`, () => this.loadEarlier()),
       );
     });
     [this.#transcript, this.#next] = [next, undefined];
@@ -102,6 +107,7 @@ export class Conversation {
   show(session, pending) {
     this.#composer.show(session);
     this.#cards.show(pending);
+    this.showBranches(session);
     const isNew =
       session.status === "idle" && !this.#log.earlier && !(this.#next ?? this.#transcript).element.firstChild;
     const doing = session.waiting?.reason === "starting" ? "Starting the agent…" : !session.waiting && "Working…";
@@ -110,6 +116,19 @@ export class Conversation {
       isNew && emptyState("Nothing has been said yet", "The first prompt starts the agent."),
       session.status === "running" && doing && h("p", { class: "working" }, doing),
     );
+  }
+
+  /**
+   * Shows which turns are rewound, and what can be done at the end of one.
+   * @param {Session} session
+   */
+  showBranches({ rewoundRanges = [], terminal, destroyed, archived }) {
+    const canFork = can("write") && !terminal && !destroyed;
+    this.element.classList.toggle("can-fork", canFork);
+    this.element.classList.toggle("can-rewind", canFork && !archived);
+    if (JSON.stringify(rewoundRanges) === JSON.stringify(this.#rewound)) return;
+    this.#rewound = rewoundRanges;
+    this.#transcript.showRewound(rewoundRanges);
   }
 
   /** @param {SessionEvent} event */

@@ -6,6 +6,7 @@ import { showDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { ago, compact, money, tokensOf } from "../ui/format.js";
 import { emptyState } from "../ui/states.js";
+import { parentLink } from "./branches.js";
 import { withoutColours } from "./untrusted.js";
 
 /** @import { Session } from "../api/types.js" */
@@ -22,6 +23,7 @@ export function facts(session, workspaces) {
     Permissions: !session.terminal && session.permissions,
     Owner: session.owner,
     Task: session.taskId && h("a", { href: `#/tasks?text=${session.taskId}` }, session.taskId),
+    "Forked from": session.forkedFrom && h("span", { class: "id" }, parentLink(session.forkedFrom)),
     Cost: money(session.usage.costUsd),
     Tokens: compact(tokensOf(session.usage)),
     Created: ago(session.createdAt),

@@ -2,7 +2,7 @@
 
 import { read } from "../api/client.js";
 
-/** @import { Prompt, SessionEvent, Turn } from "../api/types.js" */
+/** @import { Prompt, Session, SessionEvent, Turn } from "../api/types.js" */
 
 const PAGE = 1000;
 const EARLIER = 3 * PAGE;
@@ -16,11 +16,21 @@ export function kindOf(event) {
   return event.type.replace("daybook.", "");
 }
 
+/**
+ * A fork's inherited events come before its own, and are numbered apart.
+ * @param {SessionEvent} event
+ */
+export function isInherited(event) {
+  return /\/sessions\/[^/]+\/inherited$/.test(event.source);
+}
+
 export class SessionLog {
   /** In order, with no gap. @type {SessionEvent[]} */
   events = [];
   /** How many events come before those. */
   earlier = 0;
+  /** The same two for what a fork has inherited, which is loaded once all its own events are. */
+  inherited = { events: /** @type {SessionEvent[]} */ ([]), earlier: 0 };
   #last = 0;
   #signal;
 
@@ -33,14 +43,22 @@ export class SessionLog {
     this.#signal = signal;
   }
 
-  /** @param {number} head */
-  async open(head) {
+  /** How many events have yet to be loaded. */
+  get unloaded() {
+    return this.earlier + this.inherited.earlier;
+  }
+
+  /** @param {Session} session */
+  async open({ head, inheritedHead = 0 }) {
     this.earlier = Math.max(0, head - PAGE);
     this.events = await this.#between(this.earlier, head);
     this.#last = head;
+    this.inherited.earlier = inheritedHead;
+    if (!this.earlier) await this.#loadInherited(PAGE);
   }
 
   async loadEarlier() {
+    if (!this.earlier) return this.#loadInherited(EARLIER);
     const from = Math.max(0, this.earlier - EARLIER);
     const events = await this.#between(from, this.earlier);
     this.events = events.concat(this.events);
@@ -107,23 +125,31 @@ export class SessionLog {
     return undefined;
   }
 
+  /** @param {number} count */
+  async #loadInherited(count) {
+    const { events, earlier } = this.inherited;
+    const from = Math.max(0, earlier - count);
+    this.inherited = { events: (await this.#between(from, earlier, true)).concat(events), earlier: from };
+  }
+
   /**
    * @param {Turn} turn
    * @returns {Promise<Prompt>}
    */
-  async #prompt({ sequence }) {
-    return (await this.#between(sequence - 1, sequence))[0]?.data;
+  async #prompt({ sequence, inherited }) {
+    return (await this.#between(sequence - 1, sequence, inherited))[0]?.data;
   }
 
   /**
    * @param {number} after
    * @param {number} last
+   * @param {boolean} [inherited]
    */
-  async #between(after, last) {
+  async #between(after, last, inherited) {
     /** @type {SessionEvent[]} */
     const events = [];
     while (after < last) {
-      const { items } = await this.#read("events:list", { after, limit: Math.min(PAGE, last - after) });
+      const { items } = await this.#read("events:list", { inherited, after, limit: Math.min(PAGE, last - after) });
       events.push(...items);
       after = Number(items.at(-1)?.sequence ?? last);
     }

@@ -60,7 +60,7 @@ async function show(page, id, signal, fail) {
   /** @type {Session} */
   const opened = await read(`session/${id}/session:read`, {}, signal);
   const log = new SessionLog(id, signal);
-  await log.open(opened.head);
+  await log.open(opened);
 
   const workspaces = new WorkspaceNames();
   const conversation = new Conversation(log, signal, () => refresh());
@@ -93,6 +93,7 @@ async function show(page, id, signal, fail) {
 
   const tabs = tabbed(page, log, conversation, signal);
   const aside = h("aside", {}, goalSection, conversation.plan.element, factsSection);
+  conversation.showBranches(opened);
   await conversation.draw();
   signal.throwIfAborted();
   page.replaceChildren(header, tabs.nav, conversation.element, tabs.other, aside);

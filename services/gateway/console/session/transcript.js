@@ -3,14 +3,15 @@
 import { h } from "../ui/dom.js";
 import { fold } from "../ui/fold.js";
 import { icon } from "../ui/icons.js";
-import { kindOf } from "./log.js";
+import { forkMarker, rewindMarker, withBranchButtons } from "./branches.js";
+import { isInherited, kindOf } from "./log.js";
 import { marker, markerOf, resolution } from "./markers.js";
 import { Message } from "./message.js";
 import { promptView } from "./prompt.js";
 import { Steps } from "./steps.js";
 import { ToolCall } from "./tool-call.js";
 
-/** @import { Pending, Prompt, SessionEvent } from "../api/types.js" */
+/** @import { Pending, Prompt, RewoundRange, SessionEvent } from "../api/types.js" */
 /** @import { SessionLog } from "./log.js" */
 /** @import { EndedStep, TextStep, ToolCallStep } from "./steps.js" */
 
@@ -70,6 +71,16 @@ export class Transcript {
     }
   }
 
+  /** @param {RewoundRange[]} ranges */
+  showRewound(ranges) {
+    for (const entry of this.element.children) {
+      // That of an inherited entry is no number, and so in no range.
+      const sequence = Number(entry.getAttribute("data-sequence"));
+      const isRewound = ranges.some(({ after, before }) => after < sequence && sequence < before);
+      entry.classList.toggle("rewound", isRewound);
+    }
+  }
+
   /**
    * @param {number} turnId
    * @param {Prompt | undefined} prompt
@@ -81,7 +92,12 @@ export class Transcript {
     const standIn = marker(`Turn ${turnId} started`, event.time);
     this.#append(standIn, event);
     this.#log.promptOf(turnId).then(
-      (earlier) => standIn.replaceWith(promptView(this.#log.id, earlier, event.time)),
+      (earlier) => {
+        const view = promptView(this.#log.id, earlier, event.time);
+        this.#label(view, event);
+        view.classList.toggle("rewound", standIn.classList.contains("rewound"));
+        standIn.replaceWith(view);
+      },
       () => standIn.append(" Load earlier events to see its prompt."),
     );
   }
@@ -129,7 +145,9 @@ export class Transcript {
       if (outcome === "cancelled") return;
       this.#showPrompt(turnId, unstarted, event);
     }
-    this.#append(markerOf(event, this.#runner), event);
+    const line = markerOf(event, this.#runner);
+    const hasCheckpoint = hasRun && event.data.saved !== false && !isInherited(event);
+    this.#append(hasCheckpoint ? withBranchButtons(this.#log.id, turnId, line) : line, event);
   }
 
   /** @param {SessionEvent} event */
@@ -138,6 +156,9 @@ export class Transcript {
     const kind = kindOf(event);
     if (kind === "interaction.opened") this.#asked.set(data.id, data);
     else if (kind === "interaction.resolved") this.#append(resolution(event, this.#asked.get(data.id)), event);
+    else if (kind === "session.rewound") this.#append(rewindMarker(event), event);
+    else if (kind === "session.forked")
+      this.#append(withBranchButtons(this.#log.id, data.forkedFrom.turn_id, forkMarker(event)), event);
     else this.#append(markerOf(event, this.#runner), event);
     if (kind === "run.ready") this.#runner = data.runner;
   }
@@ -149,7 +170,16 @@ export class Transcript {
   #append(entry, event) {
     if (!entry) return;
     this.#open = undefined;
-    entry.dataset.sequence = event.sequence;
+    this.#label(entry, event);
     this.element.append(entry);
+  }
+
+  /**
+   * @param {HTMLElement} entry
+   * @param {SessionEvent} event
+   */
+  #label(entry, event) {
+    entry.dataset.sequence = isInherited(event) ? `inherited-${event.sequence}` : event.sequence;
+    entry.classList.toggle("inherited", isInherited(event));
   }
 }

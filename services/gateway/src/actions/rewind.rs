@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use daybook_api::{RewindTo, action::RewindSession};
 use daybook_domain::{Accepted, Command, Refusal, Rewound, TurnId};
+use tokio::time::Instant;
 
 use super::{
     call::{Call, Handle, unexpected},
@@ -33,11 +34,21 @@ async fn rewind_once_idle(call: &Call, to: &RewindTo) -> Result<Accepted> {
         Some(_) => wait_time(to.wait_ms),
         None => DEFAULT_WAIT,
     };
-    let follower = call.follow_session().await?;
-    let rewound = call.wait_until(follower, wait, || rewind_if_idle(call, to.turn_id));
-    match rewound.await? {
-        Some(accepted) => Ok(accepted),
-        None => Err(Refusal::NotIdle.into()),
+    let deadline = Instant::now() + wait;
+    let if_idle = || async {
+        let has_work = call.load_session().await?.session.has_work();
+        Ok((!has_work).then_some(()))
+    };
+    loop {
+        if let Some(accepted) = rewind_if_idle(call, to.turn_id).await? {
+            return Ok(accepted);
+        }
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        if time_left.is_zero() {
+            return Err(Refusal::NotIdle.into());
+        }
+        let follower = call.follow_session().await?;
+        call.wait_until(follower, time_left, if_idle).await?;
     }
 }
 
@@ -61,7 +72,7 @@ async fn rewind_if_idle(call: &Call, turn_id: TurnId) -> Result<Option<Accepted>
     };
     match call.command_with_upload(&upload, hold).await? {
         Ok(applied) => Ok(Some(applied.accepted)),
-        // Work came between, and its end will wake the caller.
+        // Work came between.
         Err(Refusal::NotIdle) => Ok(None),
         Err(refusal) => Err(refusal.into()),
     }
