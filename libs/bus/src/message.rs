@@ -149,7 +149,7 @@ pub enum StoreRequest {
     /// Does this session need a run? Answered with a boolean, or with null if the pool has no such
     /// session.
     Wanted(SessionRef),
-    /// Is the folder that this run left on my disk still needed? Answered with a boolean.
+    /// Is the folder that this run left on my disk still needed? Answered with a `FolderUse`.
     Needed(SessionRef, RunId),
     /// Only for the run that holds the session.
     For {

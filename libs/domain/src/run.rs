@@ -21,6 +21,16 @@ pub struct PastRun {
     pub ended: Seq,
 }
 
+/// What the folder that a run left on its runner's disk is still good for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FolderUse {
+    None,
+    /// The session was rewound since. The folder only spares the next run a clone and its setup.
+    Cache,
+    /// It has the session's newest files.
+    Newest,
+}
+
 /// What becomes of a run's files when it is told to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

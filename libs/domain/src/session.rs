@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Chosen, DailyUsage, Goal, Heritage, Interaction, InteractionKind, JobId, Millis,
-    OpenJob, PastRun, QueuedTurn, Refusal, Rewind, Run, RunId, RunningTurn, Seq, Settings, Stop,
-    TurnId, Usage, name_of,
+    Checkpoint, Chosen, DailyUsage, FolderUse, Goal, Heritage, Interaction, InteractionKind, JobId,
+    Millis, OpenJob, PastRun, QueuedTurn, Refusal, Rewind, Run, RunId, RunningTurn, Seq, Settings,
+    Stop, TurnId, Usage, name_of,
 };
 
 /// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.
@@ -273,6 +273,18 @@ impl Session {
 
     pub fn is_held_by(&self, run: &RunId) -> bool {
         self.run.as_ref().is_some_and(|held| held.id == *run)
+    }
+
+    pub fn use_of_folder(&self, run: &RunId) -> FolderUse {
+        if !self.keeps_files_of(run) {
+            return FolderUse::None;
+        }
+        match (&self.past_run, self.rewinds.last()) {
+            (Some(past), Some(rewind)) if past.id == *run && past.ended < rewind.at => {
+                FolderUse::Cache
+            }
+            _ => FolderUse::Newest,
+        }
     }
 
     /// Whether the files that `run` left on its runner's disk are still this session's newest.

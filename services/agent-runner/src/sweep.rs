@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use daybook_domain::SessionRef;
+use daybook_domain::{FolderUse, SessionRef};
 use daybook_workspace::{Folder, Folders};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -49,7 +49,7 @@ impl Sweeper {
     pub async fn sweep_session(&self, session: &SessionRef) {
         for run in self.runs.held() {
             if run.session == *session
-                && let Ok(false) = self.projector.needs_folder(session, &run.id).await
+                && let Ok(FolderUse::None) = self.projector.use_of_folder(session, &run.id).await
             {
                 run.revoked.cancel();
             }
@@ -100,12 +100,19 @@ impl Sweeper {
         };
         let age = folder.labelled_at().and_then(|time| time.elapsed().ok());
         let is_old = age.is_some_and(|age| age > KEEP_SAVED);
-        if label.saved && (is_old || self.is_short_of_space()) {
+        let keeps_saved = !is_old && !self.is_short_of_space();
+        if label.saved && !keeps_saved {
             return Ok(false);
         }
-        self.projector
-            .needs_folder(&label.session, &label.run)
-            .await
+        match self
+            .projector
+            .use_of_folder(&label.session, &label.run)
+            .await?
+        {
+            FolderUse::None => Ok(false),
+            FolderUse::Cache => Ok(keeps_saved),
+            FolderUse::Newest => Ok(true),
+        }
     }
 
     fn is_short_of_space(&self) -> bool {

@@ -11,7 +11,7 @@ use daybook_bus::{
     frame, subject, unframe,
 };
 use daybook_checkpoint::{Chunk, decode_chunks};
-use daybook_domain::{PoolId, SessionRef, TurnId, limit, recap};
+use daybook_domain::{FolderUse, PoolId, SessionRef, TurnId, limit, recap};
 use daybook_store::{SessionRow, Store};
 use futures::StreamExt;
 use tokio::sync::Semaphore;
@@ -88,7 +88,7 @@ async fn answer(projector: &Projector, pool: &PoolId, payload: &Bytes) -> Result
         }
         StoreRequest::Needed(session, run) => {
             let row = session_of_pool(store, pool, &session).await?;
-            encode(&row.is_some_and(|row| row.session.keeps_files_of(&run)))
+            encode(&row.map_or(FolderUse::None, |row| row.session.use_of_folder(&run)))
         }
         StoreRequest::For { session, run, need } => {
             match session_of_pool(store, pool, &session).await? {

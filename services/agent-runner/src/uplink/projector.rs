@@ -5,7 +5,7 @@ use std::{sync::Mutex, time::Duration};
 use anyhow::Result;
 use bytes::Bytes;
 use daybook_bus::{Bus, StoreReply, StoreRequest, frame, subject, unframe};
-use daybook_domain::{AdapterId, PoolId, RunId, SessionRef};
+use daybook_domain::{AdapterId, FolderUse, PoolId, RunId, SessionRef};
 use serde::de::DeserializeOwned;
 
 use super::retry::retry_forever;
@@ -48,8 +48,8 @@ impl Projector {
         )?)
     }
 
-    /// Whether the session still needs the folder that this run left.
-    pub async fn needs_folder(&self, session: &SessionRef, run: &RunId) -> Result<bool> {
+    /// What use the session still has for the folder that this run left.
+    pub async fn use_of_folder(&self, session: &SessionRef, run: &RunId) -> Result<FolderUse> {
         let request = StoreRequest::Needed(session.clone(), run.clone());
         Ok(serde_json::from_slice(
             &self.ask_store(&request, &[]).await?,
