@@ -18,7 +18,7 @@ pub struct ConfinedDir {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     inode: u64,
-    size: u64,
+    pub(crate) size: u64,
     modified_seconds: i64,
     modified_nanos: i64,
 }

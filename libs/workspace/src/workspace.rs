@@ -156,6 +156,11 @@ impl Workspace {
         self.inodes == [HOME, WORK].map(|name| self.dir.inode_of_directory(name))
     }
 
+    /// Of a file in a working directory that is the session's own.
+    pub fn file_size(&self, path: &str) -> Option<u64> {
+        Some(self.dir.stamp(&Path::new(WORK).join(path))?.size)
+    }
+
     /// For small reads and writes from outside the sandbox.
     pub fn dir(&self) -> &Arc<ConfinedDir> {
         &self.dir

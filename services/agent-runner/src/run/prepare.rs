@@ -80,12 +80,8 @@ pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared
         // It reports its own failure, and the session can do without.
         Box::pin(checkpointer.save_after_setup()).await.ok();
     }
-    if kept.is_none() {
-        checkpointer.add_missing(
-            checkpoint
-                .into_iter()
-                .flat_map(|saved| saved.skipped.clone()),
-        );
+    if kept.is_none() || (state == FolderState::ToRestore && run.settings().has_own_files()) {
+        checkpointer.add_missing(skipped_and_gone(run, &workspace));
     }
     if let (Some(old), Some(new)) = (run.saved_notes().base, workspace.base())
         && old != new
@@ -141,6 +137,19 @@ fn kept_folder(run: &RunContext, folder: &Folder) -> Option<Kept> {
         FolderState::Unsaved
     };
     Some(Kept { label, state })
+}
+
+/// Of what the checkpoint left out, a restore keeps only a file that is too large for any.
+fn skipped_and_gone(run: &RunContext, workspace: &Workspace) -> Vec<Skipped> {
+    let Some(checkpoint) = &run.assignment.checkpoint else {
+        return Vec::new();
+    };
+    let mut gone = checkpoint.skipped.clone();
+    gone.retain(|skipped| {
+        let size = workspace.file_size(&skipped.path);
+        size.is_none_or(|size| size <= run.config().max_checkpoint_bytes)
+    });
+    gone
 }
 
 fn open(run: &RunContext, folder: Arc<Folder>) -> Result<Workspace> {

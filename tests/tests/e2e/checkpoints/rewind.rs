@@ -2,7 +2,7 @@
 
 use daybook_tests::prelude::*;
 
-use super::{LANDLOCK, in_new_clone, last_prompt, marked, memory_and_files, write_turns};
+use super::{LANDLOCK, in_new_clone, last_prompt, marked, memory_and_files, paths, write_turns};
 
 async fn rewind(session: &Session, turn_id: u64) -> Value {
     session
@@ -195,6 +195,58 @@ async fn in_a_directory_only_the_memory_goes_back() {
     assert_has!(rewind(&session, 0).await, {"files": false, "lostJobs": []});
 
     assert_eq!(memory_and_files(&session).await, "red: green");
+}
+
+#[tokio::test]
+async fn what_only_a_later_turn_ignored_goes_from_the_kept_folder() {
+    let stack = Stack::start().await;
+    let session = in_new_clone(&stack).await;
+    session.run("sh rm *; touch red").await;
+    let script = "sh mkdir out; touch out/green; echo green > out/.gitignore\n\
+                  sh touch blue; echo blue >> .gitignore";
+    session.run(script).await;
+
+    rewind(&session, 0).await;
+
+    assert_eq!(session.shell("echo *").await, "red\n");
+}
+
+#[tokio::test]
+async fn what_the_turn_left_out_is_named_if_the_kept_folder_loses_it() {
+    let stack = Stack::with("runner.max_checkpoint_bytes = 300000").await;
+    let session = stack.session().await;
+    let script = "sh head -c 400000 /dev/urandom > huge\n\
+                  sh head -c 150000 /dev/urandom > fits; head -c 200000 /dev/urandom > over";
+    session.run(script).await;
+    write_turns(&session, &["green"]).await;
+
+    rewind(&session, 0).await;
+
+    assert_eq!(session.run("sh echo *").await["text"], "fits huge\n");
+    let ready = session.events().await.of("run.ready");
+    assert_eq!(paths(&ready[1]["missing"]), ["over"]);
+    assert_mentions!(last_prompt(&stack), "was restored", "over");
+}
+
+#[tokio::test]
+async fn the_folder_of_a_run_that_a_rewind_ended_is_not_kept_for_ever() {
+    let mut stack = Stack::start().await;
+    let session = stack.session().await;
+    write_turns(&session, &["red", "green"]).await;
+    rewind(&session, 0).await;
+    let disk = stack.runner_dir(0);
+
+    stack.sh(
+        &disk,
+        "find sessions -name label.json | xargs touch -d '2 days ago'",
+    );
+    stack.runners[0].restart();
+
+    until("the sweep", async || {
+        stack.sh(&disk, "ls sessions").is_empty()
+    })
+    .await;
+    assert_eq!(memory_and_files(&session).await, "red: red");
 }
 
 #[tokio::test]
