@@ -2,8 +2,6 @@
 
 from playwright.sync_api import expect
 
-from .console import counted
-
 
 def test_a_fork_shows_what_it_inherited_and_where_it_came_from(console):
     page = console.page
@@ -25,13 +23,14 @@ def test_a_fork_shows_what_it_inherited_and_where_it_came_from(console):
 def test_a_long_inheritance_is_loaded_on_demand(console):
     parent = console.api.create_session()
     parent.ask("say first")
-    parent.ask("count 1500")
+    parent.ask("tool-stamps 1500 0 40\nsay last")
 
     console.visit(f"sessions/{parent.call('session:fork')['id']}")
 
-    expect(console.transcript.locator(".prompt.inherited .prose")).to_have_text(["count 1500"])
+    expect(console.messages).to_have_text(["last"])
     console.page.get_by_role("button", name="Load earlier").click()
-    expect(console.messages).to_have_text(["first", counted(1500)])
+    expect(console.messages).to_have_text(["first", "last"])
+    expect(console.transcript.locator(".prompt.inherited")).to_have_count(2)
 
 
 def test_rewound_turns_are_marked_until_the_rewind_is_undone(console):
