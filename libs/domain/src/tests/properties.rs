@@ -112,7 +112,7 @@ fn rewind(mut scenario: Scenario, choice: u8, stale: bool) -> Scenario {
             Event::SessionForked(forked) => targets.push(forked.forked_from.turn_id),
             Event::TurnStarted(started) => running = Some(started.turn_id),
             Event::TurnEnded(ended) if running == Some(ended.turn_id) => {
-                targets.push(ended.turn_id)
+                targets.push(ended.turn_id);
             }
             _ => {}
         }
