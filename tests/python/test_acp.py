@@ -121,6 +121,12 @@ async def test_a_new_session_works_in_the_editors_folder_and_streams(editor, ses
     assert session.reply(0) == editor.said()
 
 
+async def test_it_names_a_file_that_was_not_saved(editor, session):
+    await editor.prompt(session.id, "sh mkfifo pipe")
+
+    await editor.until_said("Daybook: not saved: pipe: ")
+
+
 async def test_it_lists_and_loads_a_bots_session_with_its_history(stack, editor, tmp_path):
     here, elsewhere = tmp_path / "here", tmp_path / "elsewhere"
     here.mkdir()

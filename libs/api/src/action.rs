@@ -230,7 +230,7 @@ actions! {
         "interactions:respond" Writes Approve Respond(InteractionResponse) -> ();
         /// Reads the checkpoint's opaque data.
         "checkpoint:get" Reads Read GetCheckpoint(NoArg) -> Option<CheckpointView>;
-        /// Shows what changed in its files since it began.
+        /// Shows what changed in its files since it began, or in one turn.
         "workspace:diff" Reads Read DiffWorkspace(DiffQuery) -> Diff;
         /// Commits the clone's changes and pushes them to a branch.
         "workspace:push" Writes Write PushWorkspace(Push) -> Pushed;

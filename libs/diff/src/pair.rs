@@ -63,6 +63,7 @@ impl Pair {
             (None, _) => ChangeStatus::Added,
             (Some(_), None) => ChangeStatus::Deleted,
             (Some(_), Some(_)) if self.similarity.is_some() => ChangeStatus::Renamed,
+            (Some(old), Some(new)) if old.is_link() != new.is_link() => ChangeStatus::TypeChanged,
             (Some(_), Some(_)) => ChangeStatus::Modified,
         }
     }
@@ -74,6 +75,12 @@ impl Pair {
             && self.similarity.is_some()
         {
             change.old_path = Some(old.path.to_string());
+        }
+        if let (Some(old), Some(new)) = (&self.old, &self.new)
+            && old.mode != new.mode
+        {
+            change.old_mode = Some(format!("{:o}", old.mode));
+            change.new_mode = Some(format!("{:o}", new.mode));
         }
         change
     }

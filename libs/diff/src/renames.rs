@@ -2,9 +2,10 @@
 
 use std::{
     cmp::Reverse,
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ffi::OsStr,
     hash::{DefaultHasher, Hasher},
+    path::PathBuf,
 };
 
 use daybook_checkpoint::Source;
@@ -47,14 +48,20 @@ pub async fn find<S: Source>(
     let mut deleted = Vec::new();
     let mut added = Vec::new();
     let mut others = Vec::new();
+    let directories = directories_of(&pairs);
     for pair in pairs {
         // All empty files are alike.
         let is_empty = only(&pair).size == 0 && only(&pair).content != Content::NotKept;
+        // A rename has no mode, so git would take the directory to lie beyond a link that stays.
+        let is_link_and_directory =
+            only(&pair).is_link() && directories.contains(pair.path().as_path());
         match pair.status() {
-            _ if pair.has_secret_name || is_empty => others.push(pair),
+            _ if pair.has_secret_name || is_empty || is_link_and_directory => others.push(pair),
             ChangeStatus::Deleted => deleted.push(pair),
             ChangeStatus::Added => added.push(pair),
-            ChangeStatus::Modified | ChangeStatus::Renamed => others.push(pair),
+            ChangeStatus::Modified | ChangeStatus::Renamed | ChangeStatus::TypeChanged => {
+                others.push(pair);
+            }
         }
     }
     let stored = |version: &Version| match version.content {
@@ -74,6 +81,18 @@ pub async fn find<S: Source>(
     }
     others.extend(deleted.into_iter().chain(added));
     Ok(others)
+}
+
+fn directories_of(pairs: &[Pair]) -> HashSet<PathBuf> {
+    let mut directories = HashSet::new();
+    for pair in pairs {
+        for directory in pair.path().as_path().ancestors().skip(1) {
+            if !directories.insert(directory.into()) {
+                break;
+            }
+        }
+    }
+    directories
 }
 
 /// Pairs the files that have equal keys, first those that also have the same name.

@@ -34,6 +34,7 @@ fn changes_in(diff: &Diff) -> Vec<Change> {
     let mut paths = diff.files.iter().cloned();
     let mut changes: Vec<Change> = Vec::new();
     let mut last_header = "";
+    let mut deleted_mode = "";
     let mut is_in_body = false;
     for line in diff.patch.split('\n') {
         // A file that became a link has two sections.
@@ -50,13 +51,21 @@ fn changes_in(diff: &Diff) -> Vec<Change> {
         };
         if is_in_body && !change.binary {
             change.add_lines(line.starts_with('+').into(), line.starts_with('-').into());
-        } else if line.starts_with("deleted file mode ") {
+        } else if let Some(mode) = line.strip_prefix("deleted file mode ") {
             change.status = ChangeStatus::Deleted;
-        } else if line.starts_with("new file mode ") {
-            change.status = match change.status {
-                ChangeStatus::Deleted => ChangeStatus::Modified,
-                _ => ChangeStatus::Added,
-            };
+            deleted_mode = mode;
+        } else if let Some(mode) = line.strip_prefix("new file mode ") {
+            if change.status == ChangeStatus::Deleted {
+                change.status = ChangeStatus::TypeChanged;
+                change.old_mode = Some(deleted_mode.into());
+                change.new_mode = Some(mode.into());
+            } else {
+                change.status = ChangeStatus::Added;
+            }
+        } else if let Some(mode) = line.strip_prefix("old mode ") {
+            change.old_mode = Some(mode.into());
+        } else if let Some(mode) = line.strip_prefix("new mode ") {
+            change.new_mode = Some(mode.into());
         } else if line == "GIT binary patch" {
             change.binary = true;
         } else if line.starts_with("@@ ") {

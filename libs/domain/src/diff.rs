@@ -5,7 +5,7 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Skipped;
+use crate::{Skipped, TurnId};
 
 /// What changed in a session's files since it began, or in one turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,10 +24,13 @@ pub struct Diff {
     /// Paths that no checkpoint holds as they are, so that their changes are not known.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Skipped>,
+    /// The session's last turns, if they were not saved. Their changes may be missing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsaved_turns: Vec<TurnId>,
     /// How many files are not listed because they are as the workspace's `setup` left them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup_files: Option<u64>,
-    /// The patch is not whole: a change is `omitted`, or a path is `skipped`.
+    /// The patch is not whole: a change is `omitted`, a path is `skipped`, or a turn is unsaved.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub truncated: bool,
 }
@@ -41,6 +44,12 @@ pub struct Change {
     /// Where a renamed file was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub old_path: Option<String>,
+    /// Both are given if the mode changed, as git writes it: `100644`, `100755` for an executable,
+    /// or `120000` for a link.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub old_mode: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_mode: Option<String>,
     /// In lines. Absent for a binary file, and for one whose lines were not compared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub additions: Option<u64>,
@@ -61,13 +70,15 @@ pub struct Change {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum ChangeStatus {
     Added,
-    /// Its content, its mode, or whether it is a link.
+    /// Its content or its mode.
     Modified,
     Deleted,
     Renamed,
+    /// A file became a link, or a link a file. The patch deletes the one and adds the other.
+    TypeChanged,
 }
 
 impl Change {
@@ -76,6 +87,8 @@ impl Change {
             path,
             status,
             old_path: None,
+            old_mode: None,
+            new_mode: None,
             additions: None,
             deletions: None,
             binary: false,

@@ -235,6 +235,13 @@ impl Session {
         self.turn.as_ref().map(|turn| turn.id)
     }
 
+    /// The turns that have ended, and that no checkpoint covers.
+    pub fn ended_unsaved_turns(&self) -> Vec<TurnId> {
+        let mut turns = self.unsaved_turns.clone();
+        turns.retain(|id| Some(*id) != self.running_turn_id());
+        turns
+    }
+
     /// Whether its run has been told to stop.
     pub fn is_stopping(&self) -> bool {
         self.run.as_ref().is_some_and(|run| run.stop.is_some())

@@ -10,6 +10,7 @@ mod environment;
 mod follow;
 mod hooks;
 mod internal;
+mod losses;
 mod nats_access;
 mod private_file;
 mod remote;

@@ -3,7 +3,7 @@
 use daybook_domain::{
     AdapterId, Decision, Fields, ForkedFrom, InteractionId, InteractionKind, InteractionOpened,
     Json, Label, Millis, OnInterrupt, PermissionOption, Permissions, RewoundRange, RunnerId,
-    SandboxKind, Seq, SessionId, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
+    SandboxKind, Seq, SessionId, Skipped, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -56,6 +56,9 @@ pub struct SessionView {
     /// The parts of its log that rewinds have taken out of the conversation, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rewound_ranges: Vec<RewoundRange>,
+    /// Its last turns, if they were not saved. What they did is lost if it moves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsaved_turns: Vec<TurnId>,
     /// Whether it runs in a person's terminal, and so takes no prompts or answers here.
     pub terminal: bool,
     pub metadata: Fields,
@@ -166,6 +169,12 @@ pub struct CheckpointView {
     /// Always `harness-v1`.
     pub specification_version: String,
     pub data: Json,
+    /// What it could not hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
+    /// What the files were last restored without, until an agent has been told.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Skipped>,
 }
 
 /// By hand, because serde cannot read unread JSON, as in `metadata`, through `flatten`.

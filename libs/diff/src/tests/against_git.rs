@@ -192,7 +192,8 @@ fn new_node(random: &mut StdRng) -> Node {
         0 => {}
         1 => {
             mode = LINK;
-            content = new_path(random);
+            // It dangles: git cannot apply even its own patch where a link is a loop.
+            content = [b"missing/", &new_path(random)[..]].concat();
         }
         2 => {
             content.resize(random.random_range(1..400), 0);

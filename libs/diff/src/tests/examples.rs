@@ -64,13 +64,35 @@ fn a_file_that_moved_and_changed_reads_as_git_writes_it() {
     assert_eq!(
         diff.patch,
         "diff --git a/a b b/z\nsimilarity index 87%\nrename from a b\nrename to z\n\
-         index OLD..NEW 100644\n--- a/a b\t\n+++ b/z\n@@ -4,7 +4,7 @@ fn main() {\n  \
+         index 0c9c9ac..450e258 100644\n--- a/a b\t\n+++ b/z\n@@ -4,7 +4,7 @@ fn main() {\n  \
          3\n  4\n  5\n- 6\n+ six\n  7\n  8\n }\n\\ No newline at end of file\n"
     );
     assert_eq!(diff.files, ["a b", "z"]);
     assert_eq!(
         changes(&diff),
-        json!([{"path": "z", "oldPath": "a b", "status": "renamed", "additions": 1, "deletions": 1}])
+        json!([
+            {"path": "z", "oldPath": "a b", "status": "renamed", "additions": 1, "deletions": 1},
+        ])
+    );
+}
+
+#[test]
+fn a_new_mode_and_a_new_type_are_named() {
+    let base = tree(&[("link", "old\n"), ("script", "s\n")]);
+    let mut now = tree(&[("link", "target"), ("script", "s\n")]);
+    now.get_mut(&b"link"[..]).unwrap().mode = LINK;
+    now.get_mut(&b"script"[..]).unwrap().mode = EXECUTABLE;
+    let mut store = Memory::default();
+    let end = store.manifest(&base, &now);
+
+    assert_eq!(
+        changes(&store.diff(None, &end)),
+        json!([
+            {"path": "link", "status": "type_changed", "oldMode": "100644", "newMode": "120000",
+             "additions": 1, "deletions": 1},
+            {"path": "script", "status": "modified", "oldMode": "100644", "newMode": "100755",
+             "additions": 0, "deletions": 0},
+        ])
     );
 }
 
@@ -288,11 +310,12 @@ fn a_stored_diff_gains_its_changes() {
     let mut now = tree(&[("bin", ""), ("edit", "++ a\nb\nc\n"), ("link", "to")]);
     now.get_mut(&b"bin"[..]).unwrap().content = noise;
     now.get_mut(&b"link"[..]).unwrap().mode = LINK;
+    now.get_mut(&b"edit"[..]).unwrap().mode = EXECUTABLE;
     let mut store = Memory::default();
     let end = store.manifest(&base, &now);
     let diff = store.diff(None, &end);
     let old = json!({"Ok": {"patch": diff.patch, "files": diff.files}}).to_string();
-    let blob = BlobId::known("chk_1".to_owned());
+    let blob = BlobId::known("chk_1");
     let mut parts = Vec::new();
     let packed = zstd::encode_all(old.as_bytes(), 1).unwrap();
     for (number, part) in packed.chunks(100).enumerate() {

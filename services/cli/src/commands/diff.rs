@@ -54,16 +54,20 @@ impl DiffArgs {
 }
 
 fn summary(changes: &[Change]) -> String {
+    let statuses: Vec<_> = changes.iter().map(|it| name_of(&it.status)).collect();
+    let status_width = statuses.iter().map(String::len).max().unwrap_or(0);
     let counts: Vec<_> = changes.iter().map(counts_of).collect();
     let width = counts.iter().map(String::len).max().unwrap_or(0);
     let mut text = String::new();
-    for (change, counts) in changes.iter().zip(counts) {
-        let status = name_of(&change.status);
+    for ((change, status), counts) in changes.iter().zip(statuses).zip(counts) {
         let mut path = one_line(&change.path);
         if let Some(old_path) = &change.old_path {
             path = format!("{} -> {path}", one_line(old_path));
         }
-        text += &format!("{status:8}  {counts:width$}  {path}\n");
+        if let (Some(old_mode), Some(new_mode)) = (&change.old_mode, &change.new_mode) {
+            path += &one_line(&format!(" (mode {old_mode} -> {new_mode})"));
+        }
+        text += &format!("{status:status_width$}  {counts:width$}  {path}\n");
     }
     let additions: u64 = changes.iter().filter_map(|change| change.additions).sum();
     let deletions: u64 = changes.iter().filter_map(|change| change.deletions).sum();
@@ -81,6 +85,11 @@ fn counts_of(change: &Change) -> String {
 
 fn say_what_it_lacks(diff: &Diff) {
     let mut notes = Vec::new();
+    for turn in &diff.unsaved_turns {
+        notes.push(format!(
+            "turn {turn} was not saved, so its changes may be missing"
+        ));
+    }
     for skipped in &diff.skipped {
         notes.push(format!(
             "not compared: {}: {}",

@@ -88,6 +88,7 @@ pub async fn follow_or_detach(
 ) -> Result<ExitCode> {
     if detach {
         remote.print(turn, || terminal::line(turn.turn_id));
+        follow::losses_only(remote, session).await;
         return Ok(ExitCode::SUCCESS);
     }
     follow::turn(remote, session, turn.turn_id, seq_before(turn)).await
@@ -98,6 +99,9 @@ async fn run(remote: &Remote, options: SessionOptions, args: PromptArgs) -> Resu
     let created = options.create(&remote.client, Some(prompt)).await?;
     if args.detach {
         remote.print(&created, || terminal::line(&created.session.id));
+        if created.is_resume {
+            follow::losses_only(remote, &created.session.id).await;
+        }
         return Ok(ExitCode::SUCCESS);
     }
     follow_first_turn(remote, &created).await

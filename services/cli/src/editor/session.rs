@@ -24,6 +24,7 @@ use super::{
     messages::{self, InteractionRequest, UpdateNotification},
     rpc::{self, Requests, Responder},
 };
+use crate::losses::Losses;
 
 type Events = BoxStream<'static, daybook_client::Result<Received>>;
 
@@ -50,6 +51,7 @@ pub struct Session {
     requests: Arc<Requests>,
     editor_shows_forms: bool,
     conversation: Conversation,
+    losses: Losses,
     /// The turns that the editor started, each with its `session/prompt` to answer.
     own_turns: HashMap<TurnId, Responder>,
     /// The open interactions that the editor has been shown.
@@ -78,6 +80,7 @@ impl Session {
             requests,
             editor_shows_forms,
             conversation: Conversation::default(),
+            losses: Losses::default(),
             own_turns: HashMap::new(),
             asked: HashMap::new(),
             answers: JoinSet::new(),
@@ -167,7 +170,11 @@ impl Session {
         let Some(event) = received.event() else {
             return Ok(());
         };
-        match self.conversation.add(received.seq, event) {
+        let step = self.conversation.add(received.seq, event);
+        for line in self.losses.add(&step) {
+            self.say(&format!("Daybook: {line}"));
+        }
+        match step {
             Step::Started { turn_id, prompt } => {
                 // The editor has already shown its own prompts.
                 if let Some(prompt) = prompt

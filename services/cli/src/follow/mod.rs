@@ -49,8 +49,17 @@ pub async fn turn(
     let mut events = pin!(follower.following_client.events(session, after));
     // Ctrl-C is heard around each call, since one to a frozen gateway takes long to fail.
     let mut interrupts = signal(SignalKind::interrupt())?;
+    let join_and_follow = async {
+        if after > Seq(0) {
+            follower
+                .view
+                .show_earlier_losses(&remote.client, session)
+                .await;
+        }
+        follower.follow(&mut events).await
+    };
     tokio::select! {
-        exit_code = follower.follow(&mut events) => return exit_code,
+        exit_code = join_and_follow => return exit_code,
         _ = interrupts.recv() => {}
     }
     let cancel_and_follow = async {
@@ -61,6 +70,12 @@ pub async fn turn(
         exit_code = cancel_and_follow => exit_code,
         _ = interrupts.recv() => Ok(ExitCode::from(INTERRUPTED)),
     }
+}
+
+/// For a prompt that is not followed: says what the session has not saved or has lost so far.
+pub async fn losses_only(remote: &Remote, session: &SessionId) {
+    let mut view = View::new(remote.json, None);
+    view.show_earlier_losses(&remote.client, session).await;
 }
 
 /// Shows everything after `after`, until Ctrl-C.

@@ -2,18 +2,23 @@
 
 use daybook_acp::parse_or_null;
 use daybook_api::Received;
+use daybook_client::Client;
 use daybook_domain::{
-    Conversation, Event, Fields, ForkedFrom, InteractionOpened, Restored, Step, ToolCallId,
-    ToolCallStep, TurnEnded, TurnId, TurnQueued, TurnRef, limit, name_of, text_of,
+    Conversation, Event, Fields, ForkedFrom, InteractionOpened, Restored, SessionId, Step,
+    ToolCallId, ToolCallStep, TurnEnded, TurnId, TurnQueued, TurnRef, limit, name_of, text_of,
 };
 use serde_json::Value;
 
-use crate::terminal::{self, visible};
+use crate::{
+    losses::Losses,
+    terminal::{self, visible},
+};
 
 const PROMPT_CHARS: usize = 2_000;
 
 pub struct View {
     conversation: Conversation,
+    losses: Losses,
     /// Events are printed as they came, for `--json`.
     as_json: bool,
     /// The one turn whose output is shown.
@@ -26,6 +31,7 @@ impl View {
     pub fn new(as_json: bool, only_turn: Option<TurnId>) -> Self {
         Self {
             conversation: Conversation::default(),
+            losses: Losses::default(),
             as_json,
             only_turn,
             mid_line: false,
@@ -42,7 +48,18 @@ impl View {
         if is_shown {
             self.show_step(&step);
         }
+        // Whichever turn they name: a checkpoint in the middle of one names the turn before.
+        for line in self.losses.add(&step) {
+            self.end_line();
+            terminal::notice(&line);
+        }
         Some(step)
+    }
+
+    pub async fn show_earlier_losses(&mut self, client: &Client, session: &SessionId) {
+        for line in self.losses.read(client, session).await {
+            terminal::notice(&line);
+        }
     }
 
     pub fn note(&mut self, line: &str) {
@@ -152,7 +169,11 @@ fn describe_event(event: &Event) -> Option<String> {
             format!("{} by {}", name_of(&resolved.decision), resolved.by)
         }
         Event::RunReady(ready) if ready.restored != Restored::None => {
-            format!("restored: {}", name_of(&ready.restored))
+            let line = format!("restored: {}", name_of(&ready.restored));
+            match &ready.reason {
+                Some(reason) => format!("{line}, in place of the agent's own memory: {reason}"),
+                None => line,
+            }
         }
         Event::SessionRewound(rewound) => {
             format!("rewound to the end of turn {}", rewound.turn_id)

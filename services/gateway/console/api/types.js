@@ -51,6 +51,31 @@
  * @property {number} [deadline]
  */
 
+/** @typedef {{path: string, reason: string}} Skipped */
+
+/**
+ * @typedef {object} Diff
+ * @property {string} patch
+ * @property {Change[]} changes
+ * @property {Skipped[]} [skipped]
+ * @property {number[]} [unsavedTurns]
+ * @property {number} [setupFiles]
+ * @property {boolean} [truncated]
+ */
+
+/**
+ * @typedef {object} Change
+ * @property {string} path
+ * @property {"added" | "modified" | "deleted" | "renamed" | "type_changed"} status
+ * @property {string} [oldPath]
+ * @property {string} [oldMode]
+ * @property {string} [newMode]
+ * @property {boolean} [binary]
+ * @property {boolean} [masked]
+ * @property {boolean} [noOriginal]
+ * @property {string} [omitted]
+ */
+
 /**
  * @typedef {object} Goal
  * @property {string} objective

@@ -5,9 +5,9 @@ import { fold } from "../ui/fold.js";
 import { capitalized, clock, compact, money, tokensOf } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { kindOf } from "./log.js";
-import { asFields, printed, withoutColours } from "./untrusted.js";
+import { asFields, printed, revealed, withoutColours } from "./untrusted.js";
 
-/** @import { Pending, SessionEvent, Usage } from "../api/types.js" */
+/** @import { Pending, SessionEvent, Skipped, Usage } from "../api/types.js" */
 /** @import { Tone } from "../ui/status.js" */
 
 /** @type {Record<string, [string, Tone]>} */
@@ -19,6 +19,8 @@ const RUN_ENDINGS = {
   start_failed: ["The agent could not start", "bad"],
   lost: ["Its runner was lost", "warn"],
 };
+
+const UNSAVED = "Not saved: what this turn did is lost if the session moves";
 
 /** @type {Record<string, string>} */
 const NOTES = {
@@ -51,7 +53,8 @@ export function markerOf(event, lastRunner) {
   const kind = kindOf(event);
   switch (kind) {
     case "turn.ended":
-      return turnEnding(data, time);
+      if (data.saved !== false) return turnEnding(data, time);
+      return h("div", {}, turnEnding(data, time), marker(UNSAVED, time, "warn"));
     case "run.ready":
       return resumption(data, lastRunner, time);
     case "run.ended":
@@ -70,6 +73,18 @@ export function markerOf(event, lastRunner) {
       return note ? marker(joined(note, data.objective ?? data.reason), time, tone) : undefined;
     }
   }
+}
+
+/**
+ * Nothing, if there are no paths.
+ * @param {string} heading
+ * @param {Skipped[]} paths
+ * @param {string} time
+ */
+export function pathsMarker(heading, paths, time) {
+  if (!paths.length) return undefined;
+  const items = paths.map(({ path, reason }) => h("li", {}, h("code", {}, revealed(path)), `: ${revealed(reason)}`));
+  return h("div", {}, marker(heading, time, "warn"), h("ul", { class: "paths" }, items));
 }
 
 /**
@@ -102,20 +117,21 @@ function turnEnding({ outcome, stopReason = "end_turn", error, usage }, time) {
 }
 
 /**
- * @param {{runner: string, restored: string, lostTurns: number[]}} ready
+ * @param {{runner: string, restored: string, reason?: string, lostTurns: number[], missing?: Skipped[]}} ready
  * @param {string} lastRunner
  * @param {string} time
  */
-function resumption({ runner, restored, lostTurns }, lastRunner, time) {
+function resumption({ runner, restored, reason, lostTurns, missing = [] }, lastRunner, time) {
   const hasMoved = lastRunner && lastRunner !== runner;
-  if (restored === "none" && !hasMoved && !lostTurns.length) return undefined;
+  if (restored === "none" && !hasMoved && !lostTurns.length && !missing.length) return undefined;
   const sentences = [
     `The session ${hasMoved ? "moved to" : "resumed on"} runner ${runner}.`,
     restored === "native" && "The agent has its own memory back.",
-    restored === "transcript" && "The agent is given a transcript in place of its memory.",
+    restored === "transcript" && `${joined("The agent is given a transcript in place of its memory", reason)}.`,
     lostTurns.length > 0 && `Its checkpoint is from before turn ${lostTurns.join(", ")}.`,
   ];
-  return marker(sentences.filter(Boolean).join(" "), time, lostTurns.length ? "warn" : "plain");
+  const resumed = marker(sentences.filter(Boolean).join(" "), time, lostTurns.length ? "warn" : "plain");
+  return h("div", {}, resumed, pathsMarker("Restored without these, or with older versions", missing, time));
 }
 
 /**

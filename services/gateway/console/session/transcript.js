@@ -5,13 +5,13 @@ import { fold } from "../ui/fold.js";
 import { icon } from "../ui/icons.js";
 import { forkMarker, rewindMarker, withBranchButtons } from "./branches.js";
 import { isInherited, kindOf } from "./log.js";
-import { marker, markerOf, resolution } from "./markers.js";
+import { marker, markerOf, pathsMarker, resolution } from "./markers.js";
 import { Message } from "./message.js";
 import { promptView } from "./prompt.js";
 import { Steps } from "./steps.js";
 import { ToolCall } from "./tool-call.js";
 
-/** @import { Pending, Prompt, RewoundRange, SessionEvent } from "../api/types.js" */
+/** @import { Pending, Prompt, RewoundRange, SessionEvent, Skipped } from "../api/types.js" */
 /** @import { SessionLog } from "./log.js" */
 /** @import { EndedStep, TextStep, ToolCallStep } from "./steps.js" */
 
@@ -28,6 +28,8 @@ export class Transcript {
   /** The last entry, while more deltas may join it. @type {{kind: string, message: Message} | undefined} */
   #open;
   #runner = "";
+  /** The paths that the last checkpoint left out. @type {Set<string>} */
+  #skipped = new Set();
 
   /** @param {SessionLog} log */
   constructor(log) {
@@ -159,8 +161,20 @@ export class Transcript {
     else if (kind === "session.rewound") this.#append(rewindMarker(event), event);
     else if (kind === "session.forked")
       this.#append(withBranchButtons(this.#log.id, data.forkedFrom.turn_id, forkMarker(event)), event);
+    else if (kind === "checkpoint.saved") this.#showSkipped(data.skipped ?? [], event);
     else this.#append(markerOf(event, this.#runner), event);
     if (kind === "run.ready") this.#runner = data.runner;
+  }
+
+  /**
+   * Every checkpoint repeats what is still left out, so only what is new is shown.
+   * @param {Skipped[]} skipped
+   * @param {SessionEvent} event
+   */
+  #showSkipped(skipped, event) {
+    const added = skipped.filter(({ path }) => !this.#skipped.has(path));
+    this.#skipped = new Set(skipped.map(({ path }) => path));
+    this.#append(pathsMarker("Not saved, and lost if the session moves", added, event.time), event);
   }
 
   /**

@@ -29,6 +29,8 @@ struct Span {
     /// A manifest. `None` stands for the files that the session began with.
     start: Option<ChunkId>,
     end: Option<Checkpoint>,
+    /// Turns that belong to it, and that `end` does not cover.
+    unsaved_turns: Vec<TurnId>,
 }
 
 struct SessionChunks {
@@ -46,14 +48,19 @@ impl Handle for DiffWorkspace {
         }
         let mut span = find_span(call, &row, turn_id).await?;
         loop {
-            let result = compare(call, span.clone()).await;
-            let Err(Failure::Hidden { .. }) = result else {
-                return result;
+            let failure = match compare(call, span.clone()).await {
+                Ok(mut diff) => {
+                    diff.truncated |= !span.unsaved_turns.is_empty();
+                    diff.unsaved_turns = span.unsaved_turns;
+                    return Ok(diff);
+                }
+                Err(failure @ Failure::Hidden { .. }) => failure,
+                Err(failure) => return Err(failure),
             };
             // A checkpoint that a newer one has replaced may be collected while it is read.
             let newer = find_span(call, &call.load_session().await?, turn_id).await?;
             if newer == span {
-                return result;
+                return Err(failure);
             }
             span = newer;
         }
@@ -78,6 +85,7 @@ async fn find_span(call: &Call, row: &SessionRow, turn_id: Option<TurnId>) -> Re
         return Ok(Span {
             start: None,
             end: row.session.checkpoint.clone(),
+            unsaved_turns: row.session.ended_unsaved_turns(),
         });
     };
     let (start, end) = checkpoints_around(call, row, turn_id).await?;
@@ -89,7 +97,11 @@ async fn find_span(call: &Call, row: &SessionRow, turn_id: Option<TurnId>) -> Re
         Some(start) => start.manifest,
         None => None,
     };
-    Ok(Span { start, end })
+    Ok(Span {
+        start,
+        end,
+        unsaved_turns: Vec::new(),
+    })
 }
 
 async fn checkpoints_around(

@@ -93,6 +93,8 @@ impl Handle for GetCheckpoint {
             r#type: "resume-session".into(),
             harness_id: session.settings.adapter.clone(),
             specification_version: "harness-v1".into(),
+            missing: checkpoint.notes().missing,
+            skipped: checkpoint.skipped,
             data: checkpoint.data,
         }))
     }
@@ -237,6 +239,7 @@ fn view(call: &Call, row: SessionRow, pools: &PoolState) -> SessionView {
             .as_ref()
             .map(|heritage| heritage.inherited_head),
         rewound_ranges: session.rewound(),
+        unsaved_turns: session.ended_unsaved_turns(),
         terminal: settings.in_terminal(),
         metadata: settings.metadata.clone(),
         status: session.status(),

@@ -77,8 +77,8 @@ async fn patches_give_the_same_bytes_whole_and_turn_by_turn() {
     let stack = Stack::start().await;
     let bare = origin(&stack);
     let source = stack.folder("source", &[(".gitattributes", "*.bat eol=crlf\n")]);
-    let more = "printf 'a\\r\\nb\\r\\n' | tee edited.bat > same.bat; seq 100 > long; ln -s a.txt link; \
-                git add .; git commit -qm more; git push -q ../origin.git main";
+    let more = "printf 'a\\r\\nb\\r\\n' | tee edited.bat > same.bat; seq 100 > long; \
+                ln -s a.txt link; git add .; git commit -qm more; git push -q ../origin.git main";
     stack.sh(&source, more);
     let turns = [
         r"printf 'caf\351' > latin; printf 'c\r\n' >> edited.bat; touch same.bat empty; \
@@ -128,7 +128,7 @@ async fn patches_give_the_same_bytes_whole_and_turn_by_turn() {
              added     +1 -0   latin\n\
              renamed   +1 -0   long -> lo ng\n\
              added     binary  nul\n\
-             modified  +0 -0   run.sh\n\
+             modified  +0 -0   run.sh (mode 100644 -> 100755)\n\
              8 files changed, +4 -1\n"
         );
         assert_has!(session.just("session:read").await, {"attached": false, "head": head});
@@ -205,6 +205,15 @@ async fn a_turn_that_is_not_kept_or_was_not_saved_is_refused() {
 
     assert_eq!(session.ended(3).await["outcome"], "interrupted");
     assert_mentions!(refusal(&session, 3, 40907).await, "was not saved");
+    assert_has!(session.just("workspace:diff").await, {
+        "files": ["one", "two", "zero"],
+        "unsavedTurns": [3],
+        "truncated": true,
+    });
+    assert_mentions!(
+        stack.cli(&["diff", &session.id]).await.stderr,
+        "turn 3 was not saved"
+    );
 }
 
 #[tokio::test]
@@ -330,5 +339,5 @@ async fn a_terminal_is_shown_control_characters_as_text() {
     let summary = Terminal::of(&stack, stack.command(&["diff", &session.id, "--stat"]));
 
     patch.shows(r"+rm -rf x\r\u{1b}[2Kharmless").await;
-    summary.shows(r"added     +1 -0  a\n\u{1b}[2Jb").await;
+    summary.shows(r"added  +1 -0  a\n\u{1b}[2Jb").await;
 }

@@ -2,6 +2,7 @@
 
 mod diff;
 mod fork;
+mod losses;
 mod odd_folders;
 mod random_work;
 mod rewind;
