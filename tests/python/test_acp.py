@@ -122,9 +122,9 @@ async def test_a_new_session_works_in_the_editors_folder_and_streams(editor, ses
 
 
 async def test_it_names_a_file_that_was_not_saved(editor, session):
-    await editor.prompt(session.id, "sh mkfifo pipe")
+    await editor.prompt(session.id, "sh mkdir -p ~/.scripted; mkfifo ~/.scripted/pipe")
 
-    await editor.until_said("Daybook: not saved: pipe: ")
+    await editor.until_said("Daybook: not saved: ~/.scripted/pipe: ")
 
 
 async def test_it_lists_and_loads_a_bots_session_with_its_history(stack, editor, tmp_path):

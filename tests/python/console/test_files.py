@@ -12,7 +12,8 @@ def test_changes_give_each_files_status_and_say_what_they_lack(page, stack, tmp_
         (tmp_path / name).write_text(f"{name}\n")
     script = (
         "ln -sf target a-link; rm b-gone; mv c-old c-new; chmod +x d-script; printf '\\0' > e-binary; "
-        "truncate -s 17M f-large; printf 'one\\rdiff --git a/x b/x\\n' > g-text; echo last > h-text; mkfifo pipe"
+        "truncate -s 17M f-large; printf 'one\\rdiff --git a/x b/x\\n' > g-text; "
+        "echo last > h-text; mkfifo pipe"
     )
     console.start(f"sh {script}", metadata={"cwd": str(tmp_path)}).reply(0)
 
