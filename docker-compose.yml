@@ -43,6 +43,8 @@ x-trusted-environment: &trusted-environment
 x-trusted: &trusted
   <<: *daybook
   build: {<<: *build, target: services}
+  # DAYBOOK_OBJECT_STORE_URL and AWS_*, to keep checkpoints in S3. They are not in .env, which runners get.
+  env_file: [{path: object-store.env, required: false}]
   read_only: true
   tmpfs: [/tmp]
   networks: [services, database]
@@ -127,7 +129,7 @@ services:
     command: [projector]
     environment: *trusted-environment
 
-  # Sessions' folders are in the container itself, so that replicas share none. Checkpoints are in Postgres.
+  # Sessions' folders are in the container itself, so that replicas share none. Checkpoints are in Postgres or S3.
   runner:
     <<: *daybook
     build: {<<: *build, target: runner}

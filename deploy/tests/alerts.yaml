@@ -52,17 +52,19 @@ tests:
           - {labels: '{alertname="DaybookSlowCommits", namespace="bad"}', value: 1}
           - {labels: '{alertname="DaybookSlowPublishing", namespace="bad"}', value: 1}
 
-  - name: writes or publishing have stopped
+  - name: writes, publishing or the object store have stopped
     interval: 1m
     input_series:
       - *sound
       - {series: 'daybook_trouble{namespace="sound", part="writes", cause="no_leader"}', values: _x13 1 stale}
       - {series: 'daybook_trouble{namespace="bad", part="publishing", cause="jetstream_silent"}', values: 1+0x15}
       - {series: 'daybook_trouble{namespace="worse", part="writes", cause="postgres_full"}', values: 1+0x15}
+      - {series: 'daybook_trouble{namespace="bad", part="objects", cause="object_store"}', values: 1+0x15}
     promql_expr_test:
       - <<: *firing
         exp_samples:
           - {labels: '{alertname="DaybookNotPublishing", namespace="bad"}', value: 1}
+          - {labels: '{alertname="DaybookObjectStoreFailing", namespace="bad"}', value: 1}
           - {labels: '{alertname="DaybookWritesFailing", namespace="worse"}', value: 1}
 
   - name: one run is lost

@@ -32,6 +32,7 @@ class Chart(unittest.TestCase):
         mistakes: list[tuple[Json, str]] = [
             ({}, "existingSecret"),
             (BUNDLED | {"existingSecret": "services"}, "set one of"),
+            (BUNDLED | {"objectStore": {"url": "bucket/prefix"}}, "objectStore"),
             (BUNDLED | {"gatway": {}}, "gatway"),
             (BUNDLED | {"pools": {"Big_One": {}}}, "Big_One"),
             (BUNDLED | {"pools": {"gpu": {"maxRuns": 0}}}, "maxRuns"),
@@ -113,6 +114,12 @@ class Chart(unittest.TestCase):
         runner = json.dumps(pods(render(EVERYTHING))["Deployment/daybook-runner-gpu"])
         secrets = re.findall(r'"(?:secretName": |secret(?:Key)?Ref": \{[^}]*"name": )"(\w+)"', runner)
         self.assertEqual(sorted(secrets), ["ca", "gpu", "keys"])
+
+    def test_only_the_gateway_and_the_projector_get_the_object_store(self) -> None:
+        found = pods(render(EVERYTHING))
+        for setting in ("s3://bucket/prefix", "https://s3.test", "AWS_SECRET_ACCESS_KEY"):
+            given = sorted(name for name in found if setting in json.dumps(found[name]))
+            self.assertEqual(given, ["Deployment/daybook-gateway", "Deployment/daybook-projector"])
 
     def test_each_pod_has_the_credential_files_that_it_is_told_of(self) -> None:
         found = pods(render(EVERYTHING))

@@ -19,6 +19,7 @@ def services(env_file: str, *overrides: str) -> Json:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(REPOSITORY / "docker-compose.yml", folder)
         Path(folder, ".env").write_text(env_file)
+        Path(folder, "object-store.env").write_text("AWS_SECRET_ACCESS_KEY=opens-the-bucket")
         for name in ("services", "runner"):
             Path(folder, "nats", name).mkdir(parents=True)
             Path(folder, "nats", name, "env").write_text(f"DAYBOOK_NATS_URL=tls://{name}")
@@ -50,6 +51,11 @@ class Compose(unittest.TestCase):
             mounts = {volume["target"]: volume["source"] for volume in found[name]["volumes"]}
             self.assertEqual(Path(mounts["/run/nats"]).name, folder)
             self.assertIn("postgres", found[name]["depends_on"])
+
+    def test_only_the_gateway_and_the_projector_get_the_object_store(self) -> None:
+        for found in (services(""), services("", "deploy/compose/own-nats.yaml")):
+            given = sorted(name for name in found if "opens-the-bucket" in json.dumps(found[name]))
+            self.assertEqual(given, ["gateway", "projector"])
 
     def test_it_has_the_same_servers_as_the_chart(self) -> None:
         bundled, found = yaml.safe_load((CHART / "values.yaml").read_text())["bundled"], services("")

@@ -24,6 +24,13 @@ pub fn pgbouncer() -> Option<PathBuf> {
     chosen(PGBOUNCER)
 }
 
+/// SeaweedFS: one on the PATH, or else where `scripts/need seaweedfs` puts it.
+pub fn weed() -> Option<PathBuf> {
+    let cache = chosen("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?;
+    let fetched = cache.join("daybook/seaweedfs/bin/weed");
+    installed("weed").or_else(|| fetched.exists().then_some(fetched))
+}
+
 /// A PATH on which `daybook dev` finds the chosen servers first.
 pub fn path() -> OsString {
     let mut folders = Vec::from_iter(chosen(POSTGRES_BIN));

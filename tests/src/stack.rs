@@ -43,6 +43,8 @@ pub struct Stack {
     pub agents: Journal,
     /// For the services that are started from now on.
     pub env: Vec<(&'static str, String)>,
+    /// The same, but for gateways, projectors and commands, and never for runners.
+    pub object_store: Vec<(&'static str, String)>,
     dir: TempDir,
 }
 
@@ -85,6 +87,7 @@ impl Stack {
             gateways: Vec::new(),
             agents: Journal::start(),
             env: Vec::new(),
+            object_store: Vec::new(),
             nats,
             postgres,
             dir,
@@ -205,6 +208,7 @@ impl Stack {
                 .env("DAYBOOK_DATABASE_URL", &self.postgres.url)
                 .env("DAYBOOK_SECRET_KEY", "a-key-that-is-only-for-these-tests")
                 .env("DAYBOOK_RPC_TOKEN", TOKEN);
+            self.give_object_store(&mut command);
         }
         command.envs(self.env.clone());
         command
@@ -294,7 +298,19 @@ impl Stack {
             .env("DAYBOOK_URL", &self.api.url)
             .env("DAYBOOK_TOKEN", TOKEN)
             .env("DAYBOOK_DATABASE_URL", &self.postgres.url);
+        self.give_object_store(command.as_std_mut());
         command
+    }
+
+    /// In place of any that whoever runs the tests has set.
+    fn give_object_store(&self, command: &mut Command) {
+        for (name, _) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("AWS_") || text.starts_with("DAYBOOK_OBJECT_STORE_") {
+                command.env_remove(&name);
+            }
+        }
+        command.envs(self.object_store.clone());
     }
 
     pub async fn cli(&self, args: &[&str]) -> Ran {

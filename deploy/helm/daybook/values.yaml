@@ -18,6 +18,17 @@ nats:
   # For a server with `handshake_first`, or behind a proxy that ends TLS.
   tlsFirst: false
 
+# Keeps checkpoints and blobs in S3 instead of Postgres. Runners get none of this.
+objectStore:
+  # s3://BUCKET/PREFIX
+  url: ""
+  region: ""
+  # For a server other than Amazon's: https://s3.example.com
+  endpoint: ""
+  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Or give a role to the service account of
+  # `gateway.pod` and `projector.pod`, and not to that of `pod`, which runners have too.
+  existingSecret: ""
+
 # daybook.toml, with the file's own keys.
 config:
   events:

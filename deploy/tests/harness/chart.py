@@ -14,6 +14,7 @@ EVERYTHING: Json = {
     "existingSecret": "services",
     "caSecret": "ca",
     "nats": {"login": "creds", "clientCertificate": True, "tlsFirst": True},
+    "objectStore": {"url": "s3://bucket/prefix", "endpoint": "https://s3.test", "existingSecret": "objects"},
     "otlpEndpoint": "http://collector:4318",
     "config": {
         "hosts": ["other.example.com"],

@@ -1,14 +1,18 @@
-//! The messages between the services. A field that is added must have a default, so that a runner
-//! one release older keeps working.
+//! The messages between the services. Within one [`PROTOCOL`], a field that is added must have a
+//! default.
 
 use std::collections::BTreeMap;
 
 use daybook_domain::{
-    Accepted, Actor, AdapterId, BlobId, ChunkId, Command, Directive, Hook, HookSource, Json,
-    LogName, Millis, PaneCommand, Prompt, Refusal, ReportNo, RunClaimed, RunId, Runner, Seq,
+    Accepted, Actor, AdapterId, BlobId, ChunkId, ChunkProof, Command, Directive, Hook, HookSource,
+    Json, LogName, Millis, PaneCommand, Prompt, Refusal, ReportNo, RunClaimed, RunId, Runner, Seq,
     SessionId, SessionRef, Settings, TaskCommand, TaskId, TenantId, TurnId, decide::Claim,
 };
 use serde::{Deserialize, Serialize};
+
+/// Raise it when runners of the last release cannot keep the promises of this one. They then get no
+/// work. Those of 0.1.0 state none.
+pub const PROTOCOL: u32 = 2;
 
 /// Gateway to leader. It is repeated until it is answered with a [`CommandReply`].
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,6 +88,8 @@ pub enum FromRunner {
     Claim {
         session: SessionRef,
         claimed: RunClaimed,
+        #[serde(default)]
+        protocol: u32,
     },
     /// Answered with a [`Confirmation`], as is a heartbeat.
     Reports(Vec<RunReports>),
@@ -91,6 +97,8 @@ pub enum FromRunner {
         runner: Runner,
         runs: Vec<HeldRun>,
         leaving: bool,
+        #[serde(default)]
+        protocol: u32,
     },
 }
 
@@ -166,7 +174,7 @@ pub enum RunNeed {
     /// The body of the answer is empty past the last part.
     GetBlob(Part),
     /// Answered with those of these chunks that the tenant lacks. The session now holds the others.
-    HoldChunks(Vec<ChunkId>),
+    HoldChunks(Vec<(ChunkId, ChunkProof)>),
     /// Store the chunks in the frame's body, for the session to hold.
     PutChunks,
     /// Answered with the first of these, as many as fit in [`CHUNK_MESSAGE_BYTES`] but at least one.

@@ -14,7 +14,7 @@ use daybook_domain::{AdapterId, PoolId};
 use futures::TryStreamExt;
 use serde_json::json;
 
-use crate::{Bus, Error, Result, encode, storage};
+use crate::{Bus, Error, Result, encode, storage, subject};
 
 pub const EVENTS: &str = "DAYBOOK_EVENTS";
 /// Work that is delivered and not answered goes to a runner again after this long, however often.
@@ -108,16 +108,17 @@ impl Bus {
             ..Config::default()
         };
         let stream = storage::get_or_create_work_queue(&self.jetstream(), config).await?;
+        let queue = subject::work_queue(adapter);
         let consumer = pull::Config {
-            durable_name: Some(adapter.to_string()),
-            filter_subject: format!("daybook.v1.work.{pool}.{adapter}.>"),
+            durable_name: Some(queue.clone()),
+            filter_subject: format!("daybook.v1.work.{pool}.{queue}.>"),
             ack_policy: AckPolicy::Explicit,
             ack_wait: REDELIVERY,
             max_ack_pending: -1,
             ..pull::Config::default()
         };
         stream
-            .get_or_create_consumer(adapter.as_str(), consumer)
+            .get_or_create_consumer(&queue, consumer)
             .await
             .map(drop)
             .map_err(Error::nats)
@@ -135,7 +136,8 @@ impl Bus {
             .payload(encode(&json!({"batch": 1, "expires": timeout.as_nanos()})))
             .inbox(self.nats.new_inbox())
             .timeout(Some(timeout + Duration::from_secs(1)));
-        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{adapter}", work_stream(pool));
+        let queue = subject::work_queue(adapter);
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{queue}", work_stream(pool));
         let message = self
             .nats
             .send_request(subject, request)

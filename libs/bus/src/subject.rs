@@ -3,6 +3,8 @@
 
 use daybook_domain::{AdapterId, LogName, PoolId, RunnerId, SessionRef};
 
+use crate::PROTOCOL;
+
 /// All that the leader listens to. One subscription keeps a tick behind the reports that came
 /// before it.
 pub const LEADER: &str = "daybook.v1.leader.>";
@@ -77,10 +79,18 @@ pub fn runner_requests(pool: &PoolId, runner: &RunnerId) -> String {
     format!("{}.runner.{runner}.inquiry", to_pool(pool))
 }
 
+/// Names a consumer, and is part of its subjects. A runner of another protocol pulls from another
+/// queue, so it cannot delay work that it would be refused.
+pub fn work_queue(adapter: &AdapterId) -> String {
+    format!("{adapter}~{PROTOCOL}")
+}
+
 /// One subject for each session, so that the queue holds it once however often it is offered.
 pub fn work(pool: &PoolId, adapter: &AdapterId, session: &SessionRef) -> String {
     format!(
-        "daybook.v1.work.{pool}.{adapter}.{}.{}",
-        session.tenant, session.id
+        "daybook.v1.work.{pool}.{}.{}.{}",
+        work_queue(adapter),
+        session.tenant,
+        session.id
     )
 }

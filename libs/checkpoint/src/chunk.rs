@@ -3,7 +3,7 @@
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes};
-use daybook_domain::ChunkId;
+use daybook_domain::{ChunkId, ChunkProof};
 use sha2::{Digest, Sha256};
 
 /// Of a chunk's data before compression, and again of its list of children.
@@ -61,6 +61,15 @@ impl Chunk {
             Ok(data) if Self::id_of(&self.children, &data) == self.id => Ok(data),
             Ok(_) | Err(_) => Err(Error::Damaged(format!("chunk {} has other bytes", self.id))),
         }
+    }
+
+    pub fn proof(&self) -> ChunkProof {
+        let mut hash = Sha256::new();
+        for child in &self.children {
+            hash.update(child.0);
+        }
+        hash.update(&self.compressed);
+        ChunkProof(*hash.finalize().first_chunk().expect("a hash is longer"))
     }
 
     pub fn encoded_size(&self) -> usize {

@@ -11,6 +11,11 @@ use crate::{BlobId, Json, TurnId, limit, sha256};
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ChunkId(#[serde(with = "hex")] pub [u8; 32]);
 
+/// Shows that a runner has a chunk as it is stored. An id shows nothing: events and other chunks
+/// name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChunkProof(#[serde(with = "hex")] pub [u8; 16]);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoint {
     /// The last turn that it covers.

@@ -25,6 +25,9 @@ pub struct Runner {
     /// The last things that went wrong and belong to no session.
     #[serde(default)]
     pub faults: Vec<Fault>,
+    /// Why the projector gives it no work. It is then shown as draining, with no adapters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,6 +53,16 @@ pub enum SessionResume {
 }
 
 impl Runner {
+    #[must_use]
+    pub fn refused(self, why: &str) -> Self {
+        Self {
+            draining: true,
+            adapters: Vec::new(),
+            refusal: Some(why.into()),
+            ..self
+        }
+    }
+
     pub fn offer(&self, pool: &PoolId, adapter: &AdapterId) -> Option<&AdapterInfo> {
         if self.pool != *pool || self.draining {
             return None;

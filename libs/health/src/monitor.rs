@@ -18,6 +18,11 @@ use crate::{Cause, Trouble};
 pub const STATUS_INTERVAL: Duration = Duration::from_millis(500);
 /// Longer than a change of leader, through which a write only waits.
 const STATUS_LIFETIME: Duration = Duration::from_secs(5);
+/// A projector repeats its trouble in every status, and another's status does not end it.
+const STORING_LIFETIME: Duration = Duration::from_secs(2);
+/// S3 charges for each request.
+const PROBE_INTERVAL: Duration = Duration::from_secs(15);
+const FAILED_PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a projector says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +31,9 @@ pub struct Status {
     pub leads: bool,
     pub writes: Option<Trouble>,
     pub publishing: Option<Trouble>,
+    /// With chunks and blobs, which standbys store too.
+    #[serde(default)]
+    pub storing: Option<Trouble>,
 }
 
 pub struct Monitor {
@@ -33,12 +41,16 @@ pub struct Monitor {
     store: Store,
     heard: Arc<Mutex<Heard>>,
     _listening: AbortOnDropHandle<()>,
+    _probing: AbortOnDropHandle<()>,
 }
 
 struct Heard {
     listening_since: Instant,
     leader: Option<(Instant, Status)>,
     standby: Option<(Instant, Status)>,
+    storing: Option<(Instant, Trouble)>,
+    /// What this process's last probe of the object store found.
+    own_objects: Option<Trouble>,
 }
 
 impl Monitor {
@@ -49,6 +61,8 @@ impl Monitor {
             listening_since: Instant::now(),
             leader: None,
             standby: None,
+            storing: None,
+            own_objects: None,
         }));
         let shared = heard.clone();
         let listening = tokio::spawn(async move {
@@ -61,12 +75,18 @@ impl Monitor {
                 lock(&shared).measure();
             }
         });
+        let probing = tokio::spawn(probe_objects(store.clone(), heard.clone()));
         Ok(Self {
             bus,
             store,
             heard,
             _listening: AbortOnDropHandle::new(listening),
+            _probing: AbortOnDropHandle::new(probing),
         })
+    }
+
+    pub fn own_object_trouble(&self) -> Option<Trouble> {
+        lock(&self.heard).own_objects.clone()
     }
 
     /// An error says what does not work, and why.
@@ -75,10 +95,11 @@ impl Monitor {
             Check::Connections => self.connection_trouble().await,
             Check::Writes => self.write_trouble().await,
             Check::Publishing => lock(&self.heard).publishing(),
+            Check::Objects => lock(&self.heard).objects(),
         };
         match (check, trouble) {
             (_, None) => Ok(()),
-            (Check::Connections, Some(trouble)) => Err(trouble.to_string()),
+            (Check::Connections | Check::Objects, Some(trouble)) => Err(trouble.to_string()),
             (Check::Writes, Some(trouble)) => Err(format!("writes fail: {trouble}")),
             (Check::Publishing, Some(trouble)) => Err(format!("publishing is held up: {trouble}")),
         }
@@ -109,6 +130,9 @@ impl Heard {
         let Ok(status) = serde_json::from_slice::<Status>(payload) else {
             return;
         };
+        if let Some(trouble) = &status.storing {
+            self.storing = Some((Instant::now(), trouble.clone()));
+        }
         if status.leads {
             self.leader = Some((Instant::now(), status));
         } else if status.writes.is_some() || recent(self.standby.as_ref()).is_none() {
@@ -119,7 +143,10 @@ impl Heard {
 
     fn writes(&self) -> Option<Trouble> {
         if let Some(leader) = recent(self.leader.as_ref()) {
-            return leader.writes.clone();
+            let storing = self
+                .storing()
+                .filter(|trouble| trouble.cause != Cause::ObjectStore);
+            return leader.writes.clone().or(storing);
         }
         if self.listening_since.elapsed() < STATUS_LIFETIME {
             return None;
@@ -135,12 +162,45 @@ impl Heard {
         recent(self.leader.as_ref())?.publishing.clone()
     }
 
+    fn objects(&self) -> Option<Trouble> {
+        let storing = self
+            .storing()
+            .filter(|trouble| trouble.cause == Cause::ObjectStore);
+        storing.or_else(|| self.own_objects.clone())
+    }
+
+    fn storing(&self) -> Option<Trouble> {
+        let (time, trouble) = self.storing.as_ref()?;
+        (time.elapsed() < STORING_LIFETIME).then(|| trouble.clone())
+    }
+
     fn measure(&self) {
         let mut troubles = Vec::new();
-        for (part, trouble) in [("writes", self.writes()), ("publishing", self.publishing())] {
+        let parts = [
+            ("writes", self.writes()),
+            ("publishing", self.publishing()),
+            ("objects", self.objects()),
+        ];
+        for (part, trouble) in parts {
             troubles.extend(trouble.map(|trouble| (part, name_of(&trouble.cause))));
         }
         metrics::set_troubles(&troubles);
+    }
+}
+
+async fn probe_objects(store: Store, heard: Arc<Mutex<Heard>>) {
+    loop {
+        let probed = store.probe_objects().await;
+        lock(&heard).own_objects = match &probed {
+            Err(error @ daybook_store::Error::Objects(_)) => Some(error.into()),
+            // The other checks tell of Postgres.
+            Ok(()) | Err(_) => None,
+        };
+        let pause = match probed {
+            Ok(()) => PROBE_INTERVAL,
+            Err(_) => FAILED_PROBE_INTERVAL,
+        };
+        tokio::time::sleep(pause).await;
     }
 }
 

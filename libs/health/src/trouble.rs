@@ -24,6 +24,7 @@ pub enum Cause {
     PostgresRefuses,
     JetstreamSilent,
     JetstreamRefuses,
+    ObjectStore,
 }
 
 impl Trouble {
@@ -50,6 +51,7 @@ impl From<&daybook_store::Error> for Trouble {
             error if error.is_read_only() => Cause::PostgresReadOnly.into(),
             error if error.is_disk_full() => Cause::PostgresFull.into(),
             daybook_store::Error::Deposed => Cause::NoLeader.into(),
+            daybook_store::Error::Objects(fault) => Self::new(Cause::ObjectStore, fault),
             daybook_store::Error::Unreadable(_) => {
                 Self::new(Cause::PostgresRefuses, "stored data cannot be read")
             }
@@ -76,6 +78,7 @@ impl fmt::Display for Trouble {
             Cause::PostgresRefuses => "Postgres refuses the projector",
             Cause::JetstreamSilent => "JetStream does not answer",
             Cause::JetstreamRefuses => "JetStream refuses",
+            Cause::ObjectStore => "checkpoints and blobs are out of reach",
         })?;
         match &self.detail {
             Some(detail) => write!(formatter, " ({detail})"),

@@ -4,8 +4,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use daybook_domain::{
-    BlobId, DailyUsage, Event, Millis, PoolId, Recorded, ReportNo, RunId, Runner, RunnerId, Seq,
-    Stored, TenantId, to_json,
+    DailyUsage, Event, Millis, PoolId, Recorded, ReportNo, RunId, Runner, RunnerId, Seq, Stored,
+    TenantId, to_json,
 };
 use serde::Serialize;
 
@@ -26,7 +26,8 @@ pub struct Batch {
     logs: JsonRows,
     receipts: JsonRows,
     models: ReadModels,
-    kept_checkpoints: JsonRows,
+    /// The sessions that may have chunks to let go of.
+    to_collect: Vec<i64>,
     kept_uploads: Vec<String>,
     /// One statement cannot update a row twice, so only a runner's last heartbeat is kept.
     runners: HashMap<(PoolId, RunnerId), RunnerRow>,
@@ -58,12 +59,6 @@ struct RunnerRow {
     id: RunnerId,
     info: String,
     lease_ms: i64,
-}
-
-#[derive(Serialize)]
-struct KeptCheckpoint<'a> {
-    log: LogKey,
-    ids: Vec<&'a BlobId>,
 }
 
 impl Batch {
@@ -101,22 +96,14 @@ impl Batch {
             self.models.add_event(log.key, recorded);
         }
         self.models.add_state(log, state, counted);
-        // While a run lives, it may be uploading its next checkpoint. It waits for the last one's
-        // commit first.
-        let drops_parts = |recorded: &Recorded| {
-            matches!(
-                recorded.event,
-                Event::CheckpointSaved(_) | Event::RunEnded(_) | Event::SessionDestroyed(_)
-            )
+        let has_checkpoint = state.and_then(T::checkpoint).is_some();
+        let may_free_chunks = |recorded: &Recorded| match &recorded.event {
+            Event::RunEnded(_) | Event::SessionDestroyed(_) | Event::SessionPurged(_) => true,
+            Event::TurnEnded(_) => has_checkpoint,
+            event => event.checkpoint().is_some(),
         };
-        if events.iter().any(drops_parts) {
-            let checkpoint = state.and_then(T::checkpoint);
-            let ids = checkpoint
-                .into_iter()
-                .flat_map(|saved| saved.archive.iter().chain(&saved.diff))
-                .collect();
-            self.kept_checkpoints
-                .push(&KeptCheckpoint { log: log.key, ids });
+        if events.iter().any(may_free_chunks) {
+            self.to_collect.push(log.key.0);
         }
     }
 
@@ -158,7 +145,7 @@ impl Store {
                     &batch.logs.finish(),
                     &batch.receipts.finish(),
                     &batch.models.finish(),
-                    &batch.kept_checkpoints.finish(),
+                    &batch.to_collect,
                     &batch.kept_uploads,
                     &runners.finish(),
                 ],

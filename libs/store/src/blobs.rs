@@ -1,8 +1,23 @@
-//! Large payloads and checkpoint archives, both stored in parts that fit a NATS message.
+//! Large payloads, stored in parts that fit a NATS message.
 
+use bytes::Bytes;
 use daybook_domain::{Blob, BlobId, SessionRef, limit::BLOB_PART_BYTES, sha256};
+use tokio_postgres::Row;
 
-use crate::{Error, LogKey, Result, Store, pool::Params};
+use crate::{
+    Error, Result, Store,
+    objects::{again_if_moved, all_of},
+    pool::Params,
+};
+
+/// For a prompt that goes to the object store.
+const PARTS_AT_ONCE: usize = 8;
+
+struct Part<'a> {
+    blob: &'a BlobId,
+    number: i32,
+    bytes: &'a [u8],
+}
 
 impl Store {
     /// What is stored for the command `upload` stays only if that command's commit keeps it.
@@ -16,10 +31,23 @@ impl Store {
     }
 
     pub async fn upload_blob(&self, session: &SessionRef, upload: &str, blob: &Blob) -> Result<()> {
-        for (part, bytes) in (0..).zip(blob.json.as_bytes().chunks(BLOB_PART_BYTES)) {
-            self.hold_part(session, upload, &blob.id, part, bytes)
-                .await?;
-        }
+        let parts = blob.json.as_bytes().chunks(BLOB_PART_BYTES);
+        let store_part = async |(number, bytes)| {
+            let object = self.begin_object(&session.tenant).await?;
+            if let Some(object) = &object {
+                self.write_object(object, Bytes::copy_from_slice(bytes))
+                    .await?;
+            }
+            let part = Part {
+                blob: &blob.id,
+                number,
+                bytes,
+            };
+            self.hold_part(session, upload, part, object.as_deref())
+                .await
+        };
+        let at_once = if self.has_bucket() { PARTS_AT_ONCE } else { 1 };
+        all_of((0..).zip(parts).map(store_part).collect(), at_once).await?;
         Ok(())
     }
 
@@ -34,7 +62,8 @@ impl Store {
             .await
     }
 
-    /// For a part that a run sends.
+    /// For a part that a run sends. The agent's output waits behind it, so it never waits for the
+    /// object store: it is staged in Postgres, and moved there in the background.
     pub async fn put_blob_part(
         &self,
         session: &SessionRef,
@@ -42,7 +71,12 @@ impl Store {
         part: i32,
         bytes: &[u8],
     ) -> Result<()> {
-        self.hold_part(session, "", id, part, bytes).await
+        let part = Part {
+            blob: id,
+            number: part,
+            bytes,
+        };
+        self.hold_part(session, "", part, None).await
     }
 
     pub async fn blob_part(
@@ -50,14 +84,20 @@ impl Store {
         session: &SessionRef,
         id: &BlobId,
         part: i32,
-    ) -> Result<Option<Vec<u8>>> {
-        let sql = "select bytes from blob_holders join blobs using (tenant, id, part)
+    ) -> Result<Option<Bytes>> {
+        let sql = "select bytes, object from blob_holders join blobs using (tenant, id, part)
                    where tenant = $1 and session = $2 and id = $3 and part = $4 limit 1";
         let tenant = session.tenant.as_str();
-        let row = self
-            .query_opt(sql, &[&tenant, &session.id.as_str(), &id.as_str(), &part])
-            .await?;
-        Ok(row.map(|row| row.get(0)))
+        let read = || async {
+            let row = self
+                .query_opt(sql, &[&tenant, &session.id.as_str(), &id.as_str(), &part])
+                .await?;
+            match row {
+                Some(row) => Ok(Some(self.read_part(&row).await?)),
+                None => Ok(None),
+            }
+        };
+        again_if_moved(read).await
     }
 
     /// A payload that this session holds.
@@ -85,61 +125,38 @@ impl Store {
             .await
     }
 
-    pub async fn put_checkpoint_part(
-        &self,
-        log: LogKey,
-        id: &BlobId,
-        part: i32,
-        bytes: &[u8],
-    ) -> Result<()> {
-        let sql = "insert into checkpoint_parts
-                   select key, $2, $3, $4 from (select * from logs where key = $1 offset 0) log
-                   where takes_content(tenant, id)
-                   on conflict do nothing";
-        self.execute(sql, &[&log.0, &id.as_str(), &part, &bytes])
-            .await
-    }
-
-    pub async fn checkpoint_part(
-        &self,
-        log: LogKey,
-        id: &BlobId,
-        part: i32,
-    ) -> Result<Option<Vec<u8>>> {
-        let sql = "select bytes from checkpoint_parts where log = $1 and id = $2 and part = $3";
-        let row = self.query_opt(sql, &[&log.0, &id.as_str(), &part]).await?;
-        Ok(row.map(|row| row.get(0)))
-    }
-
-    /// Read in one statement, so that a newer checkpoint cannot take half of it away.
-    pub async fn checkpoint_blob(&self, log: LogKey, id: &BlobId) -> Result<Option<Vec<u8>>> {
-        let sql = "select string_agg(bytes, '' order by part) from checkpoint_parts
-                   where log = $1 and id = $2";
-        Ok(self.query_one(sql, &[&log.0, &id.as_str()]).await?.get(0))
-    }
-
     /// It stores nothing for a session that is purged.
     async fn hold_part(
         &self,
         session: &SessionRef,
         upload: &str,
-        id: &BlobId,
-        part: i32,
-        bytes: &[u8],
+        part: Part<'_>,
+        object: Option<&str>,
     ) -> Result<()> {
-        let sql = "
-            with holder as (
-                insert into blob_holders select $1, $2, $3, $4, $5 where takes_content($1, $2)
-                on conflict do nothing returning 1)
-            insert into blobs select $1, $3, $4, 1, $6 from holder
-            on conflict (tenant, id, part) do update set holders = blobs.holders + 1";
-        let tenant = session.tenant.as_str();
-        let session = session.id.as_str();
-        self.execute(
-            sql,
-            &[&tenant, &session, &id.as_str(), &part, &upload, &bytes],
+        let bytes = object.is_none().then_some(part.bytes);
+        let is_staged = object.is_none() && self.has_bucket();
+        self.commit_object(
+            "select put_blob_part($1, $2, $3, $4, $5, $6, $7, $8)",
+            &[
+                &session.tenant.as_str(),
+                &session.id.as_str(),
+                &upload,
+                &part.blob.as_str(),
+                &part.number,
+                &bytes,
+                &object,
+                &is_staged,
+            ],
         )
         .await
+    }
+
+    /// `row` has the columns `bytes` and `object`.
+    pub(crate) async fn read_part(&self, row: &Row) -> Result<Bytes> {
+        match row.get("object") {
+            Some(object) => Ok(self.bucket()?.get(object).await?),
+            None => Ok(row.get::<_, Vec<u8>>("bytes").into()),
+        }
     }
 
     async fn release_uploads(&self, condition: &str, params: Params<'_>) -> Result<()> {

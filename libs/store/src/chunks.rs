@@ -1,82 +1,108 @@
 //! The chunks of checkpoints. A tenant has each once, and a session reads only those that it holds.
 
-use std::collections::HashSet;
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use daybook_checkpoint::Chunk;
-use daybook_domain::{Checkpoint, ChunkId, Seq, SessionRef};
+use daybook_domain::{Checkpoint, ChunkId, ChunkProof, SessionRef};
+use tokio_postgres::Row;
 
-use crate::{Error, Result, Store, columns::bigint};
+use crate::{
+    Error, Result, Store,
+    columns::bigint,
+    objects::{again_if_moved, all_of},
+};
 
 const IDS_AT_ONCE: usize = 1_000;
+/// For one read. Each turn of a session adds an object.
+const OBJECTS_AT_ONCE: usize = 16;
+
+/// Where the bytes of some chunks go, as columns. One of the two is empty.
+#[derive(Default)]
+pub(crate) struct Placed<'a> {
+    pub bytes: Vec<&'a [u8]>,
+    pub starts: Vec<i32>,
+}
+
+/// The chunks that a read wants of one object.
+#[derive(Default)]
+struct Wanted {
+    /// In the read's list.
+    places: Vec<usize>,
+    ranges: Vec<Range<u64>>,
+}
 
 impl Store {
-    /// Has the session hold those of these chunks that its tenant has, and returns the others.
-    /// `head` is its log's: they are pinned until a later event ends the save that needs them.
+    /// Has the session hold those of these chunks that its tenant has, and returns the others. They
+    /// are pinned until its run saves a checkpoint or ends.
     pub async fn hold_chunks(
         &self,
         session: &SessionRef,
-        head: Seq,
-        ids: &[ChunkId],
+        chunks: &[(ChunkId, ChunkProof)],
     ) -> Result<Vec<ChunkId>> {
-        let sql = "
-            insert into chunk_holders
-            select tenant, $2, id, $3 from (
-                select tenant, id from chunks where tenant = $1 and id = any ($4)
-                order by id for key share
-            ) found where takes_content($1, $2)
-            on conflict (tenant, session, id) do update set pinned_at = excluded.pinned_at
-            returning id";
-        let tenant = session.tenant.as_str();
-        let rows = self
-            .query(
-                sql,
+        let mut ids: Vec<_> = chunks.iter().map(|(id, _)| *id).collect();
+        let proofs: Vec<_> = chunks.iter().map(|(_, proof)| &proof.0[..]).collect();
+        let row = self
+            .query_one(
+                "select hold_chunks($1, $2, $3, $4)",
                 &[
-                    &tenant,
+                    &session.tenant.as_str(),
                     &session.id.as_str(),
-                    &bigint(head.0),
-                    &bytes_of(ids),
+                    &bytes_of(&ids),
+                    &proofs,
                 ],
             )
             .await?;
-        let held: HashSet<&[u8]> = rows.iter().map(|row| row.get(0)).collect();
-        Ok(ids
-            .iter()
-            .filter(|id| !held.contains(&id.0[..]))
-            .copied()
-            .collect())
+        let held: HashSet<_> = row.get::<_, Vec<&[u8]>>(0).into_iter().collect();
+        ids.retain(|id| !held.contains(&id.0[..]));
+        Ok(ids)
     }
 
-    /// Stores chunks, and has the session hold them as [`Self::hold_chunks`] does.
-    pub async fn put_chunks(
-        &self,
-        session: &SessionRef,
-        head: Seq,
-        chunks: &[Chunk],
-    ) -> Result<()> {
+    /// Stores chunks, and has the session hold them as [`Self::hold_chunks`] does. In the object
+    /// store they share one object.
+    pub async fn put_chunks(&self, session: &SessionRef, mut chunks: Vec<Chunk>) -> Result<()> {
+        if self.has_bucket() {
+            // An object with a chunk that is not needed would have to be written again.
+            let proofs: Vec<_> = chunks
+                .iter()
+                .map(|chunk| (chunk.id, chunk.proof()))
+                .collect();
+            let lacking = self.hold_chunks(session, &proofs).await?;
+            let mut lacking: HashSet<_> = lacking.into_iter().collect();
+            chunks.retain(|chunk| lacking.remove(&chunk.id));
+        }
+        if chunks.is_empty() {
+            return Ok(());
+        }
+        let object = self.begin_object(&session.tenant).await?;
+        let placed = self.place_chunks(&chunks, object.as_deref()).await?;
         let ids: Vec<_> = chunks.iter().map(|chunk| &chunk.id.0[..]).collect();
         let children: Vec<_> = chunks
             .iter()
             .map(|chunk| bytes_of(&chunk.children).concat())
             .collect();
-        let bytes: Vec<_> = chunks.iter().map(|chunk| &chunk.compressed[..]).collect();
-        let sql = "
-            with new as (
-                select distinct on (id) * from unnest($4::bytea[], $5::bytea[], $6::bytea[])
-                    as new (id, children, bytes)
-                where takes_content($1, $2) order by id),
-            stored as (insert into chunks select $1, * from new on conflict do nothing)
-            insert into chunk_holders select $1, $2, id, $3 from new
-            on conflict (tenant, session, id) do update set pinned_at = excluded.pinned_at";
-        let tenant = session.tenant.as_str();
-        self.execute(
-            sql,
+        let proofs: Vec<_> = chunks
+            .iter()
+            .map(|chunk| chunk.proof().0.to_vec())
+            .collect();
+        let sizes: Vec<_> = chunks
+            .iter()
+            .map(|chunk| chunk.compressed.len() as i32)
+            .collect();
+        self.commit_object(
+            "select put_chunks($1, $2, $3, $4, $5, $6, $7, $8, $9)",
             &[
-                &tenant,
+                &session.tenant.as_str(),
                 &session.id.as_str(),
-                &bigint(head.0),
                 &ids,
                 &children,
-                &bytes,
+                &proofs,
+                &object,
+                &sizes,
+                &placed.bytes,
+                &placed.starts,
             ],
         )
         .await
@@ -105,32 +131,21 @@ impl Store {
         {
             return Ok(false);
         }
-        let sql = "
-            with found as (
-                select id, children from chunk_holders join chunks using (tenant, id)
-                where tenant = $1 and session = $2 and id = any ($4) and takes_content($1, $3)),
-            held as (
-                insert into chunk_holders select $1, $3, id, 0 from found order by id
-                on conflict do nothing)
-            select children from found";
         let mut seen: HashSet<_> = checkpoint.roots().into_iter().collect();
         let mut pending: Vec<_> = seen.iter().copied().collect();
         while !pending.is_empty() {
             let ids = pending.split_off(pending.len().saturating_sub(IDS_AT_ONCE));
-            let rows = self
-                .query(
-                    sql,
+            let row = self
+                .query_one(
+                    "select share_holders($1, $2, $3, $4)",
                     &[&tenant, &from.id.as_str(), &to.id.as_str(), &bytes_of(&ids)],
                 )
                 .await?;
-            if rows.len() < ids.len() {
+            let Some(children) = row.get::<_, Option<Vec<&[u8]>>>(0) else {
                 return Ok(false);
-            }
-            for row in &rows {
-                let (children, _) = row.get::<_, &[u8]>("children").as_chunks();
-                let children = children.iter().copied().map(ChunkId);
-                pending.extend(children.filter(|child| seen.insert(*child)));
-            }
+            };
+            let children = ids_in(&children.concat());
+            pending.extend(children.into_iter().filter(|child| seen.insert(*child)));
         }
         Ok(true)
     }
@@ -144,45 +159,106 @@ impl Store {
         max_bytes: usize,
     ) -> Result<Vec<Chunk>> {
         let sql = "
-            select id, children, bytes from (
-                select *, sum(size) over (order by place) - size as before from (
-                    select place, found.*, 40 + length(children) + length(bytes) as size
+            select * from (
+                select *, sum(encoded) over (order by place) - encoded as before from (
+                    select place, found.*, 40 + length(children) + size as encoded
                     from unnest($3::bytea[]) with ordinality as wanted (id, place), lateral (
-                        select id, children, bytes from chunk_holders join chunks using (tenant, id)
+                        select chunks.* from chunk_holders join chunks using (tenant, id)
                         where tenant = $1 and session = $2 and id = wanted.id offset 0
                     ) found
                 ) sized
             ) page where before < $4 order by place";
-        let tenant = session.tenant.as_str();
-        let rows = self
-            .query(
-                sql,
-                &[
-                    &tenant,
-                    &session.id.as_str(),
-                    &bytes_of(ids),
-                    &bigint(max_bytes),
-                ],
-            )
-            .await?;
+        let read = || async {
+            let rows = self
+                .query(
+                    sql,
+                    &[
+                        &session.tenant.as_str(),
+                        &session.id.as_str(),
+                        &bytes_of(ids),
+                        &bigint(max_bytes),
+                    ],
+                )
+                .await?;
+            let in_order = rows.iter().zip(ids);
+            let held = in_order.take_while(|(row, id)| row.get::<_, &[u8]>("id") == id.0);
+            self.read_chunks(&rows[..held.count()]).await
+        };
+        again_if_moved(read).await
+    }
+
+    /// The chunks of these rows of `chunks`, wherever their bytes are.
+    pub(crate) async fn read_chunks(&self, rows: &[Row]) -> Result<Vec<Chunk>> {
         let mut chunks = Vec::new();
-        for (row, id) in rows.iter().zip(ids) {
-            if row.get::<_, &[u8]>("id") != id.0 {
-                break;
+        let mut objects: HashMap<&str, Wanted> = HashMap::new();
+        for row in rows {
+            let size = u64::from(row.get::<_, i32>("size").cast_unsigned());
+            // S3 refuses an empty range.
+            if let Some(object) = row.get("object")
+                && size > 0
+            {
+                let start = u64::from(row.get::<_, i32>("start").cast_unsigned());
+                let wanted = objects.entry(object).or_default();
+                wanted.places.push(chunks.len());
+                wanted.ranges.push(start..start + size);
             }
-            let (children, []) = row.get::<_, &[u8]>("children").as_chunks() else {
-                return Err(Error::Unreadable(format!("chunk {id} is damaged")));
-            };
             chunks.push(Chunk {
-                id: *id,
-                children: children.iter().copied().map(ChunkId).collect(),
-                compressed: row.get::<_, Vec<u8>>("bytes").into(),
+                id: ids_in(row.get("id"))[0],
+                children: ids_in(row.get("children")),
+                compressed: row
+                    .get::<_, Option<Vec<u8>>>("bytes")
+                    .unwrap_or_default()
+                    .into(),
             });
         }
+        let mut reads = Vec::new();
+        for (object, wanted) in &objects {
+            reads.push(self.read_ranges(object, &wanted.ranges));
+        }
+        for (wanted, pieces) in objects.values().zip(all_of(reads, OBJECTS_AT_ONCE).await?) {
+            for (&place, piece) in wanted.places.iter().zip(pieces) {
+                let chunk = &mut chunks[place];
+                chunk.compressed = piece;
+                if chunk.proof().0 != rows[place].get::<_, &[u8]>("proof") {
+                    let why = format!("the object store has other bytes for chunk {}", chunk.id);
+                    return Err(Error::Unreadable(why));
+                }
+            }
+        }
         Ok(chunks)
+    }
+
+    /// Writes the object, if there is to be one.
+    pub(crate) async fn place_chunks<'a>(
+        &self,
+        chunks: &'a [Chunk],
+        object: Option<&str>,
+    ) -> Result<Placed<'a>> {
+        let mut placed = Placed::default();
+        let Some(object) = object else {
+            placed
+                .bytes
+                .extend(chunks.iter().map(|chunk| &chunk.compressed[..]));
+            return Ok(placed);
+        };
+        let mut joined = Vec::new();
+        for chunk in chunks {
+            placed.starts.push(joined.len() as i32);
+            joined.extend_from_slice(&chunk.compressed);
+        }
+        self.write_object(object, joined.into()).await?;
+        Ok(placed)
+    }
+
+    async fn read_ranges(&self, object: &str, ranges: &[Range<u64>]) -> Result<Vec<bytes::Bytes>> {
+        Ok(self.bucket()?.get_ranges(object, ranges).await?)
     }
 }
 
 pub(crate) fn bytes_of(ids: &[ChunkId]) -> Vec<&[u8]> {
     ids.iter().map(|id| &id.0[..]).collect()
+}
+
+fn ids_in(joined: &[u8]) -> Vec<ChunkId> {
+    joined.as_chunks().0.iter().copied().map(ChunkId).collect()
 }

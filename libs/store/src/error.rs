@@ -1,8 +1,10 @@
-//! What can go wrong with Postgres, and whether trying again can help.
+//! What can go wrong with Postgres or the object store, and whether trying again can help.
 
 use std::{error::Error as _, time::Duration};
 
 use tokio_postgres::error::SqlState;
+
+use crate::ObjectFault;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -26,6 +28,10 @@ pub enum Error {
     Timeout(Duration),
     #[error("another projector leads")]
     Deposed,
+    #[error("{0}")]
+    ObjectSettings(String),
+    #[error(transparent)]
+    Objects(#[from] ObjectFault),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -38,13 +44,15 @@ impl Error {
     /// Whether trying again later can help.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Connect(_) | Self::Timeout(_) | Self::Deposed => true,
+            Self::Connect(_) | Self::Timeout(_) | Self::Deposed | Self::Objects(_) => true,
             Self::Query(error) => is_transient(error),
             Self::Migration(error) => {
                 let cause = error.source().and_then(|cause| cause.downcast_ref());
                 cause.is_some_and(is_transient)
             }
-            Self::Url(_) | Self::Encoding(_) | Self::Unreadable(_) => false,
+            Self::Url(_) | Self::Encoding(_) | Self::Unreadable(_) | Self::ObjectSettings(_) => {
+                false
+            }
         }
     }
 

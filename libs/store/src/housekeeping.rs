@@ -17,7 +17,6 @@ impl Store {
         let tombstone = bigint(tombstone.0);
         let sql = "with turns as (delete from turns where log = $1),
                        checkpoints as (delete from checkpoints where log = $1),
-                       parts as (delete from checkpoint_parts where log = $1),
                        receipts as (delete from receipts where log = $1)
                    delete from events where log = $1 and last < $2";
         self.execute(sql, &[&log.key.0, &tombstone]).await?;
@@ -28,6 +27,8 @@ impl Store {
         if let LogName::Session(session) = name {
             self.erase_inheritance(session).await?;
             self.release_blobs(session).await?;
+            // It has no turns left, so any number of them will do.
+            self.collect(session, 1).await?;
         }
         Ok(())
     }

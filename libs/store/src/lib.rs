@@ -1,9 +1,11 @@
-//! Everything that Daybook keeps in Postgres. Each file holds the SQL for one table or one job.
+//! Everything that Daybook keeps in Postgres, and in the object store if there is one. Each file
+//! holds the SQL for one table or one job.
 
 mod batch;
 mod blobs;
 mod checkpoints;
 mod chunks;
+mod collection;
 mod columns;
 mod connect;
 mod error;
@@ -14,8 +16,8 @@ mod inheritances;
 mod leader;
 mod log;
 mod migrate;
+mod objects;
 mod open_log;
-
 mod packs;
 mod panes;
 mod plugins;
@@ -44,6 +46,7 @@ pub use history::{History, TurnRow};
 pub use inheritances::{InheritanceKey, Inherited};
 pub use leader::Epoch;
 pub use log::{ListPosition, Log, LogKey, ReportMark};
+pub use objects::{Audit, Bucket, ObjectFault, Place};
 pub use open_log::OpenLog;
 pub use plugins::InstalledPlugin;
 pub use pool::Store;

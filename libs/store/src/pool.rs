@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio_postgres::{Row, types::ToSql};
 
 use crate::{
-    Error, Result,
+    Bucket, Error, Result,
     connect::{self, Object, Pool},
 };
 
@@ -20,6 +20,7 @@ const BEGIN: &str = "begin;
 #[derive(Clone)]
 pub struct Store {
     pub(crate) pool: Pool,
+    pub(crate) bucket: Option<Bucket>,
     /// The connection of the transaction that this handle's statements are part of.
     transaction: Option<Arc<InUse>>,
 }
@@ -30,8 +31,19 @@ impl Store {
     pub fn new(url: &str, connections: usize) -> Result<Self> {
         Ok(Self {
             pool: connect::pool(url, connections)?,
+            bucket: None,
             transaction: None,
         })
+    }
+
+    /// With one, the bytes of new chunks and blobs go there.
+    #[must_use]
+    pub fn with_bucket(self, bucket: Option<Bucket>) -> Self {
+        Self { bucket, ..self }
+    }
+
+    pub fn has_bucket(&self) -> bool {
+        self.bucket.is_some()
     }
 
     pub async fn ping(&self) -> Result<()> {
@@ -56,6 +68,7 @@ impl Store {
         connection.run(BEGIN).await?;
         let result = work(Self {
             pool: self.pool.clone(),
+            bucket: self.bucket.clone(),
             transaction: Some(connection.clone()),
         })
         .await;

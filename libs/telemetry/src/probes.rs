@@ -18,6 +18,17 @@ pub enum Check {
     Connections,
     Writes,
     Publishing,
+    /// The object store, if any bytes are or would be there.
+    Objects,
+}
+
+impl Check {
+    pub const ALL: [Self; 4] = [
+        Self::Connections,
+        Self::Writes,
+        Self::Publishing,
+        Self::Objects,
+    ];
 }
 
 #[derive(Deserialize)]
@@ -36,7 +47,7 @@ where
     let readyz = move |Query(query): Query<ReadinessQuery>| async move {
         let checks = match query.check {
             Some(only) => vec![only],
-            None => vec![Check::Connections, Check::Writes, Check::Publishing],
+            None => Check::ALL.to_vec(),
         };
         for one in checks {
             let reason = match tokio::time::timeout(READINESS_TIMEOUT, check(one)).await {

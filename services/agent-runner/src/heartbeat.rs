@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use daybook_bus::{Confirmation, FromRunner, encode};
+use daybook_bus::{Confirmation, FromRunner, PROTOCOL, encode};
 use daybook_domain::{Fault, Millis, Runner, RunnerId};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -60,6 +60,7 @@ impl Heartbeat {
             runner: self.describe(&[]),
             runs: Vec::new(),
             leaving: true,
+            protocol: PROTOCOL,
         };
         self.projector
             .request::<Confirmation>(encode(&heartbeat))
@@ -75,6 +76,7 @@ impl Heartbeat {
             runner: self.describe(&runs),
             runs: runs.iter().map(|run| run.describe()).collect(),
             leaving: false,
+            protocol: PROTOCOL,
         };
         let confirmation: Confirmation = self.projector.request(encode(&heartbeat)).await?;
 
@@ -123,6 +125,7 @@ impl Heartbeat {
             adapters: offered,
             missing,
             faults,
+            refusal: None,
         };
         daybook_telemetry::metrics::set_runs(&runner.pool, runner.runs, runner.max_runs);
         runner

@@ -5,7 +5,9 @@
 use std::{sync::Arc, time::Duration};
 
 use async_nats::Message;
-use daybook_bus::{Bus, ClaimReply, FromRunner, Work, encode, random_id, streams::REDELIVERY};
+use daybook_bus::{
+    Bus, ClaimReply, FromRunner, PROTOCOL, Work, encode, random_id, streams::REDELIVERY,
+};
 use daybook_domain::{
     AdapterId, Assignment, Fault, PoolId, RunClaimed, RunId, RunnerId, SessionRef, decide::Claim,
 };
@@ -157,6 +159,7 @@ impl Intake {
                 run_id: run.id.clone(),
                 runner: self.runner.clone(),
             },
+            protocol: PROTOCOL,
         });
         let try_once = || async {
             let sent_at = Instant::now();

@@ -175,7 +175,7 @@ async fn serve_probes(
         std::future::ready(match check {
             Check::Connections if draining.is_cancelled() => Err("draining".into()),
             Check::Connections if !bus.is_connected() => Err("NATS is unreachable".into()),
-            Check::Connections | Check::Writes | Check::Publishing => Ok(()),
+            Check::Connections | Check::Writes | Check::Publishing | Check::Objects => Ok(()),
         })
     };
     let probes = daybook_telemetry::probes(&[Check::Connections], check);

@@ -4,11 +4,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use daybook_store::Bucket;
 
 pub const URL: &str = "DAYBOOK_URL";
 pub const TOKEN: &str = "DAYBOOK_TOKEN";
 pub const DATA_DIR: &str = "DAYBOOK_DATA_DIR";
 pub const DATABASE_URL: &str = "DAYBOOK_DATABASE_URL";
+pub const OBJECT_STORE_URL: &str = "DAYBOOK_OBJECT_STORE_URL";
 pub const NATS_URL: &str = "DAYBOOK_NATS_URL";
 pub const NATS_CREDS_FILE: &str = "DAYBOOK_NATS_CREDS_FILE";
 pub const NATS_NKEY_FILE: &str = "DAYBOOK_NATS_NKEY_FILE";
@@ -40,6 +42,18 @@ pub fn optional(name: &str) -> Result<Option<String>> {
 
 pub fn required(name: &str) -> Result<String> {
     optional(name)?.with_context(|| format!("{name} is not set"))
+}
+
+/// The object store, if one is set.
+pub fn bucket() -> Result<Option<Bucket>> {
+    let Some(url) = optional(OBJECT_STORE_URL)? else {
+        return Ok(None);
+    };
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    Ok(Some(
+        Bucket::new(&url, variables).context(OBJECT_STORE_URL)?,
+    ))
 }
 
 /// The file that `NAME_FILE` names.

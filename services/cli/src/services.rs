@@ -98,6 +98,7 @@ impl Gateway {
             config: Config::load(self.common.config.as_deref())?,
             nats: nats_access::from_environment()?,
             database_url: environment::required(DATABASE_URL)?,
+            bucket: environment::bucket()?,
             rpc_token: environment::optional(RPC_TOKEN)?,
             secret_key: secret_key()?,
             dev_dir: self.common.dev_dir,
@@ -118,6 +119,7 @@ impl Projector {
             config: Config::load(self.common.config.as_deref())?,
             nats: nats_access::from_environment()?,
             database_url: environment::required(DATABASE_URL)?,
+            bucket: environment::bucket()?,
             secret_key: secret_key()?,
             listen: self.listen,
         };

@@ -66,6 +66,9 @@ impl From<daybook_domain::Refusal> for Failure {
 
 impl From<daybook_store::Error> for Failure {
     fn from(error: daybook_store::Error) -> Self {
+        if let daybook_store::Error::Objects(fault) = error {
+            return Code::Unavailable.because(format!("{fault}; retry")).into();
+        }
         Self::Hidden {
             transient: error.is_transient(),
             cause: error.to_string(),

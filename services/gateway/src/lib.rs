@@ -17,7 +17,7 @@ use anyhow::Result;
 use daybook_bus::{Access, Bus};
 use daybook_config::{Config, LocalRoots};
 use daybook_health::Monitor;
-use daybook_store::{SecretKey, Store};
+use daybook_store::{Bucket, SecretKey, Store};
 use daybook_telemetry::Check;
 use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -33,6 +33,7 @@ const DIFFS_AT_ONCE: usize = 4;
 pub struct Options {
     pub config: Config,
     pub database_url: String,
+    pub bucket: Option<Bucket>,
     pub nats: Access,
     pub secret_key: Option<SecretKey>,
     /// A token with every scope, for the default tenant.
@@ -64,7 +65,7 @@ pub async fn run(
     listener: TcpListener,
     shutdown: CancellationToken,
 ) -> Result<()> {
-    let store = Store::new(&options.database_url, 16)?;
+    let store = Store::new(&options.database_url, 16)?.with_bucket(options.bucket);
     let bus = Bus::connect(&options.nats, "gateway", None).await?;
     match shutdown.run_until_cancelled(store.migrate()).await {
         Some(migrated) => migrated?,

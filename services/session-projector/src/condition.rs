@@ -6,12 +6,14 @@ use std::{
 };
 
 use daybook_bus::{Bus, encode, subject};
-use daybook_health::{Cause, STATUS_INTERVAL, Status, Trouble};
+use daybook_health::{Cause, Monitor, STATUS_INTERVAL, Status, Trouble};
 
 /// A leader that commits nothing for this long can be replaced.
 pub const LEADER_TIMEOUT: Duration = Duration::from_secs(3);
 /// Whatever fails is tried again within this time, so an older failure is over.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(12);
+/// The same for a runner's request, which it repeats more slowly.
+const STORING_FAILURE_LIFETIME: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Condition(Mutex<State>);
@@ -21,6 +23,7 @@ struct State {
     last_round: Option<Instant>,
     writes: Option<Failure>,
     publishing: Option<Failure>,
+    storing: Option<Failure>,
 }
 
 struct Failure {
@@ -47,19 +50,26 @@ impl Condition {
 
     /// Its term has ended, or it could not begin one.
     pub fn note_not_leading(&self, trouble: Trouble) {
-        *self.state() = State {
-            writes: Some(Failure::new(trouble)),
-            ..State::default()
-        };
+        let mut state = self.state();
+        state.last_round = None;
+        state.writes = Some(Failure::new(trouble));
+        state.publishing = None;
     }
 
     pub fn note_publishing(&self, trouble: Option<Trouble>) {
         self.state().publishing = trouble.map(Failure::new);
     }
 
-    pub async fn broadcast(&self, bus: &Bus) {
+    /// How it went to store a runner's chunks or blob.
+    pub fn note_storing(&self, trouble: Option<Trouble>) {
+        self.state().storing = trouble.map(Failure::new);
+    }
+
+    pub async fn broadcast(&self, bus: &Bus, monitor: &Monitor) {
         loop {
-            bus.send(subject::STATUS, encode(&self.status())).await;
+            let mut status = self.status();
+            status.storing = status.storing.or(monitor.own_object_trouble());
+            bus.send(subject::STATUS, encode(&status)).await;
             tokio::time::sleep(STATUS_INTERVAL).await;
         }
     }
@@ -69,8 +79,9 @@ impl Condition {
         let state = self.state();
         Status {
             leads,
-            writes: state.writes.as_ref().and_then(Failure::if_recent),
-            publishing: state.publishing.as_ref().and_then(Failure::if_recent),
+            writes: recent(state.writes.as_ref(), FAILURE_LIFETIME),
+            publishing: recent(state.publishing.as_ref(), FAILURE_LIFETIME),
+            storing: recent(state.storing.as_ref(), STORING_FAILURE_LIFETIME),
         }
     }
 
@@ -86,8 +97,9 @@ impl Failure {
             trouble,
         }
     }
+}
 
-    fn if_recent(&self) -> Option<Trouble> {
-        (self.at.elapsed() < FAILURE_LIFETIME).then(|| self.trouble.clone())
-    }
+fn recent(failure: Option<&Failure>, lifetime: Duration) -> Option<Trouble> {
+    let failure = failure?;
+    (failure.at.elapsed() < lifetime).then(|| failure.trouble.clone())
 }

@@ -7,7 +7,7 @@ use daybook_store::{Batch, Epoch};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
-    housekeeping,
+    collector, housekeeping,
     inbox::{Inbox, TICK},
     offers, packer,
     projector::{Projector, with_timeout},
@@ -21,6 +21,7 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     let (offers, offered) = mpsc::channel(offers::BACKLOG);
     let (handoff, publishing) = publisher::start(projector.clone(), epoch);
     let load = async {
+        projector.store.record_bucket().await?;
         let mut term = Term::new(projector.clone(), epoch, handoff, offers).await?;
         term.schedule.tasks = TaskQueues::load(&projector.store).await?;
         anyhow::Ok(term)
@@ -32,6 +33,7 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     background.spawn(offers::serve(projector.clone(), offered));
     background.spawn(publishing);
     background.spawn(housekeeping::serve(projector.clone()));
+    background.spawn(collector::serve(projector.clone()));
     background.spawn(packer::serve(projector.clone()));
 
     let mut inbox = Inbox::open(&projector.bus).await?;

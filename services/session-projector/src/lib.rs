@@ -3,6 +3,7 @@
 //! Replicas elect a leader through Postgres. The leader works in rounds: it takes what has arrived,
 //! decides, commits it all in one transaction, and only then replies and publishes.
 
+mod collector;
 mod condition;
 mod effects;
 mod election;
@@ -37,11 +38,12 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<()> {
     let projector = Projector::new(options).await?;
     metrics::begin_projector();
     let monitor = Arc::new(Monitor::start(projector.bus.clone(), projector.store.clone()).await?);
+    let probed = monitor.clone();
     let check = move |check| {
-        let monitor = monitor.clone();
+        let monitor = probed.clone();
         async move { monitor.check(check).await }
     };
-    let needed = &[Check::Connections, Check::Writes, Check::Publishing];
+    let needed = &Check::ALL;
     let probes = daybook_telemetry::probes(needed, check);
     daybook_telemetry::serve_probes(listen, probes).await?;
 
@@ -56,7 +58,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<()> {
     let _store_requests = AbortOnDropHandle::new(store_requests);
     tokio::select! {
         () = election::take_part(&projector, &shutdown) => {}
-        () = projector.condition.broadcast(&projector.bus) => {}
+        () = projector.condition.broadcast(&projector.bus, &monitor) => {}
     }
     Ok(())
 }

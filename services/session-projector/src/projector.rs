@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::Result;
 use daybook_bus::{Access, Bus};
 use daybook_config::Config;
-use daybook_store::{SecretKey, Store};
+use daybook_store::{Bucket, SecretKey, Store};
 use futures::FutureExt;
 
 use crate::condition::Condition;
@@ -16,6 +16,7 @@ pub const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Options {
     pub config: Config,
     pub database_url: String,
+    pub bucket: Option<Bucket>,
     pub nats: Access,
     pub secret_key: Option<SecretKey>,
     /// Where to serve probes.
@@ -42,7 +43,7 @@ impl Projector {
         let connect = |name| Bus::connect(&options.nats, name, None);
         Ok(Arc::new(Self {
             leader_store: Store::new(&options.database_url, 1)?,
-            store: Store::new(&options.database_url, 11)?,
+            store: Store::new(&options.database_url, 11)?.with_bucket(options.bucket),
             bus: connect("projector").await?,
             events_bus: connect("projector-events").await?,
             work_bus: connect("projector-work").await?,

@@ -1,5 +1,5 @@
-//! Gives runners what they need from Postgres, and stores their blobs. Standbys serve this too: it
-//! writes no event.
+//! Gives runners what they need from the store, and stores their chunks and blobs. Standbys serve
+//! this too: it writes no event.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use daybook_bus::{
 };
 use daybook_checkpoint::{Chunk, decode_chunks};
 use daybook_domain::{FolderUse, PoolId, SessionRef, TurnId, limit, recap};
-use daybook_store::{SessionRow, Store};
+use daybook_health::{Cause, Trouble};
+use daybook_store::{Error, SessionRow, Store};
 use futures::StreamExt;
 use tokio::sync::Semaphore;
 
@@ -20,6 +21,8 @@ use crate::projector::{Projector, with_timeout};
 
 /// Fewer than the pool has connections, which leaves some for the publisher.
 const QUERIES_AT_ONCE: usize = 4;
+/// They spend most of their time without a connection to Postgres.
+const OBJECT_REQUESTS_AT_ONCE: usize = 64;
 const QUEUES_AT_ONCE: usize = 256;
 const RECAP_TURNS: usize = 50;
 
@@ -34,11 +37,20 @@ pub async fn serve(projector: Arc<Projector>) -> Result<()> {
         .await?;
     let for_postgres = Arc::new(Semaphore::new(QUERIES_AT_ONCE));
     let for_jetstream = Arc::new(Semaphore::new(QUEUES_AT_ONCE));
+    let for_objects = Arc::new(Semaphore::new(OBJECT_REQUESTS_AT_ONCE));
     while let Some(request) = requests.next().await {
         let slot = match unframe(&request.payload) {
             // JetStream may be slow to answer, and must not hold up checkpoints. The runner asks
             // again.
             Ok((StoreRequest::Queue(_), _)) => for_jetstream.clone().try_acquire_owned().ok(),
+            // Nor must the object store hold up what needs only Postgres.
+            Ok((
+                StoreRequest::For {
+                    need: RunNeed::PutChunks | RunNeed::GetChunks(_) | RunNeed::GetBlob(_),
+                    ..
+                },
+                _,
+            )) if projector.store.has_bucket() => for_objects.clone().try_acquire_owned().ok(),
             _ => for_postgres.clone().acquire_owned().await.ok(),
         };
         if let Some(slot) = slot {
@@ -60,11 +72,15 @@ async fn respond(projector: &Projector, request: Message) {
         Ok(Ok(body)) => frame(&StoreReply::Ok(()), &body),
         Ok(Err(refusal)) => frame(&StoreReply::Err(StoreError::Refused(refusal)), &[]),
         Err(error) => {
-            let Some(daybook_store::Error::Unreadable(why)) = error.downcast_ref() else {
-                tracing::warn!(%pool, %error, "cannot answer a runner");
-                return;
+            let told = match error.downcast_ref() {
+                Some(Error::Unreadable(why)) => StoreError::Refused(why.clone()),
+                Some(Error::Objects(fault)) => StoreError::Unavailable(fault.to_string()),
+                Some(_) | None => {
+                    tracing::warn!(%pool, %error, "cannot answer a runner");
+                    return;
+                }
             };
-            frame(&StoreReply::Err(StoreError::Refused(why.clone())), &[])
+            frame(&StoreReply::Err(told), &[])
         }
     };
     projector.bus.reply(&request, reply).await;
@@ -109,24 +125,39 @@ async fn provide(
     body: &Bytes,
 ) -> Result<Answer> {
     let store = &projector.store;
+    let note_failure = |error: &Error| {
+        let trouble = Trouble::from(error);
+        // Rounds meet the other troubles too, and are the first to see them end.
+        if matches!(
+            trouble.cause,
+            Cause::PostgresFull | Cause::PostgresRefuses | Cause::ObjectStore
+        ) {
+            projector.condition.note_storing(Some(trouble));
+        }
+    };
     let answer = match need {
         RunNeed::PutBlob(Part { blob, number }) => {
-            store.put_blob_part(&row.name, &blob, number, body).await?;
+            let stored = store.put_blob_part(&row.name, &blob, number, body).await;
+            stored.inspect_err(note_failure)?;
+            projector.condition.note_storing(None);
             Bytes::new()
         }
         RunNeed::GetBlob(Part { blob, number }) => {
             let part = store.blob_part(&row.name, &blob, number).await?;
-            part.unwrap_or_default().into()
+            part.unwrap_or_default()
         }
-        RunNeed::HoldChunks(ids) => {
-            encode(&store.hold_chunks(&row.name, row.log.head, &ids).await?)
+        RunNeed::HoldChunks(chunks) => {
+            let lacking = store.hold_chunks(&row.name, &chunks).await;
+            encode(&lacking.inspect_err(note_failure)?)
         }
         RunNeed::PutChunks => {
             let chunks = match read_chunks(body.clone()) {
                 Ok(chunks) => chunks,
                 Err(error) => return Ok(Err(error.to_string())),
             };
-            store.put_chunks(&row.name, row.log.head, &chunks).await?;
+            let stored = store.put_chunks(&row.name, chunks).await;
+            stored.inspect_err(note_failure)?;
+            projector.condition.note_storing(None);
             Bytes::new()
         }
         RunNeed::GetChunks(ids) => {

@@ -186,3 +186,25 @@ async fn waiting_tasks_cost_no_query_for_each_role() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn probes_and_doctor_say_that_a_checkpoint_finds_no_room() {
+    let stack = Stack::start().await;
+    let session = stack.session().await;
+    let refuse_chunks_alone = "
+        create function refuse() returns trigger language plpgsql as 'begin raise disk_full; end';
+        create trigger refuse before insert on chunks execute function refuse()";
+    stack.postgres.execute(refuse_chunks_alone).await;
+
+    session.submit("sh echo work > file").await;
+
+    until_not_ready(&stack.api, "disk is full").await;
+    assert_mentions!(stack.cli(&["doctor"]).await.stdout, "disk is full");
+    stack
+        .postgres
+        .execute("drop trigger refuse on chunks")
+        .await;
+    session.ended(0).await;
+    assert_has!(session.events().await.of("turn.ended"), [{"saved": true}]);
+    Stack::until_ready(&stack.api).await;
+}

@@ -110,13 +110,13 @@ async fn destroying_removes_the_checkpoint_and_the_files() {
     let session = stack.api.create(json!({"id": "mine"})).await;
     session.run("remember blue\nsh echo x > left.txt").await;
     session.until("checkpoint.saved").await;
-    assert!(stack.postgres.count("checkpoint_parts").await > 0);
+    assert!(stack.postgres.count("chunks").await > 0);
     assert_ne!(stack.sh(stack.runner_dir(0), "ls sessions"), "");
 
     session.just("session:destroy").await;
 
     assert_eq!(session.just("checkpoint:get").await, Value::Null);
-    assert_eq!(stack.postgres.count("checkpoint_parts").await, 0);
+    assert_eq!(stack.postgres.count("chunks").await, 0);
     assert_eq!(stack.sh(stack.runner_dir(0), "ls sessions"), "");
     assert_eq!(
         stack.api.ok("sessions:create", json!({"id": "mine"})).await["isResume"],

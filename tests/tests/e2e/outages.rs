@@ -206,7 +206,9 @@ async fn a_work_queue_that_has_wedged_is_replaced() {
         .await
         .unwrap();
     let deaf = async_nats::jetstream::consumer::pull::Config {
-        durable_name: Some("scripted".into()),
+        durable_name: Some(daybook_bus::subject::work_queue(
+            &"scripted".parse().unwrap(),
+        )),
         filter_subject: "daybook.v1.work.default.nothing".into(),
         ..Default::default()
     };

@@ -56,7 +56,7 @@ async fn a_purge_erases_the_content_everywhere_and_spares_other_sessions() {
         traces(&stack).await,
         [
             "blobs",
-            "checkpoint_parts",
+            "chunks",
             "events",
             "receipts",
             "sessions",
@@ -149,7 +149,13 @@ async fn purge_during(stack: &Stack, session: &Session, table: &str, write: impl
         tokio::join!(session.just("session:purge"), release);
     };
     tokio::join!(write, purge);
-    for table in ["blobs", "blob_holders", "checkpoint_parts"] {
+    for table in [
+        "blobs",
+        "blob_holders",
+        "chunks",
+        "chunk_holders",
+        "chunk_marks",
+    ] {
         assert_eq!(stack.postgres.count(table).await, 0, "{table}");
     }
 }
@@ -159,7 +165,7 @@ async fn a_checkpoint_that_is_going_up_does_not_outlast_a_purge() {
     let stack = Stack::start().await;
     let session = stack.session().await;
     let turn = session.submit("sh head -c 3000000 /dev/urandom > file");
-    purge_during(&stack, &session, "checkpoint_parts", turn).await;
+    purge_during(&stack, &session, "chunks", turn).await;
 }
 
 #[tokio::test]

@@ -47,8 +47,12 @@ fn session_of(stack: &Stack, task: &Value) -> Session {
     stack.api.session(attempt["sessionId"].as_str().unwrap())
 }
 
+fn consumer() -> String {
+    daybook_bus::subject::work_queue(&"scripted".parse().unwrap())
+}
+
 async fn deliver(stack: &Stack, session: &str, payload: Value) {
-    let subject = format!("daybook.v1.work.default.scripted.default.{session}");
+    let subject = format!("daybook.v1.work.default.{}.default.{session}", consumer());
     let jetstream = stack.nats.connect().await.jetstream();
     let acknowledged = jetstream.publish(subject, payload.to_string().into()).await;
     acknowledged.unwrap().await.unwrap();
@@ -57,7 +61,7 @@ async fn deliver(stack: &Stack, session: &str, payload: Value) {
 async fn queue(stack: &Stack) -> Info {
     let jetstream = stack.nats.connect().await.jetstream();
     let stream = jetstream.get_stream(QUEUE).await.unwrap();
-    stream.consumer_info("scripted").await.unwrap()
+    stream.consumer_info(consumer()).await.unwrap()
 }
 
 async fn until_all_are_answered(stack: &Stack) {

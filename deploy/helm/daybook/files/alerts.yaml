@@ -52,6 +52,14 @@ groups:
           summary: "Events do not reach JetStream: {{ $labels.cause }}."
           description: "`daybook doctor` says more. They are published once it takes them again."
 
+      - alert: DaybookObjectStoreFailing
+        expr: group by (namespace) (max_over_time(daybook_trouble{part="objects"}[1m]))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The object store fails, so turns are not saved.
+          description: "`daybook doctor` says more. Keep the runners up: they have the only copy of that work."
+
       - alert: DaybookRunsLost
         expr: sum by (namespace) (increase(daybook_runs_ended_total{reason="lost"}[15m])) > 0
         labels: {severity: warning}

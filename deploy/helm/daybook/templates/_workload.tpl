@@ -100,4 +100,16 @@ spec:
 - name: DAYBOOK_{{ . | upper | replace "-" "_" }}
   valueFrom: {secretKeyRef: {name: {{ include "daybook.secret" (dict "root" $) | quote }}, key: {{ . }}}}
 {{- end }}
+{{- $objects := .Values.objectStore }}
+{{- range $name, $value := dict "DAYBOOK_OBJECT_STORE_URL" $objects.url "AWS_REGION" $objects.region "AWS_ENDPOINT_URL" $objects.endpoint }}
+{{- if $value }}
+- {name: {{ $name }}, value: {{ quote $value }}}
+{{- end }}
+{{- end }}
+{{- if $objects.existingSecret }}
+{{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
+- name: {{ . }}
+  valueFrom: {secretKeyRef: {name: {{ quote $objects.existingSecret }}, key: {{ . }}}}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -142,8 +142,11 @@ impl ChunkStore for RunStore {
     async fn put(&self, mut message: Bytes) -> Result<()> {
         if message.len() >= ASK_FIRST_BYTES {
             let chunks = decode_chunks(message)?;
-            let ids = chunks.iter().map(|chunk| chunk.id).collect();
-            let answer = self.ask(RunNeed::HoldChunks(ids), &[]).await?;
+            let proofs = chunks
+                .iter()
+                .map(|chunk| (chunk.id, chunk.proof()))
+                .collect();
+            let answer = self.ask(RunNeed::HoldChunks(proofs), &[]).await?;
             let lacking: HashSet<ChunkId> = serde_json::from_slice(&answer)?;
             let mut needed = Vec::new();
             for chunk in chunks.iter().filter(|chunk| lacking.contains(&chunk.id)) {

@@ -10,7 +10,7 @@ use daybook_config::Config;
 use daybook_store::Store;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::nats_config::NatsConfig;
+use super::{nats_config::NatsConfig, objects::Objects};
 use crate::{
     environment::{self, CONFIG, DATABASE_URL},
     nats_access,
@@ -32,6 +32,13 @@ pub enum Admin {
         /// The configuration file
         #[arg(long, env = CONFIG, value_name = "FILE")]
         config: Option<PathBuf>,
+    },
+    /// Work on the object store, which DAYBOOK_OBJECT_STORE_URL and AWS_* name
+    Objects {
+        #[command(flatten)]
+        database: Database,
+        #[command(subcommand)]
+        command: Objects,
     },
     /// Print the NATS users, with their permissions, for the server's configuration to include
     NatsConfig(NatsConfig),
@@ -63,6 +70,10 @@ impl Admin {
             }
             Self::Rebuild(database) => rebuild(&database.open_and_migrate().await?).await?,
             Self::Recover { config } => recover(config.as_deref()).await?,
+            Self::Objects { database, command } => {
+                let store = database.open_and_migrate().await?;
+                Box::pin(command.run(store)).await?;
+            }
             Self::NatsConfig(config) => config.run()?,
             Self::Probe { url } => {
                 if let Some(reason) = Client::new(&url, "")?.unready("connections").await? {
@@ -110,6 +121,7 @@ async fn rebuild(store: &Store) -> Result<()> {
 async fn recover(config: Option<&Path>) -> Result<()> {
     let options = daybook_projector::Options {
         database_url: environment::required(DATABASE_URL)?,
+        bucket: None,
         nats: nats_access::from_environment()?,
         config: Config::load(config)?,
         secret_key: None,

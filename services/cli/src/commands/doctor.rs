@@ -70,11 +70,28 @@ async fn check_all(connection: &Connection, findings: &mut Vec<Finding>) -> Resu
     };
     findings.push(check_gateway(&client).await?);
     findings.push(check_projector(&client, "writes").await?);
-    // Sessions go on without it.
-    let (Ok(publishing) | Err(publishing)) = check_projector(&client, "publishing").await;
-    findings.push(publishing);
-    let runners = list_runners(&client).await?;
+    // Sessions go on without these.
+    for check in ["publishing", "objects"] {
+        let (Ok(finding) | Err(finding)) = check_projector(&client, check).await;
+        findings.push(finding);
+    }
+    let mut runners = list_runners(&client).await?;
     findings.push(Finding::new(State::Ok, "token", "accepted"));
+    let listed = runners.len();
+    for runner in &runners {
+        if let Some(why) = &runner.refusal {
+            let detail = format!("{} ({}) gets no work: {why}", runner.id, runner.version);
+            findings.push(Finding::new(State::Problem, "runners", detail));
+        }
+    }
+    runners.retain(|runner| runner.refusal.is_none());
+    if listed > 0 && runners.is_empty() {
+        return Err(Finding::new(
+            State::Problem,
+            "runners",
+            "none can take work",
+        ));
+    }
     findings.push(check_capacity(&runners)?);
     for runner in &runners {
         if let Some(fault) = runner.faults.first() {

@@ -9,6 +9,7 @@ mod files;
 mod goal;
 mod interactions;
 mod nats_config;
+mod objects;
 mod panes;
 mod plugins;
 mod prompts;

@@ -35,7 +35,9 @@ use self::{
     supervisor::{Program, Supervisor, launch},
 };
 use crate::{
-    environment::{CONFIG, DATA_DIR, DATABASE_URL, NATS_URL, RPC_TOKEN, SECRET_KEY},
+    environment::{
+        self, CONFIG, DATA_DIR, DATABASE_URL, NATS_URL, OBJECT_STORE_URL, RPC_TOKEN, SECRET_KEY,
+    },
     nats_access,
     remote::Remote,
     runtime_file::RuntimeFile,
@@ -179,7 +181,9 @@ impl Dev {
         dir: &DataDir,
         supervisor: &mut Supervisor,
     ) -> Result<()> {
+        let object_store = environment::optional(OBJECT_STORE_URL)?;
         let credentials = [
+            (OBJECT_STORE_URL, object_store.clone().unwrap_or_default()),
             (DATABASE_URL, addresses.database_url.clone()),
             (NATS_URL, addresses.nats.services.clone()),
             (SECRET_KEY, dir.credentials.secret_key.clone()),
@@ -199,6 +203,15 @@ impl Dev {
         let runner_dir = dir.path.join("runner").to_string_lossy().into_owned();
         let mut runner = self.service("runner", &["--data-dir", &runner_dir], dir)?;
         runner.env.push((NATS_URL, addresses.nats.runner.clone()));
+        if object_store.is_some() {
+            // An adapter may pass them on, and they open every session's checkpoints.
+            let keys = [
+                "AWS_ACCESS_KEY_ID",
+                "AWS_SECRET_ACCESS_KEY",
+                "AWS_SESSION_TOKEN",
+            ];
+            runner.env.extend(keys.map(|name| (name, String::new())));
+        }
         // On SIGTERM it would wait for its turns to end.
         runner.stop_signal = Signal::INT;
         supervisor.start(runner);

@@ -37,12 +37,13 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter();
 
 /// No program inherits these, so each has only the credentials and settings that it is given.
-const NOT_INHERITED: [&str; 9] = [
+const NOT_INHERITED: [&str; 10] = [
     environment::CONFIG,
     environment::DATABASE_URL,
     environment::LISTEN,
     environment::METRICS_LISTEN,
     environment::NATS_URL,
+    environment::OBJECT_STORE_URL,
     environment::RPC_TOKEN,
     environment::RUNNER_DIR,
     environment::SECRET_KEY,

@@ -12,7 +12,7 @@ use daybook_bus::RunnerRequest;
 use daybook_domain::{Accepted, Command, LogName, SessionRef, limit};
 use daybook_store::Reader;
 use futures::future::join_all;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     call::{Call, Handle, unexpected},
@@ -59,7 +59,11 @@ impl Handle for UnarchiveSession {
 impl Handle for DestroySession {
     async fn handle(call: &Call, _: NoArg) -> Result<SessionView> {
         let view = stop(call, Command::Destroy).await?;
-        sweep(call, &call.session_ref()?).await?;
+        let session = call.session_ref()?;
+        sweep(call, &session).await?;
+        let kept_turns = call.gateway.config.projector.kept_turns;
+        call.store().collect(&session, kept_turns).await?;
+        erase_objects(call).await?;
         Ok(view)
     }
 }
@@ -98,9 +102,22 @@ pub(super) async fn until_erased(call: &Call, accepted: Accepted) -> Result<Purg
             sleep(ERASE_POLL_INTERVAL).await;
         }
     }
+    erase_objects(call).await?;
     Ok(Purged {
         forks: forks.into_iter().collect(),
     })
+}
+
+/// The leader would erase them too, a little later.
+async fn erase_objects(call: &Call) -> Result<()> {
+    let erasing = Box::pin(call.store().erase_loose_objects(call.tenant()));
+    let obstacle = match timeout(STOP_TIMEOUT, erasing).await {
+        Ok(Err(daybook_store::Error::Objects(fault))) => fault.to_string(),
+        Ok(erased) => return Ok(erased?),
+        Err(_) => "there is much to erase".into(),
+    };
+    let why = format!("it is recorded, and its bytes will be erased later: {obstacle}");
+    Err(Code::Unavailable.because(why).into())
 }
 
 async fn stop(call: &Call, command: Command) -> Result<SessionView> {

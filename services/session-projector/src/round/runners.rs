@@ -1,10 +1,10 @@
 //! What runners send: claims, reports and heartbeats. `pool` always comes from the subject, never
 //! from the message.
 
-use std::time::Duration;
+use std::{cmp::Ordering, time::Duration};
 
 use async_nats::Subject;
-use daybook_bus::{ClaimReply, Confirmation, FromRunner, HeldRun, RunReports, encode};
+use daybook_bus::{ClaimReply, Confirmation, FromRunner, HeldRun, PROTOCOL, RunReports, encode};
 use daybook_domain::{
     Agenda, Aggregate, Fault, Json, PoolId, Report, ReportNo, RunClaimed, Runner, Session,
     SessionRef, decide, decide::Claim, limit,
@@ -16,6 +16,10 @@ use crate::effects::Heartbeat;
 
 /// A runner moves what is larger than this to a blob. Its event could not be published.
 const REPORT_BYTES: usize = 2 * limit::INLINE_BYTES;
+
+const OLDER_RUNNER: &str = "it is of an older release, which cannot keep this one's promise that \
+                            a finished turn is saved; replace it";
+const NEWER_RUNNER: &str = "it is of a newer release than the projector; upgrade that first";
 
 impl Round<'_> {
     pub(super) async fn runner_message(
@@ -31,8 +35,15 @@ impl Round<'_> {
             ..Confirmation::default()
         };
         match message {
-            FromRunner::Claim { session, claimed } => {
-                let claim = self.claim(pool, &session, claimed).await?;
+            FromRunner::Claim {
+                session,
+                claimed,
+                protocol,
+            } => {
+                let claim = match refusal_of(protocol) {
+                    Some(_) => Claim::Later,
+                    None => self.claim(pool, &session, claimed).await?,
+                };
                 self.effects
                     .reply(reply, encode(&ClaimReply { claim, lease_ms }));
                 return Ok(());
@@ -44,13 +55,20 @@ impl Round<'_> {
             }
             FromRunner::Heartbeat {
                 runner,
-                runs,
+                mut runs,
                 leaving,
+                protocol,
             } => {
-                let runner = Runner {
+                let mut runner = Runner {
                     pool: pool.clone(),
                     ..runner
                 };
+                if let Some(why) = refusal_of(protocol) {
+                    runner = runner.refused(why);
+                    confirmation
+                        .revoked
+                        .extend(runs.drain(..).map(|held| held.run));
+                }
                 self.schedule.watchlist.note_runner(&runner);
                 let lease = if leaving { Duration::ZERO } else { lease };
                 self.effects.heartbeats.push(Heartbeat { runner, lease });
@@ -178,6 +196,15 @@ impl Round<'_> {
             self.effects.owed_directives.insert(held.session);
         }
         Ok(())
+    }
+}
+
+/// Why a runner of this protocol gets no work.
+fn refusal_of(protocol: u32) -> Option<&'static str> {
+    match protocol.cmp(&PROTOCOL) {
+        Ordering::Less => Some(OLDER_RUNNER),
+        Ordering::Equal => None,
+        Ordering::Greater => Some(NEWER_RUNNER),
     }
 }
 

@@ -1,8 +1,10 @@
 //! P11: a turn that is done is saved, and what cannot be saved is named and costs nothing else.
 
+mod collection;
 mod diff;
 mod fork;
 mod losses;
+mod object_store;
 mod odd_folders;
 mod random_work;
 mod rewind;
@@ -76,4 +78,19 @@ async fn marked(session: &Session, mark: &str) -> Vec<u64> {
         }
     }
     ids
+}
+
+/// Of what [`write_noise`] writes, which no compression shrinks.
+const NOISE_BYTES: u64 = 300_000;
+
+/// A turn that fills a file with random bytes. Returns their checksum.
+async fn write_noise(session: &Session, file: &str) -> String {
+    let script = format!("sh head -c {NOISE_BYTES} /dev/urandom | tee {file} | cksum");
+    let turn = session.run(&script).await;
+    assert_has!(turn, {"outcome": "done"});
+    turn["text"].as_str().unwrap().into()
+}
+
+async fn checksum(session: &Session, file: &str) -> String {
+    session.shell(&format!("cksum < {file}")).await
 }

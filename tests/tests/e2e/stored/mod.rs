@@ -1,15 +1,14 @@
-//! What a release stored opens whole in this one, and its runners are still understood. Each folder
-//! of tests/stored is one release's, written by `make stored`.
+//! What a release stored opens whole in this one, and its runners get no work if they cannot keep
+//! the promises. Each folder of tests/stored is one release's, written by `make stored`.
 
 mod sample;
 
 use std::{fs, path::PathBuf};
 
-use daybook_bus::{Confirmation, DirectiveMessage, FromRunner, RunnerRequest, StoreRequest, Work};
-use daybook_domain::{LogName, Report, Seq, decide::Claim};
+use daybook_bus::subject;
+use daybook_domain::{LogName, Seq};
 use daybook_store::{LogKey, Store};
 use daybook_tests::prelude::*;
-use serde::{Serialize, de::DeserializeOwned};
 
 fn folder() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("stored")
@@ -83,32 +82,60 @@ async fn each_releases_database_opens_whole_and_its_session_resumes() {
     }
 }
 
-#[test]
-fn each_releases_runner_messages_are_read_and_written_with_nothing_lost() {
-    fn again<T: Serialize + DeserializeOwned>(message: &Value) -> Value {
-        json!(
-            serde_json::from_str::<T>(&message.to_string())
-                .unwrap_or_else(|error| panic!("{error} in {message}"))
-        )
-    }
-    for release in releases() {
-        for line in fs::read_to_string(release.join("messages.jsonl"))
-            .unwrap()
-            .lines()
-        {
-            let (kind, message): (String, Value) = serde_json::from_str(line).unwrap();
-            let read: fn(&Value) -> Value = match kind.as_str() {
-                "FromRunner" => again::<FromRunner>,
-                "Report" => again::<Report>,
-                "Supply" => again::<StoreRequest>,
-                "Order" => again::<DirectiveMessage>,
-                "Inquiry" => again::<RunnerRequest>,
-                "Work" => again::<Work>,
-                "Claim" => again::<(Claim, u64)>,
-                "Confirmation" => again::<Confirmation>,
-                other => panic!("no message is a {other}"),
-            };
-            assert_has!(read(&message), message);
-        }
-    }
+/// The first message of this kind that a runner of 0.1.0 sent to the leader.
+fn old_message(kind: &str) -> Value {
+    let lines = fs::read_to_string(folder().join("0.1.0/messages.jsonl")).unwrap();
+    let mut messages = lines
+        .lines()
+        .map(|line| serde_json::from_str::<(String, Value)>(line).unwrap());
+    let found = messages.find(|(name, message)| name == "FromRunner" && message[kind].is_object());
+    found.unwrap().1
+}
+
+#[tokio::test]
+async fn a_runner_of_0_1_0_gets_no_work_and_doctor_says_why() {
+    let mut stack = Stack::servers("").await;
+    stack.add_projector();
+    stack.api = stack.add_gateway().await;
+    let session = stack.session().await;
+    session.submit("say new").await;
+    let bus = stack.nats.connect().await;
+    let pool = "default".parse().unwrap();
+    let ask = async |message: &Value| -> Value {
+        let inbox = format!("{}.old", subject::pool_inbox(&pool));
+        let request = async_nats::Request::new()
+            .inbox(inbox)
+            .payload(message.to_string().into());
+        let reply = bus
+            .nats
+            .send_request(subject::from_pool(&pool), request)
+            .await;
+        serde_json::from_slice(&reply.unwrap().payload).unwrap()
+    };
+    let name = json!({"tenant": "default", "id": session.id});
+    let mut claim = old_message("Claim");
+    claim["Claim"]["session"] = name;
+
+    ask(&old_message("Heartbeat")).await;
+
+    let doctor = stack.cli(&["doctor"]).await;
+    assert_eq!(doctor.code, 1);
+    assert_mentions!(
+        doctor.stdout,
+        "(0.1.0) gets no work",
+        "older release",
+        "replace it"
+    );
+    assert_has!(ask(&claim).await, {"claim": "Later"});
+    assert_mentions!(session.just("session:read").await["waiting"], "no_runner");
+
+    stack.add_runner();
+    assert_eq!(session.ended(0).await["text"], "new");
+    // The consumer that it would pull from is named after the adapter alone.
+    let queue = bus
+        .jetstream()
+        .get_stream("DAYBOOK_WORK_default")
+        .await
+        .unwrap();
+    queue.consumer_info("scripted").await.unwrap_err();
 }

@@ -261,7 +261,7 @@ fn one_of_each_shape(traffic: Vec<async_nats::Message>) -> Vec<String> {
             ["work", ..] => "Work",
             [.., "directive"] => "Order",
             [.., "inquiry"] => "Inquiry",
-            ["pool", ..] if json[1].is_u64() => "Claim",
+            ["pool", ..] if !json["claim"].is_null() => "Claim",
             ["pool", ..] if json["committed"].is_array() => "Confirmation",
             _ => continue,
         };
