@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
+use daybook_bus::StoreError;
 use daybook_domain::{Checkpoint, ChunkId, Json, Notes, Report, ReportNo, Saved, Skipped, TurnId};
 use daybook_workspace::{FolderState, SaveSpec, Tracked, TrackerProcess, Workspace};
 
@@ -33,6 +34,7 @@ struct Progress {
     notes: Notes,
     last_turn: Option<TurnId>,
     skipped: Vec<Skipped>,
+    awaits_store: bool,
 }
 
 struct Saver {
@@ -61,6 +63,7 @@ impl Checkpointer {
             },
             last_turn: previous.as_ref().and_then(|checkpoint| checkpoint.turn_id),
             skipped: Vec::new(),
+            awaits_store: false,
         };
         let saver = Saver {
             tracker: None,
@@ -121,6 +124,11 @@ impl Checkpointer {
     /// What this run's last save left out.
     pub fn skipped(&self) -> Vec<Skipped> {
         lock(&self.progress).skipped.clone()
+    }
+
+    /// Whether the last save failed only because the object store is down.
+    pub fn awaits_store(&self) -> bool {
+        lock(&self.progress).awaits_store
     }
 
     /// Saves the turn, and then reports its end, which `finished` makes of the result.
@@ -202,6 +210,13 @@ impl Checkpointer {
     }
 
     async fn snapshot(&self, saver: &mut Saver, is_thorough: bool) -> Result<Checkpoint> {
+        let result = self.upload_changes(saver, is_thorough).await;
+        let error = result.as_ref().err().and_then(|error| error.downcast_ref());
+        lock(&self.progress).awaits_store = matches!(error, Some(StoreError::Unavailable(_)));
+        result
+    }
+
+    async fn upload_changes(&self, saver: &mut Saver, is_thorough: bool) -> Result<Checkpoint> {
         let Source {
             masker,
             store,

@@ -139,16 +139,25 @@ async fn while_it_is_down_turns_go_on_and_are_saved_afterwards() {
 }
 
 #[tokio::test]
-async fn one_that_hangs_holds_no_turn_for_ever() {
-    let (mut stack, mut seaweed) = with_seaweed("").await;
+async fn when_it_hangs_the_turn_ends_and_the_run_stays_until_its_work_is_saved() {
+    let config = "[runner]\nidle_timeout = '300ms'\ncheckpoint_interval = '1s'";
+    let (mut stack, mut seaweed) = with_seaweed(config).await;
     let session = stack.session().await;
     seaweed.server.signal(Signal::STOP);
 
     let sum = write_noise(&session, "file").await;
 
+    let failures = stack.projectors[0].log().matches("no answer in").count();
+    until(
+        "time for the idle timeout and a last save to pass",
+        async || stack.projectors[0].log().matches("no answer in").count() > failures + 12,
+    )
+    .await;
+    assert_eq!(session.events().await.count("run.ended"), 0);
     seaweed.server.signal(Signal::CONT);
-    session.run("say again").await;
-    assert_has!(session.events().await.of("turn.ended"), [{"saved": false}, {"saved": true}]);
+    let events = session.until("run.ended").await;
+    assert_has!(events.of("turn.ended"), [{"saved": false}]);
+    assert_has!(events.last(), {"reason": "idle"});
     stack.replace_runner().await;
     assert_eq!(checksum(&session, "file").await, sum);
 }

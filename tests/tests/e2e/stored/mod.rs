@@ -6,7 +6,7 @@ mod sample;
 use std::{fs, path::PathBuf};
 
 use daybook_bus::subject;
-use daybook_domain::{LogName, Seq};
+use daybook_domain::{LogName, Seq, SessionRef};
 use daybook_store::{LogKey, Store};
 use daybook_tests::prelude::*;
 
@@ -62,11 +62,15 @@ async fn each_releases_database_opens_whole_and_its_session_resumes() {
             all_events(&stack).await.lines,
             Vec::from_iter(read("events.jsonl").lines())
         );
+        let store = Store::new(&stack.postgres.url, 1).unwrap();
+        let kept = SessionRef::new(&"default".parse().unwrap(), &"kept".parse().unwrap());
         for _as_stored_and_rebuilt in 0..2 {
             for line in read("answers.jsonl").lines() {
                 let (path, answer): (String, Value) = serde_json::from_str(line).unwrap();
                 assert_has!(stack.api.post(&path, "").await.data(), answer);
             }
+            // It must leave the checkpoint that is restored below.
+            store.collect(&kept, 1).await.unwrap();
             stack.cli(&["admin", "rebuild"]).await.ok();
         }
 

@@ -14,6 +14,7 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl MainLoop {
     pub(super) async fn on_tick(&mut self) -> Flow {
+        self.save_again_if_owed();
         let Some(agent) = &self.agent else {
             return Flow::Continue(());
         };
@@ -45,6 +46,17 @@ impl MainLoop {
         }
     }
 
+    fn save_again_if_owed(&mut self) {
+        let checkpointer = self.prepared.checkpointer.clone();
+        if self.turn.is_none() && self.saving.is_empty() && checkpointer.awaits_store() {
+            let interval = self.run.config().checkpoint_interval;
+            self.saving.spawn(async move {
+                tokio::time::sleep(interval).await;
+                checkpointer.save().await
+            });
+        }
+    }
+
     /// Ends the run if it has been told to and can, or has been idle for too long.
     pub(super) fn end_if_due(&mut self) -> Flow {
         let now = Instant::now();
@@ -73,7 +85,9 @@ impl MainLoop {
             .agent
             .as_ref()
             .is_some_and(|agent| agent.acp.has_open_asks());
-        !has_work && !is_asking && self.turn.is_none()
+        // The next run may be on another runner, which would lack the unsaved work.
+        let owes_save = self.prepared.checkpointer.awaits_store();
+        !has_work && !is_asking && !owes_save && self.turn.is_none()
     }
 
     fn update_idle_since(&mut self, now: Instant) {
