@@ -177,7 +177,7 @@ pub enum RunNeed {
     HoldChunks(Vec<(ChunkId, ChunkProof)>),
     /// Store the chunks in the frame's body, for the session to hold.
     PutChunks,
-    /// Answered with the first of these, as many as fit in [`CHUNK_MESSAGE_BYTES`] but at least one.
+    /// Answered with the first of these: as many as fit in [`CHUNK_MESSAGE_BYTES`], or one.
     GetChunks(Vec<ChunkId>),
     /// Answered with [`Secrets`].
     Secrets(Vec<String>),

@@ -109,7 +109,8 @@ from (select tenant, root, string_agg(chunk, '' order by part) as children
 on conflict do nothing;
 
 insert into chunk_holders
-select tenant, session, chunk, 0 from old_parts union select tenant, session, root, 0 from old_parts;
+select tenant, session, chunk, 0 from old_parts
+union select tenant, session, root, 0 from old_parts;
 
 -- Only the events say where a checkpoint was saved, and they are packed. The head will do.
 insert into checkpoints
@@ -624,7 +625,8 @@ end;
 -- Counts the roots of the checkpoints that are now kept, in place of those that were. Returns the
 -- seq below which pins are over.
 create function count_roots(own_log bigint, kept_turns bigint) returns bigint
-language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
+language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
 declare
     old_roots bytea[];
     new_roots bytea[];
@@ -702,7 +704,8 @@ begin
     else
         delete from chunk_marks where log = own_log and id = any (ids);
         update chunk_holders set pinned_at = 0
-        where tenant = own_tenant and session = own_session and id = any (ids) and pinned_at is null;
+        where tenant = own_tenant and session = own_session and id = any (ids)
+            and pinned_at is null;
         perform count_references(own_log, children, -1);
     end if;
     return cardinality(ids) + cardinality(children);

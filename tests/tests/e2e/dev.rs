@@ -194,3 +194,29 @@ async fn the_users_login_is_lent_refreshed_and_never_stored() {
         [""; 0]
     );
 }
+
+#[tokio::test]
+async fn its_runner_gets_no_key_of_the_object_store() {
+    let home = TempDir::new().unwrap();
+    let mut command = Dev::command(&home, &["dev", "--listen", "127.0.0.1:0"]);
+    command.envs([
+        ("DAYBOOK_OBJECT_STORE_URL", "s3://bucket/prefix"),
+        ("AWS_ACCESS_KEY_ID", "some-key"),
+        ("AWS_SECRET_ACCESS_KEY", "opens-the-bucket"),
+    ]);
+    for name in ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"] {
+        command.env(name, format!("http://127.0.0.1:{}", free_port()));
+    }
+    let process = Process::start(command, home.path().join("dev.log"));
+    let dev = Dev { process, home };
+
+    let runtime = dev.runtime(&Value::Null).await;
+
+    for (service, is_given) in [("gateway", true), ("projector", true), ("runner", false)] {
+        let path = format!("/proc/{}/environ", runtime["pids"][service]);
+        let environment = fs::read_to_string(path).unwrap();
+        for setting in ["s3://bucket/prefix", "opens-the-bucket"] {
+            assert_eq!(environment.contains(setting), is_given, "{service}");
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! Comparing the rows with the object store, which may differ once either is restored from a backup.
+//! Comparing the rows with the object store, which may differ once either is restored.
 
 use std::collections::HashSet;
 

@@ -82,9 +82,11 @@ impl Store {
     pub(super) async fn move_chunks(&self, tenant: &TenantId, ids: &[Vec<u8>]) -> Result<()> {
         let object = self.begin_object(tenant).await?;
         let read = || async {
-            let sql = "select chunks.* from unnest($2::bytea[]) with ordinality as wanted (id, place),
-                       lateral (select * from chunks where tenant = $1 and id = wanted.id offset 0) chunks
-                       order by place";
+            let sql = "
+                select chunks.*
+                from unnest($2::bytea[]) with ordinality as wanted (id, place), lateral (
+                    select * from chunks where tenant = $1 and id = wanted.id offset 0
+                ) chunks order by place";
             let rows = self.query(sql, &[&tenant.as_str(), &ids]).await?;
             let chunks = self.read_chunks(&rows).await?;
             Ok((rows, chunks))
