@@ -145,14 +145,14 @@ impl Intake {
         // The delivery is dropped here: it shares a buffer with all that NATS sent along with it.
         if let Some(assignment) = Box::pin(self.claim(&handle, delivery)).await {
             self.runs.revoke_all_before(&handle);
-            self.run(&handle, assignment).await;
+            self.run(&handle, *assignment).await;
         }
         self.runs.remove(&handle.id);
         drop(admitted.slot);
     }
 
     /// Asks until it is answered: a claim that may have been granted cannot just be dropped.
-    async fn claim(&self, run: &RunHandle, delivery: Message) -> Option<Assignment> {
+    async fn claim(&self, run: &RunHandle, delivery: Message) -> Option<Box<Assignment>> {
         let request = encode(&FromRunner::Claim {
             session: run.session.clone(),
             claimed: RunClaimed {

@@ -8,7 +8,7 @@ use crate::{Assignment, EndReason, Ending, Event, PoolId, RunClaimed, RunEnded, 
 /// The answer to a runner that asks for a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Claim {
-    Granted(Assignment),
+    Granted(Box<Assignment>),
     /// The session needs a run, but may not have one yet.
     Later,
     /// It needs none.
@@ -42,7 +42,7 @@ impl Draft<'_> {
             }
             self.emit(Event::RunClaimed(claimed));
         }
-        Claim::Granted(self.session().assignment())
+        Claim::Granted(Box::new(self.session().assignment()))
     }
 
     pub(super) fn end_run(&mut self, ended: RunEnded) {

@@ -71,6 +71,9 @@ impl Tracker {
         restorer.write(&entries)?;
         restorer.relocate_worktrees(&entries, &manifest.header.root);
         let mut missing = restorer.missing;
+        // Once with the later index too, which alone shows the ignored files that were added by
+        // force.
+        self.remove_extras(&entries, is_left_alone)?;
         if lost_base.is_none()
             && let Err(error) = self.restore_git(&entries, &mut missing)
         {
@@ -180,7 +183,8 @@ impl Tracker {
         Ok(())
     }
 
-    /// It comes last, so that it is the manifest's ignore files that say what stays.
+    /// It comes after the files are written, so that it is the manifest's ignore files that say
+    /// what stays.
     fn remove_extras(
         &mut self,
         entries: &Entries,
