@@ -1,10 +1,11 @@
-//! Collects every message that scripted agents receive. They send it over loopback, which every
-//! sandbox leaves open. An agent waits for a byte in reply before it acts, so whatever it has acted
-//! on is here.
+//! Collects every message that scripted agents receive. They send it to a Unix socket in a
+//! folder that their adapter can read. An agent waits for a byte in reply before it acts, so
+//! whatever it has acted on is here.
 
 use std::{
     io::{BufRead, BufReader, Write},
-    net::{SocketAddr, TcpListener, TcpStream},
+    os::unix::net::{UnixListener, UnixStream},
+    path::Path,
     sync::{Arc, Mutex},
 };
 
@@ -12,15 +13,13 @@ use daybook_domain::{Json, text_of};
 use serde_json::Value;
 
 pub struct Journal {
-    pub address: SocketAddr,
     messages: Arc<Mutex<Vec<Value>>>,
 }
 
 impl Journal {
-    pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    pub fn start(socket: &Path) -> Self {
+        let listener = UnixListener::bind(socket).unwrap();
         let journal = Self {
-            address: listener.local_addr().unwrap(),
             messages: Arc::default(),
         };
         let messages = journal.messages.clone();
@@ -69,7 +68,7 @@ impl Journal {
     }
 }
 
-fn record(mut agent: &TcpStream, messages: &Mutex<Vec<Value>>) {
+fn record(mut agent: &UnixStream, messages: &Mutex<Vec<Value>>) {
     for line in BufReader::new(agent).lines().map_while(Result::ok) {
         if let Ok(message) = serde_json::from_str(&line) {
             messages.lock().unwrap().push(message);

@@ -85,7 +85,7 @@ impl Stack {
             runners: Vec::new(),
             projectors: Vec::new(),
             gateways: Vec::new(),
-            agents: Journal::start(),
+            agents: Journal::start(&dir.path().join("gates/journal")),
             env: Vec::new(),
             object_store: Vec::new(),
             nats,
@@ -126,7 +126,7 @@ impl Stack {
     pub fn configure(&self, config: &str) {
         let mut text =
             format!("default_adapter = 'scripted'\nlocal_roots = ['$DIR/code']\n{config}\n");
-        let journal = self.agents.address;
+
         for adapter in ADAPTERS {
             text += &format!(
                 "[adapters.{adapter}]\n\
@@ -134,7 +134,7 @@ impl Stack {
                  state = ['.scripted']\n\
                  read = ['$DIR/gates']\n\
                  pass_env = ['MODEL_KEY']\n\
-                 env = {{ JOURNAL = '{journal}', GATES = '$DIR/gates' }}\n"
+                 env = {{ JOURNAL = '$DIR/gates/journal', GATES = '$DIR/gates' }}\n"
             );
         }
         let text = text

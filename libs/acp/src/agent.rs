@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use daybook_domain::{
-    Answer, Fields, InteractionKind, RequestNo, json_text::rename_reserved, limit,
+    Answer, Fields, InteractionKind, RequestNo, RunningCost, json_text::rename_reserved, limit,
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -76,13 +76,13 @@ impl Agent {
     }
 
     /// What the agent says that its session has cost so far.
-    pub fn session_cost(&self) -> Option<f64> {
-        self.updates.meter.session_cost
+    pub fn session_cost(&self) -> RunningCost {
+        self.updates.meter.cost
     }
 
     /// What the turn has used so far.
     pub fn tokens(&self) -> Tokens {
-        self.updates.meter.end_turn(&Value::Null)
+        self.updates.meter.tokens(&Value::Null)
     }
 
     pub fn open_asks(&self) -> impl Iterator<Item = RequestNo> {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use daybook_domain::{Answer, Json, UpdateKind};
+use daybook_domain::{Answer, Json, RunningCost, UpdateKind};
 use serde_json::{Value, json};
 
 use crate::{
@@ -33,8 +33,7 @@ pub struct SessionSpec<'a> {
 pub struct Resume<'a> {
     /// The agent's own id of it.
     pub session_id: &'a str,
-    /// What it had cost.
-    pub cost_usd: Option<f64>,
+    pub cost: RunningCost,
 }
 
 pub struct Opened {
@@ -163,7 +162,7 @@ impl Handshake<'_> {
         self.early.retain(describes_session);
         let session = session?;
         self.agent.session_id = resume.session_id.into();
-        self.agent.updates.meter.session_cost = resume.cost_usd;
+        self.agent.updates.meter.resume(resume.cost);
         Ok(session)
     }
 

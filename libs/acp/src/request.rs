@@ -79,6 +79,7 @@ fn read_approval(params: &Fields, calls: &RecentCalls) -> Result<Ask, Rejection>
     let options = params.get("options").ok_or(Rejection::NO_OPTIONS)?;
     let call = calls.complete(&details(params, "toolCall"));
     Ok(Ask {
+        grant: None,
         kind: InteractionKind::Approval,
         title: call.get("title").unwrap_or("a tool call".into()),
         options,
@@ -92,6 +93,7 @@ fn read_question(params: &Fields) -> Result<Ask, Rejection> {
         return Err(Rejection::NOT_A_FORM);
     }
     Ok(Ask {
+        grant: None,
         kind: InteractionKind::Question,
         title: params.get("message").unwrap_or("a question".into()),
         options: Vec::new(),

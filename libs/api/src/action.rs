@@ -13,8 +13,8 @@ use crate::{
     NewFork, NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page,
     Paging, PendingInteraction, PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView,
     Purged, Push, Pushed, RegisteredPane, RewindTo, SecretView, SessionFilter, SessionView, Shell,
-    TaskFilter, TaskView, TaskWait, TenantChange, TokenFilter, TurnQuery, TurnView, UsageQuery,
-    UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
+    TaskFilter, TaskView, TaskWait, TenantChange, TenantRef, TenantView, TokenFilter, TurnQuery,
+    TurnView, UsageQuery, UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
 };
 
 /// One row of the table, as a type.
@@ -189,6 +189,8 @@ actions! {
         "console:createLink" Writes Read CreateConsoleLink(NoArg) -> String;
         /// Creates a tenant, or changes the fields that are given.
         "tenants:put" Writes Operator PutTenant(TenantChange) -> Tenant;
+        /// Reads the caller's tenant, with what is left of its cap.
+        "tenants:get" Reads Read GetTenant(TenantRef) -> TenantView;
         /// Lists tenants.
         "tenants:list" Reads Operator ListTenants(Paging) -> Page<Tenant>;
     }

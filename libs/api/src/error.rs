@@ -69,7 +69,7 @@ codes! {
     40933 IdInUse: "Another session has the id that a fork asks for",
     41301 TooLarge: "The body is over 1 MiB, or a field is over its limit",
     42901 QueueFull: "A queue is full",
-    42902 SpendingCap: "The tenant's spending cap is reached",
+    42902 SpendingCap: "The spending cap of the tenant, the session or the role is reached",
     50001 Internal: "An internal error; the server's log has it under the `request_id`",
     50301 Unavailable: "Unavailable for now; retry with the same idempotency key",
 }
@@ -143,7 +143,9 @@ impl From<Refusal> for ApiError {
             Refusal::TaskState(_) => Code::TaskState,
             Refusal::NoPane => Code::NoPane,
             Refusal::InTerminal | Refusal::DrivenByRunner => Code::WrongDriver,
-            Refusal::SpendingCap => Code::SpendingCap,
+            Refusal::SpendingCap | Refusal::SessionCap { .. } | Refusal::RoleCap { .. } => {
+                Code::SpendingCap
+            }
             Refusal::GoalExists => Code::GoalExists,
             Refusal::NoGoal => Code::NoGoal,
             Refusal::GoalStatus(_) => Code::GoalStatus,

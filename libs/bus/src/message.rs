@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use daybook_domain::{
-    Accepted, Actor, AdapterId, BlobId, ChunkId, ChunkProof, Command, Directive, Hook, HookSource,
-    Json, LogName, Millis, PaneCommand, Prompt, Refusal, ReportNo, RunClaimed, RunId, Runner, Seq,
+    Accepted, Actor, AdapterId, BlobId, ChunkId, ChunkProof, Claimant, Command, Directive, Hook,
+    HookSource, Json, LogName, Millis, PaneCommand, Prompt, Refusal, ReportNo, RunId, Runner, Seq,
     SessionId, SessionRef, Settings, TaskCommand, TaskId, TenantId, TurnId, decide::Claim,
 };
 use serde::{Deserialize, Serialize};
@@ -87,7 +87,7 @@ pub enum FromRunner {
     /// Answered with a [`ClaimReply`].
     Claim {
         session: SessionRef,
-        claimed: RunClaimed,
+        claimed: Claimant,
         #[serde(default)]
         protocol: u32,
     },
@@ -181,6 +181,10 @@ pub enum RunNeed {
     GetChunks(Vec<ChunkId>),
     /// Answered with [`Secrets`].
     Secrets(Vec<String>),
+    /// Answered with the session's [`NetworkPolicy`](daybook_domain::NetworkPolicy) as it is now.
+    Network,
+    /// Answered with its [`Allowance`](daybook_domain::Allowance).
+    Allowance,
     /// Answered with the text of these turns, or with `None` of the whole conversation.
     Recap(Option<Vec<TurnId>>),
 }

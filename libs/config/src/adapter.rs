@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use daybook_domain::HostPattern;
 use serde::Deserialize;
+
+const PRESETS: &str = include_str!("../presets.toml");
 
 /// In `command` and `env`, `{home}`, `{cwd}`, `{cwd_json}`, `{random}` and `{daybook}` are filled
 /// in for each run.
@@ -21,6 +24,8 @@ pub struct Adapter {
     pub env: BTreeMap<String, String>,
     /// From the tenant's secret of that name, else from the runner's environment. Masked in events.
     pub pass_env: Vec<String>,
+    /// Where those keys may go. With any, the agent gets only stand-ins for them.
+    pub key_hosts: Vec<HostPattern>,
     /// From the runner's environment, and not masked: for a region or a model's name.
     pub plain_env: Vec<String>,
     /// Files to copy into each session's HOME. The key is the path there, and the value the source.
@@ -33,6 +38,12 @@ pub struct Adapter {
     pub state: Vec<String>,
     /// Under HOME. `daybook dev` keeps these JSON files in step with the user's own.
     pub login: Vec<String>,
+    /// Where the agent refreshes a login. Only a refresh that is seen there reaches the user's
+    /// file.
+    pub login_hosts: Vec<HostPattern>,
+    /// Paths in a project from which the agent starts programs unasked, each with the words that
+    /// show that it does. With no words, any content does. `None` stands for those of every preset.
+    pub project_programs: Option<BTreeMap<String, Vec<String>>>,
     /// Under HOME. `daybook dev` copies the user's own, which the login may need.
     pub user_files: Vec<String>,
     /// What to `authenticate` with if the agent demands it. `None` tries all that it offers.
@@ -43,6 +54,22 @@ pub struct Adapter {
 }
 
 impl Adapter {
+    /// An adapter of the operator's own may well start one of the presets' agents.
+    pub fn project_programs(&self) -> BTreeMap<String, Vec<String>> {
+        if let Some(own) = &self.project_programs {
+            return own.clone();
+        }
+        let presets: BTreeMap<String, Self> = toml::from_str(PRESETS).expect("they are valid");
+        let mut all: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (path, words) in presets
+            .into_values()
+            .filter_map(|preset| preset.project_programs)
+            .flatten()
+        {
+            all.entry(path).or_default().extend(words);
+        }
+        all
+    }
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(
             !self.command.is_empty(),
@@ -76,9 +103,7 @@ fn check_under_home<'a>(key: &str, paths: impl IntoIterator<Item = &'a String>) 
 /// The file overrides a preset key by key, and inside tables such as `env` entry by entry. So
 /// adding one variable does not remove those that make the agent ask for approval.
 pub(crate) fn add_presets(adapters: &mut toml::Table) {
-    let presets = include_str!("../presets.toml")
-        .parse()
-        .expect("the presets are valid TOML");
+    let presets = PRESETS.parse().expect("the presets are valid TOML");
     add_defaults(adapters, presets);
 }
 

@@ -34,7 +34,11 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct RunnerConfig {
     pub pool: PoolId,
-    pub max_runs: u32,
+    /// The container is this runner's alone, so each run has all of it in turn.
+    pub exclusive: bool,
+    max_runs: Option<u32>,
+    /// For all its files together, where something other than the disk's size limits them.
+    pub max_disk_bytes: Option<u64>,
     /// `None` allows both real sandboxes.
     pub sandboxes: Option<Vec<SandboxKind>>,
     #[serde(with = "humantime_serde")]
@@ -113,9 +117,21 @@ impl Config {
         }
         // A heartbeat names every run, and must fit in one message.
         ensure!(
-            (1..=2_000).contains(&self.runner.max_runs),
+            self.runner
+                .max_runs
+                .is_none_or(|runs| (1..=2_000).contains(&runs)),
             "runner.max_runs: must be from 1 to 2000"
         );
+        ensure!(
+            !self.runner.exclusive || self.runner.max_runs.is_none_or(|runs| runs == 1),
+            "runner.max_runs: an exclusive runner holds one run; remove this, and add runners"
+        );
+        for (name, price) in &self.prices {
+            ensure!(
+                price.is_valid(),
+                "prices.{name}: a price cannot be negative"
+            );
+        }
         ensure!(
             self.runner.sandboxes != Some(Vec::new()),
             r#"runner.sandboxes: name at least one, or "none""#
@@ -133,6 +149,17 @@ impl Config {
 }
 
 impl RunnerConfig {
+    /// How many runs a runner holds at once, if it has this much memory.
+    pub fn max_runs(&self, memory_bytes: u64) -> u32 {
+        // The largest preset's agent takes 570 MB.
+        const RUN_BYTES: u64 = 640 * MIB;
+        const SYSTEM_BYTES: u64 = 512 * MIB;
+        if self.exclusive {
+            return 1;
+        }
+        let fitting = memory_bytes.saturating_sub(SYSTEM_BYTES) / RUN_BYTES;
+        self.max_runs.unwrap_or(fitting.clamp(1, 64) as u32)
+    }
     /// How long an agent may say nothing before its session shows `agent_silent`.
     pub fn silence_notice(&self) -> Duration {
         (self.silence_timeout / 3).min(Duration::from_secs(30))
@@ -158,7 +185,9 @@ impl Default for RunnerConfig {
     fn default() -> Self {
         Self {
             pool: PoolId::known(DEFAULT),
-            max_runs: 64,
+            exclusive: false,
+            max_runs: None,
+            max_disk_bytes: None,
             sandboxes: None,
             idle_timeout: Duration::from_mins(10),
             start_timeout: Duration::from_mins(1),
@@ -232,6 +261,12 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_works() {
         let config = Config::parse("\u{feff}[runner]\r\n\r\nmax_runs = 3\r\n").unwrap();
-        assert_eq!(config.runner.max_runs, 3);
+        assert_eq!(config.runner.max_runs(0), 3);
+    }
+
+    #[test]
+    fn the_default_number_of_runs_follows_the_memory() {
+        let runs = [0, 4, 8, 256].map(|gib| RunnerConfig::default().max_runs(gib << 30));
+        assert_eq!(runs, [1, 5, 12, 64]);
     }
 }

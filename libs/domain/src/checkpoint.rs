@@ -48,15 +48,29 @@ pub struct Notes {
     pub session_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
-    /// What the agent says that session has cost.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cost_usd: Option<f64>,
+    #[serde(flatten)]
+    pub cost: RunningCost,
     /// For a clone, the commit that the session began at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,
     /// What the files were restored without, until an agent has been told.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<Skipped>,
+}
+
+/// What an agent says that its own session has cost. A new process of it may count on from there,
+/// or from zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunningCost {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    /// What its last turn cost for each token, by which to judge the next figure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd_per_token: Option<f64>,
+    /// It has been seen to count from zero.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counts_afresh: bool,
 }
 
 /// A file or a folder that is not saved as it is now.

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Budget, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Origin, Permissions,
-    Prompt, Response, Rewound, RunId, SandboxKind, Seq, Settings, TurnEnd, TurnId,
+    AdapterId, Budget, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Network, Origin,
+    Permissions, Prompt, Response, Rewound, RunId, SandboxKind, Seq, Settings, TurnEnd, TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +70,8 @@ pub struct Chosen {
     pub adapter: Option<AdapterId>,
     pub permissions: Option<Permissions>,
     pub sandbox: Option<SandboxKind>,
+    pub network: Option<Network>,
+    pub max_usd: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

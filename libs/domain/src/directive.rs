@@ -6,7 +6,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Checkpoint, OpenJob, QueuedTurn, RequestNo, RunId, Seq, Session, Settings, Stop, TurnId,
+    Answer, Checkpoint, Grant, OpenJob, QueuedTurn, RequestNo, RunId, Seq, Session, Settings, Stop,
+    TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +44,9 @@ pub struct Assignment {
     pub past_run: Option<RunId>,
     /// Where its last `session.rewound` is. A folder from before that must be restored too.
     pub rewound_at: Option<Seq>,
+    pub open_network: bool,
+    /// What people have approved for the whole session.
+    pub grants: Vec<Grant>,
     pub has_history: bool,
     pub lost_turns: Vec<TurnId>,
     /// How many runs before this one have failed to start, in a row.
@@ -86,6 +90,8 @@ impl Session {
             checkpoint: self.checkpoint.clone(),
             past_run: self.past_run.as_ref().map(|run| run.id.clone()),
             rewound_at: self.rewinds.last().map(|rewind| rewind.at),
+            open_network: self.run.as_ref().is_some_and(|run| run.open_network),
+            grants: self.grants.clone(),
             has_history: self.has_history,
             lost_turns: self.unsaved_turns.clone(),
             failed_starts: self.failed_starts,

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, GoalChanged, GoalCreated,
-    InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef, Millis, Pane,
-    PaneMoved, PoolId, RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionForked,
-    SessionRewound, Settings, ShellRan, TaskEnded, TaskWork, TurnEnded, TurnQueued, TurnRef,
-    WorkspaceId, WorkspacePushed, limit, to_json,
+    InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef, Millis,
+    ModelCalled, NetworkRefused, Pane, PaneMoved, PoolId, RunClaimed, RunEnded, RunReady,
+    RunStopping, Seq, SessionForked, SessionRewound, Settings, ShellRan, TaskEnded, TaskWork,
+    TurnEnded, TurnQueued, TurnRef, WorkspaceId, WorkspacePushed, limit, to_json,
 };
 
 macro_rules! events {
@@ -98,6 +98,10 @@ events! {
     /// `turn_id` and the fields of an ACP `usage_update`, with `turnCostUsd` if the agent gives a
     /// cost.
     "usage.updated" => UsageUpdated(Fields),
+    /// The proxy counted a call to a model.
+    "model.called" => ModelCalled(ModelCalled),
+    /// A connection was refused. There is one of these for each host in a turn.
+    "network.refused" => NetworkRefused(NetworkRefused),
     /// `turn_id` and any other ACP update, as it came.
     "agent.update" => AgentUpdate(Fields),
     /// The agent asks for an approval or an answer.
@@ -322,6 +326,8 @@ impl Actor {
 }
 
 impl Fault {
+    /// The kind with which a runner leaves a session to others.
+    pub(crate) const UNFIT_RUNNER: &str = "unfit_runner";
     pub fn new(kind: &str, reason: impl AsRef<str>) -> Self {
         Self {
             kind: kind.into(),

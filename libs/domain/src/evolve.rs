@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Goal, GoalStatus, Heritage,
+    Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Fault, Goal, GoalStatus, Heritage,
     Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, Life, LogState,
-    Millis, OpenJob, Origin, Outcome, PastRun, QueuedTurn, Recorded, Rewind, Run, RunEnded,
-    RunningTurn, Seq, Session, SessionCreated, SessionForked, SessionPurged, SessionRewound,
-    SessionUpdated, Settings, Stop, TurnEnded, TurnId, TurnQueued, Usage, limit,
+    Millis, ModelCalled, OpenJob, Origin, Outcome, PastRun, QueuedTurn, Recorded, Rewind, Run,
+    RunEnded, RunningTurn, Seq, Session, SessionCreated, SessionForked, SessionPurged,
+    SessionRewound, SessionUpdated, Settings, Stop, TurnEnded, TurnId, TurnQueued, Usage, limit,
+    to_nanodollars,
 };
 
 impl LogState for Session {
@@ -63,7 +64,9 @@ fn apply(session: &mut Session, recorded: &Recorded) {
                 runner: claimed.runner.clone(),
                 since: time,
                 stop: None,
+                open_network: claimed.open_network,
             });
+            session.met_unfit_runner = false;
         }
         Event::RunStopping(stopping) => {
             if let Some(run) = &mut session.run {
@@ -75,7 +78,8 @@ fn apply(session: &mut Session, recorded: &Recorded) {
 
         Event::TurnQueued(queued) => enqueue(session, queued, seq, time),
         Event::TurnStarted(started) => start_turn(session, started.turn_id, time),
-        Event::TurnEnded(ended) => end_turn(session, ended, time),
+        Event::TurnEnded(ended) => end_turn(session, ended, recorded),
+        Event::ModelCalled(call) => count_call(session, call, time),
         Event::TurnCancelling(_)
         | Event::Text(_)
         | Event::ToolCalled(_)
@@ -117,12 +121,14 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::GoalCompleted(goal) => set_goal(session, GoalStatus::Complete, goal.reason.clone()),
         Event::GoalCancelled(_) => session.goal = None,
 
+        Event::Fault(fault) => session.met_unfit_runner |= fault.kind == Fault::UNFIT_RUNNER,
+
         Event::SessionPurged(_)
         | Event::RunReady(_)
         | Event::Reasoning(_)
         | Event::PlanUpdated(_)
         | Event::AgentUpdate(_)
-        | Event::Fault(_) => {}
+        | Event::NetworkRefused(_) => {}
         // These are in other logs.
         Event::TaskQueued(_)
         | Event::TaskStarted(_)
@@ -157,6 +163,8 @@ fn create(session: &mut Session, created: &SessionCreated) {
     session.title.clone_from(&created.title);
     session.owner.clone_from(&created.owner);
     session.settings = created.settings.clone();
+    session.grants.clear();
+    session.usd_in_this_life = 0.0;
 }
 
 fn fork(session: &mut Session, forked: &SessionForked, seq: Seq) {
@@ -274,7 +282,8 @@ fn start_turn(session: &mut Session, id: TurnId, now: Millis) {
     session.unsaved_turns.push(id);
 }
 
-fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
+fn end_turn(session: &mut Session, ended: &TurnEnded, recorded: &Recorded) {
+    let now = recorded.time;
     session.queue.retain(|turn| turn.id != ended.turn_id);
     session.failed_starts = 0;
     let Some(turn) = session.turn.take_if(|turn| turn.id == ended.turn_id) else {
@@ -295,7 +304,7 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
         session.interruptions = 0;
     }
 
-    spend(session, ended.usage, now.start_of_day());
+    spend(session, 1, recorded.event.new_usage(), now.start_of_day());
 
     // The turn in which the agent ends its goal still counts toward it.
     if let Some(goal) = &mut session.goal
@@ -312,19 +321,31 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, now: Millis) {
     }
 }
 
-fn spend(session: &mut Session, usage: Usage, day: Millis) {
+/// It is booked at once, so that it counts even if its turn is lost.
+fn count_call(session: &mut Session, call: &ModelCalled, now: Millis) {
+    if let Some(turn) = &mut session.turn
+        && call.turn_id == Some(turn.id)
+    {
+        *turn.metered.get_or_insert_default() += call.usage;
+    }
+    spend(session, 0, call.usage, now.start_of_day());
+}
+
+fn spend(session: &mut Session, turns: u64, usage: Usage, day: Millis) {
+    let usd = session.usd_in_this_life + usage.cost_usd.unwrap_or(0.0);
+    session.usd_in_this_life = to_nanodollars(usd);
     let entry = DailyUsage {
         day,
         adapter: session.settings.adapter.clone(),
         workspace_id: session.settings.workspace_id.clone(),
         owner: session.owner.clone(),
-        turns: 1,
+        turns,
         usage,
     };
     let is_at_limit = session.spending.len() >= limit::SPENDING_ACCOUNTS;
     match session.spending.last_mut() {
         Some(last) if last.day == day && (is_at_limit || last.has_same_account(&entry)) => {
-            last.turns += 1;
+            last.turns += turns;
             last.usage += usage;
         }
         Some(_) | None => session.spending.push(entry),
@@ -344,6 +365,7 @@ fn open_interaction(session: &mut Session, opened: &InteractionOpened, seq: Seq)
         seq,
         options: opened.options.clone(),
         deadline: opened.deadline,
+        grant: opened.grant.clone(),
         answer: None,
     });
 }
@@ -360,6 +382,14 @@ fn resolve_interaction(session: &mut Session, resolved: &InteractionResolved) {
     });
     if interaction.kind == InteractionKind::Approval && resolved.decision == Decision::Rejected {
         session.refused_approvals += 1;
+    }
+    if let Some(grant) = interaction.grant.take()
+        && resolved.decision == Decision::Approved
+    {
+        if session.grants.len() == limit::GRANTS {
+            session.grants.remove(0);
+        }
+        session.grants.push(grant);
     }
 }
 

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AdapterId, BlobId, Checkpoint, Chosen, Fields, InheritanceId, Json, Life, Notes, Prompt,
-    Refusal, Seq, Session, SessionId, Settings, Stored, TurnEnd, TurnId, TurnRef, limit,
+    Refusal, RunningCost, Seq, Session, SessionId, Settings, Stored, TurnEnd, TurnId, TurnRef,
+    limit,
 };
 
 const TITLE_SUFFIX: &str = " (fork)";
@@ -124,7 +125,7 @@ impl Session {
         let notes = Notes {
             session_id: None,
             cwd: None,
-            cost_usd: None,
+            cost: RunningCost::default(),
             ..checkpoint.notes()
         };
         Checkpoint {

@@ -37,7 +37,17 @@ pub struct PermissionOption {
     pub kind: String,
 }
 
-/// What an agent asks.
+/// What a run itself asks leave for. An approval of it holds for the rest of the session.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Grant {
+    /// To connect to this host and port.
+    Host(String),
+    /// To open a project whose settings, which have this hash, start programs.
+    Project(String),
+}
+
+/// What an agent or its run asks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ask {
     pub kind: InteractionKind,
@@ -47,6 +57,7 @@ pub struct Ask {
     pub tool_call: Option<Fields>,
     /// For a question, the JSON Schema of its answer.
     pub schema: Option<Fields>,
+    pub grant: Option<Grant>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +79,8 @@ pub struct InteractionOpened {
     pub blob: Option<BlobId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Millis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
     pub request: RequestNo,
     /// The run's earlier requests whose answers it has yet to receive.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -114,10 +127,34 @@ pub struct Interaction {
     pub seq: Seq,
     pub options: Vec<PermissionOption>,
     pub deadline: Option<Millis>,
+    pub grant: Option<Grant>,
     pub answer: Option<Answer>,
 }
 
 impl Ask {
+    /// `tool_kind` is ACP's, by which a policy judges it, and `details` show as its input.
+    pub fn for_grant(grant: Grant, title: String, tool_kind: &str, details: &Fields) -> Self {
+        let option = |kind: &str, name: &str| PermissionOption {
+            option_id: kind.into(),
+            name: name.into(),
+            kind: kind.into(),
+        };
+        let tool_call = Fields::default()
+            .with("title", &title)
+            .with("kind", &tool_kind)
+            .with("rawInput", details);
+        Self {
+            kind: InteractionKind::Approval,
+            title,
+            options: vec![
+                option("allow_once", "Allow for this session"),
+                option("reject_once", "Reject"),
+            ],
+            tool_call: Some(tool_call),
+            schema: None,
+            grant: Some(grant),
+        }
+    }
     /// Cuts the title and the options' labels, and drops options that are too many or too long.
     pub fn cut_labels(&mut self) {
         const OPTION_ID_AND_KIND_BYTES: usize = 500;
@@ -133,6 +170,9 @@ impl Ask {
 
     pub(crate) fn cut_to_fit(&mut self) {
         self.cut_labels();
+        if let Some(Grant::Host(text) | Grant::Project(text)) = &mut self.grant {
+            limit::truncate(text, limit::HOST_CHARS);
+        }
         match self.kind {
             InteractionKind::Approval => self.schema = None,
             InteractionKind::Question => self.tool_call = None,

@@ -17,6 +17,8 @@ pub const FINAL_TEXT_CHARS: usize = 20_000;
 pub const ERROR_CHARS: usize = 4_000;
 /// A stop reason, a fault's kind or an option's label.
 pub const NAME_CHARS: usize = 200;
+/// A host with its port.
+pub const HOST_CHARS: usize = 260;
 /// The end of an agent's stderr.
 pub const STDERR_CHARS: usize = 8_000;
 /// A shell command's stdout as JSON, and again its stderr, so that both fit in one event.
@@ -43,6 +45,8 @@ pub const ATTEMPTS: usize = 100;
 pub const OPEN_INTERACTIONS: usize = 32;
 /// Of one approval.
 pub const OPTIONS: usize = 16;
+/// How many approved hosts and projects a session remembers. Past that, the oldest is asked again.
+pub const GRANTS: usize = 100;
 pub const OPEN_JOBS: usize = 8;
 pub const OPEN_TOOL_CALLS: usize = 1_024;
 /// How many turns without a checkpoint are remembered by id.

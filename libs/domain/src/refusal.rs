@@ -62,10 +62,14 @@ pub enum Refusal {
     )]
     NotAClone,
     #[error(
-        "the tenant's monthly spending cap is reached; an operator can raise it with `daybook \
-         tenants put ID --monthly-usd N`"
+        "the tenant's monthly spending cap (monthlyUsd) is reached; an operator can raise it with \
+         `daybook tenants put ID --monthly-usd N`"
     )]
     SpendingCap,
+    #[error("the session's spending cap is reached: its maxUsd is {max_usd}")]
+    SessionCap { max_usd: f64 },
+    #[error("the role's spending cap for a task is reached: its maxUsd is {max_usd}")]
+    RoleCap { max_usd: f64 },
     #[error("the session already has a goal; cancel it first")]
     GoalExists,
     #[error("the session has no goal")]

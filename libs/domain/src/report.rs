@@ -4,9 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, Checkpoint, Declaration, Delta, Fault, Fields, JobFailed, JobId, Outcome, RequestNo,
-    Restored, RunEnded, SandboxKind, Saved, ShellRan, Skipped, TurnId, Usage, WorkspacePushed,
-    limit,
+    Ask, Checkpoint, Declaration, Delta, Fault, Fields, JobFailed, JobId, ModelCalled,
+    NetworkRefused, Outcome, RequestNo, Restored, RunEnded, SandboxKind, Saved, ShellRan, Skipped,
+    TurnId, Usage, WorkspacePushed, limit,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub enum Report {
     /// The agent no longer wants an answer.
     Withdrawn(RequestNo),
     Declared(Declaration),
+    ModelCalled(ModelCalled),
+    NetworkRefused(NetworkRefused),
     Finished {
         turn: TurnId,
         ending: Ending,
@@ -75,6 +77,13 @@ pub enum Ending {
 }
 
 impl Report {
+    /// Whether its decision needs the tenant's limits. Most rounds have no such report.
+    pub fn depends_on_tenant(&self) -> bool {
+        matches!(
+            self,
+            Self::Starting(_) | Self::JobStarting(_) | Self::Finished { .. } | Self::Ended(_)
+        )
+    }
     /// Cuts what would make too large an event. A runner that keeps to the limits loses nothing.
     pub(crate) fn cut_to_fit(&mut self) {
         match self {
@@ -97,6 +106,15 @@ impl Report {
                 if let Some(reason) = &mut ready.reason {
                     limit::truncate(reason, limit::PREVIEW_CHARS);
                 }
+            }
+            Self::ModelCalled(call) => {
+                limit::truncate(&mut call.host, limit::HOST_CHARS);
+                limit::truncate(&mut call.model, limit::NAME_CHARS);
+                call.usage = call.usage.plausible();
+            }
+            Self::NetworkRefused(refused) => {
+                limit::truncate(&mut refused.host, limit::HOST_CHARS);
+                limit::truncate(&mut refused.reason, limit::PREVIEW_CHARS);
             }
             Self::ShellRan(ran) => cut_shell_output(ran),
             Self::Pushed(pushed) => {

@@ -11,6 +11,7 @@ pub struct Run {
     pub runner: RunnerId,
     pub since: Millis,
     pub stop: Option<Stop>,
+    pub open_network: bool,
 }
 
 /// What is left of the run before the present one.
@@ -73,6 +74,20 @@ pub enum EndReason {
 pub struct RunClaimed {
     pub run_id: RunId,
     pub runner: RunnerId,
+    /// The run has its runner's own network, with no guard.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub open_network: bool,
+}
+
+/// A runner that asks for a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claimant {
+    pub run_id: RunId,
+    pub runner: RunnerId,
+    /// Its sandboxes that can hold a run to its `network`.
+    #[serde(default)]
+    pub guarding_sandboxes: Vec<SandboxKind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -22,6 +22,9 @@ pub struct Runner {
     pub adapters: Vec<AdapterInfo>,
     /// Adapters that it knows and cannot start, each with the remedy.
     pub missing: BTreeMap<AdapterId, String>,
+    /// What its default sandbox cannot do or enforce on this machine, each with the remedy.
+    #[serde(default)]
+    pub sandbox_gaps: Vec<String>,
     /// The last things that went wrong and belong to no session.
     #[serde(default)]
     pub faults: Vec<Fault>,

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Chosen, DailyUsage, FolderUse, Goal, Heritage, Interaction, InteractionKind, JobId,
-    Millis, OpenJob, PastRun, QueuedTurn, Refusal, Rewind, Run, RunId, RunningTurn, Seq, Settings,
-    Stop, TurnId, Usage, name_of,
+    Checkpoint, Chosen, DailyUsage, FolderUse, Goal, Grant, Heritage, Interaction, InteractionKind,
+    JobId, Millis, OpenJob, PastRun, QueuedTurn, Refusal, Rewind, Run, RunId, RunningTurn, Seq,
+    Settings, Stop, TurnId, Usage, name_of, to_json,
 };
 
 /// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.
@@ -36,6 +36,8 @@ pub struct Session {
     pub interactions: Vec<Interaction>,
     pub interactions_opened: u64,
     pub refused_approvals: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<Grant>,
     pub next_job: JobId,
     pub jobs: Vec<OpenJob>,
     pub goal: Option<Goal>,
@@ -43,6 +45,9 @@ pub struct Session {
     pub run: Option<Run>,
     pub past_run: Option<PastRun>,
     pub failed_starts: u32,
+    /// Since its last run, a runner has had to leave it to others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub met_unfit_runner: bool,
     pub checkpoint: Option<Checkpoint>,
     /// Turns that started after the last one that the checkpoint covers, in that order.
     pub unsaved_turns: Vec<TurnId>,
@@ -54,6 +59,8 @@ pub struct Session {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heritage: Option<Heritage>,
     pub spending: Vec<DailyUsage>,
+    /// What counts toward its `maxUsd`.
+    pub usd_in_this_life: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +90,7 @@ pub struct Waiting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitReason {
-    /// No live runner of its pool offers its adapter.
+    /// No live runner of its pool offers its adapter, or can enforce its network.
     NoRunner,
     /// Those runners have no free slot, or the tenant is at `maxRuns`.
     PoolFull,
@@ -120,18 +127,21 @@ impl Session {
             interactions: Vec::new(),
             interactions_opened: 0,
             refused_approvals: 0,
+            grants: Vec::new(),
             next_job: JobId(0),
             jobs: Vec::new(),
             goal: None,
             run: None,
             past_run: None,
             failed_starts: 0,
+            met_unfit_runner: false,
             checkpoint: None,
             unsaved_turns: Vec::new(),
             jobs_since_turn: Vec::new(),
             rewinds: Vec::new(),
             heritage: None,
             spending: Vec::new(),
+            usd_in_this_life: 0.0,
         }
     }
 
@@ -164,6 +174,7 @@ impl Session {
             return None;
         }
         let reason = match (&self.run, capacity) {
+            (None, Capacity::Free) if self.met_unfit_runner => WaitReason::NoRunner,
             (Some(_), _) | (None, Capacity::Free) => WaitReason::Starting,
             (None, Capacity::Full) => WaitReason::PoolFull,
             (None, Capacity::NoRunner) => WaitReason::NoRunner,
@@ -221,6 +232,12 @@ impl Session {
             .is_some_and(|permissions| permissions != kept.permissions)
         {
             return other("permissions", name_of(&kept.permissions));
+        }
+        if chosen.network.is_some() && chosen.network != kept.network {
+            return other("network", to_json(&kept.network));
+        }
+        if chosen.max_usd.is_some() && chosen.max_usd != kept.max_usd {
+            return other("maxUsd", to_json(&kept.max_usd));
         }
         if chosen.sandbox.is_some() && chosen.sandbox != kept.sandbox {
             return match kept.sandbox {

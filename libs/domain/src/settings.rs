@@ -1,10 +1,12 @@
 //! What is fixed when a session is created. It is copied into `session.created`, so that later
 //! changes to the configuration never change what an old log means.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AdapterId, Fields, Json, PoolId, SecretName, TaskId, WorkspaceId};
+use crate::{AdapterId, Fields, Json, Network, PoolId, SecretName, TaskId, WorkspaceId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +28,12 @@ pub struct Settings {
     /// An approval or question still open after this long is refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_timeout_ms: Option<u64>,
+    /// Its own, or else that of its role or its workspace. The tenant's holds too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<Network>,
+    /// Its cap on spending.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_usd: Option<f64>,
     pub mcp_servers: Vec<Json>,
     pub on_interrupt: OnInterrupt,
     pub metadata: Fields,
@@ -46,11 +54,18 @@ pub enum Files {
     /// A directory that the pool's runners see, shared with other sessions.
     Directory { root: String },
     /// A clone of its own.
-    Clone {
-        git: GitSource,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        setup: Option<String>,
-    },
+    Clone(Box<CloneSettings>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CloneSettings {
+    pub git: GitSource,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
+    /// Variables for `setup` alone, in which `{secret:NAME}` stands for a secret.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +121,8 @@ impl Settings {
             instructions: None,
             permissions: Permissions::default(),
             approval_timeout_ms: None,
+            network: None,
+            max_usd: None,
             mcp_servers: Vec::new(),
             on_interrupt: OnInterrupt::default(),
             metadata: Fields::default(),
@@ -114,14 +131,15 @@ impl Settings {
         }
     }
 
-    /// The tenant's secrets that its MCP servers and its git remote need.
+    /// The tenant's secrets that its MCP servers, its git remote and its setup need.
     pub fn secret_names(&self) -> Vec<String> {
         let mut names = Vec::new();
         for server in &self.mcp_servers {
             names.extend(secrets_named_in(server.text()).map(String::from));
         }
-        if let Files::Clone { git, .. } = &self.files {
-            names.extend(git.credential.iter().map(SecretName::to_string));
+        if let Files::Clone(clone) = &self.files {
+            names.extend(clone.git.credential.iter().map(SecretName::to_string));
+            names.extend(clone.setup_secrets().map(String::from));
         }
         names
     }
@@ -137,6 +155,20 @@ impl Settings {
     }
 }
 
+impl CloneSettings {
+    pub fn new(git: GitSource) -> Self {
+        Self {
+            git,
+            setup: None,
+            env: BTreeMap::new(),
+        }
+    }
+
+    pub fn setup_secrets(&self) -> impl Iterator<Item = &str> {
+        self.env.values().flat_map(|value| secrets_named_in(value))
+    }
+}
+
 impl Permissions {
     /// Whether choosing this policy approves something in advance.
     pub fn approves(self) -> bool {
@@ -147,7 +179,7 @@ impl Permissions {
     }
 }
 
-/// The names in each `{secret:NAME}`, by which an MCP server gets a secret that must not be in an
+/// The names in each `{secret:NAME}`, by which a setting refers to a secret that must not be in an
 /// event.
 pub fn secrets_named_in(text: &str) -> impl Iterator<Item = &str> {
     let names = text

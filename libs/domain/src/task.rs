@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, AdapterId, DEFAULT, Event, Fault, LogState, Millis, Outcome, Permissions, PoolId,
-    Recorded, RoleName, SessionId, Settings, TurnEnded, WorkspaceId,
+    Actor, AdapterId, DEFAULT, Event, Fault, LogState, Millis, Network, Outcome, Permissions,
+    PoolId, Recorded, RoleName, SessionId, Settings, TurnEnded, WorkspaceId,
 };
 
 /// A named preset for tasks. It is configuration: a task copies what it uses.
@@ -25,6 +25,11 @@ pub struct Role {
     pub instructions: Option<String>,
     #[serde(default = "Role::unattended")]
     pub permissions: Permissions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<Network>,
+    /// The cap on what each attempt at one of its tasks may spend.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_usd: Option<f64>,
     /// How many of its tasks run at once, across all runners.
     #[serde(default = "Role::one")]
     pub max_sessions: u32,

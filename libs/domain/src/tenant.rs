@@ -6,7 +6,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Files, Millis, PoolId, TenantId, TokenId, WorkspaceId};
+use crate::{Files, Millis, Network, PoolId, TenantId, TokenId, WorkspaceId};
 
 /// The tenant and the pool that exist from the start.
 pub const DEFAULT: &str = "default";
@@ -22,6 +22,8 @@ pub struct Tenant {
     pub monthly_usd: Option<f64>,
     /// A session that has not changed for this long is purged.
     pub retention_ms: Option<u64>,
+    /// The most that its sessions may reach. The default is `public`.
+    pub network: Option<Network>,
 }
 
 #[derive(
@@ -59,6 +61,7 @@ pub struct Workspace {
     pub name: Label,
     pub pool: PoolId,
     pub files: Files,
+    pub network: Option<Network>,
     pub used_at: Millis,
 }
 
@@ -79,6 +82,7 @@ impl Tenant {
             max_runs: None,
             monthly_usd: None,
             retention_ms: None,
+            network: None,
         }
     }
 }

@@ -71,6 +71,9 @@ pub struct TurnEnded {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     pub usage: Usage,
+    /// `usage` is the sum of the turn's `model.called` events, and not the agent's own word.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub metered: bool,
     /// The closing message, at most its last 20,000 characters.
     pub final_text: String,
     /// False if what the turn did is in no checkpoint; a fault says why. Absent before 0.2.0.
@@ -111,6 +114,9 @@ pub struct RunningTurn {
     pub open_tool_calls: BTreeSet<String>,
     /// The agent's last word on what the turn has cost, in case it never gives a final figure.
     pub cost_usd: Option<f64>,
+    /// The sum of its calls to a model, once the proxy has seen one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metered: Option<Usage>,
     closing_text: String,
     /// A tool call came after the text, so more text begins a new message.
     message_over: bool,
@@ -192,6 +198,7 @@ impl RunningTurn {
             used_tool: false,
             open_tool_calls: BTreeSet::new(),
             cost_usd: None,
+            metered: None,
             closing_text: String::new(),
             message_over: false,
         }

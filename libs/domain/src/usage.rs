@@ -39,7 +39,7 @@ pub enum UsageGroup {
     Owner,
 }
 
-/// US dollars per million tokens, for agents that report no cost of their own.
+/// US dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -47,6 +47,21 @@ pub struct Price {
     pub output: f64,
     /// The default is the price of input.
     pub cached: Option<f64>,
+    /// For input that is written to a cache. The default is the price of input.
+    pub cache_write: Option<f64>,
+    /// The same, for a cache that lasts an hour. The default is the price of `cache_write`.
+    pub cache_write_1h: Option<f64>,
+}
+
+/// Tokens by how they are billed. None is counted twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct BilledTokens {
+    pub input: u64,
+    pub cache_write: u64,
+    pub cache_write_1h: u64,
+    pub cached: u64,
+    /// Thinking is output.
+    pub output: u64,
 }
 
 impl DailyUsage {
@@ -81,11 +96,44 @@ impl DailyUsage {
 }
 
 impl Price {
-    fn of(&self, usage: &Usage) -> f64 {
-        let cost = |tokens: Option<u64>, rate: f64| tokens.unwrap_or(0) as f64 * rate / 1e6;
-        cost(usage.input_tokens, self.input)
-            + cost(usage.output_tokens, self.output)
-            + cost(usage.cached_tokens, self.cached.unwrap_or(self.input))
+    pub fn is_valid(&self) -> bool {
+        let optional = [self.cached, self.cache_write, self.cache_write_1h];
+        let mut rates = optional
+            .into_iter()
+            .flatten()
+            .chain([self.input, self.output]);
+        rates.all(|rate| rate.is_finite() && rate >= 0.0)
+    }
+    fn of(&self, tokens: BilledTokens) -> f64 {
+        let cache_write = self.cache_write.unwrap_or(self.input);
+        let per_million = tokens.input as f64 * self.input
+            + tokens.cache_write as f64 * cache_write
+            + tokens.cache_write_1h as f64 * self.cache_write_1h.unwrap_or(cache_write)
+            + tokens.cached as f64 * self.cached.unwrap_or(self.input)
+            + tokens.output as f64 * self.output;
+        to_nanodollars(per_million / 1e6)
+    }
+}
+
+impl BilledTokens {
+    /// All that the model read.
+    pub fn prompt(&self) -> u64 {
+        self.uncached().saturating_add(self.cached)
+    }
+
+    pub fn priced(self, price: Option<&Price>) -> Usage {
+        Usage {
+            input_tokens: Some(self.uncached()),
+            output_tokens: Some(self.output),
+            cached_tokens: Some(self.cached),
+            cost_usd: price.map(|price| price.of(self)),
+        }
+    }
+
+    fn uncached(&self) -> u64 {
+        self.input
+            .saturating_add(self.cache_write)
+            .saturating_add(self.cache_write_1h)
     }
 }
 
@@ -118,7 +166,12 @@ impl Usage {
         let has_tokens = self.input_tokens.is_some() || self.output_tokens.is_some();
         match price {
             Some(price) if has_tokens && self.cost_usd.is_none() => Self {
-                cost_usd: Some(price.of(&self)),
+                cost_usd: Some(price.of(BilledTokens {
+                    input: self.input_tokens.unwrap_or(0),
+                    output: self.output_tokens.unwrap_or(0),
+                    cached: self.cached_tokens.unwrap_or(0),
+                    ..BilledTokens::default()
+                })),
                 ..self
             },
             Some(_) | None => self,
@@ -142,6 +195,6 @@ impl AddAssign for Usage {
 }
 
 /// Keeps sums short and equal however often they pass through JSON.
-fn to_nanodollars(usd: f64) -> f64 {
+pub fn to_nanodollars(usd: f64) -> f64 {
     (usd * 1e9).round() / 1e9
 }

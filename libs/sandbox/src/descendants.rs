@@ -1,9 +1,33 @@
 //! Signals every process below this one.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, io, thread, time::Duration};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, WaitOptions, kill_process, wait},
+};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// From now on, a descendant whose parent dies becomes this process's child, and stays in reach.
+pub fn adopt_orphans() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    Ok(())
+}
+
+/// Returns once this process has no descendant. Nothing else may be waiting for one.
+pub fn kill_leftovers() {
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) => {
+                signal(Signal::KILL);
+                thread::sleep(Duration::from_millis(5));
+            }
+            Err(_) => return,
+        }
+    }
+}
 
 pub fn signal(signal: Signal) {
     let Ok(mut system) = System::new() else {

@@ -1,10 +1,18 @@
-//! Landlock: the kernel refuses what no rule allows. It needs no privilege, so it works in any
-//! container.
+//! What a Landlock jail may reach. Landlock needs no privilege, so it works in any container.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
+
+/// The first version of Landlock that has each of these.
+pub mod abi {
+    /// Linux 5.19.
+    pub const RENAME: i32 = 2;
+    /// Linux 6.2.
+    pub const TRUNCATE: i32 = 3;
+    /// Linux 6.12.
+    pub const SIGNALS: i32 = 6;
+}
 
 /// Gemini needs a terminal of its own. `/dev/shm` is shared by all, so it is not here.
 const DEVICES: [&str; 8] = [
@@ -25,6 +33,10 @@ pub struct Rules {
     write: Vec<PathBuf>,
 }
 
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "only Linux enforces rules")
+)]
 impl Rules {
     pub(crate) fn new(
         mut read: Vec<PathBuf>,
@@ -41,72 +53,42 @@ impl Rules {
         }
     }
 
-    /// Confines the calling thread, and all that it starts.
-    #[cfg(target_os = "linux")]
-    pub fn enforce(&self) -> Result<()> {
-        use landlock::{
-            ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
-            path_beneath_rules,
-        };
-        use rustix::thread::{CapabilitySet, CapabilitySets};
-
-        const NEWEST: ABI = ABI::V9;
-        let mut readable = Vec::new();
-        for path in self.read.iter().filter_map(|path| path.canonicalize().ok()) {
-            self.around_hidden(&path, &mut readable);
-        }
-        // A folder whose only secrets are files may be listed, as Python must do to import a
-        // script's neighbours.
-        let holds_secret_folder = |path: &&Path| {
-            self.hidden
-                .iter()
-                .any(|hidden| hidden.starts_with(path) && hidden.is_dir())
-        };
-        let listable = self
-            .read
-            .iter()
-            .map(PathBuf::as_path)
-            .filter(|path| path.is_dir());
-        let listable: Vec<_> = listable
-            .filter_map(|path| path.canonicalize().ok())
-            .filter(|path| !holds_secret_folder(&path.as_path()))
-            .collect();
-        let status = Ruleset::default()
-            .handle_access(AccessFs::from_all(NEWEST))?
-            .scope(Scope::from_all(NEWEST))?
-            .create()?
-            .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
-            .add_rules(path_beneath_rules(listable, AccessFs::ReadDir))?
-            .add_rules(path_beneath_rules(&self.write, AccessFs::from_all(NEWEST)))?
-            .restrict_self()?;
-        anyhow::ensure!(
-            status.ruleset != RulesetStatus::NotEnforced,
-            "this kernel has no Landlock"
-        );
-        // Root's capabilities would open a way around it. No exec brings them back after
-        // `restrict_self`.
-        let none = CapabilitySet::empty();
-        Ok(rustix::thread::set_capabilities(
-            None,
-            CapabilitySets {
-                effective: none,
-                permitted: none,
-                inheritable: none,
-            },
-        )?)
+    pub(crate) fn writable(&self) -> &[PathBuf] {
+        &self.write
     }
 
-    #[cfg(not(target_os = "linux"))]
-    pub fn enforce(&self) -> Result<()> {
-        anyhow::bail!("Landlock is only in Linux")
+    pub(crate) fn readable(&self) -> Vec<PathBuf> {
+        let mut readable = Vec::new();
+        for path in self.real_read_paths() {
+            self.around_hidden(&path, &mut readable);
+        }
+        readable
+    }
+
+    /// A folder whose only secrets are files may be listed, as Python must do to import a script's
+    /// neighbours.
+    pub(crate) fn listable(&self) -> Vec<PathBuf> {
+        let holds_secret_folder = |path: &Path| {
+            let mut hidden = self.hidden.iter();
+            hidden.any(|hidden| hidden.starts_with(path) && hidden.is_dir())
+        };
+        self.real_read_paths()
+            .filter(|path| path.is_dir() && !holds_secret_folder(path))
+            .collect()
+    }
+
+    /// `path` has no links in it.
+    pub(crate) fn shows(&self, path: &Path) -> bool {
+        let holds = |folder: &PathBuf| path.starts_with(folder);
+        self.write.iter().any(holds) || self.readable().iter().any(holds)
+    }
+
+    fn real_read_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.read.iter().filter_map(|path| path.canonicalize().ok())
     }
 
     /// A rule cannot make an exception, so a folder with something hidden in it gets a rule for
     /// each other entry.
-    #[cfg_attr(
-        not(target_os = "linux"),
-        expect(dead_code, reason = "only Linux enforces rules")
-    )]
     fn around_hidden(&self, path: &Path, readable: &mut Vec<PathBuf>) {
         if !self.hidden.iter().any(|hidden| hidden.starts_with(path)) {
             readable.push(path.into());

@@ -27,6 +27,8 @@ use crate::{helper::own_program, landlock::Rules};
 pub(crate) const CONTROL_FD: i32 = 3;
 /// Where the program finds the file that [`Process::spawn`] was given for it.
 pub const PASSED_FD: i32 = 4;
+/// What puts the program under its jail's guard.
+pub(crate) const GUARD_FD: i32 = 5;
 /// On the control socket. Any other number is how many milliseconds the program may run for.
 pub(crate) const TERMINATE: u64 = u64::MAX;
 
@@ -42,6 +44,8 @@ pub struct Launch {
     /// The user and group to run as.
     pub user: Option<(u32, u32)>,
     pub landlock: Option<Rules>,
+    /// Whether the shim is given a descriptor for its jail's guard.
+    pub is_guarded: bool,
 }
 
 /// Dropping it kills the program and all its descendants.
@@ -82,10 +86,15 @@ impl Launch {
 
 impl Process {
     /// `command` comes from [`Launch::command`].
-    pub fn spawn(
+    pub fn spawn(command: Command, passed: Option<OwnedFd>) -> io::Result<Self> {
+        Self::spawn_with(command, None, passed, PASSED_FD)
+    }
+
+    pub(crate) fn spawn_with(
         mut command: Command,
         lease: Option<Lease>,
         passed: Option<OwnedFd>,
+        passed_as: i32,
     ) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut mappings = vec![FdMapping {
@@ -94,7 +103,7 @@ impl Process {
         }];
         mappings.extend(passed.map(|parent_fd| FdMapping {
             parent_fd,
-            child_fd: PASSED_FD,
+            child_fd: passed_as,
         }));
         let child = command
             .fd_mappings(mappings)

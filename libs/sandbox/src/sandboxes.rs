@@ -1,11 +1,11 @@
 //! Finds out which sandboxes work on this machine.
 
-use std::{path::Path, time::Duration};
+use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use daybook_domain::{SandboxKind, name_of};
 
-use crate::{jail::Jail, system};
+use crate::{helper_command, jail::Jail, landlock::abi, linux::landlock_abi, system};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -13,6 +13,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Sandboxes {
     /// Those that are allowed and work, the default first.
     pub working: Vec<SandboxKind>,
+    /// Those of them that cannot guard a jail's network, and why.
+    unguarded: HashMap<SandboxKind, String>,
     base: Jail,
 }
 
@@ -36,6 +38,7 @@ impl Sandboxes {
             cwd: "/".into(),
             env: system::environment(),
             lease: None,
+            guard: None,
         };
         let mut working = Vec::new();
         let mut failures = String::new();
@@ -55,11 +58,53 @@ impl Sandboxes {
         if working.is_empty() {
             bail!(
                 "no allowed sandbox works here:{failures}\nInstall bubblewrap and allow user \
-                 namespaces, or use a Linux kernel with Landlock. To run agents unconfined, set \
+                 namespaces, or use Linux 5.19 or later with Landlock. To run agents unconfined, set \
                  `sandboxes = [\"none\"]` under [runner]."
             );
         }
-        Ok(Self { working, base })
+        let mut unguarded = HashMap::new();
+        for &kind in &working {
+            let jail = Jail {
+                kind,
+                ..base.clone()
+            };
+            if let Err(error) = probe_guard(jail).await {
+                unguarded.insert(kind, format!("{error:#}"));
+            }
+        }
+        Ok(Self {
+            working,
+            unguarded,
+            base,
+        })
+    }
+
+    /// Those that work and can guard a jail's network, the default first.
+    pub fn guarding(&self) -> Vec<SandboxKind> {
+        let mut guarding = self.working.clone();
+        guarding.retain(|kind| !self.unguarded.contains_key(kind));
+        guarding
+    }
+
+    /// What the default sandbox cannot enforce on this machine, each with the remedy.
+    pub fn gaps(&self) -> Vec<String> {
+        let kind = self.working[0];
+        let mut gaps = Vec::new();
+        if let Some(why) = self.unguarded.get(&kind) {
+            gaps.push(format!(
+                "it cannot guard the network ({why}), so it runs only sessions whose network is \
+                 `open`; allow another sandbox"
+            ));
+        }
+        if kind == SandboxKind::Landlock && landlock_abi() < abi::TRUNCATE {
+            gaps.push("`truncate(2)` is refused for every file; Linux 6.2 allows it".into());
+        }
+        if kind == SandboxKind::Landlock && landlock_abi() < abi::SIGNALS {
+            gaps.push(
+                "a run can signal the runner and its other runs; Linux 6.12 prevents that".into(),
+            );
+        }
+        gaps
     }
 
     /// A jail with nothing writable yet. `kind` is the default if it is `None`.
@@ -77,9 +122,19 @@ impl Sandboxes {
     }
 }
 
+async fn probe_guard(mut jail: Jail) -> Result<()> {
+    let exit = jail.guard_network(Arc::new(|_| {})).await?;
+    let mut command = helper_command("connect");
+    command.push(exit.port().to_string());
+    run_to_success(&jail, command).await
+}
+
 async fn probe(jail: &Jail) -> Result<()> {
-    let process = jail.spawn(["/bin/sh", "-c", "true"].map(String::from).into())?;
-    let ended = process.capture(1_000, PROBE_TIMEOUT).await;
+    run_to_success(jail, ["/bin/sh", "-c", "true"].map(String::from).into()).await
+}
+
+async fn run_to_success(jail: &Jail, command: Vec<String>) -> Result<()> {
+    let ended = jail.spawn(command)?.capture(1_000, PROBE_TIMEOUT).await;
     ensure!(
         ended.code == Some(0),
         "{}",

@@ -5,7 +5,7 @@
 use std::{
     io::{self, Read, Write},
     os::{
-        fd::FromRawFd,
+        fd::{FromRawFd, OwnedFd},
         unix::{net::UnixStream, process::CommandExt},
     },
     process::Command,
@@ -20,8 +20,8 @@ use rustix::{
 };
 
 use crate::{
-    descendants,
-    process::{CONTROL_FD, Launch, TERMINATE},
+    descendants, linux,
+    process::{CONTROL_FD, GUARD_FD, Launch, TERMINATE},
 };
 
 enum Event {
@@ -35,19 +35,11 @@ enum Event {
 /// Returns the program's exit code.
 pub fn run_shim(launch: &str) -> Result<i32> {
     let launch: Launch = serde_json::from_str(launch)?;
-    // SAFETY: `Process::spawn` put the socket at this number, and nothing else in this process uses
-    // it.
-    #[expect(
-        unsafe_code,
-        reason = "an inherited descriptor is known only by its number"
-    )]
-    let mut control = unsafe { UnixStream::from_raw_fd(CONTROL_FD) };
-    rustix::io::fcntl_setfd(&control, FdFlags::CLOEXEC)?;
+    let mut control = UnixStream::from(take_inherited(CONTROL_FD)?);
     // Away from the terminal: its Ctrl-C is not for the program, and the program must not type into
     // it.
     rustix::process::setsid()?;
-    #[cfg(target_os = "linux")]
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    descendants::adopt_orphans()?;
 
     let program = start(&launch).with_context(|| format!("cannot start {}", launch.command[0]))?;
     control
@@ -62,7 +54,22 @@ pub fn run_shim(launch: &str) -> Result<i32> {
     Ok(kill_all(program, &events, code))
 }
 
+#[expect(
+    unsafe_code,
+    reason = "an inherited descriptor is known only by its number"
+)]
+fn take_inherited(number: i32) -> io::Result<OwnedFd> {
+    // SAFETY: `Process::spawn` put a descriptor at this number, and it is taken only once.
+    let inherited = unsafe { OwnedFd::from_raw_fd(number) };
+    rustix::io::fcntl_setfd(&inherited, FdFlags::CLOEXEC)?;
+    Ok(inherited)
+}
+
 fn start(launch: &Launch) -> Result<Pid> {
+    let mut guard = None;
+    if launch.is_guarded {
+        guard = Some(take_inherited(GUARD_FD)?);
+    }
     let mut command = Command::new(&launch.command[0]);
     command
         .args(&launch.command[1..])
@@ -72,12 +79,17 @@ fn start(launch: &Launch) -> Result<Pid> {
         command.uid(user).gid(group);
     }
     let child = match &launch.landlock {
-        None => command.spawn()?,
+        None => {
+            if let Some(namespace) = guard {
+                linux::join_network(namespace)?;
+            }
+            command.spawn()?
+        }
         // Landlock binds one thread and what it starts, so the rest of the shim stays out of the
         // program's reach.
         Some(rules) => std::thread::scope(|scope| {
             let confined = scope.spawn(|| {
-                rules.enforce()?;
+                linux::enforce(rules, guard)?;
                 anyhow::Ok(command.spawn()?)
             });
             confined

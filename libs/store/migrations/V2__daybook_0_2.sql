@@ -780,3 +780,4 @@ begin
     insert into uncollected (tenant, session) values (own_tenant, own_session);
     return true;
 end $$;
+alter table workspaces add network text not null default 'null';

@@ -11,14 +11,14 @@ use crate::{
 
 impl Store {
     /// Stores `new` with the tenant's next lane, or marks the one with the same `identity` as used
-    /// at `new.used_at`. `update` may change that one.
-    pub async fn create_or_touch_workspace(
+    /// at `new.used_at`. `update` may change that one, or refuse.
+    pub async fn create_or_touch_workspace<E: From<crate::Error>>(
         &self,
         tenant: &TenantId,
         identity: &str,
         new: Workspace,
-        update: impl FnOnce(&mut Workspace),
-    ) -> Result<Workspace> {
+        update: impl FnOnce(&mut Workspace) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Workspace, E> {
         let identity = sha256(identity);
         self.transaction(async |store| {
             // The lock makes two callers with the same directory agree, and keeps lanes free of
@@ -39,7 +39,7 @@ impl Store {
                     ..new
                 },
             };
-            update(&mut workspace);
+            update(&mut workspace)?;
             store.put_workspace(tenant, &identity, &workspace).await?;
             Ok(workspace)
         })
@@ -137,8 +137,9 @@ impl Store {
         workspace: &Workspace,
     ) -> Result<()> {
         self.execute(
-            "insert into workspaces values ($1, $2, $3, $4, $5, $6, $7, $8)
-             on conflict (tenant, id) do update set name = $5, files = $7, used_at = $8",
+            "insert into workspaces values ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+             on conflict (tenant, id) do update
+             set name = $5, files = $7, used_at = $8, network = $9",
             &[
                 &tenant.as_str(),
                 &workspace.id.as_str(),
@@ -148,6 +149,7 @@ impl Store {
                 &workspace.pool.as_str(),
                 &to_json(&workspace.files),
                 &workspace.used_at.0,
+                &to_json(&workspace.network),
             ],
         )
         .await
@@ -169,6 +171,7 @@ fn workspace(row: &Row) -> Result<Workspace> {
         name: parsed(row, "name")?,
         pool: parsed(row, "pool")?,
         files: json(row, "files")?,
+        network: json(row, "network")?,
         used_at: Millis(row.get("used_at")),
     })
 }

@@ -3,12 +3,10 @@
 
 use std::{
     io::{self, Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
-
-const LARGEST_READ: u64 = 1024 * 1024;
 
 pub struct ConfinedDir {
     dir: Dir,
@@ -24,8 +22,14 @@ pub struct Stamp {
 }
 
 impl ConfinedDir {
+    pub(crate) const LARGEST_READ: u64 = 1024 * 1024;
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
+        Ok(Self { dir })
+    }
+
+    pub(crate) fn subfolder(&self, name: &str) -> io::Result<Self> {
+        let dir = self.dir.open_dir(name)?;
         Ok(Self { dir })
     }
 
@@ -50,10 +54,20 @@ impl ConfinedDir {
         self.dir
             .open_with(path, OpenOptions::new().read(true).custom_flags(flags))
             .ok()?
-            .take(LARGEST_READ)
+            .take(Self::LARGEST_READ)
             .read_to_end(&mut content)
             .ok()?;
         Some(content)
+    }
+
+    /// The paths of a folder's entries, sorted.
+    pub(crate) fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for entry in self.dir.read_dir(folder)? {
+            paths.push(folder.join(entry?.file_name()));
+        }
+        paths.sort();
+        Ok(paths)
     }
 
     pub fn remove(&self, path: &Path) {

@@ -8,7 +8,10 @@ use std::{
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
+    sync::{
+        Arc, LazyLock, Mutex, PoisonError, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use anyhow::{Result, anyhow};
@@ -16,7 +19,10 @@ use daybook_domain::{RunId, Seq, SessionRef, sha256, to_json};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
-use crate::layout::{HOME, TMP, WORK};
+use crate::{
+    layout::{HOME, TMP, WORK},
+    tree::{bytes_under, remove_tree},
+};
 
 /// The only part of a folder that its sandbox can change.
 const INSIDE: &str = "inside";
@@ -26,16 +32,28 @@ const LABEL: &str = "label.json";
 /// A label is padded to this and written in place, which works on a full disk too.
 const LABEL_BYTES: usize = 1_024;
 const LEAST_FREE_BYTES: u64 = 32 * 1024 * 1024;
+/// Where an exclusive runner has the folder that is in use.
+const STAGE: &str = "run";
 
 pub struct Folders {
     root: PathBuf,
     in_use: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
+    /// What is left of a quota when it was last measured.
+    quota_left: AtomicU64,
     _sole_runner: File,
 }
 
 /// One session's folder, locked by one user at a time.
 pub struct Folder {
     path: PathBuf,
+    /// Set while it is on the stage.
+    staged: Option<Staged>,
+    _guard: OwnedMutexGuard<()>,
+}
+
+struct Staged {
+    /// Where the folder goes back to.
+    own_path: PathBuf,
     _guard: OwnedMutexGuard<()>,
 }
 
@@ -60,6 +78,9 @@ pub struct Label {
     pub lacks_turns: bool,
     /// The last rewind that it has followed.
     pub rewound_at: Option<Seq>,
+    /// It was used on the stage. What is in it may name its own path.
+    #[serde(default)]
+    pub was_staged: bool,
     /// See [`boot_id`].
     pub boot: Option<String>,
 }
@@ -91,11 +112,14 @@ impl Folders {
         sole_runner
             .try_lock()
             .map_err(|_| anyhow!("another runner is using it"))?;
-        Ok(Self {
+        let folders = Self {
             root: root.canonicalize()?,
             in_use: Mutex::default(),
+            quota_left: AtomicU64::new(u64::MAX),
             _sole_runner: sole_runner,
-        })
+        };
+        folders.clear_stage()?;
+        Ok(folders)
     }
 
     pub fn root(&self) -> &Path {
@@ -103,10 +127,28 @@ impl Folders {
     }
 
     pub fn free_bytes(&self) -> u64 {
-        match rustix::fs::statvfs(&self.root) {
+        let on_disk = match rustix::fs::statvfs(&self.root) {
             Ok(disk) => disk.f_bavail.saturating_mul(disk.f_frsize),
             Err(_) => u64::MAX,
+        };
+        on_disk.min(self.quota_left.load(Ordering::Relaxed))
+    }
+
+    /// Measures the runner's files, and those in `also`, against a quota that the disk does not
+    /// know of. Returns whether they are over it.
+    pub async fn measure(&self, quota: u64, also: &[&Path]) -> bool {
+        let mut used = bytes_under(&self.root).await;
+        for folder in also {
+            used += bytes_under(folder).await;
         }
+        self.quota_left
+            .store(quota.saturating_sub(used), Ordering::Relaxed);
+        used > quota
+    }
+
+    /// What a session's folder takes, while it is not on the stage.
+    pub async fn bytes_of(&self, session: &SessionRef) -> u64 {
+        bytes_under(&self.path_of(session)).await
     }
 
     /// A runner then leaves new work to others.
@@ -116,14 +158,45 @@ impl Folders {
 
     /// Waits until nothing else uses the session's folder.
     pub async fn lock(&self, session: &SessionRef) -> Folder {
-        // The same on every runner, since some programs file their state under the directory's
-        // path.
-        let name = &sha256(session.to_string())[..24];
-        let path = self.root.join("sessions").join(name);
+        let path = self.path_of(session);
         Folder {
             _guard: self.mutex_of(&path).lock_owned().await,
+            staged: None,
             path,
         }
+    }
+
+    /// Moves a folder to the one path that every session has on an exclusive runner, until it is
+    /// dropped.
+    pub async fn stage(&self, folder: &mut Folder) -> io::Result<()> {
+        let stage = self.root.join(STAGE);
+        let guard = self.mutex_of(&stage).lock_owned().await;
+        self.clear_stage()?;
+        if folder.path.exists() {
+            fs::rename(&folder.path, &stage)?;
+        }
+        folder.staged = Some(Staged {
+            own_path: std::mem::replace(&mut folder.path, stage),
+            _guard: guard,
+        });
+        Ok(())
+    }
+
+    /// A runner that was killed has left its folder there.
+    fn clear_stage(&self) -> io::Result<()> {
+        let stage = self.root.join(STAGE);
+        let moved_back = read_label(&stage)
+            .is_some_and(|label| fs::rename(&stage, self.path_of(&label.session)).is_ok());
+        if !moved_back && stage.exists() {
+            remove_tree(&stage)?;
+        }
+        Ok(())
+    }
+
+    /// The same on every runner, since some programs file their state under the directory's path.
+    fn path_of(&self, session: &SessionRef) -> PathBuf {
+        let name = &sha256(session.to_string())[..24];
+        self.root.join("sessions").join(name)
     }
 
     /// The folders that nothing is using, each locked as it is reached.
@@ -135,6 +208,7 @@ impl Folders {
             let path = entry.ok()?.path();
             Some(Folder {
                 _guard: self.mutex_of(&path).try_lock_owned().ok()?,
+                staged: None,
                 path,
             })
         })
@@ -153,6 +227,10 @@ impl Folder {
     /// For the runner's own temporary files, which go when the folder does.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.staged.is_some()
     }
 
     pub(crate) fn inside(&self) -> PathBuf {
@@ -191,20 +269,12 @@ impl Folder {
         Ok(damage)
     }
 
-    /// What it takes on the disk, as far as that can be read.
     pub async fn bytes(&self) -> u64 {
-        let path = self.path.clone();
-        let count = move || {
-            let entries = walkdir::WalkDir::new(path).into_iter().flatten();
-            entries
-                .filter_map(|entry| Some(fs::symlink_metadata(entry.path()).ok()?.blocks() * 512))
-                .sum()
-        };
-        tokio::task::spawn_blocking(count).await.unwrap_or(0)
+        bytes_under(&self.path).await
     }
 
     pub fn label(&self) -> Option<Label> {
-        serde_json::from_slice(&fs::read(self.path.join(LABEL)).ok()?).ok()
+        read_label(&self.path)
     }
 
     pub fn labelled_at(&self) -> Option<std::time::SystemTime> {
@@ -240,19 +310,15 @@ impl Folder {
     }
 }
 
-pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
-    if fs::remove_dir_all(path).is_ok() {
-        return Ok(());
-    }
-    // Go's module cache, for one, is made of read-only directories. Each is opened before it is
-    // read, since one with no permissions cannot be.
-    let mut directories = vec![path.to_path_buf()];
-    while let Some(directory) = directories.pop() {
-        if fs::symlink_metadata(&directory).is_ok_and(|found| found.is_dir()) {
-            fs::set_permissions(&directory, fs::Permissions::from_mode(0o700)).ok();
-            let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-            directories.extend(entries.map(|entry| entry.path()));
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if let Some(staged) = &self.staged {
+            // If this fails, the next run clears the stage.
+            fs::rename(&self.path, &staged.own_path).ok();
         }
     }
-    fs::remove_dir_all(path)
+}
+
+fn read_label(folder: &Path) -> Option<Label> {
+    serde_json::from_slice(&fs::read(folder.join(LABEL)).ok()?).ok()
 }

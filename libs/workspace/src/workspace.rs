@@ -1,8 +1,10 @@
 //! A session's folder with the sandbox around it, and all that can be done to its files.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -10,8 +12,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use daybook_domain::{ChunkId, SandboxKind, Skipped};
-use daybook_sandbox::{Captured, Jail};
+use daybook_sandbox::{Env, Jail, Process};
 use serde::de::DeserializeOwned;
+use tempfile::TempPath;
 
 use crate::{
     confined_dir::ConfinedDir,
@@ -19,6 +22,7 @@ use crate::{
     git_identity::GitIdentity,
     helper_client::{HelperCall, Reply},
     layout::{HOME, TMP, WORK},
+    project::{self, ProjectPrograms},
     protocol::{FileJob, Request, Tree},
     remote::Remote,
     tracker_client::{ChunkStore, TrackerProcess},
@@ -43,6 +47,8 @@ pub struct Workspace {
     inodes: [Option<u64>; 2],
     /// For each job of the files helper.
     timeout: Duration,
+    /// A short name for the folder's temporary files. It goes when this is dropped.
+    _tmp_link: Option<TempPath>,
 }
 
 /// What checkpoints hold besides the working directory, and how much.
@@ -72,9 +78,14 @@ impl Workspace {
         };
         jail.allow_writing_at(&inside, &root);
         jail.cwd = root.join(WORK);
-        for (variable, name) in [("HOME", HOME), ("TMPDIR", TMP)] {
-            let path = root.join(name).to_string_lossy().into_owned();
-            jail.env.insert(variable.into(), path);
+        let home = root.join(HOME).to_string_lossy().into_owned();
+        jail.env.insert("HOME".into(), home);
+        let mut tmp_link = None;
+        if !jail.env.contains_key("TMPDIR") {
+            let tmp = root.join(TMP);
+            tmp_link = short_link_to(&tmp);
+            let short = tmp_link.as_deref().unwrap_or(&tmp).to_string_lossy();
+            jail.env.insert("TMPDIR".into(), short.into_owned());
         }
         let dir = Arc::new(ConfinedDir::open(&inside)?);
         Ok(Self {
@@ -83,6 +94,7 @@ impl Workspace {
             folder,
             root,
             jail,
+            _tmp_link: tmp_link,
             tree: Tree::Private,
             timeout,
         })
@@ -199,12 +211,23 @@ impl Workspace {
             .write(&gitconfig, identity.to_gitconfig().as_bytes())
     }
 
-    /// Runs a command, such as a clone's setup, and keeps the first `limit` bytes of each stream.
-    pub async fn shell(&self, command: &str, limit: usize, timeout: Duration) -> Result<Captured> {
-        let process = self
-            .jail
-            .spawn(vec!["/bin/sh".into(), "-c".into(), command.into()])?;
-        Ok(process.capture(limit, timeout).await)
+    /// Starts a command, such as a clone's setup, with `env` added to the sandbox's own.
+    pub fn shell(&self, command: &str, env: Env) -> Result<Process> {
+        let mut jail = self.jail.clone();
+        jail.env.extend(env);
+        jail.spawn(vec!["/bin/sh".into(), "-c".into(), command.into()])
+    }
+
+    /// Those of `wanted` that the working directory has. See [`project::find`].
+    pub fn project_programs(
+        &self,
+        wanted: &BTreeMap<String, Vec<String>>,
+    ) -> io::Result<ProjectPrograms> {
+        let project = match self.tree {
+            Tree::Shared => ConfinedDir::open(&self.jail.cwd)?,
+            Tree::Private | Tree::Clone { .. } => self.dir.subfolder(WORK)?,
+        };
+        Ok(project::find(&project, wanted))
     }
 
     /// Notes what a shared directory holds, for later diffs.
@@ -287,4 +310,18 @@ impl Workspace {
         };
         call.run(&self.jail, self.folder.path()).await
     }
+}
+
+/// A socket's path has room for 107 bytes, and programs put theirs a few folders below TMPDIR.
+/// `None` if `folder` is short enough itself, or `/tmp` cannot be written.
+fn short_link_to(folder: &Path) -> Option<TempPath> {
+    const SHORT_BYTES: usize = 20;
+    if folder.as_os_str().len() <= SHORT_BYTES {
+        return None;
+    }
+    let mut builder = tempfile::Builder::new();
+    let link = builder
+        .prefix("dbk-")
+        .make_in("/tmp", |link| symlink(folder, link));
+    Some(link.ok()?.into_temp_path())
 }

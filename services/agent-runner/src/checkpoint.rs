@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use daybook_bus::StoreError;
-use daybook_domain::{Checkpoint, ChunkId, Json, Notes, Report, ReportNo, Saved, Skipped, TurnId};
+use daybook_domain::{
+    Checkpoint, ChunkId, Json, Notes, Report, ReportNo, RunningCost, Saved, Skipped, TurnId,
+};
 use daybook_workspace::{FolderState, SaveSpec, Tracked, TrackerProcess, Workspace};
 
 use crate::{
@@ -88,11 +90,11 @@ impl Checkpointer {
         Ok(())
     }
 
-    /// From now on, checkpoints cover this turn. `cost_usd` is of the agent's whole session.
-    pub fn cover_turn(&self, turn: TurnId, cost_usd: Option<f64>) {
+    /// From now on, checkpoints cover this turn.
+    pub fn cover_turn(&self, turn: TurnId, cost: RunningCost) {
         let mut progress = lock(&self.progress);
         progress.last_turn = Some(turn);
-        progress.notes.cost_usd = cost_usd;
+        progress.notes.cost = cost;
     }
 
     /// From now on, checkpoints name this as the agent's own session to resume.

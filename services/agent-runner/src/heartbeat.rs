@@ -120,10 +120,11 @@ impl Heartbeat {
             started_at: self.started_at,
             runs: runs.len() as u32,
             busy_runs: busy_runs as u32,
-            max_runs: host.config.max_runs,
+            max_runs: host.max_runs,
             draining: self.draining.is_cancelled(),
             adapters: offered,
             missing,
+            sandbox_gaps: host.sandbox_gaps(),
             faults,
             refusal: None,
         };

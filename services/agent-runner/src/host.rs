@@ -1,27 +1,29 @@
-//! What this machine offers to runs: its settings, agents, sandboxes and disk.
+//! What this machine offers to runs: its settings, agents, sandboxes, network and disk.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result};
 use daybook_config::{Config, LocalRoots, RunnerConfig};
-use daybook_domain::{AdapterId, DEFAULT, Price, TenantId};
-use daybook_sandbox::Sandboxes;
+use daybook_domain::{DEFAULT, SandboxKind, TenantId};
+use daybook_proxy::{Dialer, Prices};
+use daybook_sandbox::{Sandboxes, memory_bytes, own_program};
 use daybook_workspace::Folders;
 
-use crate::adapters::Adapters;
+use crate::{adapters::Adapters, exclusive, trust_files::TrustFiles};
 
 pub struct Host {
     pub config: RunnerConfig,
+    pub max_runs: u32,
     pub adapters: Adapters,
     pub sandboxes: Sandboxes,
     pub folders: Arc<Folders>,
     pub local_roots: LocalRoots,
-
-    prices: BTreeMap<String, Price>,
+    pub dialer: Arc<Dialer>,
+    pub trust_files: TrustFiles,
+    pub prices: Prices,
     /// Whether this is one person's machine, under `daybook dev`.
     personal: bool,
 }
@@ -34,8 +36,8 @@ impl Host {
         dev_dir: Option<PathBuf>,
         private_files: &[PathBuf],
     ) -> Result<Self> {
-        let folders = Folders::open(data_dir)
-            .with_context(|| format!("cannot use {}", data_dir.display()))?;
+        let cannot_use = || format!("cannot use {}", data_dir.display());
+        let folders = Folders::open(data_dir).with_context(cannot_use)?;
         let personal = dev_dir.is_some();
         let mut data_dirs = Vec::from_iter(dev_dir);
         data_dirs.push(folders.root().into());
@@ -45,16 +47,24 @@ impl Host {
             .values()
             .flat_map(|adapter| adapter.files.values());
         let private = data_dirs.iter().chain(private_files).chain(adapter_files);
+        let private = private.map(PathBuf::as_path);
+        if config.runner.exclusive {
+            exclusive::begin(private.clone().chain([own_program()])).await?;
+        }
         let allowed = config.runner.sandboxes.as_deref();
-        let sandboxes = Sandboxes::find(allowed, private.map(PathBuf::as_path), personal).await?;
+        let sandboxes = Sandboxes::find(allowed, private, personal).await?;
+        let dialer = Dialer::from_environment()?;
         Ok(Self {
+            trust_files: TrustFiles::write(folders.root(), &dialer.trust)
+                .with_context(cannot_use)?,
+            dialer: Arc::new(dialer),
             local_roots: LocalRoots::new(&config, personal, data_dirs),
+            max_runs: config.runner.max_runs(memory_bytes().unwrap_or(0)),
             config: config.runner,
             adapters: Adapters::new(config.adapters),
             sandboxes,
             folders: Arc::new(folders),
-
-            prices: config.prices,
+            prices: Prices::new(config.prices),
             personal,
         })
     }
@@ -64,9 +74,15 @@ impl Host {
         self.personal && tenant.as_str() == DEFAULT
     }
 
-    /// The model's price, or else the adapter's.
-    pub fn price(&self, model: Option<&str>, adapter: &AdapterId) -> Option<Price> {
-        let of_model = model.and_then(|model| self.prices.get(model));
-        of_model.or(self.prices.get(adapter.as_str())).copied()
+    pub fn sandbox_gaps(&self) -> Vec<String> {
+        let mut gaps = self.sandboxes.gaps();
+        if self.sandboxes.working[0] == SandboxKind::Landlock && !self.config.exclusive {
+            gaps.push(
+                "its runs share their ports and memory, and have no /tmp or /dev/shm; in a \
+                 container, set runner.exclusive"
+                    .into(),
+            );
+        }
+        gaps
     }
 }

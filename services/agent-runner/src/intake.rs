@@ -9,7 +9,7 @@ use daybook_bus::{
     Bus, ClaimReply, FromRunner, PROTOCOL, Work, encode, random_id, streams::REDELIVERY,
 };
 use daybook_domain::{
-    AdapterId, Assignment, Fault, PoolId, RunClaimed, RunId, RunnerId, SessionRef, decide::Claim,
+    AdapterId, Assignment, Claimant, Fault, PoolId, RunId, RunnerId, SessionRef, decide::Claim,
 };
 use tokio::{
     sync::OwnedSemaphorePermit,
@@ -19,6 +19,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::{
+    exclusive,
     faults::RecentFaults,
     host::Host,
     registry::{Registry, RunHandle},
@@ -148,14 +149,27 @@ impl Intake {
             self.run(&handle, *assignment).await;
         }
         self.runs.remove(&handle.id);
+        if self.host.config.exclusive {
+            self.wipe().await;
+        }
         drop(admitted.slot);
+    }
+
+    /// No other run may start until it has worked.
+    async fn wipe(&self) {
+        while let Err(error) = exclusive::wipe().await {
+            let reason = format!("it cannot wipe what a run left, so it takes no work: {error}");
+            self.faults.add(Fault::new("disk", reason));
+            sleep(UNAVAILABLE_PAUSE).await;
+        }
     }
 
     /// Asks until it is answered: a claim that may have been granted cannot just be dropped.
     async fn claim(&self, run: &RunHandle, delivery: Message) -> Option<Box<Assignment>> {
         let request = encode(&FromRunner::Claim {
             session: run.session.clone(),
-            claimed: RunClaimed {
+            claimed: Claimant {
+                guarding_sandboxes: self.host.sandboxes.guarding(),
                 run_id: run.id.clone(),
                 runner: self.runner.clone(),
             },
@@ -178,20 +192,21 @@ impl Intake {
             // before other tenants'.
             Claim::Unwanted | Claim::Later => self.acknowledge(&delivery).await,
             Claim::Unknown => self.reject(&delivery).await,
+            // It is delivered again, perhaps to a runner that can.
+            Claim::Unfit => {}
         }
         None
     }
 
     async fn run(&self, handle: &Arc<RunHandle>, assignment: Assignment) {
-        let context = Arc::new(RunContext {
-            host: self.host.clone(),
-            handle: handle.clone(),
+        let context = Arc::new(RunContext::new(
+            self.host.clone(),
+            handle.clone(),
             assignment,
-            store: RunStore::new(handle.identity(), self.projector.clone()),
-            outbox: Outbox::new(handle.identity(), self.send_queue.clone()),
-            masker: handle.masker.clone(),
-            shutdown: self.shutdown.clone(),
-        });
+            RunStore::new(handle.identity(), self.projector.clone()),
+            Outbox::new(handle.identity(), self.send_queue.clone()),
+            self.shutdown.clone(),
+        ));
         let span = tracing::info_span!("run", session = %handle.session, run = %handle.id);
         // In a task of its own, so that even a panic leaves the run's lease to expire.
         let outcome = tokio::spawn(run::execute(context).instrument(span)).await;

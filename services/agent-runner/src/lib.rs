@@ -11,6 +11,7 @@
 
 mod adapters;
 mod checkpoint;
+mod exclusive;
 mod faults;
 pub mod goal_tool;
 mod heartbeat;
@@ -19,12 +20,14 @@ mod inbox;
 mod intake;
 mod login;
 mod mask;
+mod memory;
 mod registry;
 mod run;
 mod shutdown;
 mod stderr;
 mod sweep;
 mod sync;
+mod trust_files;
 mod uplink;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
@@ -81,8 +84,8 @@ pub async fn run(
     } = options;
     let pool = config.runner.pool.clone();
     let drain_timeout = config.runner.drain_timeout;
-    let runs = Arc::new(Registry::new(config.runner.max_runs));
     let host = Arc::new(Host::open(config, &data_dir, dev_dir, &private_files).await?);
+    let runs = Arc::new(Registry::new(host.max_runs));
     let id = new_runner_id();
     let started_at = daybook_telemetry::now();
     let bus = Bus::connect(&nats, "runner", Some(&pool)).await?;
@@ -126,6 +129,9 @@ pub async fn run(
     background.spawn(send_reports(projector.clone(), send_queue.clone()));
     background.spawn(heartbeat.clone().send_forever());
     background.spawn(sweeper.clone().sweep_forever());
+    if let Some(quota) = host.config.max_disk_bytes {
+        background.spawn(sweeper.clone().keep_within(quota, host.config.exclusive));
+    }
 
     // The drain waits for these.
     let tasks = TaskTracker::new();

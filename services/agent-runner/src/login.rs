@@ -1,10 +1,14 @@
 //! Lends the user's own agent logins to a run, under `daybook dev`.
 //!
 //! An agent that refreshes its token replaces the file, and the old refresh token stops working. So
-//! each run has a copy, and whichever side refreshes, the other gets the new file.
+//! each run has a copy, and whichever side refreshes, the other gets the new tokens. Anything in
+//! the sandbox can write the copy, so the user's file takes only tokens that the proxy saw the
+//! provider give in exchange for the user's own.
 
+use daybook_proxy::Refresh;
 use std::{
     io::Write,
+    mem::discriminant,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
@@ -13,15 +17,25 @@ use anyhow::{Context, Result};
 use daybook_workspace::{ConfinedDir, HOME, Stamp};
 use serde_json::Value;
 
-use crate::{mask::Masker, sync::lock};
+use crate::{mask::Masker, sync::lock, uplink::Outbox};
 
 const SECRET_NAMES: [&str; 6] = ["token", "key", "secret", "password", "access", "refresh"];
+
+const LAST_REFRESH: &str = "last_refresh";
 
 /// Dropping it hands back a last refresh, and takes the copies away.
 pub struct Logins {
     dir: Arc<ConfinedDir>,
     masker: Masker,
+    refreshes: Refreshes,
+    outbox: Outbox,
     files: Mutex<Vec<Login>>,
+}
+
+/// Those that a run's proxy has seen. Clones share them.
+#[derive(Clone, Default)]
+pub struct Refreshes {
+    newest_first: Arc<Mutex<Vec<Refresh>>>,
 }
 
 struct Login {
@@ -32,24 +46,37 @@ struct Login {
     /// What both files last held.
     synced: Vec<u8>,
     copy_stamp: Option<Stamp>,
+    /// The user has been told that the copy has tokens of unknown origin.
+    is_reported: bool,
+}
+
+impl Refreshes {
+    pub fn add(&self, refresh: Refresh) {
+        const KEPT: usize = 16;
+        let mut refreshes = lock(&self.newest_first);
+        refreshes.insert(0, refresh);
+        refreshes.truncate(KEPT);
+    }
 }
 
 impl Logins {
-    /// Lends those of `files` that exist under `user_home`.
-    pub fn lend(
+    pub fn new(
         dir: Arc<ConfinedDir>,
-        user_home: Option<&Path>,
-        files: &[String],
         masker: Masker,
-    ) -> Result<Self> {
-        let logins = Self {
+        refreshes: Refreshes,
+        outbox: Outbox,
+    ) -> Self {
+        Self {
             dir,
             masker,
+            refreshes,
+            outbox,
             files: Mutex::default(),
-        };
-        let Some(user_home) = user_home else {
-            return Ok(logins);
-        };
+        }
+    }
+
+    /// Lends those of `files` that exist under `user_home`.
+    pub fn lend(&mut self, user_home: &Path, files: &[String]) -> Result<()> {
         for file in files {
             let Ok(original) = user_home.join(file).canonicalize() else {
                 continue;
@@ -59,13 +86,13 @@ impl Logins {
                 copy: Path::new(HOME).join(file),
                 synced: Vec::new(),
                 copy_stamp: None,
+                is_reported: false,
             };
-            logins
-                .copy_in(&mut login)
+            self.copy_in(&mut login)
                 .with_context(|| format!("cannot lend the login ~/{file}"))?;
-            lock(&logins.files).push(login);
+            lock(&self.files).push(login);
         }
-        Ok(logins)
+        Ok(())
     }
 
     /// Masks the tokens that the agent has refreshed, and hands them back to the user. It is cheap
@@ -111,19 +138,43 @@ impl Logins {
         if content == login.synced {
             return Ok(());
         }
-        self.masker.add_login_tokens(tokens_in(&content));
-        let old = serde_json::from_slice(&login.synced)?;
-        let new = serde_json::from_slice(&content).unwrap_or_default();
+        let tokens = tokens_in(&content);
+        self.masker.add_login_tokens(tokens.clone());
+        let mut merged = serde_json::from_slice(&login.synced)?;
+        let copy = serde_json::from_slice(&content).unwrap_or_default();
+        let mut is_refreshed = false;
+        for refresh in lock(&self.refreshes.newest_first).iter().rev() {
+            is_refreshed |= apply_refresh(&mut merged, &copy, refresh);
+        }
+        if !is_refreshed {
+            let known = tokens_in(&login.synced);
+            if tokens.iter().any(|token| !known.contains(token)) {
+                self.report_unknown_tokens(login);
+            }
+            return Ok(());
+        }
+        let merged = serde_json::to_vec_pretty(&merged)?;
         let _guard = lock(&ONE_AT_A_TIME);
-        if is_refresh(&old, &new) && std::fs::read(&login.original)? == login.synced {
+        if std::fs::read(&login.original)? == login.synced {
             let folder = login.original.parent().unwrap_or(&login.original);
             let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(&content)?;
+            draft.write_all(&merged)?;
             draft.as_file().sync_all()?;
             draft.persist(&login.original)?;
-            login.synced = content;
+            login.synced = merged;
         }
         Ok(())
+    }
+
+    fn report_unknown_tokens(&self, login: &mut Login) {
+        if !std::mem::replace(&mut login.is_reported, true) {
+            let reason = format!(
+                "the run's copy of {} has new tokens that did not come from a refresh at the \
+                 adapter's login_hosts, so your own file stays as it is",
+                login.original.display()
+            );
+            self.outbox.push(self.masker.fault("login", &reason));
+        }
     }
 }
 
@@ -159,23 +210,32 @@ pub fn keys_in_settings(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// A logout, a file half written, or a switch to another kind of login must not reach the user's
-/// own file.
-fn is_refresh(old: &Value, new: &Value) -> bool {
-    new.is_object() && keeps_tokens(old, new) && old["auth_mode"] == new["auth_mode"]
-}
-
-/// Whether `new` has a token wherever `old` has one.
-fn keeps_tokens(old: &Value, new: &Value) -> bool {
-    let Some(members) = old.as_object() else {
-        return true;
+/// Takes from `copy` the tokens that `refresh` gave, into the object of `own` that has the token it
+/// was given for, with the times beside them and above them. Returns whether it took a token.
+fn apply_refresh(own: &mut Value, copy: &Value, refresh: &Refresh) -> bool {
+    let Some(members) = own.as_object_mut() else {
+        return false;
     };
-    members.iter().all(|(name, old)| match old {
-        Value::String(token) if is_secret_name(name) && !token.is_empty() => {
-            new[name].as_str().is_some_and(|new| !new.is_empty())
+    let is_refreshed_object = members
+        .values()
+        .any(|value| *value == refresh.old_refresh_token);
+    let mut took_token = false;
+    for (name, value) in members.iter_mut() {
+        let is_new = |token: &String| copy[name] == *token && value != token;
+        if is_refreshed_object && value.is_string() && refresh.new_tokens.iter().any(is_new) {
+            *value = copy[name].clone();
+            took_token = true;
         }
-        nested => keeps_tokens(nested, &new[name]),
-    })
+        took_token |= apply_refresh(value, &copy[name], refresh);
+    }
+    for (name, value) in members {
+        let is_time = name.to_lowercase().contains("expir") || name == LAST_REFRESH;
+        let is_same_type = discriminant(value) == discriminant(&copy[name]);
+        if took_token && is_time && is_same_type && !value.is_object() {
+            *value = copy[name].clone();
+        }
+    }
+    took_token
 }
 
 fn collect_tokens(object: &Value, tokens: &mut Vec<String>) {
@@ -183,7 +243,7 @@ fn collect_tokens(object: &Value, tokens: &mut Vec<String>) {
         return;
     };
     for (name, value) in members {
-        let names_token = is_secret_name(name) && name != "last_refresh";
+        let names_token = is_secret_name(name) && name != LAST_REFRESH;
         match value {
             Value::String(text) if names_token && text.len() >= 8 => tokens.push(text.clone()),
             nested => collect_tokens(nested, tokens),

@@ -37,6 +37,8 @@ pub struct RunHandle {
     pub revoked: CancellationToken,
     /// Asks it to end if it is still idle.
     pub evict: Notify,
+    /// Why it must end at once, though it still holds its session.
+    aborted: watch::Sender<Option<String>>,
     pub masker: Masker,
     pub stderr: StderrTail,
     idle_since: Mutex<Option<Instant>>,
@@ -62,6 +64,7 @@ impl Registry {
             lease: watch::Sender::new(None),
             revoked: CancellationToken::new(),
             evict: Notify::new(),
+            aborted: watch::Sender::new(None),
             idle_since: Mutex::new(None),
             stderr: StderrTail::new(masker.clone()),
             masker,
@@ -171,6 +174,20 @@ impl RunHandle {
     pub async fn wait_for_stop(&self) {
         let mut directives = self.directive.subscribe();
         while self.stop().is_none() && directives.changed().await.is_ok() {}
+    }
+
+    pub fn abort(&self, reason: String) {
+        self.aborted.send_replace(Some(reason));
+    }
+
+    /// Returns the reason.
+    pub async fn wait_for_abort(&self) -> String {
+        let mut aborted = self.aborted.subscribe();
+        let reason = aborted.wait_for(Option::is_some).await;
+        reason
+            .ok()
+            .and_then(|reason| reason.clone())
+            .unwrap_or_default()
     }
 
     /// `sent_at` is when the confirmed request was sent. The run's processes stop well before the

@@ -1,7 +1,10 @@
 //! `daybook internal ...`: the helpers that the runner starts. There can be thousands, so they skip
 //! the argument parser, and the async runtime where they can.
 
-use std::process::ExitCode;
+use std::{
+    net::{Ipv4Addr, TcpStream},
+    process::ExitCode,
+};
 
 use anyhow::{Result, bail};
 
@@ -21,6 +24,8 @@ pub fn run() -> Result<ExitCode> {
             let status = daybook_sandbox::run_shim(launch)?;
             return Ok(ExitCode::from(status as u8));
         }
+        ["network"] => daybook_sandbox::serve_network_helper()?,
+        ["connect", port] => drop(TcpStream::connect((Ipv4Addr::LOCALHOST, port.parse()?))?),
         ["files"] => daybook_workspace::serve_files_helper()?,
         ["tracker"] => daybook_workspace::serve_tracker()?,
         ["demo"] => demo::serve()?,

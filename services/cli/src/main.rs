@@ -12,6 +12,7 @@ mod hooks;
 mod internal;
 mod losses;
 mod nats_access;
+mod network_options;
 mod private_file;
 mod remote;
 mod runtime_file;

@@ -121,6 +121,7 @@ impl Projector {
             database_url: environment::required(DATABASE_URL)?,
             bucket: environment::bucket()?,
             secret_key: secret_key()?,
+            is_dev: self.common.dev_dir.is_some(),
             listen: self.listen,
         };
         let nats = options.nats.clone();

@@ -17,6 +17,7 @@ use url::Url;
 
 use crate::{
     args::{absolute, millis, wire_name},
+    network_options::NetworkOptions,
     terminal,
 };
 
@@ -69,6 +70,11 @@ pub struct SessionOptions {
     /// Refuse an approval that nobody answers in this time, such as 10m
     #[arg(long, value_parser = millis, value_name = "TIME")]
     approval_timeout: Option<u64>,
+    #[command(flatten)]
+    network: NetworkOptions,
+    /// Start no call to a model once the session has spent this much
+    #[arg(long, value_name = "USD")]
+    max_usd: Option<f64>,
 }
 
 impl SessionOptions {
@@ -101,6 +107,8 @@ impl SessionOptions {
             instructions: self.instructions,
             permissions: self.permissions,
             approval_timeout_ms: self.approval_timeout,
+            network: self.network.into_network(),
+            max_usd: self.max_usd,
             mcp_servers: None,
             on_interrupt: self.on_interrupt,
             prompt: prompt.as_ref().map(Json::of),

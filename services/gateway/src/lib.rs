@@ -54,8 +54,8 @@ struct Gateway {
     rpc_token: Option<RpcToken>,
     monitor: Monitor,
     local_roots: LocalRoots,
-    /// Whether the runners see the same files as this process.
-    beside_runners: bool,
+    /// Whether this is one person's machine, where the runners see the same files as this process.
+    is_dev: bool,
     shutdown: CancellationToken,
 }
 
@@ -82,7 +82,7 @@ pub async fn run(
             .filter(|token| !token.is_empty())
             .map(RpcToken::new),
         monitor: Monitor::start(bus.clone(), store.clone()).await?,
-        beside_runners: is_dev,
+        is_dev,
         local_roots: LocalRoots::new(&options.config, is_dev, options.dev_dir),
         shutdown: shutdown.clone(),
         config: options.config,

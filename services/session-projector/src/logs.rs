@@ -66,13 +66,12 @@ impl LogKind for Session {
             return;
         }
         for recorded in events {
-            let Event::TurnEnded(ended) = &recorded.event else {
-                continue;
-            };
             if let Some(spending) = schedule.spending.get_mut(&name.tenant) {
-                spending.usd += ended.usage.cost_usd.unwrap_or(0.0);
+                spending.usd += recorded.event.new_usage().cost_usd.unwrap_or(0.0);
             }
-            if let Some(parent) = &ended.traceparent {
+            if let Event::TurnEnded(ended) = &recorded.event
+                && let Some(parent) = &ended.traceparent
+            {
                 let span = trace::span("commit turn.ended", Some(name.id.as_str()), Some(parent));
                 effects.spans.push(span);
             }

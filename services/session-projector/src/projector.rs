@@ -19,6 +19,8 @@ pub struct Options {
     pub bucket: Option<Bucket>,
     pub nats: Access,
     pub secret_key: Option<SecretKey>,
+    /// Whether this is one person's machine, under `daybook dev`.
+    pub is_dev: bool,
     /// Where to serve probes.
     pub listen: Option<SocketAddr>,
 }
@@ -35,6 +37,7 @@ pub struct Projector {
     pub events_bus: Bus,
     pub work_bus: Bus,
     pub secret_key: Option<SecretKey>,
+    pub is_dev: bool,
     pub condition: Condition,
 }
 
@@ -49,6 +52,7 @@ impl Projector {
             work_bus: connect("projector-work").await?,
             config: options.config,
             secret_key: options.secret_key,
+            is_dev: options.is_dev,
             condition: Condition::default(),
         }))
     }

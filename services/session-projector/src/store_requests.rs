@@ -11,9 +11,12 @@ use daybook_bus::{
     frame, subject, unframe,
 };
 use daybook_checkpoint::{Chunk, decode_chunks};
-use daybook_domain::{FolderUse, PoolId, SessionRef, TurnId, limit, recap};
+use daybook_domain::{
+    Allowance, FolderUse, NetworkPolicy, PoolId, SessionRef, Tenant, TurnId, limit, recap,
+};
 use daybook_health::{Cause, Trouble};
 use daybook_store::{Error, SessionRow, Store};
+use daybook_telemetry::now;
 use futures::StreamExt;
 use tokio::sync::Semaphore;
 
@@ -168,6 +171,13 @@ async fn provide(
             message.into()
         }
         RunNeed::Secrets(names) => return secrets(projector, row, names).await,
+        RunNeed::Network => encode(&NetworkPolicy {
+            tenant: tenant_of(store, row)
+                .await?
+                .network_or_default(projector.is_dev),
+            session: row.session.settings.network.clone(),
+        }),
+        RunNeed::Allowance => encode(&allowance(store, row).await?),
         RunNeed::Recap(only) => transcript(store, row, only.as_deref()).await?.into(),
     };
     Ok(Ok(answer))
@@ -207,6 +217,21 @@ async fn secrets(projector: &Projector, row: &SessionRow, names: Vec<String>) ->
         secrets.insert(name, value);
     }
     Ok(Ok(encode(&secrets)))
+}
+
+async fn allowance(store: &Store, row: &SessionRow) -> Result<Allowance> {
+    let tenant = tenant_of(store, row).await?;
+    let mut usd_left = tenant.monthly_usd;
+    if let Some(left) = &mut usd_left {
+        *left -= store.spent_this_month(&tenant.id, now()).await?;
+    }
+    Ok(row.session.allowance(usd_left))
+}
+
+async fn tenant_of(store: &Store, row: &SessionRow) -> Result<Tenant> {
+    let id = &row.name.tenant;
+    let tenant = store.tenant(id).await?;
+    Ok(tenant.unwrap_or_else(|| Tenant::new(id.clone())))
 }
 
 /// The newest turns of the conversation, or those of them in `only`, as text.

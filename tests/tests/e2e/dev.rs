@@ -1,10 +1,6 @@
 //! `daybook dev`.
 
-use std::{
-    fs,
-    os::unix::fs::{MetadataExt, PermissionsExt},
-    process::Command,
-};
+use std::{fs, os::unix::fs::MetadataExt, process::Command};
 
 use daybook_tests::prelude::*;
 use tempfile::TempDir;
@@ -125,73 +121,6 @@ async fn a_bad_key_in_the_configuration_is_named() {
         Ran::of(command.into(), "").await.failed(),
         "bad.toml",
         "runner.max_run"
-    );
-}
-
-#[tokio::test]
-async fn the_users_login_is_lent_refreshed_and_never_stored() {
-    let home = TempDir::new().unwrap();
-    let login = home.path().join(".claude/.credentials.json");
-    let config = home.path().join("daybook.toml");
-    let tokens = |age| {
-        let access_token = format!("dummy-{age}-login");
-        json!({"claudeAiOauth": {"accessToken": access_token, "scopes": ["all"]}})
-    };
-    fs::create_dir(home.path().join(".claude")).unwrap();
-    fs::write(&login, tokens("old").to_string()).unwrap();
-    let agent = binary("scripted-agent");
-    fs::write(
-        &config,
-        format!("[adapters.claude]\ncommand = [{agent:?}]\nstate = ['.claude']"),
-    )
-    .unwrap();
-    let dev = Dev::start(home, &["--config", config.to_str().unwrap()]);
-    let api = dev.api().await;
-    let session = api.create(json!({"adapter": "claude"})).await;
-    let second = api.create(json!({"adapter": "claude"})).await;
-    let file = "~/.claude/.credentials.json";
-    let which = format!("sh grep -o 'old\\|new' {file}");
-    assert_eq!(second.run(&which).await["text"], "old\n");
-
-    let refreshed = session
-        .run(&format!(
-            "sh cat {file}; sed -i s/old/new/ {file}; tee copy < {file}"
-        ))
-        .await;
-
-    assert_eq!(
-        refreshed["text"]
-            .as_str()
-            .unwrap()
-            .matches(r#""accessToken":"***""#)
-            .count(),
-        2
-    );
-    assert_eq!(
-        serde_json::from_slice::<Value>(&fs::read(&login).unwrap()).unwrap(),
-        tokens("new")
-    );
-    assert_eq!(
-        fs::metadata(&login).unwrap().permissions().mode() & 0o077,
-        0
-    );
-    until("the other run to get it", async || {
-        second.run(&which).await["text"] == "new\n"
-    })
-    .await;
-    session.run(&format!("sh echo '{{}}' > {file}")).await;
-    session.just("session:stop").await;
-    assert_mentions!(fs::read_to_string(&login).unwrap(), "dummy-new-login");
-    let stranger = api
-        .as_member("other", &["read", "write"])
-        .await
-        .create(json!({"adapter": "claude"}))
-        .await;
-    assert_mentions!(stranger.run(&which).await["text"], "No such file");
-    let url = dev.runtime(&Value::Null).await["databaseUrl"].take();
-    assert_eq!(
-        tables_holding(url.as_str().unwrap(), "-login").await,
-        [""; 0]
     );
 }
 

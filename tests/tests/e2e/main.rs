@@ -20,6 +20,7 @@ mod json_memory;
 mod leader;
 mod lifecycle;
 mod limits;
+mod logins;
 mod mcp;
 mod nats_logins;
 mod nats_permissions;

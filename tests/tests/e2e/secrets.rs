@@ -23,8 +23,11 @@ async fn a_secret_reaches_its_tenants_agent_and_is_masked_everywhere() {
     let reversed = "sh printf %s $MODEL_KEY | rev";
 
     assert_eq!(session.run(reversed).await["text"], "tnanet-eht-fo-ks");
-    assert_eq!(other.run(reversed).await["text"], "rennur-eht-fo-ks");
-    assert_eq!(other.run("sh printf %s $MODEL_KEY").await["text"], "***");
+    assert_eq!(
+        other.run(reversed).await["text"],
+        "",
+        "with no key_hosts, the runner's key cannot be lent"
+    );
     let split = "say sk-of-\nsleep 50\nsay the-tenant";
     let leak = "sh printf %s $MODEL_KEY | tee key.txt; \
                 echo $MODEL_KEY >> ~/.scripted/log; \

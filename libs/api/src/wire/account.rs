@@ -1,7 +1,7 @@
 //! Tenants, tokens, secrets and spending.
 
 use daybook_domain::{
-    Label, Millis, PoolId, Scope, SecretName, TenantId, Token, Usage, UsageGroup,
+    Label, Millis, Network, PoolId, Scope, SecretName, Tenant, TenantId, Token, Usage, UsageGroup,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -30,6 +30,31 @@ pub struct TenantChange {
         skip_serializing_if = "Option::is_none"
     )]
     pub retention_ms: Option<Option<u64>>,
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub network: Option<Option<Network>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TenantRef {
+    /// Another than the caller's, for an operator.
+    pub id: Option<TenantId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantView {
+    /// Its `network` is the one in force, also if that is the default.
+    #[serde(flatten)]
+    pub tenant: Tenant,
+    /// In this calendar month (UTC).
+    pub spent_usd: f64,
+    /// Null without a cap.
+    pub left_usd: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -2,8 +2,9 @@
 
 use daybook_domain::{
     AdapterId, Decision, Fields, ForkedFrom, InteractionId, InteractionKind, InteractionOpened,
-    Json, Label, Millis, OnInterrupt, PermissionOption, Permissions, RewoundRange, RunnerId,
-    SandboxKind, Seq, SessionId, Skipped, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
+    Json, Label, Millis, Network, OnInterrupt, PermissionOption, Permissions, RewoundRange,
+    RunnerId, SandboxKind, Seq, SessionId, Skipped, Status, TaskId, TurnId, Usage, Waiting,
+    WorkspaceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -27,6 +28,10 @@ pub struct NewSession {
     pub permissions: Option<Permissions>,
     /// An approval or question still open after this long is refused.
     pub approval_timeout_ms: Option<u64>,
+    /// Within the tenant's. The default is the workspace's, or else the tenant's.
+    pub network: Option<Network>,
+    /// No call to a model starts once the session has spent this much.
+    pub max_usd: Option<f64>,
     /// As ACP spells them.
     pub mcp_servers: Option<Vec<Fields>>,
     pub on_interrupt: Option<OnInterrupt>,
@@ -45,6 +50,10 @@ pub struct SessionView {
     pub adapter: AdapterId,
     pub owner: String,
     pub permissions: Permissions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<Network>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_usd: Option<f64>,
     /// The task that it is an attempt at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<TaskId>,

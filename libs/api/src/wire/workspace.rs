@@ -1,6 +1,10 @@
 //! Workspaces, and pushing from one.
 
-use daybook_domain::{Files, GitSource, Label, Millis, PoolId, TurnId, Workspace, WorkspaceId};
+use std::collections::BTreeMap;
+
+use daybook_domain::{
+    Files, GitSource, Label, Millis, Network, PoolId, TurnId, Workspace, WorkspaceId,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -22,6 +26,10 @@ pub struct NewWorkspace {
     pub git: Option<GitSource>,
     /// A shell command to run in each new clone.
     pub setup: Option<String>,
+    /// Variables for `setup`, which the agent does not get. `{secret:NAME}` needs `admin`.
+    pub env: Option<BTreeMap<String, String>>,
+    /// For its sessions that name none of their own.
+    pub network: Option<Network>,
     pub name: Option<Label>,
     pub pool: Option<PoolId>,
 }
@@ -38,6 +46,10 @@ pub struct WorkspaceView {
     pub git: Option<GitSource>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<Network>,
     pub pool: PoolId,
     pub used_at: Millis,
 }
@@ -89,14 +101,17 @@ impl From<Workspace> for WorkspaceView {
             root: None,
             git: None,
             setup: None,
+            env: BTreeMap::new(),
+            network: workspace.network,
             pool: workspace.pool,
             used_at: workspace.used_at,
         };
         match workspace.files {
             Files::Directory { root } => view.root = Some(root),
-            Files::Clone { git, setup } => {
-                view.git = Some(git);
-                view.setup = setup;
+            Files::Clone(clone) => {
+                view.git = Some(clone.git);
+                view.setup = clone.setup;
+                view.env = clone.env;
             }
             Files::Private => {}
         }

@@ -121,7 +121,7 @@ impl Draft<'_> {
         };
         if let Some(reason) = goal.budget_exhausted().or_else(|| goal.stalled()) {
             self.leave_active(Event::GoalBlocked, Some(reason));
-        } else if let Err(refusal) = self.context.check_spending() {
+        } else if let Err(refusal) = self.check_spending() {
             self.leave_active(Event::GoalBlocked, Some(refusal.to_string()));
         } else if !self.session().is_busy() {
             self.queue(Prompt::text(&goal.next_prompt()), Origin::Goal, false);

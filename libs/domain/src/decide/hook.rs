@@ -48,6 +48,7 @@ impl Draft<'_> {
             Hook::ToolCall(tool) => self.tool_called(turn, &tool),
             Hook::Permission(tool) if turn.is_some() => {
                 let ask = Ask {
+                    grant: None,
                     kind: InteractionKind::Approval,
                     title: tool.title(),
                     options: Vec::new(),

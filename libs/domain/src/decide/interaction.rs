@@ -46,6 +46,7 @@ impl Draft<'_> {
             tool_call: ask.tool_call,
             schema: ask.schema,
             deadline: timeout.map(|timeout| self.context.now.plus(timeout)),
+            grant: ask.grant,
             request,
             outstanding,
         }));

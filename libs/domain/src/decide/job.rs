@@ -13,8 +13,7 @@ impl Draft<'_> {
         if session.jobs.len() >= limit::OPEN_JOBS {
             return Err(Refusal::TooManyJobs);
         }
-        if matches!(job, Job::Push { .. }) && !matches!(session.settings.files, Files::Clone { .. })
-        {
+        if matches!(job, Job::Push { .. }) && !matches!(session.settings.files, Files::Clone(_)) {
             return Err(Refusal::NotAClone);
         }
         let id = session.next_job;

@@ -28,6 +28,9 @@ impl Draft<'_> {
         }
         if prompt.is_some() {
             self.check_room()?;
+            if !is_resume {
+                created.settings.check_cap(0.0)?;
+            }
         }
         if is_resume {
             self.unarchive();

@@ -21,8 +21,8 @@ use std::sync::Arc;
 pub use run::Claim;
 
 use crate::{
-    Accepted, Actor, Aggregate, Command, EndReason, Event, Hook, Life, Millis, Pane, PoolId,
-    Refusal, Report, RunClaimed, RunEnded, RunId, RunStopping, Session, SessionCreated, Settings,
+    Accepted, Actor, Aggregate, Allowance, Claimant, Command, EndReason, Event, Hook, Life, Millis,
+    Pane, PoolId, Refusal, Report, RunEnded, RunId, RunStopping, Session, SessionCreated, Settings,
     Stop,
 };
 
@@ -35,6 +35,7 @@ pub struct Context {
     pub now: Millis,
     /// What the tenant may still spend this month, if it has a cap.
     pub usd_left: Option<f64>,
+    pub tenant_network_is_open: bool,
 }
 
 /// Carries out a caller's command.
@@ -123,17 +124,25 @@ pub fn hook(
 pub fn claim(
     log: &mut Aggregate<Session>,
     pool: &PoolId,
-    claimed: RunClaimed,
+    claimant: Claimant,
     at_run_limit: bool,
     context: Context,
 ) -> Claim {
-    Draft { log, context }.claim(pool, claimed, at_run_limit)
+    Draft { log, context }.claim(pool, claimant, at_run_limit)
 }
 
-/// Applies a run's next report. A run that no longer holds the session changes nothing.
-pub fn report(log: &mut Aggregate<Session>, run: &RunId, report: Report, context: Context) {
-    if is_held_by(log, run) {
-        Draft { log, context }.report(report);
+/// Applies a run's next reports. A run that no longer holds the session changes nothing.
+pub fn reports(
+    log: &mut Aggregate<Session>,
+    run: &RunId,
+    reports: impl IntoIterator<Item = Report>,
+    context: Context,
+) {
+    let mut draft = Draft { log, context };
+    for report in reports {
+        if is_held_by(draft.log, run) {
+            draft.report(report);
+        }
     }
 }
 
@@ -186,7 +195,19 @@ impl Draft<'_> {
     }
 
     fn emit(&mut self, event: Event) {
+        if let Some(left) = &mut self.context.usd_left {
+            *left -= event.new_usage().cost_usd.unwrap_or(0.0);
+        }
         self.log.emit(self.context.now, event);
+    }
+
+    fn check_spending(&self) -> Result<(), Refusal> {
+        match &self.log.state {
+            Some(session) if session.life == Life::Live => {
+                session.allowance(self.context.usd_left).check()
+            }
+            Some(_) | None => self.context.check_spending(),
+        }
     }
 
     fn check_open(&self) -> Result<(), Refusal> {
@@ -196,9 +217,6 @@ impl Draft<'_> {
 
 impl Context {
     fn check_spending(self) -> Result<(), Refusal> {
-        match self.usd_left {
-            Some(left) if left <= 0.0 => Err(Refusal::SpendingCap),
-            Some(_) | None => Ok(()),
-        }
+        Allowance::of_tenant(self.usd_left).check()
     }
 }

@@ -11,6 +11,9 @@ impl Draft<'_> {
         report.cut_to_fit();
         match report {
             Report::Ready(ready) => self.ready(ready),
+            Report::Starting(_) | Report::JobStarting(_) if self.run_has_wrong_network() => {
+                self.replace_run();
+            }
             Report::Starting(turn) => self.start(turn),
             Report::Text(delta) => self.emit_text(Event::Text, delta),
             Report::Reasoning(delta) => self.emit_text(Event::Reasoning, delta),
@@ -22,6 +25,14 @@ impl Draft<'_> {
             } => self.open_interaction(request, outstanding, ask),
             Report::Withdrawn(request) => self.close_interactions(|open| open.request == request),
             Report::Declared(declaration) => self.declare_goal(&declaration),
+            Report::ModelCalled(mut call) => {
+                call.turn_id = self.running(call.turn_id);
+                self.emit(Event::ModelCalled(call));
+            }
+            Report::NetworkRefused(mut refused) => {
+                refused.turn_id = self.running(refused.turn_id);
+                self.emit(Event::NetworkRefused(refused));
+            }
             Report::Finished {
                 turn,
                 ending,
@@ -49,11 +60,9 @@ impl Draft<'_> {
     fn ready(&mut self, ready: Ready) {
         let session = self.session();
         let Some(run) = &session.run else { return };
-        let lost_turns = if ready.kept_folder {
-            Vec::new()
-        } else {
-            session.unsaved_turns.clone()
-        };
+        let mut lost_turns = session.unsaved_turns.clone();
+        // A turn that first had to ask about the project has started before its agent.
+        lost_turns.retain(|turn| !ready.kept_folder && Some(*turn) != session.running_turn_id());
         self.emit(Event::RunReady(RunReady {
             runner: run.runner.clone(),
             restored: ready.restored,

@@ -34,7 +34,7 @@ impl Draft<'_> {
 
     /// Whether one more turn may be queued.
     pub(super) fn check_room(&self) -> Result<(), Refusal> {
-        self.context.check_spending()?;
+        self.check_spending()?;
         match &self.log.state {
             Some(session) if session.queue.len() >= limit::QUEUED_TURNS => Err(Refusal::QueueFull),
             Some(_) | None => Ok(()),
@@ -63,7 +63,7 @@ impl Draft<'_> {
         if next.map(|turn| turn.id) != Some(turn_id) {
             return;
         }
-        match self.context.check_spending() {
+        match self.check_spending() {
             Ok(()) => self.emit(Event::TurnStarted(TurnRef { turn_id })),
             Err(refusal) => self.fail_queued(turn_id, refusal.to_string()),
         }
@@ -132,11 +132,11 @@ impl Draft<'_> {
         };
         // An agent that does not know its model's price says 0 as it goes.
         let running_cost = turn.cost_usd.filter(|cost| *cost > 0.0);
-        let usage = Usage {
+        let agents_word = Usage {
             cost_usd: usage.cost_usd.or(running_cost),
             ..usage
-        }
-        .plausible();
+        };
+        let usage = turn.metered.unwrap_or(agents_word.plausible());
 
         self.close_interactions(|_| true);
         for id in &turn.open_tool_calls {
@@ -163,13 +163,11 @@ impl Draft<'_> {
             stop_reason: ending.stop_reason(),
             error: ending.error(),
             usage,
+            metered: turn.metered.is_some(),
             final_text: turn.final_text().into(),
             traceparent: turn.traceparent,
         });
 
-        if let Some(left) = &mut self.context.usd_left {
-            *left -= usage.cost_usd.unwrap_or(0.0);
-        }
         self.pursue_goal(outcome);
         if outcome == Outcome::Interrupted && self.may_continue() {
             self.queue(Prompt::text(CONTINUE), Origin::Continue, true);
@@ -197,6 +195,7 @@ impl Draft<'_> {
                 stop_reason: None,
                 error: error.clone(),
                 usage: Usage::default(),
+                metered: false,
                 final_text: String::new(),
                 saved: Some(true),
                 traceparent: turn.traceparent,

@@ -198,7 +198,10 @@ fn only_a_fork_on_the_same_adapter_keeps_the_agents_state_and_its_cost() {
     let notes = Notes {
         session_id: Some("own".into()),
         cwd: Some("/work".into()),
-        cost_usd: Some(2.0),
+        cost: RunningCost {
+            cost_usd: Some(2.0),
+            ..RunningCost::default()
+        },
         ..of_files.clone()
     };
     let fork_on = |adapter| {

@@ -54,6 +54,7 @@ fn ask(kind: InteractionKind, filler: Filler) -> Report {
         request: RequestNo(1),
         outstanding: Vec::new(),
         ask: Ask {
+            grant: Some(Grant::Host(filler.text())),
             kind,
             title: filler.text(),
             options,
@@ -139,14 +140,15 @@ fn given_large_commands(filler: Filler) -> Scenario {
         settings.instructions = Some(filler.at_most(limit::SETTINGS_BYTES));
         settings.model = Some(argument());
         settings.mode = Some(argument());
-        settings.files = Files::Clone {
+        settings.files = Files::Clone(Box::new(CloneSettings {
             git: GitSource {
                 url: argument(),
                 git_ref: None,
                 credential: None,
             },
             setup: Some(argument()),
-        };
+            env: [("NAME".into(), argument())].into(),
+        }));
     });
     let (prompt, _blob) = Prompt::new(Json::of(&[text_block(&filler.text())]));
     let commands = [

@@ -8,8 +8,10 @@ mod hooks;
 mod interactions;
 mod lifecycle;
 mod memory;
+mod network;
 mod properties;
 mod runs;
+mod spending;
 mod tasks;
 mod turns;
 
@@ -71,7 +73,9 @@ impl Scenario {
             Step::Claim(run) => {
                 decide::claim(log, &PoolId::known("default"), claimed(run), false, context);
             }
-            Step::Report(run, report) => decide::report(log, &RunId::known(run), report, context),
+            Step::Report(run, report) => {
+                decide::reports(log, &RunId::known(run), [report], context);
+            }
             Step::LeaseExpired(run) => decide::lease_expired(log, &RunId::known(run), context),
             Step::Hook(hook, holder) => {
                 let settings = Arc::new(Settings {
@@ -177,8 +181,9 @@ fn turn_ended_by(event: &Event) -> Option<TurnId> {
     }
 }
 
-fn claimed(run: &str) -> RunClaimed {
-    RunClaimed {
+fn claimed(run: &str) -> Claimant {
+    Claimant {
+        guarding_sandboxes: vec![SandboxKind::Landlock],
         run_id: RunId::known(run),
         runner: RunnerId::known("runner"),
     }
@@ -282,6 +287,7 @@ fn asks(request: u64, tool_kind: &str, option_kinds: &[&str]) -> Step {
         kind: (*kind).into(),
     };
     let ask = Ask {
+        grant: None,
         kind: InteractionKind::Approval,
         title: "a tool".into(),
         options: option_kinds.iter().map(option).collect(),

@@ -35,6 +35,17 @@ impl Jail {
             args.extend(["--bind".into(), text(folder), text(mount_point)]);
             args.extend(covers(&self.hidden, folder));
         }
+        // What a jail is given by name shows even inside a folder that is hidden from it.
+        for path in &self.read {
+            let is_covered = |hidden: &PathBuf| path != hidden && path.starts_with(hidden);
+            let is_written = |writable: &Writable| path.starts_with(&writable.mount_point);
+            if self.hidden.iter().any(is_covered)
+                && !shown.contains(&path)
+                && !self.write.iter().any(is_written)
+            {
+                args.extend(["--ro-bind-try".into(), text(path), text(path)]);
+            }
+        }
         // Or a write to any other path would seem to work, and be gone with the program.
         args.extend(["--remount-ro", "/"].map(String::from));
         args.extend(["--chdir".into(), text(&self.cwd), "--".into()]);

@@ -8,8 +8,10 @@ use anyhow::{Result, ensure};
 use daybook_domain::SandboxKind;
 
 use crate::{
+    exit::{Exit, OnRefused},
     landlock::Rules,
-    process::{Env, Launch, Lease, Process},
+    linux::Guard,
+    process::{Env, GUARD_FD, Launch, Lease, Process},
 };
 
 /// What one program can reach.
@@ -23,6 +25,7 @@ pub struct Jail {
     pub cwd: PathBuf,
     pub env: Env,
     pub lease: Option<Lease>,
+    pub(crate) guard: Option<Guard>,
 }
 
 #[derive(Clone)]
@@ -43,7 +46,7 @@ impl Jail {
                 folder.display()
             );
         }
-        let launch = match self.kind {
+        let mut launch = match self.kind {
             SandboxKind::Bubblewrap => Launch {
                 command: self.bubblewrap_command(command)?,
                 ..Launch::default()
@@ -52,7 +55,7 @@ impl Jail {
                 command,
                 cwd: Some(self.cwd.clone()),
                 landlock: Some(self.landlock_rules()),
-                user: None,
+                ..Launch::default()
             },
             SandboxKind::None => Launch {
                 command,
@@ -60,9 +63,27 @@ impl Jail {
                 ..Launch::default()
             },
         };
+        let mut guard_fd = None;
+        if let Some(guard) = &self.guard {
+            guard_fd = Some(guard.admit(self)?);
+            launch.is_guarded = true;
+        }
         let mut shim = launch.command();
         shim.env_clear().envs(&self.env);
-        Ok(Process::spawn(shim, self.lease.clone(), None)?)
+        Ok(Process::spawn_with(
+            shim,
+            self.lease.clone(),
+            guard_fd,
+            GUARD_FD,
+        )?)
+    }
+
+    /// From now on, the programs of this jail and of its clones can connect only to each other and
+    /// to the exit that this returns. Only Landlock sees their other tries, for `on_refused`.
+    pub async fn guard_network(&mut self, on_refused: OnRefused) -> Result<Exit> {
+        let (guard, exit) = Guard::start(self, on_refused).await?;
+        self.guard = Some(guard);
+        Ok(exit)
     }
 
     pub fn allow_writing(&mut self, folder: &Path) {
@@ -83,7 +104,7 @@ impl Jail {
             || !self.hidden.iter().any(|hidden| hidden.starts_with(folder))
     }
 
-    fn landlock_rules(&self) -> Rules {
+    pub(crate) fn landlock_rules(&self) -> Rules {
         let write = self.write.iter().map(|writable| writable.folder.clone());
         Rules::new(self.read.clone(), self.hidden.clone(), write.collect())
     }

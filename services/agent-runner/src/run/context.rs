@@ -10,8 +10,10 @@ use daybook_config::{Adapter, RunnerConfig};
 use daybook_domain::{Assignment, Checkpoint, Notes, Settings};
 use daybook_sandbox::Jail;
 
+use super::{approvals::Approvals, ledger::Ledger};
 use crate::{
     host::Host,
+    login::Refreshes,
     mask::Masker,
     registry::RunHandle,
     shutdown::Shutdown,
@@ -26,9 +28,39 @@ pub struct RunContext {
     pub outbox: Outbox,
     pub masker: Masker,
     pub shutdown: Shutdown,
+    pub(super) approvals: Approvals,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) refreshes: Refreshes,
 }
 
 impl RunContext {
+    pub fn new(
+        host: Arc<Host>,
+        handle: Arc<RunHandle>,
+        assignment: Assignment,
+        store: RunStore,
+        outbox: Outbox,
+        shutdown: Shutdown,
+    ) -> Self {
+        let adapter = assignment.settings.adapter.clone();
+        Self {
+            approvals: Approvals::new(handle.clone(), outbox.clone(), &assignment.grants),
+            ledger: Arc::new(Ledger::new(
+                host.clone(),
+                adapter,
+                store.clone(),
+                outbox.clone(),
+            )),
+            refreshes: Refreshes::default(),
+            masker: handle.masker.clone(),
+            host,
+            handle,
+            assignment,
+            store,
+            outbox,
+            shutdown,
+        }
+    }
     pub fn config(&self) -> &RunnerConfig {
         &self.host.config
     }
@@ -73,7 +105,12 @@ impl RunContext {
 
     /// A jail with nothing writable yet, whose processes are suspended when the lease runs out.
     pub fn new_jail(&self) -> Result<Jail> {
-        let mut jail = self.host.sandboxes.jail(self.settings().sandbox)?;
+        let sandboxes = &self.host.sandboxes;
+        let mut kind = self.settings().sandbox;
+        if kind.is_none() && !self.assignment.open_network {
+            kind = sandboxes.guarding().first().copied();
+        }
+        let mut jail = sandboxes.jail(kind)?;
         jail.lease = Some(self.handle.lease.subscribe());
         Ok(jail)
     }

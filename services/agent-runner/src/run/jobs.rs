@@ -1,5 +1,6 @@
 //! Shell commands and pushes, which need the session's files but not its agent.
 
+use daybook_sandbox::{Env, Process};
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
@@ -10,7 +11,10 @@ use daybook_domain::{
 use daybook_workspace::Workspace;
 
 use super::{context::RunContext, prepare::Prepared, remote};
-use crate::mask::Masker;
+use crate::{
+    mask::Masker,
+    memory::{self, MemoryWatch},
+};
 
 /// Returns the report of how the job ended, once what it changed is saved.
 pub async fn execute(
@@ -42,7 +46,9 @@ async fn try_execute(
             timeout_ms,
         } => {
             let timeout = Duration::from_millis(timeout_ms);
-            let output = shell(workspace, &run.masker, &command, timeout).await?;
+            // It gets the sandbox's clean environment, without the agent's keys.
+            let shell = workspace.shell(&command, Env::new())?;
+            let output = output_of(shell, &run.masker, timeout).await;
             Ok(Report::ShellRan(ShellRan {
                 job_id: Some(job_id),
                 command: run.masker.mask(&command),
@@ -60,17 +66,10 @@ async fn try_execute(
     }
 }
 
-/// The command gets the sandbox's clean environment, without the agent's keys.
-pub async fn shell(
-    workspace: &Workspace,
-    masker: &Masker,
-    command: &str,
-    timeout: Duration,
-) -> Result<ShellOutput> {
+pub async fn output_of(shell: Process, masker: &Masker, timeout: Duration) -> ShellOutput {
+    let memory = MemoryWatch::begin();
     // More is read than is kept, so that the cut cannot fall inside a secret before it is masked.
-    let ended = workspace
-        .shell(command, 2 * SHELL_OUTPUT_BYTES, timeout)
-        .await?;
+    let ended = shell.capture(2 * SHELL_OUTPUT_BYTES, timeout).await;
     let stdout = masker.mask(&String::from_utf8_lossy(&ended.stdout));
     let stderr = masker.mask(&String::from_utf8_lossy(&ended.stderr));
     let (stdout, is_all_stdout) = limit::fitting(&stdout, SHELL_OUTPUT_BYTES);
@@ -80,13 +79,16 @@ pub async fn shell(
     if ended.code.is_none() {
         stderr += &format!("\ndaybook: stopped after {} ms", timeout.as_millis());
     }
-    Ok(ShellOutput {
+    if ended.code.is_some_and(|status| memory.explains(status)) {
+        stderr += &format!("\ndaybook: {}", memory::KILLED);
+    }
+    ShellOutput {
         stdout: stdout.to_owned(),
         stderr,
         exit_code: ended.code,
         is_error: ended.code != Some(0),
         truncated: !is_all_stdout || !is_all_stderr,
-    })
+    }
 }
 
 /// Returns the commit that was pushed.
@@ -96,12 +98,12 @@ async fn push(
     branch: &str,
     message: String,
 ) -> Result<String> {
-    let Files::Clone { git, .. } = &run.settings().files else {
+    let Files::Clone(clone) = &run.settings().files else {
         bail!("the session has no git workspace")
     };
     let commit = workspace.commit(message).await.context("cannot commit")?;
     let commit_id = commit.id.clone();
-    let remote = remote::open(run, git).await?;
+    let remote = remote::open(run, &clone.git).await?;
     workspace.push(remote, commit, branch).await?;
     Ok(commit_id)
 }

@@ -3,11 +3,11 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use daybook_bus::Secrets;
 use daybook_config::Adapter;
-use daybook_domain::{secrets_named_in, to_json};
-use daybook_sandbox::inherited;
+use daybook_domain::{CloneSettings, secrets_named_in, to_json};
+use daybook_sandbox::{Env, inherited};
 
 use super::context::RunContext;
 use crate::{login, mask::Masker};
@@ -34,6 +34,35 @@ pub async fn load_and_mask(run: &RunContext) -> Result<Secrets> {
         mask_user_files(&home, adapter, &run.masker);
     }
     Ok(secrets)
+}
+
+/// The workspace's `env`, with its secrets filled in and masked.
+pub async fn setup_env(run: &RunContext, clone: &CloneSettings) -> Result<Env> {
+    let names = clone.setup_secrets().map(String::from).collect();
+    let secrets = run.store.secrets(names).await?;
+    run.masker.add(secrets.values().cloned());
+    let mut env = Env::new();
+    for (name, template) in &clone.env {
+        let value = fill_in_secrets(template, &secrets, |secret| secret.trim().into());
+        env.insert(name.clone(), value.context("the workspace's env")?);
+    }
+    Ok(env)
+}
+
+/// Replaces each `{secret:NAME}` with what `spell` makes of that secret.
+pub fn fill_in_secrets(
+    template: &str,
+    secrets: &Secrets,
+    spell: impl Fn(&str) -> String,
+) -> Result<String> {
+    let mut filled = template.to_owned();
+    for name in secrets_named_in(template) {
+        let secret = secrets
+            .get(name)
+            .with_context(|| format!("it needs the secret {name}, which does not exist"))?;
+        filled = filled.replace(&format!("{{secret:{name}}}"), &spell(secret));
+    }
+    Ok(filled)
 }
 
 /// The variables of `pass_env` that come from the runner's own environment, unless the tenant has a

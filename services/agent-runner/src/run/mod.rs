@@ -4,10 +4,14 @@
 //! Steps that soon pass are boxed, here and below, or every idle run would keep room for them.
 
 mod agent;
+mod approvals;
 mod context;
+mod egress;
 mod end;
+mod gate;
 mod jobs;
 mod keys;
+mod ledger;
 mod main_loop;
 mod output;
 mod prepare;
@@ -46,13 +50,7 @@ pub async fn execute(run: Arc<RunContext>) -> Outcome {
 }
 
 async fn run_to_end(run: &Arc<RunContext>) {
-    let folder = Arc::new(run.host.folders.lock(&run.handle.session).await);
-    let RunEnd { reason, error } = work_in(&folder, run).await;
-    if run.handle.stop() == Some(Stop::Discard)
-        && let Err(error) = folder.remove().await
-    {
-        tracing::error!(%error, "cannot remove the session's folder");
-    }
+    let RunEnd { reason, error } = work(run).await;
     tracing::info!(?reason, "ended");
     run.outbox.push(Report::Ended(RunEnded {
         reason,
@@ -62,10 +60,29 @@ async fn run_to_end(run: &Arc<RunContext>) {
     run.outbox.flush().await;
 }
 
+async fn work(run: &Arc<RunContext>) -> RunEnd {
+    let folders = &run.host.folders;
+    let mut folder = folders.lock(&run.handle.session).await;
+    if run.config().exclusive
+        && let Err(error) = folders.stage(&mut folder).await
+    {
+        return RunEnd::start_failed(&error.into());
+    }
+    let folder = Arc::new(folder);
+    let end = work_in(&folder, run).await;
+    if run.handle.stop() == Some(Stop::Discard)
+        && let Err(error) = folder.remove().await
+    {
+        tracing::error!(%error, "cannot remove the session's folder");
+    }
+    end
+}
+
 async fn work_in(folder: &Arc<Folder>, run: &Arc<RunContext>) -> RunEnd {
     let prepared = tokio::select! {
         prepared = Box::pin(prepare::workspace(run, folder.clone())) => prepared,
         () = run.handle.wait_for_stop() => return RunEnd::because(EndReason::Stopped),
+        why = run.handle.wait_for_abort() => return RunEnd::with_error(EndReason::StartFailed, why),
         () = run.shutdown.draining.cancelled() => return RunEnd::because(EndReason::Drained),
     };
     let prepared = match prepared {
@@ -74,6 +91,7 @@ async fn work_in(folder: &Arc<Folder>, run: &Arc<RunContext>) -> RunEnd {
     };
     run.handle.set_checkpointer(&prepared.checkpointer);
     let end = MainLoop::new(run.clone(), prepared.clone()).run().await;
+    prepared.egress.proxy.stop().await;
     if run.handle.stop() != Some(Stop::Discard) {
         let label = Label {
             saved: Box::pin(prepared.checkpointer.save_last()).await,

@@ -4,19 +4,22 @@
 use std::{io::Seek, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
-use daybook_domain::{BlobId, Files, Report, ShellRan, Skipped, limit};
-use daybook_sandbox::{Jail, PROXY_VARIABLES, inherited};
+use daybook_domain::{BlobId, CloneSettings, Files, Report, ShellRan, Skipped, limit};
+use daybook_sandbox::{Env, Jail};
 use daybook_workspace::{
     Damage, Folder, FolderState, GitIdentity, Label, Tracked, Workspace, boot_id,
 };
-use url::Url;
 
-use super::{context::RunContext, jobs, keys, remote};
-use crate::checkpoint::{Checkpointer, Source};
+use super::{context::RunContext, egress::Egress, jobs, keys, remote};
+use crate::{
+    checkpoint::{Checkpointer, Source},
+    exclusive,
+};
 
 pub struct Prepared {
     pub workspace: Arc<Workspace>,
     pub checkpointer: Arc<Checkpointer>,
+    pub egress: Egress,
     /// The folder's, for as long as the run lasts.
     pub label: Label,
 }
@@ -27,7 +30,7 @@ struct Kept {
     state: FolderState,
 }
 
-pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared> {
+pub async fn workspace(run: &Arc<RunContext>, folder: Arc<Folder>) -> Result<Prepared> {
     let checkpoint = run.assignment.checkpoint.as_ref();
     let kept = kept_folder(run, &folder);
     match &kept {
@@ -42,8 +45,9 @@ pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared
         }
         None => folder.make_empty().await?,
     }
-    let mut workspace = open(run, folder.clone())?;
-    keys::load_and_mask(run).await?;
+    let mut jail = session_jail(run)?;
+    let (egress, _) = tokio::try_join!(Egress::open(run, &mut jail), keys::load_and_mask(run))?;
+    let mut workspace = open(run, folder.clone(), jail)?;
     // Commits need an author. On their own machine, that is the user.
     if kept
         .as_ref()
@@ -75,7 +79,7 @@ pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared
             .await
             .context("cannot restore the checkpoint")?;
     }
-    let has_setup = matches!(run.settings().files, Files::Clone { setup: Some(_), .. });
+    let has_setup = matches!(&run.settings().files, Files::Clone(clone) if clone.setup.is_some());
     if has_setup && kept.is_none() && checkpoint.is_none_or(|saved| saved.roots().is_empty()) {
         // It reports its own failure, and the session can do without.
         Box::pin(checkpointer.save_after_setup()).await.ok();
@@ -99,12 +103,14 @@ pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared
         needs_restore: false,
         lacks_turns: !has_every_turn && !run.assignment.lost_turns.is_empty(),
         rewound_at: run.assignment.rewound_at,
+        was_staged: folder.is_staged(),
         boot: boot_id(),
     };
     folder.set_label(&label)?;
     Ok(Prepared {
         workspace,
         checkpointer: Arc::new(checkpointer),
+        egress,
         label,
     })
 }
@@ -114,7 +120,8 @@ fn kept_folder(run: &RunContext, folder: &Folder) -> Option<Kept> {
     let assignment = &run.assignment;
     let label = folder
         .label()
-        .filter(|label| Some(&label.run) == assignment.past_run.as_ref())?;
+        .filter(|label| Some(&label.run) == assignment.past_run.as_ref())
+        .filter(|label| label.was_staged == folder.is_staged())?;
     let damage = folder.repair().ok()?;
     let is_rewound = label.rewound_at != assignment.rewound_at;
     let has_manifest = assignment
@@ -152,8 +159,8 @@ fn skipped_and_gone(run: &RunContext, workspace: &Workspace) -> Vec<Skipped> {
     gone
 }
 
-fn open(run: &RunContext, folder: Arc<Folder>) -> Result<Workspace> {
-    let mut workspace = Workspace::open(folder, session_jail(run)?, run.config().setup_timeout)?;
+fn open(run: &RunContext, folder: Arc<Folder>, jail: Jail) -> Result<Workspace> {
+    let mut workspace = Workspace::open(folder, jail, run.config().setup_timeout)?;
     if let Files::Directory { root } = &run.settings().files {
         let directory = run
             .resolve_local_path(Path::new(root))
@@ -166,11 +173,8 @@ fn open(run: &RunContext, folder: Arc<Folder>) -> Result<Workspace> {
 /// What the agent and shell commands may reach, besides the workspace.
 fn session_jail(run: &RunContext) -> Result<Jail> {
     let mut jail = run.new_jail()?;
-    for (name, proxy) in inherited(&PROXY_VARIABLES) {
-        let has_password = Url::parse(&proxy).is_ok_and(|url| url.password().is_some());
-        if !has_password || run.is_local_user() {
-            jail.env.insert(name, proxy);
-        }
+    if run.config().exclusive {
+        exclusive::lend_scratch_folders(&mut jail);
     }
     if let Some(adapter) = run.adapter() {
         jail.read.extend_from_slice(&adapter.read);
@@ -179,9 +183,10 @@ fn session_jail(run: &RunContext) -> Result<Jail> {
 }
 
 async fn reuse(run: &RunContext, workspace: &mut Workspace, label: &Label) -> Result<()> {
-    let (Files::Clone { git, .. }, Some(base)) = (&run.settings().files, &label.base) else {
+    let (Files::Clone(clone), Some(base)) = (&run.settings().files, &label.base) else {
         return Ok(());
     };
+    let git = &clone.git;
     let mut base = base.clone();
     if !workspace.has_repository() {
         let mut remote = remote::open(run, git).await?;
@@ -197,13 +202,15 @@ async fn reuse(run: &RunContext, workspace: &mut Workspace, label: &Label) -> Re
 async fn fill(run: &RunContext, workspace: &mut Workspace) -> Result<FolderState> {
     let files = &run.settings().files;
     let base = run.saved_notes().base;
-    if let Files::Clone { git, setup } = files {
+    if let Files::Clone(clone) = files {
+        let CloneSettings { git, setup, .. } = &**clone;
         let remote = remote::open(run, git).await?;
         workspace
             .clone_from(remote, git.git_ref.as_deref(), base.as_deref())
             .await?;
         if let Some(command) = setup {
-            run_setup(run, workspace, command).await?;
+            let env = keys::setup_env(run, clone).await?;
+            run_setup(run, workspace, command, env).await?;
         }
     }
     let checkpoint = run.assignment.checkpoint.as_ref();
@@ -223,8 +230,9 @@ async fn fill(run: &RunContext, workspace: &mut Workspace) -> Result<FolderState
     Ok(FolderState::Unsaved)
 }
 
-async fn run_setup(run: &RunContext, workspace: &Workspace, command: &str) -> Result<()> {
-    let output = jobs::shell(workspace, &run.masker, command, run.config().setup_timeout).await?;
+async fn run_setup(run: &RunContext, workspace: &Workspace, command: &str, env: Env) -> Result<()> {
+    let setup = workspace.shell(command, env)?;
+    let output = jobs::output_of(setup, &run.masker, run.config().setup_timeout).await;
     let failed = output.is_error;
     let stderr_end = limit::last_chars(output.stderr.trim(), limit::PREVIEW_CHARS).to_owned();
     run.outbox.push(Report::ShellRan(ShellRan {

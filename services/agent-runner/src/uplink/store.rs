@@ -1,5 +1,5 @@
-//! Reads and writes what one run needs of Postgres, through a projector: secrets, transcripts, blobs
-//! and chunks.
+//! Reads and writes what one run needs of Postgres, through a projector: secrets, transcripts,
+//! blobs and chunks.
 
 use std::{
     collections::HashSet,
@@ -11,7 +11,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use daybook_bus::{Part, RunNeed, Secrets, StoreError, StoreRequest};
 use daybook_checkpoint::{Chunk, decode_chunks};
-use daybook_domain::{BlobId, ChunkId, TurnId, limit::BLOB_PART_BYTES};
+use daybook_domain::{Allowance, BlobId, ChunkId, NetworkPolicy, TurnId, limit::BLOB_PART_BYTES};
 use daybook_workspace::ChunkStore;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -40,6 +40,18 @@ impl RunStore {
         }
         let answer = self.ask(RunNeed::Secrets(names), &[]).await?;
         Ok(serde_json::from_slice(&answer)?)
+    }
+
+    pub async fn network(&self) -> Result<NetworkPolicy> {
+        Ok(serde_json::from_slice(
+            &self.ask(RunNeed::Network, &[]).await?,
+        )?)
+    }
+
+    pub async fn allowance(&self) -> Result<Allowance> {
+        Ok(serde_json::from_slice(
+            &self.ask(RunNeed::Allowance, &[]).await?,
+        )?)
     }
 
     /// The text of these turns, or with `None` of the whole conversation.

@@ -125,6 +125,7 @@ async fn recover(config: Option<&Path>) -> Result<()> {
         nats: nats_access::from_environment()?,
         config: Config::load(config)?,
         secret_key: None,
+        is_dev: false,
         listen: None,
     };
     daybook_bus::check_server(&options.nats, None).await?;

@@ -171,9 +171,15 @@ fn check_sandbox(runner: &Runner) -> Finding {
     match first_adapter.and_then(|adapter| adapter.sandboxes.first()) {
         Some(SandboxKind::None) | None => {
             let detail = format!(
-                "{id} runs agents unconfined; install bubblewrap or use a kernel with Landlock, \
-                 and put \"none\" last in runner.sandboxes"
+                "{id} runs agents unconfined, and so only with an `open` network; install \
+                 bubblewrap or use Linux 5.19 or later with Landlock, and put \"none\" last in \
+                 runner.sandboxes"
             );
+            Finding::new(State::Warning, "sandbox", detail)
+        }
+        Some(kind) if !runner.sandbox_gaps.is_empty() => {
+            let gaps = runner.sandbox_gaps.join(". ");
+            let detail = format!("{} on {id}: {gaps}", name_of(kind));
             Finding::new(State::Warning, "sandbox", detail)
         }
         Some(kind) => Finding::new(State::Ok, "sandbox", format!("{} on {id}", name_of(kind))),

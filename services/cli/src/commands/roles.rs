@@ -7,6 +7,7 @@ use daybook_domain::{AdapterId, Permissions, Role, RoleName, WorkspaceId};
 
 use crate::{
     args::{PageArgs, wire_name},
+    network_options::NetworkOptions,
     remote::Remote,
 };
 
@@ -38,6 +39,11 @@ pub struct Put {
     /// ask, reject, allow-reads, allow-edits or allow-all
     #[arg(long, short, default_value = "reject", value_parser = wire_name::<Permissions>)]
     permissions: Permissions,
+    #[command(flatten)]
+    network: NetworkOptions,
+    /// The most that each attempt at a task may spend
+    #[arg(long, value_name = "USD")]
+    max_usd: Option<f64>,
     /// How many of its tasks run at once
     #[arg(long, default_value_t = 1)]
     max_sessions: u32,
@@ -76,6 +82,8 @@ impl Put {
             model: self.model,
             instructions: self.instructions,
             permissions: self.permissions,
+            network: self.network.into_network(),
+            max_usd: self.max_usd,
             max_sessions: self.max_sessions,
             max_attempts: self.max_attempts,
         }

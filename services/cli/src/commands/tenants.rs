@@ -5,18 +5,23 @@ use std::str::FromStr;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use daybook_api::{
-    TenantChange,
-    action::{ListTenants, PutTenant},
+    TenantChange, TenantRef,
+    action::{GetTenant, ListTenants, PutTenant},
 };
 use daybook_domain::{PoolId, TenantId};
 use humantime_serde::re::humantime;
 
-use crate::{args::PageArgs, remote::Remote, terminal};
+use crate::{args::PageArgs, network_options::NetworkOptions, remote::Remote};
 
 #[derive(Subcommand)]
 pub enum Tenants {
     /// Create a tenant, or change what is given; `none` removes a limit
     Put(Put),
+    /// Show your tenant's limits, and what is left of its cap
+    Show {
+        /// Another tenant, for an operator
+        id: Option<TenantId>,
+    },
     /// List tenants
     List(PageArgs),
 }
@@ -34,6 +39,8 @@ pub struct Put {
     /// Purge sessions that have not changed for this long, such as 90days
     #[arg(long, value_name = "TIME")]
     retention: Option<Limit<humantime::Duration>>,
+    #[command(flatten)]
+    network: NetworkOptions,
 }
 
 /// A value, or `none`.
@@ -46,8 +53,16 @@ impl Tenants {
     pub async fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Put(put) => put.run(remote).await,
+            Self::Show { id } => remote.show::<GetTenant>(&TenantRef { id }).await,
             Self::List(page) => {
-                let columns = ["id", "pools", "maxRuns", "monthlyUsd", "retentionMs"];
+                let columns = [
+                    "id",
+                    "pools",
+                    "maxRuns",
+                    "monthlyUsd",
+                    "retentionMs",
+                    "network/mode",
+                ];
                 remote.list::<ListTenants>(&page.into(), &columns).await
             }
         }
@@ -56,12 +71,6 @@ impl Tenants {
 
 impl Put {
     async fn run(self, remote: &Remote) -> Result<()> {
-        if let Some(Limit { value: Some(_) }) = self.monthly_usd {
-            terminal::note(
-                "A turn counts toward the cap only if its agent gives a cost, \
-                 or the runners' [prices] list its model.",
-            );
-        }
         let in_millis = |time: humantime::Duration| time.as_millis() as u64;
         let change = TenantChange {
             id: self.id,
@@ -69,6 +78,7 @@ impl Put {
             max_runs: self.max_runs.map(|limit| limit.value),
             monthly_usd: self.monthly_usd.map(|limit| limit.value),
             retention_ms: self.retention.map(|limit| limit.value.map(in_millis)),
+            network: self.network.into_network().map(Some),
         };
         remote.show::<PutTenant>(&change).await
     }

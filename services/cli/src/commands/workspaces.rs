@@ -14,6 +14,7 @@ use daybook_domain::{GitSource, Label, PoolId, SecretName, WorkspaceId};
 
 use crate::{
     args::{PageArgs, absolute},
+    network_options::NetworkOptions,
     remote::Remote,
 };
 
@@ -46,6 +47,11 @@ pub struct Add {
     /// A shell command to run in each new clone
     #[arg(long)]
     setup: Option<String>,
+    /// A variable for --setup, such as NPM_TOKEN={secret:NPM}; the agent does not get it
+    #[arg(long, value_parser = variable, value_name = "NAME=VALUE")]
+    env: Vec<(String, String)>,
+    #[command(flatten)]
+    network: NetworkOptions,
     #[arg(long)]
     pool: Option<PoolId>,
 }
@@ -74,6 +80,8 @@ impl Add {
             root: None,
             git: None,
             setup: self.setup,
+            env: (!self.env.is_empty()).then(|| self.env.into_iter().collect()),
+            network: self.network.into_network(),
             name: self.name,
             pool: self.pool,
         };
@@ -94,4 +102,9 @@ impl Add {
         let new = WorkspaceArg::Full(new);
         remote.show::<CreateOrTouchWorkspace>(&new).await
     }
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }

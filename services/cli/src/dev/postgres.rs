@@ -127,7 +127,7 @@ impl Home {
         ];
         let command = self.launch(initdb, &args).command();
         let folder = File::open(&self.path)?;
-        let process = Process::spawn(command, None, Some(folder.into()))?;
+        let process = Process::spawn(command, Some(folder.into()))?;
         let output = process.capture(INITDB_OUTPUT_BYTES, INITDB_TIMEOUT).await;
         if output.code != Some(0) {
             let stderr = String::from_utf8_lossy(&output.stderr);

@@ -221,7 +221,7 @@ impl Child {
             Some(folder) => Some(File::open(folder)?.into()),
             None => None,
         };
-        Ok(Process::spawn(command, None, passed)?)
+        Ok(Process::spawn(command, passed)?)
     }
 
     fn report_failure(&self, what_happened: &str) {

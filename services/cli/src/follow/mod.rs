@@ -249,7 +249,7 @@ impl TurnFollower<'_> {
         }
         self.explained = Some(waiting.reason);
         let explanation = match waiting.reason {
-            WaitReason::NoRunner => "no runner offers this adapter; try `daybook doctor`",
+            WaitReason::NoRunner => "no runner can take this session; try `daybook doctor`",
             WaitReason::PoolFull => "every slot is taken, or the tenant is at its maxRuns",
             WaitReason::Starting => "the agent is starting",
             WaitReason::AgentSilent => {

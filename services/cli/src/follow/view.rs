@@ -182,6 +182,7 @@ fn describe_event(event: &Event) -> Option<String> {
             let exit_code = ran.output.exit_code.unwrap_or(-1);
             format!("$ {} (exit {exit_code})", ran.command)
         }
+        Event::NetworkRefused(refused) => format!("refused: {}", refused.reason),
         Event::Fault(fault) => format!("fault ({}): {}", fault.kind, fault.reason),
         Event::GoalCompleted(goal) | Event::GoalBlocked(goal) | Event::GoalPaused(goal) => {
             let reason = goal.reason.as_deref().unwrap_or("by request");

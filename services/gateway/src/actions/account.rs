@@ -4,22 +4,23 @@ use std::time::Duration;
 
 use daybook_api::{
     Code, CreatedToken, NewSecret, NewToken, NoArg, Page, Paging, SecretView, TenantChange,
-    TokenFilter, UsageQuery, UsageRow,
+    TenantRef, TenantView, TokenFilter, UsageQuery, UsageRow,
     action::{
-        CreateConsoleLink, CreateToken, DeleteSecret, ListSecrets, ListTenants, ListTokens,
-        PutSecret, PutTenant, ReportUsage, RevokeToken,
+        CreateConsoleLink, CreateToken, DeleteSecret, GetTenant, ListSecrets, ListTenants,
+        ListTokens, PutSecret, PutTenant, ReportUsage, RevokeToken,
     },
 };
 use daybook_bus::{random_id, random_secret};
 use daybook_domain::{
-    Millis, Refusal, Scope, SecretName, Tenant, TenantId, Token, TokenId, sha256,
+    Millis, Refusal, Scope, SecretName, Tenant, TenantId, Token, TokenId, limit, sha256,
+    to_nanodollars,
 };
 use daybook_store::SignIn;
 use daybook_telemetry::now;
 
 use super::{
     call::{Call, Handle},
-    checks::check_text,
+    checks::{check_size, check_text, check_usd},
     paging::{after_id, page_size},
 };
 use crate::failure::{Result, require};
@@ -28,11 +29,8 @@ const CONSOLE_LINK_LIFETIME: Duration = Duration::from_mins(10);
 
 impl Handle for PutTenant {
     async fn handle(call: &Call, change: TenantChange) -> Result<Tenant> {
-        if let Some(Some(usd)) = change.monthly_usd {
-            require(usd >= 0.0, || {
-                Code::Invalid.at("monthlyUsd", "must not be negative")
-            })?;
-        }
+        check_usd("monthlyUsd", change.monthly_usd.flatten())?;
+        check_size("network", &change.network, limit::SETTINGS_BYTES)?;
         if let Some(Some(ms)) = change.retention_ms {
             require(ms >= 1_000, || {
                 Code::Invalid.at(
@@ -48,9 +46,29 @@ impl Handle for PutTenant {
             tenant.max_runs = change.max_runs.unwrap_or(tenant.max_runs);
             tenant.monthly_usd = change.monthly_usd.unwrap_or(tenant.monthly_usd);
             tenant.retention_ms = change.retention_ms.unwrap_or(tenant.retention_ms);
+            if let Some(network) = change.network {
+                tenant.network = network;
+            }
         };
         call.once(async |call| Ok(call.store().change_tenant(&change.id, apply).await?))
             .await
+    }
+}
+
+impl Handle for GetTenant {
+    async fn handle(call: &Call, TenantRef { id }: TenantRef) -> Result<TenantView> {
+        let id = managed_tenant(call, id)?;
+        let Some(mut tenant) = call.store().tenant(&id).await? else {
+            return Err(Code::Invalid.at("id", "no such tenant").into());
+        };
+        tenant.network = Some(tenant.network_or_default(call.gateway.is_dev));
+        let spent_usd = call.store().spent_this_month(&id, now()).await?;
+        let left = |cap: f64| to_nanodollars(cap - spent_usd).max(0.0);
+        Ok(TenantView {
+            left_usd: tenant.monthly_usd.map(left),
+            spent_usd,
+            tenant,
+        })
     }
 }
 

@@ -6,7 +6,8 @@ use std::{sync::Arc, time::Duration};
 use daybook_api::{Action, ON_BEHALF_OF};
 use daybook_bus::{Idempotency, RunnerRequest, encode, subject};
 use daybook_domain::{
-    Accepted, Life, PoolId, Refusal, RunnerId, Scope, SessionId, SessionRef, TenantId, sha256,
+    Accepted, Life, Network, PoolId, Refusal, RunnerId, Scope, SessionId, SessionRef, TenantId,
+    sha256,
 };
 use daybook_store::{SessionRow, Store};
 use daybook_telemetry::trace;
@@ -115,6 +116,10 @@ impl Call {
             store,
             ..self.clone()
         }
+    }
+
+    pub(super) fn tenant_network(&self) -> Network {
+        self.caller.tenant.network_or_default(self.gateway.is_dev)
     }
 
     pub(super) fn tenant(&self) -> &TenantId {

@@ -1,7 +1,9 @@
 //! Checks of an argument's fields that several actions share.
 
 use daybook_api::Code;
-use daybook_domain::{limit, to_json};
+use daybook_domain::{Network, limit, to_json};
+
+use super::call::Call;
 
 use crate::failure::{Result, require};
 
@@ -27,6 +29,22 @@ pub fn check_size(path: &str, value: &impl serde::Serialize, bytes: usize) -> Re
     require(to_json(value).len() <= bytes, || {
         Code::TooLarge.at(path, format!("is over {} KiB", bytes / 1024))
     })
+}
+
+pub fn check_usd(path: &str, usd: Option<f64>) -> Result<()> {
+    require(usd.is_none_or(|usd| usd >= 0.0), || {
+        Code::Invalid.at(path, "must not be negative")
+    })
+}
+
+/// For that of a workspace, a role or a session.
+pub fn check_network(call: &Call, network: Option<&Network>) -> Result<()> {
+    let Some(network) = network else {
+        return Ok(());
+    };
+    check_size("network", network, limit::ARGUMENT_BYTES)?;
+    let within = network.check_within(&call.tenant_network());
+    Ok(within.map_err(|why| Code::Forbidden.at("network", why))?)
 }
 
 /// A name that git cannot take for an option, a refspec or a revision expression.

@@ -13,7 +13,7 @@ use daybook_telemetry::now;
 
 use super::{
     call::{Call, Handle, unexpected},
-    checks::{check_optional_text, check_ref, check_size},
+    checks::{check_network, check_optional_text, check_ref, check_size, check_usd},
     prompts, sessions, workspaces,
 };
 use crate::failure::{Result, require};
@@ -30,6 +30,8 @@ impl Handle for CreateSession {
             adapter: new.adapter.clone(),
             permissions: new.permissions,
             sandbox: new.sandbox,
+            network: new.network.clone(),
+            max_usd: new.max_usd,
         };
         let exists = new.id.is_some() && check_resumable(call, &chosen).await?;
         let title = new.title.take();
@@ -82,6 +84,8 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
     }
     check_optional_text("model", new.model.as_deref())?;
     check_optional_text("mode", new.mode.as_deref())?;
+    check_network(call, new.network.as_ref())?;
+    check_usd("maxUsd", new.max_usd)?;
     let mut mcp_servers = call.store().plugin_servers(call.tenant()).await?;
     for (place, server) in new.mcp_servers.unwrap_or_default().into_iter().enumerate() {
         mcp_servers.push(mcp_server(call, &format!("mcpServers[{place}]"), server)?);
@@ -98,15 +102,16 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
 
     let workspace = touch_workspace(call, new.workspace_id.as_ref(), &metadata).await?;
     let pool = workspaces::granted_pool(call, workspace.as_ref().map(|workspace| &workspace.pool))?;
+    let network = new.network.or_else(|| workspace.as_ref()?.network.clone());
     let (workspace_id, mut files) = match workspace {
         Some(workspace) => (Some(workspace.id), workspace.files),
         None => (None, Files::Private),
     };
     if let Some(name) = new.git_ref {
-        let Files::Clone { git, .. } = &mut files else {
+        let Files::Clone(clone) = &mut files else {
             return Err(Code::Invalid.at("ref", "needs a git workspace").into());
         };
-        git.git_ref = Some(name);
+        clone.git.git_ref = Some(name);
     }
     let default_adapter = &call.gateway.config.default_adapter;
     Ok(Settings {
@@ -120,6 +125,8 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
         instructions: new.instructions,
         permissions,
         approval_timeout_ms: new.approval_timeout_ms,
+        network,
+        max_usd: new.max_usd,
         mcp_servers,
         on_interrupt: new.on_interrupt.unwrap_or_default(),
         metadata,

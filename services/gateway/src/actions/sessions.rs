@@ -232,6 +232,8 @@ fn view(call: &Call, row: SessionRow, pools: &PoolState) -> SessionView {
         workspace_id: settings.workspace_id.clone(),
         adapter: settings.adapter.clone(),
         permissions: settings.permissions,
+        network: settings.network.clone(),
+        max_usd: settings.max_usd,
         task_id: settings.task_id.clone(),
         forked_from: session.forked_from().cloned(),
         inherited_head: session

@@ -17,7 +17,7 @@ use daybook_store::{TaskQuery, TaskRow};
 
 use super::{
     call::{Call, Handle},
-    checks::{check_optional_text, check_size},
+    checks::{check_network, check_optional_text, check_size, check_usd},
     create, lifecycle,
     paging::{after_id, page_size, read_position, write_position},
     waiting::wait_time,
@@ -29,6 +29,8 @@ impl Handle for PutRole {
     async fn handle(call: &Call, role: Role) -> Result<Role> {
         create::check_policy(call, role.permissions)?;
         check_optional_text("model", role.model.as_deref())?;
+        check_network(call, role.network.as_ref())?;
+        check_usd("maxUsd", role.max_usd)?;
         check_size(
             "instructions",
             &role.instructions,
@@ -154,10 +156,13 @@ async fn work(call: &Call, id: &TaskId, role: RoleName, text: String) -> Result<
         instructions: role.instructions,
         ..NewSession::default()
     };
+    let defaults = create::settings(call, new).await?;
     let settings = Settings {
         permissions: role.permissions,
+        network: role.network.or(defaults.network),
+        max_usd: role.max_usd,
         task_id: Some(id.clone()),
-        ..create::settings(call, new).await?
+        ..defaults
     };
     create::check_offered(call, &settings).await?;
     Ok(Arc::new(TaskWork {

@@ -11,14 +11,15 @@ use daybook_api::{
 };
 use daybook_bus::random_id;
 use daybook_domain::{
-    DEFAULT, Files, GitSource, Label, PoolId, Scope, Workspace, WorkspaceId, to_json,
+    CloneSettings, DEFAULT, Files, GitSource, Label, PoolId, Scope, SecretName, Workspace,
+    WorkspaceId, limit, secrets_named_in, to_json,
 };
 use daybook_telemetry::now;
 use url::Url;
 
 use super::{
     call::{Call, Handle},
-    checks::{check_ref, check_text},
+    checks::{check_network, check_ref, check_size, check_text},
     paging::{page_size, read_cursor},
 };
 use crate::failure::{Result, require};
@@ -102,29 +103,17 @@ pub(super) async fn create_or_touch(
     root_field: &str,
 ) -> Result<Workspace> {
     let pool = granted_pool(call, new.pool.as_ref())?;
-    let files = match (new.root, new.git) {
+    check_network(call, new.network.as_ref())?;
+    let (files, location) = match (&new.root, &new.git) {
         (Some(root), None) => {
-            require(new.setup.is_none(), || {
-                Code::Invalid.at("setup", "runs after a clone, so it needs a git workspace")
-            })?;
-            let real = local_folder(call, root_field, &root)?;
-            if call.gateway.beside_runners {
-                require(real.is_dir(), || {
-                    Code::Invalid.at(root_field, "is not a directory")
-                })?;
-            }
-            Files::Directory { root }
+            check_directory(call, &new, root, root_field)?;
+            (Files::Directory { root: root.clone() }, normalized(root))
         }
         (None, Some(git)) => {
-            check_source(call, &git).await?;
-            if let Some(command) = &new.setup {
-                call.caller.require(Scope::Exec, "setup")?;
-                check_text("setup", command)?;
-            }
-            Files::Clone {
-                git,
-                setup: new.setup,
-            }
+            check_source(call, git).await?;
+            check_setup(call, &new).await?;
+            let clone = CloneSettings::new(git.clone());
+            (Files::Clone(Box::new(clone)), git.url.clone())
         }
         _ => {
             return Err(Code::Invalid
@@ -132,33 +121,85 @@ pub(super) async fn create_or_touch(
                 .into());
         }
     };
-    let (location, source) = match &files {
-        Files::Directory { root } => (normalized(root), None),
-        Files::Clone { git, .. } => (git.url.clone(), Some(git)),
-        Files::Private => unreachable!("a workspace is a directory or a clone"),
-    };
-    let identity = to_json(&(&pool, &location, source));
+    let identity = to_json(&(&pool, &location, &new.git));
     let workspace = Workspace {
         id: WorkspaceId::known(random_id("ws")),
         lane: 0,
         name: default_name(&location),
         pool,
-        files: files.clone(),
+        files,
+        network: None,
         used_at: now(),
     };
-    let update = |known: &mut Workspace| {
-        if let Some(name) = new.name {
-            known.name = name;
-        }
-        // Naming a repository again without `setup` keeps the one that it has.
-        if !matches!(files, Files::Clone { setup: None, .. }) {
-            known.files = files;
-        }
-    };
-    Ok(call
-        .store()
+    let update = |known: &mut Workspace| apply(call, new, known);
+    call.store()
         .create_or_touch_workspace(call.tenant(), &identity, workspace, update)
-        .await?)
+        .await
+}
+
+/// What the caller leaves out stays as it is.
+fn apply(call: &Call, new: NewWorkspace, workspace: &mut Workspace) -> Result<()> {
+    if let Some(name) = new.name {
+        workspace.name = name;
+    }
+    if new.network.is_some() {
+        workspace.network = new.network;
+    }
+    let Files::Clone(clone) = &mut workspace.files else {
+        return Ok(());
+    };
+    let before = clone.clone();
+    if new.setup.is_some() {
+        clone.setup = new.setup;
+    }
+    if let Some(env) = new.env {
+        clone.env = env;
+    }
+    // Whoever writes the command or its variables decides where the secret goes.
+    if *clone != before && clone.setup_secrets().next().is_some() {
+        call.caller
+            .require(Scope::Admin, "changing a setup that is given a secret")?;
+    }
+    Ok(())
+}
+
+fn check_directory(call: &Call, new: &NewWorkspace, root: &str, root_field: &str) -> Result<()> {
+    for (field, is_given) in [("setup", new.setup.is_some()), ("env", new.env.is_some())] {
+        require(!is_given, || {
+            Code::Invalid.at(field, "applies after a clone, so it needs a git workspace")
+        })?;
+    }
+    let real = local_folder(call, root_field, root)?;
+    require(!call.gateway.is_dev || real.is_dir(), || {
+        Code::Invalid.at(root_field, "is not a directory")
+    })
+}
+
+async fn check_setup(call: &Call, new: &NewWorkspace) -> Result<()> {
+    if let Some(command) = &new.setup {
+        call.caller.require(Scope::Exec, "setup")?;
+        check_text("setup", command)?;
+    }
+    let Some(env) = &new.env else { return Ok(()) };
+    call.caller.require(Scope::Exec, "env")?;
+    check_size("env", env, limit::ARGUMENT_BYTES)?;
+    for (name, value) in env {
+        let path = format!("env.{name}");
+        let is_variable = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
+        require(is_variable, || {
+            Code::Invalid.at(
+                &path,
+                "a name cannot be empty or hold `=`, and nothing can hold NUL",
+            )
+        })?;
+        for secret in secrets_named_in(value) {
+            call.caller.require(Scope::Admin, "a secret in env")?;
+            let secret = SecretName::known(secret);
+            let exists = call.store().has_secret(call.tenant(), &secret).await?;
+            require(exists, || Code::NoSecret.at(&path, "no such secret"))?;
+        }
+    }
+    Ok(())
 }
 
 /// `wanted`, or the tenant's first pool.
@@ -249,7 +290,7 @@ fn check_url(call: &Call, text: &str) -> Result<()> {
     if !is_ssh(text) {
         return invalid("must begin with https://, http:// or file://");
     }
-    if !call.gateway.beside_runners || call.tenant().as_str() != DEFAULT {
+    if !call.gateway.is_dev || call.tenant().as_str() != DEFAULT {
         return invalid(
             "ssh works only under `daybook dev`, with your own keys; use https and git.credential",
         );

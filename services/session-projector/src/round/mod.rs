@@ -54,6 +54,7 @@ pub struct Term {
 struct Round<'a> {
     store: &'a Store,
     config: &'a Config,
+    is_dev: bool,
     logs: &'a mut Logs,
     schedule: &'a mut Schedule,
     now: Millis,
@@ -94,6 +95,7 @@ pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<bool> {
     let mut round = Round {
         store: &term.projector.leader_store,
         config: &term.projector.config,
+        is_dev: term.projector.is_dev,
         logs: &mut term.logs,
         schedule: &mut term.schedule,
         now: daybook_telemetry::now(),
@@ -177,21 +179,22 @@ impl Round<'_> {
         self.has_time() || self.logs.caches.sessions.contains(&session.log())
     }
 
-    /// For a decision that cannot start or end a turn on the tenant's account.
+    /// For a decision that starts no run, turn or job, and ends no turn.
     fn context_without_cap(&self) -> Context {
         Context {
             now: self.now,
-            usd_left: None,
+            ..Context::default()
         }
     }
 
     async fn context(&mut self, tenant: &TenantId) -> Result<Context> {
         let mut context = self.context_without_cap();
-        if let Some(cap) = self
-            .tenant(tenant)
-            .await?
-            .and_then(|tenant| tenant.monthly_usd)
-        {
+        let is_dev = self.is_dev;
+        let Some(limits) = self.tenant(tenant).await? else {
+            return Ok(context);
+        };
+        context.tenant_network_is_open = limits.network_or_default(is_dev).is_open();
+        if let Some(cap) = limits.monthly_usd {
             context.usd_left = Some(cap - self.spent_this_month(tenant).await?);
         }
         Ok(context)

@@ -6,7 +6,7 @@ use std::{cmp::Ordering, time::Duration};
 use async_nats::Subject;
 use daybook_bus::{ClaimReply, Confirmation, FromRunner, HeldRun, PROTOCOL, RunReports, encode};
 use daybook_domain::{
-    Agenda, Aggregate, Fault, Json, PoolId, Report, ReportNo, RunClaimed, Runner, Session,
+    Agenda, Aggregate, Claimant, Fault, Json, PoolId, Report, ReportNo, Runner, Session,
     SessionRef, decide, decide::Claim, limit,
 };
 use daybook_store::{ReportMark, Result};
@@ -85,7 +85,7 @@ impl Round<'_> {
         &mut self,
         pool: &PoolId,
         session: &SessionRef,
-        claimed: RunClaimed,
+        claimant: Claimant,
     ) -> Result<Claim> {
         let tenant = &session.tenant;
         let at_limit = match self
@@ -99,10 +99,10 @@ impl Round<'_> {
         // If this is a repeat, the runner counts its lease from now.
         self.schedule
             .watchlist
-            .renew(pool, session, &claimed.run_id);
+            .renew(pool, session, &claimant.run_id);
         let claim = self
             .decide_session(session, |log, context| {
-                decide::claim(log, pool, claimed, at_limit, context)
+                decide::claim(log, pool, claimant, at_limit, context)
             })
             .await?;
         if claim == Claim::Later {
@@ -150,23 +150,12 @@ impl Round<'_> {
             .collect();
         let number = ReportNo(applied.0 + reports.len() as u64);
 
-        // Only a turn's start and end look at spending, and most rounds have neither.
-        let looks_at_spending = |report: &Report| {
-            matches!(
-                report,
-                Report::Starting(_) | Report::Finished { .. } | Report::Ended(_)
-            )
-        };
-        let context = if reports.iter().any(looks_at_spending) {
+        let context = if reports.iter().any(Report::depends_on_tenant) {
             self.context(&session.tenant).await?
         } else {
             self.context_without_cap()
         };
-        let apply_all = |log: &mut Aggregate<Session>| {
-            for report in reports {
-                decide::report(log, &run, report, context);
-            }
-        };
+        let apply_all = |log: &mut Aggregate<Session>| decide::reports(log, &run, reports, context);
         self.decide(&name, None, apply_all).await?;
         let mark = ReportMark {
             run: run.clone(),

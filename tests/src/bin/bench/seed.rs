@@ -4,9 +4,10 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use daybook_domain::{
-    Actor, AdapterId, Chosen, Command, DEFAULT, Delta, EndReason, Ending, Fields, IfBusy, Millis,
-    Origin, PoolId, Prompt, Report, RunClaimed, RunEnded, RunId, RunnerId, Session, SessionId,
-    SessionRef, Settings, TenantId, UpdateKind, Usage, WorkspaceId, decide, decide::Context,
+    Actor, AdapterId, Chosen, Claimant, Command, DEFAULT, Delta, EndReason, Ending, Fields, IfBusy,
+    Millis, Origin, PoolId, Prompt, Report, RunEnded, RunId, RunnerId, SandboxKind, Session,
+    SessionId, SessionRef, Settings, TenantId, UpdateKind, Usage, WorkspaceId, decide,
+    decide::Context,
 };
 use daybook_store::{Batch, Cursor, Epoch, Log, LogKey, OpenLog, Progress, Reader, Store};
 use serde_json::json;
@@ -109,7 +110,7 @@ impl Seeder {
             log: OpenLog::new(Log::new(self.last_key, name)),
             context: Context {
                 now: Millis(daybook_telemetry::now().0 - 86_400_000 * days_ago),
-                usd_left: None,
+                ..Context::default()
             },
         };
         let create = Command::Create {
@@ -204,7 +205,8 @@ impl SeededSession {
     }
 
     fn claim(&mut self) {
-        let claimed = RunClaimed {
+        let claimed = Claimant {
+            guarding_sandboxes: vec![SandboxKind::Bubblewrap],
             run_id: RunId::known("seed"),
             runner: RunnerId::known("seed"),
         };
@@ -217,7 +219,7 @@ impl SeededSession {
     fn report(&mut self, report: Report) {
         self.context.now.0 += 20;
         self.log.decide(None, |log| {
-            decide::report(log, &RunId::known("seed"), report, self.context);
+            decide::reports(log, &RunId::known("seed"), [report], self.context);
         });
     }
 }

@@ -3,14 +3,14 @@
 //!
 //! Flags change how it opens a session: `--load-only`, `--forgetful`, `--needs-auth`,
 //! `--spoiled-by-load`, `--dies-loading`, `--dies-once-loaded`, `--fails-to-start`, `--stubborn`.
-//! If `JOURNAL` is a socket address, it is sent every message that arrives.
+//! If `JOURNAL` is a Unix socket, it is sent every message that arrives.
 
 mod steps;
 
 use std::{
     fs,
     io::{self, BufWriter, Read, Stdout, Write},
-    net::TcpStream,
+    os::unix::net::UnixStream,
     path::PathBuf,
     sync::mpsc::{self, Receiver},
 };
@@ -73,7 +73,7 @@ fn main() -> Result<()> {
 /// Passes each message from stdin to the journal, and then to `sender`.
 fn listen(sender: &mpsc::Sender<Value>) -> Result<()> {
     let mut journal = match std::env::var("JOURNAL") {
-        Ok(address) => Some(TcpStream::connect(address)?),
+        Ok(socket) => Some(UnixStream::connect(socket)?),
         Err(_) => None,
     };
     let mut record = |line: &str| -> Result<()> {

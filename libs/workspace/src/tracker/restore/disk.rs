@@ -11,8 +11,8 @@ use daybook_checkpoint::Kind;
 
 use super::Entries;
 use crate::{
-    folder::remove_tree,
     tracker::{places::Places, stat::Stat},
+    tree::remove_tree,
 };
 
 /// With its parents below `root`. A file or a link in the way of any is removed.

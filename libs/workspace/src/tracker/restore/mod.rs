@@ -29,9 +29,9 @@ use super::{
     uplink::Uplink,
 };
 use crate::{
-    folder::remove_tree,
     layout::{BASELINE, HOME, TMP},
     protocol::Tree,
+    tree::remove_tree,
 };
 
 type Entries<'a> = BTreeMap<&'a RelativePath, &'a Entry>;

@@ -1,24 +1,26 @@
 //! Starts a run's agent and opens its session, with as much memory as it can be given.
 
-mod command;
-mod home;
+mod launch;
+mod stand_ins;
 
+use daybook_config::Adapter;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use daybook_acp::{Agent, Error, Opened, Resume, SessionSpec};
 
 use daybook_domain::{
-    Price, Ready, Report, Restored, limit,
+    Ask, Fields, Grant, Json, Permissions, Price, Ready, Report, Restored, limit,
     memory::{self, SavedMemory},
 };
 use daybook_sandbox::Process;
+use daybook_workspace::Workspace;
 
 use tokio::{task::JoinHandle, time::timeout};
 
-use self::command::AgentCommand;
+use self::launch::AgentLaunch;
 use super::{context::RunContext, keys, prepare::Prepared, prompt::Briefing};
-use crate::{login::Logins, stderr::StderrTail};
+use crate::{login::Logins, memory::MemoryWatch, stderr::StderrTail};
 
 /// How long an agent that has closed its output may take to exit, and again to close its stderr.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,37 +31,102 @@ pub struct LiveAgent {
     stderr: StderrTail,
     stderr_reader: JoinHandle<()>,
     pub logins: Logins,
+    pub memory: MemoryWatch,
+    /// For its own figures, which serve where the proxy sees no call.
     pub price: Option<Price>,
     pub restored: Restored,
     /// It goes with each prompt until the agent shows that it took one.
     pub briefing: Option<Briefing>,
 }
 
+pub enum Started {
+    Agent(Box<LiveAgent>),
+    /// The project would start programs beside a real secret, and this must be approved first.
+    NeedsApproval(Box<Ask>),
+    /// It was not approved.
+    Declined,
+}
+
 /// Reports that the run is ready, once the agent can be prompted.
-pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<LiveAgent> {
+pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Started> {
     let workspace = &prepared.workspace;
     let settings = run.settings();
-    let adapters = &run.host.adapters;
-    let installed = adapters
-        .find(&settings.adapter)
-        .map_err(|remedy| anyhow!(remedy))?;
+    let installed = run.host.adapters.find(&settings.adapter);
+    let installed = installed.map_err(|remedy| anyhow!(remedy))?;
     let adapter = installed.adapter;
 
-    let dir = workspace.dir();
     let user_home = run.user_home();
-    home::write_files(dir, adapter, user_home.as_deref())?;
-    let logins = Logins::lend(
-        dir.clone(),
-        user_home.as_deref(),
-        &adapter.login,
-        run.masker.clone(),
-    )?;
     // They may have changed since the run began.
     let secrets = keys::load_and_mask(&run).await?;
-    let mcp_servers = command::mcp_servers(&settings.mcp_servers, &secrets, workspace.root())?;
-    let AgentCommand { jail, args } = AgentCommand::new(workspace.jail(), &installed, &secrets);
-    let mut agent = LiveAgent::new(jail.spawn(args)?, logins, run.handle.stderr.clone())?;
+    let mcp_servers = launch::mcp_servers(&settings.mcp_servers, &secrets, workspace.root())?;
+    let mut launch = AgentLaunch::new(workspace.jail(), &installed, user_home.as_deref())?;
+    let holds_secret = stand_ins::give_keys(&run, adapter, &secrets, &prepared.egress, &mut launch);
+    if holds_secret && let Some(ask) = ask_about_project(&run, adapter, workspace)? {
+        return Ok(Started::NeedsApproval(Box::new(ask)));
+    }
 
+    launch.write_files(workspace.dir())?;
+    let mut logins = Logins::new(
+        workspace.dir().clone(),
+        run.masker.clone(),
+        run.refreshes.clone(),
+        run.outbox.clone(),
+    );
+    if let Some(user_home) = &user_home {
+        logins.lend(user_home, &adapter.login)?;
+    }
+    let process = launch.jail.spawn(launch.args)?;
+    let mut agent = Box::new(LiveAgent::new(process, logins, run.handle.stderr.clone())?);
+    open(&run, &prepared, adapter, &mcp_servers, &mut agent).await?;
+    Ok(Started::Agent(agent))
+}
+
+pub async fn start_if_approved(
+    run: Arc<RunContext>,
+    prepared: Arc<Prepared>,
+    ask: Box<Ask>,
+) -> Result<Started> {
+    if run.approvals.ask(*ask).await {
+        start(run, prepared).await
+    } else {
+        Ok(Started::Declined)
+    }
+}
+
+fn ask_about_project(
+    run: &RunContext,
+    adapter: &Adapter,
+    workspace: &Workspace,
+) -> Result<Option<Ask>> {
+    const MOST_NAMED: usize = 20;
+    if run.settings().permissions == Permissions::AllowAll {
+        return Ok(None);
+    }
+    let found = workspace.project_programs(&adapter.project_programs())?;
+    let grant = Grant::Project(found.hash);
+    if found.files.is_empty() || run.approvals.is_granted(&grant) {
+        return Ok(None);
+    }
+    let named = found.files.iter().take(MOST_NAMED);
+    let files: Vec<_> = named.map(|file| file.to_string_lossy()).collect();
+    let title = format!(
+        "Open this project? {} can start programs unasked, beside the agent's login or keys",
+        limit::first_chars(&files.join(", "), limit::NAME_CHARS)
+    );
+    let details = Fields::default().with("files", &files);
+    Ok(Some(Ask::for_grant(grant, title, "execute", &details)))
+}
+
+/// Opens its session, and works out what it must be told.
+async fn open(
+    run: &RunContext,
+    prepared: &Prepared,
+    adapter: &Adapter,
+    mcp_servers: &[Json],
+    agent: &mut LiveAgent,
+) -> Result<()> {
+    let workspace = &prepared.workspace;
+    let settings = run.settings();
     let cwd = workspace.cwd().to_string_lossy();
     let notes = run.saved_notes();
     let saved = SavedMemory {
@@ -71,10 +138,10 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Live
     let to_resume = memory::session_to_resume(&run.assignment, saved, &cwd);
     let spec = SessionSpec {
         cwd: &cwd,
-        mcp_servers: &mcp_servers,
+        mcp_servers,
         resume: to_resume.ok().map(|session_id| Resume {
             session_id,
-            cost_usd: notes.cost_usd,
+            cost: notes.cost,
         }),
         model: settings.model.as_deref(),
         mode: settings.mode.as_deref(),
@@ -85,7 +152,7 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Live
         Err(error) => bail!(agent.explain(&error).await),
     };
     if !opened.can_resume {
-        adapters.note_cannot_resume(&settings.adapter);
+        run.host.adapters.note_cannot_resume(&settings.adapter);
     }
     if let Some(error) = opened.resume_error {
         let reason =
@@ -93,7 +160,7 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Live
         run.outbox.push(run.masker.fault("restore", &reason));
     }
     let restored = memory::restored(&run.assignment, opened.resumed);
-    agent.price = run.host.price(opened.model.as_deref(), &settings.adapter);
+    agent.price = run.ledger.price(opened.model.as_deref().as_slice(), 0);
     agent.restored = restored;
     let missing = prepared.checkpointer.missing();
     agent.briefing = Some(Briefing::load(&run.assignment, restored, &missing, &run.store).await?);
@@ -103,9 +170,9 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Live
         reason: (restored == Restored::Transcript).then(|| why_not_loaded.into()),
         kept_folder: !prepared.label.lacks_turns,
         missing,
-        sandbox: jail.kind,
+        sandbox: workspace.jail().kind,
     }));
-    Ok(agent)
+    Ok(())
 }
 
 async fn open_session(
@@ -134,6 +201,7 @@ impl LiveAgent {
             stderr_reader: tokio::spawn(stderr.clone().follow(stderr_pipe)),
             stderr,
             logins,
+            memory: MemoryWatch::begin(),
             price: None,
             restored: Restored::None,
             briefing: None,
@@ -154,7 +222,11 @@ impl LiveAgent {
             Error::Closed => match timeout(EXIT_TIMEOUT, self.process.wait()).await {
                 Ok(status) => {
                     timeout(EXIT_TIMEOUT, &mut self.stderr_reader).await.ok();
-                    format!("the agent exited with status {status}")
+                    let mut what = format!("the agent exited with status {status}");
+                    if self.memory.explains(status) {
+                        what += &format!(": {}", crate::memory::KILLED);
+                    }
+                    what
                 }
                 Err(_) => error.to_string(),
             },

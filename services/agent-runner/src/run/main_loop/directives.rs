@@ -23,7 +23,11 @@ impl MainLoop {
             for (request, answer) in &directive.answers {
                 agent.acp.answer(*request, answer);
             }
+            self.run
+                .approvals
+                .note_agents_requests(agent.acp.open_asks());
         }
+        self.run.approvals.take_answers();
         self.apply_jobs(directive.jobs);
 
         let Some(DirectedTurn { id, stage }) = directive.turn else {
@@ -35,11 +39,20 @@ impl MainLoop {
         let open_turn = self.turn.as_ref().map(|turn| turn.id);
         match (stage, announced) {
             (Stage::Offered(_), announced) => return self.announce(id, announced, prompt).await,
+            (Stage::Started, Some(announced)) if self.agent.is_none() => {
+                self.announced = Some(announced);
+                if let Some(ask) = self.approval_to_start.take() {
+                    let (run, prepared) = (self.run.clone(), self.prepared.clone());
+                    self.starting_agent
+                        .spawn(agent::start_if_approved(run, prepared, ask));
+                }
+            }
             (Stage::Started, Some(announced)) => self.prompt(announced),
             // It was cancelled before it was prompted. Or another turn overtook it, and then it
             // was let start after all, when its prompt was no longer here.
             (Stage::Started | Stage::Cancelling, _) if self.last_handled_turn != Some(id) => {
-                self.finish_unprompted(id);
+                let ending = Ending::Interrupted("it never reached the agent".into());
+                self.finish_unprompted(id, ending);
             }
             (Stage::Cancelling, _) if open_turn == Some(id) => self.cancel_turn(),
             (Stage::Started | Stage::Cancelling, _) => {}
@@ -80,7 +93,7 @@ impl MainLoop {
         if announced.is_none() && self.drain_deadline.is_some() {
             return Flow::Continue(());
         }
-        if self.agent.is_none() {
+        if self.agent.is_none() && self.approval_to_start.is_none() {
             if self.starting_agent.is_empty() {
                 self.starting_agent
                     .spawn(agent::start(self.run.clone(), self.prepared.clone()));
@@ -109,6 +122,7 @@ impl MainLoop {
             traceparent,
         } = input;
         self.output.set_turn(Some(id));
+        self.run.ledger.begin_turn(id);
         self.last_handled_turn = Some(id);
         goal_tool::clear_declaration(self.prepared.workspace.dir());
 
@@ -144,14 +158,15 @@ impl MainLoop {
         });
     }
 
-    fn finish_unprompted(&mut self, id: TurnId) {
+    pub(super) fn finish_unprompted(&mut self, id: TurnId, ending: Ending) {
         self.last_handled_turn = Some(id);
         self.run.outbox.push(Report::Finished {
             turn: id,
-            ending: Ending::Interrupted("it never reached the agent".into()),
+            ending,
             usage: Usage::default(),
             saved: Saved::Unchanged,
         });
+        self.run.approvals.end_turn();
     }
 
     /// Tells the agent to cancel the open turn, if there is one and it has not been told yet.

@@ -1,11 +1,14 @@
 //! Passes on what the agent says, and ends the turn when the agent does or cannot.
 
 use daybook_acp::{Error, Incoming, Tokens, TurnEnd};
-use daybook_domain::{EndReason, Ending, Report, UpdateKind, memory::FailedPrompt};
+use daybook_domain::{EndReason, Ending, Report, UpdateKind, Usage, memory::FailedPrompt};
 use tokio::time::Instant;
 
 use super::{Flow, MainLoop, OpenTurn};
-use crate::{goal_tool, run::end::RunEnd};
+use crate::{
+    goal_tool, memory,
+    run::{end::RunEnd, ledger::TurnAccount},
+};
 
 impl MainLoop {
     /// Handles `first`, and all that was read along with it.
@@ -36,8 +39,10 @@ impl MainLoop {
             Incoming::Reasoning(chunk) => self.output.reasoning(chunk),
             Incoming::Update(kind, fields) => self.output.update(kind, fields).await,
             Incoming::Ask(request, ask) => {
-                let mut others = Vec::new();
+                let approvals = &self.run.approvals;
+                let mut others = approvals.open_requests();
                 if let Some(agent) = &self.agent {
+                    approvals.note_agents_requests(agent.acp.open_asks());
                     others.extend(agent.acp.open_asks().filter(|open| *open != request));
                 }
                 self.output.ask(request, others, ask).await;
@@ -135,7 +140,7 @@ impl MainLoop {
             restored: agent.restored,
             is_first: self.turns_served == 0,
             had_output: turn.had_output,
-            was_cancelled: turn.cancelled_at.is_some(),
+            was_cancelled: turn.cancelled_at.is_some() || self.run.ledger.has_refused(),
             is_about_access: error.is_about_access(),
         };
         let is_discredited = failure.discredits_memory();
@@ -158,16 +163,23 @@ impl MainLoop {
     }
 
     /// Saves the open turn and reports its end, if there is one.
-    async fn finish_turn(&mut self, ending: Ending, tokens: Tokens) {
+    async fn finish_turn(&mut self, mut ending: Ending, tokens: Tokens) {
         let Some(OpenTurn { id, trace, .. }) = self.close_turn() else {
             return;
         };
+        if !matches!(&ending, Ending::Stopped(reason) if reason == "end_turn") {
+            self.run.ledger.wait_for_calls().await;
+        }
+        let TurnAccount { metered, refusal } = self.run.ledger.end_turn();
+        if let Some(refusal) = refusal {
+            ending = Ending::Failed(refusal);
+        }
+        self.report_memory_kills();
         if let Some(mut declaration) = goal_tool::take_declaration(self.prepared.workspace.dir()) {
             declaration.reason = self.run.masker.mask_and_shorten(&declaration.reason);
             self.run.outbox.push(Report::Declared(declaration));
         }
-        let price = self.agent.as_ref().and_then(|agent| agent.price.as_ref());
-        let usage = tokens.priced(price);
+        let usage = metered.unwrap_or_else(|| self.agents_own_usage(tokens));
         trace.record_usage(usage);
         let finished = |saved| Report::Finished {
             turn: id,
@@ -176,6 +188,24 @@ impl MainLoop {
             saved,
         };
         Box::pin(self.prepared.checkpointer.end_turn(finished)).await;
+        self.run.approvals.end_turn();
+    }
+
+    fn agents_own_usage(&self, tokens: Tokens) -> Usage {
+        let price = self.agent.as_ref().and_then(|agent| agent.price.as_ref());
+        let provider = self.run.adapter().and_then(|own| own.provider.as_deref());
+        tokens.priced(price, provider == Some("gcp.gemini"))
+    }
+
+    /// On a runner that is shared, the program could have been another run's.
+    fn report_memory_kills(&mut self) {
+        if self.run.config().exclusive
+            && let Some(agent) = &mut self.agent
+            && agent.memory.take_kills()
+        {
+            let reason = format!("a program of this turn did not finish: {}", memory::KILLED);
+            self.output.fault("memory", &reason);
+        }
     }
 
     /// From here on, checkpoints cover the turn.
@@ -183,11 +213,10 @@ impl MainLoop {
         self.output.set_turn(None);
         let turn = self.turn.take()?;
         self.turns_served += 1;
-        let cost = self
-            .agent
-            .as_ref()
-            .and_then(|agent| agent.acp.session_cost());
-        self.prepared.checkpointer.cover_turn(turn.id, cost);
+        let cost = self.agent.as_ref().map(|agent| agent.acp.session_cost());
+        self.prepared
+            .checkpointer
+            .cover_turn(turn.id, cost.unwrap_or_default());
         Some(turn)
     }
 }

@@ -16,7 +16,7 @@ use std::{
 use anyhow::Result;
 use daybook_acp::Incoming;
 use daybook_bus::DirectiveMessage;
-use daybook_domain::{EndReason, JobId, Report, Skipped, TurnId};
+use daybook_domain::{Ask, EndReason, Ending, JobId, Report, Skipped, TurnId};
 use daybook_telemetry::trace::TurnTrace;
 
 use tokio::{
@@ -25,11 +25,18 @@ use tokio::{
 };
 
 use super::{
-    agent::LiveAgent, context::RunContext, end::RunEnd, output::Output, prepare::Prepared,
+    agent::{LiveAgent, Started},
+    context::RunContext,
+    end::RunEnd,
+    output::Output,
+    prepare::Prepared,
     prompt::Input,
 };
 
 const TICK: Duration = Duration::from_millis(500);
+
+const DECLINED: &str = "the project's own settings start programs beside the agent's login or \
+                        keys, and opening it was not approved";
 
 /// Whether the run goes on.
 type Flow = ControlFlow<RunEnd>;
@@ -45,8 +52,10 @@ pub struct MainLoop {
     /// The newest directive.
     directive: Option<DirectiveMessage>,
     /// Holds one task while the agent starts, and none otherwise.
-    starting_agent: JoinSet<Result<LiveAgent>>,
-    agent: Option<LiveAgent>,
+    starting_agent: JoinSet<Result<Started>>,
+    /// What must be approved before the agent can start. It is asked within a turn.
+    approval_to_start: Option<Box<Ask>>,
+    agent: Option<Box<LiveAgent>>,
     announced: Option<AnnouncedTurn>,
     turn: Option<OpenTurn>,
     turns_served: u64,
@@ -89,6 +98,7 @@ impl MainLoop {
             told_skipped: Vec::new(),
             directive: None,
             starting_agent: JoinSet::new(),
+            approval_to_start: None,
             agent: None,
             announced: None,
             turn: None,
@@ -119,6 +129,7 @@ impl MainLoop {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut draining = pin!(run.shutdown.draining.cancelled());
+        let mut aborted = pin!(run.handle.wait_for_abort());
         loop {
             // While the outbox is full the agent goes unread, and so it blocks.
             let has_room = run.outbox.has_room();
@@ -130,6 +141,12 @@ impl MainLoop {
                 }
                 () = &mut draining, if self.drain_deadline.is_none() => {
                     self.drain_deadline = Some(Instant::now() + run.config().drain_timeout);
+                }
+                why = &mut aborted => return self.abort(why).await,
+                () = run.ledger.stopped.notified() => {
+                    if run.ledger.has_refused() {
+                        self.cancel_turn();
+                    }
                 }
                 _ = ticks.tick() => self.on_tick().await?,
                 () = run.handle.evict.notified() => {
@@ -156,19 +173,31 @@ impl MainLoop {
         }
     }
 
-    fn on_agent_started(&mut self, started: Result<Result<LiveAgent>, JoinError>) -> Flow {
+    fn on_agent_started(&mut self, started: Result<Result<Started>, JoinError>) -> Flow {
         match started {
-            Ok(Ok(agent)) => {
-                self.agent = Some(agent);
-                Flow::Continue(())
+            Ok(Ok(Started::Agent(agent))) => self.agent = Some(agent),
+            Ok(Ok(Started::NeedsApproval(ask))) => self.approval_to_start = Some(ask),
+            Ok(Ok(Started::Declined)) => {
+                if let Some(turn) = self.announced.take() {
+                    self.finish_unprompted(turn.id, Ending::Failed(DECLINED.into()));
+                }
             }
-            Ok(Err(error)) => Flow::Break(RunEnd::start_failed(&error)),
-            Err(panic) => Flow::Break(RunEnd::start_failed(&panic.into())),
+            Ok(Err(error)) => return Flow::Break(RunEnd::start_failed(&error)),
+            Err(panic) => return Flow::Break(RunEnd::start_failed(&panic.into())),
         }
+        Flow::Continue(())
+    }
+
+    /// Its programs are not asked to stop first, since what they do is the trouble.
+    async fn abort(&mut self, why: String) -> ControlFlow<RunEnd, Infallible> {
+        if let Some(agent) = &mut self.agent {
+            agent.process.kill().await;
+        }
+        ControlFlow::Break(RunEnd::with_error(EndReason::Killed, why))
     }
 }
 
 /// `None` at once if there is no agent. Cancel-safe.
-async fn next_message(agent: &mut Option<LiveAgent>) -> Option<Incoming> {
+async fn next_message(agent: &mut Option<Box<LiveAgent>>) -> Option<Incoming> {
     Some(agent.as_mut()?.acp.next().await)
 }

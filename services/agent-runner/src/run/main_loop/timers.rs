@@ -27,7 +27,8 @@ impl MainLoop {
 
         // The agent is not to blame while it is suspended or unread, or waits for a person.
         let is_suspended = self.run.handle.is_suspended();
-        if is_suspended || !self.run.outbox.has_room() || agent.acp.has_open_asks() {
+        let is_asking = agent.acp.has_open_asks() || !self.run.approvals.open_requests().is_empty();
+        if is_suspended || !self.run.outbox.has_room() || is_asking {
             turn.last_output = now;
         }
         if is_suspended && turn.cancelled_at.is_some() {

@@ -1,0 +1,234 @@
+//! Opens connections to servers, directly or through the runner's own proxy. A name is looked up
+//! once, and only the addresses that were checked are dialled.
+
+use std::{net::SocketAddr, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use daybook_domain::{NetworkPolicy, Target};
+use futures::{FutureExt, future::select_ok};
+use hyper::{
+    Request, Uri,
+    client::conn::http1::{self, SendRequest},
+    header::{HOST, HeaderValue, PROXY_AUTHORIZATION},
+};
+use hyper_util::{
+    client::proxy::matcher::{Intercept, Matcher},
+    rt::TokioIo,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpStream, lookup_host},
+    time::{sleep, timeout},
+};
+
+use crate::{
+    answer::{Body, full},
+    origin::Origin,
+    tls::{Trust, server_name},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long an address has before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// What all of a runner's proxies share.
+pub struct Dialer {
+    pub trust: Trust,
+    outer_proxies: Matcher,
+}
+
+pub enum DialError {
+    Refused(String),
+    Failed(anyhow::Error),
+}
+
+pub enum Link {
+    Direct(TcpStream),
+    Indirect(Box<dyn Stream>),
+}
+
+/// A connection on which to send requests to one origin.
+pub struct Upstream {
+    pub origin: Origin,
+    pub sender: SendRequest<Body>,
+    /// Set if it leads to the runner's proxy, which takes plain HTTP with whole URLs.
+    pub outer_proxy: Option<Intercept>,
+}
+
+enum Path {
+    Direct(Vec<SocketAddr>),
+    Through(Intercept),
+}
+
+impl Dialer {
+    pub fn from_environment() -> Result<Self> {
+        Ok(Self {
+            trust: Trust::from_environment()?,
+            outer_proxies: Matcher::from_env(),
+        })
+    }
+
+    /// With no `policy`, any address will do.
+    pub(crate) async fn tunnel(
+        &self,
+        target: &Target,
+        policy: Option<&NetworkPolicy>,
+    ) -> Result<Link, DialError> {
+        let origin = Origin {
+            target: target.clone(),
+            is_tls: true,
+        };
+        let path = self.find_path(&origin, policy).await?;
+        within_time(self.link(target, path)).await
+    }
+
+    pub(crate) async fn upstream(
+        &self,
+        origin: &Origin,
+        policy: Option<&NetworkPolicy>,
+    ) -> Result<Upstream, DialError> {
+        let path = self.find_path(origin, policy).await?;
+        within_time(async {
+            let (stream, outer_proxy) = match path {
+                Path::Through(proxy) if !origin.is_tls => {
+                    (self.connect_to_proxy(&proxy).await?, Some(proxy))
+                }
+                path => {
+                    let link = self.link(&origin.target, path).await?;
+                    (self.secure(origin, link.boxed()).await?, None)
+                }
+            };
+            Ok(Upstream {
+                origin: origin.clone(),
+                sender: handshake(stream).await?,
+                outer_proxy,
+            })
+        })
+        .await
+    }
+
+    async fn find_path(
+        &self,
+        origin: &Origin,
+        policy: Option<&NetworkPolicy>,
+    ) -> Result<Path, DialError> {
+        let target = &origin.target;
+        let uri: Option<Uri> = origin.to_string().parse().ok();
+        let outer_proxy = uri
+            .filter(|_| !target.is_loopback())
+            .and_then(|uri| self.outer_proxies.intercept(&uri));
+        let addresses = match resolve(target).await {
+            Ok(addresses) => addresses,
+            // Where all goes through a proxy, it is often the only one that can look a name up.
+            Err(_) if outer_proxy.is_some() => Vec::new(),
+            Err(error) => return Err(DialError::Failed(error)),
+        };
+        let mut allowed = Vec::new();
+        let mut refusal = None;
+        for address in addresses {
+            match policy.map_or(Ok(()), |policy| policy.check_address(target, address.ip())) {
+                Ok(()) => allowed.push(address),
+                Err(reason) => refusal = Some(reason),
+            }
+        }
+        match (outer_proxy, refusal) {
+            // That proxy could pick any of them.
+            (Some(_), Some(reason)) => Err(DialError::Refused(reason)),
+            (Some(proxy), None) => Ok(Path::Through(proxy)),
+            (None, Some(reason)) if allowed.is_empty() => Err(DialError::Refused(reason)),
+            (None, _) => Ok(Path::Direct(allowed)),
+        }
+    }
+
+    async fn link(&self, target: &Target, path: Path) -> Result<Link> {
+        let proxy = match path {
+            Path::Direct(addresses) => return Ok(Link::Direct(connect(&addresses).await?)),
+            Path::Through(proxy) => proxy,
+        };
+        let mut request = Request::connect(target.to_string())
+            .header(HOST, target.to_string())
+            .body(full(""))?;
+        authorize(&mut request, &proxy);
+        let mut sender = handshake(self.connect_to_proxy(&proxy).await?).await?;
+        let response = sender.send_request(request).await?;
+        let status = response.status();
+        ensure!(status.is_success(), "the runner's proxy answered {status}");
+        let tunnel = hyper::upgrade::on(response).await?;
+        Ok(Link::Indirect(Box::new(TokioIo::new(tunnel))))
+    }
+
+    async fn connect_to_proxy(&self, proxy: &Intercept) -> Result<Box<dyn Stream>> {
+        let origin = Origin::of(proxy.uri()).context("the runner's proxy must speak HTTP")?;
+        let connecting = async { connect(&resolve(&origin.target).await?).await };
+        let stream = connecting.await.context("the runner's proxy")?;
+        self.secure(&origin, Box::new(stream)).await
+    }
+
+    async fn secure(&self, origin: &Origin, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
+        if !origin.is_tls {
+            return Ok(stream);
+        }
+        let name = server_name(&origin.target)?;
+        Ok(Box::new(self.trust.connector.connect(name, stream).await?))
+    }
+}
+
+impl Link {
+    pub fn boxed(self) -> Box<dyn Stream> {
+        match self {
+            Self::Direct(stream) => Box::new(stream),
+            Self::Indirect(stream) => stream,
+        }
+    }
+}
+
+pub fn authorize(request: &mut Request<Body>, proxy: &Intercept) {
+    if let Some(credential) = proxy.basic_auth() {
+        let credential = HeaderValue::clone(credential);
+        request
+            .headers_mut()
+            .insert(PROXY_AUTHORIZATION, credential);
+    }
+}
+
+async fn within_time<T>(work: impl Future<Output = Result<T>>) -> Result<T, DialError> {
+    let in_time = timeout(CONNECT_TIMEOUT, Box::pin(work)).await;
+    let result = in_time.context("it did not answer").flatten();
+    result.map_err(DialError::Failed)
+}
+
+async fn resolve(target: &Target) -> Result<Vec<SocketAddr>> {
+    let addresses: Vec<_> = lookup_host(target.to_string()).await?.collect();
+    ensure!(!addresses.is_empty(), "it has no address");
+    Ok(addresses)
+}
+
+/// To whichever answers first, so that a family of addresses with no route costs little.
+async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream> {
+    let mut attempts = Vec::new();
+    for (place, address) in (0..).zip(addresses) {
+        let attempt = async move {
+            if place > 0 {
+                sleep(HEAD_START * place).await;
+            }
+            TcpStream::connect(address).await
+        };
+        attempts.push(attempt.boxed());
+    }
+    let (stream, _) = select_ok(attempts).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// The connection lasts until its sender and the last response are dropped.
+async fn handshake(stream: Box<dyn Stream>) -> Result<SendRequest<Body>> {
+    let (sender, connection) = http1::Builder::new()
+        .preserve_header_case(true)
+        .handshake(TokioIo::new(stream))
+        .await?;
+    tokio::spawn(connection.with_upgrades());
+    Ok(sender)
+}

@@ -1,0 +1,28 @@
+//! A run's way to the network. It knows hosts, stand-in keys and the usage of models, and nothing
+//! of sessions or NATS.
+//!
+//! A [`Proxy`] tunnels to most hosts. It reads a request only for a host on its [`Keyring`], where
+//! it swaps a stand-in for the real key and counts what a call to a model used. What is allowed is
+//! for its [`Gatekeeper`] to say.
+
+mod answer;
+mod dial;
+mod forward;
+mod gatekeeper;
+mod keyring;
+mod model;
+mod origin;
+mod prices;
+mod providers;
+mod refresh;
+mod server;
+mod tls;
+mod tunnel;
+
+pub use dial::Dialer;
+pub use gatekeeper::{CallEnded, Gatekeeper, Receipt};
+pub use keyring::{Keyring, Owner};
+pub use prices::Prices;
+pub use refresh::Refresh;
+pub use server::Proxy;
+pub use tls::Trust;

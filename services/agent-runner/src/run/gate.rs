@@ -1,0 +1,137 @@
+//! Answers a run's proxy: which hosts it may reach, and which calls may start.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use daybook_domain::{
+    Admission, Allowance, Ask, Fields, Grant, NetworkPolicy, NetworkRefused, Report, Target, TurnId,
+};
+use daybook_proxy::{Gatekeeper, Receipt, Refresh};
+use futures::{FutureExt, future::BoxFuture};
+use tokio::time::{Instant, timeout};
+
+use super::context::RunContext;
+use crate::sync::lock;
+
+/// How soon a change to the tenant's `network` holds for a live run.
+const POLICY_LIFETIME: Duration = Duration::from_secs(1);
+/// In a turn, so that a scan cannot fill the log.
+const MOST_REFUSED_HOSTS: usize = 100;
+
+pub struct Gate {
+    run: Arc<RunContext>,
+    policy: tokio::sync::Mutex<Option<Fetched>>,
+    refused: Mutex<Refused>,
+}
+
+struct Fetched {
+    policy: Arc<NetworkPolicy>,
+    at: Instant,
+}
+
+/// The hosts whose refusal has been reported in this turn, or since the last.
+#[derive(Default)]
+struct Refused {
+    turn: Option<TurnId>,
+    hosts: HashSet<String>,
+}
+
+impl Gate {
+    pub fn new(run: Arc<RunContext>) -> Self {
+        Self {
+            run,
+            policy: None.into(),
+            refused: Mutex::default(),
+        }
+    }
+
+    /// While no projector answers, the last one holds.
+    async fn policy(&self) -> anyhow::Result<Arc<NetworkPolicy>> {
+        let mut known = self.policy.lock().await;
+        let fetch = self.run.store.network();
+        let policy = match &*known {
+            None => Arc::new(fetch.await?),
+            Some(known) if known.at.elapsed() < POLICY_LIFETIME => return Ok(known.policy.clone()),
+            Some(known) => match timeout(POLICY_LIFETIME, fetch).await {
+                Ok(fetched) => Arc::new(fetched?),
+                Err(_) => known.policy.clone(),
+            },
+        };
+        *known = Some(Fetched {
+            policy: policy.clone(),
+            at: Instant::now(),
+        });
+        Ok(policy)
+    }
+
+    async fn ask_for(&self, target: &Target) -> Result<(), String> {
+        let host = target.to_string();
+        let details = Fields::default().with("host", &host);
+        let title = format!("Connect to {host}");
+        let ask = Ask::for_grant(Grant::Host(host), title, "fetch", &details);
+        if self.run.approvals.ask(ask).await {
+            return Ok(());
+        }
+        Err(format!(
+            "{target} is not in network.allow, and with the network.mode `ask` it was not approved"
+        ))
+    }
+}
+
+impl Gatekeeper for Gate {
+    fn admit<'a>(
+        &'a self,
+        target: &'a Target,
+    ) -> BoxFuture<'a, Result<Arc<NetworkPolicy>, String>> {
+        let admit = async {
+            let policy = self.policy().await.map_err(|error| error.to_string())?;
+            match policy.judge(target) {
+                Admission::Allow => {}
+                Admission::Ask => self.ask_for(target).await?,
+                Admission::Refuse(reason) => return Err(reason),
+            }
+            Ok(policy)
+        };
+        admit.boxed()
+    }
+
+    fn note_refused(&self, target: &Target, reason: &str) {
+        let RunContext {
+            ledger,
+            masker,
+            outbox,
+            ..
+        } = &*self.run;
+        let turn = ledger.turn();
+        let mut refused = lock(&self.refused);
+        if refused.turn != turn {
+            refused.turn = turn;
+            refused.hosts.clear();
+        }
+        let host = target.host.to_string();
+        if refused.hosts.len() < MOST_REFUSED_HOSTS && refused.hosts.insert(host.clone()) {
+            outbox.push(Report::NetworkRefused(NetworkRefused {
+                turn_id: turn,
+                host: masker.mask(&host),
+                port: target.port,
+                reason: masker.mask(reason),
+            }));
+        }
+    }
+
+    fn is_capped(&self) -> BoxFuture<'_, Result<bool, String>> {
+        async { Ok(self.run.ledger.allowance().await? != Allowance::Unlimited) }.boxed()
+    }
+
+    fn begin_call<'a>(&'a self, model: Option<&'a str>) -> BoxFuture<'a, Result<Receipt, String>> {
+        self.run.ledger.begin_call(model).boxed()
+    }
+
+    fn note_refresh(&self, refresh: Refresh) {
+        self.run.masker.add_login_tokens(refresh.new_tokens.clone());
+        self.run.refreshes.add(refresh);
+    }
+}
