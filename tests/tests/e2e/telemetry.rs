@@ -67,7 +67,7 @@ async fn one_trace_follows_a_prompt_to_the_agents_tools_and_back() {
         TRACE
     );
 
-    stack.postgres.execute("drop table turns").await;
+    stack.postgres.execute("drop table turns cascade").await;
     traced
         .session(&session.id)
         .call("turns:list", json!({}))
