@@ -88,7 +88,18 @@ impl Postgres {
         command.arg("-D").arg(data);
         command.args(server_options(port).split(' '));
         let process = Process::start(command, data.with_extension("log"));
-        Self::once_up(Server::Local(process.into()), port).await
+        let postgres = Self::once_up(Server::Local(process.into()), port).await;
+        postgres.free_segment_at_exit().await;
+        postgres
+    }
+
+    /// A killed server would leave its System V segment behind, and a machine has only 4096.
+    async fn free_segment_at_exit(&self) {
+        let sql = "select pg_read_file('postmaster.pid')";
+        let row = self.connect().await.query_one(sql, &[]).await.unwrap();
+        let key_and_id = row.get::<_, &str>(0).lines().nth(6).unwrap();
+        let id = key_and_id.split_whitespace().nth(1).unwrap();
+        succeed(Command::new("ipcrm").args(["-m", id]));
     }
 
     async fn once_up(server: Server, port: u16) -> Self {
@@ -114,6 +125,9 @@ impl Postgres {
                 .is_ok()
         })
         .await;
+        if let Server::Local(_) = self.server {
+            self.free_segment_at_exit().await;
+        }
     }
 
     pub async fn connect(&self) -> tokio_postgres::Client {
