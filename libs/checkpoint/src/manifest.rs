@@ -7,7 +7,10 @@ use daybook_domain::{ChunkId, Skipped, to_json};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use crate::{Entry, Error, LARGEST_CHUNK, RelativePath, Source, content::get_some};
+use crate::{
+    Entry, Error, LARGEST_CHUNK, RelativePath, Source, content::get_some, read_content,
+    write_content,
+};
 
 /// One path in this many ends its page.
 const USUAL_PAGE_ENTRIES: u8 = 128;
@@ -16,6 +19,9 @@ const USUAL_PAGE_ENTRIES: u8 = 128;
 pub struct Manifest {
     pub header: Header,
     pub entries: BTreeMap<RelativePath, Entry>,
+    /// What was there and could not be saved, each with its time as in [`File`](crate::File). The
+    /// header names only a few, and in words for people.
+    pub left_out: BTreeMap<RelativePath, i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +44,17 @@ pub struct Header {
 pub struct Outline {
     pub header: Header,
     pub pages: Vec<ChunkId>,
+    left_out: Option<ChunkId>,
+}
+
+/// The data of a manifest's root.
+#[derive(Serialize, Deserialize)]
+struct Root {
+    #[serde(flatten)]
+    header: Header,
+    /// Its last child is then no page, but the content that lists them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_left_out: bool,
 }
 
 /// A page as it is filled: a JSON object on each line.
@@ -66,27 +83,50 @@ impl Manifest {
                 page = Page::default();
             }
         }
-        store(&pages, to_json(&self.header).as_bytes())
+        let root = Root {
+            header: self.header.clone(),
+            has_left_out: !self.left_out.is_empty(),
+        };
+        if root.has_left_out {
+            let list = to_json(&Vec::from_iter(&self.left_out));
+            pages.push(write_content(list.as_bytes(), &mut store)?);
+        }
+        store(&pages, to_json(&root).as_bytes())
     }
 
     pub async fn read<S: Source>(source: &S, id: ChunkId) -> Result<Self, S::Error> {
-        let Outline { header, pages } = Outline::read(source, id).await?;
+        let outline = Outline::read(source, id).await?;
         let mut entries = BTreeMap::new();
         let add = |path, entry| {
             entries.insert(path, entry);
             Ok(())
         };
-        read_pages(source, &pages, add).await?;
-        Ok(Self { header, entries })
+        read_pages(source, &outline.pages, add).await?;
+        let mut left_out = Vec::new();
+        if let Some(list) = outline.left_out {
+            left_out = parse(&read_content(source, list).await?)?;
+        }
+        Ok(Self {
+            header: outline.header,
+            entries,
+            left_out: BTreeMap::from_iter(left_out),
+        })
     }
 }
 
 impl Outline {
     pub async fn read<S: Source>(source: &S, id: ChunkId) -> Result<Self, S::Error> {
         let root = get_some(source, &[id]).await?.swap_remove(0);
+        let Root {
+            header,
+            has_left_out,
+        } = parse(&root.data()?)?;
+        let mut pages = root.children;
+        let left_out = pages.pop_if(|_| has_left_out);
         Ok(Self {
-            header: parse(&root.data()?)?,
-            pages: root.children,
+            header,
+            pages,
+            left_out,
         })
     }
 }

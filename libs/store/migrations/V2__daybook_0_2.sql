@@ -645,6 +645,11 @@ begin
         select unnest(array[started, ended]) as seq from life, turns
         where log = own_log and started >= life.seq
         union all
+        -- A fork's first checkpoint, which no run of its own saved, is the turn it was forked at.
+        select first.seq + 1 from life, (
+            select seq, is_saved from checkpoints where log = own_log order by seq limit 1) first
+        where not first.is_saved and first.seq >= life.seq
+        union all
         select head + 1 from logs where key = own_log)
     select life.seq,
         array(select distinct unnest(roots) from moments, lateral (

@@ -47,8 +47,11 @@ pub struct Label {
     pub run: RunId,
     /// For a clone, the commit that the session began at.
     pub base: Option<String>,
-    /// Whether a checkpoint has all that is in it.
+    /// Whether a checkpoint was made of it as it is.
     pub saved: bool,
+    /// That checkpoint left out some of its files, so it has the only copies.
+    #[serde(default)]
+    pub has_left_out: bool,
     /// Its run has not ended, or was killed.
     #[serde(default)]
     pub in_use: bool,
@@ -140,6 +143,15 @@ impl Folders {
         })
     }
 
+    /// What the largest folder takes, whether or not it is in use, and its path.
+    pub async fn largest(&self) -> Option<(u64, PathBuf)> {
+        let mut sizes = Vec::new();
+        for entry in fs::read_dir(self.root.join("sessions")).ok()?.flatten() {
+            sizes.push((bytes_under(&entry.path()).await, entry.path()));
+        }
+        sizes.into_iter().max()
+    }
+
     fn mutex_of(&self, path: &Path) -> Arc<tokio::sync::Mutex<()>> {
         let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
         in_use.retain(|_, mutex| mutex.strong_count() > 0);
@@ -189,18 +201,6 @@ impl Folder {
             }
         }
         Ok(damage)
-    }
-
-    /// What it takes on the disk, as far as that can be read.
-    pub async fn bytes(&self) -> u64 {
-        let path = self.path.clone();
-        let count = move || {
-            let entries = walkdir::WalkDir::new(path).into_iter().flatten();
-            entries
-                .filter_map(|entry| Some(fs::symlink_metadata(entry.path()).ok()?.blocks() * 512))
-                .sum()
-        };
-        tokio::task::spawn_blocking(count).await.unwrap_or(0)
     }
 
     pub fn label(&self) -> Option<Label> {
@@ -255,4 +255,13 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
         }
     }
     fs::remove_dir_all(path)
+}
+
+/// What it takes on the disk, as far as that can be read.
+async fn bytes_under(folder: &Path) -> u64 {
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let bytes =
+        |entry: walkdir::DirEntry| Some(fs::symlink_metadata(entry.path()).ok()?.blocks() * 512);
+    let count = move || entries.filter_map(bytes).sum();
+    tokio::task::spawn_blocking(count).await.unwrap_or(0)
 }

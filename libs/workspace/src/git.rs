@@ -52,6 +52,14 @@ impl Git {
     }
 
     #[must_use]
+    pub fn at_directory(self, directory: &Path) -> Self {
+        Self {
+            directory: Some(directory.into()),
+            ..self
+        }
+    }
+
+    #[must_use]
     pub fn with_deadline(self) -> Self {
         Self {
             deadline: Some(DEADLINE),

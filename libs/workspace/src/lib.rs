@@ -28,5 +28,5 @@ pub use layout::{DECLARATION_FILE, HOME};
 pub use remote::{Remote, RemoteAccess};
 pub use tracker::serve_tracker;
 pub use tracker_client::{ChunkStore, TrackerProcess};
-pub use tracker_protocol::{FolderState, SaveSpec, Snapshot};
+pub use tracker_protocol::{FolderState, RestoreCause, SaveSpec, Snapshot};
 pub use workspace::{Commit, Tracked, Workspace};

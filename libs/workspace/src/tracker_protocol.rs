@@ -48,6 +48,19 @@ pub struct Setup {
     /// That of the session's last checkpoint.
     pub manifest: Option<ChunkId>,
     pub folder: FolderState,
+    pub restore: RestoreCause,
+}
+
+/// Why a folder is to be restored, which decides what may be removed from it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RestoreCause {
+    /// It holds nothing of the session's, so anything may.
+    #[default]
+    NewFolder,
+    /// Only what a checkpoint can hold.
+    Rewind,
+    /// It may have lost something, and nothing may.
+    Damage,
 }
 
 /// How a folder stands to the last checkpoint.

@@ -22,7 +22,7 @@ use crate::{
     protocol::{FileJob, Request, Tree},
     remote::Remote,
     tracker_client::{ChunkStore, TrackerProcess},
-    tracker_protocol::{FolderState, Setup},
+    tracker_protocol::{FolderState, RestoreCause, Setup},
 };
 
 /// Where bubblewrap shows the folder: the same path on every machine, as some programs need.
@@ -52,6 +52,7 @@ pub struct Tracked {
     pub state: Vec<String>,
     pub except: Vec<String>,
     pub max_bytes: u64,
+    pub restore: RestoreCause,
 }
 
 /// A commit that is ready to be pushed.
@@ -156,11 +157,6 @@ impl Workspace {
         self.inodes == [HOME, WORK].map(|name| self.dir.inode_of_directory(name))
     }
 
-    /// Of a file in a working directory that is the session's own.
-    pub fn file_size(&self, path: &str) -> Option<u64> {
-        Some(self.dir.stamp(&Path::new(WORK).join(path))?.size)
-    }
-
     /// For small reads and writes from outside the sandbox.
     pub fn dir(&self) -> &Arc<ConfinedDir> {
         &self.dir
@@ -235,6 +231,7 @@ impl Workspace {
             max_bytes,
             manifest,
             folder,
+            restore: tracked.restore,
         };
         let mut jail = self.jail.clone();
         jail.cwd = "/".into();

@@ -267,7 +267,11 @@ impl Checkpointer {
         let manifest: Option<ChunkId> = saver.last.as_ref().and_then(|last| last.manifest);
         let folder = std::mem::replace(&mut saver.folder, FolderState::Unsaved);
         let opening = workspace.track(tracked.clone(), manifest, folder, store);
-        let (tracker, missing) = Box::pin(opening).await?;
+        let (tracker, mut missing) = Box::pin(opening).await?;
+        for skipped in &mut missing {
+            skipped.path = self.source.masker.mask(&skipped.path);
+            skipped.reason = self.source.masker.mask(&skipped.reason);
+        }
         self.add_missing(missing);
         Ok(tracker)
     }

@@ -12,7 +12,7 @@ use crate::{registry::Registry, uplink::Projector};
 
 const INTERVAL: Duration = Duration::from_mins(5);
 const KEEP_SAVED: Duration = Duration::from_hours(24);
-/// With less than this free, a folder that is saved is not kept.
+/// With less than this free, a folder that is saved whole is not kept.
 const SPARE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
 const FILLER_BYTES: u64 = 64 * 1024 * 1024;
 const SPACE_CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -63,22 +63,25 @@ impl Sweeper {
     /// For a disk that is full with no saved folder left to remove. One session must not keep all
     /// others from this runner.
     async fn make_room(&self) {
-        let mut largest: Option<(u64, Folder)> = None;
-        for folder in self.folders.unused() {
-            let bytes = folder.bytes().await;
-            if largest.as_ref().is_none_or(|(most, _)| bytes > *most) {
-                largest = Some((bytes, folder));
-            }
-        }
         // Their folders are saved by the next pass, and cost no work.
         if self.runs.evict_idle_runs() {
             return;
         }
         // If it is small, something else has filled the disk.
-        if let Some((FILLER_BYTES.., folder)) = largest {
-            tracing::warn!(folder = %folder.path().display(), "the disk is full, so unsaved files go");
-            folder.remove().await.ok();
-        }
+        let Some((FILLER_BYTES.., largest)) = self.folders.largest().await else {
+            return;
+        };
+        // No other session pays for one that is still filling it.
+        let Some(folder) = self
+            .folders
+            .unused()
+            .find(|folder| folder.path() == largest)
+        else {
+            tracing::warn!(folder = %largest.display(), "the disk is full of a folder in use");
+            return;
+        };
+        tracing::warn!(folder = %largest.display(), "the disk is full, so unsaved files go");
+        folder.remove().await.ok();
     }
 
     async fn sweep(&self, folder: Folder) {
@@ -100,7 +103,7 @@ impl Sweeper {
         };
         let age = folder.labelled_at().and_then(|time| time.elapsed().ok());
         let is_old = age.is_some_and(|age| age > KEEP_SAVED);
-        let keeps_saved = !is_old && !self.is_short_of_space();
+        let keeps_saved = !is_old && (label.has_left_out || !self.is_short_of_space());
         if label.saved && !keeps_saved {
             return Ok(false);
         }

@@ -22,6 +22,14 @@ pub struct Choice {
     pub left_out: Vec<LeftOut>,
 }
 
+impl Choice {
+    /// The others of what the items stand for.
+    pub fn not_taken<'a, T>(&self, all: &'a [T]) -> impl Iterator<Item = &'a T> {
+        let places = (0..all.len()).filter(|place| self.taken.binary_search(place).is_err());
+        places.map(|place| &all[place])
+    }
+}
+
 /// One item, or a directory with several.
 #[derive(Debug, PartialEq)]
 pub struct LeftOut {

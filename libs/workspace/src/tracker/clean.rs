@@ -20,6 +20,7 @@ use super::{
     base::{Base, BaseFile, in_work},
     git_index,
     places::Places,
+    pristine::Pristine,
     rules::{Standing, read_line},
     scan::{Found, Listing},
     stat::Stat,
@@ -103,16 +104,38 @@ impl CleanFiles {
             }
         }
         for (checkout, files) in unchecked {
-            check(checkout, &files, base, places, &mut verdicts);
+            let bytes: u64 = files.iter().map(|file| file.found.stat.size).sum();
+            let vouch = || {
+                if files.len() <= FILES_TO_HASH && bytes <= BYTES_TO_HASH {
+                    return HashSet::new();
+                }
+                let has_own_attributes = self.has_own_attributes(listing, base, places);
+                clean_by_index(&places.on_disk(checkout), base, has_own_attributes)
+                    .unwrap_or_default()
+            };
+            check(&files, vouch, places, &mut verdicts);
         }
         self.verdicts = verdicts;
     }
+
+    /// Whether git may now convert a clone's files in another way than the base says.
+    fn has_own_attributes(&self, listing: &Listing, base: &Base, places: &Places) -> bool {
+        let is_own = |found: &Found| {
+            let path = found.path.as_path();
+            if !path.ends_with(".gitattributes") {
+                return path.ends_with(".git/info/attributes");
+            }
+            let original = base.files.get(&self.locate(&found.path).1);
+            !original.is_some_and(|file| is_blob(&places.on_disk(path), found.stat, &file.object))
+        };
+        base.is_clone && listing.found.iter().any(is_own)
+    }
 }
 
+/// `vouch` gives those that are known to be clean without being read.
 fn check(
-    checkout: &Path,
     files: &[Unchecked],
-    base: &Base,
+    vouch: impl FnOnce() -> HashSet<RelativePath>,
     places: &Places,
     verdicts: &mut HashMap<RelativePath, Verdict>,
 ) {
@@ -121,11 +144,7 @@ fn check(
         .iter()
         .map(|file| file.found.stat.if_settled())
         .collect();
-    let bytes: u64 = files.iter().map(|file| file.found.stat.size).sum();
-    let mut vouched = HashSet::new();
-    if files.len() > FILES_TO_HASH || bytes > BYTES_TO_HASH {
-        vouched = clean_by_index(&places.on_disk(checkout), base).unwrap_or_default();
-    }
+    let vouched = vouch();
     for (file, stat) in files.iter().zip(stats) {
         let path = &file.found.path;
         let is_clean = vouched.contains(&file.in_base)
@@ -177,7 +196,11 @@ pub fn is_unlisted(found: &Found) -> bool {
 }
 
 /// The files that git's index has as the base does, and that git finds unchanged.
-fn clean_by_index(checkout: &Path, base: &Base) -> Result<HashSet<RelativePath>> {
+fn clean_by_index(
+    checkout: &Path,
+    base: &Base,
+    has_own_attributes: bool,
+) -> Result<HashSet<RelativePath>> {
     let git = Git::at(checkout)
         .with("GIT_CEILING_DIRECTORIES", checkout.join(".."))
         .with_deadline();
@@ -195,6 +218,9 @@ fn clean_by_index(checkout: &Path, base: &Base) -> Result<HashSet<RelativePath>>
         {
             clean.remove(&in_work(path));
         }
+    }
+    if has_own_attributes {
+        Pristine::new(base)?.retain_converted_alike(&git, &mut clean)?;
     }
     Ok(clean)
 }

@@ -2,12 +2,17 @@
 //!
 //! They are saved as `git ls-files -z --stage -v` prints them, with two tags of Daybook's own.
 
-use std::{collections::HashSet, fs, path::Path};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs,
+    io::BufRead,
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use daybook_checkpoint::RelativePath;
 
-use super::base::{Base, BaseFile, in_repository, in_work, split_at_tab};
+use super::base::{Base, BaseFile, SUBMODULE_MODE, in_repository, in_work, split_at_tab};
 use crate::git::{Git, entries};
 
 const PLAIN: char = 'H';
@@ -94,6 +99,24 @@ pub fn changes(git: &Git, index: &[IndexEntry], base: &Base) -> Result<Vec<u8>> 
         );
     }
     Ok(text)
+}
+
+/// With any of these in the index, git can commit nothing.
+pub fn paths_without_blob(git: &Git, base: &Base) -> Result<BTreeSet<RelativePath>> {
+    let mut index = list(git)?;
+    index.retain(|entry| !entry.is_as_in(base) && entry.file.mode != SUBMODULE_MODE);
+    let ids: String = index
+        .iter()
+        .map(|entry| format!("{}\n", entry.file.object))
+        .collect();
+    let answers = git.feed(&["cat-file", "--batch-check"], ids.as_bytes())?;
+    let mut paths = BTreeSet::new();
+    for (entry, answer) in index.into_iter().zip(answers.lines()) {
+        if answer?.ends_with(" missing") {
+            paths.insert(entry.path);
+        }
+    }
+    Ok(paths)
 }
 
 /// The entries that stay keep what they know of their files, so git need not read those again.

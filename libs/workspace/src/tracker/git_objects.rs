@@ -71,13 +71,22 @@ pub fn save(
 ) -> Result<()> {
     let mut new = Vec::new();
     let mut left_out = 0;
+    // As with files, those that are saved already have as much room again.
+    let mut room_for_saved = room;
     for (place, object) in objects.iter().enumerate() {
-        if object.size > room || place >= MOST_OBJECTS {
+        let saved = last.entries.get(&object.path());
+        if place >= MOST_OBJECTS {
+            left_out += 1;
+            continue;
+        } else if object.size <= room {
+            room -= object.size;
+        } else if saved.is_some() && object.size <= room_for_saved {
+            room_for_saved -= object.size;
+        } else {
             left_out += 1;
             continue;
         }
-        room -= object.size;
-        match last.entries.get(&object.path()) {
+        match saved {
             Some(entry) => draft.insert(object.path(), entry.kind.clone(), true),
             None => new.push(object),
         }
@@ -85,7 +94,7 @@ pub fn save(
     if left_out > 0 {
         let why = format!(
             "{left_out} of the files that are committed or staged would take it past its limit \
-             (runner.max_checkpoint_bytes)"
+             (runner.max_checkpoint_bytes). A move undoes the commits that have them"
         );
         draft.skip(&RelativePath::new(GIT_OBJECTS), why);
     }

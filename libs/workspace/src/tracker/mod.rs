@@ -12,6 +12,7 @@ mod git_objects;
 mod git_survey;
 mod originals;
 mod places;
+mod pristine;
 mod restore;
 mod rules;
 mod save;

@@ -11,12 +11,15 @@ use crate::{layout::HOME, protocol::Tree, tracker_protocol::Setup};
 pub const GIT_DIR: &str = "work/.git";
 pub const GIT_INDEX: &str = "work/.git/index";
 pub const GIT_OBJECTS: &str = "work/.git/objects";
+/// While a restore is under way: the paths that it must spare.
+pub const UNSAVED_LIST: &str = ".daybook-restore.json";
 
 pub struct Places {
     pub root: PathBuf,
     /// Under `root`, unless it is shared.
     pub work: PathBuf,
-    /// The working directory is the user's own. Its changes are noted for diffs, and never restored.
+    /// The working directory is the user's own. Its changes are noted for diffs, and never
+    /// restored.
     pub is_shared: bool,
 }
 

@@ -18,7 +18,7 @@ use ignore::{
 use super::{
     base::Base,
     git_survey::Survey,
-    places::{GIT_OBJECTS, Places},
+    places::{GIT_OBJECTS, Places, UNSAVED_LIST},
     stat::Stat,
 };
 use crate::{
@@ -33,7 +33,8 @@ pub struct Rules {
     /// They never count.
     excluded: HashSet<RelativePath>,
     state: HashSet<RelativePath>,
-    /// Files in an index that are not in the base, and linked worktrees. Both count wherever they are.
+    /// Files in an index that are not in the base, and linked worktrees. Both count wherever they
+    /// are.
     tracked: HashSet<RelativePath>,
     worktrees: HashSet<RelativePath>,
     /// The directories on the way to those three.
@@ -70,6 +71,8 @@ pub struct Scope {
 pub struct OwnRules {
     /// Of the files that the matchers were made from.
     sources: Vec<(PathBuf, Stat)>,
+    /// One of them was too new to show its next change, so they are read again.
+    is_unsettled: bool,
     matchers: Vec<Arc<Gitignore>>,
     pub is_repository: bool,
 }
@@ -80,6 +83,7 @@ impl Rules {
             |path: &String| RelativePath::new(Path::new(HOME).join(path).components().as_path());
         let mut excluded: HashSet<_> = setup.except.iter().map(in_home).collect();
         excluded.insert(RelativePath::new(DECLARATION_FILE));
+        excluded.insert(RelativePath::new(UNSAVED_LIST));
         match setup.tree {
             Tree::Clone { .. } => excluded.insert(RelativePath::new(GIT_OBJECTS)),
             Tree::Shared if base.id.is_none() => excluded.insert(RelativePath::new(WORK)),
@@ -187,10 +191,11 @@ impl Rules {
                 sources.push((file, stat));
             }
         }
-        if own.is_repository == is_repository && own.sources == sources {
+        if !own.is_unsettled && own.is_repository == is_repository && own.sources == sources {
             return false;
         }
         *own = OwnRules {
+            is_unsettled: sources.iter().any(|(_, stat)| stat.if_settled().is_none()),
             matchers: sources
                 .iter()
                 .filter_map(|(file, _)| matcher(path, file))
@@ -198,8 +203,6 @@ impl Rules {
             sources,
             is_repository,
         };
-        // One that is too new to show its next change is read again next time.
-        own.sources.retain(|(_, stat)| stat.if_settled().is_some());
         true
     }
 

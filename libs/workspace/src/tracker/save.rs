@@ -15,7 +15,7 @@ use daybook_mask::SecretFinder;
 use super::{
     SavedFile, Tracker,
     base::{in_repository, in_work},
-    budget::{self, Item},
+    budget::{self, Choice, Item},
     clean::{is_unlisted, open_file, usual_mode},
     git_objects, originals,
     places::{GIT_INDEX, GIT_OBJECTS, shorten, skipped},
@@ -53,6 +53,9 @@ impl Tracker {
     pub(super) fn save_changes(&mut self, listing: &Listing, spec: &SaveSpec) -> Result<Snapshot> {
         let mut draft = self.new_draft(spec);
         let mut unknown = self.unknown_parts(listing);
+        for (directory, _) in &listing.unreadable {
+            draft.leave_out(directory, 0);
+        }
         self.add_changes(&mut draft, listing, &unknown);
         self.add_deletions(&mut draft, listing, &unknown);
         if let Err(error) = self.add_git_state(&mut draft) {
@@ -84,7 +87,7 @@ impl Tracker {
 
         let snapshot = Snapshot {
             manifest: id,
-            bytes: size_of(&manifest),
+            bytes: manifest.entries.values().map(size_of).sum(),
             skipped,
         };
         let is_settled =
@@ -149,26 +152,9 @@ impl Tracker {
         listing: &Listing,
         unknown: &[(RelativePath, String)],
     ) {
-        let mut changes = Vec::new();
-        let mut items = Vec::new();
-        let entry_bytes = ENTRY_BYTES.max(self.setup.max_bytes / MOST_ENTRIES);
-        for found in &listing.found {
-            let is_clean = self.clean.is_clean(&found.path);
-            if self.is_implied(found, is_clean) || is_under_any(&found.path, unknown) {
-                continue;
-            }
-            let bytes = if found.stat.is_file() && !is_clean {
-                found.stat.size
-            } else {
-                0
-            };
-            items.push(Item {
-                path: &found.path,
-                bytes: bytes.saturating_add(entry_bytes),
-            });
-            changes.push(found);
-        }
-        let choice = budget::fit(&items, self.setup.max_bytes);
+        let (changes, choice) = self.choose_changes(listing, unknown);
+        let over_limit: Vec<_> = choice.not_taken(&changes).copied().collect();
+        self.keep_last_versions(draft, &over_limit);
         for part in choice.left_out {
             let what = if part.items == 1 {
                 "it".into()
@@ -189,8 +175,55 @@ impl Tracker {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
                     self.keep_previous(draft, &found.path, "");
                 }
-                Err(error) => self.keep_previous(draft, &found.path, &error.to_string()),
+                Err(error) => {
+                    self.keep_previous(draft, &found.path, &error.to_string());
+                    draft.leave_out(&found.path, found.stat.modified);
+                }
             }
+        }
+    }
+
+    /// All that needs an entry, and which of it fits the limit.
+    pub(super) fn choose_changes<'a>(
+        &self,
+        listing: &'a Listing,
+        unknown: &[(RelativePath, String)],
+    ) -> (Vec<&'a Found>, Choice) {
+        let mut changes = Vec::new();
+        let mut items = Vec::new();
+        for found in &listing.found {
+            let is_clean = self.clean.is_clean(&found.path);
+            if self.is_implied(found, is_clean) || is_under_any(&found.path, unknown) {
+                continue;
+            }
+            let has_content = found.stat.is_file() && !is_clean;
+            items.push(self.item(&found.path, if has_content { found.stat.size } else { 0 }));
+            changes.push(found);
+        }
+        (changes, budget::fit(&items, self.setup.max_bytes))
+    }
+
+    fn item<'a>(&self, path: &'a RelativePath, content_bytes: u64) -> Item<'a> {
+        let entry_bytes = ENTRY_BYTES.max(self.setup.max_bytes / MOST_ENTRIES);
+        Item {
+            path,
+            bytes: content_bytes.saturating_add(entry_bytes),
+        }
+    }
+
+    /// They have a limit of their own, so that they neither cost an edit nor pile up for ever.
+    fn keep_last_versions(&self, draft: &mut Draft, over_limit: &[&Found]) {
+        let mut items = Vec::new();
+        for found in over_limit {
+            draft.leave_out(&found.path, found.stat.modified);
+            if let Some(entry) = self.last.entries.get(&found.path) {
+                items.push(self.item(&found.path, size_of(entry)));
+            }
+        }
+        for place in budget::fit(&items, self.setup.max_bytes).taken {
+            let path = items[place].path;
+            let entry = self.last.entries[path].clone();
+            draft.manifest.entries.insert(path.clone(), entry);
         }
     }
 
@@ -345,6 +378,13 @@ impl Draft {
         None
     }
 
+    fn leave_out(&mut self, path: &RelativePath, modified: i64) {
+        let is_restored = !(self.is_shared && path.is_under(WORK));
+        if is_restored && (self.manifest.left_out.len() as u64) < MOST_ENTRIES {
+            self.manifest.left_out.insert(path.clone(), modified);
+        }
+    }
+
     pub fn skip(&mut self, path: &RelativePath, why: impl ToString) {
         let mut skipped = skipped(path, why);
         if let Some(secrets) = &self.secrets {
@@ -377,10 +417,9 @@ fn is_under_any(path: &RelativePath, parts: &[(RelativePath, String)]) -> bool {
     parts.iter().any(|(part, _)| path.is_under(part))
 }
 
-fn size_of(manifest: &Manifest) -> u64 {
-    let size = |entry: &Entry| match entry.kind {
+fn size_of(entry: &Entry) -> u64 {
+    match entry.kind {
         Kind::File(File { size, .. }) | Kind::GitObject { size, .. } => size,
         _ => 0,
-    };
-    manifest.entries.values().map(size).sum()
+    }
 }

@@ -77,6 +77,7 @@ async fn work_in(folder: &Arc<Folder>, run: &Arc<RunContext>) -> RunEnd {
     if run.handle.stop() != Some(Stop::Discard) {
         let label = Label {
             saved: Box::pin(prepared.checkpointer.save_last()).await,
+            has_left_out: !prepared.checkpointer.skipped().is_empty(),
             in_use: false,
             ..prepared.label.clone()
         };

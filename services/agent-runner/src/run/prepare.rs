@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use daybook_domain::{BlobId, Files, Report, ShellRan, Skipped, limit};
 use daybook_sandbox::{Jail, PROXY_VARIABLES, inherited};
 use daybook_workspace::{
-    Damage, Folder, FolderState, GitIdentity, Label, Tracked, Workspace, boot_id,
+    Damage, Folder, FolderState, GitIdentity, Label, RestoreCause, Tracked, Workspace, boot_id,
 };
 use url::Url;
 
@@ -65,8 +65,13 @@ pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared
     };
 
     let workspace = Arc::new(workspace);
-    let checkpointer =
-        Checkpointer::new(source(run, workspace.clone()), checkpoint.cloned(), state);
+    let mut source = source(run, workspace.clone());
+    source.tracked.restore = match &kept {
+        None => RestoreCause::NewFolder,
+        Some(kept) if kept.label.rewound_at != run.assignment.rewound_at => RestoreCause::Rewind,
+        Some(_) => RestoreCause::Damage,
+    };
+    let checkpointer = Checkpointer::new(source, checkpoint.cloned(), state);
     if state == FolderState::ToRestore {
         // A failure here fails the start, and leaves the checkpoint for the next try. Going on
         // would replace it.
@@ -80,9 +85,6 @@ pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared
         // It reports its own failure, and the session can do without.
         Box::pin(checkpointer.save_after_setup()).await.ok();
     }
-    if kept.is_none() || (state == FolderState::ToRestore && run.settings().has_own_files()) {
-        checkpointer.add_missing(skipped_and_gone(run, &workspace));
-    }
     if let (Some(old), Some(new)) = (run.saved_notes().base, workspace.base())
         && old != new
     {
@@ -95,6 +97,7 @@ pub async fn workspace(run: &RunContext, folder: Arc<Folder>) -> Result<Prepared
         run: run.handle.id.clone(),
         base: workspace.base(),
         saved: false,
+        has_left_out: false,
         in_use: true,
         needs_restore: false,
         lacks_turns: !has_every_turn && !run.assignment.lost_turns.is_empty(),
@@ -137,19 +140,6 @@ fn kept_folder(run: &RunContext, folder: &Folder) -> Option<Kept> {
         FolderState::Unsaved
     };
     Some(Kept { label, state })
-}
-
-/// Of what the checkpoint left out, a restore keeps only a file that is too large for any.
-fn skipped_and_gone(run: &RunContext, workspace: &Workspace) -> Vec<Skipped> {
-    let Some(checkpoint) = &run.assignment.checkpoint else {
-        return Vec::new();
-    };
-    let mut gone = checkpoint.skipped.clone();
-    gone.retain(|skipped| {
-        let size = workspace.file_size(&skipped.path);
-        size.is_none_or(|size| size <= run.config().max_checkpoint_bytes)
-    });
-    gone
 }
 
 fn open(run: &RunContext, folder: Arc<Folder>) -> Result<Workspace> {

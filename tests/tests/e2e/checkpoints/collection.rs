@@ -5,7 +5,7 @@ use daybook_domain::{ChunkId, SessionRef};
 use daybook_store::Store;
 use daybook_tests::prelude::*;
 
-use super::{NOISE_BYTES, checksum, write_noise, write_turns};
+use super::{NOISE_BYTES, checksum, fork, rewind, write_noise, write_turns};
 
 /// How many files of noise the chunks add up to, once the collector has caught up.
 async fn files_stored(stack: &Stack) -> u64 {
@@ -143,4 +143,23 @@ async fn collecting_after_a_small_change_leaves_most_rows_alone() {
     let changed = stack.postgres.count(&changed).await;
     // Those of the files on the pages of the manifest that changed.
     assert!(all > 6_000 && changed < all / 5, "{changed} of {all}");
+}
+
+#[tokio::test]
+async fn a_fork_keeps_the_turn_that_it_was_forked_at_until_it_has_enough_of_its_own() {
+    let stack = Stack::with("projector.kept_turns = 2").await;
+    let parent = stack.session().await;
+    let sum = write_noise(&parent, "file").await;
+    let child = fork(&parent, json!({})).await;
+    parent.just("session:destroy").await;
+    child.shell("rm file").await;
+    write_turns(&child, &["red"]).await;
+    assert_eq!(files_stored(&stack).await, 1);
+
+    rewind(&child, 0).await;
+    assert_eq!(checksum(&child, "file").await, sum);
+
+    child.shell("rm file").await;
+    write_turns(&child, &["green", "blue"]).await;
+    assert_eq!(files_stored(&stack).await, 0);
 }

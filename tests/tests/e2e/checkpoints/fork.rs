@@ -2,7 +2,7 @@
 
 use daybook_tests::prelude::*;
 
-use super::{LANDLOCK, in_new_clone, last_prompt, marked, memory_and_files, write_turns};
+use super::{LANDLOCK, fork, in_new_clone, last_prompt, marked, memory_and_files, write_turns};
 
 const COPIES: [&str; 4] = [
     "inheritances",
@@ -10,11 +10,6 @@ const COPIES: [&str; 4] = [
     "inherited_turns",
     "uploads",
 ];
-
-async fn fork(parent: &Session, arg: Value) -> Session {
-    let forked = parent.ok("session:fork", arg).await;
-    parent.api.session(forked["id"].as_str().unwrap())
-}
 
 async fn replies(session: &Session) -> Vec<String> {
     let turns = session.just("turns:list").await;

@@ -3,6 +3,7 @@
 mod collection;
 mod diff;
 mod fork;
+mod kept_folder;
 mod losses;
 mod object_store;
 mod odd_folders;
@@ -14,6 +15,7 @@ use daybook_tests::prelude::*;
 
 use crate::workspaces::{in_clone, origin};
 
+const SMALL_LIMIT: &str = "runner.max_checkpoint_bytes = 300000";
 const LANDLOCK: &str = "runner.sandboxes = ['landlock']";
 
 async fn in_new_clone(stack: &Stack) -> Session {
@@ -34,6 +36,23 @@ fn paths(list: &Value) -> Vec<String> {
     }
     paths.sort();
     paths
+}
+
+/// What the last `run.ready` says that the files were restored without.
+async fn missing(session: &Session) -> Value {
+    let ready = session.events().await.of("run.ready");
+    ready.as_array().unwrap().last().unwrap()["missing"].clone()
+}
+
+async fn rewind(session: &Session, turn_id: u64) -> Value {
+    session
+        .ok("session:rewind", json!({"turn_id": turn_id}))
+        .await
+}
+
+async fn fork(parent: &Session, arg: Value) -> Session {
+    let forked = parent.ok("session:fork", arg).await;
+    parent.api.session(forked["id"].as_str().unwrap())
 }
 
 /// All the text of the last prompt that an agent got.

@@ -2,11 +2,11 @@
 
 use daybook_tests::prelude::*;
 
-use super::{in_new_clone, last_prompt, paths, skipped};
+use super::{SMALL_LIMIT, fork, in_new_clone, last_prompt, missing, paths, skipped};
 
 #[tokio::test]
 async fn what_cannot_be_saved_is_named_to_all_and_costs_nothing_else() {
-    let mut stack = Stack::with("runner.max_checkpoint_bytes = 300000").await;
+    let mut stack = Stack::with(SMALL_LIMIT).await;
     let session = in_new_clone(&stack).await;
     session
         .run("sh mkdir closed; echo earlier > closed/file")
@@ -156,8 +156,7 @@ async fn a_merged_branch_outlives_its_deletion_upstream() {
     );
 }
 
-#[tokio::test]
-async fn a_session_that_fills_the_disk_keeps_its_work_and_frees_the_runner() {
+async fn with_small_disk() -> Stack {
     let mut stack = Stack::servers("runner.max_checkpoint_bytes = 1000000").await;
     let runner = Disk::around(&stack.service("runner"), &stack.runner_dir(0));
     stack
@@ -165,6 +164,12 @@ async fn a_session_that_fills_the_disk_keeps_its_work_and_frees_the_runner() {
         .push(Process::start(runner, stack.path("runner-0.log")));
     stack.add_projector();
     stack.api = stack.add_gateway().await;
+    stack
+}
+
+#[tokio::test]
+async fn a_session_that_fills_the_disk_keeps_its_work_and_frees_the_runner() {
+    let stack = with_small_disk().await;
     let session = stack.session().await;
 
     session
@@ -175,4 +180,128 @@ async fn a_session_that_fills_the_disk_keeps_its_work_and_frees_the_runner() {
     assert_eq!(skipped(&session).await, ["filler"]);
     assert_eq!(stack.session().await.run("say room").await["text"], "room");
     assert_eq!(session.shell("ls; cat file").await, "file\nkept\n");
+}
+
+#[tokio::test]
+async fn a_busy_session_that_fills_the_disk_costs_no_other_its_unsaved_files() {
+    let stack = with_small_disk().await;
+    let stopped = stack.session().await;
+    stopped.run("sh head -c 68000000 /dev/zero > unsaved").await;
+    stopped.just("session:stop").await;
+    let filler = stack.session().await;
+
+    filler
+        .submit("sh cat /dev/zero > filler\nwait seen\nsh rm filler")
+        .await;
+    until("a sweep", async || {
+        stack.runners[0].log().contains("the disk is full of")
+    })
+    .await;
+    stack.open_gate("seen");
+    filler.ended(0).await;
+
+    assert_eq!(stopped.shell("ls").await, "unsaved\n");
+}
+
+#[tokio::test]
+async fn an_ignore_file_that_was_deleted_while_it_was_new_no_longer_holds() {
+    let stack = Stack::start().await;
+    let session = in_new_clone(&stack).await;
+    // Its times are too new for as long as this goes on.
+    let write = "sh mkdir out; echo '*' > out/.gitignore\n\
+                 sh (until [ -e $TMPDIR/stop ]; do touch -c out/.gitignore; done) \
+                 >/dev/null 2>&1 &";
+    session.run(write).await;
+    session
+        .run("sh rm out/.gitignore; touch $TMPDIR/stop; echo work > out/x")
+        .await;
+
+    let fork = fork(&session, json!({})).await;
+
+    assert_eq!(fork.shell("cat out/x").await, "work\n");
+}
+
+#[tokio::test]
+async fn a_file_that_outgrows_the_limit_keeps_its_last_saved_version() {
+    let stack = Stack::with(SMALL_LIMIT).await;
+    let session = in_new_clone(&stack).await;
+    session
+        .run("sh echo mine > a.txt; truncate -s 250000 data")
+        .await;
+    session
+        .run("sh truncate -s 400000 a.txt data; truncate -s 250000 new")
+        .await;
+    session.run("sh echo edit > b.txt").await;
+
+    let fork = fork(&session, json!({})).await;
+
+    let turn = fork
+        .run("sh cat a.txt b.txt; wc -c < data; wc -c < new")
+        .await;
+    assert_eq!(turn["text"], "mine\nedit\n250000\n250000\n");
+    assert_eq!(paths(&missing(&fork).await), ["a.txt", "data"]);
+}
+
+#[tokio::test]
+async fn edits_can_be_committed_and_pushed_after_a_move_without_a_file_that_git_had() {
+    let stack = Stack::with(SMALL_LIMIT).await;
+    let url = format!("file://{}", crate::workspaces::origin(&stack));
+    let commits = "git commit -qm big; echo t >> src; git commit -qam later";
+    let cases = [
+        (
+            "staged",
+            "true",
+            "true",
+            "src\nwhole\nfirst\n",
+            "no longer staged",
+        ),
+        (
+            "committed",
+            "true",
+            commits,
+            "src\nwhole\nfirst\n",
+            "main was reset",
+        ),
+        (
+            "detached",
+            "git checkout -q --detach",
+            commits,
+            "src\nwhole\nfirst\n",
+            "HEAD was reset",
+        ),
+        (
+            "orphan",
+            "git checkout -q --orphan new",
+            commits,
+            "src\n",
+            "has no commit",
+        ),
+    ];
+    for (name, before, after, log, told) in cases {
+        let session = crate::workspaces::in_clone(&stack, json!({"git": {"url": url}})).await;
+        let script = format!(
+            "sh git commit -q --allow-empty -m whole; {before}\n\
+             sh truncate -s 400000 big; echo s > src; git add -A; {after}"
+        );
+        session.run(&script).await;
+        let source = session.shell("cat src").await;
+
+        let fork = fork(&session, json!({})).await;
+
+        let turn = fork
+            .run("sh git commit -qm src src; git log --format=%s")
+            .await;
+        assert_eq!(turn["text"], log, "{name}");
+        assert_mentions!(last_prompt(&stack), told);
+        let missing = missing(&fork).await;
+        let names_the_file =
+            |item: &Value| item["path"] == "big" && item["reason"].to_string().contains(told);
+        assert!(
+            missing.as_array().unwrap().iter().any(names_the_file),
+            "{missing}"
+        );
+        fork.ok("workspace:push", json!({"branch": name})).await;
+        let show = format!("git show {name}:src");
+        assert_eq!(stack.sh(stack.path("code/origin.git"), &show), source);
+    }
 }

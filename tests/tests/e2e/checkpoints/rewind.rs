@@ -2,13 +2,7 @@
 
 use daybook_tests::prelude::*;
 
-use super::{LANDLOCK, in_new_clone, last_prompt, marked, memory_and_files, paths, write_turns};
-
-async fn rewind(session: &Session, turn_id: u64) -> Value {
-    session
-        .ok("session:rewind", json!({"turn_id": turn_id}))
-        .await
-}
+use super::{LANDLOCK, in_new_clone, last_prompt, marked, memory_and_files, rewind, write_turns};
 
 async fn goes_back_and_forth(config: &str) {
     let mut stack = Stack::with(config).await;
@@ -198,34 +192,27 @@ async fn in_a_directory_only_the_memory_goes_back() {
 }
 
 #[tokio::test]
-async fn what_only_a_later_turn_ignored_goes_from_the_kept_folder() {
+async fn the_base_comes_back_under_its_own_attributes() {
     let stack = Stack::start().await;
-    let session = in_new_clone(&stack).await;
-    session.run("sh rm *; touch red").await;
-    let script = "sh mkdir out; touch out/green; echo green > out/.gitignore\n\
-                  sh touch blue; echo blue >> .gitignore";
-    session.run(script).await;
+    // Enough for the tracker to ask git which of them have changed.
+    let script = "git init -qb main; for n in $(seq 80); do echo $n > $n; done; \
+                  echo '*.bat eol=crlf' > .gitattributes; echo dos > x.bat; \
+                  git add .; git commit -qm first";
+    let source = stack.folder("source", &[]);
+    stack.sh(&source, script);
+    let workspace = json!({"git": {"url": format!("file://{source}")}});
+    let session = crate::workspaces::in_clone(&stack, workspace).await;
+    session.run("hello").await;
+    let convert = "sh echo '* text eol=crlf' > .gitattributes; rm *; git checkout -q -- '[0-9]*'\n\
+                   sh echo edit > 1; mkdir -p ~/.config/git; \
+                   echo '* eol=crlf' > ~/.config/git/attributes";
+    session.run(convert).await;
 
     rewind(&session, 0).await;
+    assert_eq!(session.shell("cat 1 2 x.bat").await, "1\n2\ndos\r\n");
 
-    assert_eq!(session.shell("echo *").await, "red\n");
-}
-
-#[tokio::test]
-async fn what_the_turn_left_out_is_named_if_the_kept_folder_loses_it() {
-    let stack = Stack::with("runner.max_checkpoint_bytes = 300000").await;
-    let session = stack.session().await;
-    let script = "sh head -c 400000 /dev/urandom > huge\n\
-                  sh head -c 150000 /dev/urandom > fits; head -c 200000 /dev/urandom > over";
-    session.run(script).await;
-    write_turns(&session, &["green"]).await;
-
-    rewind(&session, 0).await;
-
-    assert_eq!(session.run("sh echo *").await["text"], "fits huge\n");
-    let ready = session.events().await.of("run.ready");
-    assert_eq!(paths(&ready[1]["missing"]), ["over"]);
-    assert_mentions!(last_prompt(&stack), "was restored", "over");
+    rewind(&session, 1).await;
+    assert_eq!(session.shell("cat 1 2").await, "edit\n2\r\n");
 }
 
 #[tokio::test]

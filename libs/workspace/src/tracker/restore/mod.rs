@@ -1,12 +1,15 @@
 //! Makes a folder as a manifest has it, whatever it holds now: a new clone, or a later turn.
 //!
-//! Files that git ignores stay, and so does one that is too large for any checkpoint to bring back.
+//! What no checkpoint could bring back is neither removed nor overwritten.
 
 mod disk;
 mod files;
+mod history;
+mod leftovers;
+mod unsaved;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -17,7 +20,7 @@ use daybook_checkpoint::{Entry, Kind, Manifest, RelativePath, WORK, read_content
 use daybook_domain::Skipped;
 use futures::executor::block_on;
 
-use self::files::Restorer;
+use self::{files::Restorer, unsaved::Unsaved};
 use super::{
     Tracker,
     base::in_repository,
@@ -25,6 +28,7 @@ use super::{
     git_index, git_objects,
     git_survey::own_git,
     places::{GIT_DIR, GIT_INDEX, GIT_OBJECTS, Places, shorten, skipped},
+    pristine::Pristine,
     scan::Found,
     uplink::Uplink,
 };
@@ -32,6 +36,7 @@ use crate::{
     folder::remove_tree,
     layout::{BASELINE, HOME, TMP},
     protocol::Tree,
+    tracker_protocol::RestoreCause,
 };
 
 type Entries<'a> = BTreeMap<&'a RelativePath, &'a Entry>;
@@ -63,24 +68,37 @@ impl Tracker {
         let mut entries: Entries = manifest.entries.iter().collect();
         entries.retain(|path, _| !is_left_alone(&self.places, path));
 
+        let unsaved = self.find_unsaved(manifest);
         self.open_directories()?;
+        let listing = self.list(false);
+        self.clean.update(&listing, &self.base, &self.places);
+        let spared = self.find_spared(&entries, &unsaved);
         if !self.places.is_shared {
-            self.check_out_base(&entries)?;
+            self.check_out_base(&entries, &spared)?;
         }
+        let mut to_write = entries.clone();
+        to_write.retain(|path, _| !spared.contains(path));
         let mut restorer = Restorer::new(&self.places);
-        restorer.write(&entries)?;
-        restorer.relocate_worktrees(&entries, &manifest.header.root);
+        restorer.write(&to_write)?;
+        restorer.relocate_worktrees(&to_write, &manifest.header.root);
         let mut missing = restorer.missing;
+
+        let must_stay = |places: &Places, path: &RelativePath| {
+            is_left_alone(places, path) || unsaved.covers(path)
+        };
         // Once with the later index too, which alone shows the ignored files that were added by
         // force.
-        self.remove_extras(&entries, is_left_alone)?;
+        self.remove_extras(&entries, must_stay)?;
         if lost_base.is_none()
             && let Err(error) = self.restore_git(&entries, &mut missing)
         {
             missing.push(skipped(GIT_DIR, format!("{error:#}")));
         }
-        self.remove_extras(&entries, is_left_alone)?;
-        disk::set_directory_modes(&self.places, &entries);
+        self.remove_extras(&entries, must_stay)?;
+        missing.extend(self.settle_leftovers(manifest, &entries, &unsaved, &spared));
+        missing.extend(self.skipped_and_gone(manifest));
+        disk::set_directory_modes(&self.places, &to_write);
+        Unsaved::forget(&self.places);
         shorten(&mut missing);
         Ok(missing)
     }
@@ -104,15 +122,14 @@ impl Tracker {
     }
 
     /// Brings back the base's files that have no entry, and its copies in linked worktrees.
-    fn check_out_base(&mut self, entries: &Entries) -> Result<()> {
-        let listing = self.list(false);
-        self.clean.update(&listing, &self.base, &self.places);
+    fn check_out_base(&self, entries: &Entries, spared: &BTreeSet<RelativePath>) -> Result<()> {
         let mut by_checkout: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
         let mut add = |path: &RelativePath, in_base: &RelativePath| {
             let name = in_repository(in_base);
             if let Some(checkout) = path.as_bytes().strip_suffix(name)
                 && self.base.files.contains_key(in_base)
                 && !self.clean.is_clean(path)
+                && !spared.contains(path)
             {
                 let checkout = self.places.root.join(std::ffi::OsStr::from_bytes(checkout));
                 by_checkout
@@ -134,20 +151,13 @@ impl Tracker {
                 add(path, in_base);
             }
         }
-        let (Some(base), false) = (&self.base.id, by_checkout.is_empty()) else {
+        if by_checkout.is_empty() {
             return Ok(());
-        };
-        let scratch = tempfile::tempdir()?;
-        let git = self
-            .base
-            .git
-            .clone()
-            .with("GIT_INDEX_FILE", scratch.path().join("index"));
-        git.run(&["read-tree", base])?;
+        }
+        let pristine = Pristine::new(&self.base)?;
         for (checkout, names) in by_checkout {
             disk::make_directory(&self.places.root, &checkout)?;
-            let git = git.clone().with("GIT_WORK_TREE", checkout);
-            git.feed(&["checkout-index", "--force", "-z", "--stdin"], &names)?;
+            pristine.check_out(&names, &checkout)?;
         }
         Ok(())
     }
@@ -180,7 +190,7 @@ impl Tracker {
             let changes = block_on(read_content(&Uplink, *content))?;
             git_index::restore(&git, &self.places.on_disk(GIT_INDEX), base, &changes)?;
         }
-        Ok(())
+        history::repair(&self.base, &self.places, &self.survey.worktrees, missing)
     }
 
     /// It comes after the files are written, so that it is the manifest's ignore files that say
@@ -188,24 +198,15 @@ impl Tracker {
     fn remove_extras(
         &mut self,
         entries: &Entries,
-        is_left_alone: impl Fn(&Places, &RelativePath) -> bool,
+        must_stay: impl Fn(&Places, &RelativePath) -> bool,
     ) -> io::Result<()> {
-        let own: HashSet<_> = [WORK, HOME, TMP].map(RelativePath::new).into();
+        if self.setup.restore == RestoreCause::Damage {
+            return Ok(());
+        }
         for _ in 0..MOST_PASSES {
             let listing = self.list(false);
             let is_extra = |found: &&Found| {
-                let is_in_base = if found.stat.is_directory() {
-                    self.base.submodules.contains_key(&found.path) || own.contains(&found.path)
-                } else {
-                    self.base.files.contains_key(&found.path)
-                };
-                let is_wanted = match entries.get(&found.path) {
-                    Some(entry) => entry.kind != Kind::Deleted,
-                    None => is_in_base,
-                };
-                !is_wanted
-                    && !is_left_alone(&self.places, &found.path)
-                    && found.stat.size <= self.setup.max_bytes
+                !self.is_wanted(found, entries) && !must_stay(&self.places, &found.path)
             };
             let mut has_removed_rules = false;
             for found in listing.found.iter().rev().filter(is_extra) {
@@ -223,5 +224,17 @@ impl Tracker {
             }
         }
         Ok(())
+    }
+
+    fn is_wanted(&self, found: &Found, entries: &Entries) -> bool {
+        match entries.get(&found.path) {
+            Some(entry) => entry.kind != Kind::Deleted,
+            None if found.stat.is_directory() => {
+                let own = [WORK, HOME, TMP].map(Path::new);
+                self.base.submodules.contains_key(&found.path)
+                    || own.contains(&found.path.as_path())
+            }
+            None => self.base.files.contains_key(&found.path),
+        }
     }
 }
