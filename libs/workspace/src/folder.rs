@@ -65,8 +65,11 @@ pub struct Label {
     pub run: RunId,
     /// For a clone, the commit that the session began at.
     pub base: Option<String>,
-    /// Whether a checkpoint has all that is in it.
+    /// Whether a checkpoint was made of it as it is.
     pub saved: bool,
+    /// That checkpoint left out some of its files, so it has the only copies.
+    #[serde(default)]
+    pub has_left_out: bool,
     /// Its run has not ended, or was killed.
     #[serde(default)]
     pub in_use: bool,
@@ -214,6 +217,19 @@ impl Folders {
         })
     }
 
+    /// What the largest folder takes, whether or not it is in use, and its path.
+    pub async fn largest(&self) -> Option<(u64, PathBuf)> {
+        let entries = fs::read_dir(self.root.join("sessions")).ok()?.flatten();
+        let mut sizes = Vec::new();
+        for path in entries
+            .map(|entry| entry.path())
+            .chain([self.root.join(STAGE)])
+        {
+            sizes.push((bytes_under(&path).await, path));
+        }
+        sizes.into_iter().max()
+    }
+
     fn mutex_of(&self, path: &Path) -> Arc<tokio::sync::Mutex<()>> {
         let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
         in_use.retain(|_, mutex| mutex.strong_count() > 0);
@@ -267,10 +283,6 @@ impl Folder {
             }
         }
         Ok(damage)
-    }
-
-    pub async fn bytes(&self) -> u64 {
-        bytes_under(&self.path).await
     }
 
     pub fn label(&self) -> Option<Label> {

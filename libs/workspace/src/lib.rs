@@ -31,6 +31,6 @@ pub use project::ProjectPrograms;
 pub use remote::{Remote, RemoteAccess};
 pub use tracker::serve_tracker;
 pub use tracker_client::{ChunkStore, TrackerProcess};
-pub use tracker_protocol::{FolderState, SaveSpec, Snapshot};
+pub use tracker_protocol::{FolderState, RestoreCause, SaveSpec, Snapshot};
 pub use tree::remove_own_entries;
 pub use workspace::{Commit, Tracked, Workspace};
