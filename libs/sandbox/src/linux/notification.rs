@@ -6,8 +6,12 @@
 )]
 
 use std::{
-    fs, io, mem,
-    os::fd::{AsFd, AsRawFd, OwnedFd},
+    fs::{self, File},
+    io, mem,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::fs::FileExt,
+    },
     path::PathBuf,
 };
 
@@ -60,20 +64,11 @@ impl<'a> Notification<'a> {
         let [_socket, start, length, ..] = self.request.data.args;
         let length = (length as u32 as usize).min(size_of::<libc::sockaddr_storage>());
         let mut address = vec![0_u8; length];
-        let ours = libc::iovec {
-            iov_base: address.as_mut_ptr().cast(),
-            iov_len: length,
-        };
-        let theirs = libc::iovec {
-            iov_base: start as *mut libc::c_void,
-            iov_len: length,
-        };
-        let thread = self.request.pid.cast_signed();
-        // SAFETY: `ours` is all of `address`, and the kernel checks `theirs`.
-        let read = unsafe { libc::process_vm_readv(thread, &ours, 1, &theirs, 1, 0) };
-        if read != length.cast_signed() {
-            return Err(Errno::FAULT.into());
-        }
+        // Older Docker's default profile refuses `process_vm_readv`.
+        let memory = File::open(self.caller().join("mem"))?;
+        memory
+            .read_exact_at(&mut address, start)
+            .map_err(|_| Errno::FAULT)?;
         Ok(address)
     }
 
