@@ -39,6 +39,8 @@ pub struct RunnerConfig {
     max_runs: Option<u32>,
     /// For all its files together, where something other than the disk's size limits them.
     pub max_disk_bytes: Option<u64>,
+    /// For the run of an exclusive runner, with their threads.
+    pub max_processes: usize,
     /// `None` allows both real sandboxes.
     pub sandboxes: Option<Vec<SandboxKind>>,
     #[serde(with = "humantime_serde")]
@@ -188,6 +190,7 @@ impl Default for RunnerConfig {
             exclusive: false,
             max_runs: None,
             max_disk_bytes: None,
+            max_processes: 4_096,
             sandboxes: None,
             idle_timeout: Duration::from_mins(10),
             start_timeout: Duration::from_mins(1),

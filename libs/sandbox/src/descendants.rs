@@ -1,12 +1,12 @@
-//! Signals every process below this one.
+//! Counts and signals every process below this one.
 
-use std::{collections::HashMap, io, thread, time::Duration};
+use std::{collections::HashMap, fs, io, thread, time::Duration};
 
 use rustix::{
     io::Errno,
     process::{Pid, Signal, WaitOptions, kill_process, wait},
 };
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// From now on, a descendant whose parent dies becomes this process's child, and stays in reach.
 pub fn adopt_orphans() -> io::Result<()> {
@@ -29,7 +29,28 @@ pub fn kill_leftovers() {
     }
 }
 
+/// With their threads, each of which takes a process id too.
+pub fn count_descendants() -> usize {
+    let mut count = 0;
+    for_each(|process| {
+        let threads = fs::read_dir(format!("/proc/{}/task", process.pid()));
+        count += threads.map_or(1, Iterator::count);
+    });
+    count
+}
+
 pub fn signal(signal: Signal) {
+    for_each(|process| {
+        // bubblewrap would die of a polite signal, and take the program with it before it could
+        // clean up.
+        let spared = signal == Signal::TERM && process.name() == "bwrap";
+        if !spared && let Some(pid) = Pid::from_raw(process.pid().as_u32().cast_signed()) {
+            kill_process(pid, signal).ok();
+        }
+    });
+}
+
+fn for_each(mut visit: impl FnMut(&Process)) {
     let Ok(mut system) = System::new() else {
         return;
     };
@@ -47,11 +68,6 @@ pub fn signal(signal: Signal) {
         .unwrap_or_default();
     while let Some(process) = waiting.pop() {
         waiting.extend(children.remove(&Some(process.pid())).unwrap_or_default());
-        // bubblewrap would die of a polite signal, and take the program with it before it could
-        // clean up.
-        let spared = signal == Signal::TERM && process.name() == "bwrap";
-        if !spared && let Some(pid) = Pid::from_raw(process.pid().as_u32().cast_signed()) {
-            kill_process(pid, signal).ok();
-        }
+        visit(process);
     }
 }

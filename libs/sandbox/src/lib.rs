@@ -18,7 +18,7 @@ mod sandboxes;
 mod shim;
 mod system;
 
-pub use descendants::{adopt_orphans, kill_leftovers};
+pub use descendants::{adopt_orphans, count_descendants, kill_leftovers};
 pub use exit::{Exit, OnRefused};
 pub use helper::{helper_command, own_program};
 pub use jail::Jail;

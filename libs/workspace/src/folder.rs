@@ -130,28 +130,25 @@ impl Folders {
     }
 
     pub fn free_bytes(&self) -> u64 {
-        let on_disk = match rustix::fs::statvfs(&self.root) {
+        let quota_left = self.quota_left.load(Ordering::Relaxed);
+        self.free_on_disk().min(quota_left)
+    }
+
+    pub fn free_on_disk(&self) -> u64 {
+        match rustix::fs::statvfs(&self.root) {
             Ok(disk) => disk.f_bavail.saturating_mul(disk.f_frsize),
             Err(_) => u64::MAX,
-        };
-        on_disk.min(self.quota_left.load(Ordering::Relaxed))
-    }
-
-    /// Measures the runner's files, and those in `also`, against a quota that the disk does not
-    /// know of. Returns whether they are over it.
-    pub async fn measure(&self, quota: u64, also: &[&Path]) -> bool {
-        let mut used = bytes_under(&self.root).await;
-        for folder in also {
-            used += bytes_under(folder).await;
         }
-        self.quota_left
-            .store(quota.saturating_sub(used), Ordering::Relaxed);
-        used > quota
     }
 
-    /// What a session's folder takes, while it is not on the stage.
+    /// For a quota that the disk does not know of.
+    pub fn set_quota_left(&self, bytes: u64) {
+        self.quota_left.store(bytes, Ordering::Relaxed);
+    }
+
+    /// What the folder of a session that has a run takes. Where the stage is used, it is there.
     pub async fn bytes_of(&self, session: &SessionRef) -> u64 {
-        bytes_under(&self.path_of(session)).await
+        bytes_under(&self.path_of(session)).await + bytes_under(&self.root.join(STAGE)).await
     }
 
     /// A runner then leaves new work to others.

@@ -32,5 +32,5 @@ pub use remote::{Remote, RemoteAccess};
 pub use tracker::serve_tracker;
 pub use tracker_client::{ChunkStore, TrackerProcess};
 pub use tracker_protocol::{FolderState, RestoreCause, SaveSpec, Snapshot};
-pub use tree::remove_own_entries;
+pub use tree::{bytes_under, remove_own_entries};
 pub use workspace::{Commit, Tracked, Workspace};

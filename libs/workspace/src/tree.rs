@@ -1,6 +1,7 @@
 //! Measures and removes whole trees of files, whatever a program has done to them.
 
 use std::{
+    collections::HashSet,
     fs, io,
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
@@ -9,9 +10,17 @@ use std::{
 /// What it takes on the disk, as far as that can be read.
 pub async fn bytes_under(folder: &Path) -> u64 {
     let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
-    let bytes =
-        |entry: walkdir::DirEntry| Some(fs::symlink_metadata(entry.path()).ok()?.blocks() * 512);
-    let count = move || entries.filter_map(bytes).sum();
+    let count = move || {
+        // pnpm, uv and cargo give one file several names.
+        let mut linked = HashSet::new();
+        let mut bytes = 0;
+        for found in entries.flat_map(|entry| fs::symlink_metadata(entry.path())) {
+            if found.nlink() == 1 || linked.insert((found.dev(), found.ino())) {
+                bytes += found.blocks() * 512;
+            }
+        }
+        bytes
+    };
     tokio::task::spawn_blocking(count).await.unwrap_or(0)
 }
 
@@ -48,4 +57,21 @@ pub fn remove_own_entries(folder: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_with_two_names_counts_once() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("one"), vec![1; 100_000]).unwrap();
+        let bytes = bytes_under(folder.path()).await;
+
+        fs::hard_link(folder.path().join("one"), folder.path().join("two")).unwrap();
+
+        assert!((1..150_000).contains(&bytes), "{bytes}");
+        assert!(bytes_under(folder.path()).await < 150_000);
+    }
 }

@@ -4,7 +4,8 @@
 //!
 //! Its modules are layers, and each imports only those below it:
 //!
-//! 1. The runner's own tasks, which this file starts: `intake`, `inbox`, `heartbeat` and `sweep`.
+//! 1. The runner's own tasks, which this file starts: `intake`, `inbox`, `heartbeat`, `sweep` and
+//!    `quota`.
 //! 2. `run`: one run, from its claim to its last report.
 //! 3. `registry`: the handles through which those tasks reach the runs.
 //! 4. The parts that a run is made of, such as `checkpoint`, `uplink`, `host` and `mask`.
@@ -21,6 +22,7 @@ mod intake;
 mod login;
 mod mask;
 mod memory;
+mod quota;
 mod registry;
 mod run;
 mod shutdown;
@@ -45,6 +47,7 @@ use crate::{
     heartbeat::Heartbeat,
     host::Host,
     intake::Intake,
+    quota::DiskQuota,
     registry::Registry,
     shutdown::Shutdown,
     sweep::Sweeper,
@@ -129,8 +132,17 @@ pub async fn run(
     background.spawn(send_reports(projector.clone(), send_queue.clone()));
     background.spawn(heartbeat.clone().send_forever());
     background.spawn(sweeper.clone().sweep_forever());
-    if let Some(quota) = host.config.max_disk_bytes {
-        background.spawn(sweeper.clone().keep_within(quota, host.config.exclusive));
+    if let Some(max_bytes) = host.config.max_disk_bytes {
+        let quota = DiskQuota {
+            max_bytes,
+            is_exclusive: host.config.exclusive,
+            sweeper: sweeper.clone(),
+        };
+        background.spawn(quota.enforce());
+    }
+    if host.config.exclusive {
+        let max_processes = host.config.max_processes;
+        background.spawn(quota::limit_processes(runs.clone(), max_processes));
     }
 
     // The drain waits for these.

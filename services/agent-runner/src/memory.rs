@@ -4,7 +4,7 @@
 use daybook_sandbox::{KILLED_STATUS, memory_kills};
 
 pub const KILLED: &str = "it was killed because the runner ran out of memory; raise the limit of \
-                          its container, or lower runner.max_runs";
+                          its container, or on a shared runner lower runner.max_runs";
 
 pub struct MemoryWatch {
     kills: u64,

@@ -1,14 +1,14 @@
 //! Removes the folders of sessions that have moved on, were destroyed or purged, or have long been
 //! saved.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use daybook_domain::{FolderUse, SessionRef};
 use daybook_workspace::{Folder, Folders};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{exclusive, registry::Registry, uplink::Projector};
+use crate::{registry::Registry, uplink::Projector};
 
 const INTERVAL: Duration = Duration::from_mins(5);
 const KEEP_SAVED: Duration = Duration::from_hours(24);
@@ -16,9 +16,6 @@ const KEEP_SAVED: Duration = Duration::from_hours(24);
 const SPARE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
 const FILLER_BYTES: u64 = 64 * 1024 * 1024;
 const SPACE_CHECK_INTERVAL: Duration = Duration::from_secs(5);
-const QUOTA_INTERVAL: Duration = Duration::from_secs(1);
-/// So that measuring many files takes no more than a twentieth of a core.
-const QUOTA_PAUSE_FACTOR: u32 = 20;
 /// How long to wait for a revoked run to let go of its folder.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -45,37 +42,7 @@ impl Sweeper {
         }
     }
 
-    /// Kubernetes evicts a pod whose files pass its limit, however large the disk is. Stopping the
-    /// run that fills it keeps that run's work, and the runner.
-    pub async fn keep_within(self, quota: u64, is_exclusive: bool) {
-        let tmp = [Path::new(exclusive::TMP)];
-        let also: &[&Path] = if is_exclusive { &tmp } else { &[] };
-        loop {
-            let began = Instant::now();
-            if self.folders.measure(quota, also).await {
-                self.sweep_unused().await;
-                if self.folders.measure(quota, also).await {
-                    self.stop_largest_run(quota).await;
-                }
-            }
-            sleep(QUOTA_INTERVAL.max(began.elapsed() * QUOTA_PAUSE_FACTOR)).await;
-        }
-    }
-
-    async fn stop_largest_run(&self, quota: u64) {
-        let mut sizes = Vec::new();
-        for run in self.runs.held() {
-            sizes.push((self.folders.bytes_of(&run.session).await, run));
-        }
-        if let Some((_, run)) = sizes.into_iter().max_by_key(|(bytes, _)| *bytes) {
-            run.abort(format!(
-                "the runner's files passed {quota} bytes (runner.max_disk_bytes), so the run was \
-                 stopped"
-            ));
-        }
-    }
-
-    async fn sweep_unused(&self) {
+    pub async fn sweep_unused(&self) {
         for folder in self.folders.unused() {
             self.sweep(folder).await;
         }

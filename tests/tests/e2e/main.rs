@@ -9,6 +9,7 @@ mod configuration;
 mod console;
 mod demo_agent;
 mod dev;
+mod exclusive;
 mod failover;
 mod frozen_gateway;
 mod git_server;

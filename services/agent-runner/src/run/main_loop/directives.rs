@@ -136,6 +136,8 @@ impl MainLoop {
         news.retain(|new| !self.told_skipped.iter().any(|told| told.path == new.path));
         blocks.extend(memory::skipped_notice(&news).as_deref().map(text_block));
         self.told_skipped = skipped;
+        // A kill before now was not of this turn.
+        agent.memory.take_kills();
         agent.acp.prompt(&blocks);
         // Until the agent's session holds the conversation, checkpoints keep the old one.
         if !must_catch_up {
