@@ -46,9 +46,11 @@ test-containers: build ## Run the end-to-end tests with Postgres and NATS in Doc
 	DAYBOOK_BINARY=$(DAYBOOK) deploy/tests/containers
 
 test-compose: release ## Test docker-compose.yml on a Docker engine
-	DAYBOOK_BINARY=$(RELEASE) deploy/tests/compose
+	@scripts/need seaweedfs
+	DAYBOOK_BINARY=$(RELEASE) deploy/tests/compose $(ARGS)
 
 test-k8s: release ## Test the Helm chart on a cluster
+	@scripts/need seaweedfs
 	DAYBOOK_BINARY=$(RELEASE) deploy/tests/k8s $(ARGS)
 
 lint: build ## Check formats, lints and types in every language

@@ -129,13 +129,21 @@ services:
     command: [projector]
     environment: *trusted-environment
 
-  # Sessions' folders are in the container itself, so that replicas share none. Checkpoints are in Postgres or S3.
+  # Each holds one run at a time, so its limits are the run's. Sessions' folders are in the container itself, so that
+  # replicas share none. Checkpoints are in Postgres or S3.
   runner:
     <<: *daybook
     build: {<<: *build, target: runner}
     env_file: [{path: .env, required: false}]
     environment: *environment
     networks: [agents]
+    deploy: {replicas: "${DAYBOOK_RUNNERS:-4}"}
+    mem_limit: &memory ${DAYBOOK_RUNNER_MEMORY:-6g}
+    # The same, so that it has no swap.
+    memswap_limit: *memory
+    # Docker's 64 MB is too little for Chromium. What is used counts as memory.
+    shm_size: 1g
+    # Above runner.max_processes, at which the runner stops a run and says why.
     pids_limit: 8192
     volumes:
       - ./deploy/compose/daybook.toml:/etc/daybook/daybook.toml:ro

@@ -32,7 +32,7 @@ CMD ["gateway"]
 
 FROM ${NODE_IMAGE} AS runner
 COPY deploy/image/install-packages deploy/image/install-agents /usr/local/sbin/
-RUN install-packages bubblewrap ca-certificates curl git openssh-client procps ripgrep tini \
+RUN install-packages bubblewrap ca-certificates curl git git-lfs openssh-client procps ripgrep tini \
  && useradd --uid 10001 --user-group --home-dir /var/lib/daybook daybook \
  && install -d -o daybook -g daybook -m 700 /var/lib/daybook
 ARG AGENTS="claude codex gemini opencode qwen"

@@ -16,7 +16,8 @@ from harness.sessions import new_session
 from harness.steps import CHART, passed, run
 from harness.subscriber import Subscriber
 
-SESSIONS = 20
+# One for each of the chart's runners.
+SESSIONS = 8
 # Ten seconds of streaming.
 COUNT = 50
 
@@ -172,7 +173,7 @@ def the_metrics_are_there(release: Release, api: Api) -> None:
         for port in each["ports"] or []
         for endpoint in each["endpoints"]
     ]
-    assert len(urls) == 6, urls
+    assert len(urls) == 12, urls
     queries = " ".join([*dashboard.queries(), (CHART / "files/alerts.yaml").read_text()])
     used = set(re.findall(r"daybook_\w+", queries))
     assert used
@@ -181,7 +182,7 @@ def the_metrics_are_there(release: Release, api: Api) -> None:
     missing = used - set(re.findall(r"^daybook_\w+", served, re.MULTILINE))
     assert not missing, missing
     assert served.splitlines().count("daybook_leader 1") == 1
-    passed(f"six pods serve the {len(used)} metrics of the dashboard and the alerts, and one projector leads")
+    passed(f"12 pods serve the {len(used)} metrics of the dashboard and the alerts, and one projector leads")
 
 
 def a_reinstall_keeps_everything(release: Release, session: Session) -> None:

@@ -40,6 +40,14 @@ class Chart(unittest.TestCase):
             (BUNDLED | {"pools": {"gpu": {"autoscaling": {"enabled": True}}}}, "prometheusUrl"),
             (BUNDLED | {"config": {"events": {"replicas": 3}}}, "config.events.replicas"),
             (BUNDLED | {"config": {"runner": {"drain_timeout": "1h"}}}, "drainSeconds"),
+            (BUNDLED | {"config": {"runner": {"exclusive": False}}}, "maxRuns"),
+            (BUNDLED | {"config": {"runner": {"max_disk_bytes": 1}}}, "diskLimit"),
+            (BUNDLED | {"poolDefaults": {"diskLimit": "1.2.3Gi"}}, "diskLimit"),
+            (
+                BUNDLED | {"poolDefaults": {"resources": {"limits": {"ephemeral-storage": "9Gi"}}}},
+                "diskLimit",
+            ),
+            (BUNDLED | {"poolDefaults": {"autoscaling": {"spare": -1}}}, "spare"),
             (BUNDLED | {"ingress": {"enabled": True}}, "ingress.host"),
             (BUNDLED | {"networkPolicy": {"metricsFrom": []}}, "metricsFrom"),
             (BUNDLED | {"nats": {"login": "creds"}}, "your own server"),
@@ -55,6 +63,17 @@ class Chart(unittest.TestCase):
             with self.subTest(expected):
                 self.assertIn(expected, failure_of(partial(render, values)).split("\n", 1)[1])
 
+    def test_a_pool_is_eight_exclusive_runners_that_know_their_disk_limit(self) -> None:
+        for limit, quota in (("20Gi", 16 * 2**30), ("1.5T", 12 * 10**11), ("2500Mi", 2000 * 2**20)):
+            objects = render(BUNDLED | {"poolDefaults": {"diskLimit": limit}})
+            config = tomllib.loads(objects["ConfigMap/daybook-runner-default"]["data"]["daybook.toml"])
+            self.assertIs(config["runner"]["exclusive"], True)
+            self.assertEqual(config["runner"]["max_disk_bytes"], quota)
+            deployment = objects["Deployment/daybook-runner-default"]["spec"]
+            self.assertEqual(deployment["replicas"], 8)
+            [container] = deployment["template"]["spec"]["containers"]
+            self.assertEqual(container["resources"]["limits"], {"memory": "6Gi", "ephemeral-storage": limit})
+
     def test_a_pool_overrides_the_defaults(self) -> None:
         objects = render(EVERYTHING)
         self.assertEqual(objects["Deployment/daybook-runner-default"]["spec"]["replicas"], 0)
@@ -68,6 +87,8 @@ class Chart(unittest.TestCase):
             {
                 "pool": "gpu",
                 "max_runs": 3,
+                "exclusive": False,
+                "max_disk_bytes": 16 * 2**30,
                 "drain_timeout": "1800s",
                 "idle_timeout": "5m",
                 "sandboxes": ["landlock"],

@@ -57,6 +57,12 @@ class Compose(unittest.TestCase):
             given = sorted(name for name in found if "opens-the-bucket" in json.dumps(found[name]))
             self.assertEqual(given, ["gateway", "projector"])
 
+    def test_there_are_four_runners_unless_the_env_file_says_otherwise(self) -> None:
+        changed = "DAYBOOK_RUNNERS=9\nDAYBOOK_RUNNER_MEMORY=2g"
+        for env_file, replicas, memory in (("", 4, 6 * 2**30), (changed, 9, 2 * 2**30)):
+            runner = services(env_file)["runner"]
+            self.assertEqual((runner["deploy"]["replicas"], int(runner["mem_limit"])), (replicas, memory))
+
     def test_it_has_the_same_servers_as_the_chart(self) -> None:
         bundled, found = yaml.safe_load((CHART / "values.yaml").read_text())["bundled"], services("")
         for server in ("postgres", "nats"):

@@ -45,7 +45,7 @@ class Monitoring(unittest.TestCase):
         self.assertEqual(selected, ["Service/daybook-metrics"])
         self.assertEqual(monitor["metadata"]["labels"]["release"], "prometheus")
 
-    def test_keda_counts_the_pools_waiting_and_running_sessions(self) -> None:
+    def test_keda_counts_the_pools_waiting_and_running_sessions_and_its_spare_pods(self) -> None:
         [trigger] = render(EVERYTHING)["ScaledObject/daybook-runner-gpu"]["spec"]["triggers"]
         self.assertEqual(trigger["metadata"]["threshold"], "3")
         own = 'namespace="agents", pool="gpu"'
@@ -56,7 +56,8 @@ class Monitoring(unittest.TestCase):
         # An old leader's series lingers beside the new one's.
         waiting = {f'daybook_work_waiting{{{own}, adapter="claude", pod="{pod}"}}': 4 for pod in "ab"}
         running = {f'daybook_runs{{{own}, pod="{pod}"}}': 3 for pod in "cd"}
-        for series, expected in (({}, 0), (waiting, 4), (running, 6), (waiting | running, 10)):
+        # Two spare pods have six slots.
+        for series, expected in (({}, 6), (waiting, 10), (running, 12), (waiting | running, 16)):
             inputs = [{"series": name, "values": str(value)} for name, value in (others | series).items()]
             query = {
                 "expr": trigger["metadata"]["query"],
@@ -65,3 +66,11 @@ class Monitoring(unittest.TestCase):
             promtool(
                 "test", {"tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": [query]}]}
             )
+
+    def test_a_pool_with_no_spare_pods_can_scale_to_zero(self) -> None:
+        pool = {"existingSecret": "pool", "autoscaling": {"spare": 0, "minReplicas": 0}}
+        scaled = render(EVERYTHING | {"pools": {"default": pool}})["ScaledObject/daybook-runner-default"]
+        [trigger] = scaled["spec"]["triggers"]
+        self.assertEqual((scaled["spec"]["minReplicaCount"], trigger["metadata"]["threshold"]), (0, "1"))
+        query = {"expr": trigger["metadata"]["query"], "exp_samples": [{"labels": "{}", "value": 0}]}
+        promtool("test", {"tests": [{"interval": "1m", "input_series": [], "promql_expr_test": [query]}]})

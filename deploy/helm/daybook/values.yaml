@@ -81,24 +81,28 @@ poolDefaults:
   image: {repository: daybook-runner, tag: "", pullPolicy: IfNotPresent}
   # A Secret with nats-url, and any keys that `nats` needs, for this pool's own NATS user.
   existingSecret: ""
-  replicas: 2
-  # Sessions at once in each pod. A real agent takes 250 to 570 MB.
-  maxRuns: 8
+  replicas: 8
+  # Sessions at once in each pod. With 1 its runner is exclusive: a run has the pod's /tmp, /dev/shm and limits to itself.
+  # With more, runs share the limits and have neither folder. A real agent takes 250 to 570 MB.
+  maxRuns: 1
   # How long a pod that is told to stop lets its turns finish. Its grace period is 40 s more.
   drainSeconds: 600
   # All new pods start at once, so that a session moves only once in an upgrade.
   rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
   resources:
-    requests: {cpu: 500m, memory: 4Gi}
+    requests: {cpu: 125m, memory: 1Gi, ephemeral-storage: 1Gi}
     limits: {memory: 6Gi}
-  # For sessions' files. Past it, Kubernetes evicts the pod.
+  # The pod's limit of ephemeral storage, for sessions' files and /tmp. Past it, Kubernetes evicts the pod, so the runner
+  # stops and saves a run at 80% of it.
   diskLimit: 20Gi
+  # The size of /dev/shm. What is used counts as memory.
+  shmLimit: 1Gi
   # Laid over `config`.
   config: {}
-  # NetworkPolicy rules for private addresses that its agents need, such as a git server.
+  # NetworkPolicy rules for private addresses: a git server, a model gateway, or what a tenant's `network` allows.
   egress: []
-  # Needs KEDA, and `monitoring.prometheusUrl`. It replaces `replicas`.
-  autoscaling: {enabled: false, minReplicas: 1, maxReplicas: 10}
+  # Needs KEDA, and `monitoring.prometheusUrl`. It replaces `replicas`, and keeps `spare` pods more than sessions need.
+  autoscaling: {enabled: false, spare: 2, minReplicas: 1, maxReplicas: 64}
   pod: {}
 
 # Postgres and NATS with one replica each, no TLS and no backup, and generated credentials: for a trial.
@@ -127,7 +131,8 @@ ingress:
   tlsSecret: ""
   annotations: {}
 
-# Runners reach what is listed here and in their pool's `egress`, and nothing else.
+# Runners reach what is listed here and in their pool's `egress`, and nothing else. A run reaches only the part of that which
+# its own `network` allows.
 networkPolicy:
   enabled: true
   # Ports on public addresses. Private, link-local and cloud metadata addresses stay closed.

@@ -4,6 +4,7 @@ import os
 import secrets
 import shlex
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,8 +53,13 @@ def stand_ins() -> dict[str, str]:
     return {f"{setting}_IMAGE": f"daybook-stand-in:{name}" for setting, name in names.items()}
 
 
-def extend(runner: str, target: str, tag: str) -> None:
-    run("docker", "build", f"--build-arg=RUNNER_IMAGE={runner}", "--target", target, "--tag", tag, FIXTURES)
+def extend(runner: str, tag: str) -> None:
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    weed = shutil.which("weed") or cache / "daybook/seaweedfs/bin/weed"
+    with tempfile.TemporaryDirectory() as context:
+        shutil.copytree(FIXTURES, context, dirs_exist_ok=True)
+        shutil.copy(weed, context)
+        run("docker", "build", f"--build-arg=RUNNER_IMAGE={runner}", "--tag", tag, context)
 
 
 @contextmanager
@@ -69,7 +75,7 @@ def in_cluster(folder: Path) -> Iterator[Images]:
     for target, tag in (("services", services), ("runner", runner)):
         dockerfile = folder / "deploy/Dockerfile"
         run("docker", "build", "--file", dockerfile, "--target", target, "--tag", tag, *arguments, folder)
-    extend(runner, "extended", images.runner)
+    extend(runner, images.runner)
     try:
         if load := shlex.split(os.environ.get("LOAD_IMAGES", "")):
             run(*load, services, images.runner, *servers.values())

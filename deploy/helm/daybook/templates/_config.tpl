@@ -14,11 +14,20 @@
 {{- $config := deepCopy .root.Values.config }}
 {{- if .pool }}
 {{- $runner := dict "pool" .pool.name "max_runs" .pool.maxRuns "drain_timeout" (printf "%ds" (int .pool.drainSeconds)) }}
+{{- $_ := set $runner "exclusive" (eq (int .pool.maxRuns) 1) }}
+{{- /* The rest is for what a run writes before it is noticed, for saving it, and for the pod's log. */}}
+{{- $_ = set $runner "max_disk_bytes" (include "daybook.bytes" .pool.diskLimit | mulf 0.8 | int64) }}
 {{- $config = mergeOverwrite $config .pool.config (dict "runner" $runner) }}
 {{- else if .root.Values.ingress.enabled }}
 {{- $_ := set $config "hosts" (append ($config.hosts | default list) .root.Values.ingress.host | uniq) }}
 {{- end }}
 {{- include "daybook.toml" (dict "prefix" "" "table" $config) | trim }}
+{{- end }}
+
+{{/* The bytes in a quantity such as 20Gi. */}}
+{{- define "daybook.bytes" -}}
+{{- $units := dict "M" 1e6 "G" 1e9 "T" 1e12 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- mulf (regexFind "^[0-9.]+" .) (regexFind "[A-Za-z]+$" . | get $units) | int64 }}
 {{- end }}
 
 {{/* A dotted key for each value. Helm's own toToml writes 8 as 8.0, which is not an integer. */}}

@@ -12,7 +12,8 @@ spec:
   maxReplicaCount: {{ .autoscaling.maxReplicas }}
   pollingInterval: 15
   triggers:
-    # A pod for every maxRuns sessions that wait or run. Waiting work alone would scale a full, busy pool down.
+    # A pod for every maxRuns sessions that wait or run, and the spare ones. Waiting work alone would scale a full,
+    # busy pool down.
     - type: prometheus
       metricType: AverageValue
       metadata:
@@ -20,6 +21,7 @@ spec:
         query: >-
           (sum(max by (adapter) (daybook_work_waiting{{ $series }})) or vector(0))
           + (sum(daybook_runs{{ $series }}) or vector(0))
+          + {{ mul .autoscaling.spare .maxRuns }}
         threshold: {{ quote .maxRuns }}
 {{- end }}
 {{- end }}

@@ -25,8 +25,12 @@
 {{- if and .autoscaling.enabled (not $.Values.monitoring.prometheusUrl) }}
 {{- fail (printf "pools.%s.autoscaling needs monitoring.prometheusUrl" .name) }}
 {{- end }}
+{{- if dig "resources" "limits" "ephemeral-storage" "" . }}
+{{- fail (printf "pools.%s.resources.limits.ephemeral-storage comes from the pool's diskLimit: set that instead" .name) }}
+{{- end }}
 {{- $runner := merge dict (.config.runner | default dict) ($.Values.config.runner | default dict) }}
-{{- range $key, $instead := dict "pool" "name" "max_runs" "maxRuns" "drain_timeout" "drainSeconds" }}
+{{- $derived := dict "pool" "name" "max_runs" "maxRuns" "exclusive" "maxRuns" "drain_timeout" "drainSeconds" "max_disk_bytes" "diskLimit" }}
+{{- range $key, $instead := $derived }}
 {{- if hasKey $runner $key }}
 {{- fail (printf "config.runner.%s comes from the pool's %s: set that instead" $key $instead) }}
 {{- end }}
