@@ -66,7 +66,7 @@ impl DiskQuota {
         };
         // What a stopped run has left is for the sweeper, and must not cost the others their turns.
         for folder in folders.unused() {
-            if folder.bytes().await > bytes {
+            if bytes_under(folder.path()).await > bytes {
                 return;
             }
         }
