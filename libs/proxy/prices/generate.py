@@ -32,7 +32,7 @@ def literals(clause: Any) -> Iterator[str]:
 
 
 def periods(model: Any) -> list[tuple[int, Any]]:
-    """Its prices now and later, each with its start in epoch milliseconds. Discounts by the hour are left out."""
+    """Its prices now and later, each with its start in epoch milliseconds, but no hourly discounts."""
     if not isinstance(model.prices, list):
         return [(0, model.prices)]
     found: list[tuple[int, Any]] = []
@@ -55,7 +55,9 @@ def rate_at(rate: Any, prompt: int) -> float:
 
 def rows(name: str, model: Any) -> Iterator[dict[str, Any]]:
     for start, prices in periods(model):
-        rates = {ours: rate for ours, theirs in RATES.items() if (rate := getattr(prices, theirs)) is not None}
+        rates = {
+            ours: rate for ours, theirs in RATES.items() if (rate := getattr(prices, theirs)) is not None
+        }
         if "input" not in rates or "output" not in rates:
             continue
         steps = {tier.start + 1 for rate in rates.values() for tier in getattr(rate, "tiers", [])}
@@ -87,7 +89,9 @@ def main() -> None:
     (folder / "prices.jsonl").write_text("".join(lines))
 
     package = importlib.metadata.distribution("genai-prices")
-    credit = f"prices.jsonl is made from the data of genai-prices {package.version}, which has this licence.\n\n"
+    credit = (
+        f"prices.jsonl is made from the data of genai-prices {package.version}, which has this licence.\n\n"
+    )
     (folder / "LICENSE").write_text(credit + (package.read_text("licenses/LICENSE") or ""))
 
 

@@ -22,6 +22,7 @@ use tokio::{
 };
 
 use crate::{
+    abrupt_close::AllowAbruptClose,
     answer::{Body, full},
     origin::Origin,
     tls::{Trust, server_name},
@@ -45,22 +46,27 @@ pub enum DialError {
     Failed(anyhow::Error),
 }
 
-pub enum Link {
-    Direct(TcpStream),
-    Indirect(Box<dyn Stream>),
+/// A connection on which to carry a tunnel.
+pub struct Link {
+    pub stream: Box<dyn Stream>,
+    /// It leads to one of these.
+    pub addresses: Vec<SocketAddr>,
 }
 
 /// A connection on which to send requests to one origin.
 pub struct Upstream {
     pub origin: Origin,
+    /// It leads to one of these.
+    pub addresses: Vec<SocketAddr>,
     pub sender: SendRequest<Body>,
     /// Set if it leads to the runner's proxy, which takes plain HTTP with whole URLs.
     pub outer_proxy: Option<Intercept>,
 }
 
-enum Path {
-    Direct(Vec<SocketAddr>),
-    Through(Intercept),
+struct Path {
+    /// Those that were checked.
+    addresses: Vec<SocketAddr>,
+    outer_proxy: Option<Intercept>,
 }
 
 impl Dialer {
@@ -82,7 +88,10 @@ impl Dialer {
             is_tls: true,
         };
         let path = self.find_path(&origin, policy).await?;
-        within_time(self.link(target, path)).await
+        Ok(Link {
+            stream: within_time(self.open(target, &path)).await?,
+            addresses: path.addresses,
+        })
     }
 
     pub(crate) async fn upstream(
@@ -92,17 +101,18 @@ impl Dialer {
     ) -> Result<Upstream, DialError> {
         let path = self.find_path(origin, policy).await?;
         within_time(async {
-            let (stream, outer_proxy) = match path {
-                Path::Through(proxy) if !origin.is_tls => {
-                    (self.connect_to_proxy(&proxy).await?, Some(proxy))
+            let (stream, outer_proxy) = match &path.outer_proxy {
+                Some(proxy) if !origin.is_tls => {
+                    (self.connect_to_proxy(proxy).await?, Some(proxy.clone()))
                 }
-                path => {
-                    let link = self.link(&origin.target, path).await?;
-                    (self.secure(origin, link.boxed()).await?, None)
+                Some(_) | None => {
+                    let stream = self.open(&origin.target, &path).await?;
+                    (self.secure(origin, stream).await?, None)
                 }
             };
             Ok(Upstream {
                 origin: origin.clone(),
+                addresses: path.addresses,
                 sender: handshake(stream).await?,
                 outer_proxy,
             })
@@ -134,30 +144,32 @@ impl Dialer {
                 Err(reason) => refusal = Some(reason),
             }
         }
-        match (outer_proxy, refusal) {
-            // That proxy could pick any of them.
-            (Some(_), Some(reason)) => Err(DialError::Refused(reason)),
-            (Some(proxy), None) => Ok(Path::Through(proxy)),
-            (None, Some(reason)) if allowed.is_empty() => Err(DialError::Refused(reason)),
-            (None, _) => Ok(Path::Direct(allowed)),
+        match refusal {
+            // The runner's proxy could pick any of them.
+            Some(reason) if outer_proxy.is_some() || allowed.is_empty() => {
+                Err(DialError::Refused(reason))
+            }
+            Some(_) | None => Ok(Path {
+                addresses: allowed,
+                outer_proxy,
+            }),
         }
     }
 
-    async fn link(&self, target: &Target, path: Path) -> Result<Link> {
-        let proxy = match path {
-            Path::Direct(addresses) => return Ok(Link::Direct(connect(&addresses).await?)),
-            Path::Through(proxy) => proxy,
+    async fn open(&self, target: &Target, path: &Path) -> Result<Box<dyn Stream>> {
+        let Some(proxy) = &path.outer_proxy else {
+            return Ok(Box::new(connect(&path.addresses).await?));
         };
         let mut request = Request::connect(target.to_string())
             .header(HOST, target.to_string())
             .body(full(""))?;
-        authorize(&mut request, &proxy);
-        let mut sender = handshake(self.connect_to_proxy(&proxy).await?).await?;
+        authorize(&mut request, proxy);
+        let mut sender = handshake(self.connect_to_proxy(proxy).await?).await?;
         let response = sender.send_request(request).await?;
         let status = response.status();
         ensure!(status.is_success(), "the runner's proxy answered {status}");
         let tunnel = hyper::upgrade::on(response).await?;
-        Ok(Link::Indirect(Box::new(TokioIo::new(tunnel))))
+        Ok(Box::new(TokioIo::new(tunnel)))
     }
 
     async fn connect_to_proxy(&self, proxy: &Intercept) -> Result<Box<dyn Stream>> {
@@ -172,17 +184,22 @@ impl Dialer {
             return Ok(stream);
         }
         let name = server_name(&origin.target)?;
-        Ok(Box::new(self.trust.connector.connect(name, stream).await?))
+        let secured = self.trust.connector.connect(name, stream).await?;
+        Ok(Box::new(AllowAbruptClose(secured)))
     }
 }
 
-impl Link {
-    pub fn boxed(self) -> Box<dyn Stream> {
-        match self {
-            Self::Direct(stream) => Box::new(stream),
-            Self::Indirect(stream) => stream,
-        }
+/// For a connection that was made under an earlier policy. With no `policy`, any address will do.
+pub fn check_addresses(
+    target: &Target,
+    addresses: &[SocketAddr],
+    policy: Option<&NetworkPolicy>,
+) -> Result<(), String> {
+    let Some(policy) = policy else { return Ok(()) };
+    for address in addresses {
+        policy.check_address(target, address.ip())?;
     }
+    Ok(())
 }
 
 pub fn authorize(request: &mut Request<Body>, proxy: &Intercept) {

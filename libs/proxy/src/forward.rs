@@ -8,13 +8,14 @@ use http_body_util::{BodyExt, Limited};
 use hyper::{
     HeaderMap, Request, Response, StatusCode,
     body::Incoming,
+    ext::ReasonPhrase,
     header::{self, HeaderName, HeaderValue},
 };
 
 use crate::{
     Proxy,
     answer::{Body, Failure, full},
-    dial::{Upstream, authorize},
+    dial::{Upstream, authorize, check_addresses},
     model::{self, Purpose},
     origin::Origin,
     refresh,
@@ -120,6 +121,7 @@ impl Forwarder {
             .take();
         if let Some(mut kept) = kept
             && kept.origin == *origin
+            && check_addresses(&origin.target, &kept.addresses, policy.as_deref()).is_ok()
             && kept.sender.ready().await.is_ok()
         {
             return Ok(kept);
@@ -216,6 +218,7 @@ async fn without_keys(
     keys: &SecretFinder,
 ) -> Result<Response<Body>, Failure> {
     let (mut head, body) = response.into_parts();
+    head.extensions.remove::<ReasonPhrase>();
     let holds_key = |value: &HeaderValue| !keys.find_all(value.as_bytes()).is_empty();
     let telling = head.headers.iter().filter(|(_, value)| holds_key(value));
     let telling: Vec<HeaderName> = telling.map(|(name, _)| name.clone()).collect();

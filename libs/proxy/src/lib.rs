@@ -5,6 +5,7 @@
 //! it swaps a stand-in for the real key and counts what a call to a model used. What is allowed is
 //! for its [`Gatekeeper`] to say.
 
+mod abrupt_close;
 mod answer;
 mod dial;
 mod forward;

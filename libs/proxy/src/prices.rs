@@ -20,7 +20,8 @@ static SHIPPED: LazyLock<HashMap<String, Vec<Row>>> = LazyLock::new(|| {
 });
 /// What names a snapshot or a variant of a model that costs the same.
 static SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"([-@][0-9]{8}|-[0-9]{4}-[0-9]{2}-[0-9]{2}|-latest|\[1m\])+$").expect("it is valid")
+    let suffix = r"([-@][0-9]{8}|-[0-9]{4}-[0-9]{2}-[0-9]{2}|-latest|-customtools|\[1m\])+$";
+    Regex::new(suffix).expect("it is valid")
 });
 
 pub struct Prices {
@@ -90,6 +91,7 @@ mod tests {
         assert_eq!(input_price("{}", "claude-sonnet-4-5", 200_001), Some(6.0));
         assert_eq!(input_price("{}", "gpt-5.4-mini", 0), Some(0.75));
         assert_eq!(input_price("{}", "gpt-5.4-unheard-of", 0), None);
+        assert!(input_price("{}", "gemini-3.1-pro-preview-customtools", 0).is_some());
         assert!(input_price("{}", "qwen3-coder-plus", 0).is_some());
     }
 

@@ -2,7 +2,9 @@
 
 use std::{
     convert::Infallible,
+    net::SocketAddr,
     sync::{Arc, PoisonError, RwLock},
+    time::Duration,
 };
 
 use daybook_domain::{NetworkPolicy, Target};
@@ -22,7 +24,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Dialer, Gatekeeper, Keyring,
     answer::{Body, Failure, full},
-    dial::{DialError, Stream},
+    dial::{DialError, Stream, check_addresses},
     forward::Forwarder,
     origin::Origin,
     tunnel,
@@ -32,6 +34,8 @@ use crate::{
 const CONNECTIONS: usize = 512;
 /// Of one run. A call's request is held whole while it is read.
 const BUFFERED_BYTES: usize = 128 * 1024 * 1024;
+/// How often an open tunnel is held to the policy.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
 const TLS_HANDSHAKE: u8 = 0x16;
 
 /// Clones are the same proxy.
@@ -137,6 +141,20 @@ impl Proxy {
         }
     }
 
+    /// Ready once the policy has changed, and no longer allows a connection that is open.
+    async fn until_refused(&self, target: &Target, addresses: &[SocketAddr]) {
+        loop {
+            tokio::time::sleep(RECHECK_INTERVAL).await;
+            let Ok(policy) = self.admit(target).await else {
+                return;
+            };
+            if let Err(reason) = check_addresses(target, addresses, policy.as_deref()) {
+                self.shared.gatekeeper.note_refused(target, &reason);
+                return;
+            }
+        }
+    }
+
     pub(crate) fn explain(&self, target: &Target, error: DialError) -> Failure {
         match error {
             DialError::Refused(reason) => {
@@ -196,11 +214,13 @@ impl Connection {
             let dialled = proxy.shared.dialer.tunnel(&target, policy.as_deref()).await;
             let server = dialled.map_err(|error| proxy.explain(&target, error))?;
             proxy.spawn(async move {
-                let _connection = self;
+                let connection = self;
                 let parts = upgrade.await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
-                tunnel::carry(parts.io.into_inner(), parts.read_buf, server)
-                    .await
-                    .ok()
+                let carried = tunnel::carry(parts.io.into_inner(), parts.read_buf, server.stream);
+                tokio::select! {
+                    result = carried => result.ok(),
+                    () = connection.proxy.until_refused(&target, &server.addresses) => None,
+                }
             });
         }
         Ok(Response::new(full("")))

@@ -23,11 +23,8 @@ use rustls::{
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 /// Where an operator may have told agents of a private authority, besides the system's roots.
-const EXTRA_ROOTS: [&str; 3] = [
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-];
+const NODES_ROOTS: &str = "NODE_EXTRA_CA_CERTS";
+const OTHER_ROOTS: [&str; 2] = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 const CACHED_HOSTS: NonZero<usize> = NonZero::new(256).unwrap();
 
 pub struct Trust {
@@ -51,12 +48,10 @@ impl Trust {
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
 
         let system = rustls_native_certs::load_native_certs().certs;
-        let mut extra = Vec::new();
-        for file in EXTRA_ROOTS.iter().filter_map(std::env::var_os) {
-            let certificates = CertificateDer::pem_file_iter(PathBuf::from(file));
-            extra.extend(certificates.into_iter().flatten().flatten());
-        }
+        let mut extra: Vec<_> = OTHER_ROOTS.into_iter().flat_map(roots_named_by).collect();
         extra.retain(|certificate| !system.contains(certificate));
+        // Node does not read the system's roots, so it needs these even if they are among them.
+        extra.extend(roots_named_by(NODES_ROOTS));
         let extra_roots_pem = authority.pem() + &to_pem(&extra);
         let all_roots_pem = to_pem(&system) + &extra_roots_pem;
 
@@ -107,6 +102,14 @@ pub fn server_name(target: &Target) -> Result<ServerName<'static>> {
         Some(address) => Ok(address.into()),
         None => ServerName::try_from(target.host.to_string()).context("it is no name for TLS"),
     }
+}
+
+fn roots_named_by(variable: &str) -> Vec<CertificateDer<'static>> {
+    let Some(file) = std::env::var_os(variable) else {
+        return Vec::new();
+    };
+    let certificates = CertificateDer::pem_file_iter(PathBuf::from(file));
+    certificates.into_iter().flatten().flatten().collect()
 }
 
 fn provider() -> Result<Arc<CryptoProvider>> {

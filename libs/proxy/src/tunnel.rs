@@ -8,15 +8,18 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::dial::Link;
+use crate::dial::Stream;
 
 /// Downloads are what must be fast, and a package manager opens dozens of tunnels.
 const DOWN_BUFFER_BYTES: usize = 256 * 1024;
 const UP_BUFFER_BYTES: usize = 32 * 1024;
 
 /// `early` is what the program sent before the tunnel was open.
-pub async fn carry(mut program: TcpStream, early: Bytes, server: Link) -> io::Result<()> {
-    let mut server = server.boxed();
+pub async fn carry(
+    mut program: TcpStream,
+    early: Bytes,
+    mut server: Box<dyn Stream>,
+) -> io::Result<()> {
     server.write_all(&early).await?;
     copy_bidirectional_with_sizes(
         &mut program,
