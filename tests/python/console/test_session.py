@@ -160,3 +160,14 @@ def test_a_session_that_is_purged_while_open_leads_back_to_the_list(console):
     session.call("session:purge")
     console.page.get_by_role("link", name="Go to the sessions").click()
     expect(console.page.get_by_text("No sessions yet")).to_be_visible()
+
+
+def test_a_refused_host_is_in_the_transcript_and_the_network_and_cap_among_the_details(console):
+    network = {"mode": "listed", "allow": ["*.example.test"]}
+    console.start("sh curl -so /dev/null http://unlisted.test/", network=network, maxUsd=5)
+
+    refusal = "A connection was refused: unlisted.test:80 is not in the session's network.allow"
+    expect(console.transcript.locator(".marker.warn")).to_contain_text(refusal)
+    details = console.page.get_by_role("region", name="Details")
+    expect(details.locator("dt:text-is('Network') + dd")).to_have_text("listed · *.example.test")
+    expect(details.locator("dt:text-is('Cap') + dd")).to_have_text("$5.00")

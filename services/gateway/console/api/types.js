@@ -25,6 +25,8 @@
  * @property {string} adapter
  * @property {string} owner
  * @property {string} permissions
+ * @property {{mode: string, allow?: string[]}} [network]
+ * @property {number} [maxUsd]
  * @property {"idle" | "running" | "awaiting_approval" | "awaiting_question"} status
  * @property {{reason: "no_runner" | "pool_full" | "starting" | "agent_silent", since: number}} [waiting]
  * @property {boolean} terminal

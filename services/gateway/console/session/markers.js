@@ -65,6 +65,8 @@ export function markerOf(event, lastRunner) {
       return marker(`Pushed ${data.commit.slice(0, 10)} to ${data.branch}`, time);
     case "job.failed":
       return marker(joined("A command or a push failed", data.error), time, "bad");
+    case "network.refused":
+      return marker(joined("A connection was refused", data.reason), time, "warn");
     case "fault.recorded":
       return marker(joined(`Fault (${data.kind})`, data.reason), time, "warn");
     default: {
