@@ -12,8 +12,9 @@ use rcgen::{
 };
 use rustls::{
     RootCertStore, ServerConfig,
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -76,24 +77,31 @@ impl Authority {
         file
     }
 
-    /// Returns the port of a proxy that ends TLS in front of `target`, as a load balancer does. It
-    /// demands a client certificate of this authority.
-    pub async fn proxy_to(&self, target: u16) -> u16 {
-        #[expect(deprecated, reason = "it is the provider that Daybook is built with")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let own = self.issue("proxy", &["127.0.0.1"]);
-        let mut roots = RootCertStore::empty();
-        roots.add(self.issuer.der().clone()).unwrap();
-        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-        let config = ServerConfig::builder_with_provider(provider)
+    /// For a server of this name.
+    pub fn acceptor(&self, name: &str) -> TlsAcceptor {
+        self.acceptor_with(name, WebPkiClientVerifier::no_client_auth())
+    }
+
+    fn acceptor_with(&self, name: &str, clients: Arc<dyn ClientCertVerifier>) -> TlsAcceptor {
+        let own = self.issue("server", &[name]);
+        let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_client_cert_verifier(clients.build().unwrap())
+            .with_client_cert_verifier(clients)
             .with_single_cert(
                 vec![CertificateDer::from_pem_file(own.certificate).unwrap()],
                 PrivateKeyDer::from_pem_file(own.key).unwrap(),
             );
-        let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+        TlsAcceptor::from(Arc::new(config.unwrap()))
+    }
+
+    /// Returns the port of a proxy that ends TLS in front of `target`, as a load balancer does. It
+    /// demands a client certificate of this authority.
+    pub async fn proxy_to(&self, target: u16) -> u16 {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.issuer.der().clone()).unwrap();
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
+        let acceptor = self.acceptor_with("127.0.0.1", clients.build().unwrap());
         let port = crate::free_port();
         let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
         tokio::spawn(async move {
@@ -124,6 +132,11 @@ impl Issued {
         fs::write(&issued.key, key).unwrap();
         issued
     }
+}
+
+#[expect(deprecated, reason = "it is the provider that Daybook is built with")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn params(common_name: &str, alternative_names: &[&str]) -> CertificateParams {

@@ -36,8 +36,7 @@ pub struct Conversation<'a> {
 
 impl Daybook {
     pub async fn start(program: &Path, commit_delay_ms: u64) -> Self {
-        // Not in /tmp, which may be memory.
-        let home = TempDir::new_in(binary("daybook").parent().unwrap()).unwrap();
+        let home = Self::new_home();
         let config = home.path().join("daybook.toml");
         let agent = binary("scripted-agent");
         let text = format!(
@@ -47,6 +46,15 @@ impl Daybook {
         );
         fs::write(&config, text).unwrap();
         let dev = Dev::start_program(program, home, &["--config", config.to_str().unwrap()]);
+        Self::connect(dev, commit_delay_ms).await
+    }
+
+    /// Not in /tmp, which may be memory.
+    pub fn new_home() -> TempDir {
+        TempDir::new_in(binary("daybook").parent().unwrap()).unwrap()
+    }
+
+    pub async fn connect(dev: Dev, commit_delay_ms: u64) -> Self {
         let runtime = dev.runtime(&Value::Null).await;
         let postgres = connect_to_postgres(runtime["databaseUrl"].as_str().unwrap()).await;
         for statement in [

@@ -77,15 +77,15 @@ impl Listener {
     }
 }
 
-struct Stamp {
+pub struct Stamp {
     number: usize,
     /// By the monotonic clock.
-    made_at: u64,
+    pub made_at: u64,
 }
 
 impl Stamp {
     /// `text` begins after the `<` of `<NUMBER:NANOS>`.
-    fn read(text: &[u8]) -> Option<Self> {
+    pub fn read(text: &[u8]) -> Option<Self> {
         let end = memchr::memchr(b'>', text)?;
         let (number, made_at) = str::from_utf8(&text[..end]).ok()?.split_once(':')?;
         Some(Self {

@@ -5,6 +5,7 @@ mod footprint;
 mod host;
 mod latency;
 mod listener;
+mod proxy;
 mod seed;
 mod table;
 mod throughput;
@@ -31,6 +32,9 @@ struct Options {
     /// How long `soak` lasts
     #[arg(long, default_value_t = 10)]
     minutes: u64,
+    /// What `proxy` runs behind its client
+    #[arg(long, hide = true)]
+    read_stamps: bool,
     #[arg(default_values = ["throughput", "latency", "turns", "reading", "crowd"])]
     parts: Vec<Part>,
 }
@@ -49,6 +53,8 @@ enum Part {
     Reading,
     /// 250 and 1,000 sessions at once, and memory
     Crowd,
+    /// What a run's proxy adds to a model's chunk, and takes from a download
+    Proxy,
     /// Every action, tool, page and command, on a small and a large store
     Wide,
     /// Memory, descriptors and table sizes under a long, steady load
@@ -62,7 +68,7 @@ impl Part {
             Self::Throughput | Self::Latency | Self::Turns | Self::Checkpoints | Self::Crowd => {
                 true
             }
-            Self::Reading | Self::Wide | Self::Soak => false,
+            Self::Reading | Self::Proxy | Self::Wide | Self::Soak => false,
         }
     }
 }
@@ -78,6 +84,9 @@ fn existing_file(path: &str) -> Result<PathBuf, String> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let options = Options::parse();
+    if options.read_stamps {
+        return proxy::read_stamps();
+    }
     let mut columns = Vec::new();
     if options.baseline.is_some() {
         columns.push("Baseline");
@@ -87,6 +96,10 @@ async fn main() {
     }
     table::begin(&columns);
     for part in options.parts {
+        if let Part::Proxy = part {
+            proxy::measure().await;
+            continue;
+        }
         // Each part starts from new servers, so that none pays for the one before.
         let daybook = Daybook::start(&binary("daybook"), options.commit_delay_ms).await;
         let baseline;
@@ -111,6 +124,7 @@ async fn main() {
                 latency::many_viewers(&daybook).await;
             }
             Part::Crowd => latency::in_a_crowd(&hosts).await,
+            Part::Proxy => unreachable!("it starts a Daybook of its own"),
             Part::Wide => wide::compare(&daybook).await,
             Part::Soak => footprint::soak(&daybook, options.minutes).await,
         }
