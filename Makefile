@@ -25,6 +25,7 @@ test: build ## Run the tests, against real servers and a real browser
 	@scripts/need tmux python node chromium seaweedfs
 	cargo test --locked --workspace
 	tests/python/run
+	[ "$$(uname)" != Linux ] || tests/python/network/run
 
 test-agents: build ## Run five real agents against a mock model
 	tests/python/agents/run $(ARGS)

@@ -14,7 +14,19 @@ import pytest
 from harness import DAYBOOK, REPOSITORY, TIMEOUT, running_stack
 
 DOCS = REPOSITORY / "docs"
-PAGES = ["agents", "api", "checkpoints", "cli", "config", "events", "mcp", "network", "operations", "tasks", "terminals"]
+PAGES = [
+    "agents",
+    "api",
+    "checkpoints",
+    "cli",
+    "config",
+    "events",
+    "mcp",
+    "network",
+    "operations",
+    "tasks",
+    "terminals",
+]
 BLOCK = re.compile(r"^(<!-- not run: .*? -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NEW_REPOSITORY = """
     git config --global user.name Ada && git config --global user.email ada@example.com

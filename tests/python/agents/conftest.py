@@ -1,6 +1,5 @@
 """A stack whose presets start the installed agents, and the mock model that they talk to."""
 
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,17 +8,19 @@ import pytest
 from agents import install, settings
 from agents.mock_model import MockModel
 from harness import Stack, running_stack
+from network.private import Authority, require_isolation, serving
+
+
+@pytest.fixture(scope="session", autouse=True)
+def authority(tmp_path_factory: pytest.TempPathFactory) -> Authority:
+    require_isolation()
+    return Authority(tmp_path_factory.mktemp("authority"))
 
 
 @pytest.fixture(scope="session")
 def model() -> Iterator[MockModel]:
-    routes = Path("/proc/net/route").read_text().splitlines()[1:]
-    if routes:
-        pytest.exit("Real agents may run only where there is no network: use tests/python/agents/run.", 1)
-    with MockModel(settings.MODEL_PORT) as server:
-        threading.Thread(target=server.serve_forever).start()
+    with serving(MockModel("127.0.0.1", settings.MODEL_PORT)) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="session")
