@@ -1,6 +1,6 @@
 DAYBOOK := target/debug/daybook
 RELEASE := target/release/daybook
-SERVERS := cc git postgres nats bubblewrap
+SERVERS := cc git git-lfs postgres nats bubblewrap
 SEED ?= 1
 FAULTS ?= 1000
 
@@ -22,7 +22,7 @@ release: ## The same, optimised
 	cargo build --locked --workspace --release
 
 test: build ## Run the tests, against real servers and a real browser
-	@scripts/need tmux python node chromium seaweedfs
+	@scripts/need tmux python node chromium seaweedfs gitea
 	cargo test --locked --workspace
 	tests/python/run
 	[ "$$(uname)" != Linux ] || tests/python/network/run
@@ -37,12 +37,12 @@ test-checker: build ## Show that the campaign fails without each of three safegu
 	scripts/test-checker
 
 test-versions: build ## Run the end-to-end tests on the pinned NATS and Postgres, behind PgBouncer
-	@scripts/need tmux python node seaweedfs
+	@scripts/need tmux python node seaweedfs gitea
 	servers=$$(scripts/fetch-servers) && eval "$$servers" && \
 		cargo test --locked --workspace --test e2e -- --include-ignored --skip stored::sample $(ARGS)
 
 test-containers: build ## Run the end-to-end tests with Postgres and NATS in Docker
-	@scripts/need seaweedfs
+	@scripts/need seaweedfs gitea
 	cargo test --locked --workspace --test e2e --no-run
 	DAYBOOK_BINARY=$(DAYBOOK) deploy/tests/containers
 

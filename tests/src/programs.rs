@@ -24,11 +24,11 @@ pub fn pgbouncer() -> Option<PathBuf> {
     chosen(PGBOUNCER)
 }
 
-/// SeaweedFS: one on the PATH, or else where `scripts/need seaweedfs` puts it.
-pub fn weed() -> Option<PathBuf> {
+/// A program on the PATH, or else where `scripts/need` puts the conda package that has it.
+pub fn fetched(package: &str, program: &str) -> Option<PathBuf> {
     let cache = chosen("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?;
-    let fetched = cache.join("daybook/seaweedfs/bin/weed");
-    installed("weed").or_else(|| fetched.exists().then_some(fetched))
+    let fetched = cache.join(format!("daybook/{package}/bin/{program}"));
+    installed(program).or_else(|| fetched.exists().then_some(fetched))
 }
 
 /// A PATH on which `daybook dev` finds the chosen servers first.

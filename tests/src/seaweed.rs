@@ -33,7 +33,8 @@ impl Seaweed {
             "actions": ["Admin", "Read", "Write", "List"],
         }]});
         fs::write(dir.join("users.json"), users.to_string()).unwrap();
-        let weed = programs::weed().expect("SeaweedFS is missing: run `scripts/need seaweedfs`");
+        let weed = programs::fetched("seaweedfs", "weed")
+            .expect("SeaweedFS is missing: run `scripts/need seaweedfs`");
         let mut command = Command::new(weed);
         command
             .current_dir(dir)

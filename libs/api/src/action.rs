@@ -115,7 +115,7 @@ actions! {
         "workspaces:get" Reads Read GetWorkspace(WorkspaceId) -> WorkspaceView;
         /// Lists workspaces by lane.
         "workspaces:list" Reads Read ListWorkspaces(Paging) -> WorkspaceList;
-        /// Renames a workspace.
+        /// Changes a workspace's name or settings.
         "workspaces:update" Writes Write UpdateWorkspace((WorkspaceId, WorkspaceChange))
             -> WorkspaceView;
         /// Forgets a workspace. Its files and its sessions stay.

@@ -67,6 +67,7 @@ codes! {
     40931 KeyReused: "The idempotency key was used with another request",
     40932 Purged: "The id was purged",
     40933 IdInUse: "Another session has the id that a fork asks for",
+    40934 OtherSetup: "The workspace is registered already, with another value for this setting",
     41301 TooLarge: "The body is over 1 MiB, or a field is over its limit",
     42901 QueueFull: "A queue is full",
     42902 SpendingCap: "The spending cap of the tenant, the session or the role is reached",
@@ -123,6 +124,7 @@ impl From<Refusal> for ApiError {
             Refusal::InvalidResponse(_) | Refusal::NotAClone | Refusal::TooManyRewinds => {
                 Code::Invalid
             }
+            Refusal::PushToBase { .. } => Code::JobFailed,
             Refusal::NoSession => Code::NoSession,
             Refusal::NoTurn(_) => Code::NoTurn,
             Refusal::NoInteraction(_) => Code::NoInteraction,

@@ -57,6 +57,8 @@ pub struct RunnerConfig {
     #[serde(with = "humantime_serde")]
     pub checkpoint_interval: Duration,
     pub max_checkpoint_bytes: u64,
+    /// For mirrors of repositories and the results of `setup`.
+    pub max_cache_bytes: u64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -199,6 +201,7 @@ impl Default for RunnerConfig {
             drain_timeout: Duration::from_mins(2),
             checkpoint_interval: Duration::from_mins(1),
             max_checkpoint_bytes: 256 * MIB,
+            max_cache_bytes: 20 * 1024 * MIB,
         }
     }
 }

@@ -4,13 +4,24 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, Millis};
+use crate::{Author, JobId, Millis, Skipped};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Job {
-    Shell { command: String, timeout_ms: u64 },
-    Push { branch: String, message: String },
+    Shell {
+        command: String,
+        timeout_ms: u64,
+    },
+    Push {
+        branch: String,
+        /// With none, it says which files changed.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        message: Option<String>,
+        /// With none, it is the session's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        author: Option<Author>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,4 +85,10 @@ pub struct WorkspacePushed {
     pub job_id: JobId,
     pub branch: String,
     pub commit: String,
+    /// What is in the working directory and not in the commit, besides what git ignores.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
+    /// The paths of those that had commits of their own, and were pushed to the same branch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub submodules: Vec<String>,
 }

@@ -6,6 +6,7 @@
 
 mod agenda;
 mod aggregate;
+mod author;
 mod checkpoint;
 mod command;
 mod conversation;
@@ -47,6 +48,7 @@ mod usage;
 
 pub use agenda::*;
 pub use aggregate::*;
+pub use author::*;
 pub use checkpoint::*;
 pub use command::*;
 pub use conversation::*;

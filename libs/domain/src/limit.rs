@@ -64,6 +64,8 @@ pub const READ_TURN_BYTES: usize = 16 * 1024 * KIB;
 /// What a checkpoint names as left out, and the length of each path and reason.
 pub const SKIPPED_PATHS: usize = 20;
 pub const SKIPPED_CHARS: usize = 300;
+/// Of a clone, at all depths together.
+pub const SUBMODULES: usize = 200;
 pub const FAILED_STARTS: u32 = 3;
 /// Interruptions in a row after which `onInterrupt: "continue"` gives up, as the turn may be what
 /// kills its runner.

@@ -62,6 +62,11 @@ pub enum Refusal {
     )]
     NotAClone,
     #[error(
+        "{branch} is {role}; push to another branch, or have an admin set the workspace's \
+         pushToBase"
+    )]
+    PushToBase { branch: String, role: String },
+    #[error(
         "the tenant's monthly spending cap (monthlyUsd) is reached; an operator can raise it with \
          `daybook tenants put ID --monthly-usd N`"
     )]

@@ -120,6 +120,11 @@ impl Report {
             Self::Pushed(pushed) => {
                 limit::truncate(&mut pushed.branch, limit::PREVIEW_CHARS);
                 limit::truncate(&mut pushed.commit, limit::NAME_CHARS);
+                cut_skipped(&mut pushed.skipped);
+                pushed.submodules.truncate(limit::SUBMODULES);
+                for path in &mut pushed.submodules {
+                    limit::truncate(path, limit::SKIPPED_CHARS);
+                }
             }
             Self::JobFailed(failed) => limit::truncate(&mut failed.error, limit::ERROR_CHARS),
             Self::Fault(fault) => {

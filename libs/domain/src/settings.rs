@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AdapterId, Fields, Json, Network, PoolId, SecretName, TaskId, WorkspaceId};
+use crate::{
+    AdapterId, Author, Fields, Json, Network, PoolId, Refusal, SecretName, TaskId, WorkspaceId,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +33,9 @@ pub struct Settings {
     /// Its own, or else that of its role or its workspace. The tenant's holds too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,
+    /// Of its commits, if it was made on a person's behalf.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
     /// Its cap on spending.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_usd: Option<f64>,
@@ -66,6 +71,14 @@ pub struct CloneSettings {
     /// Variables for `setup` alone, in which `{secret:NAME}` stands for a secret.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    /// Globs for the files on which alone `setup` depends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub setup_inputs: Vec<String>,
+    /// False has `setup` run in each new clone. The default is true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_setup: Option<bool>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub push_to_base: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -122,6 +135,7 @@ impl Settings {
             permissions: Permissions::default(),
             approval_timeout_ms: None,
             network: None,
+            author: None,
             max_usd: None,
             mcp_servers: Vec::new(),
             on_interrupt: OnInterrupt::default(),
@@ -161,12 +175,40 @@ impl CloneSettings {
             git,
             setup: None,
             env: BTreeMap::new(),
+            setup_inputs: Vec::new(),
+            cache_setup: None,
+            push_to_base: false,
         }
+    }
+
+    /// `default_branch` is the repository's, if that is known yet.
+    pub fn check_push(&self, branch: &str, default_branch: Option<&str>) -> Result<(), Refusal> {
+        let base = self.git.git_ref.as_deref().map(branch_of_ref);
+        let role = if Some(branch) == default_branch {
+            "the repository's default branch"
+        } else if Some(branch) == base {
+            "the branch that the session began from"
+        } else {
+            return Ok(());
+        };
+        if self.push_to_base {
+            return Ok(());
+        }
+        Err(Refusal::PushToBase {
+            branch: branch.into(),
+            role: role.into(),
+        })
     }
 
     pub fn setup_secrets(&self) -> impl Iterator<Item = &str> {
         self.env.values().flat_map(|value| secrets_named_in(value))
     }
+}
+
+/// The name that `git_ref` has if it is a branch.
+pub fn branch_of_ref(git_ref: &str) -> &str {
+    let name = git_ref.strip_prefix("refs/").unwrap_or(git_ref);
+    name.strip_prefix("heads/").unwrap_or(git_ref)
 }
 
 impl Permissions {

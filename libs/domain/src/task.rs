@@ -71,6 +71,9 @@ pub enum TaskState {
 pub struct TaskWork {
     pub role: RoleName,
     pub text: String,
+    /// The branch, tag or commit that its attempts start from, if the submitter chose one.
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub git_ref: Option<String>,
     pub owner: Actor,
     pub max_attempts: u32,
     /// Counts only if the role is deleted meanwhile.
@@ -195,6 +198,7 @@ impl Task {
         let work = TaskWork {
             role: RoleName::known(DEFAULT),
             text: String::new(),
+            git_ref: None,
             owner: Actor::named(""),
             max_attempts: 0,
             max_sessions: 0,

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use daybook_domain::NetworkPolicy;
 use daybook_mask::SecretFinder;
 use http_body_util::{BodyExt, Limited};
 use hyper::{
@@ -114,6 +115,15 @@ impl Forwarder {
     /// The host is judged for each request, since the policy may have changed.
     pub async fn connect(&self, origin: &Origin) -> Result<Upstream, Failure> {
         let policy = self.proxy.admit(&origin.target).await?;
+        self.connect_under(origin, policy.as_deref()).await
+    }
+
+    /// With no `policy`, any address will do.
+    pub async fn connect_under(
+        &self,
+        origin: &Origin,
+        policy: Option<&NetworkPolicy>,
+    ) -> Result<Upstream, Failure> {
         let kept = self
             .kept
             .lock()
@@ -121,17 +131,12 @@ impl Forwarder {
             .take();
         if let Some(mut kept) = kept
             && kept.origin == *origin
-            && check_addresses(&origin.target, &kept.addresses, policy.as_deref()).is_ok()
+            && check_addresses(&origin.target, &kept.addresses, policy).is_ok()
             && kept.sender.ready().await.is_ok()
         {
             return Ok(kept);
         }
-        let dialled = self
-            .proxy
-            .shared
-            .dialer
-            .upstream(origin, policy.as_deref())
-            .await;
+        let dialled = self.proxy.shared.dialer.upstream(origin, policy).await;
         dialled.map_err(|error| self.proxy.explain(&origin.target, error))
     }
 
@@ -190,7 +195,7 @@ pub fn forget_length(headers: &mut HeaderMap) {
     headers.remove(header::TRANSFER_ENCODING);
 }
 
-fn address(request: &mut Request<Body>, origin: &Origin, path: &str) -> Result<(), Failure> {
+pub fn address(request: &mut Request<Body>, origin: &Origin, path: &str) -> Result<(), Failure> {
     *request.uri_mut() = path.parse().map_err(invalid_path)?;
     let headers = request.headers_mut();
     remove_hop_headers(headers);

@@ -21,6 +21,9 @@ pub trait Gatekeeper: Send + Sync {
     fn begin_call<'a>(&'a self, model: Option<&'a str>) -> BoxFuture<'a, Result<Receipt, String>>;
 
     fn note_refresh(&self, refresh: Refresh);
+
+    /// See [`GitRoutes::refresh_url`](crate::GitRoutes::refresh_url).
+    fn refresh_upstream(&self) -> BoxFuture<'_, Result<(), String>>;
 }
 
 /// Called once the call is over, and before its caller can tell that it is.

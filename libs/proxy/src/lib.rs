@@ -10,6 +10,7 @@ mod answer;
 mod dial;
 mod forward;
 mod gatekeeper;
+mod git;
 mod keyring;
 mod model;
 mod origin;
@@ -22,6 +23,7 @@ mod tunnel;
 
 pub use dial::Dialer;
 pub use gatekeeper::{CallEnded, Gatekeeper, Receipt};
+pub use git::GitRoutes;
 pub use keyring::{Keyring, Owner};
 pub use prices::Prices;
 pub use refresh::Refresh;

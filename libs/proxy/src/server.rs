@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     net::SocketAddr,
-    sync::{Arc, PoisonError, RwLock},
+    sync::{Arc, OnceLock, PoisonError, RwLock},
     time::Duration,
 };
 
@@ -22,7 +22,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Dialer, Gatekeeper, Keyring,
+    Dialer, Gatekeeper, GitRoutes, Keyring,
     answer::{Body, Failure, full},
     dial::{DialError, Stream, check_addresses},
     forward::Forwarder,
@@ -51,6 +51,7 @@ pub(crate) struct Shared {
     pub buffers: Arc<Semaphore>,
     port: u16,
     keyring: RwLock<Arc<Keyring>>,
+    git_routes: OnceLock<GitRoutes>,
     slots: Arc<Semaphore>,
     tasks: TaskTracker,
     stopped: CancellationToken,
@@ -72,6 +73,7 @@ impl Proxy {
             buffers: Arc::new(Semaphore::new(BUFFERED_BYTES)),
             port,
             keyring: RwLock::default(),
+            git_routes: OnceLock::new(),
             slots: Arc::new(Semaphore::new(CONNECTIONS)),
             tasks: TaskTracker::new(),
             stopped: CancellationToken::new(),
@@ -88,6 +90,11 @@ impl Proxy {
     pub fn set_keyring(&self, keyring: Keyring) {
         let keyring_lock = self.shared.keyring.write();
         *keyring_lock.unwrap_or_else(PoisonError::into_inner) = Arc::new(keyring);
+    }
+
+    /// Only the first call counts.
+    pub fn set_git_routes(&self, routes: GitRoutes) {
+        self.shared.git_routes.set(routes).ok();
     }
 
     /// Returns once the connection is being served, which waits while there are too many.
@@ -173,6 +180,12 @@ impl Connection {
     ) -> Result<Response<Body>, Failure> {
         if request.method() == Method::CONNECT {
             return self.connect(request).await;
+        }
+        let path = path_of(request.uri());
+        if let Some(routes) = self.proxy.shared.git_routes.get()
+            && routes.owns(&path)
+        {
+            return routes.serve(&self.forwarder, &path, request).await;
         }
         let (origin, path) = self.destination(request.uri()).ok_or_else(|| {
             let why = "this is a proxy; ask it for a whole http:// or https:// URL";

@@ -23,3 +23,7 @@ pub fn helper_command(name: &str) -> Vec<String> {
         name.into(),
     ]
 }
+
+pub fn is_on_path(program: &str) -> bool {
+    which::which(program).is_ok()
+}

@@ -20,7 +20,7 @@ mod system;
 
 pub use descendants::{adopt_orphans, count_descendants, kill_leftovers};
 pub use exit::{Exit, OnRefused};
-pub use helper::{helper_command, own_program};
+pub use helper::{helper_command, is_on_path, own_program};
 pub use jail::Jail;
 pub use linux::{remove_shared_memory, serve_network_helper};
 pub use memory::{KILLED_STATUS, memory_bytes, memory_kills};

@@ -33,6 +33,7 @@ impl Sandboxes {
         let base = Jail {
             kind: SandboxKind::None,
             read: system::readable(),
+            read_elsewhere: Vec::new(),
             write: Vec::new(),
             hidden: hidden.collect(),
             cwd: "/".into(),

@@ -1,6 +1,6 @@
 //! Workspaces and their lanes.
 
-use daybook_domain::{Label, Millis, TenantId, Workspace, WorkspaceId, sha256, to_json};
+use daybook_domain::{Millis, TenantId, Workspace, WorkspaceId, sha256, to_json};
 use tokio_postgres::Row;
 
 use crate::{
@@ -79,15 +79,29 @@ impl Store {
             .await
     }
 
-    pub async fn rename_workspace(
+    /// `None` if there is no such workspace.
+    pub async fn change_workspace<E: From<crate::Error>>(
         &self,
         tenant: &TenantId,
         id: &WorkspaceId,
-        name: &Label,
-    ) -> Result<Option<Workspace>> {
-        let sql = "update workspaces set name = $3 where tenant = $1 and id = $2 returning *";
-        self.one_workspace(sql, &[&tenant.as_str(), &id.as_str(), &name.as_str()])
-            .await
+        change: impl FnOnce(&mut Workspace) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Option<Workspace>, E> {
+        self.transaction(async |store| {
+            let sql = "select * from workspaces where tenant = $1 and id = $2 for update";
+            let Some(row) = store
+                .query_opt(sql, &[&tenant.as_str(), &id.as_str()])
+                .await?
+            else {
+                return Ok(None);
+            };
+            let mut changed = workspace(&row)?;
+            change(&mut changed)?;
+            store
+                .put_workspace(tenant, row.get("identity"), &changed)
+                .await?;
+            Ok(Some(changed))
+        })
+        .await
     }
 
     pub async fn delete_workspace(

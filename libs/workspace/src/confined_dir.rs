@@ -47,12 +47,22 @@ impl ConfinedDir {
         self.dir.rename(draft, &self.dir, path)
     }
 
-    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+    /// Only a regular file.
+    pub(crate) fn open_file(&self, path: &Path) -> io::Result<std::fs::File> {
         // A pipe in the file's place would block an ordinary open.
         let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+        let file = self
+            .dir
+            .open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
+        if !file.metadata()?.is_file() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        Ok(file.into_std())
+    }
+
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
         let mut content = Vec::new();
-        self.dir
-            .open_with(path, OpenOptions::new().read(true).custom_flags(flags))
+        self.open_file(path)
             .ok()?
             .take(Self::LARGEST_READ)
             .read_to_end(&mut content)

@@ -3,13 +3,12 @@
 //! last run left it.
 
 use std::{
-    collections::HashMap,
     fs::{self, DirBuilder, File},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::{
-        Arc, LazyLock, Mutex, PoisonError, Weak,
+        LazyLock,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -17,27 +16,27 @@ use std::{
 use anyhow::{Result, anyhow};
 use daybook_domain::{RunId, Seq, SessionRef, sha256, to_json};
 use serde::{Deserialize, Serialize};
-use tokio::sync::OwnedMutexGuard;
 
 use crate::{
-    layout::{HOME, TMP, WORK},
-    tree::{bytes_under, remove_tree},
+    layout::{HOME, REPOSITORY, TMP, WORK},
+    locks::{Locked, PathLocks},
+    tree::{bytes_under, remove_own_entries, remove_tree},
 };
 
 /// The only part of a folder that its sandbox can change.
 const INSIDE: &str = "inside";
-/// The upstream as it was cloned. The working directory's repository borrows its objects.
-const REPOSITORY: &str = "base.git";
+
 const LABEL: &str = "label.json";
 /// A label is padded to this and written in place, which works on a full disk too.
 const LABEL_BYTES: usize = 1_024;
 const LEAST_FREE_BYTES: u64 = 32 * 1024 * 1024;
+const SPARE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
 /// Where an exclusive runner has the folder that is in use.
 const STAGE: &str = "run";
 
 pub struct Folders {
     root: PathBuf,
-    in_use: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
+    locks: PathLocks,
     /// What is left of a quota when it was last measured.
     quota_left: AtomicU64,
     _sole_runner: File,
@@ -45,16 +44,10 @@ pub struct Folders {
 
 /// One session's folder, locked by one user at a time.
 pub struct Folder {
-    path: PathBuf,
     /// Set while it is on the stage.
-    staged: Option<Staged>,
-    _guard: OwnedMutexGuard<()>,
-}
-
-struct Staged {
-    /// Where the folder goes back to.
-    own_path: PathBuf,
-    _guard: OwnedMutexGuard<()>,
+    stage: Option<Locked>,
+    /// At its own path.
+    own: Locked,
 }
 
 /// Says whose a folder is. A folder without one is half made.
@@ -117,7 +110,7 @@ impl Folders {
             .map_err(|_| anyhow!("another runner is using it"))?;
         let folders = Self {
             root: root.canonicalize()?,
-            in_use: Mutex::default(),
+            locks: PathLocks::default(),
             quota_left: AtomicU64::new(u64::MAX),
             _sole_runner: sole_runner,
         };
@@ -151,6 +144,11 @@ impl Folders {
         bytes_under(&self.path_of(session)).await + bytes_under(&self.root.join(STAGE)).await
     }
 
+    /// Saved folders and the cache then go.
+    pub fn is_short_of_space(&self) -> bool {
+        self.free_bytes() < SPARE_BYTES
+    }
+
     /// A runner then leaves new work to others.
     pub fn is_disk_full(&self) -> bool {
         self.free_bytes() < LEAST_FREE_BYTES
@@ -158,27 +156,21 @@ impl Folders {
 
     /// Waits until nothing else uses the session's folder.
     pub async fn lock(&self, session: &SessionRef) -> Folder {
-        let path = self.path_of(session);
         Folder {
-            _guard: self.mutex_of(&path).lock_owned().await,
-            staged: None,
-            path,
+            own: self.locks.lock(self.path_of(session)).await,
+            stage: None,
         }
     }
 
     /// Moves a folder to the one path that every session has on an exclusive runner, until it is
     /// dropped.
     pub async fn stage(&self, folder: &mut Folder) -> io::Result<()> {
-        let stage = self.root.join(STAGE);
-        let guard = self.mutex_of(&stage).lock_owned().await;
+        let stage = self.locks.lock(self.root.join(STAGE)).await;
         self.clear_stage()?;
-        if folder.path.exists() {
-            fs::rename(&folder.path, &stage)?;
+        if folder.own.path.exists() {
+            fs::rename(&folder.own.path, &stage.path)?;
         }
-        folder.staged = Some(Staged {
-            own_path: std::mem::replace(&mut folder.path, stage),
-            _guard: guard,
-        });
+        folder.stage = Some(stage);
         Ok(())
     }
 
@@ -205,11 +197,9 @@ impl Folders {
             .into_iter()
             .flatten();
         entries.filter_map(|entry| {
-            let path = entry.ok()?.path();
             Some(Folder {
-                _guard: self.mutex_of(&path).try_lock_owned().ok()?,
-                staged: None,
-                path,
+                own: self.locks.try_lock(entry.ok()?.path())?,
+                stage: None,
             })
         })
     }
@@ -226,32 +216,24 @@ impl Folders {
         }
         sizes.into_iter().max()
     }
-
-    fn mutex_of(&self, path: &Path) -> Arc<tokio::sync::Mutex<()>> {
-        let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
-        in_use.retain(|_, mutex| mutex.strong_count() > 0);
-        let mutex = in_use.get(path).and_then(Weak::upgrade).unwrap_or_default();
-        in_use.insert(path.into(), Arc::downgrade(&mutex));
-        mutex
-    }
 }
 
 impl Folder {
     /// For the runner's own temporary files, which go when the folder does.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.stage.as_ref().unwrap_or(&self.own).path
     }
 
     pub fn is_staged(&self) -> bool {
-        self.staged.is_some()
+        self.stage.is_some()
     }
 
     pub(crate) fn inside(&self) -> PathBuf {
-        self.path.join(INSIDE)
+        self.path().join(INSIDE)
     }
 
     pub(crate) fn repository(&self) -> PathBuf {
-        self.path.join(REPOSITORY)
+        self.path().join(REPOSITORY)
     }
 
     /// Makes again the directories that every run needs, if the last one removed or locked them.
@@ -283,11 +265,11 @@ impl Folder {
     }
 
     pub fn label(&self) -> Option<Label> {
-        read_label(&self.path)
+        read_label(self.path())
     }
 
     pub fn labelled_at(&self) -> Option<std::time::SystemTime> {
-        self.path.join(LABEL).metadata().ok()?.modified().ok()
+        self.path().join(LABEL).metadata().ok()?.modified().ok()
     }
 
     pub fn set_label(&self, label: &Label) -> Result<()> {
@@ -296,20 +278,27 @@ impl Folder {
             .write(true)
             .create(true)
             .truncate(false)
-            .open(self.path.join(LABEL))?;
+            .open(self.path().join(LABEL))?;
         Ok(file.write_all(format!("{:LABEL_BYTES$}", to_json(label)).as_bytes())?)
     }
 
     pub async fn make_empty(&self) -> Result<()> {
         self.remove().await?;
+        Ok(self.empty_inside()?)
+    }
+
+    /// The folder that the sandbox sees stays the same one.
+    pub fn empty_inside(&self) -> io::Result<()> {
+        fs::create_dir_all(self.inside())?;
+        remove_own_entries(&self.inside())?;
         for name in [HOME, WORK, TMP] {
-            fs::create_dir_all(self.inside().join(name))?;
+            fs::create_dir(self.inside().join(name))?;
         }
         Ok(())
     }
 
     pub async fn remove(&self) -> Result<()> {
-        let path = self.path.clone();
+        let path = self.path().to_owned();
         if !path.exists() {
             return Ok(());
         }
@@ -321,9 +310,9 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        if let Some(staged) = &self.staged {
+        if let Some(stage) = &self.stage {
             // If this fails, the next run clears the stage.
-            fs::rename(&self.path, &staged.own_path).ok();
+            fs::rename(&stage.path, &self.own.path).ok();
         }
     }
 }

@@ -6,15 +6,20 @@
 //! that same sandbox, by the [tracker](serve_tracker) and the [files helper](serve_files_helper),
 //! or through a [`ConfinedDir`].
 
+mod cache;
 mod confined_dir;
 mod files;
 mod folder;
 mod git;
-mod git_identity;
+mod git_config;
+pub mod git_url;
 mod helper_client;
 mod layout;
+mod locks;
+mod origin;
 mod project;
 mod protocol;
+mod push;
 mod remote;
 mod tracker;
 mod tracker_client;
@@ -22,15 +27,19 @@ mod tracker_protocol;
 mod tree;
 mod workspace;
 
+pub use cache::{BaseRequest, Cache, Fetched, Recipe};
 pub use confined_dir::{ConfinedDir, Stamp};
-pub use files::serve_files_helper;
+pub use files::{serve_files_helper, serve_upstream_helper};
 pub use folder::{Damage, Folder, Folders, Label, boot_id};
-pub use git_identity::GitIdentity;
+pub use git_config::GitConfig;
 pub use layout::{DECLARATION_FILE, HOME};
+pub use origin::{Origin, Repository};
 pub use project::ProjectPrograms;
-pub use remote::{Remote, RemoteAccess};
-pub use tracker::serve_tracker;
+pub use protocol::CommitSpec;
+pub use push::Pushed;
+pub use remote::{Credential, Remote, RemoteAccess, Remotes};
+pub use tracker::{common_git_dir, serve_tracker};
 pub use tracker_client::{ChunkStore, TrackerProcess};
 pub use tracker_protocol::{FolderState, RestoreCause, SaveSpec, Snapshot};
 pub use tree::{bytes_under, remove_own_entries};
-pub use workspace::{Commit, Tracked, Workspace};
+pub use workspace::{Tracked, Workspace};

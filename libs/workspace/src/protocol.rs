@@ -1,9 +1,16 @@
 //! What the files helper is asked and what it answers. It reads a line of JSON and perhaps an
-//! archive, and writes a line of JSON and perhaps a pack.
+//! archive, and writes a line of JSON.
 
 use std::path::PathBuf;
 
+use daybook_checkpoint::RelativePath;
+use daybook_domain::{Author, Skipped};
 use serde::{Deserialize, Serialize};
+
+use crate::origin::Origin;
+
+/// In the session's folder: for each repository to push, its `pack` and its `lfs` objects.
+pub const OUTGOING: &str = "tmp/daybook-push";
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -31,8 +38,43 @@ pub enum FileJob {
     UnpackOldArchive {
         with_git: bool,
     },
-    /// Commits what is uncommitted. Answers with the commit, and then a pack of its whole history.
-    Commit {
-        message: String,
+    /// `before` is what the working directory was checked out from, unless it is empty.
+    CheckOut {
+        before: Option<Origin>,
     },
+    /// Answers with the path of a file that holds one of them.
+    FindSecret {
+        secrets: Vec<String>,
+    },
+    /// Answers with [`Committed`].
+    Commit(CommitSpec),
+    NotePushed {
+        pushed: Vec<Outgoing>,
+        branch: String,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CommitSpec {
+    /// With none, it says which files changed, and ends with `trailer`.
+    pub message: Option<String>,
+    pub trailer: String,
+    pub author: Option<Author>,
+    /// From the working directory: the files that are still as `setup` left them.
+    pub from_setup: Vec<RelativePath>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Committed {
+    /// In the order in which to push them. The clone itself is last.
+    pub outgoing: Vec<Outgoing>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Outgoing {
+    /// Among the origin's repositories.
+    pub place: usize,
+    pub commit: String,
+    pub uses_lfs: bool,
 }

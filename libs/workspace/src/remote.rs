@@ -1,18 +1,20 @@
-//! Cloning from a git remote and pushing to it. These are the only processes that see its
-//! credential. They run in a sandbox of their own, on a repository that the session's own sandbox
-//! has never touched.
+//! Runs git against a remote. These are the only processes that see its credential. They have a
+//! sandbox of their own, and a repository that no session's sandbox has touched.
 
 use std::{
-    io::Seek,
+    fs::File,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use daybook_domain::SandboxKind;
+use anyhow::{Context, Result, anyhow, bail};
+use daybook_domain::{SandboxKind, limit};
 use daybook_mask::SecretFinder;
 use daybook_sandbox::{Jail, PROXY_VARIABLES, Process, inherited};
+use tokio::io::{AsyncRead, AsyncWriteExt};
 use url::Url;
+
+use crate::git_config::LFS_FILTER;
 
 /// What the user's own git needs to find its keys and helpers.
 const USER_VARIABLES: [&str; 5] = [
@@ -22,26 +24,42 @@ const USER_VARIABLES: [&str; 5] = [
     "XDG_CONFIG_HOME",
     "DBUS_SESSION_BUS_ADDRESS",
 ];
-/// Git has no exit code for this. Which words it uses depends on the server and the protocol.
-const NO_SUCH_REF: [&str; 4] = [
-    "couldn't find remote ref",
-    "no such remote ref",
-    "not our ref",
-    "unadvertised object",
-];
 const CREDENTIAL_HELPER: &str = concat!(
     r"!f() { printf 'username=%s\npassword=%s\n' ",
     r#""$DAYBOOK_GIT_USER" "$DAYBOOK_GIT_PASSWORD"; }; f"#,
 );
+const SETTINGS: [(&str, &str); 6] = [
+    ("safe.directory", "*"),
+    // Refs are read and copied as files.
+    ("init.defaultRefFormat", "files"),
+    // Nothing outlives a command in its sandbox.
+    ("gc.autoDetach", "false"),
+    ("maintenance.autoDetach", "false"),
+    // Each session gets a link to each file of a mirror.
+    ("fetch.unpackLimit", "1"),
+    ("core.hooksPath", "/dev/null"),
+];
+const OUTPUT_BYTES: usize = 16 * 1024 * 1024;
 
+/// Opens a workspace's remote and those of its submodules.
+pub trait Remotes: Sync {
+    fn open(&self, url: &str) -> Result<Remote>;
+}
+
+#[derive(Clone)]
 pub struct Remote {
     jail: Jail,
-    url: String,
-    /// For a `file://` URL.
-    local: Option<PathBuf>,
-    /// Keeps the password out of git's errors.
-    password: Option<SecretFinder>,
+    pub(crate) url: String,
+    /// For a `file://` URL: its folder, and any other in which its repository lies.
+    local: Vec<PathBuf>,
+    credential: Option<Credential>,
     timeout: Duration,
+}
+
+#[derive(Clone)]
+pub struct Credential {
+    pub user: String,
+    pub password: String,
 }
 
 /// How git may reach a remote.
@@ -50,26 +68,38 @@ pub enum RemoteAccess {
     Http,
     /// Unconfined, with the SSH keys and credential helpers of this machine's user.
     AsUser,
-    /// At this path of the machine, with its links resolved, in place of the URL's own.
-    Local(PathBuf),
+    /// At the first of these paths of the machine, in place of the URL's own. Their links are
+    /// resolved.
+    Local(Vec<PathBuf>),
+}
+
+impl Credential {
+    /// `secret` is a token, or `user:password`.
+    pub fn parse(secret: &str) -> Self {
+        let secret = secret.trim();
+        let (user, password) = secret.split_once(':').unwrap_or(("x-access-token", secret));
+        Self {
+            user: user.into(),
+            password: password.into(),
+        }
+    }
 }
 
 impl Remote {
-    /// `jail` has nothing writable yet. `credential` is a token, or `user:password`. `timeout` is
-    /// for each git command.
+    /// `jail` has nothing writable yet. `timeout` is for each git command.
     pub fn new(
         mut jail: Jail,
         url: &str,
         access: RemoteAccess,
-        credential: Option<&str>,
+        credential: Option<Credential>,
         timeout: Duration,
     ) -> Result<Self> {
         jail.env.extend(inherited(&PROXY_VARIABLES));
         let mut remote = Self {
             jail,
             url: url.into(),
-            local: None,
-            password: None,
+            local: Vec::new(),
+            credential,
             timeout,
         };
         let protocols = match access {
@@ -79,32 +109,29 @@ impl Remote {
                 remote.jail.env.extend(inherited(&USER_VARIABLES));
                 "https:http:ssh"
             }
-            RemoteAccess::Local(path) => {
-                remote.url = Url::from_file_path(&path)
+            RemoteAccess::Local(paths) => {
+                remote.url = Url::from_file_path(&paths[0])
                     .map_err(|()| anyhow!("{url} is not a folder"))?
                     .into();
-                remote.local = Some(path);
+                remote.jail.read.extend_from_slice(&paths);
+                remote.local = paths;
                 "file"
             }
         };
         remote.set_env("GIT_ALLOW_PROTOCOL", protocols);
         remote.set_env("GIT_TERMINAL_PROMPT", "0");
+        remote.set_env("GCM_INTERACTIVE", "never");
         remote.set_env("LC_ALL", "C");
 
-        let mut config = vec![
-            ("safe.directory".to_owned(), "*"),
-            // Checkpoints read the ids in git's logs.
-            ("init.defaultRefFormat".to_owned(), "files"),
-        ];
-        if let Some(credential) = credential.map(str::trim)
+        let settings = SETTINGS.iter().chain(&LFS_FILTER);
+        let mut config: Vec<_> = settings
+            .map(|(key, value)| ((*key).to_owned(), *value))
+            .collect();
+        if let Some(Credential { user, password }) = remote.credential.clone()
             && let Ok(url) = Url::parse(url)
         {
-            let (user, password) = credential
-                .split_once(':')
-                .unwrap_or(("x-access-token", credential));
-            remote.password = SecretFinder::new([password.into()]);
-            remote.set_env("DAYBOOK_GIT_USER", user);
-            remote.set_env("DAYBOOK_GIT_PASSWORD", password);
+            remote.set_env("DAYBOOK_GIT_USER", &user);
+            remote.set_env("DAYBOOK_GIT_PASSWORD", &password);
             // Only for this host, so that a redirect cannot collect it.
             let origin = url.origin().ascii_serialization();
             config.push(("credential.helper".into(), ""));
@@ -118,166 +145,84 @@ impl Remote {
         Ok(remote)
     }
 
-    /// Makes a bare clone in the new folder `repository`, and returns the commit to begin at. That
-    /// is `base` if it is given, unless the upstream no longer has it.
-    pub(crate) async fn clone_bare(
-        &mut self,
-        repository: &Path,
-        git_ref: Option<&str>,
-        base: Option<&str>,
-    ) -> Result<String> {
-        std::fs::create_dir(repository)?;
-        self.jail.read.extend(self.local.clone());
-        self.work_in(repository);
-        self.git(&[
-            "clone",
-            "--quiet",
-            "--bare",
-            "--template=",
-            "--",
-            &self.url,
-            ".",
-        ])
-        .await?;
-        ensure!(
-            !self.git(&["for-each-ref", "--count=1"]).await?.is_empty(),
-            "the repository has no commits; push one first"
-        );
-        // A session that has begun goes on from whatever is left.
-        let mut names = Vec::from_iter(base);
-        names.push(git_ref.unwrap_or("HEAD"));
-        names.extend(base.map(|_| "HEAD"));
-        for name in &names {
-            if let Some(commit) = self.find(name).await? {
-                return Ok(commit);
-            }
+    /// The workspace's own, or else what the user's credential helper has for it.
+    pub async fn credential(&self) -> Option<Credential> {
+        if self.credential.is_some() || self.jail.kind != SandboxKind::None {
+            return self.credential.clone();
         }
-        bail!("the repository has no {}", names[0])
+        let request = format!("url={}\n\n", self.url);
+        let answer = self
+            .feed(&["credential", "fill"], request.as_bytes())
+            .await
+            .ok()?;
+        let field = |name| answer.lines().find_map(|line| line.strip_prefix(name));
+        Some(Credential {
+            user: field("username=")?.into(),
+            password: field("password=")?.into(),
+        })
     }
 
-    /// Checks `commit` out in the empty folder `work`, with the objects of `repository`.
-    pub(crate) async fn check_out(
-        mut self,
-        repository: &Path,
-        work: &Path,
-        git_ref: Option<&str>,
-        commit: &str,
-    ) -> Result<()> {
-        self.work_in(work);
-        self.set_env("GIT_ALLOW_PROTOCOL", "file");
-        let repository = repository.to_string_lossy();
-        self.git(&[
-            "clone",
-            "--quiet",
-            "--shared",
-            "--no-checkout",
-            "--template=",
-            "--",
-            &repository,
-            ".",
-        ])
-        .await?;
-        self.git(&["config", "remote.origin.url", &self.url])
-            .await?;
-        let default_branch = self.git(&["symbolic-ref", "--short", "HEAD"]).await.ok();
-        self.git(&["checkout", "--quiet", "--force", "--detach", commit])
-            .await?;
-        // Any other local branch, and any commit in a log, would count as the session's own work.
-        if let Some(branch) = &default_branch {
-            self.git(&["update-ref", "-d", &format!("refs/heads/{branch}")])
-                .await?;
-        }
-        std::fs::remove_dir_all(work.join(".git/logs")).ok();
-        if let Some(branch) = git_ref.or(default_branch.as_deref())
-            && self
-                .commit_of(&format!("refs/remotes/origin/{branch}"))
-                .await
-                .is_ok()
-        {
-            self.git(&["checkout", "--quiet", "-b", branch]).await?;
-        }
-        Ok(())
+    /// The same remote, for commands that work in this folder.
+    pub(crate) fn within(&self, folder: &Path) -> Self {
+        let mut remote = self.clone();
+        remote.jail.allow_writing(folder);
+        remote.jail.cwd = folder.into();
+        remote
     }
 
-    /// Pushes `commit`, whose history is in `pack`, from a new repository in the empty folder
-    /// `scratch`.
-    pub(crate) async fn push(
-        mut self,
-        scratch: &Path,
-        mut pack: std::fs::File,
-        commit: &str,
-        branch: &str,
-    ) -> Result<()> {
-        ensure!(
-            commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()),
-            "git gave no commit"
-        );
-        if let Some(repository) = &self.local {
-            self.jail.allow_writing(repository);
-        }
-        self.work_in(scratch);
-        self.git(&["init", "--quiet", "--bare", "--template="])
-            .await?;
-        pack.rewind()?;
-        let mut process = self.spawn(&["index-pack", "--stdin"])?;
-        let mut stdin = process.child.stdin.take().context("git has no input")?;
-        let feed =
-            async move { tokio::io::copy(&mut tokio::fs::File::from_std(pack), &mut stdin).await };
-        let (indexed, _fed) = tokio::join!(self.finish("index-pack", process), feed);
-        indexed?;
-        self.git(&[
-            "push",
-            "--quiet",
-            "--",
-            &self.url,
-            &format!("{commit}:refs/heads/{branch}"),
-        ])
-        .await?;
-        Ok(())
+    pub(crate) fn allow_reading(&mut self, folder: &Path) {
+        self.jail.read.push(folder.into());
     }
 
-    fn set_env(&mut self, name: &str, value: &str) {
+    pub(crate) fn allow_pushing(&mut self) {
+        for folder in &self.local {
+            self.jail.allow_writing(folder);
+        }
+    }
+
+    pub(crate) fn local_path(&self) -> Option<&Path> {
+        self.local.first().map(PathBuf::as_path)
+    }
+
+    pub(crate) fn set_env(&mut self, name: &str, value: &str) {
         self.jail.env.insert(name.into(), value.into());
     }
 
-    fn work_in(&mut self, folder: &Path) {
-        self.jail.allow_writing(folder);
-        self.jail.cwd = folder.into();
-    }
-
-    /// A clone has only branches and tags, so a pull request's ref or a stray commit is fetched.
-    /// `None` only if the upstream says that it has no such thing.
-    async fn find(&self, name: &str) -> Result<Option<String>> {
-        for known in [&format!("refs/heads/{name}"), name] {
-            if let Ok(commit) = self.commit_of(known).await {
-                return Ok(Some(commit));
+    /// The branch that the remote's HEAD names, and the commit that it is at.
+    pub(crate) async fn head(&self) -> Result<Head> {
+        let listed = self
+            .git(&["ls-remote", "--symref", "--", &self.url, "HEAD"])
+            .await?;
+        let mut head = Head::default();
+        for value in listed
+            .lines()
+            .filter_map(|line| line.strip_suffix("\tHEAD"))
+        {
+            match value.strip_prefix("ref: refs/heads/") {
+                Some(branch) => head.branch = Some(branch.into()),
+                None => head.commit = Some(value.into()),
             }
         }
-        match self.git(&["fetch", "--quiet", "--", "origin", name]).await {
-            Ok(_) => Ok(Some(self.commit_of("FETCH_HEAD").await?)),
-            Err(error)
-                if NO_SUCH_REF
-                    .iter()
-                    .any(|words| error.to_string().contains(words)) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
+        Ok(head)
     }
 
-    async fn commit_of(&self, name: &str) -> Result<String> {
-        self.git(&[
-            "rev-parse",
-            "--verify",
-            "--end-of-options",
-            &format!("{name}^{{commit}}"),
-        ])
-        .await
-    }
-
-    async fn git(&self, args: &[&str]) -> Result<String> {
+    pub(crate) async fn git(&self, args: &[&str]) -> Result<String> {
         self.finish(args[0], self.spawn(args)?).await
+    }
+
+    pub(crate) async fn feed_file(&self, args: &[&str], input: File) -> Result<String> {
+        self.feed(args, tokio::fs::File::from_std(input)).await
+    }
+
+    async fn feed(&self, args: &[&str], mut input: impl AsyncRead + Unpin) -> Result<String> {
+        let mut process = self.spawn(args)?;
+        let mut stdin = process.child.stdin.take().context("git has no input")?;
+        let feed = async move {
+            tokio::io::copy(&mut input, &mut stdin).await?;
+            stdin.flush().await
+        };
+        let (output, _fed) = tokio::join!(self.finish(args[0], process), feed);
+        output
     }
 
     fn spawn(&self, args: &[&str]) -> Result<Process> {
@@ -287,15 +232,17 @@ impl Remote {
     }
 
     async fn finish(&self, command: &str, process: Process) -> Result<String> {
-        let ended = process.capture(4_000, self.timeout).await;
+        let ended = process.capture(OUTPUT_BYTES, self.timeout).await;
         match ended.code {
             Some(0) => Ok(String::from_utf8_lossy(&ended.stdout).trim().into()),
             Some(_) => {
-                let stderr = String::from_utf8_lossy(&ended.stderr);
-                match &self.password {
-                    Some(password) => bail!("git {command}: {}", password.mask(stderr.trim())),
-                    None => bail!("git {command}: {}", stderr.trim()),
+                let mut stderr = String::from_utf8_lossy(&ended.stderr).into_owned();
+                let password = self.credential.iter().map(|own| own.password.clone());
+                if let Some(password) = SecretFinder::new(password) {
+                    stderr = password.mask(&stderr).into_owned();
                 }
+                let end = limit::last_chars(stderr.trim(), 2 * limit::PREVIEW_CHARS);
+                bail!("git {command}: {end}")
             }
             None => bail!(
                 "git {command} took more than {:?} (runner.setup_timeout)",
@@ -303,4 +250,10 @@ impl Remote {
             ),
         }
     }
+}
+
+#[derive(Default)]
+pub(crate) struct Head {
+    pub branch: Option<String>,
+    pub commit: Option<String>,
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    io,
+    io::{self, Write},
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
@@ -19,26 +19,27 @@ use tempfile::TempPath;
 use crate::{
     confined_dir::ConfinedDir,
     folder::Folder,
-    git_identity::GitIdentity,
-    helper_client::{HelperCall, Reply},
-    layout::{HOME, TMP, WORK},
+    git_config::GitConfig,
+    helper_client,
+    layout::{HOME, REPOSITORY, TMP, WORK},
+    origin::Origin,
     project::{self, ProjectPrograms},
     protocol::{FileJob, Request, Tree},
-    remote::Remote,
     tracker_client::{ChunkStore, TrackerProcess},
     tracker_protocol::{FolderState, RestoreCause, Setup},
+    tree::remove_own_entries,
 };
 
 /// Where bubblewrap shows the folder: the same path on every machine, as some programs need.
 const FIXED_ROOT: &str = "/session";
 /// A shared directory's changes are kept only for diffs, which show far less than this.
 const SHARED_BYTES: u64 = 64 * 1024 * 1024;
-const HISTORY_BYTES: u64 = 16 * 1024 * 1024 * 1024;
-/// The limit for a job that writes nothing after its answer.
-const NO_ATTACHMENT: u64 = 1;
+/// In the folder, where the sandbox can read them and not change them.
+const GIT_CONFIG: &str = "gitconfig";
+const UPSTREAM: &str = "upstream";
 
 pub struct Workspace {
-    folder: Arc<Folder>,
+    pub(crate) folder: Arc<Folder>,
     dir: Arc<ConfinedDir>,
     root: PathBuf,
     jail: Jail,
@@ -61,16 +62,9 @@ pub struct Tracked {
     pub restore: RestoreCause,
 }
 
-/// A commit that is ready to be pushed.
-pub struct Commit {
-    pub id: String,
-    /// A pack of its whole history.
-    pack: File,
-}
-
 impl Workspace {
     /// Lets `jail` write to the folder. The working directory is a private one, until
-    /// [`Self::use_shared_directory`], [`Self::use_clone`] or [`Self::clone_from`] is called.
+    /// [`Self::use_shared_directory`] or [`Self::use_clone`] is called.
     pub fn open(folder: Arc<Folder>, mut jail: Jail, timeout: Duration) -> Result<Self> {
         let inside = folder.inside();
         let root = match jail.kind {
@@ -117,50 +111,66 @@ impl Workspace {
         Ok(())
     }
 
-    /// Works in the clone that the folder already has, which began at the commit `base`.
-    pub fn use_clone(&mut self, base: String) {
-        let repository = self.folder.repository();
-        self.jail.read.push(repository.clone());
+    /// What the folder's base was made from. A folder of 0.1.0 has none.
+    pub fn origin(&self) -> Option<Origin> {
+        Origin::read(&self.folder.repository()).ok()
+    }
+
+    /// Works in a clone of the folder's base, which the folder has or is about to get.
+    pub fn use_clone(&mut self, origin: &Origin) {
+        let repository = self.root.with_file_name(REPOSITORY);
+        self.jail
+            .allow_reading_at(&self.folder.repository(), &repository);
+        let base = origin.commit().into();
         self.tree = Tree::Clone { base, repository };
         // A run that was killed may have left it, and git would refuse to work.
         self.dir.remove(&Path::new(WORK).join(".git/index.lock"));
     }
 
-    /// Whether the folder has the repository that a clone borrows from. One of 0.1.0 does not.
-    pub fn has_repository(&self) -> bool {
-        self.folder.repository().exists()
+    /// `before` is what the working directory was checked out from, unless it is empty.
+    pub async fn check_out(&mut self, before: Option<Origin>) -> Result<()> {
+        self.inodes = [HOME, WORK].map(|name| self.dir.inode_of_directory(name));
+        self.run_helper(FileJob::CheckOut { before }, None).await
     }
 
-    /// Fetches that repository, and returns the commit to begin at. `base` is the one to go back to
-    /// for a session that has run before: its ref may have moved since, or it may be gone.
-    pub async fn fetch_repository(
-        &self,
-        remote: &mut Remote,
-        git_ref: Option<&str>,
-        base: Option<&str>,
-    ) -> Result<String> {
-        let repository = self.folder.repository();
-        let fetched = remote.clone_bare(&repository, git_ref, base).await;
-        if fetched.is_err() {
-            std::fs::remove_dir_all(repository).ok();
-        }
-        fetched
+    /// Where the sandbox can read a copy of the upstream, once one is put there.
+    pub fn share_upstream(&mut self) -> io::Result<PathBuf> {
+        let folder = self.folder.path().join(UPSTREAM);
+        std::fs::create_dir_all(&folder)?;
+        self.jail.read.push(folder.clone());
+        Ok(folder.join("copy.git"))
     }
 
-    /// Clones into the empty working directory.
-    pub async fn clone_from(
-        &mut self,
-        mut remote: Remote,
-        git_ref: Option<&str>,
-        base: Option<&str>,
-    ) -> Result<()> {
-        let base = self.fetch_repository(&mut remote, git_ref, base).await?;
-        let work = self.folder.inside().join(WORK);
-        remote
-            .check_out(&self.folder.repository(), &work, git_ref, &base)
-            .await?;
-        self.use_clone(base);
+    pub fn set_git_config(&mut self, config: &GitConfig) -> io::Result<()> {
+        // Padded and written in place, which works on a full disk too.
+        const PAGE_BYTES: usize = 4_096;
+        let path = self.folder.path().join(GIT_CONFIG);
+        let text = config.to_file();
+        let mut file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)?;
+        let width = text.len().next_multiple_of(PAGE_BYTES);
+        file.write_all((text.clone() + &" ".repeat(width - text.len())).as_bytes())?;
+        file.set_len(width as u64)?;
+        self.jail.env.insert(
+            "GIT_CONFIG_SYSTEM".into(),
+            path.to_string_lossy().into_owned(),
+        );
+        self.jail.read.push(path);
         Ok(())
+    }
+
+    /// The path of a file that holds one of `secrets`.
+    pub async fn find_secret(&self, secrets: Vec<String>) -> Result<Option<String>> {
+        self.run_helper(FileJob::FindSecret { secrets }, None).await
+    }
+
+    /// Removes what `setup` left in TMPDIR, which is no part of its result.
+    pub fn clear_tmp(&self) -> io::Result<()> {
+        self.folder.repair()?;
+        remove_own_entries(&self.folder.inside().join(TMP))
     }
 
     /// False once HOME or the working directory is removed, replaced or locked. What runs there
@@ -199,12 +209,6 @@ impl Workspace {
     /// A file that the sandbox cannot reach, on the same disk as the folder.
     pub fn temp_file(&self) -> io::Result<File> {
         tempfile::tempfile_in(self.folder.path())
-    }
-
-    pub fn set_git_identity(&self, identity: &GitIdentity) -> io::Result<()> {
-        let gitconfig = Path::new(HOME).join(".gitconfig");
-        self.dir
-            .write(&gitconfig, identity.to_gitconfig().as_bytes())
     }
 
     /// Starts a command, such as a clone's setup, with `env` added to the sandbox's own.
@@ -270,42 +274,22 @@ impl Workspace {
         Ok(())
     }
 
-    /// Commits what is uncommitted, inside the sandbox.
-    pub async fn commit(&self, message: String) -> Result<Commit> {
-        let reply = self.run_helper(FileJob::Commit { message }, None).await?;
-        Ok(Commit {
-            id: reply.answer,
-            pack: reply.attachment,
-        })
-    }
-
-    /// Pushes from a copy whose git configuration nothing in the sandbox can have changed.
-    pub async fn push(&self, remote: Remote, commit: Commit, branch: &str) -> Result<()> {
-        let scratch = tempfile::tempdir_in(self.folder.path())?;
-        remote
-            .push(scratch.path(), commit.pack, &commit.id, branch)
-            .await
-    }
-
-    async fn run_helper<T: DeserializeOwned>(
+    pub(crate) async fn run_helper<T: DeserializeOwned>(
         &self,
         job: FileJob,
         input: Option<File>,
-    ) -> Result<Reply<T>> {
-        let attachment_limit = match &job {
-            FileJob::Commit { .. } => HISTORY_BYTES,
-            FileJob::Baseline | FileJob::UnpackOldArchive { .. } => NO_ATTACHMENT,
+    ) -> Result<T> {
+        let request = Request {
+            root: self.root.clone(),
+            job,
         };
-        let call = HelperCall {
-            request: Request {
-                root: self.root.clone(),
-                job,
-            },
+        Box::pin(helper_client::call(
+            &self.jail,
+            &request,
             input,
-            attachment_limit,
-            timeout: self.timeout,
-        };
-        call.run(&self.jail, self.folder.path()).await
+            self.timeout,
+        ))
+        .await
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use daybook_bus::StoreError;
+use daybook_checkpoint::{Manifest, RelativePath, WORK};
 use daybook_domain::{
     Checkpoint, ChunkId, Json, Notes, Report, ReportNo, RunningCost, Saved, Skipped, TurnId,
 };
@@ -176,6 +177,24 @@ impl Checkpointer {
         self.save_with(&mut saver).await?;
         self.source.outbox.wait_for_commit(saver.last_report).await;
         Ok(())
+    }
+
+    /// From the working directory: the files that are still as the workspace's `setup` left them.
+    /// With no checkpoint of the files as they are now, none is known to be.
+    pub async fn files_from_setup(&self) -> Vec<RelativePath> {
+        let mut saver = self.saver.lock().await;
+        if self.save_with(&mut saver).await.is_ok()
+            && let Some(id) = saver.last.as_ref().and_then(|last| last.manifest)
+            && let Ok(manifest) = Manifest::read(&self.source.store, id).await
+        {
+            let from_setup = manifest
+                .entries
+                .iter()
+                .filter(|(_, entry)| entry.from_setup);
+            let in_work = from_setup.filter_map(|(path, _)| path.as_path().strip_prefix(WORK).ok());
+            return in_work.map(RelativePath::new).collect();
+        }
+        Vec::new()
     }
 
     /// Takes the run's last checkpoint, and returns whether it was saved.

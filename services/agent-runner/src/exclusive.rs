@@ -44,13 +44,17 @@ pub async fn wipe() -> io::Result<()> {
     tokio::task::spawn_blocking(|| {
         // Before Linux 6.12, a program can outlive its shim by killing it.
         kill_leftovers();
-        remove_shared_memory();
-        for folder in scratch_folders() {
-            remove_own_entries(&folder)?;
-        }
-        Ok(())
+        wipe_files()
     })
     .await?
+}
+
+pub fn wipe_files() -> io::Result<()> {
+    remove_shared_memory();
+    for folder in scratch_folders() {
+        remove_own_entries(&folder)?;
+    }
+    Ok(())
 }
 
 fn scratch_folders() -> impl Iterator<Item = PathBuf> {

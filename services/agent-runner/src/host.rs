@@ -10,7 +10,7 @@ use daybook_config::{Config, LocalRoots, RunnerConfig};
 use daybook_domain::{DEFAULT, SandboxKind, TenantId};
 use daybook_proxy::{Dialer, Prices};
 use daybook_sandbox::{Sandboxes, memory_bytes, own_program};
-use daybook_workspace::Folders;
+use daybook_workspace::{Cache, Folders};
 
 use crate::{adapters::Adapters, exclusive, trust_files::TrustFiles};
 
@@ -20,6 +20,7 @@ pub struct Host {
     pub adapters: Adapters,
     pub sandboxes: Sandboxes,
     pub folders: Arc<Folders>,
+    pub cache: Arc<Cache>,
     pub local_roots: LocalRoots,
     pub dialer: Arc<Dialer>,
     pub trust_files: TrustFiles,
@@ -56,6 +57,8 @@ impl Host {
         let dialer = Dialer::from_environment()?;
         Ok(Self {
             trust_files: TrustFiles::write(folders.root(), &dialer.trust)
+                .with_context(cannot_use)?,
+            cache: Cache::open(folders.root(), config.runner.max_cache_bytes)
                 .with_context(cannot_use)?,
             dialer: Arc::new(dialer),
             local_roots: LocalRoots::new(&config, personal, data_dirs),

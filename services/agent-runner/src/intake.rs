@@ -157,6 +157,7 @@ impl Intake {
 
     /// No other run may start until it has worked.
     async fn wipe(&self) {
+        self.host.cache.settle().await;
         while let Err(error) = exclusive::wipe().await {
             let reason = format!("it cannot wipe what a run left, so it takes no work: {error}");
             self.faults.add(Fault::new("disk", reason));

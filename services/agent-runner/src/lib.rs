@@ -100,6 +100,7 @@ pub async fn run(
     let faults = Arc::new(RecentFaults::default());
     let sweeper = Sweeper {
         folders: host.folders.clone(),
+        cache: host.cache.clone(),
         runs: runs.clone(),
         projector: projector.clone(),
     };

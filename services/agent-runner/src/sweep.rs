@@ -5,15 +5,13 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use daybook_domain::{FolderUse, SessionRef};
-use daybook_workspace::{Folder, Folders};
+use daybook_workspace::{Cache, Folder, Folders};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{registry::Registry, uplink::Projector};
 
 const INTERVAL: Duration = Duration::from_mins(5);
 const KEEP_SAVED: Duration = Duration::from_hours(24);
-/// With less than this free, a folder that is saved whole is not kept.
-const SPARE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
 const FILLER_BYTES: u64 = 64 * 1024 * 1024;
 const SPACE_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// How long to wait for a revoked run to let go of its folder.
@@ -22,6 +20,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Sweeper {
     pub folders: Arc<Folders>,
+    pub cache: Arc<Cache>,
     pub runs: Arc<Registry>,
     pub projector: Projector,
 }
@@ -36,7 +35,7 @@ impl Sweeper {
             }
             let swept_at = Instant::now();
             sleep(SPACE_CHECK_INTERVAL).await;
-            while swept_at.elapsed() < INTERVAL && !self.is_short_of_space() {
+            while swept_at.elapsed() < INTERVAL && !self.folders.is_short_of_space() {
                 sleep(SPACE_CHECK_INTERVAL).await;
             }
         }
@@ -45,6 +44,11 @@ impl Sweeper {
     pub async fn sweep_unused(&self) {
         for folder in self.folders.unused() {
             self.sweep(folder).await;
+        }
+        if self.folders.is_short_of_space() {
+            self.cache.clear().await;
+        } else {
+            self.cache.trim().await;
         }
     }
 
@@ -107,7 +111,7 @@ impl Sweeper {
         };
         let age = folder.labelled_at().and_then(|time| time.elapsed().ok());
         let is_old = age.is_some_and(|age| age > KEEP_SAVED);
-        let keeps_saved = !is_old && (label.has_left_out || !self.is_short_of_space());
+        let keeps_saved = !is_old && (label.has_left_out || !self.folders.is_short_of_space());
         if label.saved && !keeps_saved {
             return Ok(false);
         }
@@ -120,9 +124,5 @@ impl Sweeper {
             FolderUse::Cache => Ok(keeps_saved),
             FolderUse::Newest => Ok(true),
         }
-    }
-
-    fn is_short_of_space(&self) -> bool {
-        self.folders.free_bytes() < SPARE_BYTES
     }
 }

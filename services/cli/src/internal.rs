@@ -27,6 +27,9 @@ pub fn run() -> Result<ExitCode> {
         ["network"] => daybook_sandbox::serve_network_helper()?,
         ["connect", port] => drop(TcpStream::connect((Ipv4Addr::LOCALHOST, port.parse()?))?),
         ["files"] => daybook_workspace::serve_files_helper()?,
+        ["upstream", url, service, repository] => {
+            daybook_workspace::serve_upstream_helper(url, service, repository)?;
+        }
         ["tracker"] => daybook_workspace::serve_tracker()?,
         ["demo"] => demo::serve()?,
         ["goal-tool", file] => {

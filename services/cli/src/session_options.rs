@@ -139,14 +139,15 @@ async fn register_repository(
     {
         url = file_url.into();
     }
-    let new = WorkspaceArg::Full(NewWorkspace {
-        git: Some(GitSource {
-            url,
-            git_ref: None,
-            credential,
-        }),
+    let git = GitSource {
+        url,
+        git_ref: None,
+        credential,
+    };
+    let new = WorkspaceArg::Full(Box::new(NewWorkspace {
+        git: Some(git),
         ..NewWorkspace::default()
-    });
+    }));
     Ok(client.call::<CreateOrTouchWorkspace>(&new).await?.id)
 }
 

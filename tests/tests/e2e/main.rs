@@ -5,6 +5,7 @@ mod bad_agents;
 mod campaign;
 mod checkpoints;
 mod cli;
+mod clones;
 mod configuration;
 mod console;
 mod demo_agent;

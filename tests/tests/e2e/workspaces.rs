@@ -198,7 +198,7 @@ async fn a_private_repository_is_cloned_and_pushed_with_a_credential_that_the_ag
         ""
     );
     let seen = session
-        .run("sh env | rev; GIT_TERMINAL_PROMPT=0 git -c credential.helper= fetch || echo refused")
+        .run("sh env | rev; GIT_TERMINAL_PROMPT=0 git push origin HEAD:own || echo refused")
         .await;
     assert_mentions!(seen["text"], "=EMOH", "refused");
     assert!(

@@ -10,6 +10,9 @@ pub struct NewTask {
     pub id: Option<TaskId>,
     pub role: RoleName,
     pub text: String,
+    /// If the role has a git workspace: the branch, tag or commit to start from.
+    #[serde(rename = "ref")]
+    pub git_ref: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -13,8 +13,11 @@ impl Draft<'_> {
         if session.jobs.len() >= limit::OPEN_JOBS {
             return Err(Refusal::TooManyJobs);
         }
-        if matches!(job, Job::Push { .. }) && !matches!(session.settings.files, Files::Clone(_)) {
-            return Err(Refusal::NotAClone);
+        if let Job::Push { branch, .. } = &job {
+            let Files::Clone(clone) = &session.settings.files else {
+                return Err(Refusal::NotAClone);
+            };
+            clone.check_push(branch, None)?;
         }
         let id = session.next_job;
         let since = self.log.head;

@@ -116,6 +116,8 @@ fn large_report(choice: usize, filler: Filler) -> Report {
             job_id,
             branch: text.clone(),
             commit: text,
+            skipped: Vec::new(),
+            submodules: Vec::new(),
         }),
         13 => Report::JobFailed(JobFailed {
             job_id,
@@ -141,13 +143,13 @@ fn given_large_commands(filler: Filler) -> Scenario {
         settings.model = Some(argument());
         settings.mode = Some(argument());
         settings.files = Files::Clone(Box::new(CloneSettings {
-            git: GitSource {
+            setup: Some(argument()),
+            env: [("NAME".into(), argument())].into(),
+            ..CloneSettings::new(GitSource {
                 url: argument(),
                 git_ref: None,
                 credential: None,
-            },
-            setup: Some(argument()),
-            env: [("NAME".into(), argument())].into(),
+            })
         }));
     });
     let (prompt, _blob) = Prompt::new(Json::of(&[text_block(&filler.text())]));

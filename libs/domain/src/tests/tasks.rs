@@ -10,6 +10,7 @@ fn work(max_attempts: u32) -> Arc<TaskWork> {
         ..Settings::new(AdapterId::known("demo"), PoolId::known("default"))
     };
     Arc::new(TaskWork {
+        git_ref: None,
         role: RoleName::known("fixer"),
         text: "fix it".into(),
         owner: Actor::named("bot"),

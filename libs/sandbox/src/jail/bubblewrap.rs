@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Jail, Writable};
+use super::{Jail, Mount};
 
 const ISOLATION: &str = "--die-with-parent --unshare-pid --unshare-ipc --unshare-uts \
                          --cap-drop ALL --proc /proc --dev /dev --tmpfs /tmp";
@@ -27,7 +27,7 @@ impl Jail {
         for path in &shown {
             args.extend(covers(&self.hidden, path));
         }
-        for Writable {
+        for Mount {
             folder,
             mount_point,
         } in &self.write
@@ -38,13 +38,20 @@ impl Jail {
         // What a jail is given by name shows even inside a folder that is hidden from it.
         for path in &self.read {
             let is_covered = |hidden: &PathBuf| path != hidden && path.starts_with(hidden);
-            let is_written = |writable: &Writable| path.starts_with(&writable.mount_point);
+            let is_written = |writable: &Mount| path.starts_with(&writable.mount_point);
             if self.hidden.iter().any(is_covered)
                 && !shown.contains(&path)
                 && !self.write.iter().any(is_written)
             {
                 args.extend(["--ro-bind-try".into(), text(path), text(path)]);
             }
+        }
+        for mount in &self.read_elsewhere {
+            args.extend([
+                "--ro-bind".into(),
+                text(&mount.folder),
+                text(&mount.mount_point),
+            ]);
         }
         // Or a write to any other path would seem to work, and be gone with the program.
         args.extend(["--remount-ro", "/"].map(String::from));

@@ -19,7 +19,9 @@ use crate::{
 pub struct Jail {
     pub kind: SandboxKind,
     pub read: Vec<PathBuf>,
-    pub(crate) write: Vec<Writable>,
+    /// Readable, and under bubblewrap at another path.
+    pub(crate) read_elsewhere: Vec<Mount>,
+    pub(crate) write: Vec<Mount>,
     /// Kept out of reach even inside `read`.
     pub(crate) hidden: Vec<PathBuf>,
     pub cwd: PathBuf,
@@ -29,7 +31,7 @@ pub struct Jail {
 }
 
 #[derive(Clone)]
-pub(crate) struct Writable {
+pub(crate) struct Mount {
     folder: PathBuf,
     /// Where bubblewrap shows it.
     mount_point: PathBuf,
@@ -37,7 +39,7 @@ pub(crate) struct Writable {
 
 impl Jail {
     pub fn spawn(&self, command: Vec<String>) -> Result<Process> {
-        for Writable { folder, .. } in &self.write {
+        for Mount { folder, .. } in &self.write {
             // A program in a folder above this one could have put a link in its place since it was
             // checked.
             ensure!(
@@ -92,7 +94,14 @@ impl Jail {
 
     /// Only bubblewrap can show a folder at another path than its own.
     pub fn allow_writing_at(&mut self, folder: &Path, mount_point: &Path) {
-        self.write.push(Writable {
+        self.write.push(Mount {
+            folder: folder.into(),
+            mount_point: mount_point.into(),
+        });
+    }
+
+    pub fn allow_reading_at(&mut self, folder: &Path, mount_point: &Path) {
+        self.read_elsewhere.push(Mount {
             folder: folder.into(),
             mount_point: mount_point.into(),
         });
@@ -106,6 +115,8 @@ impl Jail {
 
     pub(crate) fn landlock_rules(&self) -> Rules {
         let write = self.write.iter().map(|writable| writable.folder.clone());
-        Rules::new(self.read.clone(), self.hidden.clone(), write.collect())
+        let mut read = self.read.clone();
+        read.extend(self.read_elsewhere.iter().map(|mount| mount.folder.clone()));
+        Rules::new(read, self.hidden.clone(), write.collect())
     }
 }

@@ -2,8 +2,12 @@
 //! because the files, and the git configuration among them, are untrusted.
 
 pub(crate) mod baseline;
-mod clone;
+mod check_out;
+mod commit;
 mod old_archive;
+mod secret_search;
+mod stage;
+mod upstream;
 
 use std::io::{self, BufRead, Write};
 
@@ -11,6 +15,7 @@ use anyhow::Result;
 use daybook_domain::to_json;
 use serde::Serialize;
 
+pub use self::upstream::serve_upstream_helper;
 use crate::{
     layout::BASELINE,
     protocol::{FileJob, Request},
@@ -32,9 +37,21 @@ pub fn serve_files_helper() -> Result<()> {
             old_archive::unpack(&root, with_git, input)?;
             answer(&mut output, &())?;
         }
-        FileJob::Commit { message } => {
-            answer(&mut output, &clone::commit(&message)?)?;
-            clone::write_history(&mut output)?;
+        FileJob::CheckOut { before } => {
+            check_out::check_out(&root, before.as_ref())?;
+            answer(&mut output, &())?;
+        }
+        FileJob::FindSecret { secrets } => {
+            let found = secret_search::find(&root, secrets)?;
+            answer(
+                &mut output,
+                &found.map(|path| path.to_string_lossy().into_owned()),
+            )?;
+        }
+        FileJob::Commit(spec) => answer(&mut output, &commit::commit(&root, &spec)?)?,
+        FileJob::NotePushed { pushed, branch } => {
+            commit::note_pushed(&root, &pushed, &branch)?;
+            answer(&mut output, &())?;
         }
     }
     Ok(output.flush()?)

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs,
     os::unix::ffi::OsStrExt,
     path::Path,
@@ -11,11 +11,14 @@ use std::{
 use anyhow::{Context, Result};
 use daybook_checkpoint::{RelativePath, WORK};
 
+use walkdir::WalkDir;
+
 use super::places::Places;
 use crate::{
     files::baseline,
     git::{Git, entries},
-    layout::BASELINE,
+    layout::{BASELINE, TMP},
+    origin::{Origin, bare_path},
     protocol::Tree,
 };
 
@@ -31,6 +34,13 @@ pub struct Base {
     pub directories: HashSet<RelativePath>,
     /// They are empty directories, until they are checked out.
     pub submodules: HashMap<RelativePath, BaseFile>,
+    /// Where submodules are checked out. Their files are among `files`, and in no index of the
+    /// clone's own.
+    pub checked_out: Vec<RelativePath>,
+    /// The tree that has all of `files`.
+    pub tree: String,
+    /// The names of the LFS objects that it has.
+    pub lfs_objects: HashSet<OsString>,
     pub is_clone: bool,
     /// Why a shared directory has none.
     pub problem: Option<String>,
@@ -46,20 +56,66 @@ impl Base {
     pub fn open(tree: &Tree, places: &Places) -> Result<Self> {
         match tree {
             Tree::Private => Ok(Self::default()),
-            Tree::Clone { base, repository } => {
-                let git = Git::at(&places.work).with("GIT_DIR", repository);
-                let git = git.with("GIT_WORK_TREE", &places.work);
-                Ok(Self {
-                    is_clone: true,
-                    ..Self::list(git, base)?
-                })
-            }
+            Tree::Clone { repository, .. } => Self::of_clone(repository, places),
             // Without it the session lacks only its diff.
             Tree::Shared => Ok(Self::of_directory(places).unwrap_or_else(|error| Self {
                 problem: Some(format!("{error:#}")),
                 ..Self::default()
             })),
         }
+    }
+
+    /// What a clean index of the clone has.
+    pub fn indexed(&self) -> impl Iterator<Item = (&RelativePath, &BaseFile)> {
+        let is_inside = |path: &RelativePath| {
+            let mut submodules = self.checked_out.iter();
+            submodules.any(|submodule| path != submodule && path.as_path().starts_with(submodule))
+        };
+        let all = self.files.iter().chain(&self.submodules);
+        all.filter(move |(path, _)| !is_inside(path))
+    }
+
+    fn of_clone(repository: &Path, places: &Places) -> Result<Self> {
+        let origin = Origin::read(repository)?;
+        // LFS must write as it reads, and finds the base's objects beside those of git.
+        let git = Git::at(&places.work)
+            .with("GIT_DIR", repository)
+            .with("GIT_WORK_TREE", &places.work)
+            .with(
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+                repository.join("objects"),
+            )
+            .with("GIT_CONFIG_COUNT", "1")
+            .with("GIT_CONFIG_KEY_0", "lfs.storage")
+            .with(
+                "GIT_CONFIG_VALUE_0",
+                places.root.join(TMP).join("daybook-lfs"),
+            );
+        let mut base = Self {
+            id: Some(origin.commit().into()),
+            is_clone: true,
+            ..Self::list(git, &origin.tree)?
+        };
+        for (place, each) in origin.repositories.iter().enumerate() {
+            let objects = WalkDir::new(bare_path(repository, place).join("lfs/objects"));
+            let objects = objects
+                .into_iter()
+                .flatten()
+                .filter(|found| found.file_type().is_file());
+            base.lfs_objects
+                .extend(objects.map(|found| found.file_name().into()));
+            if let Some(submodule) = &each.submodule {
+                let path = RelativePath::new(WORK).join(&submodule.path);
+                let link = BaseFile {
+                    mode: SUBMODULE_MODE,
+                    object: each.commit.as_str().into(),
+                };
+                base.directories.insert(path.clone());
+                base.submodules.insert(path.clone(), link);
+                base.checked_out.push(path);
+            }
+        }
+        Ok(base)
     }
 
     fn of_directory(places: &Places) -> Result<Self> {
@@ -73,6 +129,7 @@ impl Base {
         let listed = git.run(&["ls-tree", "-r", "-z", "--full-tree", id])?;
         let mut base = Self {
             id: Some(id.into()),
+            tree: id.into(),
             git,
             ..Self::default()
         };

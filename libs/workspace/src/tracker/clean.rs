@@ -3,6 +3,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    ffi::OsStr,
     fs::{self, File},
     io::{self, Read},
     os::unix::ffi::OsStrExt,
@@ -17,7 +18,7 @@ use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
 use super::{
-    base::{Base, BaseFile, in_work},
+    base::{Base, BaseFile, in_repository},
     git_index,
     places::Places,
     pristine::Pristine,
@@ -106,11 +107,13 @@ impl CleanFiles {
         for (checkout, files) in unchecked {
             let bytes: u64 = files.iter().map(|file| file.found.stat.size).sum();
             let vouch = || {
-                if files.len() <= FILES_TO_HASH && bytes <= BYTES_TO_HASH {
+                let is_little = files.len() <= FILES_TO_HASH && bytes <= BYTES_TO_HASH;
+                // The hash of a file in LFS is not that of its pointer.
+                if is_little && base.lfs_objects.is_empty() {
                     return HashSet::new();
                 }
                 let has_own_attributes = self.has_own_attributes(listing, base, places);
-                clean_by_index(&places.on_disk(checkout), base, has_own_attributes)
+                clean_by_git(&files, &places.on_disk(checkout), base, has_own_attributes)
                     .unwrap_or_default()
             };
             check(&files, vouch, places, &mut verdicts);
@@ -195,17 +198,44 @@ pub fn is_unlisted(found: &Found) -> bool {
     found.standing != Standing::Listed
 }
 
-/// The files that git's index has as the base does, and that git finds unchanged.
-fn clean_by_index(
+/// Asks the repository and each submodule that has one of `files`.
+fn clean_by_git(
+    files: &[Unchecked],
     checkout: &Path,
     base: &Base,
     has_own_attributes: bool,
 ) -> Result<HashSet<RelativePath>> {
-    let git = Git::at(checkout)
-        .with("GIT_CEILING_DIRECTORIES", checkout.join(".."))
-        .with_deadline();
     let mut clean = HashSet::new();
-    for entry in git_index::list(&git)? {
+    for top in base.checked_out.iter().chain([&RelativePath::new(WORK)]) {
+        let is_inside = |file: &Unchecked| file.in_base.as_path().starts_with(top);
+        if files.iter().any(is_inside) {
+            let inner = checkout.join(OsStr::from_bytes(in_repository(top)));
+            clean.extend(clean_by_index(&inner, top, base).unwrap_or_default());
+        }
+    }
+    if has_own_attributes {
+        Pristine::new(base)?.retain_converted_alike(&git_in(checkout), &mut clean)?;
+    }
+    Ok(clean)
+}
+
+fn git_in(checkout: &Path) -> Git {
+    Git::at(checkout)
+        .with("GIT_CEILING_DIRECTORIES", checkout.join(".."))
+        .with_deadline()
+}
+
+/// The files that git's index has as the base does, and that git finds unchanged.
+/// `top` is where the checkout is in the base.
+fn clean_by_index(
+    checkout: &Path,
+    top: &RelativePath,
+    base: &Base,
+) -> Result<HashSet<RelativePath>> {
+    let git = git_in(checkout);
+    let mut clean = HashSet::new();
+    for mut entry in git_index::list(&git)? {
+        entry.path = top.join(OsStr::from_bytes(in_repository(&entry.path)));
         if entry.is_as_in(base) {
             clean.insert(entry.path);
         }
@@ -216,12 +246,10 @@ fn clean_by_index(
         if let [_, in_directory, _, path @ ..] = line
             && *in_directory != b' '
         {
-            clean.remove(&in_work(path));
+            clean.remove(&top.join(OsStr::from_bytes(path)));
         }
     }
-    if has_own_attributes {
-        Pristine::new(base)?.retain_converted_alike(&git, &mut clean)?;
-    }
+
     Ok(clean)
 }
 

@@ -73,9 +73,7 @@ pub fn changes(git: &Git, index: &[IndexEntry], base: &Base) -> Result<Vec<u8>> 
     }
     let present: HashSet<_> = index.iter().map(|entry| &entry.path).collect();
     let mut removed: Vec<_> = base
-        .files
-        .iter()
-        .chain(&base.submodules)
+        .indexed()
         .filter(|(path, _)| !present.contains(path))
         .collect();
     removed.sort_by_key(|(path, _)| *path);

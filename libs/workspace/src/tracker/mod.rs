@@ -29,6 +29,7 @@ use daybook_checkpoint::{Kind, Manifest, RelativePath};
 use daybook_domain::{ChunkId, Skipped};
 use futures::executor::block_on;
 
+pub use self::rules::common_git_dir;
 use self::{
     base::Base,
     clean::CleanFiles,

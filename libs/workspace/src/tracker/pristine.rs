@@ -3,7 +3,7 @@
 
 use std::{collections::HashSet, fs, os::unix::fs::symlink, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use daybook_checkpoint::RelativePath;
 use tempfile::TempDir;
 
@@ -39,7 +39,7 @@ impl Pristine {
             .with("GIT_WORK_TREE", &empty)
             .with("HOME", &empty)
             .with("XDG_CONFIG_HOME", &empty);
-        git.run(&["read-tree", base.id.as_deref().context("there is no base")?])?;
+        git.run(&["read-tree", &base.tree])?;
         Ok(Self { git, scratch })
     }
 

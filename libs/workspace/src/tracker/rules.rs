@@ -131,6 +131,11 @@ impl Rules {
             return Some(Standing::State);
         }
         if outer == Standing::Git {
+            if base.lfs_objects.contains(OsStr::from_bytes(name))
+                || path.as_path().ends_with("lfs/tmp")
+            {
+                return None;
+            }
             // A lock that outlives its process would stop git in the next run.
             return (is_directory || !name.ends_with(b".lock")).then_some(Standing::Git);
         }
@@ -263,7 +268,7 @@ fn matcher(directory: &RelativePath, file: &Path) -> Option<Arc<Gitignore>> {
 }
 
 /// Where the repository at `directory` keeps what its worktrees share, if there is one.
-fn common_git_dir(directory: &Path) -> Option<PathBuf> {
+pub fn common_git_dir(directory: &Path) -> Option<PathBuf> {
     let dot_git = directory.join(".git");
     if Stat::of(&dot_git).ok()?.is_directory() {
         return Some(dot_git);

@@ -20,6 +20,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Dropping it cuts the run off.
 pub struct Egress {
     pub proxy: Proxy,
+    pub gate: Arc<Gate>,
     _accepting: AbortOnDropHandle<()>,
 }
 
@@ -36,10 +37,11 @@ impl Egress {
             let guarded = jail.guard_network(on_refused).await;
             guarded.context("cannot guard the run's network")?
         };
-        let proxy = Proxy::new(run.host.dialer.clone(), gate, exit.port());
+        let proxy = Proxy::new(run.host.dialer.clone(), gate.clone(), exit.port());
         let egress = Self {
             _accepting: AbortOnDropHandle::new(tokio::spawn(accept(exit, proxy.clone()))),
             proxy,
+            gate,
         };
         if is_open {
             use_runners_proxy(run, jail);

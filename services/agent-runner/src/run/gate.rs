@@ -2,10 +2,12 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex},
+    path::PathBuf,
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
+use anyhow::Context;
 use daybook_domain::{
     Admission, Allowance, Ask, Fields, Grant, NetworkPolicy, NetworkRefused, Report, Target, TurnId,
 };
@@ -13,7 +15,7 @@ use daybook_proxy::{Gatekeeper, Receipt, Refresh};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{Instant, timeout};
 
-use super::context::RunContext;
+use super::{context::RunContext, remote::RunRemotes};
 use crate::sync::lock;
 
 /// How soon a change to the tenant's `network` holds for a live run.
@@ -25,6 +27,8 @@ pub struct Gate {
     run: Arc<RunContext>,
     policy: tokio::sync::Mutex<Option<Fetched>>,
     refused: Mutex<Refused>,
+    /// Where its sandbox fetches from, if only the runner can reach its remote.
+    upstream_copy: OnceLock<PathBuf>,
 }
 
 struct Fetched {
@@ -45,7 +49,12 @@ impl Gate {
             run,
             policy: None.into(),
             refused: Mutex::default(),
+            upstream_copy: OnceLock::new(),
         }
+    }
+
+    pub fn serve_upstream_in(&self, copy: PathBuf) {
+        self.upstream_copy.set(copy).ok();
     }
 
     /// While no projector answers, the last one holds.
@@ -128,6 +137,24 @@ impl Gatekeeper for Gate {
 
     fn begin_call<'a>(&'a self, model: Option<&'a str>) -> BoxFuture<'a, Result<Receipt, String>> {
         self.run.ledger.begin_call(model).boxed()
+    }
+
+    fn refresh_upstream(&self) -> BoxFuture<'_, Result<(), String>> {
+        let refresh = async {
+            let copy = self
+                .upstream_copy
+                .get()
+                .context("the session has no such remote")?;
+            let remotes = RunRemotes::load(&self.run).await?;
+            self.run
+                .host
+                .cache
+                .refresh_copy(copy, remotes.base_request(None))
+                .await
+        };
+        refresh
+            .map(|result| result.map_err(|error| format!("{error:#}")))
+            .boxed()
     }
 
     fn note_refresh(&self, refresh: Refresh) {

@@ -3,14 +3,14 @@
 use daybook_sandbox::{Env, Process};
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use daybook_domain::{
-    Files, Job, JobFailed, JobId, Report, ShellOutput, ShellRan, WorkspacePushed,
+    Job, JobFailed, JobId, Report, ShellOutput, ShellRan, WorkspacePushed,
     limit::{self, SHELL_OUTPUT_BYTES},
 };
-use daybook_workspace::Workspace;
+use daybook_workspace::CommitSpec;
 
-use super::{context::RunContext, prepare::Prepared, remote};
+use super::{context::RunContext, prepare::Prepared, remote::RunRemotes};
 use crate::{
     mask::Masker,
     memory::{self, MemoryWatch},
@@ -23,7 +23,7 @@ pub async fn execute(
     job_id: JobId,
     job: Job,
 ) -> Report {
-    let result = try_execute(&run, &prepared.workspace, job_id, job).await;
+    let result = try_execute(&run, &prepared, job_id, job).await;
     prepared.checkpointer.save().await.ok();
     match result {
         Ok(report) => report,
@@ -35,11 +35,12 @@ pub async fn execute(
 }
 
 async fn try_execute(
-    run: &RunContext,
-    workspace: &Workspace,
+    run: &Arc<RunContext>,
+    prepared: &Prepared,
     job_id: JobId,
     job: Job,
 ) -> Result<Report> {
+    let workspace = &prepared.workspace;
     match job {
         Job::Shell {
             command,
@@ -55,12 +56,29 @@ async fn try_execute(
                 output,
             }))
         }
-        Job::Push { branch, message } => {
-            let commit = push(run, workspace, &branch, message).await?;
+        Job::Push {
+            branch,
+            message,
+            author,
+        } => {
+            let spec = CommitSpec {
+                message,
+                trailer: format!("Daybook-Session: {}", run.handle.session.id),
+                author,
+                from_setup: prepared.checkpointer.files_from_setup().await,
+            };
+            let remotes = RunRemotes::load(run).await?;
+            let push = workspace.push(&branch, spec, &remotes.settings, &remotes);
+            let mut pushed = Box::pin(push).await?;
+            for skipped in &mut pushed.skipped {
+                skipped.path = run.masker.mask(&skipped.path);
+            }
             Ok(Report::Pushed(WorkspacePushed {
                 job_id,
                 branch,
-                commit,
+                commit: pushed.commit,
+                skipped: pushed.skipped,
+                submodules: pushed.submodules,
             }))
         }
     }
@@ -89,21 +107,4 @@ pub async fn output_of(shell: Process, masker: &Masker, timeout: Duration) -> Sh
         is_error: ended.code != Some(0),
         truncated: !is_all_stdout || !is_all_stderr,
     }
-}
-
-/// Returns the commit that was pushed.
-async fn push(
-    run: &RunContext,
-    workspace: &Workspace,
-    branch: &str,
-    message: String,
-) -> Result<String> {
-    let Files::Clone(clone) = &run.settings().files else {
-        bail!("the session has no git workspace")
-    };
-    let commit = workspace.commit(message).await.context("cannot commit")?;
-    let commit_id = commit.id.clone();
-    let remote = remote::open(run, &clone.git).await?;
-    workspace.push(remote, commit, branch).await?;
-    Ok(commit_id)
 }

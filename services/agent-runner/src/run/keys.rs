@@ -36,8 +36,14 @@ pub async fn load_and_mask(run: &RunContext) -> Result<Secrets> {
     Ok(secrets)
 }
 
-/// The workspace's `env`, with its secrets filled in and masked.
-pub async fn setup_env(run: &RunContext, clone: &CloneSettings) -> Result<Env> {
+/// A workspace's `env`, with its secrets filled in.
+pub struct SetupEnv {
+    pub variables: Env,
+    pub secrets: Vec<String>,
+}
+
+/// Has its secrets masked too.
+pub async fn setup_env(run: &RunContext, clone: &CloneSettings) -> Result<SetupEnv> {
     let names = clone.setup_secrets().map(String::from).collect();
     let secrets = run.store.secrets(names).await?;
     run.masker.add(secrets.values().cloned());
@@ -46,7 +52,10 @@ pub async fn setup_env(run: &RunContext, clone: &CloneSettings) -> Result<Env> {
         let value = fill_in_secrets(template, &secrets, |secret| secret.trim().into());
         env.insert(name.clone(), value.context("the workspace's env")?);
     }
-    Ok(env)
+    Ok(SetupEnv {
+        variables: env,
+        secrets: secrets.into_values().collect(),
+    })
 }
 
 /// Replaces each `{secret:NAME}` with what `spell` makes of that secret.

@@ -5,6 +5,7 @@
 
 mod agent;
 mod approvals;
+mod clone;
 mod context;
 mod egress;
 mod end;

@@ -3,14 +3,14 @@
 
 use std::{io::Seek, path::Path, sync::Arc};
 
-use anyhow::{Context, Result, anyhow, bail};
-use daybook_domain::{BlobId, CloneSettings, Files, Report, ShellRan, Skipped, limit};
-use daybook_sandbox::{Env, Jail};
+use anyhow::{Context, Result, anyhow};
+use daybook_domain::{BlobId, Files, Skipped};
+use daybook_sandbox::Jail;
 use daybook_workspace::{
-    Damage, Folder, FolderState, GitIdentity, Label, RestoreCause, Tracked, Workspace, boot_id,
+    Damage, Folder, FolderState, GitConfig, Label, RestoreCause, Tracked, Workspace, boot_id,
 };
 
-use super::{context::RunContext, egress::Egress, jobs, keys, remote};
+use super::{clone::Cloner, context::RunContext, egress::Egress, keys};
 use crate::{
     checkpoint::{Checkpointer, Source},
     exclusive,
@@ -48,24 +48,26 @@ pub async fn workspace(run: &Arc<RunContext>, folder: Arc<Folder>) -> Result<Pre
     let mut jail = session_jail(run)?;
     let (egress, _) = tokio::try_join!(Egress::open(run, &mut jail), keys::load_and_mask(run))?;
     let mut workspace = open(run, folder.clone(), jail)?;
-    // Commits need an author. On their own machine, that is the user.
-    if kept
-        .as_ref()
-        .is_none_or(|kept| kept.state == FolderState::ToRestore)
-    {
-        let author = if run.is_local_user() {
-            GitIdentity::of_user().await
-        } else {
-            GitIdentity::default()
-        };
-        workspace.set_git_identity(&author)?;
+    let cloner = Cloner {
+        run,
+        folder: &folder,
+        egress: &egress,
+    };
+    let mut lacking = Vec::new();
+    let config = git_config(run).await;
+    match (
+        &run.settings().files,
+        kept.as_ref().map(|kept| &kept.label.base),
+    ) {
+        (Files::Clone(_), None) => lacking = Box::pin(cloner.fill(&mut workspace, config)).await?,
+        (Files::Clone(_), Some(Some(base))) => {
+            Box::pin(cloner.reuse(&mut workspace, config, base)).await?;
+        }
+        _ => workspace.set_git_config(&config)?,
     }
     let state = match &kept {
-        Some(kept) => {
-            reuse(run, &mut workspace, &kept.label).await?;
-            kept.state
-        }
-        None => fill(run, &mut workspace).await?,
+        Some(kept) => kept.state,
+        None => fill(run, &workspace).await?,
     };
 
     let workspace = Arc::new(workspace);
@@ -76,6 +78,7 @@ pub async fn workspace(run: &Arc<RunContext>, folder: Arc<Folder>) -> Result<Pre
         Some(_) => RestoreCause::Damage,
     };
     let checkpointer = Checkpointer::new(source, checkpoint.cloned(), state);
+    checkpointer.add_missing(lacking);
     if state == FolderState::ToRestore {
         // A failure here fails the start, and leaves the checkpoint for the next try. Going on
         // would replace it.
@@ -172,37 +175,21 @@ fn session_jail(run: &RunContext) -> Result<Jail> {
     Ok(jail)
 }
 
-async fn reuse(run: &RunContext, workspace: &mut Workspace, label: &Label) -> Result<()> {
-    let (Files::Clone(clone), Some(base)) = (&run.settings().files, &label.base) else {
-        return Ok(());
-    };
-    let git = &clone.git;
-    let mut base = base.clone();
-    if !workspace.has_repository() {
-        let mut remote = remote::open(run, git).await?;
-        base = workspace
-            .fetch_repository(&mut remote, git.git_ref.as_deref(), Some(&base))
-            .await?;
+async fn git_config(run: &RunContext) -> GitConfig {
+    let mut config = GitConfig::with_defaults();
+    if run.is_local_user() {
+        config.add_users_own().await;
     }
-    workspace.use_clone(base);
-    Ok(())
+    if let Some(author) = &run.settings().author {
+        config.set_author(author);
+    }
+    config
 }
 
-/// Makes the files anew, as far as that goes without the tracker.
-async fn fill(run: &RunContext, workspace: &mut Workspace) -> Result<FolderState> {
+/// Brings a new folder or a new clone as far as that goes without the tracker.
+async fn fill(run: &RunContext, workspace: &Workspace) -> Result<FolderState> {
     let files = &run.settings().files;
     let base = run.saved_notes().base;
-    if let Files::Clone(clone) = files {
-        let CloneSettings { git, setup, .. } = &**clone;
-        let remote = remote::open(run, git).await?;
-        workspace
-            .clone_from(remote, git.git_ref.as_deref(), base.as_deref())
-            .await?;
-        if let Some(command) = setup {
-            let env = keys::setup_env(run, clone).await?;
-            run_setup(run, workspace, command, env).await?;
-        }
-    }
     let checkpoint = run.assignment.checkpoint.as_ref();
     if checkpoint.is_some_and(|saved| saved.manifest.is_some()) {
         return Ok(FolderState::ToRestore);
@@ -218,22 +205,6 @@ async fn fill(run: &RunContext, workspace: &mut Workspace) -> Result<FolderState
         tracing::warn!(%error, "the directory has no baseline to diff against");
     }
     Ok(FolderState::Unsaved)
-}
-
-async fn run_setup(run: &RunContext, workspace: &Workspace, command: &str, env: Env) -> Result<()> {
-    let setup = workspace.shell(command, env)?;
-    let output = jobs::output_of(setup, &run.masker, run.config().setup_timeout).await;
-    let failed = output.is_error;
-    let stderr_end = limit::last_chars(output.stderr.trim(), limit::PREVIEW_CHARS).to_owned();
-    run.outbox.push(Report::ShellRan(ShellRan {
-        job_id: None,
-        command: command.into(),
-        output,
-    }));
-    if failed {
-        bail!("the workspace's setup failed: {stderr_end}");
-    }
-    Ok(())
 }
 
 async fn unpack(

@@ -1,37 +1,97 @@
-//! Works out how a run may reach its workspace's git remote, and fetches the credential.
+//! Works out how a run may reach its workspace's git remotes, and which get the credential.
 
-use anyhow::{Context, Result, anyhow};
-use daybook_domain::GitSource;
-use daybook_workspace::{Remote, RemoteAccess};
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use daybook_domain::{CloneSettings, Files};
+use daybook_workspace::{BaseRequest, Credential, Remote, RemoteAccess, Remotes};
 use url::Url;
 
 use super::context::RunContext;
 
-pub async fn open(run: &RunContext, source: &GitSource) -> Result<Remote> {
-    let jail = run.new_jail()?;
-    // SSH's short form, `git@host:path`, is no URL, and has no use for a credential.
-    let url = Url::parse(&source.url).ok();
+pub struct RunRemotes {
+    run: Arc<RunContext>,
+    pub settings: CloneSettings,
+    credential: Option<Credential>,
+}
 
-    let access = if let Some(url) = &url
-        && url.scheme() == "file"
-        && let Ok(path) = url.to_file_path()
-    {
-        let resolved = run.resolve_local_path(&path);
-        RemoteAccess::Local(resolved.map_err(|why| anyhow!("{} {why}", source.url))?)
-    } else if run.is_local_user() && source.credential.is_none() {
-        RemoteAccess::AsUser
-    } else {
-        RemoteAccess::Http
-    };
-
-    let mut credential = None;
-    if url.is_some()
-        && let Some(name) = &source.credential
-    {
-        let mut secrets = run.store.secrets(vec![name.to_string()]).await?;
-        let secret = secrets.remove(name.as_str());
-        credential = Some(secret.with_context(|| format!("the secret {name} does not exist"))?);
+impl RunRemotes {
+    pub async fn load(run: &Arc<RunContext>) -> Result<Self> {
+        let Files::Clone(settings) = &run.settings().files else {
+            anyhow::bail!("the session has no git workspace")
+        };
+        let mut credential = None;
+        if let Some(name) = &settings.git.credential {
+            let secrets = run.store.secrets(vec![name.to_string()]).await?;
+            let secret = secrets.get(name.as_str());
+            let secret = secret.with_context(|| format!("the secret {name} does not exist"))?;
+            credential = Some(Credential::parse(secret));
+        }
+        Ok(Self {
+            run: run.clone(),
+            settings: (**settings).clone(),
+            credential,
+        })
     }
-    let timeout = run.config().setup_timeout;
-    Remote::new(jail, &source.url, access, credential.as_deref(), timeout)
+
+    pub fn base_request<'a>(&'a self, began_at: Option<&'a str>) -> BaseRequest<'a> {
+        BaseRequest {
+            tenant: &self.run.handle.session.tenant,
+            settings: &self.settings,
+            began_at,
+            remotes: self,
+        }
+    }
+
+    /// The folders that git needs in order to read the repository at `path`.
+    fn local_folders(&self, url: &str, path: &std::path::Path) -> Result<Vec<PathBuf>> {
+        let allow = |path| {
+            self.run
+                .resolve_local_path(path)
+                .map_err(|why| anyhow!("{url} {why}"))
+        };
+        let mut folders = vec![allow(path)?];
+        // A linked worktree or a submodule has its repository elsewhere.
+        let shared = daybook_workspace::common_git_dir(&folders[0]);
+        if let Some(shared) = shared.and_then(|shared| shared.canonicalize().ok())
+            && !shared.starts_with(&folders[0])
+        {
+            folders.push(
+                self.run
+                    .resolve_local_path(&shared)
+                    .map_err(|why| anyhow!("the repository of {url} {why}"))?,
+            );
+        }
+        Ok(folders)
+    }
+}
+
+impl Remotes for RunRemotes {
+    fn open(&self, url: &str) -> Result<Remote> {
+        // SSH's short form, `git@host:path`, is no URL.
+        let parsed = Url::parse(url).ok();
+        let own = Url::parse(&self.settings.git.url).ok();
+        ensure!(!url.starts_with(['-', '/']), "{url} is not a git URL");
+        let is_own_host = parsed
+            .as_ref()
+            .zip(own.as_ref())
+            .is_some_and(|(url, own)| url.origin() == own.origin());
+        let credential = self.credential.clone().filter(|_| is_own_host);
+
+        let access = if let Some(parsed) = &parsed
+            && parsed.scheme() == "file"
+            && let Ok(path) = parsed.to_file_path()
+        {
+            // Or any repository's `.gitmodules` could draw in those of this machine.
+            let is_local = own.is_some_and(|own| own.scheme() == "file");
+            ensure!(is_local, "{url} is on the runner, and its parent is not");
+            RemoteAccess::Local(self.local_folders(url, &path)?)
+        } else if self.run.is_local_user() && credential.is_none() {
+            RemoteAccess::AsUser
+        } else {
+            RemoteAccess::Http
+        };
+        let timeout = self.run.config().setup_timeout;
+        Remote::new(self.run.new_jail()?, url, access, credential, timeout)
+    }
 }

@@ -150,6 +150,14 @@ impl RunStore {
     }
 }
 
+impl daybook_checkpoint::Source for RunStore {
+    type Error = anyhow::Error;
+
+    async fn get(&self, ids: &[ChunkId]) -> Result<Vec<Chunk>> {
+        Ok(decode_chunks(ChunkStore::get(self, ids.into()).await?)?)
+    }
+}
+
 impl ChunkStore for RunStore {
     async fn put(&self, mut message: Bytes) -> Result<()> {
         if message.len() >= ASK_FIRST_BYTES {

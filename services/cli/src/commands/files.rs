@@ -35,7 +35,7 @@ pub enum Files {
         session: SessionId,
         /// [default: daybook/SESSION]
         branch: Option<String>,
-        /// [default: the session's title]
+        /// [default: which files changed]
         #[arg(long, short)]
         message: Option<String>,
     },

@@ -53,6 +53,9 @@ pub struct Submit {
     /// A known id changes nothing, unless that task failed
     #[arg(long)]
     id: Option<TaskId>,
+    /// The branch, tag or commit to start from
+    #[arg(long = "ref")]
+    git_ref: Option<String>,
     /// Wait for its end, print the last line of the reply, and exit 0 only if it is done
     #[arg(long, short)]
     wait: bool,
@@ -87,6 +90,7 @@ impl Tasks {
 impl Submit {
     async fn run(self, remote: &Remote) -> Result<ExitCode> {
         let new = NewTask {
+            git_ref: self.git_ref,
             id: self.id,
             role: self.role,
             text: stdin::words_or_stdin(&self.text)?,

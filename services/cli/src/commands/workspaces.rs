@@ -28,6 +28,12 @@ pub enum Workspaces {
     Show { id: WorkspaceId },
     /// Rename a workspace
     Rename { id: WorkspaceId, name: Label },
+    /// Change a workspace's settings, for the sessions that begin from now on
+    Update {
+        id: WorkspaceId,
+        #[command(flatten)]
+        settings: Settings,
+    },
     /// Forget a workspace; its files and sessions stay
     Delete { id: WorkspaceId },
 }
@@ -36,15 +42,23 @@ pub enum Workspaces {
 pub struct Add {
     #[arg(value_name = "DIR_OR_URL")]
     place: String,
-    #[arg(long)]
-    name: Option<Label>,
     /// The branch, tag or commit that sessions start from
     #[arg(long = "ref")]
     git_ref: Option<String>,
     /// The secret that gives access to the repository
     #[arg(long, value_name = "SECRET")]
     credential: Option<SecretName>,
-    /// A shell command to run in each new clone
+    #[arg(long)]
+    pool: Option<PoolId>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Args)]
+pub struct Settings {
+    #[arg(long)]
+    name: Option<Label>,
+    /// A shell command that makes a clone ready; its result is reused
     #[arg(long)]
     setup: Option<String>,
     /// A variable for --setup, such as NPM_TOKEN={secret:NPM}; the agent does not get it
@@ -52,8 +66,29 @@ pub struct Add {
     env: Vec<(String, String)>,
     #[command(flatten)]
     network: NetworkOptions,
-    #[arg(long)]
-    pool: Option<PoolId>,
+    /// The files on which alone --setup depends, such as package-lock.json
+    #[arg(long, value_delimiter = ',', value_name = "GLOBS")]
+    setup_inputs: Option<Vec<String>>,
+    /// false runs --setup in each new clone
+    #[arg(long, value_name = "BOOL")]
+    cache_setup: Option<bool>,
+    /// Let sessions push to the default branch and to their own base
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    push_to_base: Option<bool>,
+}
+
+impl From<Settings> for WorkspaceChange {
+    fn from(settings: Settings) -> Self {
+        Self {
+            name: settings.name,
+            setup: settings.setup,
+            env: (!settings.env.is_empty()).then(|| settings.env.into_iter().collect()),
+            setup_inputs: settings.setup_inputs,
+            cache_setup: settings.cache_setup,
+            push_to_base: settings.push_to_base,
+            network: settings.network.into_network(),
+        }
+    }
 }
 
 impl Workspaces {
@@ -66,8 +101,14 @@ impl Workspaces {
             }
             Self::Show { id } => remote.show::<GetWorkspace>(&id).await,
             Self::Rename { id, name } => {
-                let change = WorkspaceChange { name };
+                let change = WorkspaceChange {
+                    name: Some(name),
+                    ..WorkspaceChange::default()
+                };
                 remote.show::<UpdateWorkspace>(&(id, change)).await
+            }
+            Self::Update { id, settings } => {
+                remote.show::<UpdateWorkspace>(&(id, settings.into())).await
             }
             Self::Delete { id } => remote.show::<DeleteWorkspace>(&id).await,
         }
@@ -76,13 +117,17 @@ impl Workspaces {
 
 impl Add {
     async fn run(self, remote: &Remote) -> Result<()> {
+        let settings = WorkspaceChange::from(self.settings);
         let mut new = NewWorkspace {
             root: None,
             git: None,
-            setup: self.setup,
-            env: (!self.env.is_empty()).then(|| self.env.into_iter().collect()),
-            network: self.network.into_network(),
-            name: self.name,
+            name: settings.name,
+            setup: settings.setup,
+            env: settings.env,
+            setup_inputs: settings.setup_inputs,
+            cache_setup: settings.cache_setup,
+            push_to_base: settings.push_to_base,
+            network: settings.network,
             pool: self.pool,
         };
         let is_url = self.place.contains(':') && !Path::new(&self.place).exists();
@@ -99,7 +144,7 @@ impl Add {
             );
             new.root = Some(absolute(&self.place)?);
         }
-        let new = WorkspaceArg::Full(new);
+        let new = WorkspaceArg::Full(Box::new(new));
         remote.show::<CreateOrTouchWorkspace>(&new).await
     }
 }

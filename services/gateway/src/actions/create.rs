@@ -126,6 +126,7 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
         permissions,
         approval_timeout_ms: new.approval_timeout_ms,
         network,
+        author: call.caller.actor.author(),
         max_usd: new.max_usd,
         mcp_servers,
         on_interrupt: new.on_interrupt.unwrap_or_default(),

@@ -69,14 +69,20 @@ impl Handle for PushWorkspace {
         check_optional_text("message", message.as_deref())?;
         let row = call.load_session().await?;
         let branch = branch.unwrap_or_else(|| format!("daybook/{}", row.name.id));
-        let session = row.session;
-        let message = message
-            .or(session.title)
-            .unwrap_or_else(|| "Changes from a Daybook session".into());
-        match run(call, &session.settings, Job::Push { branch, message }).await? {
+        require(branch != "HEAD", || {
+            Code::Invalid.at("branch", "is not a branch")
+        })?;
+        let push = Job::Push {
+            branch,
+            message,
+            author: call.caller.actor.author(),
+        };
+        match run(call, &row.session.settings, push).await? {
             Event::WorkspacePushed(pushed) => Ok(Pushed {
                 branch: pushed.branch,
                 commit: pushed.commit,
+                skipped: pushed.skipped,
+                submodules: pushed.submodules,
             }),
             other => Err(Failure::internal(format!(
                 "a push ended with {}",

@@ -23,6 +23,7 @@ mod sessions;
 mod tasks;
 mod turn_end;
 mod waiting;
+mod workspace_settings;
 mod workspaces;
 
 pub use self::{

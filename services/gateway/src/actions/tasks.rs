@@ -86,21 +86,27 @@ impl Handle for DeleteRole {
 }
 
 impl Handle for SubmitTask {
-    async fn handle(call: &Call, NewTask { id, role, text }: NewTask) -> Result<TaskView> {
+    async fn handle(call: &Call, new: NewTask) -> Result<TaskView> {
+        let NewTask {
+            id,
+            role,
+            text,
+            git_ref,
+        } = new;
         require(!text.trim().is_empty(), || {
             Code::Invalid.at("text", "must not be empty")
         })?;
         check_size("text", &text, limit::TASK_BYTES)?;
         let id = id.unwrap_or_else(|| TaskId::known(random_id("task")));
-        let work = work(call, &id, role, text).await?;
+        let work = work(call, &id, role, text, git_ref).await?;
         change(call, id, TaskCommand::Submit(work)).await
     }
 }
 
 impl Handle for RetryTask {
     async fn handle(call: &Call, id: TaskId) -> Result<TaskView> {
-        let last = find(call, &id).await?.task.work;
-        let work = work(call, &id, last.role.clone(), last.text.clone()).await?;
+        let last = Arc::unwrap_or_clone(find(call, &id).await?.task.work);
+        let work = work(call, &id, last.role, last.text, last.git_ref).await?;
         change(call, id, TaskCommand::Retry(work)).await
     }
 }
@@ -147,11 +153,18 @@ impl Handle for PurgeTask {
 
 /// Copies the role as it is now. Its policy was approved when it was put, so a submitter needs no
 /// scope for that.
-async fn work(call: &Call, id: &TaskId, role: RoleName, text: String) -> Result<Arc<TaskWork>> {
+async fn work(
+    call: &Call,
+    id: &TaskId,
+    role: RoleName,
+    text: String,
+    git_ref: Option<String>,
+) -> Result<Arc<TaskWork>> {
     let role = GetRole::handle(call, role).await?;
     let new = NewSession {
         adapter: role.adapter,
         workspace_id: role.workspace_id,
+        git_ref: git_ref.clone(),
         model: role.model,
         instructions: role.instructions,
         ..NewSession::default()
@@ -168,6 +181,7 @@ async fn work(call: &Call, id: &TaskId, role: RoleName, text: String) -> Result<
     Ok(Arc::new(TaskWork {
         role: role.name,
         text,
+        git_ref,
         owner: call.caller.actor.clone(),
         max_attempts: role.max_attempts,
         max_sessions: role.max_sessions,

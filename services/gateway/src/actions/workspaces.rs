@@ -11,16 +11,16 @@ use daybook_api::{
 };
 use daybook_bus::random_id;
 use daybook_domain::{
-    CloneSettings, DEFAULT, Files, GitSource, Label, PoolId, Scope, SecretName, Workspace,
-    WorkspaceId, limit, secrets_named_in, to_json,
+    CloneSettings, DEFAULT, Files, GitSource, Label, PoolId, Scope, Workspace, WorkspaceId, to_json,
 };
 use daybook_telemetry::now;
 use url::Url;
 
 use super::{
     call::{Call, Handle},
-    checks::{check_network, check_ref, check_size, check_text},
+    checks::{check_ref, check_text},
     paging::{page_size, read_cursor},
+    workspace_settings,
 };
 use crate::failure::{Result, require};
 
@@ -31,7 +31,7 @@ impl Handle for CreateOrTouchWorkspace {
                 root: Some(root),
                 ..NewWorkspace::default()
             },
-            WorkspaceArg::Full(new) => new,
+            WorkspaceArg::Full(new) => *new,
         };
         call.once(async |call| Ok(create_or_touch(&call, new, "root").await?.into()))
             .await
@@ -65,14 +65,16 @@ impl Handle for UpdateWorkspace {
         call: &Call,
         (id, change): (WorkspaceId, WorkspaceChange),
     ) -> Result<WorkspaceView> {
-        let rename = async |call: Call| {
-            let renamed = call
+        workspace_settings::check(call, &change).await?;
+        let update = async |call: Call| {
+            let apply = |known: &mut Workspace| workspace_settings::apply(&call, change, known);
+            let changed = call
                 .store()
-                .rename_workspace(call.tenant(), &id, &change.name)
+                .change_workspace(call.tenant(), &id, apply)
                 .await?;
-            Ok(renamed.ok_or_else(unknown)?.into())
+            Ok(changed.ok_or_else(unknown)?.into())
         };
-        call.once(rename).await
+        call.once(update).await
     }
 }
 
@@ -103,15 +105,19 @@ pub(super) async fn create_or_touch(
     root_field: &str,
 ) -> Result<Workspace> {
     let pool = granted_pool(call, new.pool.as_ref())?;
-    check_network(call, new.network.as_ref())?;
+    let settings = new.settings();
+    workspace_settings::check(call, &settings).await?;
     let (files, location) = match (&new.root, &new.git) {
         (Some(root), None) => {
-            check_directory(call, &new, root, root_field)?;
+            let real = local_folder(call, root_field, root)?;
+            require(!call.gateway.is_dev || real.is_dir(), || {
+                Code::Invalid.at(root_field, "is not a directory")
+            })?;
             (Files::Directory { root: root.clone() }, normalized(root))
         }
         (None, Some(git)) => {
             check_source(call, git).await?;
-            check_setup(call, &new).await?;
+
             let clone = CloneSettings::new(git.clone());
             (Files::Clone(Box::new(clone)), git.url.clone())
         }
@@ -131,75 +137,13 @@ pub(super) async fn create_or_touch(
         network: None,
         used_at: now(),
     };
-    let update = |known: &mut Workspace| apply(call, new, known);
+    let update = |known: &mut Workspace| {
+        workspace_settings::check_replaces_nothing(&settings, known)?;
+        workspace_settings::apply(call, settings, known)
+    };
     call.store()
         .create_or_touch_workspace(call.tenant(), &identity, workspace, update)
         .await
-}
-
-/// What the caller leaves out stays as it is.
-fn apply(call: &Call, new: NewWorkspace, workspace: &mut Workspace) -> Result<()> {
-    if let Some(name) = new.name {
-        workspace.name = name;
-    }
-    if new.network.is_some() {
-        workspace.network = new.network;
-    }
-    let Files::Clone(clone) = &mut workspace.files else {
-        return Ok(());
-    };
-    let before = clone.clone();
-    if new.setup.is_some() {
-        clone.setup = new.setup;
-    }
-    if let Some(env) = new.env {
-        clone.env = env;
-    }
-    // Whoever writes the command or its variables decides where the secret goes.
-    if *clone != before && clone.setup_secrets().next().is_some() {
-        call.caller
-            .require(Scope::Admin, "changing a setup that is given a secret")?;
-    }
-    Ok(())
-}
-
-fn check_directory(call: &Call, new: &NewWorkspace, root: &str, root_field: &str) -> Result<()> {
-    for (field, is_given) in [("setup", new.setup.is_some()), ("env", new.env.is_some())] {
-        require(!is_given, || {
-            Code::Invalid.at(field, "applies after a clone, so it needs a git workspace")
-        })?;
-    }
-    let real = local_folder(call, root_field, root)?;
-    require(!call.gateway.is_dev || real.is_dir(), || {
-        Code::Invalid.at(root_field, "is not a directory")
-    })
-}
-
-async fn check_setup(call: &Call, new: &NewWorkspace) -> Result<()> {
-    if let Some(command) = &new.setup {
-        call.caller.require(Scope::Exec, "setup")?;
-        check_text("setup", command)?;
-    }
-    let Some(env) = &new.env else { return Ok(()) };
-    call.caller.require(Scope::Exec, "env")?;
-    check_size("env", env, limit::ARGUMENT_BYTES)?;
-    for (name, value) in env {
-        let path = format!("env.{name}");
-        let is_variable = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
-        require(is_variable, || {
-            Code::Invalid.at(
-                &path,
-                "a name cannot be empty or hold `=`, and nothing can hold NUL",
-            )
-        })?;
-        for secret in secrets_named_in(value) {
-            call.caller.require(Scope::Admin, "a secret in env")?;
-            let secret = SecretName::known(secret);
-            let exists = call.store().has_secret(call.tenant(), &secret).await?;
-            require(exists, || Code::NoSecret.at(&path, "no such secret"))?;
-        }
-    }
-    Ok(())
 }
 
 /// `wanted`, or the tenant's first pool.

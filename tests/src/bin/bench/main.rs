@@ -7,6 +7,7 @@ mod latency;
 mod listener;
 mod proxy;
 mod seed;
+mod starts;
 mod table;
 mod throughput;
 mod wide;
@@ -49,6 +50,8 @@ enum Part {
     Turns,
     /// What saving adds to a turn, and how much it stores
     Checkpoints,
+    /// A session's start in a large repository with a slow setup
+    Starts,
     /// Replay, many viewers, and the size of a stored turn
     Reading,
     /// 250 and 1,000 sessions at once, and memory
@@ -65,9 +68,12 @@ impl Part {
     /// The other parts measure only this build of Daybook.
     fn compares_hosts(self) -> bool {
         match self {
-            Self::Throughput | Self::Latency | Self::Turns | Self::Checkpoints | Self::Crowd => {
-                true
-            }
+            Self::Throughput
+            | Self::Latency
+            | Self::Turns
+            | Self::Checkpoints
+            | Self::Starts
+            | Self::Crowd => true,
             Self::Reading | Self::Proxy | Self::Wide | Self::Soak => false,
         }
     }
@@ -118,6 +124,7 @@ async fn main() {
             Part::Latency => latency::around_floods(&hosts).await,
             Part::Turns => throughput::turns(&hosts).await,
             Part::Checkpoints => checkpoints::measure(&hosts).await,
+            Part::Starts => starts::measure(&hosts).await,
             Part::Reading => {
                 footprint::stored_bytes(&daybook).await;
                 latency::replay(&daybook).await;

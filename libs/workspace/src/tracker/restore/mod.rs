@@ -34,6 +34,7 @@ use super::{
 };
 use crate::{
     layout::{BASELINE, HOME, TMP},
+    origin::alternates,
     protocol::Tree,
     tracker_protocol::RestoreCause,
     tree::remove_tree,
@@ -163,7 +164,7 @@ impl Tracker {
     }
 
     fn restore_git(&self, entries: &Entries, missing: &mut Vec<Skipped>) -> Result<()> {
-        let Tree::Clone { base, repository } = &self.setup.tree else {
+        let Tree::Clone { base, .. } = &self.setup.tree else {
             return Ok(());
         };
         let entry_at = |path| {
@@ -177,11 +178,7 @@ impl Tracker {
         }
         let info = self.places.on_disk(GIT_OBJECTS).join("info");
         disk::make_directory(&self.places.root, &info)?;
-        let objects = repository.join("objects");
-        fs::write(
-            info.join("alternates"),
-            [objects.as_os_str().as_bytes(), b"\n"].concat(),
-        )?;
+        fs::write(info.join("alternates"), alternates(Path::new(".git"), 0))?;
         let git = own_git(&self.places.work).with_deadline();
         for name in git_objects::drop_dangling_refs(&git)? {
             missing.push(skipped(Path::new(GIT_DIR).join(name), "its commit is gone"));
