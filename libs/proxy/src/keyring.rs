@@ -23,9 +23,11 @@ const CREDENTIAL_HEADERS: [HeaderName; 3] = [
 ];
 const ORIGIN: &str = r"https?://[A-Za-z0-9._:\[\]-]+";
 static ANY_ORIGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(ORIGIN).expect("it is valid"));
+/// Each stand-in begins with it.
+pub const STAND_IN_PREFIX: &str = "daybook-stand-in-";
 /// As JSON, TOML and `.env` files name a provider's address.
 static BASE_URL_SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    let setting = format!(r#"(?i-u:base_?url)[\\"']*[ \t]*[:=][ \t]*[\\"']*({ORIGIN})"#);
+    let setting = format!(r#"(?i-u:(\w*)base_?url)[\\"']*[ \t]*[:=][ \t]*[\\"']*({ORIGIN})"#);
     Regex::new(&setting).expect("it is valid")
 });
 
@@ -57,6 +59,7 @@ pub(crate) struct Key {
 
 struct KeyHost {
     pattern: HostPattern,
+    provider: Option<&'static Provider>,
     named_by: Owner,
     allows_plain_http: bool,
     /// The names of the keys that it may be sent.
@@ -83,7 +86,7 @@ impl Keyring {
 
     /// Returns its stand-in, which is worth nothing outside this run.
     pub fn add_key(&mut self, name: &str, real: &str, owner: Owner, is_lent: bool) -> String {
-        let stand_in = format!("daybook-stand-in-{}", Uuid::new_v4().simple());
+        let stand_in = format!("{STAND_IN_PREFIX}{}", Uuid::new_v4().simple());
         self.keys.push(Key {
             name: name.into(),
             real: real.trim().into(),
@@ -102,6 +105,7 @@ impl Keyring {
         pattern.port.get_or_insert(default_port(true));
         self.hosts.push(KeyHost {
             pattern,
+            provider,
             named_by: Owner::Operator,
             allows_plain_http,
             keys: self.keys_for(provider, Owner::Operator),
@@ -110,19 +114,41 @@ impl Keyring {
 
     /// The value of a variable such as `ANTHROPIC_BASE_URL`.
     pub fn add_base_url(&mut self, variable: &str, url: &str, named_by: Owner) {
-        let keys = self.keys_for(providers::of_base_url(variable), named_by);
+        let provider = providers::of_base_url(variable);
+        let mut keys = self.keys_for(provider, named_by);
+        if provider.is_none() {
+            // `JIRA_BASE_URL` is no place for `OPENAI_API_KEY`.
+            let prefix = variable.trim_end_matches("BASE_URL");
+            keys.retain(|name| name.starts_with(prefix));
+        }
+        if named_by == Owner::Operator {
+            self.keep_from_borrowers(&keys);
+        }
         self.add_url(url.trim(), named_by, keys);
     }
 
-    /// The providers in a settings file of the operator's. If it names some of the keys, they get
-    /// only those.
+    /// The providers in a settings file of the operator's. If it names some of the keys, or their
+    /// providers, they get only those.
     pub fn add_settings(&mut self, text: &str) {
+        let is_named = |key: &String| {
+            let maker = key.split('_').next().unwrap_or(key).to_lowercase();
+            text.contains(key) || text.contains(&format!("\"{maker}\""))
+        };
         let mut keys = self.keys_for(None, Owner::Operator);
-        if keys.iter().any(|name| text.contains(name)) {
-            keys.retain(|name| text.contains(name));
+        if keys.iter().any(|key| text.contains(key)) {
+            keys.retain(is_named);
         }
-        for setting in BASE_URL_SETTING.captures_iter(text) {
-            self.add_url(&setting[1], Owner::Operator, keys.clone());
+        let is_comment = |line: &str| ["#", "//"].iter().any(|mark| line.starts_with(mark));
+        for line in text.lines().filter(|line| !is_comment(line.trim_start())) {
+            for setting in BASE_URL_SETTING.captures_iter(line) {
+                let (prefix, url) = (&setting[1], &setting[2]);
+                if prefix.is_empty() {
+                    self.add_url(url, Owner::Operator, keys.clone());
+                } else {
+                    let variable = format!("{}BASE_URL", prefix.to_uppercase());
+                    self.add_base_url(&variable, url, Owner::Operator);
+                }
+            }
         }
     }
 
@@ -230,11 +256,22 @@ impl Keyring {
         names
     }
 
+    /// These keys have a host of their own, so they are not another provider's under their name.
+    fn keep_from_borrowers(&mut self, keys: &[String]) {
+        for host in &mut self.hosts {
+            if let Some(provider) = host.provider {
+                host.keys
+                    .retain(|name| !(keys.contains(name) && provider.borrows(name)));
+            }
+        }
+    }
+
     fn add_url(&mut self, url: &str, named_by: Owner, keys: Vec<String>) {
         if let Some(origin) = origin_of(url) {
             self.hosts.push(KeyHost {
                 allows_plain_http: !origin.is_tls,
                 pattern: origin.target.into(),
+                provider: None,
                 named_by,
                 keys,
             });
@@ -307,6 +344,32 @@ mod tests {
         assert_eq!(sent(&keyring, url, "x-api-key", &own), "own");
         assert_eq!(sent(&keyring, url, "x-api-key", &lent), lent);
         assert!(!keyring.vouches_for(&origin_of(url).unwrap().target));
+    }
+
+    #[test]
+    fn a_base_url_that_is_not_its_providers_gets_no_key() {
+        let mut keyring = Keyring::new(1);
+        let key = keyring.add_key("OPENAI_API_KEY", "real", Owner::Operator, true);
+        keyring.add_key_host(&"dashscope.aliyuncs.com".parse().unwrap());
+        let alibaba = "https://dashscope.aliyuncs.com";
+        assert_eq!(sent(&keyring, alibaba, "x-api-key", &key), "real");
+
+        keyring.add_base_url("JIRA_BASE_URL", "https://jira.example", Owner::Operator);
+        keyring.add_settings(
+            "# base_url = 'https://old.example'\nGITLAB_BASE_URL=https://lab.example\n\
+             OPENAI_BASE_URL=https://own.example",
+        );
+
+        let own = "https://own.example";
+        assert_eq!(sent(&keyring, own, "x-api-key", &key), "real");
+        for url in [
+            alibaba,
+            "https://jira.example",
+            "https://old.example",
+            "https://lab.example",
+        ] {
+            assert_eq!(sent(&keyring, url, "x-api-key", &key), key, "{url}");
+        }
     }
 
     #[test]

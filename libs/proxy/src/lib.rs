@@ -24,7 +24,7 @@ mod tunnel;
 pub use dial::Dialer;
 pub use gatekeeper::{CallEnded, Gatekeeper, Receipt};
 pub use git::GitRoutes;
-pub use keyring::{Keyring, Owner};
+pub use keyring::{Keyring, Owner, STAND_IN_PREFIX};
 pub use prices::Prices;
 pub use refresh::Refresh;
 pub use server::Proxy;

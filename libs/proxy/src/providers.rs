@@ -71,6 +71,12 @@ pub fn of_base_url(variable: &str) -> Option<&'static Provider> {
 }
 
 impl Provider {
+    /// Whether the key is named after a provider that comes before it.
+    pub fn borrows(&self, key: &str) -> bool {
+        let first = PROVIDERS.iter().find(|other| other.keys.contains(&key));
+        first.is_some_and(|first| first.hosts != self.hosts)
+    }
+
     /// A key of an unknown name could be anyone's.
     pub fn may_own(&self, key: &str) -> bool {
         self.keys.contains(&key) || !PROVIDERS.iter().any(|other| other.keys.contains(&key))

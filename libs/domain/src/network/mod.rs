@@ -146,29 +146,57 @@ impl NetworkPolicy {
         verdict
     }
 
+    /// For a name that only the runner's own proxy can look up, so that no address can be checked.
+    pub fn check_name_alone(&self, target: &Target) -> Result<(), String> {
+        const PRIVATE_ENDINGS: [&str; 9] = [
+            "arpa",
+            "corp",
+            "home",
+            "internal",
+            "intranet",
+            "lan",
+            "local",
+            "localdomain",
+            "svc",
+        ];
+        let name = target.host.to_string();
+        let ending = name.trim_end_matches('.').rsplit_once('.');
+        let is_private = ending.is_none_or(|(_, ending)| PRIVATE_ENDINGS.contains(&ending));
+        if !is_private || self.is_open() || self.opener_of_private().lists(target) {
+            return Ok(());
+        }
+        Err(self.refuse_private(target))
+    }
+
     /// For each address that an allowed name turns out to have.
     pub fn check_address(&self, target: &Target, address: IpAddr) -> Result<(), String> {
         if is_public(address) || self.is_open() {
             return Ok(());
         }
-        // Under an open tenant every address is given, so the session may pick among them.
-        let network = match &self.session {
-            Some(session) if self.tenant.is_open() => session,
-            Some(_) | None => &self.tenant,
-        };
+        let network = self.opener_of_private();
         let by_address = Target::of_address(address, target.port);
         // A cloud's metadata service is there, and no name is meant to lead to it.
         let is_allowed_by_name = network.lists(target) && !address::is_link_local(address);
         if is_allowed_by_name || network.lists(&by_address) {
             return Ok(());
         }
+        Err(self.refuse_private(target))
+    }
+
+    /// Under an open tenant every address is given, so the session may pick among them.
+    fn opener_of_private(&self) -> &Network {
+        match &self.session {
+            Some(session) if self.tenant.is_open() => session,
+            Some(_) | None => &self.tenant,
+        }
+    }
+
+    fn refuse_private(&self, target: &Target) -> String {
         let owner = if self.tenant.is_open() {
             "session"
         } else {
             "tenant"
         };
-        Err(format!(
-            "{target} is a private address, and is not in the {owner}'s network.allow"
-        ))
+        format!("{target} is a private address, and is not in the {owner}'s network.allow")
     }
 }

@@ -90,7 +90,8 @@ impl Meter {
         let Some(receipt) = self.receipt.take() else {
             return;
         };
-        let is_billed = self.status.is_none_or(|status| status.is_success());
+        let is_accepted = self.status.is_none_or(|status| status.is_success());
+        let is_billed = is_accepted && !self.tally.is_refusal();
         let is_estimate = is_billed && !(self.tally.is_complete && self.tally.tokens.is_some());
         let mut tokens = self.tally.tokens.unwrap_or_default();
         if is_estimate {
@@ -125,12 +126,12 @@ mod tests {
     use daybook_domain::BilledTokens;
     use serde_json::json;
 
-    use super::*;
+    use super::{super::request::tests::call_to, *};
 
     /// The events are fed a few bytes at a time, with the line endings that Gemini uses.
     fn metered(api: Api, events: &[Value]) -> (BilledTokens, bool) {
         let (sender, receipts) = mpsc::channel();
-        let call = CallRequest::read(api, "/m", "word ".repeat(80).into());
+        let call = call_to(api, "/m", "word ".repeat(80));
         let receipt = Box::new(move |ended| sender.send(ended).unwrap());
         let mut meter = Meter::new(api, "host".into(), &call, receipt);
         meter.set_status(StatusCode::OK);
@@ -145,7 +146,7 @@ mod tests {
         drop(meter);
         let ended: Vec<CallEnded> = receipts.iter().collect();
         assert_eq!(ended.len(), 1);
-        (ended[0].tokens.unwrap(), ended[0].is_estimate)
+        (ended[0].tokens.unwrap_or_default(), ended[0].is_estimate)
     }
 
     fn tokens(input: u64, cached: u64, output: u64) -> BilledTokens {
@@ -214,6 +215,34 @@ mod tests {
             (Api::Gemini, &gemini),
         ] {
             assert_eq!(metered(api, events), (tokens(60, 40, 25), false), "{api:?}");
+        }
+    }
+
+    #[test]
+    fn a_compaction_is_counted_though_the_totals_leave_it_out() {
+        let usage = json!({"input_tokens": 23, "output_tokens": 1, "iterations": [
+            {"type": "compaction", "input_tokens": 180, "output_tokens": 3},
+            {"type": "message", "input_tokens": 23, "output_tokens": 1},
+        ]});
+        let events = [json!({"type": "message_delta", "usage": usage})];
+        assert_eq!(
+            metered(Api::AnthropicMessages, &events),
+            (tokens(203, 0, 4), false)
+        );
+    }
+
+    #[test]
+    fn a_call_that_is_refused_inside_its_stream_costs_nothing() {
+        let error = json!({"code": "rate_limit_exceeded"});
+        for (api, event) in [
+            (
+                Api::OpenAiResponses,
+                json!({"type": "response.failed", "response": {"error": error, "usage": null}}),
+            ),
+            (Api::OpenAiResponses, json!({"type": "error", "code": "x"})),
+            (Api::OpenAiChat, json!({"error": error})),
+        ] {
+            assert_eq!(metered(api, &[event]), (tokens(0, 0, 0), false));
         }
     }
 

@@ -44,7 +44,7 @@ pub async fn call(
         .acquire_many_owned(most_bytes as u32)
         .await;
     let body = read_whole(body, MESSAGE_BYTES).await?;
-    let call = CallRequest::read(api, head.uri.path(), body);
+    let call = CallRequest::read(api, &head, body);
     if is_lent && call.model.is_none() {
         let why = "the runner's key is lent only for calls that can be counted, and this cannot";
         return Err(Failure::refused(why));

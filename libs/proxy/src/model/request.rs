@@ -1,14 +1,21 @@
 //! Reads which model a call asks for, and makes sure that its answer will have the usage.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 use daybook_domain::{Fields, limit, to_json};
+use hyper::http::request::Parts;
+use regex::bytes::Regex;
 use serde::Deserialize;
 
 use super::Api;
 
 pub const BYTES_PER_TOKEN: u64 = 4;
-/// An image is one very long word, and is billed as about this much text.
-const LONGEST_WORD: usize = 6_000;
+/// An image is billed as about this much text, whatever its size.
+const IMAGE_BYTES: usize = 6_000;
+static IMAGE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?-u)(;base64,|"data": ?")[A-Za-z0-9+/=]+"#).expect("it is valid")
+});
 
 pub struct CallRequest {
     /// `None` if the call cannot be counted.
@@ -29,17 +36,19 @@ struct Options {
 }
 
 impl CallRequest {
-    pub fn read(api: Api, path: &str, body: Bytes) -> Self {
-        let words = body.split(|byte| *byte == b' ');
-        let text_bytes: usize = words.map(|word| word.len().min(LONGEST_WORD) + 1).sum();
+    pub fn read(api: Api, head: &Parts, body: Bytes) -> Self {
+        let images = IMAGE.find_iter(&body);
+        let unbilled = images.map(|image| image.len().saturating_sub(IMAGE_BYTES));
+        let text_bytes = body.len() - unbilled.sum::<usize>();
         let mut call = Self {
             model: None,
             estimated_input: text_bytes as u64 / BYTES_PER_TOKEN,
             body,
         };
         if api == Api::Gemini {
-            let last = path.rsplit('/').next().unwrap_or_default();
-            call.model = last.rsplit_once(':').map(|(model, _)| model.into());
+            let last = head.uri.path().rsplit('/').next().unwrap_or_default();
+            let model = last.rsplit_once(':').map(|(model, _)| model.into());
+            call.model = model.filter(|_| !reshapes_answer(head));
         } else if let Ok(options) = serde_json::from_slice::<Options>(&call.body)
             && options.background != Some(true)
         {
@@ -60,6 +69,45 @@ impl CallRequest {
         {
             let options = options.with("include_usage", &true);
             self.body = to_json(&request.with("stream_options", &options)).into();
+        }
+    }
+}
+
+/// Google's system parameters, such as `fields` and `alt=proto`, can take the usage out of an
+/// answer.
+fn reshapes_answer(head: &Parts) -> bool {
+    let is_harmless = |parameter: &str| {
+        matches!(parameter, "" | "alt=sse" | "alt=json") || parameter.starts_with("key=")
+    };
+    let query = head.uri.query().unwrap_or_default();
+    head.headers.contains_key("x-goog-fieldmask") || !query.split('&').all(is_harmless)
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    pub fn call_to(api: Api, path: &str, body: String) -> CallRequest {
+        let (head, ()) = hyper::Request::post(path).body(()).unwrap().into_parts();
+        CallRequest::read(api, &head, body.into())
+    }
+
+    #[test]
+    fn text_counts_in_any_script_and_an_image_as_a_few_pages() {
+        let estimate = |body| call_to(Api::OpenAiChat, "/", body).estimated_input;
+        assert_eq!(estimate("語".repeat(40_000)), 30_000);
+        assert_eq!(estimate(format!(";base64,{}", "A".repeat(900_000))), 1_500);
+    }
+
+    #[test]
+    fn a_call_that_asks_for_an_answer_without_its_usage_cannot_be_counted() {
+        let model = |query| {
+            let path = format!("/v1/models/pro:streamGenerateContent?{query}");
+            call_to(Api::Gemini, &path, "{}".into()).model
+        };
+        assert_eq!(model("alt=sse").as_deref(), Some("pro"));
+        for query in ["alt=proto", "alt=sse&fields=candidates", "%24fields=x"] {
+            assert_eq!(model(query), None, "{query}");
         }
     }
 }

@@ -15,11 +15,15 @@ pub struct Tally {
     pub output_bytes: u64,
     /// The model has finished, so its last figures are its final ones.
     pub is_complete: bool,
+    has_failed: bool,
 }
 
 impl Tally {
     /// Returns whether nothing of note can follow it.
     pub fn read(&mut self, api: Api, message: &Value) -> bool {
+        let kind = message["type"].as_str();
+        self.has_failed |=
+            message["error"].is_object() || matches!(kind, Some("error" | "response.failed"));
         match api {
             Api::AnthropicMessages => self.read_anthropic(message),
             Api::OpenAiChat => self.read_chat(message),
@@ -28,11 +32,22 @@ impl Tally {
         }
     }
 
+    /// Providers also refuse inside a stream whose status was 200, as for a rate limit.
+    pub fn is_refusal(&self) -> bool {
+        self.has_failed && self.tokens.is_none() && self.output_bytes == 0
+    }
+
     fn read_anthropic(&mut self, event: &Value) -> bool {
         let message = event.get("message").unwrap_or(event);
         self.note_model(&message["model"]);
         self.note_output(&event["delta"], &["text", "thinking", "partial_json"]);
         if let Some(usage) = message.get("usage").filter(|usage| usage.is_object()) {
+            // The totals leave out a compaction, which is one of the iterations.
+            let count = |usage: &Value, pointer| {
+                let iterations = items(&usage["iterations"]).iter();
+                let sum: u64 = iterations.map(|each| count(each, pointer)).sum();
+                sum.max(count(usage, pointer))
+            };
             // A later event leaves out what has not changed, and some servers give 0 for it.
             let known = self.tokens.get_or_insert_default();
             known.input = known.input.max(count(usage, "/input_tokens"));

@@ -139,7 +139,7 @@ impl Ledger {
         let model = call.answering_model.unwrap_or(call.asked_model.clone());
         let mut usage = Usage::default();
         if let Some(tokens) = call.tokens {
-            let price = self.price(&[&call.asked_model, &model], tokens.prompt());
+            let price = self.price(&[&model, &call.asked_model], tokens.prompt());
             usage = tokens.priced(price.as_ref());
         }
         let mut state = lock(&self.state);
@@ -161,8 +161,9 @@ impl Ledger {
     }
 }
 
-const UNCOUNTABLE: &str = "under a spending cap, a call must name its model in plain JSON and \
-                           cannot run in the background, or its cost could not be counted";
+const UNCOUNTABLE: &str = "under a spending cap, a call must name its model in plain JSON, and \
+                           cannot run in the background or reshape its answer, or its cost could \
+                           not be counted";
 
 fn has_no_price(model: &str) -> String {
     format!(

@@ -65,6 +65,7 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Star
         return Ok(Started::NeedsApproval(Box::new(ask)));
     }
 
+    stand_ins::remove_saved(adapter, workspace.dir());
     launch.write_files(workspace.dir())?;
     let mut logins = Logins::new(
         workspace.dir().clone(),

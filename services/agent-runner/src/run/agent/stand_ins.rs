@@ -1,12 +1,13 @@
 //! Gives an agent its keys: stand-ins where its adapter says which hosts they are for, and the real
 //! ones where it does not.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use daybook_bus::Secrets;
 use daybook_config::Adapter;
 use daybook_domain::{DEFAULT, secrets_named_in};
-use daybook_proxy::{Keyring, Owner};
+use daybook_proxy::{Keyring, Owner, STAND_IN_PREFIX};
+use daybook_workspace::{ConfinedDir, HOME};
 
 use super::launch::AgentLaunch;
 use crate::{
@@ -31,7 +32,7 @@ pub fn give_keys(
     let has_login = run
         .user_home()
         .is_some_and(|home| adapter.login.iter().any(|file| home.join(file).exists()));
-    let mut holds_secret = has_login || has_other_secrets(run, launch);
+    let mut holds_secret = has_login || has_other_secrets(run, adapter, launch);
     let mut keyring = Keyring::new(egress.proxy.port());
     let passed = passed_variables(run, adapter, secrets);
     for (name, Passed { value, owner }) in &passed {
@@ -41,6 +42,8 @@ pub fn give_keys(
         } else if !adapter.key_hosts.is_empty() {
             keyring.add_key(name, value, *owner, is_lent)
         } else if is_lent {
+            // The adapter's own `env` may have put it there.
+            launch.jail.env.remove(name);
             continue;
         } else {
             holds_secret = true;
@@ -61,7 +64,8 @@ pub fn give_keys(
         }
     }
     reroute(launch, &mut keyring);
-    if !is_guarded && (needs_proxy || watches_login) {
+    // Also where it has been announced, since the adapter's `env` may name another.
+    if needs_proxy || watches_login {
         egress.announce_in(run, &mut launch.jail);
     }
     egress.proxy.set_keyring(keyring);
@@ -98,11 +102,27 @@ fn passed_variables(
     passed
 }
 
-fn has_other_secrets(run: &RunContext, launch: &AgentLaunch) -> bool {
-    let holds_key =
-        |content: &Vec<u8>| !login::keys_in_settings(&String::from_utf8_lossy(content)).is_empty();
+/// An agent may save the stand-in that it was given as its login, as Codex does, and would go on
+/// using that when it has a new one.
+pub fn remove_saved(adapter: &Adapter, dir: &ConfinedDir) {
+    for file in &adapter.login {
+        let path = Path::new(HOME).join(file);
+        let content = dir.read(&path).unwrap_or_default();
+        if String::from_utf8_lossy(&content).contains(STAND_IN_PREFIX) {
+            dir.remove(&path);
+        }
+    }
+}
+
+fn has_other_secrets(run: &RunContext, adapter: &Adapter, launch: &AgentLaunch) -> bool {
+    let holds_key = |text: &str| !login::keys_in_settings(text).is_empty();
+    let mut files = launch.files.values();
+    let mut variables = adapter.env.iter();
     let mut servers = run.settings().mcp_servers.iter();
-    launch.files.values().any(holds_key)
+    files.any(|content| holds_key(&String::from_utf8_lossy(content)))
+        || variables.any(|(name, value)| {
+            !adapter.pass_env.contains(name) && holds_key(&format!("{name}={value}"))
+        })
         || servers.any(|server| secrets_named_in(server.text()).next().is_some())
 }
 
