@@ -13,6 +13,8 @@ from typing import Any
 PROVIDERS = ["anthropic", "openai", "google", "deepseek", "x-ai", "mistral", "moonshotai", "zai", "minimax"]
 # The package has no table for Alibaba, which alone serves these. OpenRouter passes its prices on.
 ALIBABA = re.compile(r"qwen/(qwen.*-(?:plus|flash|max|turbo))")
+# Their tokens cost more than those of text, which alone are counted.
+NOT_TEXT = re.compile("image|audio|tts|realtime")
 RATES = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -79,7 +81,7 @@ def models_by_name() -> dict[str, Any]:
                 models.setdefault(name, model)
                 if alibaba := ALIBABA.fullmatch(name):
                     models.setdefault(alibaba[1], model)
-    return models
+    return {name: model for name, model in models.items() if not NOT_TEXT.search(name)}
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 //! Opens connections to servers, directly or through the runner's own proxy. A name is looked up
 //! once, and only the addresses that were checked are dialled.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{env, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use daybook_domain::{NetworkPolicy, Target};
@@ -71,9 +71,15 @@ struct Path {
 
 impl Dialer {
     pub fn from_environment() -> Result<Self> {
+        // Not `ALL_PROXY`, which is often one for SOCKS.
+        let variable = |name: &str| env::var(name).or_else(|_| env::var(name.to_lowercase()));
+        let outer_proxies = Matcher::builder()
+            .http(variable("HTTP_PROXY").unwrap_or_default())
+            .https(variable("HTTPS_PROXY").unwrap_or_default())
+            .no(variable("NO_PROXY").unwrap_or_default());
         Ok(Self {
             trust: Trust::from_environment()?,
-            outer_proxies: Matcher::from_env(),
+            outer_proxies: outer_proxies.build(),
         })
     }
 
@@ -133,7 +139,10 @@ impl Dialer {
         let addresses = match resolve(target).await {
             Ok(addresses) => addresses,
             // Where all goes through a proxy, it is often the only one that can look a name up.
-            Err(_) if outer_proxy.is_some() => Vec::new(),
+            Err(_) if outer_proxy.is_some() => {
+                check_addresses(target, &[], policy).map_err(DialError::Refused)?;
+                Vec::new()
+            }
             Err(error) => return Err(DialError::Failed(error)),
         };
         let mut allowed = Vec::new();
@@ -196,6 +205,9 @@ pub fn check_addresses(
     policy: Option<&NetworkPolicy>,
 ) -> Result<(), String> {
     let Some(policy) = policy else { return Ok(()) };
+    if addresses.is_empty() {
+        return policy.check_name_alone(target);
+    }
     for address in addresses {
         policy.check_address(target, address.ip())?;
     }

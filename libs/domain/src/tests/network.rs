@@ -205,3 +205,18 @@ fn an_approved_host_is_remembered_for_later_runs_and_a_rejected_one_is_not() {
         [Grant::Host("yes.test:443".into())]
     );
 }
+
+#[test]
+fn a_name_that_cannot_be_looked_up_is_refused_if_it_is_of_a_private_kind() {
+    let policy = policy(network(NetworkMode::Public, &["wiki.corp"]), None);
+    for (name, is_allowed) in [
+        ("example.com", true),
+        ("wiki.corp", true),
+        ("db", false),
+        ("metadata.google.internal", false),
+        ("nats.daybook.svc.cluster.local", false),
+    ] {
+        let verdict = policy.check_name_alone(&target(name, 443));
+        assert_eq!(verdict.is_ok(), is_allowed, "{name}");
+    }
+}
