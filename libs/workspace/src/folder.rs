@@ -139,6 +139,10 @@ impl Folders {
         self.quota_left.store(bytes, Ordering::Relaxed);
     }
 
+    pub fn is_quota_spent(&self) -> bool {
+        self.quota_left.load(Ordering::Relaxed) < LEAST_FREE_BYTES
+    }
+
     /// What the folder of a session that has a run takes. Where the stage is used, it is there.
     pub async fn bytes_of(&self, session: &SessionRef) -> u64 {
         bytes_under(&self.path_of(session)).await + bytes_under(&self.root.join(STAGE)).await

@@ -7,11 +7,7 @@ use daybook_sandbox::count_descendants;
 use daybook_workspace::bytes_under;
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    exclusive,
-    registry::{Registry, RunHandle},
-    sweep::Sweeper,
-};
+use crate::{exclusive, registry::Registry, sweep::Sweeper};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// So that measuring many files takes no more than a twentieth of a core.
@@ -25,55 +21,57 @@ pub struct DiskQuota {
 
 impl DiskQuota {
     pub async fn enforce(self) {
+        let folders = &self.sweeper.folders;
         loop {
             let began = Instant::now();
-            if self.is_passed().await {
+            self.measure().await;
+            if folders.is_quota_spent() {
                 self.sweeper.sweep_unused().await;
-                // One that starts after this is not what was measured.
-                let runs = self.sweeper.runs.held();
-                if self.is_passed().await {
-                    self.stop_largest(runs).await;
-                }
+                self.free_space().await;
+                sleep(INTERVAL).await;
+            } else {
+                self.pause(began.elapsed() * PAUSE_FACTOR).await;
             }
-            self.pause(began.elapsed() * PAUSE_FACTOR).await;
         }
     }
 
-    async fn is_passed(&self) -> bool {
+    /// Returns the part that is in `/tmp`.
+    async fn measure(&self) -> u64 {
         let folders = &self.sweeper.folders;
-        let used = bytes_under(folders.root()).await + self.tmp_bytes().await;
-        folders.set_quota_left(self.max_bytes.saturating_sub(used));
-        used > self.max_bytes
-    }
-
-    async fn tmp_bytes(&self) -> u64 {
+        let mut in_tmp = 0;
         if self.is_exclusive {
-            bytes_under(Path::new(exclusive::TMP)).await
-        } else {
-            0
+            in_tmp = bytes_under(Path::new(exclusive::TMP)).await;
         }
+        let used = in_tmp + bytes_under(folders.root()).await;
+        folders.set_quota_left(self.max_bytes.saturating_sub(used));
+        in_tmp
     }
 
-    async fn stop_largest(&self, runs: Vec<Arc<RunHandle>>) {
+    /// Whoever takes the most gives way: a run, or a folder that one has left.
+    async fn free_space(&self) {
         let folders = &self.sweeper.folders;
-        let mut sizes = Vec::new();
-        for run in runs {
-            let bytes = folders.bytes_of(&run.session).await + self.tmp_bytes().await;
-            sizes.push((bytes, run));
-        }
-        let Some((bytes, run)) = sizes.into_iter().max_by_key(|(bytes, _)| *bytes) else {
-            return;
-        };
-        // What a stopped run has left is for the sweeper, and must not cost the others their turns.
+        let mut largest_unused = 0;
         for folder in folders.unused() {
-            if bytes_under(folder.path()).await > bytes {
-                return;
-            }
+            largest_unused = largest_unused.max(bytes_under(folder.path()).await);
         }
-        run.abort(format!(
-            "the runner's files passed {} bytes (runner.max_disk_bytes), so the run was stopped",
-            self.max_bytes
-        ));
+        let mut runs = Vec::new();
+        for run in self.sweeper.runs.held() {
+            runs.push((folders.bytes_of(&run.session).await, run));
+        }
+        let in_tmp = self.measure().await;
+        if !folders.is_quota_spent() {
+            return;
+        }
+        match runs.into_iter().max_by_key(|(bytes, _)| *bytes) {
+            Some((bytes, run)) if bytes + in_tmp >= largest_unused => run.abort(format!(
+                "the runner's files are at their limit of {} bytes (runner.max_disk_bytes), so the \
+                 run was stopped",
+                self.max_bytes
+            )),
+            // It is about to be wiped.
+            None if in_tmp >= largest_unused => {}
+            Some(_) | None => self.sweeper.make_room().await,
+        }
     }
 
     /// It ends early once the disk has taken as much as was left of the quota.

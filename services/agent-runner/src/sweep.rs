@@ -30,7 +30,8 @@ impl Sweeper {
     pub async fn sweep_forever(self) {
         loop {
             self.sweep_unused().await;
-            if self.folders.is_disk_full() {
+            // A quota makes its own room, since it knows what a run has in /tmp.
+            if self.folders.is_disk_full() && !self.folders.is_quota_spent() {
                 self.make_room().await;
             }
             let swept_at = Instant::now();
@@ -70,7 +71,7 @@ impl Sweeper {
 
     /// For a disk that is full with no saved folder left to remove. One session must not keep all
     /// others from this runner.
-    async fn make_room(&self) {
+    pub async fn make_room(&self) {
         // Their folders are saved by the next pass, and cost no work.
         if self.runs.evict_idle_runs() {
             return;

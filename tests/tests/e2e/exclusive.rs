@@ -180,7 +180,7 @@ async fn a_run_past_the_disk_quota_is_stopped_saved_and_told_why() {
     let stack = start("max_disk_bytes = 100_000_000\nmax_checkpoint_bytes = 1_000_000").await;
     for place in ["/tmp", "$HOME", "."] {
         let session = stack.session().await;
-        let fill = format!("sh echo work >file; head -c 110000000 /dev/zero >{place}/filler\nhang");
+        let fill = format!("sh echo work >file; fallocate -l 110000000 {place}/filler\nhang");
 
         let turn = session.run(&fill).await;
 
@@ -188,6 +188,21 @@ async fn a_run_past_the_disk_quota_is_stopped_saved_and_told_why() {
         assert_eq!(session.shell("cat file").await, "work\n", "{place}");
     }
     assert_eq!(stack.runners[0].log().matches("started").count(), 1);
+}
+
+#[tokio::test]
+async fn a_run_that_fills_tmp_costs_no_other_session_a_file_that_no_checkpoint_has() {
+    let stack = start("max_disk_bytes = 200_000_000\nmax_checkpoint_bytes = 1_000_000").await;
+    let other = stack.session().await;
+    other.shell("head -c 70000000 /dev/zero >large").await;
+    let filler = stack.session().await;
+
+    let turn = filler
+        .run("sh fallocate -l 140000000 /tmp/filler\nhang")
+        .await;
+
+    assert_mentions!(turn["error"], "runner.max_disk_bytes");
+    assert_eq!(other.shell("wc -c <large").await, "70000000\n");
 }
 
 #[tokio::test]
@@ -199,9 +214,7 @@ async fn on_a_shared_runner_the_disk_quota_stops_only_the_run_that_passed_it() {
     neighbour.until("turn.started").await;
     let filler = stack.session().await;
 
-    let turn = filler
-        .run("sh head -c 110000000 /dev/zero >filler\nhang")
-        .await;
+    let turn = filler.run("sh fallocate -l 110000000 filler\nhang").await;
 
     assert_mentions!(turn["error"], "runner.max_disk_bytes");
     assert_eq!(stack.session().await.run("say on").await["text"], "on");

@@ -197,6 +197,7 @@ async fn a_runner_with_a_full_disk_says_so_and_leaves_work_to_others() {
         .push(Process::start(on_small_disk, stack.path("small.log")));
     stack.add_projector();
     stack.api = stack.add_gateway().await;
+    stack.api.until_runners(1).await;
     let filler = stack.session().await;
 
     filler
