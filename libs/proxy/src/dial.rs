@@ -79,7 +79,7 @@ impl Dialer {
             .no(variable("NO_PROXY").unwrap_or_default());
         Ok(Self {
             trust: Trust::from_environment()?,
-            outer_proxies: outer_proxies.build_lossy(),
+            outer_proxies: outer_proxies.build_strict().context("HTTP_PROXY or HTTPS_PROXY")?,
         })
     }
 
