@@ -22,7 +22,7 @@ release: ## The same, optimised
 	cargo build --locked --workspace --release
 
 test: build ## Run the tests, against real servers and a real browser
-	@scripts/need tmux python node chromium seaweedfs gitea
+	@scripts/need tmux python node chromium seaweedfs gitea toolchains
 	cargo test --locked --workspace
 	tests/python/run
 	[ "$$(uname)" != Linux ] || tests/python/network/run
@@ -37,12 +37,12 @@ test-checker: build ## Show that the campaign fails without each of three safegu
 	scripts/test-checker
 
 test-versions: build ## Run the end-to-end tests on the pinned NATS and Postgres, behind PgBouncer
-	@scripts/need tmux python node seaweedfs gitea
+	@scripts/need tmux python node seaweedfs gitea toolchains
 	servers=$$(scripts/fetch-servers) && eval "$$servers" && \
 		cargo test --locked --workspace --test e2e -- --include-ignored --skip stored::sample $(ARGS)
 
 test-containers: build ## Run the end-to-end tests with Postgres and NATS in Docker
-	@scripts/need seaweedfs gitea
+	@scripts/need seaweedfs gitea toolchains
 	cargo test --locked --workspace --test e2e --no-run
 	DAYBOOK_BINARY=$(DAYBOOK) deploy/tests/containers
 

@@ -36,6 +36,7 @@ pub use link::{Link, Trouble};
 pub use nats::Nats;
 pub use postgres::{Postgres, connect_to_postgres, tables_holding};
 pub use process::{Process, binary, free_port, processes_mentioning};
+pub use programs::{conda_environment, path as server_path};
 pub use rustix::process::Signal;
 pub use seaweed::Seaweed;
 pub use serde_json::{Value, json};

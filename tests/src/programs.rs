@@ -26,9 +26,14 @@ pub fn pgbouncer() -> Option<PathBuf> {
 
 /// A program on the PATH, or else where `scripts/need` puts the conda package that has it.
 pub fn fetched(package: &str, program: &str) -> Option<PathBuf> {
-    let cache = chosen("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?;
-    let fetched = cache.join(format!("daybook/{package}/bin/{program}"));
+    let fetched = conda_environment(package)?.join("bin").join(program);
     installed(program).or_else(|| fetched.exists().then_some(fetched))
+}
+
+/// One that `scripts/need` makes.
+pub fn conda_environment(name: &str) -> Option<PathBuf> {
+    let cache = chosen("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?;
+    Some(cache.join("daybook").join(name))
 }
 
 /// A PATH on which `daybook dev` finds the chosen servers first.

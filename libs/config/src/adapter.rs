@@ -44,13 +44,32 @@ pub struct Adapter {
     /// Paths in a project from which the agent starts programs unasked, each with the words that
     /// show that it does. With no words, any content does. `None` stands for those of every preset.
     pub project_programs: Option<BTreeMap<String, Vec<String>>>,
-    /// Under HOME. `daybook dev` copies the user's own, which the login may need.
+    /// Under HOME. `daybook dev` copies the user's own files, and links their folders.
     pub user_files: Vec<String>,
+    /// Where a variable moves a path under HOME to: `$NAME`, and perhaps a path below that.
+    pub user_dirs: BTreeMap<String, String>,
+    /// For a JSON or TOML file of `user_files`: the only settings to copy, as dotted paths. `*` is
+    /// any name, and `{project}` the working directory or one above it.
+    pub user_only: BTreeMap<String, Vec<String>>,
+    /// As `user_only`, for the settings to leave out.
+    pub user_except: BTreeMap<String, Vec<String>>,
+    /// Variables that `daybook dev` passes on as they are. A name may end in `*`.
+    pub user_env: Vec<String>,
+    /// For each cloud, the variables or settings by which a user has the agent call it. Only then
+    /// does `daybook dev` lend their login there.
+    pub user_clouds: BTreeMap<Cloud, Vec<String>>,
     /// What to `authenticate` with if the agent demands it. `None` tries all that it offers.
     pub auth_methods: Option<Vec<String>>,
     /// The agent can load its state only in the directory where it was saved, and reports no error
     /// elsewhere.
     pub same_cwd: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cloud {
+    Aws,
+    Google,
 }
 
 impl Adapter {
@@ -78,6 +97,13 @@ impl Adapter {
         check_under_home("state", &self.state)?;
         check_under_home("login", &self.login)?;
         check_under_home("user_files", &self.user_files)?;
+        check_under_home("user_dirs", self.user_dirs.keys())?;
+        for place in self.user_dirs.values() {
+            ensure!(
+                place.starts_with('$'),
+                "user_dirs: {place:?} must begin with `$NAME`"
+            );
+        }
         check_under_home("files", self.files.keys())?;
         check_under_home("write", self.write.keys())?;
         for path in &self.read {

@@ -5,7 +5,7 @@ mod local_roots;
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-pub use adapter::Adapter;
+pub use adapter::{Adapter, Cloud};
 use anyhow::{Context, Result, anyhow, ensure};
 use daybook_domain::{AdapterId, DEFAULT, PoolId, Price, SandboxKind};
 pub use local_roots::LocalRoots;

@@ -30,6 +30,11 @@ pub fn mask_hook(data: &mut Fields, secrets: Vec<String>) {
     }
 }
 
+/// Whether it has a token of a well-known shape.
+pub fn holds_token(text: &str) -> bool {
+    !token_shapes::find_all(text).is_empty()
+}
+
 /// Replaces each part with `***`. Parts that overlap become one.
 pub fn cover_bytes(bytes: &[u8], mut parts: Vec<Range<usize>>) -> Vec<u8> {
     parts.sort_unstable_by_key(|part| part.start);

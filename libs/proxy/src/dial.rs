@@ -79,7 +79,9 @@ impl Dialer {
             .no(variable("NO_PROXY").unwrap_or_default());
         Ok(Self {
             trust: Trust::from_environment()?,
-            outer_proxies: outer_proxies.build_strict().context("HTTP_PROXY or HTTPS_PROXY")?,
+            outer_proxies: outer_proxies
+                .build_strict()
+                .context("HTTP_PROXY or HTTPS_PROXY")?,
         })
     }
 

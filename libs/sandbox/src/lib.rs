@@ -17,6 +17,7 @@ mod process;
 mod sandboxes;
 mod shim;
 mod system;
+mod toolchains;
 
 pub use descendants::{adopt_orphans, count_descendants, kill_leftovers};
 pub use exit::{Exit, OnRefused};

@@ -47,6 +47,14 @@ impl ConfinedDir {
         self.dir.rename(draft, &self.dir, path)
     }
 
+    /// Puts a link in the place of whatever is there. Only the sandbox can follow it.
+    pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
+        self.dir.create_dir_all(path.parent().unwrap_or(path))?;
+        self.remove(path);
+        self.dir.remove_dir_all(path).ok();
+        self.dir.symlink_contents(target, path)
+    }
+
     /// Only a regular file.
     pub(crate) fn open_file(&self, path: &Path) -> io::Result<std::fs::File> {
         // A pipe in the file's place would block an ordinary open.

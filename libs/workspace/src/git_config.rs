@@ -1,9 +1,9 @@
 //! The git settings that a run is given. They stand as the system's, so that they never mix with
 //! what `setup` or the agent writes under HOME or in the repository.
 
+use crate::users_git::UsersGit;
 use daybook_domain::Author;
 use daybook_sandbox::is_on_path;
-use tokio::{process::Command, sync::OnceCell};
 
 pub const LFS_FILTER: [(&str, &str); 4] = [
     ("filter.lfs.clean", "git-lfs clean -- %f"),
@@ -48,6 +48,7 @@ impl GitConfig {
     }
 
     pub fn set_author(&mut self, author: &Author) {
+        self.entries.retain(|(key, _)| !key.starts_with("author."));
         self.set("user.name", &author.name);
         self.set(
             "user.email",
@@ -55,17 +56,8 @@ impl GitConfig {
         );
     }
 
-    /// From the global git configuration of this machine's user, which is read once.
-    pub async fn add_users_own(&mut self) {
-        static USER: OnceCell<Vec<(String, String)>> = OnceCell::const_new();
-        let read = async || {
-            let mut entries = Vec::new();
-            for key in ["user.name", "user.email"] {
-                entries.extend(global_setting(key).await.map(|value| (key.into(), value)));
-            }
-            entries
-        };
-        self.entries.extend_from_slice(USER.get_or_init(read).await);
+    pub fn add_users_own(&mut self, own: &UsersGit) {
+        self.entries.extend_from_slice(&own.entries);
     }
 
     pub(crate) fn to_file(&self) -> String {
@@ -92,16 +84,4 @@ fn quoted(text: &str) -> String {
         .replace('"', "\\\"")
         .replace('\n', r"\n");
     format!("\"{escaped}\"")
-}
-
-async fn global_setting(key: &str) -> Option<String> {
-    let output = Command::new("git")
-        .args(["config", "--global", key])
-        .output()
-        .await
-        .ok()?;
-    match str::from_utf8(&output.stdout).ok()?.trim() {
-        "" => None,
-        value => Some(value.to_owned()),
-    }
 }

@@ -7,6 +7,7 @@
 //! or through a [`ConfinedDir`].
 
 mod cache;
+mod checkout;
 mod confined_dir;
 mod files;
 mod folder;
@@ -25,9 +26,11 @@ mod tracker;
 mod tracker_client;
 mod tracker_protocol;
 mod tree;
+mod users_git;
 mod workspace;
 
 pub use cache::{BaseRequest, Cache, Fetched, Recipe};
+pub use checkout::Checkout;
 pub use confined_dir::{ConfinedDir, Stamp};
 pub use files::{serve_files_helper, serve_upstream_helper};
 pub use folder::{Damage, Folder, Folders, Label, boot_id};
@@ -42,4 +45,5 @@ pub use tracker::{common_git_dir, serve_tracker};
 pub use tracker_client::{ChunkStore, TrackerProcess};
 pub use tracker_protocol::{FolderState, RestoreCause, SaveSpec, Snapshot};
 pub use tree::{bytes_under, remove_own_entries};
+pub use users_git::UsersGit;
 pub use workspace::{Tracked, Workspace};

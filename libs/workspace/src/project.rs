@@ -15,22 +15,33 @@ const MOST_FILES: usize = 2_000;
 
 #[derive(Default)]
 pub struct ProjectPrograms {
-    /// From the working directory.
+    /// From the top of the project.
     pub files: Vec<PathBuf>,
     /// It changes when one of them does.
     pub hash: String,
 }
 
 /// `wanted` has paths of files and folders, each with the words that give it away.
-pub fn find(project: &ConfinedDir, wanted: &BTreeMap<String, Vec<String>>) -> ProjectPrograms {
+///
+/// Agents look for them in `working_directory`, which is a path in the project, and above it.
+pub fn find(
+    project: &ConfinedDir,
+    working_directory: &Path,
+    wanted: &BTreeMap<String, Vec<String>>,
+) -> ProjectPrograms {
     let mut found = ProjectPrograms::default();
-    for (top, words) in wanted {
-        let mut waiting = vec![PathBuf::from(top)];
+    let places = working_directory.ancestors().flat_map(|folder| {
+        wanted
+            .iter()
+            .map(|(path, words)| (folder.join(path), words))
+    });
+    for (top, words) in places {
+        let mut waiting = vec![top.clone()];
         let mut seen = 0;
         while let Some(path) = waiting.pop() {
             seen += 1;
             if seen > MOST_FILES {
-                found.add(Path::new(top), &[]);
+                found.add(&top, &[]);
                 break;
             }
             match project.list(&path) {

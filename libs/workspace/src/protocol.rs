@@ -33,8 +33,11 @@ pub enum Tree {
 
 #[derive(Serialize, Deserialize)]
 pub enum FileJob {
-    /// Notes what a shared directory holds, for later diffs.
-    Baseline,
+    /// Notes what a shared directory holds, for later diffs. `top` is that directory, or the
+    /// checkout around it.
+    Baseline {
+        top: PathBuf,
+    },
     UnpackOldArchive {
         with_git: bool,
     },

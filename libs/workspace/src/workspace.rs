@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempPath;
 
 use crate::{
+    checkout::Checkout,
     confined_dir::ConfinedDir,
     folder::Folder,
     git_config::GitConfig,
@@ -28,6 +29,7 @@ use crate::{
     tracker_client::{ChunkStore, TrackerProcess},
     tracker_protocol::{FolderState, RestoreCause, Setup},
     tree::remove_own_entries,
+    users_git::UsersGit,
 };
 
 /// Where bubblewrap shows the folder: the same path on every machine, as some programs need.
@@ -44,6 +46,8 @@ pub struct Workspace {
     root: PathBuf,
     jail: Jail,
     tree: Tree,
+    /// The one that a shared directory is in, if the sandbox has all of it.
+    checkout: Option<Checkout>,
     /// Those of HOME and the working directory, when it was opened.
     inodes: [Option<u64>; 2],
     /// For each job of the files helper.
@@ -91,6 +95,7 @@ impl Workspace {
             jail,
             _tmp_link: tmp_link,
             tree: Tree::Private,
+            checkout: None,
             timeout,
         })
     }
@@ -109,6 +114,33 @@ impl Workspace {
         self.jail.cwd = directory.into();
         self.tree = Tree::Shared;
         Ok(())
+    }
+
+    /// Opens the whole checkout around a shared directory, since git changes files all over it.
+    pub fn use_checkout(&mut self, checkout: Checkout) {
+        let folders = [&checkout.top, &checkout.repository];
+        if !folders
+            .iter()
+            .all(|folder| self.jail.can_keep_secrets_in(folder))
+        {
+            return;
+        }
+        for folder in folders {
+            self.jail.widen_writing(folder);
+        }
+        self.checkout = Some(checkout);
+    }
+
+    /// Shows the files that the user's git settings name. The key for signing stays outside, so
+    /// commits are made without it.
+    pub fn show_users_git(&mut self, own: &UsersGit) {
+        self.jail.read.extend_from_slice(&own.paths);
+        let env = &mut self.jail.env;
+        for (place, key) in own.signing.iter().enumerate() {
+            env.insert("GIT_CONFIG_COUNT".into(), (place + 1).to_string());
+            env.insert(format!("GIT_CONFIG_KEY_{place}"), key.clone());
+            env.insert(format!("GIT_CONFIG_VALUE_{place}"), "false".into());
+        }
     }
 
     /// What the folder's base was made from. A folder of 0.1.0 has none.
@@ -223,16 +255,33 @@ impl Workspace {
         &self,
         wanted: &BTreeMap<String, Vec<String>>,
     ) -> io::Result<ProjectPrograms> {
-        let project = match self.tree {
-            Tree::Shared => ConfinedDir::open(&self.jail.cwd)?,
-            Tree::Private | Tree::Clone { .. } => self.dir.subfolder(WORK)?,
+        if !matches!(self.tree, Tree::Shared) {
+            return Ok(project::find(
+                &self.dir.subfolder(WORK)?,
+                Path::new(""),
+                wanted,
+            ));
+        }
+        let top = match &self.checkout {
+            // A bare repository can have its worktrees inside it.
+            Some(checkout) if checkout.top.starts_with(&checkout.repository) => {
+                &checkout.repository
+            }
+            Some(checkout) => &checkout.top,
+            None => &self.jail.cwd,
         };
-        Ok(project::find(&project, wanted))
+        let below = self.jail.cwd.strip_prefix(top).map_err(io::Error::other)?;
+        Ok(project::find(&ConfinedDir::open(top)?, below, wanted))
     }
 
     /// Notes what a shared directory holds, for later diffs.
     pub async fn take_baseline(&self) -> Result<()> {
-        self.run_helper::<()>(FileJob::Baseline, None).await?;
+        let top = match &self.checkout {
+            Some(checkout) => checkout.top.clone(),
+            None => self.jail.cwd.clone(),
+        };
+        self.run_helper::<()>(FileJob::Baseline { top }, None)
+            .await?;
         Ok(())
     }
 

@@ -31,6 +31,7 @@ mod sweep;
 mod sync;
 mod trust_files;
 mod uplink;
+mod user;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 

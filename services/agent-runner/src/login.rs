@@ -7,6 +7,7 @@
 
 use daybook_proxy::Refresh;
 use std::{
+    collections::BTreeMap,
     io::Write,
     mem::discriminant,
     path::{Path, PathBuf},
@@ -14,6 +15,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use daybook_mask::secrets_in_environment;
 use daybook_workspace::{ConfinedDir, HOME, Stamp};
 use serde_json::Value;
 
@@ -75,14 +77,11 @@ impl Logins {
         }
     }
 
-    /// Lends those of `files` that exist under `user_home`.
-    pub fn lend(&mut self, user_home: &Path, files: &[String]) -> Result<()> {
-        for file in files {
-            let Ok(original) = user_home.join(file).canonicalize() else {
-                continue;
-            };
+    /// `files` has the user's own file for each path under HOME.
+    pub fn lend(&mut self, files: &BTreeMap<String, PathBuf>) -> Result<()> {
+        for (file, original) in files {
             let mut login = Login {
-                original,
+                original: original.clone(),
                 copy: Path::new(HOME).join(file),
                 synced: Vec::new(),
                 copy_stamp: None,
@@ -196,17 +195,23 @@ pub fn tokens_in(login: &[u8]) -> Vec<String> {
     tokens
 }
 
-/// Words that follow a name such as `apiKey` in a settings file, be it JSON, TOML or `.env`.
+/// Words that follow a name such as `apiKey` in a settings file, be it JSON, TOML or `.env`, and
+/// the passwords in its URLs.
 pub fn keys_in_settings(text: &str) -> Vec<String> {
     let words: Vec<_> = text
         .split(|c: char| !c.is_ascii_alphanumeric() && !"_-./+".contains(c))
         .filter(|word| !word.is_empty())
         .collect();
     let is_key = |word: &str| word.len() >= 16 && word.contains(|c: char| c.is_ascii_lowercase());
+    let urls = text
+        .split(['"', '\'', ' ', '\n'])
+        .filter(|word| word.contains("://"));
+    let passwords = secrets_in_environment(urls.map(|url| (String::new(), url.into())));
     words
         .windows(2)
-        .filter(|pair| is_secret_name(pair[0]) && is_key(pair[1]))
+        .filter(|pair| (is_secret_name(pair[0]) || pair[0] == "Bearer") && is_key(pair[1]))
         .map(|pair| pair[1].into())
+        .chain(passwords)
         .collect()
 }
 

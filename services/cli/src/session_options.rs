@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use daybook_api::{
-    CreatedSession, NewSession, NewWorkspace, WorkspaceArg,
-    action::{CreateOrTouchWorkspace, CreateSession},
+    CreatedSession, NewSession, NewWorkspace, NoArg, WorkspaceArg,
+    action::{CreateOrTouchWorkspace, CreateSession, ReadSession},
 };
 use daybook_client::Client;
 use daybook_domain::{
@@ -17,6 +17,7 @@ use url::Url;
 
 use crate::{
     args::{absolute, millis, wire_name},
+    checkout::{Checkout, Uncommitted},
     network_options::NetworkOptions,
     terminal,
 };
@@ -50,6 +51,9 @@ pub struct SessionOptions {
     /// The branch, tag or commit to start from
     #[arg(long = "ref")]
     git_ref: Option<String>,
+    /// What becomes of the uncommitted changes in --repo [default: ask on a terminal, else leave]
+    #[arg(long, requires = "repo", conflicts_with = "git_ref")]
+    uncommitted: Option<Uncommitted>,
     /// The secret that gives access to --repo
     #[arg(long, requires = "repo", value_name = "SECRET")]
     credential: Option<SecretName>,
@@ -84,7 +88,12 @@ impl SessionOptions {
         self
     }
 
-    pub async fn create(self, client: &Client, prompt: Option<String>) -> Result<CreatedSession> {
+    pub async fn create(
+        mut self,
+        client: &Client,
+        prompt: Option<String>,
+    ) -> Result<CreatedSession> {
+        self.start_from_checkout(client).await?;
         let workspace_id = match self.repo {
             Some(repo) => Some(register_repository(client, repo, self.credential).await?),
             None => self.workspace,
@@ -124,6 +133,41 @@ impl SessionOptions {
             ));
         }
         Ok(created)
+    }
+
+    /// If `--repo` is a directory, the session is to get the checkout around it.
+    async fn start_from_checkout(&mut self, client: &Client) -> Result<()> {
+        let directory = self
+            .repo
+            .as_deref()
+            .map(Path::new)
+            .filter(|repo| repo.is_dir());
+        let Some(checkout) = directory.map(Checkout::around).transpose()?.flatten() else {
+            ensure!(
+                self.uncommitted != Some(Uncommitted::Bring),
+                "--uncommitted needs --repo to be a checkout on this machine"
+            );
+            return Ok(());
+        };
+        self.repo = Some(checkout.top.to_string_lossy().into_owned());
+        if let Some(id) = &self.id
+            && client.call_on::<ReadSession>(id, &NoArg {}).await.is_ok()
+        {
+            return Ok(());
+        }
+        if let Some(subfolder) = &checkout.subfolder {
+            terminal::note(&format!("cloning all of {}", checkout.top.display()));
+            let place =
+                format!("The user started this session in the repository's folder `{subfolder}`.");
+            self.instructions = Some(match self.instructions.take() {
+                Some(own) => format!("{own}\n\n{place}"),
+                None => place,
+            });
+        }
+        if self.git_ref.is_none() {
+            self.git_ref = checkout.offer_edits(self.uncommitted)?;
+        }
+        Ok(())
     }
 }
 

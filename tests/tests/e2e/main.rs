@@ -30,6 +30,7 @@ mod nats_rpc;
 mod nats_storage;
 mod odd_json;
 mod outages;
+mod own_machine;
 mod packs;
 mod plugins;
 mod postgres_hosts;

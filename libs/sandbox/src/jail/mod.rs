@@ -92,6 +92,19 @@ impl Jail {
         self.allow_writing_at(folder, folder);
     }
 
+    /// As [`Self::allow_writing`], in place of the folders inside it, so that a file can be moved
+    /// between them.
+    pub fn widen_writing(&mut self, folder: &Path) {
+        let shows_own_path = |mount: &Mount| mount.folder == mount.mount_point;
+        let holds_it = |mount: &Mount| shows_own_path(mount) && folder.starts_with(&mount.folder);
+        if self.write.iter().any(holds_it) {
+            return;
+        }
+        self.write
+            .retain(|mount| !(shows_own_path(mount) && mount.folder.starts_with(folder)));
+        self.allow_writing_at(folder, folder);
+    }
+
     /// Only bubblewrap can show a folder at another path than its own.
     pub fn allow_writing_at(&mut self, folder: &Path, mount_point: &Path) {
         self.write.push(Mount {

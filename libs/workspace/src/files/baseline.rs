@@ -1,24 +1,41 @@
 //! What a shared directory held when its session began, as a git tree. The work is done in an index
 //! and an object store of our own, so the user's repository is only read.
 
-use std::{ffi::OsStr, fs, io::Read, os::unix::ffi::OsStrExt, path::Path};
+use std::{
+    ffi::OsStr,
+    fs,
+    io::Read,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use daybook_domain::to_json;
 
-use crate::git::{Git, entries};
+use crate::{
+    checkout::git_dir,
+    git::{Git, entries},
+    tracker::{common_git_dir, read_line},
+};
 
 /// How much that git does not already have may go into a baseline, which checkpoints hold.
 const MOST_FILES: usize = 2_000;
 const MOST_BYTES: u64 = 8 * 1024 * 1024;
 
+/// The file that names the directory, unless that is the working directory.
+const TOP: &str = "top";
+
 pub fn take(directory: &Path, baseline: &Path) -> Result<()> {
     fs::create_dir_all(baseline.join("objects"))?;
+    if directory != std::env::current_dir()? {
+        fs::write(baseline.join(TOP), directory.as_os_str().as_bytes())?;
+    }
     let scratch = tempfile::tempdir()?;
     let index = scratch.path().join("index");
     // Its index spares us from reading unchanged files. Git judges those by the index's own time.
-    let their_index = directory.join(".git/index");
-    if let Ok(original) = fs::metadata(&their_index) {
+    if let Some(their_index) = users_index(directory)
+        && let Ok(original) = fs::metadata(&their_index)
+    {
         fs::copy(their_index, &index)?;
         fs::File::open(&index)?.set_modified(original.modified()?)?;
     }
@@ -26,7 +43,7 @@ pub fn take(directory: &Path, baseline: &Path) -> Result<()> {
     if is_small(&git, directory) {
         // One unreadable file must not cost the whole baseline.
         git.run(&["add", "--all", "--ignore-errors"]).ok();
-    } else if !is_repository(directory) {
+    } else if users_objects(directory).is_none() {
         return Ok(());
     }
     let tree = git
@@ -35,11 +52,21 @@ pub fn take(directory: &Path, baseline: &Path) -> Result<()> {
     Ok(fs::write(baseline.join("tree"), tree)?)
 }
 
+/// The checkout that it was taken of, if that is above the working directory.
+pub fn top(baseline: &Path) -> Option<PathBuf> {
+    read_line(&baseline.join(TOP)).map(PathBuf::from)
+}
+
+pub fn users_index(directory: &Path) -> Option<PathBuf> {
+    users_objects(directory)?;
+    Some(git_dir(directory)?.join("index"))
+}
+
 /// Git on the directory, with the baseline's objects and those of the user's repository.
 pub fn reader(directory: &Path, baseline: &Path) -> Result<Git> {
     let mut git = Git::at(directory).with_deadline();
-    if is_repository(directory) {
-        let their_objects = to_json(&directory.join(".git/objects").to_string_lossy());
+    if let Some(their_objects) = users_objects(directory) {
+        let their_objects = to_json(&their_objects.to_string_lossy());
         git = git.with("GIT_ALTERNATE_OBJECT_DIRECTORIES", their_objects);
     } else {
         git = git.with("GIT_DIR", std::env::temp_dir().join("daybook-baseline.git"));
@@ -57,8 +84,10 @@ pub fn why_none() -> String {
     )
 }
 
-fn is_repository(directory: &Path) -> bool {
-    directory.join(".git").is_dir()
+/// `None` unless the directory is a checkout whose repository the sandbox can read.
+fn users_objects(directory: &Path) -> Option<PathBuf> {
+    let objects = common_git_dir(directory)?.join("objects");
+    objects.read_dir().is_ok().then_some(objects)
 }
 
 /// Whether what git does not have yet is within the limits.

@@ -29,8 +29,8 @@ pub fn serve_files_helper() -> Result<()> {
     input.read_line(&mut line)?;
     let Request { root, job } = serde_json::from_str(&line)?;
     match job {
-        FileJob::Baseline => {
-            baseline::take(&std::env::current_dir()?, &root.join(BASELINE))?;
+        FileJob::Baseline { top } => {
+            baseline::take(&top, &root.join(BASELINE))?;
             answer(&mut output, &())?;
         }
         FileJob::UnpackOldArchive { with_git } => {

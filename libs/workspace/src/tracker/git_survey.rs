@@ -25,8 +25,12 @@ use super::{
     places::{GIT_DIR, Places, skipped},
     rules::{Standing, read_line},
     scan::{Found, Listing},
+    stat::Stat,
 };
-use crate::git::{Git, entries};
+use crate::{
+    files::baseline,
+    git::{Git, entries},
+};
 
 const MOST_NESTED_REPOSITORIES: usize = 32;
 const LARGEST_STATE_FILE: u64 = 4 * 1024 * 1024;
@@ -47,6 +51,8 @@ const NO_ROOTS: [&str; 9] = [
 pub struct Survey {
     /// Of every file in every `.git`.
     fingerprint: Option<u64>,
+    /// A shared directory's `.git` is not scanned.
+    users_index: Option<Stat>,
     /// Ignored files that an index has and the base does not.
     pub tracked: HashSet<RelativePath>,
     pub worktrees: HashSet<RelativePath>,
@@ -64,6 +70,9 @@ pub struct GitState {
 }
 
 impl Survey {
+    pub fn knows_users_index(&self, places: &Places) -> bool {
+        self.users_index == users_index(places)
+    }
     pub fn update(&mut self, listing: &Listing, base: &Base, places: &Places) {
         let git_files: Vec<_> = listing
             .found
@@ -71,11 +80,16 @@ impl Survey {
             .filter(|found| found.standing == Standing::Git)
             .collect();
         let fingerprint = Some(fingerprint(&git_files));
-        if fingerprint == self.fingerprint {
+        if fingerprint == self.fingerprint && self.knows_users_index(places) {
             return;
         }
         let last = std::mem::take(self).state.and_then(Result::ok);
         self.fingerprint = fingerprint;
+        self.users_index = users_index(places);
+        if self.users_index.is_some() {
+            self.add_ignored_in_index(&RelativePath::new(WORK), places);
+            self.tracked.retain(|path| !base.files.contains_key(path));
+        }
         self.find_worktrees(&git_files, places);
         let nested = listing
             .repositories
@@ -173,6 +187,13 @@ impl Survey {
 pub fn own_git(checkout: &Path) -> Git {
     let git = Git::at(checkout).with("GIT_DIR", checkout.join(".git"));
     git.with("GIT_WORK_TREE", checkout)
+}
+
+fn users_index(places: &Places) -> Option<Stat> {
+    if !places.is_shared {
+        return None;
+    }
+    Stat::of(&baseline::users_index(&places.work)?).ok()
 }
 
 fn fingerprint(git_files: &[&Found]) -> u64 {

@@ -29,7 +29,7 @@ use daybook_checkpoint::{Kind, Manifest, RelativePath};
 use daybook_domain::{ChunkId, Skipped};
 use futures::executor::block_on;
 
-pub use self::rules::common_git_dir;
+pub use self::rules::{common_git_dir, read_line};
 use self::{
     base::Base,
     clean::CleanFiles,
@@ -96,7 +96,7 @@ fn serve() -> Result<()> {
 impl Tracker {
     /// Also returns what could not be restored.
     fn open(setup: Setup) -> Result<(Self, Vec<Skipped>)> {
-        let places = Places::new(&setup);
+        let mut places = Places::new(&setup);
         let manifest = match setup.manifest {
             Some(id) => block_on(Manifest::read(&Uplink, id))?,
             None => Manifest::default(),
@@ -105,9 +105,10 @@ impl Tracker {
             // A shared directory's base is among these, and is needed first.
             restore::restore_baseline(&places, &manifest)?;
         }
+        places.follow_baseline();
         let base = Base::open(&setup.tree, &places)?;
         let mut tracker = Self {
-            rules: Rules::new(&setup, &base),
+            rules: Rules::new(&setup, &base, &places),
             scanner: Scanner::default(),
             clean: CleanFiles::default(),
             survey: Survey::default(),
@@ -152,7 +153,10 @@ impl Tracker {
         let has_changed =
             self.scanner
                 .scan(&self.places, &self.rules, &self.base, spec.is_thorough);
-        if !has_changed && let Some(snapshot) = &self.snapshot {
+        if !has_changed
+            && self.survey.knows_users_index(&self.places)
+            && let Some(snapshot) = &self.snapshot
+        {
             return Ok(snapshot.clone());
         }
         let listing = self.list_scanned();

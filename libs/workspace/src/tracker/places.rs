@@ -5,7 +5,12 @@ use std::path::{Path, PathBuf};
 use daybook_checkpoint::{RelativePath, WORK};
 use daybook_domain::{Skipped, limit};
 
-use crate::{layout::HOME, protocol::Tree, tracker_protocol::Setup};
+use crate::{
+    files::baseline,
+    layout::{BASELINE, HOME},
+    protocol::Tree,
+    tracker_protocol::Setup,
+};
 
 /// A clone's own repository.
 pub const GIT_DIR: &str = "work/.git";
@@ -29,6 +34,16 @@ impl Places {
             root: setup.root.clone(),
             work: setup.work.clone(),
             is_shared: matches!(setup.tree, Tree::Shared),
+        }
+    }
+
+    /// A session in a subfolder is compared with the whole checkout, if it began so.
+    pub fn follow_baseline(&mut self) {
+        if self.is_shared
+            && let Some(top) = baseline::top(&self.root.join(BASELINE))
+            && self.work.starts_with(&top)
+        {
+            self.work = top;
         }
     }
 

@@ -22,6 +22,7 @@ use super::{
     stat::Stat,
 };
 use crate::{
+    git::Git,
     layout::{DECLARATION_FILE, HOME, TMP},
     protocol::Tree,
     tracker_protocol::Setup,
@@ -78,7 +79,7 @@ pub struct OwnRules {
 }
 
 impl Rules {
-    pub fn new(setup: &Setup, base: &Base) -> Self {
+    pub fn new(setup: &Setup, base: &Base, places: &Places) -> Self {
         let in_home =
             |path: &String| RelativePath::new(Path::new(HOME).join(path).components().as_path());
         let mut excluded: HashSet<_> = setup.except.iter().map(in_home).collect();
@@ -97,7 +98,7 @@ impl Rules {
             ancestors: HashSet::new(),
             is_shared: matches!(setup.tree, Tree::Shared),
             work_is_repository: !matches!(setup.tree, Tree::Private),
-            global_excludes: gitconfig_excludes_path(),
+            global_excludes: global_excludes(&places.work),
         };
         rules.find_ancestors();
         rules
@@ -185,6 +186,8 @@ impl Rules {
             files.extend(self.global_excludes.clone());
             files.extend(git_dir.map(|git_dir| git_dir.join("info/exclude")));
         }
+        // Git follows a link to either of those, and none to a `.gitignore`.
+        let mut files: Vec<_> = files.iter().flat_map(fs::canonicalize).collect();
         files.push(directory.join(".gitignore"));
         let mut sources = Vec::new();
         for file in files {
@@ -249,6 +252,14 @@ impl Scope {
             }
         }
         false
+    }
+}
+
+fn global_excludes(work: &Path) -> Option<PathBuf> {
+    let setting = ["config", "--type=path", "core.excludesFile"];
+    match Git::at(work).with_deadline().line(&setting) {
+        Ok(file) => Some(work.join(file)),
+        Err(_) => gitconfig_excludes_path(),
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use daybook_config::{Adapter, RunnerConfig};
-use daybook_domain::{Assignment, Checkpoint, Notes, Settings};
+use daybook_domain::{Assignment, Checkpoint, Files, Notes, Settings};
 use daybook_sandbox::Jail;
 
 use super::{approvals::Approvals, ledger::Ledger};
@@ -18,6 +18,7 @@ use crate::{
     registry::RunHandle,
     shutdown::Shutdown,
     uplink::{Outbox, RunStore},
+    user::UserSetup,
 };
 
 pub struct RunContext {
@@ -94,6 +95,24 @@ impl RunContext {
             dirs::home_dir()
         } else {
             None
+        }
+    }
+
+    /// What the session's agent gets of that user's own. For anybody else it is empty.
+    pub fn user_setup(&self) -> UserSetup {
+        match (self.user_home(), self.adapter()) {
+            (Some(home), Some(adapter)) => {
+                UserSetup::read(&home, adapter, self.shared_directory().as_deref())
+            }
+            _ => UserSetup::default(),
+        }
+    }
+
+    /// The directory of this machine that the session works in, if it may.
+    pub fn shared_directory(&self) -> Option<PathBuf> {
+        match &self.settings().files {
+            Files::Directory { root } => self.resolve_local_path(Path::new(root)).ok(),
+            Files::Private | Files::Clone(_) => None,
         }
     }
 

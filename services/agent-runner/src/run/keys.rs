@@ -10,7 +10,7 @@ use daybook_domain::{CloneSettings, secrets_named_in, to_json};
 use daybook_sandbox::{Env, inherited};
 
 use super::context::RunContext;
-use crate::{login, mask::Masker};
+use crate::{login, mask::Masker, user::UserSetup};
 
 /// Has them all masked, and returns those that are the tenant's secrets.
 pub async fn load_and_mask(run: &RunContext) -> Result<Secrets> {
@@ -30,9 +30,7 @@ pub async fn load_and_mask(run: &RunContext) -> Result<Secrets> {
     }
     keys.extend(adapter.files.values().flat_map(keys_in_settings_file));
     run.masker.add(keys);
-    if let Some(home) = run.user_home() {
-        mask_user_files(&home, adapter, &run.masker);
-    }
+    mask_user_setup(run.user_setup(), &run.masker);
     Ok(secrets)
 }
 
@@ -87,12 +85,10 @@ fn is_placeholder(name: &str, value: &str) -> bool {
     is_model_key && value.len() < 12 && value.chars().all(|c| c.is_ascii_alphabetic())
 }
 
-fn mask_user_files(home: &Path, adapter: &Adapter, masker: &Masker) {
-    for file in &adapter.user_files {
-        masker.add(keys_in_settings_file(home.join(file)));
-    }
-    for file in &adapter.login {
-        if let Ok(content) = std::fs::read(home.join(file)) {
+fn mask_user_setup(user: UserSetup, masker: &Masker) {
+    masker.add(user.secrets);
+    for file in user.logins.values() {
+        if let Ok(content) = std::fs::read(file) {
             masker.add_login_tokens(login::tokens_in(&content));
         }
     }

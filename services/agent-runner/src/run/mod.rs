@@ -18,6 +18,7 @@ mod output;
 mod prepare;
 mod prompt;
 mod remote;
+mod surroundings;
 
 use std::sync::Arc;
 

@@ -10,7 +10,7 @@ use daybook_workspace::{
     Damage, Folder, FolderState, GitConfig, Label, RestoreCause, Tracked, Workspace, boot_id,
 };
 
-use super::{clone::Cloner, context::RunContext, egress::Egress, keys};
+use super::{clone::Cloner, context::RunContext, egress::Egress, keys, surroundings::Surroundings};
 use crate::{
     checkpoint::{Checkpointer, Source},
     exclusive,
@@ -45,7 +45,8 @@ pub async fn workspace(run: &Arc<RunContext>, folder: Arc<Folder>) -> Result<Pre
         }
         None => folder.make_empty().await?,
     }
-    let mut jail = session_jail(run)?;
+    let mut surroundings = Surroundings::find(run).await?;
+    let mut jail = session_jail(run, surroundings.as_ref())?;
     let (egress, _) = tokio::try_join!(Egress::open(run, &mut jail), keys::load_and_mask(run))?;
     let mut workspace = open(run, folder.clone(), jail)?;
     let cloner = Cloner {
@@ -54,7 +55,7 @@ pub async fn workspace(run: &Arc<RunContext>, folder: Arc<Folder>) -> Result<Pre
         egress: &egress,
     };
     let mut lacking = Vec::new();
-    let config = git_config(run).await;
+    let config = git_config(run, surroundings.as_mut(), &mut workspace);
     match (
         &run.settings().files,
         kept.as_ref().map(|kept| &kept.label.base),
@@ -64,6 +65,9 @@ pub async fn workspace(run: &Arc<RunContext>, folder: Arc<Folder>) -> Result<Pre
             Box::pin(cloner.reuse(&mut workspace, config, base)).await?;
         }
         _ => workspace.set_git_config(&config)?,
+    }
+    if let Some(surroundings) = &surroundings {
+        surroundings.copy_tool_versions(&workspace);
     }
     let state = match &kept {
         Some(kept) => kept.state,
@@ -164,8 +168,11 @@ fn open(run: &RunContext, folder: Arc<Folder>, jail: Jail) -> Result<Workspace> 
 }
 
 /// What the agent and shell commands may reach, besides the workspace.
-fn session_jail(run: &RunContext) -> Result<Jail> {
+fn session_jail(run: &RunContext, surroundings: Option<&Surroundings>) -> Result<Jail> {
     let mut jail = run.new_jail()?;
+    if let Some(surroundings) = surroundings {
+        surroundings.show_toolchains(run, &mut jail);
+    }
     if run.config().exclusive {
         exclusive::lend_scratch_folders(&mut jail);
     }
@@ -175,10 +182,14 @@ fn session_jail(run: &RunContext) -> Result<Jail> {
     Ok(jail)
 }
 
-async fn git_config(run: &RunContext) -> GitConfig {
+fn git_config(
+    run: &RunContext,
+    surroundings: Option<&mut Surroundings>,
+    workspace: &mut Workspace,
+) -> GitConfig {
     let mut config = GitConfig::with_defaults();
-    if run.is_local_user() {
-        config.add_users_own().await;
+    if let Some(surroundings) = surroundings {
+        surroundings.set_up_git(workspace, &mut config);
     }
     if let Some(author) = &run.settings().author {
         config.set_author(author);

@@ -10,7 +10,11 @@ use daybook_sandbox::{Jail, helper_command, inherited, own_program, program_path
 use daybook_workspace::{ConfinedDir, DECLARATION_FILE, HOME};
 use serde_json::json;
 
-use crate::{adapters::Installed, run::keys};
+use crate::{
+    adapters::Installed,
+    run::keys,
+    user::{UserSetup, merge_files},
+};
 
 pub struct AgentLaunch {
     /// The workspace's jail, and also the agent's variables and its program's files.
@@ -23,11 +27,7 @@ pub struct AgentLaunch {
 
 impl AgentLaunch {
     /// It has no keys yet.
-    pub fn new(
-        workspace_jail: &Jail,
-        installed: &Installed,
-        user_home: Option<&Path>,
-    ) -> Result<Self> {
+    pub fn new(workspace_jail: &Jail, installed: &Installed, user: &UserSetup) -> Result<Self> {
         let Installed { adapter, program } = installed;
         let home = &workspace_jail.env["HOME"];
         let cwd = workspace_jail.cwd.to_string_lossy();
@@ -42,6 +42,8 @@ impl AgentLaunch {
 
         // Later ones win.
         let mut jail = workspace_jail.clone();
+        jail.env.clone_from(&user.env);
+        jail.env.extend(workspace_jail.env.clone());
         jail.env.extend(inherited(&adapter.plain_env));
         for (name, value) in &adapter.env {
             jail.env.insert(name.clone(), fill_in(value));
@@ -57,12 +59,31 @@ impl AgentLaunch {
             args.push(fill_in(arg));
         }
         jail.read.extend(program_paths(program));
-        let files = settings_files(adapter, user_home)?;
+        jail.read.extend_from_slice(&user.paths);
+        let files = settings_files(adapter, user)?;
         Ok(Self { jail, args, files })
     }
 
-    pub fn write_files(&self, dir: &ConfinedDir) -> Result<()> {
-        for (file, content) in &self.files {
+    pub fn write_files(&self, dir: &ConfinedDir, user: &UserSetup) -> Result<()> {
+        let is_linked = |path: &str| {
+            let holds_file = |file: &String| Path::new(file).starts_with(path);
+            user.links.contains_key(path) && !self.files.keys().any(holds_file)
+        };
+        let is_below_link = |path: &str| {
+            let mut folders = Path::new(path).ancestors().skip(1);
+            folders.any(|folder| is_linked(&folder.to_string_lossy()))
+        };
+        for (path, target) in &user.links {
+            if is_linked(path) && !is_below_link(path) {
+                dir.link(&Path::new(HOME).join(path), target)
+                    .with_context(|| format!("cannot link ~/{path}"))?;
+            }
+        }
+        let instructions = user
+            .instructions
+            .iter()
+            .filter(|(file, _)| !is_below_link(file));
+        for (file, content) in instructions.chain(&self.files) {
             dir.write(&Path::new(HOME).join(file), content)
                 .with_context(|| format!("cannot write ~/{file}"))?;
         }
@@ -71,20 +92,15 @@ impl AgentLaunch {
 }
 
 /// Later ones win: the user's own, the preset's, and the operator's.
-fn settings_files(
-    adapter: &Adapter,
-    user_home: Option<&Path>,
-) -> Result<BTreeMap<String, Vec<u8>>> {
-    let mut files = BTreeMap::new();
-    if let Some(user_home) = user_home {
-        for file in &adapter.user_files {
-            if let Ok(content) = std::fs::read(user_home.join(file)) {
-                files.insert(file.clone(), content);
-            }
-        }
-    }
+fn settings_files(adapter: &Adapter, user: &UserSetup) -> Result<BTreeMap<String, Vec<u8>>> {
+    let mut files = user.settings.clone();
     for (file, content) in &adapter.write {
-        files.insert(file.clone(), content.clone().into_bytes());
+        let content = match files.get(file) {
+            Some(users) => merge_files(file, users, content.as_bytes())
+                .with_context(|| format!("the adapter's `write` for ~/{file}"))?,
+            None => content.clone().into_bytes(),
+        };
+        files.insert(file.clone(), content);
     }
     for (file, source) in &adapter.files {
         let content = std::fs::read(source)

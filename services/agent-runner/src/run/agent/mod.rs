@@ -55,27 +55,35 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Star
     let installed = installed.map_err(|remedy| anyhow!(remedy))?;
     let adapter = installed.adapter;
 
-    let user_home = run.user_home();
+    let user = run.user_setup();
     // They may have changed since the run began.
     let secrets = keys::load_and_mask(&run).await?;
     let mcp_servers = launch::mcp_servers(&settings.mcp_servers, &secrets, workspace.root())?;
-    let mut launch = AgentLaunch::new(workspace.jail(), &installed, user_home.as_deref())?;
-    let holds_secret = stand_ins::give_keys(&run, adapter, &secrets, &prepared.egress, &mut launch);
+    let mut launch = AgentLaunch::new(workspace.jail(), &installed, &user)?;
+    let holds_secret = stand_ins::give_keys(
+        &run,
+        adapter,
+        &user,
+        &secrets,
+        &prepared.egress,
+        &mut launch,
+    );
     if holds_secret && let Some(ask) = ask_about_project(&run, adapter, workspace)? {
         return Ok(Started::NeedsApproval(Box::new(ask)));
     }
 
     stand_ins::remove_saved(adapter, workspace.dir());
-    launch.write_files(workspace.dir())?;
+    for problem in &user.problems {
+        run.outbox.push(run.masker.fault("settings", problem));
+    }
+    launch.write_files(workspace.dir(), &user)?;
     let mut logins = Logins::new(
         workspace.dir().clone(),
         run.masker.clone(),
         run.refreshes.clone(),
         run.outbox.clone(),
     );
-    if let Some(user_home) = &user_home {
-        logins.lend(user_home, &adapter.login)?;
-    }
+    logins.lend(&user.logins)?;
     let process = launch.jail.spawn(launch.args)?;
     let mut agent = Box::new(LiveAgent::new(process, logins, run.handle.stderr.clone())?);
     open(&run, &prepared, adapter, &mcp_servers, &mut agent).await?;

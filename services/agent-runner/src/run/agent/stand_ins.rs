@@ -13,6 +13,7 @@ use super::launch::AgentLaunch;
 use crate::{
     login,
     run::{context::RunContext, egress::Egress, keys},
+    user::UserSetup,
 };
 
 struct Passed {
@@ -24,15 +25,15 @@ struct Passed {
 pub fn give_keys(
     run: &RunContext,
     adapter: &Adapter,
+    user: &UserSetup,
     secrets: &Secrets,
     egress: &Egress,
     launch: &mut AgentLaunch,
 ) -> bool {
     let is_other_tenant = run.handle.session.tenant.as_str() != DEFAULT;
-    let has_login = run
-        .user_home()
-        .is_some_and(|home| adapter.login.iter().any(|file| home.join(file).exists()));
-    let mut holds_secret = has_login || has_other_secrets(run, adapter, launch);
+    let has_login = !user.logins.is_empty();
+    let mut holds_secret =
+        has_login || !user.secrets.is_empty() || has_other_secrets(run, adapter, launch);
     let mut keyring = Keyring::new(egress.proxy.port());
     let passed = passed_variables(run, adapter, secrets);
     for (name, Passed { value, owner }) in &passed {
