@@ -175,7 +175,8 @@ def the_metrics_are_there(release: Release, api: Api) -> None:
     ]
     assert len(urls) == 12, urls
     queries = " ".join([*dashboard.queries(), (CHART / "files/alerts.yaml").read_text()])
-    used = set(re.findall(r"daybook_\w+", queries))
+    # That one has a series only while something fails.
+    used = set(re.findall(r"daybook_\w+", queries)) - {"daybook_trouble"}
     assert used
 
     served = release.kubectl("exec", "relay", "--", "curl", "--fail", "--fail-early", "-sS", *urls)
