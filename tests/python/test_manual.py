@@ -21,9 +21,11 @@ PAGES = [
     "cli",
     "config",
     "events",
+    "files",
     "mcp",
     "network",
     "operations",
+    "search",
     "tasks",
     "terminals",
 ]

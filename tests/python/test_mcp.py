@@ -59,7 +59,7 @@ async def test_it_lists_its_tools_and_marks_those_that_only_read(tools):
     only_reads = {
         tool.name.removeprefix("remote_session_"): tool.annotations.read_only_hint for tool in listed
     }
-    assert only_reads == {"read": True, "list": True} | dict.fromkeys(
+    assert only_reads == dict.fromkeys(["read", "list", "search", "files_list", "file_read"], True) | dict.fromkeys(
         ["create", "fork", "send", "cancel", "answer"], False
     )
 

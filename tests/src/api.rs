@@ -212,6 +212,26 @@ impl Session {
         output["stdout"].as_str().unwrap().into()
     }
 
+    /// `path` is as it is written in a URL.
+    pub fn file(&self, method: Method, path: &str) -> RequestBuilder {
+        let path = format!("/api/v2/session/{}/files/{path}", self.id);
+        self.api.request(method, &path)
+    }
+
+    pub async fn put_file(&self, path: &str, content: impl Into<Vec<u8>>) -> Answer {
+        let request = self.file(Method::PUT, path).body(content.into());
+        Answer::to(request).await.unwrap()
+    }
+
+    /// Reads a file that must be there.
+    pub async fn get_file(&self, path: &str) -> Vec<u8> {
+        let response = self.file(Method::GET, path).send().await.unwrap();
+        let status = response.status();
+        let bytes = response.bytes().await.unwrap();
+        assert_eq!(status, 200, "{}", String::from_utf8_lossy(&bytes));
+        bytes.into()
+    }
+
     /// The oldest open interaction, once there is one.
     pub async fn asked(&self) -> Value {
         eventually("an interaction", async || {

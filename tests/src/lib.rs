@@ -48,7 +48,9 @@ pub use terminal::Terminal;
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// For `select from`: has a row while JetStream is not known to hold every event.
-pub const UNPUBLISHED: &str = "(select from outbox union all select from backlog) unpublished";
+pub const UNPUBLISHED: &str = "(
+    select from outbox where batch > (select batch from readers where name = 'jetstream')
+    union all select from backlog where reader = 'jetstream') unpublished";
 
 /// Polls `probe` until it finds something. Fails after [`TIMEOUT`].
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

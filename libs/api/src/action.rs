@@ -1,20 +1,22 @@
 //! The table of actions. Routes, scopes, OpenAPI and the typed client all come from it.
 
 use daybook_domain::{
-    AdapterInfo, BlobId, Diff, Goal, Json, Message, Pane, Rewound, Role, RoleName, RunId, Runner,
-    Scope, SecretName, ShellOutput, Status, TaskId, Tenant, Token, TokenId, TurnRef, WorkspaceId,
+    AdapterInfo, BlobId, Diff, FileEntry, Goal, Json, Message, Pane, Rewound, Role, RoleName,
+    RunId, Runner, Scope, SecretName, ShellOutput, Status, TaskId, Tenant, Token, TokenId, TurnRef,
+    WorkspaceId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Activation, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken, DiffQuery,
-    EventQuery, ForkedSession, GoalStart, GoalView, HistoryQuery, InteractionResponse, MAIN_AGENT,
-    NewFork, NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page,
-    Paging, PendingInteraction, PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView,
-    Purged, Push, Pushed, RegisteredPane, RewindTo, SecretView, SessionFilter, SessionView, Shell,
-    TaskFilter, TaskView, TaskWait, TenantChange, TenantRef, TenantView, TokenFilter, TurnQuery,
-    TurnView, UsageQuery, UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
+    EventQuery, FileQuery, ForkedSession, GoalStart, GoalView, HistoryQuery, InteractionResponse,
+    MAIN_AGENT, NewFork, NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken,
+    NoArg, Page, Paging, PendingInteraction, PluginFilter, PluginRef, PluginSource, PluginSwitch,
+    PluginView, Purged, Push, Pushed, RegisteredPane, RewindTo, SearchHit, SecretView,
+    SessionFilter, SessionView, Shell, TaskFilter, TaskView, TaskWait, TenantChange, TenantRef,
+    TenantView, TokenFilter, TurnQuery, TurnView, UsageQuery, UsageRow, WorkspaceArg,
+    WorkspaceChange, WorkspaceList, WorkspaceView,
 };
 
 /// One row of the table, as a type.
@@ -106,6 +108,8 @@ actions! {
         "sessions:create" Writes Write CreateSession(NewSession) -> CreatedSession;
         /// Lists sessions, last updated first.
         "sessions:list" Reads Read ListSessions(SessionFilter) -> Page<SessionView>;
+        /// Finds the sessions that have all the words of `query`, last updated first.
+        "sessions:search" Reads Read SearchSessions(SessionFilter) -> Page<SearchHit>;
         /// Counts a workspace's sessions that are not archived.
         "sessions:countActive" Reads Read CountActiveSessions(WorkspaceId) -> u64;
         /// Registers a directory or a git URL, or marks the known one as last used.
@@ -236,6 +240,8 @@ actions! {
         "workspace:diff" Reads Read DiffWorkspace(DiffQuery) -> Diff;
         /// Commits the clone's changes and pushes them to a branch.
         "workspace:push" Writes Write PushWorkspace(Push) -> Pushed;
+        /// Lists a directory of its workspace, by name. It starts a run if there is none.
+        "files:list" Reads Read ListFiles(FileQuery) -> Page<FileEntry>;
         /// Reads a payload that was too large for its event.
         "blobs:get" Reads Read GetBlob(BlobId) -> Json;
     }

@@ -50,10 +50,11 @@ codes! {
     40410 NoRole: "No such role",
     40411 NoTask: "No such task",
     40412 NoPane: "No such pane",
+    40413 NoFile: "No such file or directory",
     40901 Busy: "The session is busy, and `ifBusy` is `reject` or a rewind has waited its time",
     40902 AlreadyAnswered: "The interaction is already answered",
     40903 Closed: "The session is archived or destroyed",
-    40904 JobFailed: "A shell command or a push could not be carried out",
+    40904 JobFailed: "A shell command, a push or work on a file could not be carried out",
     40905 NotSetUp: "The server lacks a setting that this needs",
     40906 WrongDriver:
         "The session runs in a terminal and cannot be steered, or on a runner and takes no hooks",

@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 
 use daybook_domain::{
-    Accepted, Actor, AdapterId, BlobId, ChunkId, ChunkProof, Claimant, Command, Directive, Hook,
-    HookSource, Json, LogName, Millis, PaneCommand, Prompt, Refusal, ReportNo, RunId, Runner, Seq,
-    SessionId, SessionRef, Settings, TaskCommand, TaskId, TenantId, TurnId, decide::Claim,
+    Accepted, Actor, AdapterId, BlobId, ChunkId, ChunkProof, Claimant, Command, Directive,
+    FileError, FileListing, FilePath, Hook, HookSource, Json, LogName, Millis, PaneCommand, Prompt,
+    Refusal, ReportNo, RunId, Runner, Seq, SessionId, SessionRef, Settings, TaskCommand, TaskId,
+    TenantId, TurnId, decide::Claim,
 };
 use serde::{Deserialize, Serialize};
 
@@ -212,7 +213,7 @@ pub const CHUNK_MESSAGE_BYTES: usize = 384 * 1024;
 
 pub type Secrets = BTreeMap<String, String>;
 
-/// Gateway to runner, about what only the runner has. Each is answered with a string.
+/// Gateway to runner, about what only the runner has. Each but `Files` is answered with a string.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum RunnerRequest {
     Stderr(RunId),
@@ -221,7 +222,53 @@ pub enum RunnerRequest {
     Checkpoint(RunId),
     /// Answered once this session's folder, if it is no longer needed, is gone.
     Sweep(SessionRef),
+    /// It heads a frame, and is answered with one that a [`FileReply`] heads.
+    Files(RunId, FileRequest),
 }
+
+/// The most of a file in one message.
+pub const FILE_PART_BYTES: usize = 512 * 1024;
+
+/// A `transfer` is an id that the gateway chooses. None of these may be repeated.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum FileRequest {
+    List {
+        path: FilePath,
+        after: FilePath,
+        limit: usize,
+        with_secrets: bool,
+    },
+    Download {
+        transfer: String,
+        path: FilePath,
+        with_secrets: bool,
+    },
+    /// The body of the answer is the download's next part.
+    Read {
+        transfer: String,
+    },
+    /// The job `WriteFile` takes what is uploaded.
+    Upload {
+        transfer: String,
+    },
+    /// Adds the frame's body to the upload.
+    Write {
+        transfer: String,
+    },
+    Close {
+        transfer: String,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FileAnswer {
+    Listing(FileListing),
+    /// Of the file that a download has opened.
+    Size(u64),
+    Done,
+}
+
+pub type FileReply = Result<FileAnswer, FileError>;
 
 /// Heads a frame of a log's CloudEvents, one to a line.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod error;
 mod events;
 mod liveness;
 mod retry;
+mod transfers;
 
 use std::time::Duration;
 
@@ -17,7 +18,10 @@ use daybook_domain::{Json, SessionId, to_json};
 use reqwest::{RequestBuilder, Response, Url};
 
 use self::error::root_cause;
-pub use self::error::{Error, Result};
+pub use self::{
+    error::{Error, Result},
+    transfers::Download,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READINESS_TIMEOUT: Duration = Duration::from_secs(5);

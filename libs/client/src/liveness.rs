@@ -9,8 +9,8 @@ use std::time::Duration;
 use daybook_api::{
     Action,
     action::{
-        ArchiveSession, CancelTask, DestroySession, DiffWorkspace, Info, PurgeSession, PurgeTask,
-        PushWorkspace, RunShell, StopSession,
+        ArchiveSession, CancelTask, DestroySession, DiffWorkspace, Info, ListFiles, PurgeSession,
+        PurgeTask, PushWorkspace, RunShell, StopSession,
     },
 };
 use daybook_domain::Fields;
@@ -26,6 +26,7 @@ const LONGEST_WAIT: Duration = Duration::from_mins(10);
 const SLOW_ACTIONS: &[(Info, Duration)] = &[
     (RunShell::INFO, Duration::from_mins(35)),
     (PushWorkspace::INFO, Duration::from_mins(35)),
+    (ListFiles::INFO, Duration::from_mins(35)),
     (DiffWorkspace::INFO, Duration::from_mins(2)),
     (StopSession::INFO, Duration::from_mins(2)),
     (ArchiveSession::INFO, Duration::from_mins(2)),

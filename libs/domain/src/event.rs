@@ -6,9 +6,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, GoalChanged, GoalCreated,
-    InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef, Millis,
-    ModelCalled, NetworkRefused, Pane, PaneMoved, PoolId, RunClaimed, RunEnded, RunReady,
+    AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, FileWritten, GoalChanged,
+    GoalCreated, InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef,
+    Millis, ModelCalled, NetworkRefused, Pane, PaneMoved, PoolId, RunClaimed, RunEnded, RunReady,
     RunStopping, Seq, SessionForked, SessionRewound, Settings, ShellRan, TaskEnded, TaskWork,
     TurnEnded, TurnQueued, TurnRef, WorkspaceId, WorkspacePushed, limit, to_json,
 };
@@ -110,7 +110,7 @@ events! {
     "interaction.resolved" => InteractionResolved(InteractionResolved),
     /// A new checkpoint replaces the one before.
     "checkpoint.saved" => CheckpointSaved(Checkpoint),
-    /// A shell command or a push was accepted.
+    /// A shell command, a push or work on a file was accepted.
     "job.queued" => JobQueued(JobQueued),
     /// A run is starting it, and none will again.
     "job.started" => JobStarted(JobRef),
@@ -120,6 +120,10 @@ events! {
     "shell.ran" => ShellRan(ShellRan),
     /// The session's changes were pushed.
     "workspace.pushed" => WorkspacePushed(WorkspacePushed),
+    /// A run that was started for a caller to reach the files has them ready.
+    "files.opened" => FilesOpened(JobRef),
+    /// A caller has written a file.
+    "file.written" => FileWritten(FileWritten),
     /// The session has a new goal.
     "goal.created" => GoalCreated(GoalCreated),
     /// The goal starts no turns until it is resumed.
@@ -236,6 +240,8 @@ impl Event {
         "run.ended",
         "shell.ran",
         "workspace.pushed",
+        "files.opened",
+        "file.written",
         "job.failed",
         "session.purged",
     ];
@@ -253,6 +259,8 @@ impl Event {
     pub fn ended_job(&self) -> Option<JobId> {
         match self {
             Self::JobFailed(JobFailed { job_id, .. })
+            | Self::FilesOpened(JobRef { job_id })
+            | Self::FileWritten(FileWritten { job_id, .. })
             | Self::WorkspacePushed(WorkspacePushed { job_id, .. }) => Some(*job_id),
             Self::ShellRan(ran) => ran.job_id,
             _ => None,

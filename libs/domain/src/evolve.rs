@@ -107,7 +107,11 @@ fn apply(session: &mut Session, recorded: &Recorded) {
                 job.started = true;
             }
         }
-        Event::JobFailed(_) | Event::WorkspacePushed(_) | Event::ShellRan(_) => {
+        Event::JobFailed(_)
+        | Event::WorkspacePushed(_)
+        | Event::FilesOpened(_)
+        | Event::FileWritten(_)
+        | Event::ShellRan(_) => {
             if let Some(id) = recorded.event.ended_job() {
                 session.jobs.retain(|job| job.id != id);
                 session.failed_starts = 0;
@@ -244,8 +248,9 @@ fn save_checkpoint(session: &mut Session, checkpoint: &Checkpoint) {
 fn note_jobs_since_turn(session: &mut Session) {
     let noted = &mut session.jobs_since_turn;
     for open in &session.jobs {
-        let is_running_command = open.started && matches!(open.job, Job::Shell { .. });
-        if is_running_command && !noted.contains(&open.id) && noted.len() < limit::JOBS_SINCE_TURN {
+        let is_writing =
+            open.started && matches!(open.job, Job::Shell { .. } | Job::WriteFile { .. });
+        if is_writing && !noted.contains(&open.id) && noted.len() < limit::JOBS_SINCE_TURN {
             noted.push(open.id);
         }
     }

@@ -22,6 +22,13 @@ pub enum Job {
         #[serde(skip_serializing_if = "Option::is_none")]
         author: Option<Author>,
     },
+    /// Only has a run make the files ready, so that they can be read or uploaded to.
+    OpenFiles {},
+    /// Puts a file in place, whose bytes the run has been sent as `upload`.
+    WriteFile {
+        path: String,
+        upload: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +66,9 @@ pub struct JobFailed {
 #[serde(rename_all = "camelCase")]
 pub struct ShellOutput {
     pub stdout: String,
+    /// The exact bytes, if `stdout` is not them and no output is `masked` or over the limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stdout_base64: Option<String>,
     pub stderr: String,
     /// Null if it was stopped at its time limit.
     pub exit_code: Option<i32>,
@@ -66,6 +76,9 @@ pub struct ShellOutput {
     /// Output past the limit was left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    /// The output has `***` in place of a secret.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub masked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -25,6 +25,8 @@ pub const STDERR_CHARS: usize = 8_000;
 pub const SHELL_OUTPUT_BYTES: usize = 112 * KIB;
 /// A runner's notes in a checkpoint, which go to the next run in one message with the settings.
 pub const CHECKPOINT_NOTES_BYTES: usize = 64 * KIB;
+/// Of a file that a caller writes.
+pub const UPLOAD_BYTES: u64 = 1 << 30;
 pub const TITLE_CHARS: usize = 200;
 /// The conversation so far, for an agent that cannot remember it.
 pub const RECAP_CHARS: usize = 100_000;

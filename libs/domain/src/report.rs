@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, Checkpoint, Declaration, Delta, Fault, Fields, JobFailed, JobId, ModelCalled,
+    Ask, Checkpoint, Declaration, Delta, Fault, Fields, FileWritten, JobFailed, JobId, ModelCalled,
     NetworkRefused, Outcome, RequestNo, Restored, RunEnded, SandboxKind, Saved, ShellRan, Skipped,
     TurnId, Usage, WorkspacePushed, limit,
 };
@@ -42,6 +42,8 @@ pub enum Report {
     JobStarting(JobId),
     ShellRan(ShellRan),
     Pushed(WorkspacePushed),
+    FilesOpened(JobId),
+    FileWritten(FileWritten),
     JobFailed(JobFailed),
     Fault(Fault),
     Ended(RunEnded),
@@ -126,6 +128,13 @@ impl Report {
                     limit::truncate(path, limit::SKIPPED_CHARS);
                 }
             }
+            Self::FileWritten(written) => {
+                limit::truncate(&mut written.path, limit::ERROR_CHARS);
+                if let Some(reason) = &mut written.unsaved {
+                    limit::truncate(reason, limit::SKIPPED_CHARS);
+                }
+            }
+            Self::FilesOpened(_) => {}
             Self::JobFailed(failed) => limit::truncate(&mut failed.error, limit::ERROR_CHARS),
             Self::Fault(fault) => {
                 limit::truncate(&mut fault.kind, limit::NAME_CHARS);
@@ -163,6 +172,10 @@ fn cut_shell_output(ran: &mut ShellRan) {
         let (start, is_whole) = limit::fitting(text, max_bytes);
         text.truncate(start.len());
         ran.output.truncated |= !is_whole;
+    }
+    let is_too_large = |exact: &mut String| !limit::fitting(exact, OUTPUT_BYTES * 4 / 3).1;
+    if ran.output.stdout_base64.take_if(is_too_large).is_some() {
+        ran.output.truncated = true;
     }
 }
 

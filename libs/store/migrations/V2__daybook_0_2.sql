@@ -28,6 +28,64 @@ create table backlog (
     primary key (reader, log)
 ) with (fillfactor = 50);
 
+-- Search. See src/search.rs.
+
+create table passages (
+    log bigint not null,
+    -- Number 0 has the log's id and title.
+    number bigint not null,
+    turn bigint,
+    place_in_turn bigint not null,
+    through bigint not null,
+    -- Hashes, so that no locale has a say in them.
+    terms bigint[] not null,
+    text text not null,
+    primary key (log, number)
+);
+-- A search reads the terms of many rows, and the text of few. No plan needs samples of either.
+alter table passages alter terms set storage main,
+    alter terms set statistics 0, alter text set statistics 0;
+-- Each lookup reads all of the pending list.
+create index on passages using gin (terms) with (gin_pending_list_limit = 1024);
+
+insert into readers (name) values ('search');
+insert into backlog select 'search', key, 0 from logs where kind <> 'pane';
+
+-- The state is not read as JSON, since it may have a \u0000.
+alter table sessions add adapter text;
+update sessions set adapter = substring(state from '"settings":\{"adapter":"([^"]*)"');
+
+-- Returns false if the caller's term is over. It need not wait for the disk: the reader's next save
+-- does, and until then a crash takes the reader back too.
+create function put_passages(own_epoch bigint, own_log bigint, is_start boolean, new_passages text)
+returns boolean language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    set local synchronous_commit = off;
+    perform from readers where name = 'search' and epoch = own_epoch for share;
+    if not found then
+        return false;
+    end if;
+    -- As in `takes_content`.
+    perform pg_advisory_xact_lock_shared(hashtext(tenant), hashtext(id))
+    from logs where key = own_log;
+    if exists (select from sessions where log = own_log and purged)
+        or exists (select from tasks where log = own_log and status is null) then
+        return true;
+    end if;
+    if is_start then
+        delete from passages where log = own_log;
+    end if;
+    insert into passages select * from json_populate_recordset(null::passages, new_passages::json)
+    on conflict (log, number) do update set
+        through = excluded.through, terms = excluded.terms, text = excluded.text;
+    return true;
+end $$;
+
+-- The log of each passage that has the term, or of the first `most`.
+create function logs_with_term(term bigint, most bigint) returns bigint[]
+language sql stable set enable_seqscan = off set jit = off
+    return array(select log from passages where terms @> array[term] limit most);
+
 -- A gateway stores a large prompt before it sends its command. The commit that accepts the command
 -- deletes its row here, and any other upload is released.
 
@@ -255,6 +313,7 @@ begin
         select * from json_populate_recordset(null::sessions, new_sessions::json)
         on conflict (log) do update set
             workspace = excluded.workspace, owner = excluded.owner, status = excluded.status,
+            adapter = excluded.adapter,
             hidden = excluded.hidden, purged = excluded.purged, attached = excluded.attached,
             active = excluded.active, updated_at = excluded.updated_at,
             state = excluded.state, version = excluded.version;
@@ -375,6 +434,8 @@ begin
     insert into backlog select own_name, unnest(behind), unnest(positions)
     on conflict (reader, log) do update set position = excluded.position;
     delete from backlog where reader = own_name and log = any (caught_up);
+    -- Of two readers that save at once, the later must see the other's place.
+    perform pg_advisory_xact_lock(hashtext('outbox'));
     delete from outbox where batch <= (select min(batch) from readers);
     return through;
 end $$;

@@ -35,7 +35,8 @@ pub struct History<'a> {
 }
 
 impl Store {
-    /// Turns from `from` on, or with `backward` from there back. Inherited ones have the lowest ids.
+    /// Turns from `from` on, or with `backward` from there back. Inherited ones have the lowest
+    /// ids.
     pub async fn turns(
         &self,
         row: &SessionRow,
@@ -191,13 +192,8 @@ impl History<'_> {
         Ok(())
     }
 
-    /// The first of those events.
-    pub(crate) async fn page(
-        &mut self,
-        turn: &TurnRow,
-        after: Seq,
-        until: Seq,
-    ) -> Result<&[Stored]> {
+    /// The first of the events in `after + 1 ..= until`, as `turn` counts them.
+    pub async fn page(&mut self, turn: &TurnRow, after: Seq, until: Seq) -> Result<&[Stored]> {
         let has_next = self
             .window
             .binary_search_by_key(&after.next(), |event| event.seq)
@@ -226,6 +222,15 @@ impl History<'_> {
 }
 
 impl TurnRow {
+    /// For reading events of the log itself that belong to no turn.
+    pub const NONE: Self = Self {
+        id: TurnId(0),
+        queued: Seq(0),
+        started: None,
+        ended: None,
+        next_started: None,
+        inheritance: None,
+    };
     pub fn is_rewound(&self, session: &Session) -> bool {
         // One that ended in the queue never started.
         let position = self.started.or(self.ended);

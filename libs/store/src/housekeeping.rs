@@ -17,6 +17,7 @@ impl Store {
         let tombstone = bigint(tombstone.0);
         let sql = "with turns as (delete from turns where log = $1),
                        checkpoints as (delete from checkpoints where log = $1),
+                       passages as (delete from passages where log = $1),
                        receipts as (delete from receipts where log = $1)
                    delete from events where log = $1 and last < $2";
         self.execute(sql, &[&log.key.0, &tombstone]).await?;

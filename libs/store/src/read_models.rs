@@ -55,6 +55,7 @@ impl Projection for Session {
             "tenant": log.name.tenant(),
             "workspace": session.settings.workspace_id,
             "owner": session.owner,
+            "adapter": session.settings.adapter,
             "status": session.status(),
             "hidden": session.archived || session.life != Life::Live,
             "purged": session.life == Life::Purged,

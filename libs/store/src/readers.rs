@@ -18,6 +18,7 @@ const IS_PURGED: &str = "exists (select from sessions where log = key and purged
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reader {
     JetStream,
+    Search,
 }
 
 /// One term's right to save a reader's progress.
@@ -50,11 +51,14 @@ impl Reader {
     fn name(self) -> &'static str {
         match self {
             Self::JetStream => "jetstream",
+            Self::Search => "search",
         }
     }
 }
 
 impl Cursor {
+    /// How many commits [`Self::outbox`] reads at once.
+    pub const OUTBOX_PAGE: i64 = 1_000;
     pub fn new(store: Store, reader: Reader, epoch: Epoch) -> Self {
         Self {
             store,
@@ -114,10 +118,11 @@ impl Cursor {
         let sql = format!(
             "select logs.*, position, through, {IS_PURGED} from (
                  select key, min(first) - 1 as position, max(batch) as through
-                 from (select * from outbox where batch > $1 order by batch limit 1000) page,
+                 from (select * from outbox where batch > $1 order by batch limit {page}) page,
                      unnest(logs, firsts) as spans (key, first)
                  group by key
-             ) changed join logs using (key) order by through"
+             ) changed join logs using (key) order by through",
+            page = Self::OUTBOX_PAGE
         );
         let rows = self.store.query(&sql, &[&after.0]).await?;
         let through = rows.last().map_or(after, |row| BatchId(row.get("through")));

@@ -14,13 +14,18 @@ impl Store {
 
     /// Runs in one transaction that deposes the leader, so readers see the old models until the new
     /// ones are whole, and writers wait. `progress` is told how many more events are done.
+    ///
+    /// The next leader replaces the passages for search, log by log.
     pub async fn rebuild(&self, mut progress: impl FnMut(u64)) -> Result<()> {
         let mut client = self.pool.get().await?;
         let transaction = client.transaction().await?;
         let sql = "update leader set epoch = epoch + 1, renewed_at = '-infinity';
                    delete from sessions; delete from shown_sessions; delete from turns;
                    delete from spending; delete from tasks; delete from panes;
-                   delete from checkpoints;";
+                   delete from checkpoints;
+                   update readers set epoch = (select epoch from leader) where name = 'search';
+                   insert into backlog select 'search', key, 0 from logs where kind <> 'pane'
+                   on conflict (reader, log) do update set position = 0;";
         transaction.batch_execute(sql).await?;
         let mut last_key = 0;
         loop {

@@ -1,11 +1,15 @@
 //! Reading sessions from their snapshots.
 
-use daybook_domain::{Label, LogName, Session, SessionRef, Status, TenantId, WorkspaceId, name_of};
+use daybook_domain::{
+    AdapterId, Label, LogName, Session, SessionRef, Status, TenantId, WorkspaceId, name_of,
+    search::Query,
+};
 use tokio_postgres::types::ToSql;
 
 use crate::{
     ListPosition, Log, LogKey, Result, Store,
     columns::{bigint, unsigned},
+    search::Corpus,
     snapshots::Snapshot,
 };
 
@@ -23,6 +27,8 @@ pub struct SessionQuery<'a> {
     /// Any of these. Empty for all.
     pub statuses: &'a [Status],
     pub owner: Option<&'a Label>,
+    pub adapter: Option<&'a AdapterId>,
+    pub text: Option<&'a Query>,
     pub include_hidden: bool,
     pub before: Option<ListPosition>,
 }
@@ -64,11 +70,15 @@ impl Store {
         query: SessionQuery<'_>,
         limit: usize,
     ) -> Result<Vec<SessionRow>> {
+        let text = self
+            .text_filter(Corpus::sessions(tenant), query.text)
+            .await?;
         let tenant = tenant.as_str();
         let limit = bigint(limit);
         let before = query.before.unwrap_or(ListPosition::NEWEST);
         let workspace = query.workspace.map(WorkspaceId::as_str);
         let owner = query.owner.map(Label::as_str);
+        let adapter = query.adapter.map(AdapterId::as_str);
 
         // Only the filters in use are in the SQL, so that each combination gets a plan on its own
         // index.
@@ -79,7 +89,11 @@ impl Store {
         if !query.include_hidden {
             clauses += " and not hidden";
         }
-        for (column, value) in [("workspace", &workspace), ("owner", &owner)] {
+        for (column, value) in [
+            ("workspace", &workspace),
+            ("owner", &owner),
+            ("adapter", &adapter),
+        ] {
             if value.is_some() {
                 params.push(value);
                 clauses += &format!(" and {column} = ${}", params.len());
@@ -89,6 +103,7 @@ impl Store {
             let names: Vec<_> = query.statuses.iter().map(name_of).collect();
             clauses += &format!(" and status in ('{}')", names.join("', '"));
         }
+        clauses += &text.clauses(&mut params);
         clauses += " order by updated_at desc, log desc limit $4";
         Ok(SessionRow::all_of(self.snapshots(&clauses, &params).await?))
     }

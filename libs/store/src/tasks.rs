@@ -1,8 +1,13 @@
 //! Reading tasks from their snapshots.
 
-use daybook_domain::{LogName, RoleName, Task, TaskId, TaskState, TenantId, name_of};
+use daybook_domain::{
+    LogName, RoleName, Task, TaskId, TaskState, TenantId, name_of, search::Query,
+};
+use tokio_postgres::types::ToSql;
 
-use crate::{ListPosition, Log, LogKey, Result, Store, columns::bigint, snapshots::Snapshot};
+use crate::{
+    ListPosition, Log, LogKey, Result, Store, columns::bigint, search::Corpus, snapshots::Snapshot,
+};
 
 #[derive(Clone, Debug)]
 pub struct TaskRow {
@@ -15,6 +20,7 @@ pub struct TaskRow {
 pub struct TaskQuery<'a> {
     pub role: Option<&'a RoleName>,
     pub state: Option<TaskState>,
+    pub text: Option<&'a Query>,
     pub before: Option<ListPosition>,
 }
 
@@ -63,22 +69,17 @@ impl Store {
             Some(state) => format!("status = '{}'", name_of(&state)),
             None => "status is not null".into(),
         };
+        let text = self.text_filter(Corpus::tasks(tenant), query.text).await?;
+        let tenant = tenant.as_str();
+        let limit = bigint(limit);
+        let mut params: Vec<&(dyn ToSql + Sync)> =
+            vec![&tenant, &before.updated_at.0, &before.log.0, &limit, &role];
+        let by_text = text.clauses(&mut params);
         let clauses = format!(
             "tasks.tenant = $1 and (updated_at, log) < ($2, $3) and {by_role} and {by_status}
-             order by updated_at desc, log desc limit $4"
+             {by_text} order by updated_at desc, log desc limit $4"
         );
-        let snapshots = self
-            .snapshots(
-                &clauses,
-                &[
-                    &tenant.as_str(),
-                    &before.updated_at.0,
-                    &before.log.0,
-                    &bigint(limit),
-                    &role,
-                ],
-            )
-            .await?;
+        let snapshots = self.snapshots(&clauses, &params).await?;
         Ok(snapshots.into_iter().filter_map(TaskRow::of).collect())
     }
 

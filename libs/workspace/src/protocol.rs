@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use daybook_checkpoint::RelativePath;
-use daybook_domain::{Author, Skipped};
+use daybook_domain::{Author, FilePath, Skipped};
 use serde::{Deserialize, Serialize};
 
 use crate::origin::Origin;
@@ -55,6 +55,35 @@ pub enum FileJob {
         pushed: Vec<Outgoing>,
         branch: String,
     },
+    /// This and the next two answer with a `Result`, whose error is a `FileError`.
+    List(ListSpec),
+    /// Answers with the file's size, and then its bytes, unless it holds one of the secrets.
+    Read {
+        path: FilePath,
+        secrets: Vec<String>,
+    },
+    /// Its bytes follow the request. Answers with [`Placed`].
+    Write {
+        path: FilePath,
+        size: u64,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListSpec {
+    pub path: FilePath,
+    /// Only the names that sort after this one.
+    pub after: FilePath,
+    pub limit: usize,
+    /// A name that holds one of them is left out.
+    pub secrets: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Placed {
+    /// Where the file is, once links are followed.
+    pub path: PathBuf,
+    pub is_ignored: bool,
 }
 
 #[derive(Serialize, Deserialize)]

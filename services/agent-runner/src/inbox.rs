@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use async_nats::{Message, Subscriber};
-use daybook_bus::{Bus, DirectiveMessage, RunnerRequest, encode};
-use daybook_domain::RunId;
+use bytes::Bytes;
+use daybook_bus::{
+    Bus, DirectiveMessage, FileReply, FileRequest, RunnerRequest, encode, frame, unframe,
+};
+use daybook_domain::{FileError, RunId};
 use futures::StreamExt;
 
-use crate::{registry::Registry, sweep::Sweeper};
+use crate::{registry::Registry, sweep::Sweeper, transfers::Transfers};
 
 const REQUESTS_AT_ONCE: usize = 32;
 
@@ -36,14 +39,20 @@ pub async fn answer_requests(
 }
 
 async fn reply(message: Message, bus: &Bus, runs: &Registry, sweeper: &Sweeper) {
-    if let Ok(request) = serde_json::from_slice(&message.payload) {
-        let answer = answer(request, runs, sweeper).await;
-        bus.reply(&message, encode(&answer)).await;
-    }
-}
-
-async fn answer(request: RunnerRequest, runs: &Registry, sweeper: &Sweeper) -> String {
-    match request {
+    let Ok((request, body)) = unframe(&message.payload) else {
+        return;
+    };
+    let answer = match request {
+        RunnerRequest::Files(run, request) => {
+            let transfers = runs.get(&run).and_then(|run| run.transfers());
+            let bus = bus.clone();
+            // It may wait for other transfers, whose requests must not wait for it.
+            tokio::spawn(async move {
+                let answer = answer_about_files(transfers, request, &body).await;
+                bus.reply(&message, answer).await;
+            });
+            return;
+        }
         RunnerRequest::Stderr(run) => match runs.get(&run) {
             Some(run) => run.stderr.masked(),
             None => String::new(),
@@ -56,6 +65,22 @@ async fn answer(request: RunnerRequest, runs: &Registry, sweeper: &Sweeper) -> S
             sweeper.sweep_session(&session).await;
             String::new()
         }
+    };
+    bus.reply(&message, encode(&answer)).await;
+}
+
+async fn answer_about_files(
+    transfers: Option<Arc<Transfers>>,
+    request: FileRequest,
+    body: &[u8],
+) -> Bytes {
+    let served = match transfers {
+        Some(transfers) => transfers.serve(request, body).await,
+        None => Err(FileError::NoRun),
+    };
+    match served {
+        Ok((answer, part)) => frame(&FileReply::Ok(answer), &part),
+        Err(error) => encode(&FileReply::Err(error)),
     }
 }
 

@@ -29,6 +29,7 @@ mod shutdown;
 mod stderr;
 mod sweep;
 mod sync;
+mod transfers;
 mod trust_files;
 mod uplink;
 mod user;

@@ -15,7 +15,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    checkpoint::Checkpointer, mask::Masker, stderr::StderrTail, sync::lock, uplink::RunIdentity,
+    checkpoint::Checkpointer, mask::Masker, stderr::StderrTail, sync::lock, transfers::Transfers,
+    uplink::RunIdentity,
 };
 
 /// How long to wait for an idle run to make room.
@@ -44,6 +45,7 @@ pub struct RunHandle {
     idle_since: Mutex<Option<Instant>>,
     /// Set once its files are ready. The run owns it.
     checkpointer: OnceLock<Weak<Checkpointer>>,
+    transfers: OnceLock<Weak<Transfers>>,
 }
 
 impl Registry {
@@ -69,6 +71,7 @@ impl Registry {
             stderr: StderrTail::new(masker.clone()),
             masker,
             checkpointer: OnceLock::new(),
+            transfers: OnceLock::new(),
         });
         lock(&self.runs).insert(handle.id.clone(), handle.clone());
         handle
@@ -225,6 +228,14 @@ impl RunHandle {
 
     pub fn set_checkpointer(&self, checkpointer: &Arc<Checkpointer>) {
         self.checkpointer.set(Arc::downgrade(checkpointer)).ok();
+    }
+
+    pub fn transfers(&self) -> Option<Arc<Transfers>> {
+        self.transfers.get()?.upgrade()
+    }
+
+    pub fn set_transfers(&self, transfers: &Arc<Transfers>) {
+        self.transfers.set(Arc::downgrade(transfers)).ok();
     }
 
     pub fn describe(&self) -> HeldRun {

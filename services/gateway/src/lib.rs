@@ -3,6 +3,7 @@
 
 mod actions;
 mod auth;
+mod export;
 mod failure;
 mod feed;
 mod http;

@@ -9,7 +9,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use crate::{
     collector, housekeeping,
     inbox::{Inbox, TICK},
-    offers, packer,
+    indexer, offers, packer,
     projector::{Projector, with_timeout},
     publisher,
     round::{self, Term},
@@ -35,6 +35,7 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     background.spawn(housekeeping::serve(projector.clone()));
     background.spawn(collector::serve(projector.clone()));
     background.spawn(packer::serve(projector.clone()));
+    background.spawn(indexer::serve(projector.store.clone(), epoch));
 
     let mut inbox = Inbox::open(&projector.bus).await?;
     loop {

@@ -9,6 +9,7 @@ mod effects;
 mod election;
 mod housekeeping;
 mod inbox;
+mod indexer;
 mod leader;
 mod logs;
 mod offers;

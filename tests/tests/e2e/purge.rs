@@ -52,12 +52,17 @@ async fn a_purge_erases_the_content_everywhere_and_spares_other_sessions() {
     stack
         .published(&session, session.events().await.head())
         .await;
+    until("the index", async || {
+        traces(&stack).await.contains(&"passages".into())
+    })
+    .await;
     assert_eq!(
         traces(&stack).await,
         [
             "blobs",
             "chunks",
             "events",
+            "passages",
             "receipts",
             "sessions",
             "JetStream",

@@ -73,3 +73,32 @@ async fn a_command_never_runs_twice() {
     session.call("shell:run", command).await.refused(40904);
     assert_eq!(stack.api.session(&id).shell("cat log").await, "ran\n");
 }
+
+#[tokio::test]
+async fn the_cli_prints_the_exact_bytes_or_fails() {
+    let stack = Stack::start().await;
+    let secret = json!({"name": "MODEL_KEY", "value": "sk-of-the-tenant"});
+    stack.api.ok("secrets:put", secret).await;
+    let session = stack.session().await;
+    let cat = async |content: &[u8]| {
+        session.put_file("f", content).await.data();
+        let mut command = stack.command(&["shell", &session.id, "cat f"]);
+        command.output().await.unwrap()
+    };
+
+    for content in [crate::files::noise(60_000), vec![0; 60_000], "é\r\n".into()] {
+        let output = cat(&content).await;
+        assert!(output.status.success() && output.stdout == content);
+    }
+    for (content, why) in [
+        (crate::files::noise(200_000), "was cut"),
+        (vec![b'x'; 200_000], "was cut"),
+        (b"\xff sk-of-the-tenant".to_vec(), "in place of a secret"),
+    ] {
+        let output = cat(&content).await;
+        assert_eq!(output.status.code(), Some(1));
+        assert_mentions!(String::from_utf8_lossy(&output.stderr), why, "files get");
+    }
+    let last = &session.events().await.of("shell.ran")[5];
+    assert_has!(last, {"stdout": "\u{fffd} ***", "stdoutBase64": null, "masked": true});
+}

@@ -177,7 +177,7 @@ fn argument(action: &str, things: &Things) -> Value {
         "secrets:delete" => json!(name),
         "tokens:create" => json!({"name": "x", "scopes": ["read"], "tenant": tenant}),
         "tokens:revoke" => token.clone(),
-        "tenants:put" => json!({"id": tenant}),
+        "tenants:put" | "tenants:get" => json!({"id": tenant}),
         "session:setTitle" => json!("replaced"),
         "turns:get" | "session:fork" | "session:rewind" => json!({"turn_id": 0}),
         "interactions:respond" => json!({"id": "int_0", "decision": "approved"}),
@@ -185,6 +185,8 @@ fn argument(action: &str, things: &Things) -> Value {
         "blobs:get" => blob.clone(),
         // It waits, because a turn that ended later would change the goal's status.
         "prompts:submit" => json!({"input": [{"type": "text", "text": "x"}], "waitMs": 50_000}),
+        "sessions:search" => json!({"query": name}),
+        "files:list" => json!({"path": "."}),
         "shell:run" => json!({"command": "true"}),
         "goal:create" => json!({"objective": "x"}),
         other if NEED_NO_ARGUMENT.contains(&other) => json!({}),

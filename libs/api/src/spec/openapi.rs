@@ -1,12 +1,12 @@
 //! The OpenAPI document: a path for each action, and the few routes that are not actions.
 
-use daybook_domain::name_of;
+use daybook_domain::{FileWritten, name_of};
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use super::{VERSION, generator};
 use crate::{
-    Action, Code, Envelope, HOOK_PATH, HookEvent, Level, SessionView,
+    Action, Code, Envelope, ExportFormat, HOOK_PATH, HookEvent, Level, SessionView,
     action::{self, Access, Info},
 };
 
@@ -20,6 +20,11 @@ pub fn openapi() -> Value {
     v1["post"]["operationId"] = json!("sessions_create_v1");
     paths.insert("/api/v1/sessions".into(), v1);
     paths.insert("/api/v2/session/{id}/events".into(), event_stream());
+    paths.insert("/api/v2/session/{id}/export".into(), export(&mut schemas));
+    paths.insert(
+        "/api/v2/session/{id}/files/{path}".into(),
+        file(&mut schemas),
+    );
     paths.insert(HOOK_PATH.into(), hook(&mut schemas));
     paths.insert("/api/sessions".into(), lane_sessions(&mut schemas));
 
@@ -120,6 +125,53 @@ fn event_stream() -> Value {
             "content": {"text/event-stream": {}},
         })),
     }})
+}
+
+fn export(schemas: &mut SchemaGenerator) -> Value {
+    json!({"get": {
+        "operationId": "session_export",
+        "summary": "Streams the whole conversation, with its tool calls. Needs the scope `read`.",
+        "tags": ["session"],
+        "parameters": [
+            parameter("Session"),
+            {"name": "format", "in": "query", "schema": schemas.subschema_for::<ExportFormat>()},
+        ],
+        "responses": responses(json!({
+            "description": "If it cannot be finished, the connection is cut.",
+            "content": {"text/markdown": {}, "application/jsonl": {}},
+        })),
+    }})
+}
+
+fn file(schemas: &mut SchemaGenerator) -> Value {
+    let bytes = json!({"application/octet-stream": {}});
+    let written = json_content(json!(schemas.subschema_for::<Envelope<FileWritten>>()));
+    json!({
+        "parameters": [
+            parameter("Session"),
+            {
+                "name": "path",
+                "in": "path",
+                "required": true,
+                "schema": {"type": "string"},
+                "description": "From the working directory. Its slashes need no encoding.",
+            },
+        ],
+        "get": {
+            "operationId": "session_files_get",
+            "summary": "Streams a file. Needs the scope `read`, and `exec` if it holds a secret.",
+            "tags": ["files"],
+            "responses": responses(json!({"description": "Its exact bytes.", "content": bytes})),
+        },
+        "put": {
+            "operationId": "session_files_put",
+            "summary": "Writes a file in one step, and saves it. Needs the scope `exec`.",
+            "tags": ["files"],
+            "parameters": [parameter("IdempotencyKey")],
+            "requestBody": {"content": bytes},
+            "responses": responses(json!({"description": "Written.", "content": written})),
+        },
+    })
 }
 
 fn hook(schemas: &mut SchemaGenerator) -> Value {

@@ -111,8 +111,45 @@ pub struct SessionFilter {
     pub workspace_id: Option<WorkspaceId>,
     pub status: Option<Status>,
     pub owner: Option<Label>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<AdapterId>,
+    /// Words that must all be in its id, title, prompts, answers, commands or paths.
+    /// `sessions:search` needs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
     /// Also lists destroyed sessions.
     pub include_archived: Option<bool>,
+    pub cursor: Option<String>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SearchHit {
+    pub session_id: SessionId,
+    pub title: Option<String>,
+    /// The turn that the snippet is from. Absent for a title, an id or a caller's own command.
+    #[serde(rename = "turn_id", skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<TurnId>,
+    /// One line of plain text.
+    pub snippet: String,
+    pub updated_at: Millis,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ExportFormat {
+    #[default]
+    #[serde(alias = "md")]
+    Markdown,
+    Jsonl,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileQuery {
+    /// A directory, from the working directory. The default is that itself.
+    pub path: Option<String>,
     pub cursor: Option<String>,
     pub limit: Option<usize>,
 }

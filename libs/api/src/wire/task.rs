@@ -39,6 +39,9 @@ pub struct TaskView {
 pub struct TaskFilter {
     pub role: Option<RoleName>,
     pub state: Option<TaskState>,
+    /// Words that must all be in its id, its text or its `head`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
     pub cursor: Option<String>,
     pub limit: Option<usize>,
 }

@@ -10,6 +10,13 @@ impl Draft<'_> {
     pub(super) fn queue_job(&mut self, job: Job, start_by: Millis) -> Result<Accepted, Refusal> {
         self.check_open()?;
         let session = self.session();
+        let since = self.log.head;
+        // One serves any number of readers.
+        if matches!(job, Job::OpenFiles {})
+            && let Some(open) = session.jobs.iter().find(|open| open.job == job)
+        {
+            return Ok(Accepted::Job { id: open.id, since });
+        }
         if session.jobs.len() >= limit::OPEN_JOBS {
             return Err(Refusal::TooManyJobs);
         }
@@ -20,7 +27,6 @@ impl Draft<'_> {
             clone.check_push(branch, None)?;
         }
         let id = session.next_job;
-        let since = self.log.head;
         self.emit(Event::JobQueued(JobQueued {
             job_id: id,
             job,

@@ -3,7 +3,8 @@
 
 use super::Draft;
 use crate::{
-    Checkpoint, Delta, Event, Fault, Fields, Ready, Report, RunReady, TurnId, UpdateKind, limit,
+    Checkpoint, Delta, Event, Fault, Fields, JobRef, Ready, Report, RunReady, TurnId, UpdateKind,
+    limit,
 };
 
 impl Draft<'_> {
@@ -51,6 +52,12 @@ impl Draft<'_> {
                 None => self.emit(Event::ShellRan(ran)),
             },
             Report::Pushed(pushed) => self.end_job(pushed.job_id, Event::WorkspacePushed(pushed)),
+            Report::FilesOpened(job_id) => {
+                self.end_job(job_id, Event::FilesOpened(JobRef { job_id }));
+            }
+            Report::FileWritten(written) => {
+                self.end_job(written.job_id, Event::FileWritten(written));
+            }
             Report::JobFailed(failed) => self.end_job(failed.job_id, Event::JobFailed(failed)),
             Report::Fault(fault) => self.emit(Event::Fault(fault)),
             Report::Ended(ended) => self.end_run(ended),

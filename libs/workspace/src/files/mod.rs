@@ -1,6 +1,7 @@
 //! The files helper, which does one job and exits. It runs inside the session's own sandbox,
 //! because the files, and the git configuration among them, are untrusted.
 
+mod access;
 pub(crate) mod baseline;
 mod check_out;
 mod commit;
@@ -49,6 +50,16 @@ pub fn serve_files_helper() -> Result<()> {
             )?;
         }
         FileJob::Commit(spec) => answer(&mut output, &commit::commit(&root, &spec)?)?,
+        FileJob::List(spec) => answer(&mut output, &access::list(spec))?,
+        FileJob::Read { path, secrets } => match access::open(&path, secrets) {
+            Ok(file) => {
+                answer(&mut output, &Ok::<_, ()>(file.size()))?;
+                output.flush()?;
+                file.copy_to(&mut output)?;
+            }
+            Err(error) => answer(&mut output, &Err::<(), _>(error))?,
+        },
+        FileJob::Write { path, size } => answer(&mut output, &access::write(&path, size, input))?,
         FileJob::NotePushed { pushed, branch } => {
             commit::note_pushed(&root, &pushed, &branch)?;
             answer(&mut output, &())?;

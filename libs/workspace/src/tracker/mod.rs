@@ -17,7 +17,7 @@ mod restore;
 mod rules;
 mod save;
 mod scan;
-mod scrub;
+pub(crate) mod scrub;
 mod stat;
 mod uplink;
 mod watcher;

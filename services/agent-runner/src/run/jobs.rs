@@ -1,11 +1,13 @@
-//! Shell commands and pushes, which need the session's files but not its agent.
+//! Shell commands, pushes and writes, which need the session's files but not its agent.
 
 use daybook_sandbox::{Env, Process};
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use daybook_domain::{
-    Job, JobFailed, JobId, Report, ShellOutput, ShellRan, WorkspacePushed,
+    FilePath, FileWritten, Job, JobFailed, JobId, Report, ShellOutput, ShellRan, Skipped,
+    WorkspacePushed,
     limit::{self, SHELL_OUTPUT_BYTES},
 };
 use daybook_workspace::CommitSpec;
@@ -23,8 +25,11 @@ pub async fn execute(
     job_id: JobId,
     job: Job,
 ) -> Report {
+    let is_saved_here = matches!(job, Job::Shell { .. } | Job::Push { .. });
     let result = try_execute(&run, &prepared, job_id, job).await;
-    prepared.checkpointer.save().await.ok();
+    if is_saved_here {
+        prepared.checkpointer.save().await.ok();
+    }
     match result {
         Ok(report) => report,
         Err(error) => Report::JobFailed(JobFailed {
@@ -81,17 +86,72 @@ async fn try_execute(
                 submodules: pushed.submodules,
             }))
         }
+        Job::OpenFiles {} => {
+            prepared.transfers.expect_request();
+            Ok(Report::FilesOpened(job_id))
+        }
+        Job::WriteFile { path, upload } => write_file(run, prepared, job_id, path, &upload).await,
     }
+}
+
+async fn write_file(
+    run: &RunContext,
+    prepared: &Prepared,
+    job_id: JobId,
+    path: String,
+    upload: &str,
+) -> Result<Report> {
+    let file_path = FilePath::parse(path.as_bytes()).map_err(anyhow::Error::msg)?;
+    let placed = prepared.transfers.place(upload, file_path).await;
+    let (placed, size) = placed.with_context(|| format!("{path} was not written"))?;
+    let saved = prepared.checkpointer.save().await;
+    saved.with_context(|| format!("{path} was written"))?;
+
+    let unsaved = if !run.settings().has_own_files() {
+        // The directory itself keeps it.
+        None
+    } else if placed.is_ignored {
+        Some("git ignores it".into())
+    } else {
+        why_skipped(&placed.path, &prepared.checkpointer.skipped())
+    };
+    Ok(Report::FileWritten(FileWritten {
+        job_id,
+        path: run.masker.mask(&path),
+        size,
+        unsaved,
+    }))
+}
+
+fn why_skipped(path: &Path, skipped: &[Skipped]) -> Option<String> {
+    if let Some(own) = skipped
+        .iter()
+        .find(|skipped| path.starts_with(&skipped.path))
+    {
+        return Some(own.reason.clone());
+    }
+    // It stands for the whole directory, or for the paths that the list had no room for.
+    let rest = skipped.iter().find(|skipped| skipped.path == ".")?;
+    Some(format!(
+        "it may be among what was left out ({})",
+        rest.reason
+    ))
 }
 
 pub async fn output_of(shell: Process, masker: &Masker, timeout: Duration) -> ShellOutput {
     let memory = MemoryWatch::begin();
     // More is read than is kept, so that the cut cannot fall inside a secret before it is masked.
     let ended = shell.capture(2 * SHELL_OUTPUT_BYTES, timeout).await;
-    let stdout = masker.mask(&String::from_utf8_lossy(&ended.stdout));
-    let stderr = masker.mask(&String::from_utf8_lossy(&ended.stderr));
+    let unmasked_stdout = String::from_utf8_lossy(&ended.stdout);
+    let unmasked_stderr = String::from_utf8_lossy(&ended.stderr);
+    let stdout = masker.mask(&unmasked_stdout);
+    let stderr = masker.mask(&unmasked_stderr);
+    let masked = stdout != unmasked_stdout || stderr != unmasked_stderr;
     let (stdout, is_all_stdout) = limit::fitting(&stdout, SHELL_OUTPUT_BYTES);
     let (stderr, is_all_stderr) = limit::fitting(&stderr, SHELL_OUTPUT_BYTES);
+
+    let is_whole = !masked && is_all_stderr && ended.stdout.len() <= SHELL_OUTPUT_BYTES;
+    let needs_bytes = is_whole && stdout.as_bytes() != ended.stdout;
 
     let mut stderr = stderr.to_owned();
     if ended.code.is_none() {
@@ -102,6 +162,8 @@ pub async fn output_of(shell: Process, masker: &Masker, timeout: Duration) -> Sh
     }
     ShellOutput {
         stdout: stdout.to_owned(),
+        stdout_base64: needs_bytes.then(|| BASE64_STANDARD.encode(&ended.stdout)),
+        masked,
         stderr,
         exit_code: ended.code,
         is_error: ended.code != Some(0),

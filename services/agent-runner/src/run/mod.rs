@@ -92,6 +92,7 @@ async fn work_in(folder: &Arc<Folder>, run: &Arc<RunContext>) -> RunEnd {
         Err(error) => return RunEnd::start_failed(&error),
     };
     run.handle.set_checkpointer(&prepared.checkpointer);
+    run.handle.set_transfers(&prepared.transfers);
     let end = MainLoop::new(run.clone(), prepared.clone()).run().await;
     prepared.egress.proxy.stop().await;
     if run.handle.stop() != Some(Stop::Discard) {

@@ -14,11 +14,13 @@ use super::{clone::Cloner, context::RunContext, egress::Egress, keys, surroundin
 use crate::{
     checkpoint::{Checkpointer, Source},
     exclusive,
+    transfers::Transfers,
 };
 
 pub struct Prepared {
     pub workspace: Arc<Workspace>,
     pub checkpointer: Arc<Checkpointer>,
+    pub transfers: Arc<Transfers>,
     pub egress: Egress,
     /// The folder's, for as long as the run lasts.
     pub label: Label,
@@ -118,6 +120,7 @@ pub async fn workspace(run: &Arc<RunContext>, folder: Arc<Folder>) -> Result<Pre
     };
     folder.set_label(&label)?;
     Ok(Prepared {
+        transfers: Arc::new(Transfers::new(workspace.clone(), run.masker.clone())),
         workspace,
         checkpointer: Arc::new(checkpointer),
         egress,

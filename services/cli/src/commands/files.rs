@@ -1,21 +1,22 @@
 //! `daybook shell`, `diff` and `push`: the commands that work on a session's files.
 
-use std::process::ExitCode;
+use std::{io::IsTerminal, process::ExitCode};
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Subcommand;
 use daybook_api::{
     Push, Shell,
     action::{PushWorkspace, RunShell},
 };
-use daybook_domain::SessionId;
+use daybook_domain::{SessionId, ShellOutput};
 
 use super::diff::DiffArgs;
 use crate::{args::millis, remote::Remote, terminal};
 
 /// The exit status that `timeout` gives a command whose time ran out.
 const TIMED_OUT: u8 = 124;
-const TRUNCATED: &str = "This was cut at its size limit.";
+const EXACT_WAY: &str = "`daybook files get` gives a file's exact bytes";
 
 #[derive(Subcommand)]
 pub enum Files {
@@ -71,15 +72,31 @@ impl Files {
 
 async fn run_shell(remote: &Remote, session: &SessionId, shell: &Shell) -> Result<ExitCode> {
     let output = remote.client.call_on::<RunShell>(session, shell).await?;
-    remote.print(&output, || {
-        terminal::out_verbatim(&output.stdout);
-        eprint!("{}", terminal::plain(&output.stderr));
-        if output.truncated {
-            terminal::note(TRUNCATED);
+    let code = output.exit_code.map_or(TIMED_OUT, |code| code as u8);
+    if remote.json {
+        terminal::line(daybook_domain::to_json(&output));
+        return Ok(code.into());
+    }
+    match &output.stdout_base64 {
+        Some(exact) if !std::io::stdout().is_terminal() => {
+            terminal::out_bytes(&BASE64_STANDARD.decode(exact)?);
         }
-    });
-    match output.exit_code {
-        Some(code) => Ok(ExitCode::from(code as u8)),
-        None => Ok(ExitCode::from(TIMED_OUT)),
+        Some(_) | None => terminal::out_verbatim(&output.stdout),
+    }
+    eprint!("{}", terminal::plain(&output.stderr));
+    let Some(why) = why_inexact(&output) else {
+        return Ok(code.into());
+    };
+    terminal::error(&format!("the output {why}; {EXACT_WAY}"));
+    Ok(code.max(1).into())
+}
+
+fn why_inexact(output: &ShellOutput) -> Option<&'static str> {
+    if output.masked {
+        Some("has *** in place of a secret")
+    } else if output.truncated && output.stdout_base64.is_none() {
+        Some("was cut at its size limit")
+    } else {
+        None
     }
 }

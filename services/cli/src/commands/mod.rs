@@ -14,11 +14,13 @@ mod panes;
 mod plugins;
 mod prompts;
 mod roles;
+mod search;
 mod secrets;
 mod sessions;
 mod tasks;
 mod tenants;
 mod tokens;
+mod transfers;
 mod usage;
 mod workspaces;
 
@@ -44,6 +46,11 @@ pub enum RemoteCommand {
     /// List, inspect, stop and remove sessions
     #[command(subcommand, alias = "session")]
     Sessions(sessions::Sessions),
+    /// Find sessions by words in their titles, prompts, answers, commands and paths
+    Search(search::Search),
+    /// List, read and write a session's files
+    #[command(subcommand, name = "files", alias = "file")]
+    Transfers(transfers::Transfers),
     /// Keep a session working toward an objective
     #[command(subcommand)]
     Goal(goal::Goal),
@@ -112,6 +119,8 @@ impl RemoteCommand {
 
             Self::Interactions(command) => command.run(remote).await?,
             Self::Sessions(command) => command.run(remote).await?,
+            Self::Search(command) => command.run(remote).await?,
+            Self::Transfers(command) => command.run(remote).await?,
             Self::Goal(command) => command.run(remote).await?,
             Self::Roles(command) => command.run(remote).await?,
             Self::Pane(command) => command.run(remote).await?,

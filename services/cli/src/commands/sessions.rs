@@ -3,15 +3,18 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use daybook_api::{
-    EventQuery, NoArg, Purged, SessionFilter, TurnQuery,
+    EventQuery, ExportFormat, NoArg, Purged, SessionFilter, TurnQuery,
     action::{
         ArchiveSession, CountActiveSessions, DestroySession, GetBlob, GetCheckpoint, GetTurn,
         ListEvents, ListMessages, ListSessions, ListTurns, PurgeSession, ReadLogs, ReadSession,
         ReadStatus, SetTitle, StopSession, UnarchiveSession,
     },
 };
-use daybook_domain::{BlobId, Label, Message, SessionId, Status, TurnId, WorkspaceId, name_of};
+use daybook_domain::{
+    AdapterId, BlobId, Label, Message, SessionId, Status, TurnId, WorkspaceId, name_of,
+};
 
+use super::transfers;
 use crate::{
     args::{PageArgs, wire_name},
     remote::{Remote, note_next_page},
@@ -54,6 +57,13 @@ pub enum Sessions {
     },
     /// Print a payload that was too large for its event
     Blob { session: SessionId, blob: BlobId },
+    /// Print its whole conversation, with the tool calls
+    Export {
+        session: SessionId,
+        /// markdown or jsonl [default: markdown, or jsonl with --json]
+        #[arg(long, value_parser = wire_name::<ExportFormat>)]
+        format: Option<ExportFormat>,
+    },
     /// Show its checkpoint
     Checkpoint { session: SessionId },
     /// Count a workspace's sessions that are not archived
@@ -79,6 +89,8 @@ pub struct List {
     status: Option<Status>,
     #[arg(long)]
     owner: Option<Label>,
+    #[arg(long)]
+    adapter: Option<AdapterId>,
     /// Include archived and destroyed ones
     #[arg(long)]
     all: bool,
@@ -107,6 +119,7 @@ impl Sessions {
             },
             Self::Events { session, page } => events(remote, &session, page).await,
             Self::Blob { session, blob } => show_blob(remote, &session, &blob).await,
+            Self::Export { session, format } => export(remote, &session, format).await,
             Self::Checkpoint { session } => remote.show_on::<GetCheckpoint>(&session, none).await,
             Self::Count { workspace } => remote.show::<CountActiveSessions>(&workspace).await,
             Self::Stop { session } => remote.show_on::<StopSession>(&session, none).await,
@@ -126,15 +139,21 @@ impl Sessions {
 }
 
 impl List {
-    async fn run(self, remote: &Remote) -> Result<()> {
-        let filter = SessionFilter {
+    pub fn into_filter(self) -> SessionFilter {
+        SessionFilter {
             workspace_id: self.workspace,
             status: self.status,
             owner: self.owner,
+            adapter: self.adapter,
+            query: None,
             include_archived: Some(self.all),
             cursor: self.page.cursor,
             limit: self.page.limit,
-        };
+        }
+    }
+
+    async fn run(self, remote: &Remote) -> Result<()> {
+        let filter = self.into_filter();
         let columns = [
             "id",
             "status",
@@ -229,6 +248,15 @@ async fn events(remote: &Remote, session: &SessionId, page: PageArgs) -> Result<
     remote
         .list_on::<ListEvents>(session, &query, &columns)
         .await
+}
+
+async fn export(remote: &Remote, session: &SessionId, format: Option<ExportFormat>) -> Result<()> {
+    let format = match format {
+        Some(format) => format,
+        None if remote.json => ExportFormat::Jsonl,
+        None => ExportFormat::Markdown,
+    };
+    transfers::print(remote.client.export(session, format).await?).await
 }
 
 async fn show_blob(remote: &Remote, session: &SessionId, blob: &BlobId) -> Result<()> {

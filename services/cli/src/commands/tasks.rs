@@ -28,6 +28,9 @@ pub enum Tasks {
         /// queued, running, done, failed or cancelled
         #[arg(long, value_parser = wire_name::<TaskState>)]
         state: Option<TaskState>,
+        /// Words that must all be in its id, its text or the last line of its reply
+        #[arg(long, short)]
+        query: Option<String>,
         #[command(flatten)]
         page: PageArgs,
     },
@@ -66,10 +69,16 @@ impl Tasks {
         match self {
             Self::Submit(submit) => return submit.run(remote).await,
             Self::Wait { id } => return wait_for_end(remote, id).await,
-            Self::List { role, state, page } => {
+            Self::List {
+                role,
+                state,
+                query,
+                page,
+            } => {
                 let filter = TaskFilter {
                     role,
                     state,
+                    query,
                     cursor: page.cursor,
                     limit: page.limit,
                 };

@@ -63,6 +63,8 @@ export function markerOf(event, lastRunner) {
       return shellRun(data);
     case "workspace.pushed":
       return marker(`Pushed ${data.commit.slice(0, 10)} to ${data.branch}`, time);
+    case "file.written":
+      return marker(`Wrote ${data.path}`, time);
     case "job.failed":
       return marker(joined("A command or a push failed", data.error), time, "bad");
     case "network.refused":

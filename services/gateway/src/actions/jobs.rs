@@ -93,7 +93,7 @@ impl Handle for PushWorkspace {
 }
 
 /// Queues a job, and returns the event that ends it well.
-async fn run(call: &Call, settings: &Settings, job: Job) -> Result<Event> {
+pub(super) async fn run(call: &Call, settings: &Settings, job: Job) -> Result<Event> {
     let follower = call.follow_session().await?;
     let runners = call
         .store()

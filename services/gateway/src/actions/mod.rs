@@ -7,6 +7,8 @@ mod command;
 mod configure;
 mod create;
 mod diff;
+mod export;
+mod files;
 mod fork;
 mod goals;
 mod history;
@@ -19,6 +21,7 @@ mod plugins;
 mod prompts;
 mod rewind;
 mod route;
+mod search;
 mod sessions;
 mod tasks;
 mod turn_end;
@@ -28,6 +31,8 @@ mod workspaces;
 
 pub use self::{
     call::Call,
+    export::export,
+    files::{download, upload},
     history::{event_stream, last_ended_turn},
     panes::record_hook,
     route::Route,

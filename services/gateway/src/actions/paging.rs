@@ -56,7 +56,7 @@ pub fn after_id(cursor: Option<&str>) -> Result<&str> {
     Ok(cursor.unwrap_or_default())
 }
 
-fn bad_cursor() -> Failure {
+pub fn bad_cursor() -> Failure {
     Code::Invalid
         .at("cursor", "is not one that this list gave")
         .into()

@@ -12,6 +12,7 @@ use daybook_api::{
 use daybook_bus::RunnerRequest;
 use daybook_domain::{
     AdapterInfo, Capacity, Life, RunEnded, Runner, RunnerId, Settings, Status, WorkspaceId,
+    search::Query,
 };
 use daybook_store::{SessionQuery, SessionRow};
 use daybook_telemetry::now;
@@ -19,6 +20,7 @@ use daybook_telemetry::now;
 use super::{
     call::{Call, Handle},
     paging::{LARGEST_PAGE_SIZE, page_size, read_cursor, read_position, write_position},
+    search,
     waiting::wait_time,
     workspaces,
 };
@@ -40,14 +42,8 @@ impl Handle for ReadStatus {
 
 impl Handle for ListSessions {
     async fn handle(call: &Call, filter: SessionFilter) -> Result<Page<SessionView>> {
-        let query = SessionQuery {
-            workspace: filter.workspace_id.as_ref(),
-            statuses: filter.status.as_slice(),
-            owner: filter.owner.as_ref(),
-            include_hidden: filter.include_archived.unwrap_or(false),
-            before: None,
-        };
-        let page = page_of(call, query, filter.cursor.as_deref(), filter.limit).await?;
+        let text = search::parse_query(filter.query.as_deref())?;
+        let page = filtered_page(call, &filter, text.as_ref()).await?;
         let pools = PoolState::for_sessions(call, &page.items).await?;
         Ok(page.map(|row| view(call, row, &pools)))
     }
@@ -175,6 +171,24 @@ pub(super) async fn read(call: &Call) -> Result<SessionView> {
 pub(super) async fn view_of(call: &Call, row: SessionRow) -> Result<SessionView> {
     let pools = PoolState::for_sessions(call, std::slice::from_ref(&row)).await?;
     Ok(view(call, row, &pools))
+}
+
+/// What `sessions:list` and `sessions:search` both answer from. `text` is the filter's `query`.
+pub(super) async fn filtered_page(
+    call: &Call,
+    filter: &SessionFilter,
+    text: Option<&Query>,
+) -> Result<Page<SessionRow>> {
+    let query = SessionQuery {
+        workspace: filter.workspace_id.as_ref(),
+        statuses: filter.status.as_slice(),
+        owner: filter.owner.as_ref(),
+        adapter: filter.adapter.as_ref(),
+        text,
+        include_hidden: filter.include_archived.unwrap_or(false),
+        before: None,
+    };
+    page_of(call, query, filter.cursor.as_deref(), filter.limit).await
 }
 
 pub(super) async fn page_of(

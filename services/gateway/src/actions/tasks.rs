@@ -126,7 +126,9 @@ impl Handle for WaitForTask {
 impl Handle for ListTasks {
     async fn handle(call: &Call, filter: TaskFilter) -> Result<Page<TaskView>> {
         let limit = page_size(filter.limit)?;
+        let text = super::search::parse_query(filter.query.as_deref())?;
         let query = TaskQuery {
+            text: text.as_ref(),
             role: filter.role.as_ref(),
             state: filter.state,
             before: read_position(filter.cursor.as_deref())?,

@@ -6,6 +6,7 @@ pub mod listener;
 mod rpc;
 mod sse;
 mod terminals;
+mod transfers;
 
 use std::sync::Arc;
 
@@ -39,6 +40,16 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .route(
             "/api/v2/session/{id}/events",
             get(sse::events).fallback(rpc::serve),
+        )
+        .route(
+            "/api/v2/session/{id}/export",
+            get(transfers::export).fallback(rpc::serve),
+        )
+        .route(
+            "/api/v2/session/{id}/files/{*path}",
+            get(transfers::get_file)
+                .put(transfers::put_file)
+                .fallback(rpc::serve),
         )
         .route(
             daybook_api::HOOK_PATH,

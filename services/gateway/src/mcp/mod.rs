@@ -1,6 +1,7 @@
 //! MCP over streamable HTTP, so that one agent can hand work to a session. It keeps nothing between
 //! requests.
 
+mod finding;
 mod tools;
 
 use std::{convert::Infallible, sync::Arc};

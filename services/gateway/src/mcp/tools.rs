@@ -16,13 +16,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::finding::{FileRead, FilesList, Search, file_read, files_list, search};
 use crate::{
     actions::{self, Call},
     failure::Result,
 };
 
 const MESSAGE_CHARS: usize = 8_000;
-const DEFAULT_LIMIT: usize = 20;
+pub(super) const DEFAULT_LIMIT: usize = 20;
 
 macro_rules! tools {
     ($($name:literal $run:ident($arg:ty) $purpose:literal,)*) => {
@@ -58,6 +59,12 @@ tools! {
         "Reads a session's status, last messages and, once it is idle, its final answer.",
     "remote_session_list" list(Paging)
         "Lists sessions, last updated first.",
+    "remote_session_search" search(Search)
+        "Finds sessions by words in their titles, prompts, answers, commands and paths.",
+    "remote_session_files_list" files_list(FilesList)
+        "Lists a directory of a session's workspace.",
+    "remote_session_file_read" file_read(FileRead)
+        "Reads the start of a text file in a session's workspace.",
     "remote_session_cancel" cancel(Cancel)
         "Cancels a session's running turn.",
     "remote_session_answer" answer(Answer)
@@ -138,7 +145,7 @@ struct Reading {
 }
 
 pub fn only_reads(tool: &str) -> bool {
-    tool.ends_with("_read") || tool.ends_with("_list")
+    tool.ends_with("_read") || tool.ends_with("_list") || tool.ends_with("_search")
 }
 
 fn describe<A: JsonSchema + 'static>(name: &'static str, purpose: &'static str) -> Tool {

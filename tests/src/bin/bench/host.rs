@@ -91,7 +91,8 @@ impl Daybook {
         self.until_empty("events").await;
     }
 
-    async fn until_published(&self) {
+    /// And until it is indexed for search.
+    pub async fn until_published(&self) {
         self.until_empty("outbox").await;
         // A baseline may be from before there was a backlog.
         if self.number("select count(to_regclass('backlog'))").await > 0 {

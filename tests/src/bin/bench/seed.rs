@@ -15,6 +15,7 @@ use serde_json::json;
 use crate::host::Daybook;
 
 pub const EVENTS_PER_TURN: usize = 88;
+pub const RARE_WORD: &str = "quokka";
 const SESSIONS_PER_COMMIT: usize = 200;
 
 struct Seeder {
@@ -93,6 +94,7 @@ pub async fn fill(
     }
     seeder.store.resign(epoch).await.unwrap();
     daybook.until_packed().await;
+    daybook.until_published().await;
     daybook
         .postgres
         .batch_execute("vacuum analyze")
@@ -114,7 +116,8 @@ impl Seeder {
             },
         };
         let create = Command::Create {
-            title: None,
+            // One session in 10,000 has the rare word.
+            title: (number % 10_000 == 7).then(|| format!("The {RARE_WORD} bug")),
             settings: self.settings.clone(),
             chosen: Chosen::default(),
             prompt: None,

@@ -122,6 +122,15 @@ impl Tour<'_> {
             .await;
         self.core("sessions:list by status", json!({"status": "running"}))
             .await;
+        self.core("sessions:list by adapter", json!({"adapter": "demo"}))
+            .await;
+        for (kind, word) in [("rare", seed::RARE_WORD), ("common", "the")] {
+            let name = format!("sessions:search for a {kind} word");
+            let found = self.core(&name, json!({"query": word})).await;
+            assert!(found["items"][0].is_object(), "nothing has {word}");
+        }
+        self.core("sessions:search", json!({"query": "checkpoint runner"}))
+            .await;
         self.core("sessions:countActive", workspace.clone()).await;
         self.core("interactions:listPending of the tenant", json!({}))
             .await;
@@ -218,6 +227,12 @@ impl Tour<'_> {
         .await;
         self.on(session, "shell:run", json!({"command": "echo new > file"}))
             .await;
+        self.on(session, "files:list", json!({})).await;
+        let content = seed::prose();
+        self.time("PUT a file", session.put_file("notes", content))
+            .await
+            .data();
+        self.time("GET a file", session.get_file("notes")).await;
         self.on(session, "workspace:diff", json!({})).await;
         self.on(session, "workspace:push", json!({"branch": session.id}))
             .await;
@@ -278,6 +293,8 @@ impl Tour<'_> {
             .await;
         self.tool("read", json!({"sessionId": self.long.id})).await;
         self.tool("list", json!({})).await;
+        self.tool("search", json!({"query": seed::RARE_WORD})).await;
+        self.tool("files_list", json!({"sessionId": id})).await;
 
         let markdown = json!([&seed::prose()[..20_000]]).to_string();
         for (name, method, path, body) in [
@@ -324,6 +341,7 @@ impl Tour<'_> {
             "send LONG hello",
             "sessions list",
             "sessions show LONG",
+            "search quokka",
             "pending",
             "usage",
             "doctor",

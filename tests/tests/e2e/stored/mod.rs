@@ -69,6 +69,12 @@ async fn each_releases_database_opens_whole_and_its_session_resumes() {
                 let (path, answer): (String, Value) = serde_json::from_str(line).unwrap();
                 assert_has!(stack.api.post(&path, "").await.data(), answer);
             }
+            let filter = json!({"query": "BLUE allow-once", "adapter": "scripted"});
+            until("the session to be found", async || {
+                let found = stack.api.items("sessions:search", filter.clone()).await;
+                includes(&json!(found), &json!([{"sessionId": "kept", "turn_id": 0}]))
+            })
+            .await;
             // It must leave the checkpoint that is restored below.
             store.collect(&kept, 1).await.unwrap();
             stack.cli(&["admin", "rebuild"]).await.ok();

@@ -15,6 +15,7 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 impl MainLoop {
     pub(super) async fn on_tick(&mut self) -> Flow {
         self.save_again_if_owed();
+        self.prepared.transfers.close_abandoned();
         let Some(agent) = &self.agent else {
             return Flow::Continue(());
         };
@@ -81,7 +82,9 @@ impl MainLoop {
         let Some(message) = &self.directive else {
             return false;
         };
-        let has_work = message.directive.turn.is_some() || !message.directive.jobs.is_empty();
+        let has_work = message.directive.turn.is_some()
+            || !message.directive.jobs.is_empty()
+            || self.prepared.transfers.is_busy();
         let is_asking = self
             .agent
             .as_ref()
