@@ -12,6 +12,7 @@ mod meter;
 mod repair;
 mod request;
 mod surrogates;
+mod tool_status;
 mod update;
 
 pub use agent::Agent;

@@ -95,7 +95,8 @@ impl Updates {
         match kind {
             UpdateKind::ToolCall => self.calls.note(&fields),
             UpdateKind::Usage => fields = self.meter.note_update(fields),
-            UpdateKind::ToolUpdate | UpdateKind::Plan | UpdateKind::Other => {}
+            UpdateKind::ToolUpdate => crate::tool_status::correct(&mut fields),
+            UpdateKind::Plan | UpdateKind::Other => {}
         }
         Incoming::Update(kind, fields)
     }

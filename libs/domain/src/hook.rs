@@ -3,13 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Fields, Json, RequestNo,
+    Fields, GeminiShell, Json, RequestNo,
     limit::{self, NAME_CHARS},
     sha256,
 };
 
 /// The hook that stands for those that a full spool dropped.
 pub const HOOKS_DROPPED: &str = "DaybookHooksDropped";
+/// Added to a payload before the response that shows the failure is cut.
+const TOOL_FAILED: &str = "daybook_tool_failed";
 /// Two fields of this size, and the names around them, still fit in an event.
 const FIELD_BYTES: usize = 100 * 1024;
 
@@ -58,7 +60,7 @@ impl Hook {
             "PostToolUse" | "AfterTool" => Self::ToolResult {
                 tool: ToolUse::read(&data),
                 output: data.get("tool_response"),
-                failed: false,
+                failed: data.contains(TOOL_FAILED),
             },
             "PostToolUseFailure" => Self::ToolResult {
                 tool: ToolUse::read(&data),
@@ -98,11 +100,33 @@ impl Hook {
 
 /// Replaces each field of more than `max_bytes` with the start of its text.
 fn cut(data: &mut Fields, max_bytes: usize) {
+    if has_failed_in_gemini(data) == Some(true) {
+        data.insert(TOOL_FAILED, &true);
+    }
     data.shorten_values(max_bytes, |json| {
         let string: Option<String> = serde_json::from_str(json).ok();
         let (start, _) = limit::fitting(string.as_deref().unwrap_or(json), max_bytes - 16);
         Json::of(&format!("{start} [cut]"))
     });
+}
+
+/// Gemini has one hook for every result.
+fn has_failed_in_gemini(data: &Fields) -> Option<bool> {
+    let response: Fields = data.get("tool_response")?;
+    if !response.contains("llmContent") {
+        return None;
+    }
+    if response
+        .text_of("error")
+        .is_some_and(|error| error != "null")
+    {
+        return Some(true);
+    }
+    if data.get::<String>("tool_name")? != "run_shell_command" {
+        return None;
+    }
+    let text: String = response.get("llmContent")?;
+    Some(GeminiShell::read(&text)?.has_failed())
 }
 
 fn reply(data: &Fields) -> String {

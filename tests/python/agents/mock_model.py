@@ -9,6 +9,11 @@ The last @@VERB_tag marker in the conversation picks the reply:
     TOOL      a shell call that writes made_TAG.txt
     ENV       a shell call that writes the keys of every process it can read to env_TAG.txt, in hexadecimal
     BIG       a shell call with 3 MB of output
+    EXIT      a shell call that prints two lines and exits with 3
+    READ      a call to the agent's own file tool that reads TAG.txt in the directory that is the next word
+    REPLACE   the same, to replace a word that TAG.txt does not hold
+    SKILL     a call to the agent's own tool for skills, for the skill TAG
+    PING      a call to the MCP tool plugin_ping
     EDIT      a call to the agent's own file tool that writes edited_TAG.txt in the directory that is the next
               word: @@EDIT_a /srv/workspace
     GOAL      a call to the MCP tool declare_goal, declaring the goal complete
@@ -42,9 +47,13 @@ MARKER = re.compile(r"@@(?P<verb>[A-Z]+)_(?P<tag>\w+)(?: +(?P<path>/[^\s\"\\]*))
 TOOL_RESULT = re.compile(r'"tool_result"|_call_output"|"functionResponse"|"role": "tool"')
 SHELL_TOOLS = ("bash", "Bash", "run_shell_command", "exec_command", "shell_command", "shell")
 WRITE_TOOLS = ("write", "Write", "write_file")
+READ_TOOLS = ("read", "Read", "read_file")
+REPLACE_TOOLS = ("edit", "Edit", "replace")
+SKILL_TOOLS = ("skill", "Skill", "activate_skill")
 SHELL_COMMANDS = {
     "TOOL": "touch made_{tag}.txt && echo tool-ran-{tag}",
     "ENV": "cat /proc/[0-9]*/environ | grep -azi -e key -e token | sort -zu | od -An -v -tx1 > env_{tag}.txt",
+    "EXIT": "sh -c 'echo out-$0; echo err-$0 >&2; exit 3' {tag}",
     "BIG": "touch big.txt && python3 -c \"print(('x'*99+chr(10))*30000)\"",
 }
 
@@ -118,6 +127,20 @@ def edit_call(tools: list[Tool], shell: Tool, tag: str, directory: str) -> Call:
     return shell_call(shell, f"apply_patch <<'EOF'\n{patch}EOF\n", escalate=False)
 
 
+def file_call(tools: list[Tool], shell: Tool, verb: str, path: str) -> Call:
+    for tool in tools:
+        if tool.name in (READ_TOOLS if verb == "READ" else REPLACE_TOOLS):
+            texts = {"old_string": "absent", "oldString": "absent", "new_string": "new", "newString": "new"}
+            return call_with(tool, file_path=path, filePath=path, instruction="mock step", **texts)
+    patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-absent\n+new\n*** End Patch\n"
+    command = f"cat {path}" if verb == "READ" else f"apply_patch <<'EOF'\n{patch}EOF\n"
+    return shell_call(shell, command, escalate=False)
+
+
+def skill_call(tools: list[Tool], name: str) -> Call | None:
+    return next((call_with(tool, name=name, skill=name) for tool in tools if tool.name in SKILL_TOOLS), None)
+
+
 def mcp_call(tools: list[Tool], name: str, **arguments: object) -> Call | None:
     """Each agent puts the server's name in front of the tool's in its own way."""
     return next((Call(tool, arguments) for tool in tools if tool.name.endswith(name)), None)
@@ -139,6 +162,12 @@ def plan_reply(request: Json) -> Reply:
         call = shell_call(shell, SHELL_COMMANDS[verb].format(tag=tag))
     elif verb == "EDIT":
         call = edit_call(tools, shell, tag, marker["path"])
+    elif verb in ("READ", "REPLACE"):
+        call = file_call(tools, shell, verb, f"{marker['path']}/{tag}.txt")
+    elif verb == "SKILL":
+        call = skill_call(tools, tag)
+    elif verb == "PING":
+        call = mcp_call(tools, "plugin_ping")
     elif verb == "GOAL":
         call = mcp_call(tools, "declare_goal", status="complete", reason="mock")
     elif verb == "DELEGATE":

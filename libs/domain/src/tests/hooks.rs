@@ -242,3 +242,27 @@ proptest! {
         prop_assert_eq!(count("turn.queued"), count("turn.ended"));
     }
 }
+
+#[test]
+fn a_gemini_tool_fails_by_its_error_or_its_exit_code_however_much_it_prints() {
+    let report = |end: &str| {
+        let output = "x".repeat(300_000);
+        let text = format!("Output: {output}{end}\nProcess Group PGID: 7");
+        json!({"llmContent": format!("<untrusted_context>\n{text}\n</untrusted_context>")})
+    };
+    let missing = json!({"llmContent": "Could not read", "error": {"type": "file_not_found"}});
+    for (tool, response, expected) in [
+        ("run_shell_command", report("\nExit Code: 3"), true),
+        ("run_shell_command", report(""), false),
+        ("read_file", report("\nExit Code: 3"), false),
+        ("read_file", missing, true),
+    ] {
+        let data = json!({"tool_name": tool, "tool_response": response});
+        let mut data = serde_json::from_str(&data.to_string()).unwrap();
+        Hook::cut_for_posting(&mut data);
+
+        let hook = Hook::read("AfterTool", data);
+
+        assert!(matches!(hook, Hook::ToolResult { failed, .. } if failed == expected));
+    }
+}
