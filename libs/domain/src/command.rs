@@ -105,6 +105,8 @@ pub enum Accepted {
     Rewound(Rewound),
     /// Every log that the command purged: a task and its attempts go together.
     Purged(Vec<LogName>),
+    /// A task of that id was there already, and stays as it is.
+    Unchanged,
 }
 
 impl Accepted {

@@ -158,3 +158,35 @@ def test_installed_hooks_record_claude_outside_any_pane(terminal):
 
     assert session.reply(0) == "Hello from mock."
     assert "workspaceId" not in session.call("session:read")
+
+
+@pytest.mark.parametrize("prompt", ["@@EXIT_a", "@@READ_gone", "@@REPLACE_there"])
+def test_a_gemini_tool_that_fails_is_recorded_as_failed(terminal, prompt):
+    session = Session(terminal.api, str(uuid.uuid4()))
+    (terminal.project / "there.txt").write_text("one\n")
+    terminal.run(DAYBOOK, "hook", "install", "--tool", "gemini")
+    prompt = f"--prompt=Now{prompt} {terminal.project}"
+    terminal.run("gemini", "--yolo", "--session-id", session.id, prompt)
+
+    session.reply(0)
+    assert [result["status"] for result in session.data_of("tool.updated")] == ["failed"]
+
+
+def test_a_session_that_a_pane_cannot_resume_is_refused(terminal):
+    def refusal(session_id, *options):
+        command = [DAYBOOK, "pane", "start", "--detach", "--resume", session_id, *options]
+        ran = subprocess.run(command, env=terminal.env, cwd=terminal.project, capture_output=True, text=True)
+        assert (ran.returncode, ran.stdout) == (1, "")
+        return ran.stderr
+
+    of_runner = terminal.api.create_session()
+    assert f"daybook send {of_runner.id}" in refusal(of_runner.id)
+
+    terminal.start("claude", "@@SAY_a")
+    own = terminal.next_session()
+    assert "does not hold other" in refusal("other")
+    assert "pass --tool claude" in refusal(own.id, "--slot", "2", "--tool", "codex")
+
+    terminal.run(DAYBOOK, "pane", "stop")
+    terminal.start("claude", "--resume", str(uuid.uuid4()))
+    terminal.until_shown("Press Enter to close.")

@@ -258,3 +258,53 @@ async fn the_doctor_names_each_fix() {
     assert_mentions!(ran.stdout, "DAYBOOK_URL");
     ran.failed();
 }
+
+#[tokio::test]
+async fn a_tool_call_is_one_line_with_its_output_as_text_and_events_show_their_content() {
+    let stack = Stack::start().await;
+    let output = format!("\u{1b}[2Jturn 0 done\n{}", "more\n".repeat(11));
+    let updates = [
+        json!({"sessionUpdate": "tool_call", "title": "Terminal", "status": "pending", "rawInput": {}}),
+        json!({"sessionUpdate": "tool_call_update", "title": "make\nit", "rawInput": {"command": "make\nit"}}),
+        json!({"sessionUpdate": "tool_call_update", "status": "failed", "rawOutput": output}),
+    ];
+    let steps = updates.map(|mut update| {
+        update["toolCallId"] = "call-execute".into();
+        update["kind"] = "execute".into();
+        format!("update {update}")
+    });
+    let [announce, name, end] = steps;
+    let prompt = format!("{announce}\n{name}\nask execute\n{end}\nsay Hello there");
+
+    let ran = stack
+        .cli(&["run", "--id", "s", "--permissions", "allow-all", &prompt])
+        .await;
+
+    // The agent says which option was chosen, so the heading is shown again over the result.
+    let heading = "tool: make\\nit\n";
+    let more = "  │ more\n".repeat(9);
+    let shown =
+        format!("{heading}{heading}  │ turn 0 done\n{more}  … 2 more lines\n  failed\nturn 0");
+    assert!(ran.stderr.contains(&shown), "{}", ran.stderr);
+    let events = stack.cli(&["sessions", "events", "s"]).await.ok();
+    assert_mentions!(
+        events,
+        "Hello there",
+        "approved · policy",
+        "failed · \\u{1b}[2Jturn 0 done\\n"
+    );
+}
+
+#[tokio::test]
+async fn a_task_that_is_submitted_again_says_that_nothing_was_queued() {
+    let stack = Stack::start().await;
+    stack.api.ok("roles:put", json!({"name": "worker"})).await;
+    let submit = ["task", "submit", "--role", "worker", "--id", "t", "--wait"];
+    let first = stack.cli(&[&submit[..], &["say old"]].concat()).await;
+
+    let second = stack.cli(&[&submit[..], &["say new"]].concat()).await;
+
+    assert!(!first.stderr.contains("exists"), "{}", first.stderr);
+    assert_mentions!(second.stderr, "exists and is done, so nothing was queued");
+    assert_eq!(second.ok(), "old\n");
+}

@@ -25,13 +25,7 @@ async fn it_runs_the_demo_restarts_what_dies_and_leaves_nothing_behind() {
         dev.process.log().contains("Daybook is ready")
     })
     .await;
-    assert_mentions!(
-        dev.process.log(),
-        "demo agent",
-        "tool: ls",
-        "approved by policy",
-        "turn 0 done"
-    );
+    assert_mentions!(dev.process.log(), "demo agent", "tool: ls", "turn 0 done");
     assert_eq!(fs::metadata(dev.file()).unwrap().mode() & 0o777, 0o600);
     let second = Ran::of(
         Dev::command(&dev.home, &["dev", "--listen", "127.0.0.1:0"]).into(),

@@ -32,6 +32,9 @@ pub struct TaskView {
     pub attempts: Vec<Attempt>,
     pub created_at: Millis,
     pub updated_at: Millis,
+    /// Only from `tasks:submit`: a task of this id was there already, so nothing was queued.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_repeat: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +70,7 @@ impl TaskView {
             attempts: task.attempts,
             created_at: task.created_at,
             updated_at: task.updated_at,
+            is_repeat: false,
         }
     }
 }

@@ -5,6 +5,7 @@ mod branches;
 pub mod context;
 mod diff;
 pub mod doctor;
+mod events;
 mod files;
 mod goal;
 mod interactions;

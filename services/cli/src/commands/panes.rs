@@ -2,11 +2,14 @@
 
 use std::{io::IsTerminal, os::unix::process::CommandExt, path::Path, process::Command};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use daybook_api::{
-    NewPane, RegisteredPane, WorkspaceArg, WorkspaceView,
-    action::{CreateOrTouchWorkspace, GetPane, GetWorkspace, ListPanes, RegisterPane, RemovePane},
+    NewPane, NoArg, RegisteredPane, WorkspaceArg, WorkspaceView,
+    action::{
+        CreateOrTouchWorkspace, GetPane, GetWorkspace, ListPanes, ReadSession, RegisterPane,
+        RemovePane,
+    },
 };
 use daybook_client::Client;
 use daybook_domain::{AdapterId, CLAUDE, Pane, RunId, SessionId, WorkspaceId};
@@ -81,6 +84,12 @@ impl Start {
         let name = Pane::name(workspace.lane, self.place.slot);
         if !tmux_has_session(&name)? {
             self.start_pane(&remote.client, workspace.id).await?;
+        } else if let Some(wanted) = &self.resume {
+            let pane = remote.client.call::<GetPane>(&name).await?;
+            ensure!(
+                pane.session_id.as_ref() == Some(wanted),
+                "{name} is running, and does not hold {wanted}; choose another --slot, or stop it"
+            );
         }
         if self.detach || !std::io::stdin().is_terminal() {
             let pane = remote.client.call::<GetPane>(&name).await?;
@@ -99,6 +108,7 @@ impl Start {
 
     async fn start_pane(&self, client: &Client, workspace_id: WorkspaceId) -> Result<()> {
         let tool = self.tool;
+        self.check_tool(client).await?;
         let Ok(program) = which::which(tool.name()) else {
             bail!("`{}` is not on PATH", tool.name());
         };
@@ -122,7 +132,28 @@ impl Start {
             command.extend(tool.session_args(session, self.resume.is_some()));
         }
         command.extend(tool.prompt_args(&self.prompt.join(" ")));
-        start_tmux_session(&pane.run_id, &command, &server_file)
+        let command_line = shlex::try_join(command.iter().map(String::as_str))?;
+        let script = match self.resume {
+            // A tool that does not know the session says so and exits, and tmux would close on it.
+            Some(_) => format!("{command_line} || {{ echo 'Press Enter to close.'; read -r _; }}"),
+            None => format!("exec {command_line}"),
+        };
+        start_tmux_session(&pane.run_id, &script, &server_file)
+    }
+
+    /// A session that Daybook has not recorded may still be one of the tool's.
+    async fn check_tool(&self, client: &Client) -> Result<()> {
+        if let Some(id) = &self.resume
+            && let Ok(session) = client.call_on::<ReadSession>(id, &NoArg {}).await
+            && session.terminal
+        {
+            let tool = session.adapter;
+            ensure!(
+                tool.as_str() == self.tool.name(),
+                "{id} is a session of {tool}; pass --tool {tool}"
+            );
+        }
+        Ok(())
     }
 
     /// Only Claude Code can be told the id of a new session.
@@ -157,12 +188,11 @@ async fn stop(remote: &Remote, name: Option<RunId>, place: &Place) -> Result<()>
     Ok(())
 }
 
-fn start_tmux_session(name: &RunId, command: &[String], server_file: &Path) -> Result<()> {
+fn start_tmux_session(name: &RunId, command_line: &str, server_file: &Path) -> Result<()> {
     // tmux reads its own arguments as commands and limits their size, so the tool's go in a
     // script, which deletes itself.
     let script = hooks::files::folder()?.join(format!("start-{}", Uuid::new_v4()));
-    let command_line = shlex::try_join(command.iter().map(String::as_str))?;
-    private_file::write(&script, &format!("rm \"$0\"\nexec {command_line}\n"))?;
+    private_file::write(&script, &format!("rm \"$0\"\n{command_line}\n"))?;
 
     let mut tmux = Command::new("tmux");
     tmux.args(["new-session", "-d", "-s", name.as_str()]);

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use daybook_api::{
-    EventQuery, ExportFormat, NoArg, Purged, SessionFilter, TurnQuery,
+    ExportFormat, NoArg, Purged, SessionFilter, TurnQuery,
     action::{
         ArchiveSession, CountActiveSessions, DestroySession, GetBlob, GetCheckpoint, GetTurn,
-        ListEvents, ListMessages, ListSessions, ListTurns, PurgeSession, ReadLogs, ReadSession,
-        ReadStatus, SetTitle, StopSession, UnarchiveSession,
+        ListMessages, ListSessions, ListTurns, PurgeSession, ReadLogs, ReadSession, ReadStatus,
+        SetTitle, StopSession, UnarchiveSession,
     },
 };
 use daybook_domain::{
@@ -117,7 +117,7 @@ impl Sessions {
                 Some(turn) => show_turn(remote, &session, TurnId(turn)).await,
                 None => list_turns(remote, &session, page).await,
             },
-            Self::Events { session, page } => events(remote, &session, page).await,
+            Self::Events { session, page } => super::events::list(remote, &session, page).await,
             Self::Blob { session, blob } => show_blob(remote, &session, &blob).await,
             Self::Export { session, format } => export(remote, &session, format).await,
             Self::Checkpoint { session } => remote.show_on::<GetCheckpoint>(&session, none).await,
@@ -235,19 +235,6 @@ async fn list_turns(remote: &Remote, session: &SessionId, page: PageArgs) -> Res
         "text",
     ];
     remote.list_on::<ListTurns>(session, &query, &columns).await
-}
-
-async fn events(remote: &Remote, session: &SessionId, page: PageArgs) -> Result<()> {
-    let query = EventQuery {
-        inherited: None,
-        after: None,
-        cursor: page.cursor,
-        limit: page.limit,
-    };
-    let columns = ["id", "time", "type"];
-    remote
-        .list_on::<ListEvents>(session, &query, &columns)
-        .await
 }
 
 async fn export(remote: &Remote, session: &SessionId, format: Option<ExportFormat>) -> Result<()> {

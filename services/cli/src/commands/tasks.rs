@@ -105,6 +105,13 @@ impl Submit {
             text: stdin::words_or_stdin(&self.text)?,
         };
         let task = remote.client.call::<SubmitTask>(&new).await?;
+        if task.is_repeat {
+            terminal::notice(&format!(
+                "The task {} exists and is {}, so nothing was queued. New work needs a new id.",
+                task.id,
+                name_of(&task.state)
+            ));
+        }
         if self.wait {
             terminal::note(&format!("task {}", task.id));
             return wait_for_end(remote, task.id).await;

@@ -1,6 +1,7 @@
 //! Follows a session's events as they happen, and lets the person answer the agent or cancel.
 
 mod prompter;
+mod tools;
 mod view;
 
 use std::{pin::pin, process::ExitCode, time::Duration};
@@ -97,7 +98,10 @@ pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result
     while let Some(received) = events.next().await {
         match view.show(&received?) {
             Some(Step::Other(Event::InteractionOpened(opened))) => {
-                say_how_to_answer(client, session, &opened).await;
+                if is_open(client, session, &opened).await {
+                    view.ask(&opened);
+                    say_how_to_answer(session, &opened);
+                }
             }
             Some(Step::Other(Event::SessionPurged(_))) => break,
             _ => {}
@@ -176,9 +180,13 @@ impl TurnFollower<'_> {
     }
 
     async fn enqueue(&mut self, opened: InteractionOpened) {
+        if !is_open(self.client, self.session, &opened).await {
+            return;
+        }
+        self.view.ask(&opened);
         if self.prompter.is_none() {
-            say_how_to_answer(self.client, self.session, &opened).await;
-        } else if is_open(self.client, self.session, &opened).await {
+            say_how_to_answer(self.session, &opened);
+        } else {
             self.open.push(opened);
             if self.open.len() == 1 {
                 self.ask_first();
@@ -269,10 +277,7 @@ impl TurnFollower<'_> {
 }
 
 /// For when there is no terminal to ask at.
-async fn say_how_to_answer(client: &Client, session: &SessionId, opened: &InteractionOpened) {
-    if !is_open(client, session, opened).await {
-        return;
-    }
+fn say_how_to_answer(session: &SessionId, opened: &InteractionOpened) {
     let option = match opened.kind {
         InteractionKind::Question => " --answer JSON",
         InteractionKind::Approval => "",

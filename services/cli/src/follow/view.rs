@@ -4,11 +4,13 @@ use daybook_acp::parse_or_null;
 use daybook_api::Received;
 use daybook_client::Client;
 use daybook_domain::{
-    Conversation, Event, Fields, ForkedFrom, InteractionOpened, Restored, SessionId, Step,
-    ToolCallId, ToolCallStep, TurnEnded, TurnId, TurnQueued, TurnRef, limit, name_of, text_of,
+    Conversation, Decision, Event, Fields, ForkedFrom, InteractionId, InteractionOpened,
+    InteractionResolved, Restored, SessionId, Step, TurnEnded, TurnId, TurnQueued, TurnRef, limit,
+    name_of, text_of,
 };
 use serde_json::Value;
 
+use super::tools::{Tools, approval_details};
 use crate::{
     losses::Losses,
     terminal::{self, visible},
@@ -19,6 +21,9 @@ const PROMPT_CHARS: usize = 2_000;
 pub struct View {
     conversation: Conversation,
     losses: Losses,
+    tools: Tools,
+    /// Approvals of tool calls, whose answers are shown under those calls.
+    approvals: Vec<InteractionId>,
     /// Events are printed as they came, for `--json`.
     as_json: bool,
     /// The one turn whose output is shown.
@@ -32,6 +37,8 @@ impl View {
         Self {
             conversation: Conversation::default(),
             losses: Losses::default(),
+            tools: Tools::default(),
+            approvals: Vec::new(),
             as_json,
             only_turn,
             mid_line: false,
@@ -62,7 +69,15 @@ impl View {
         }
     }
 
+    /// Shows all that a person needs in order to answer an interaction that waits for one.
+    pub fn ask(&mut self, opened: &InteractionOpened) {
+        if is_about_tool_call(opened) {
+            self.show_interaction(opened);
+        }
+    }
+
     pub fn note(&mut self, line: &str) {
+        self.tools.interrupt();
         self.end_line();
         terminal::note(line);
     }
@@ -76,17 +91,35 @@ impl View {
 
     fn show_step(&mut self, step: &Step) {
         match step {
-            Step::Other(Event::InteractionOpened(opened)) => self.show_interaction(opened),
+            Step::Other(Event::InteractionOpened(opened)) if !is_about_tool_call(opened) => {
+                self.tools.interrupt();
+                self.show_interaction(opened);
+            }
             _ if self.as_json => {}
+            Step::Other(Event::InteractionOpened(opened)) => {
+                self.approvals.push(opened.id.clone());
+                let tool_call = opened.tool_call.as_ref();
+                let heading = tool_call.and_then(|call| self.tools.note_approval(call));
+                self.show_lines(heading);
+            }
+            Step::Other(Event::InteractionResolved(resolved))
+                if self.approvals.contains(&resolved.id) =>
+            {
+                self.approvals.retain(|id| *id != resolved.id);
+                if resolved.decision != Decision::Approved || resolved.by != "policy" {
+                    self.show_lines([format!("  {}", describe_answer(resolved))]);
+                }
+            }
+            Step::Started { .. } => self.tools.begin_turn(),
             Step::Text(delta) => {
+                self.tools.interrupt();
                 terminal::out(&terminal::plain(&delta.text));
                 self.mid_line = !delta.text.ends_with('\n');
             }
             Step::Queued(queued) if self.only_turn.is_none() => self.note(&describe_prompt(queued)),
             Step::ToolCall(call) => {
-                if let Some(line) = describe_tool_call(call) {
-                    self.note(&line);
-                }
+                let lines = self.tools.update(call);
+                self.show_lines(lines);
             }
             Step::Ended { ended, .. } => self.note(&describe_ending(ended)),
             Step::Other(Event::SessionForked(forked)) if self.only_turn.is_none() => {
@@ -103,7 +136,15 @@ impl View {
                     self.note(&line);
                 }
             }
-            Step::Queued(_) | Step::Started { .. } | Step::Reasoning(_) => {}
+            Step::Queued(_) | Step::Reasoning(_) => {}
+        }
+    }
+
+    /// For the lines of a tool call.
+    fn show_lines(&mut self, lines: impl IntoIterator<Item = String>) {
+        for line in lines {
+            self.end_line();
+            terminal::note(&line);
         }
     }
 
@@ -112,7 +153,7 @@ impl View {
         let kind = name_of(&opened.kind);
         terminal::notice(&format!("{kind}: {}", visible(&opened.title)));
         if let Some(tool_call) = &opened.tool_call {
-            let details = approval_details(tool_call);
+            let details = approval_details(&opened.title, &self.tools.complete(tool_call));
             if !details.is_empty() {
                 terminal::note(&details);
             }
@@ -140,18 +181,16 @@ fn describe_prompt(queued: &TurnQueued) -> String {
     }
 }
 
-/// A call gets a line when it begins, when its title changes and when it ends.
-fn describe_tool_call(call: &ToolCallStep) -> Option<String> {
-    let title = match (&call.title, &call.id) {
-        (Some(title), _) => title,
-        (None, ToolCallId::Given(id)) => id,
-        (None, ToolCallId::Minted(_)) => "a tool call",
-    };
-    match call.fields.get::<String>("status").as_deref() {
-        Some(status @ ("completed" | "failed")) => Some(format!("tool: {title} ({status})")),
-        _ if call.is_new || call.title_changed => Some(format!("tool: {title}")),
-        _ => None,
-    }
+/// A policy answers most of these at once, so one is shown in full only if it waits for a person.
+fn is_about_tool_call(opened: &InteractionOpened) -> bool {
+    let tool_call = opened.tool_call.as_ref();
+    opened.turn_id.is_some()
+        && opened.grant.is_none()
+        && tool_call.is_some_and(|call| call.contains("toolCallId"))
+}
+
+fn describe_answer(resolved: &InteractionResolved) -> String {
+    format!("{} by {}", name_of(&resolved.decision), resolved.by)
 }
 
 fn describe_ending(ended: &TurnEnded) -> String {
@@ -165,9 +204,7 @@ fn describe_ending(ended: &TurnEnded) -> String {
 fn describe_event(event: &Event) -> Option<String> {
     let line = match event {
         Event::PlanUpdated(plan) => describe_plan(plan)?,
-        Event::InteractionResolved(resolved) => {
-            format!("{} by {}", name_of(&resolved.decision), resolved.by)
-        }
+        Event::InteractionResolved(resolved) => describe_answer(resolved),
         Event::RunReady(ready) if ready.restored != Restored::None => {
             let line = format!("restored: {}", name_of(&ready.restored));
             match &ready.reason {
@@ -205,32 +242,6 @@ fn describe_plan(plan: &Fields) -> Option<String> {
         text += &format!("\n  [{mark}] {content}");
     }
     Some(text)
-}
-
-/// What a person needs to see in order to approve a tool call: its edits, or else its input.
-fn approval_details(tool_call: &Fields) -> String {
-    let mut lines = Vec::new();
-    for item in items_of(tool_call, "content").unwrap_or_default() {
-        if item["type"] == "diff" {
-            let text = |name| item[name].as_str().unwrap_or_default();
-            lines.push(text("path").to_owned());
-            lines.extend(text("oldText").lines().map(|line| format!("- {line}")));
-            lines.extend(text("newText").lines().map(|line| format!("+ {line}")));
-        }
-    }
-    if lines.is_empty()
-        && let Some(Value::Object(mut input)) = tool_call.text_of("rawInput").map(parse_or_null)
-    {
-        input.sort_keys();
-        for (name, value) in input {
-            match value {
-                Value::String(text) => lines.push(format!("{name}: {text}")),
-                other => lines.push(format!("{name}: {other}")),
-            }
-        }
-    }
-    let indented: Vec<_> = lines.iter().map(|line| format!("    {line}")).collect();
-    visible(&indented.join("\n"))
 }
 
 fn items_of(fields: &Fields, name: &str) -> Option<Vec<Value>> {

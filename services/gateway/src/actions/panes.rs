@@ -8,8 +8,8 @@ use daybook_api::{
 };
 use daybook_bus::Change;
 use daybook_domain::{
-    AdapterId, CLAUDE, DEFAULT, Fields, Hook, HookSource, Label, Pane, PaneCommand, PoolId,
-    Refusal, RunId, Scope, Settings, Token, limit, sha256,
+    AdapterId, CLAUDE, DEFAULT, Fields, Hook, HookSource, Label, Life, Pane, PaneCommand, PoolId,
+    Refusal, RunId, Scope, SessionId, SessionRef, Settings, Token, limit, sha256,
 };
 use daybook_mask::mask_hook;
 use daybook_store::Parent;
@@ -24,6 +24,9 @@ use crate::{auth::hook_token_id, failure::Result};
 
 impl Handle for RegisterPane {
     async fn handle(call: &Call, new: NewPane) -> Result<RegisteredPane> {
+        if let Some(id) = &new.session_id {
+            check_recordable(call, id).await?;
+        }
         let workspace = call
             .store()
             .touch_workspace(call.tenant(), &new.workspace_id, now())
@@ -95,6 +98,22 @@ impl Handle for CreateHookToken {
             .await?;
         let stored = call.store().token(&id).await?;
         Ok(secret(&stored.unwrap_or(new)))
+    }
+}
+
+/// A pane is of no use with a session whose hooks would all be refused.
+async fn check_recordable(call: &Call, id: &SessionId) -> Result<()> {
+    let name = SessionRef::new(call.tenant(), id);
+    match call.store().session(&name).await? {
+        Some(row) if row.session.life == Life::Purged => Err(Refusal::Purged.into()),
+        Some(row) if !row.session.settings.in_terminal() => {
+            let why = format!(
+                "a runner drives this session, and its agent's memory is not on your machine; \
+                 go on with `daybook send {id}`"
+            );
+            Err(Code::WrongDriver.because(why).into())
+        }
+        Some(_) | None => Ok(()),
     }
 }
 

@@ -11,7 +11,7 @@ use daybook_api::{
 };
 use daybook_bus::{Change, random_id};
 use daybook_domain::{
-    LogName, Refusal, Role, RoleName, Settings, TaskCommand, TaskId, TaskWork, limit,
+    Accepted, LogName, Refusal, Role, RoleName, Settings, TaskCommand, TaskId, TaskWork, limit,
 };
 use daybook_store::{TaskQuery, TaskRow};
 
@@ -193,7 +193,10 @@ async fn work(
 
 async fn change(call: &Call, id: TaskId, command: TaskCommand) -> Result<TaskView> {
     let applied = call.change(Change::Task(id, command)).await?;
-    Ok(view(find(call, &TaskId::known(applied.id)).await?))
+    Ok(TaskView {
+        is_repeat: matches!(applied.accepted, Accepted::Unchanged),
+        ..view(find(call, &TaskId::known(applied.id)).await?)
+    })
 }
 
 async fn once_ended(call: &Call, id: &TaskId, wait: Duration) -> Result<TaskView> {

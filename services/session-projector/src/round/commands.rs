@@ -155,10 +155,17 @@ impl Round<'_> {
         };
         let decided = self
             .decide(name, Some(actor), |log| {
-                decide::task::command(log, command, waiting, context)
+                let head = log.head;
+                let is_submit = matches!(command, TaskCommand::Submit(_));
+                decide::task::command(log, command, waiting, context)?;
+                Ok(if is_submit && log.head == head {
+                    Accepted::Unchanged
+                } else {
+                    Accepted::Done
+                })
             })
             .await?;
-        Ok(decided.map(|()| Accepted::Done))
+        Ok(decided)
     }
 
     /// The session whose purge must erase this answer, if it repeats a user's words.
