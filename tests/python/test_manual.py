@@ -25,6 +25,7 @@ PAGES = [
     "mcp",
     "network",
     "operations",
+    "plugins",
     "search",
     "tasks",
     "terminals",

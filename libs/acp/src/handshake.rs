@@ -71,6 +71,12 @@ impl Handshake<'_> {
         let capabilities = self.initialize(spec.auth_methods).await?;
         self.agent.can_close = offers(&capabilities, "close");
         let resume_methods = resume_methods(&capabilities);
+        let mcp_servers =
+            &crate::servers::supported(spec.mcp_servers, &capabilities, &mut self.early);
+        let spec = SessionSpec {
+            mcp_servers,
+            ..spec
+        };
 
         let mut resumed_session = None;
         let mut resume_error = None;

@@ -11,6 +11,7 @@ pub mod message;
 mod meter;
 mod repair;
 mod request;
+mod servers;
 mod surrogates;
 mod tool_status;
 mod update;

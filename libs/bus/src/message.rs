@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use daybook_domain::{
     Accepted, Actor, AdapterId, BlobId, ChunkId, ChunkProof, Claimant, Command, Directive,
-    FileError, FileListing, FilePath, Hook, HookSource, Json, LogName, Millis, PaneCommand, Prompt,
-    Refusal, ReportNo, RunId, Runner, Seq, SessionId, SessionRef, Settings, TaskCommand, TaskId,
-    TenantId, TurnId, decide::Claim,
+    FileError, FileListing, FilePath, Hook, HookSource, Json, LogName, Millis, PaneCommand,
+    PluginId, Prompt, Refusal, ReportNo, RunId, Runner, Seq, SessionId, SessionRef, Settings,
+    TaskCommand, TaskId, TenantId, TurnId, decide::Claim,
 };
 use serde::{Deserialize, Serialize};
 
@@ -180,6 +180,8 @@ pub enum RunNeed {
     PutChunks,
     /// Answered with the first of these: as many as fit in [`CHUNK_MESSAGE_BYTES`], or one.
     GetChunks(Vec<ChunkId>),
+    /// As `GetBlob`, for the files of one of the session's plugins.
+    GetPlugin { id: PluginId, number: i32 },
     /// Answered with [`Secrets`].
     Secrets(Vec<String>),
     /// Answered with the session's [`NetworkPolicy`](daybook_domain::NetworkPolicy) as it is now.

@@ -63,6 +63,10 @@ pub struct Adapter {
     /// The agent can load its state only in the directory where it was saved, and reports no error
     /// elsewhere.
     pub same_cwd: bool,
+    /// Under HOME: where the agent looks for skills. Those of the session's plugins are put there.
+    pub skills_dir: Option<String>,
+    /// The variable in which the agent takes the folders of plugins in Claude Code's format.
+    pub plugin_dirs_env: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -96,6 +100,7 @@ impl Adapter {
         );
         check_under_home("state", &self.state)?;
         check_under_home("login", &self.login)?;
+        check_under_home("skills_dir", &self.skills_dir)?;
         check_under_home("user_files", &self.user_files)?;
         check_under_home("user_dirs", self.user_dirs.keys())?;
         for place in self.user_dirs.values() {

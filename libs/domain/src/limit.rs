@@ -68,6 +68,9 @@ pub const SKIPPED_PATHS: usize = 20;
 pub const SKIPPED_CHARS: usize = 300;
 /// Of a clone, at all depths together.
 pub const SUBMODULES: usize = 200;
+/// A plugin's files, unpacked.
+pub const PLUGIN_BYTES: usize = 16 * 1024 * KIB;
+pub const PLUGIN_FILES: usize = 20_000;
 pub const FAILED_STARTS: u32 = 3;
 /// Interruptions in a row after which `onInterrupt: "continue"` gives up, as the turn may be what
 /// kills its runner.

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Author, Fields, Json, Network, PoolId, Refusal, SecretName, TaskId, WorkspaceId,
+    AdapterId, Author, Fields, Json, Network, PluginFiles, PoolId, Refusal, SecretName, TaskId,
+    WorkspaceId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +41,9 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_usd: Option<f64>,
     pub mcp_servers: Vec<Json>,
+    /// The plugins whose files its runs get.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plugins: Vec<PluginFiles>,
     pub on_interrupt: OnInterrupt,
     pub metadata: Fields,
     /// The task that it is an attempt at.
@@ -138,6 +142,7 @@ impl Settings {
             author: None,
             max_usd: None,
             mcp_servers: Vec::new(),
+            plugins: Vec::new(),
             on_interrupt: OnInterrupt::default(),
             metadata: Fields::default(),
             task_id: None,

@@ -102,6 +102,20 @@ alter table blob_holders
     drop constraint blob_holders_pkey,
     add primary key (tenant, session, id, part, upload);
 
+-- The hash of the plugin's files, if sessions need them. Earlier versions stay, for the sessions
+-- that began with them, until the plugin is removed.
+alter table plugins add files text;
+create table plugin_files (
+    tenant text not null,
+    plugin text not null,
+    hash text not null,
+    bundle bytea not null,
+    primary key (tenant, plugin, hash),
+    foreign key (tenant, plugin) references plugins on delete cascade
+);
+-- It is compressed already, and is read in parts.
+alter table plugin_files alter bundle set storage external;
+
 -- The chunks of checkpoints.
 
 create table chunks (

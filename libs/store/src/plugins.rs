@@ -1,8 +1,14 @@
-//! Installed plugins, each with whether it is enabled.
+//! Installed plugins, each with whether it is enabled, and the versions of its files.
 
-use daybook_domain::{Json, Plugin, PluginId, TenantId, to_json};
+use daybook_domain::{
+    BlobId, EnabledPlugins, Plugin, PluginFiles, PluginId, TenantId, limit::BLOB_PART_BYTES,
+    to_json,
+};
 
-use crate::{Result, Store, columns::json};
+use crate::{
+    Result, Store,
+    columns::{json, parsed},
+};
 
 pub struct InstalledPlugin {
     pub plugin: Plugin,
@@ -10,23 +16,57 @@ pub struct InstalledPlugin {
 }
 
 impl Store {
-    /// A new version of a disabled plugin stays off.
-    pub async fn put_plugin(&self, tenant: &TenantId, plugin: Plugin) -> Result<InstalledPlugin> {
-        let sql = "insert into plugins values ($1, $2, true, $3, $4)
-                   on conflict (tenant, id) do update set mcp_servers = $3, body = $4
-                   returning enabled";
+    /// A new version of a disabled plugin stays off. The files of older versions stay too, for the
+    /// sessions that have them.
+    pub async fn put_plugin(
+        &self,
+        tenant: &TenantId,
+        plugin: Plugin,
+        bundle: Option<&[u8]>,
+    ) -> Result<InstalledPlugin> {
+        let sql = "with put as (
+                       insert into plugins values ($1, $2, true, $3, $4, $5)
+                       on conflict (tenant, id) do update
+                           set mcp_servers = $3, body = $4, files = $5
+                       returning *),
+                   kept as (
+                       insert into plugin_files
+                       select tenant, id, files, $6 from put where files is not null
+                       on conflict do nothing)
+                   select enabled from put";
+        let id = plugin.id.as_str();
         let servers = to_json(&plugin.mcp_servers);
         let body = to_json(&plugin);
+        let hash = plugin.files.as_ref().map(BlobId::as_str);
         let row = self
             .query_one(
                 sql,
-                &[&tenant.as_str(), &plugin.id.as_str(), &servers, &body],
+                &[&tenant.as_str(), &id, &servers, &body, &hash, &bundle],
             )
             .await?;
         Ok(InstalledPlugin {
             plugin,
             enabled: row.get("enabled"),
         })
+    }
+
+    /// It is empty past the last part, and if the plugin was removed.
+    pub async fn plugin_part(
+        &self,
+        tenant: &TenantId,
+        files: &PluginFiles,
+        part: i32,
+    ) -> Result<Vec<u8>> {
+        let sql = "select substring(bundle from $4 for $5) from plugin_files
+                   where tenant = $1 and plugin = $2 and hash = $3";
+        let id = files.id.as_str();
+        let hash = files.hash.as_str();
+        let length = BLOB_PART_BYTES as i32;
+        let start = part.clamp(0, i32::MAX / length - 1) * length + 1;
+        let row = self
+            .query_opt(sql, &[&tenant.as_str(), &id, &hash, &start, &length])
+            .await?;
+        Ok(row.map(|row| row.get(0)).unwrap_or_default())
     }
 
     /// All of the tenant's, or the one that is named.
@@ -50,11 +90,15 @@ impl Store {
         Ok(plugins)
     }
 
-    /// The MCP servers of the enabled plugins.
-    pub async fn plugin_servers(&self, tenant: &TenantId) -> Result<Vec<Json>> {
-        let sql = "select mcp_servers from plugins where tenant = $1 and enabled order by id";
-        let of_each: Vec<Vec<Json>> = self.query_json(sql, &[&tenant.as_str()]).await?;
-        Ok(of_each.concat())
+    pub async fn enabled_plugins(&self, tenant: &TenantId) -> Result<EnabledPlugins> {
+        let sql = "select id, mcp_servers, files from plugins
+                   where tenant = $1 and enabled order by id";
+        let mut enabled = EnabledPlugins::default();
+        for row in self.query(sql, &[&tenant.as_str()]).await? {
+            let files = row.get::<_, Option<&str>>("files").map(BlobId::known);
+            enabled.add(parsed(&row, "id")?, json(&row, "mcp_servers")?, files);
+        }
+        Ok(enabled)
     }
 
     pub async fn enable_plugin(

@@ -35,13 +35,17 @@ impl ConfinedDir {
 
     /// Replaces the file in one step.
     pub fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        self.write_with_mode(path, content, 0o600)
+    }
+
+    pub fn write_with_mode(&self, path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
         self.dir.create_dir_all(path.parent().unwrap_or(path))?;
         let draft = path.with_added_extension("daybook");
         self.remove(&draft);
         self.dir
             .open_with(
                 &draft,
-                OpenOptions::new().write(true).create_new(true).mode(0o600),
+                OpenOptions::new().write(true).create_new(true).mode(mode),
             )?
             .write_all(content)?;
         self.dir.rename(draft, &self.dir, path)
@@ -90,6 +94,19 @@ impl ConfinedDir {
 
     pub fn remove(&self, path: &Path) {
         self.dir.remove_file(path).ok();
+    }
+
+    /// Makes an empty folder, in place of whatever is there.
+    pub fn replace_folder(&self, path: &Path) -> io::Result<()> {
+        self.remove(path);
+        match self.dir.remove_dir_all(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            Ok(()) | Err(_) => self.make_folder(path),
+        }
+    }
+
+    pub fn make_folder(&self, path: &Path) -> io::Result<()> {
+        self.dir.create_dir_all(path)
     }
 
     /// `None` if there is no such file.

@@ -149,6 +149,16 @@ async fn provide(
             let part = store.blob_part(&row.name, &blob, number).await?;
             part.unwrap_or_default()
         }
+        RunNeed::GetPlugin { id, number } => {
+            let plugins = &row.session.settings.plugins;
+            let Some(files) = plugins.iter().find(|files| files.id == id) else {
+                return Ok(Err(format!("the plugin {id} is not for this session")));
+            };
+            store
+                .plugin_part(&row.name.tenant, files, number)
+                .await?
+                .into()
+        }
         RunNeed::HoldChunks(chunks) => {
             let lacking = store.hold_chunks(&row.name, &chunks).await;
             encode(&lacking.inspect_err(note_failure)?)

@@ -264,12 +264,13 @@ async fn a_tool_call_is_one_line_with_its_output_as_text_and_events_show_their_c
     let stack = Stack::start().await;
     let output = format!("\u{1b}[2Jturn 0 done\n{}", "more\n".repeat(11));
     let updates = [
-        json!({"sessionUpdate": "tool_call", "title": "Terminal", "status": "pending", "rawInput": {}}),
-        json!({"sessionUpdate": "tool_call_update", "title": "make\nit", "rawInput": {"command": "make\nit"}}),
-        json!({"sessionUpdate": "tool_call_update", "status": "failed", "rawOutput": output}),
+        json!({"title": "Terminal", "status": "pending", "rawInput": {}}),
+        json!({"title": "make\nit", "rawInput": {"command": "make\nit"}}),
+        json!({"status": "failed", "rawOutput": output}),
     ];
     let steps = updates.map(|mut update| {
         update["toolCallId"] = "call-execute".into();
+        update["sessionUpdate"] = "tool_call_update".into();
         update["kind"] = "execute".into();
         format!("update {update}")
     });

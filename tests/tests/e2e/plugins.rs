@@ -129,8 +129,8 @@ async fn what_leaves_the_folder_or_unpacks_too_far_is_refused() {
         ),
         (json!({"source": linked}), "leaves"),
         (
-            archive(&[manifest, ("commands/big.md", &vec![b'x'; 9 << 20])]),
-            "more than 8 MiB",
+            archive(&[manifest, ("commands/big.md", &vec![b'x'; 17 << 20])]),
+            "more than 16 MiB",
         ),
         (archive(&[("kimi.plugin.json", b"{}")]), "name"),
     ] {
@@ -144,4 +144,55 @@ async fn what_leaves_the_folder_or_unpacks_too_far_is_refused() {
         );
     }
     assert_eq!(stack.api.ok("plugins:list", json!({})).await, json!([]));
+}
+
+#[tokio::test]
+async fn a_plugin_with_nothing_that_a_session_can_use_is_not_ok() {
+    let stack = Stack::start().await;
+    let files = [("kimi.plugin.json", &br#"{"name": "p"}"#[..])];
+
+    let plugin = stack.api.ok("plugins:install", archive(&files)).await;
+
+    assert_eq!(plugin["state"], "error");
+    assert_mentions!(plugin["diagnostics"], "it has no command");
+}
+
+#[tokio::test]
+async fn a_session_keeps_the_files_that_it_began_with_until_the_plugin_is_removed() {
+    let stack = Stack::start().await;
+    // It does not compress, so it is larger than most requests may be, and is sent in parts.
+    let numbers = (0..50_000).map(|number| daybook_domain::sha256(number.to_string()));
+    let large = numbers.collect::<String>();
+    let install = async |version: &str| {
+        let script = format!("#!/bin/sh\r\necho {version} $1\r\n");
+        let files = [
+            ("commands/go.md", "sh ${CLAUDE_PLUGIN_ROOT}/go $0"),
+            ("go", &script),
+            ("large", &large),
+            (".mcp.json", r#"{"own": {"command": "./go"}}"#),
+        ];
+        let folder = stack.folder("kit", &files);
+        stack.cli(&["plugins", "install", &folder]).await.ok();
+    };
+    let earlier = stack.session().await;
+    install("one").await;
+    let session = stack.session().await;
+    let run = async |id: &str| stack.cli(&["plugins", "run", id, "kit", "go", "a"]).await;
+
+    assert_mentions!(run(&earlier.id).await.failed(), "new session");
+    assert_eq!(run(&session.id).await.ok(), "one a\n");
+    let servers = &stack.agents.params("session/new")[0]["mcpServers"];
+    let command = servers[0]["command"].as_str().unwrap();
+    assert!(command.starts_with('/'), "{command}");
+
+    install("two").await;
+    session.call("session:stop", json!({})).await.data();
+    let go = format!("sh {command} || echo gone");
+    assert_eq!(session.run(&go).await["text"], "one\n");
+
+    stack.api.ok("plugins:remove", json!({"id": "kit"})).await;
+    session.call("session:stop", json!({})).await.data();
+    assert_mentions!(session.run(&go).await["text"], "gone");
+    let faults = json!(session.events().await.of("fault.recorded"));
+    assert_mentions!(faults, "the plugin kit was removed");
 }

@@ -189,8 +189,9 @@ async fn a_failed_task_runs_again_in_a_new_session_and_a_done_one_does_not() {
     assert_eq!(ended(&stack, "t").await["state"], "failed");
     submit(&stack, "t", "say fixed").await;
 
-    let done = ended(&stack, "t").await;
+    let mut done = ended(&stack, "t").await;
     assert_has!(done, {"state": "done", "head": "fixed", "faults": []});
+    done["isRepeat"] = true.into();
     assert_eq!(submit(&stack, "t", "say again").await, done);
     stack
         .api

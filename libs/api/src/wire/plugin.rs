@@ -12,6 +12,9 @@ pub struct PluginSource {
     pub source: Option<String>,
     /// The folder as a tar.gz, in base64.
     pub archive: Option<String>,
+    /// Which plugin of a marketplace, or the name of one that has no manifest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<PluginId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,14 +29,25 @@ pub struct PluginView {
     pub description: Option<String>,
     pub commands: Vec<String>,
     pub mcp_servers: Vec<String>,
+    #[serde(default)]
+    pub skills: Vec<String>,
+    #[serde(default)]
+    pub agents: Vec<String>,
+    /// The events that it hooks.
+    #[serde(default)]
+    pub hooks: Vec<String>,
+    /// What was left out, and why.
     pub diagnostics: Vec<String>,
+    /// How its parts work otherwise than in Claude Code.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PluginState {
     Ok,
-    /// Some entries were left out. The rest work.
+    /// Some entries were left out, and the rest work. Or it has none.
     Error,
 }
 

@@ -15,6 +15,7 @@ mod keys;
 mod ledger;
 mod main_loop;
 mod output;
+mod plugins;
 mod prepare;
 mod prompt;
 mod remote;

@@ -11,7 +11,9 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use daybook_bus::{Part, RunNeed, Secrets, StoreError, StoreRequest};
 use daybook_checkpoint::{Chunk, decode_chunks};
-use daybook_domain::{Allowance, BlobId, ChunkId, NetworkPolicy, TurnId, limit::BLOB_PART_BYTES};
+use daybook_domain::{
+    Allowance, BlobId, ChunkId, NetworkPolicy, PluginId, TurnId, limit::BLOB_PART_BYTES,
+};
 use daybook_workspace::ChunkStore;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -93,6 +95,20 @@ impl RunStore {
             }
         }
         Ok(to.flush().await?)
+    }
+
+    /// Its bundle, which is empty if the plugin was removed.
+    pub async fn download_plugin(&self, id: &PluginId) -> Result<Vec<u8>> {
+        let mut bundle = Vec::new();
+        for number in 0.. {
+            let id = id.clone();
+            let bytes = self.ask(RunNeed::GetPlugin { id, number }, &[]).await?;
+            bundle.extend_from_slice(&bytes);
+            if bytes.len() < BLOB_PART_BYTES {
+                break;
+            }
+        }
+        Ok(bundle)
     }
 
     /// See [`ChunkId::of_archive`].

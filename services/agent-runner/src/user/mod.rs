@@ -124,6 +124,21 @@ impl UserSetup {
         self.links.insert(name.into(), real);
     }
 
+    /// Links each entry of a folder in place of the folder, so that others can be put beside them.
+    /// Returns their names.
+    pub fn link_entries_of(&mut self, folder: &str) -> Vec<String> {
+        let Some(real) = self.links.remove(folder) else {
+            return Vec::new();
+        };
+        let mut names = Vec::new();
+        for entry in fs::read_dir(real).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            self.links.insert(format!("{folder}/{name}"), entry.path());
+            names.push(name);
+        }
+        names
+    }
+
     /// With the files that it imports, as `@notes.md`.
     fn add_instructions(&mut self, name: &str, home: &Home) {
         if self.instructions.contains_key(name) {

@@ -23,7 +23,11 @@ use crate::remote::Remote;
 #[derive(Subcommand)]
 pub enum Plugins {
     /// Upload a plugin's folder
-    Install { folder: PathBuf },
+    Install {
+        folder: PathBuf,
+        /// Which plugin of a marketplace, or the name of one that has no manifest
+        name: Option<PluginId>,
+    },
     /// List plugins
     List,
     /// Show a plugin, and what is wrong with it
@@ -45,7 +49,7 @@ pub struct Run {
     session: SessionId,
     plugin: PluginId,
     command: String,
-    /// What takes the place of $ARGUMENTS
+    /// What takes the place of $ARGUMENTS, $0, $1 and so on
     args: Vec<String>,
     /// Return once the prompt is accepted
     #[arg(long, short)]
@@ -56,7 +60,7 @@ impl Plugins {
     pub async fn run(self, remote: &Remote) -> Result<ExitCode> {
         match self {
             Self::Run(run) => return run.run(remote).await,
-            Self::Install { folder } => install(remote, &folder).await?,
+            Self::Install { folder, name } => install(remote, &folder, name).await?,
             Self::List => {
                 let columns = ["id", "version", "state", "enabled", "description"];
                 remote.list::<ListPlugins>(&NoArg {}, &columns).await?;
@@ -86,7 +90,7 @@ impl Run {
         let activation = Activation {
             plugin_id: self.plugin,
             command_name: self.command,
-            args: Some(self.args.join(" ")),
+            args: Some(join_args(&self.args)),
         };
         let turn = remote
             .client
@@ -96,10 +100,26 @@ impl Run {
     }
 }
 
-async fn install(remote: &Remote, folder: &Path) -> Result<()> {
-    let archive =
-        daybook_gateway::plugin::pack(folder).with_context(|| folder.display().to_string())?;
+/// One argument is the whole line. Among several, one that has spaces is quoted and so stays one.
+fn join_args(args: &[String]) -> String {
+    let mut words = Vec::new();
+    for arg in args {
+        if args.len() == 1 || !(arg.is_empty() || arg.contains(char::is_whitespace)) {
+            words.push(arg.clone());
+        } else if arg.contains('"') {
+            words.push(format!("'{arg}'"));
+        } else {
+            words.push(format!("\"{arg}\""));
+        }
+    }
+    words.join(" ")
+}
+
+async fn install(remote: &Remote, folder: &Path, name: Option<PluginId>) -> Result<()> {
+    let archive = daybook_gateway::plugin::pack(folder, name.as_ref().map(PluginId::as_str))
+        .with_context(|| folder.display().to_string())?;
     let source = PluginSource {
+        name,
         source: None,
         archive: Some(BASE64_STANDARD.encode(archive)),
     };

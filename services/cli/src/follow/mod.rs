@@ -97,11 +97,11 @@ pub async fn session(remote: &Remote, session: &SessionId, after: Seq) -> Result
     let mut events = pin!(remote.following_client().events(session, after));
     while let Some(received) = events.next().await {
         match view.show(&received?) {
-            Some(Step::Other(Event::InteractionOpened(opened))) => {
-                if is_open(client, session, &opened).await {
-                    view.ask(&opened);
-                    say_how_to_answer(session, &opened);
-                }
+            Some(Step::Other(Event::InteractionOpened(opened)))
+                if is_open(client, session, &opened).await =>
+            {
+                view.ask(&opened);
+                say_how_to_answer(session, &opened);
             }
             Some(Step::Other(Event::SessionPurged(_))) => break,
             _ => {}

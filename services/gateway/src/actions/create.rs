@@ -86,14 +86,15 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
     check_optional_text("mode", new.mode.as_deref())?;
     check_network(call, new.network.as_ref())?;
     check_usd("maxUsd", new.max_usd)?;
-    let mut mcp_servers = call.store().plugin_servers(call.tenant()).await?;
+    let plugins = call.store().enabled_plugins(call.tenant()).await?;
+    let mut mcp_servers = plugins.mcp_servers;
     for (place, server) in new.mcp_servers.unwrap_or_default().into_iter().enumerate() {
         mcp_servers.push(mcp_server(call, &format!("mcpServers[{place}]"), server)?);
     }
     let metadata = new.metadata.unwrap_or_default();
     check_size(
         "metadata, instructions and mcpServers",
-        &(&metadata, &new.instructions, &mcp_servers),
+        &(&metadata, &new.instructions, &mcp_servers, &plugins.files),
         limit::SETTINGS_BYTES,
     )?;
     if let Some(name) = &new.git_ref {
@@ -129,6 +130,7 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
         author: call.caller.actor.author(),
         max_usd: new.max_usd,
         mcp_servers,
+        plugins: plugins.files,
         on_interrupt: new.on_interrupt.unwrap_or_default(),
         metadata,
         task_id: None,

@@ -108,9 +108,9 @@ async fn check_allowed(call: &Call, settings: &Settings) -> Result<()> {
     if settings.mode.is_some() {
         call.caller.require(Scope::Approve, "choosing a mode")?;
     }
-    let of_plugins = call.store().plugin_servers(call.tenant()).await?;
+    let of_plugins = call.store().enabled_plugins(call.tenant()).await?;
     for (place, server) in settings.mcp_servers.iter().enumerate() {
-        if !of_plugins.contains(server) {
+        if !of_plugins.mcp_servers.contains(server) {
             let server: Fields = server.read().unwrap_or_default();
             create::mcp_server(call, &format!("mcpServers[{place}]"), server)?;
         }

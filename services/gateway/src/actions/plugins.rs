@@ -11,7 +11,7 @@ use daybook_api::{
         SetPluginEnabled,
     },
 };
-use daybook_domain::{Fields, IfBusy, Json, Origin, Plugin, PluginId, limit, text_block};
+use daybook_domain::{Fields, IfBusy, Json, Origin, PluginId, Scope, limit, text_block};
 use daybook_store::InstalledPlugin;
 
 use super::{
@@ -21,19 +21,33 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result, require},
-    plugin,
+    plugin::{self, ReadPlugin},
 };
+
+/// Of the tenant's, among which a plugin's own are looked for.
+const MOST_SECRETS: usize = 100_000;
 
 impl Handle for InstallPlugin {
     async fn handle(call: &Call, source: PluginSource) -> Result<PluginView> {
-        let mut plugin = match (source.source, source.archive) {
+        let secrets = call
+            .store()
+            .secret_names(call.tenant(), "", MOST_SECRETS)
+            .await?;
+        let secrets: Vec<_> = secrets.iter().map(|row| row.name.to_string()).collect();
+        let name = source.name.map(|name| name.to_string());
+        let ReadPlugin { mut plugin, bundle } = match (source.source, source.archive) {
             (Some(folder), None) => {
                 let folder = workspaces::local_folder(call, "source", &folder)?;
-                read_plugin("source", move || plugin::read(&plugin::pack(&folder)?)).await?
+                let read = move || {
+                    let name = name.as_deref();
+                    plugin::read(&plugin::pack(&folder, name)?, name, &secrets)
+                };
+                read_plugin("source", read).await?
             }
             (None, Some(encoded)) => {
                 let archive = decode_archive(encoded)?;
-                read_plugin("archive", move || plugin::read(&archive)).await?
+                let read = move || plugin::read(&archive, name.as_deref(), &secrets);
+                read_plugin("archive", read).await?
             }
             _ => {
                 return Err(Code::Invalid
@@ -45,8 +59,16 @@ impl Handle for InstallPlugin {
             *server = create::mcp_server(call, "mcpServers", server.read().unwrap_or_default())?;
         }
         check_size("mcpServers", &plugin.mcp_servers, limit::ARGUMENT_BYTES)?;
-        call.once(async |call| Ok(view(call.store().put_plugin(call.tenant(), plugin).await?)))
-            .await
+        if !plugin.hooks.is_empty() {
+            call.caller.require(Scope::Exec, "a plugin with hooks")?;
+        }
+        let put = async |call: Call| {
+            let put = call
+                .store()
+                .put_plugin(call.tenant(), plugin, bundle.as_deref());
+            Ok(view(put.await?))
+        };
+        call.once(put).await
     }
 }
 
@@ -107,19 +129,26 @@ impl Handle for RemovePlugin {
 
 impl Handle for ActivateCommand {
     async fn handle(call: &Call, activation: Activation) -> Result<TurnView> {
-        call.load_session().await?;
+        let row = call.load_session().await?;
         let id = &activation.plugin_id;
         let InstalledPlugin { plugin, enabled } = find(call, id).await?;
         require(enabled, || {
             Code::NoPlugin.because(format!("the plugin {id} is disabled"))
         })?;
         let command = plugin
-            .commands
-            .iter()
-            .find(|command| command.name == activation.command_name)
+            .command(&activation.command_name)
             .ok_or_else(|| Code::NoPlugin.at("commandName", format!("{id} has no such command")))?;
+        let mut own_files = row.session.settings.plugins.iter();
+        let has_files = own_files.any(|files| Some(&files.hash) == plugin.files.as_ref());
+        require(has_files || !id.is_named_in(&command.body), || {
+            Code::NoPlugin.because(format!(
+                "this command uses the files of {id}, which this session lacks or has in another \
+                 version; run it in a new session"
+            ))
+        })?;
         let prompt = command
             .prompt(
+                &row.name.id,
                 activation.args.as_deref().unwrap_or_default(),
                 MAX_BODY_BYTES,
             )
@@ -138,8 +167,8 @@ fn decode_archive(mut encoded: String) -> Result<Vec<u8>> {
 /// Runs `read` off the async threads. Its error is about the field at `path`.
 async fn read_plugin(
     path: &str,
-    read: impl FnOnce() -> anyhow::Result<Plugin> + Send + 'static,
-) -> Result<Plugin> {
+    read: impl FnOnce() -> anyhow::Result<ReadPlugin> + Send + 'static,
+) -> Result<ReadPlugin> {
     let plugin = tokio::task::spawn_blocking(read)
         .await
         .map_err(Failure::internal)?;
@@ -155,7 +184,16 @@ fn unknown() -> ApiError {
     Code::NoPlugin.because("no such plugin")
 }
 
-fn view(InstalledPlugin { plugin, enabled }: InstalledPlugin) -> PluginView {
+fn view(
+    InstalledPlugin {
+        mut plugin,
+        enabled,
+    }: InstalledPlugin,
+) -> PluginView {
+    if plugin.is_empty() {
+        let why = "it has no command, skill, agent, hook or MCP server that a session can use";
+        plugin.diagnostics.push(why.into());
+    }
     let server_name = |server: &Json| server.read::<Fields>()?.get("name");
     PluginView {
         id: plugin.id,
@@ -173,6 +211,10 @@ fn view(InstalledPlugin { plugin, enabled }: InstalledPlugin) -> PluginView {
             .map(|command| command.name)
             .collect(),
         mcp_servers: plugin.mcp_servers.iter().filter_map(server_name).collect(),
+        skills: plugin.skills,
+        agents: plugin.agents,
+        hooks: plugin.hooks,
         diagnostics: plugin.diagnostics,
+        notes: plugin.notes,
     }
 }

@@ -9,7 +9,7 @@ use axum::{
     response::Response,
 };
 use daybook_api::{Code, IDEMPOTENCY_KEY, MAX_BODY_BYTES, action::Access};
-use daybook_domain::Json;
+use daybook_domain::{Json, Scope, limit::PLUGIN_BYTES};
 use futures::StreamExt;
 
 use crate::{
@@ -37,7 +37,13 @@ async fn perform(
     action: &mut &'static str,
 ) -> Result<Json> {
     let call = super::authenticate(gateway, parts).await?;
-    let body = read_body(body, MAX_BODY_BYTES).await?;
+    let is_plugin = parts.uri.path() == "/api/v2/plugins:install" && call.caller.has(Scope::Admin);
+    let limit = if is_plugin {
+        2 * PLUGIN_BYTES
+    } else {
+        MAX_BODY_BYTES
+    };
+    let body = read_body(body, limit).await?;
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
     let path = match &*path {
         "/api/v1/sessions" => "sessions:create",

@@ -1,87 +1,83 @@
-//! A plugin's files as a tar.gz. It is only ever unpacked into memory, and only its text files are
-//! kept.
+//! A plugin's files as a tar.gz. The gateway only ever unpacks it into memory.
 
 use std::{
-    io::Read,
+    collections::BTreeMap,
+    io::{Read, Write},
     path::{Component, Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use walkdir::{DirEntry, WalkDir};
+use daybook_domain::limit::{PLUGIN_BYTES, PLUGIN_FILES};
+use flate2::read::GzDecoder;
 
-use super::{Files, MANIFESTS};
+pub type Files = BTreeMap<PathBuf, File>;
 
-const UNPACKED_BYTES: u64 = 8 * 1024 * 1024;
-const FOLDER_ENTRIES: usize = 20_000;
-const SKIPPED: [&str; 3] = [".git", "node_modules", ".venv"];
+/// With the headers and padding of as many files as are allowed.
+const TAR_BYTES: usize = PLUGIN_BYTES + 2_048 * PLUGIN_FILES;
 
-/// Packs the manifest and the Markdown files of a folder.
-pub fn pack(folder: &Path) -> Result<Vec<u8>> {
-    let folder = folder
-        .canonicalize()
-        .ok()
-        .filter(|folder| folder.is_dir())
-        .context("there is no such folder")?;
-    ensure!(
-        MANIFESTS.iter().any(|name| folder.join(name).exists()),
-        "there is no {}",
-        MANIFESTS.join(" or ")
-    );
-    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-    let is_walked = |entry: &DirEntry| {
-        entry.depth() == 0 || !SKIPPED.iter().any(|name| entry.file_name() == *name)
-    };
-    let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name();
-    let mut entries = 0;
-    let mut bytes = 0;
-    for entry in walk.into_iter().filter_entry(is_walked).flatten() {
-        let name = entry.path().strip_prefix(&folder)?;
-        entries += 1;
-        ensure!(
-            entries <= FOLDER_ENTRIES,
-            "the folder holds more than {FOLDER_ENTRIES} files"
-        );
-        let wanted = is_wanted(name) && entry.file_type().is_file();
-        if wanted || entry.file_type().is_dir() {
-            ensure!(
-                entry.path().canonicalize()?.starts_with(&folder),
-                "{} leaves the plugin's folder",
-                name.display()
-            );
-        }
-        if wanted {
-            bytes += entry.path().metadata()?.len();
-            ensure!(
-                bytes <= UNPACKED_BYTES,
-                "its files are over {} MiB",
-                UNPACKED_BYTES >> 20
-            );
-            archive
-                .append_path_with_name(entry.path(), name)
-                .with_context(|| format!("cannot read {}", name.display()))?;
-        }
-    }
-    Ok(archive.into_inner()?.finish()?)
+#[derive(Clone)]
+pub struct File {
+    pub bytes: bytes::Bytes,
+    pub is_executable: bool,
 }
 
-pub(super) fn unpack(archive: &[u8]) -> Result<Files> {
+impl File {
+    pub fn text(text: String) -> Self {
+        Self {
+            bytes: text.into(),
+            is_executable: false,
+        }
+    }
+
+    /// UTF-8, or what a byte-order mark says, with Unix line ends.
+    pub fn decode(&self) -> Result<String> {
+        let (text, _, damaged) = encoding_rs::UTF_8.decode(&self.bytes);
+        ensure!(!damaged, "it is not UTF-8; save it as that");
+        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    }
+
+    /// A script that was saved on Windows has no mode, and a first line that Linux cannot read.
+    fn make_script_runnable(&mut self) {
+        let start = self.bytes.strip_prefix(b"\xef\xbb\xbf");
+        let Ok(text) = str::from_utf8(start.unwrap_or(&self.bytes)) else {
+            return;
+        };
+        if text.starts_with("#!") {
+            self.bytes = text.replace("\r\n", "\n").into();
+            self.is_executable = true;
+        }
+    }
+}
+
+/// The same files always give the same bytes.
+pub fn write_tar<W: Write>(files: &Files, to: W) -> Result<W> {
+    let mut tar = tar::Builder::new(to);
+    for (path, file) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(file.bytes.len() as u64);
+        header.set_mode(if file.is_executable { 0o755 } else { 0o644 });
+        tar.append_data(&mut header, path, &file.bytes[..])?;
+    }
+    Ok(tar.into_inner()?)
+}
+
+/// A link becomes a copy of the files that it leads to.
+pub fn unpack(archive: &[u8]) -> Result<Files> {
     let mut tar = Vec::new();
     GzDecoder::new(archive)
-        .take(UNPACKED_BYTES + 1)
+        .take(TAR_BYTES as u64 + 1)
         .read_to_end(&mut tar)
         .context("it is not a tar.gz")?;
-    ensure!(
-        tar.len() as u64 <= UNPACKED_BYTES,
-        "it unpacks to more than {} MiB",
-        UNPACKED_BYTES >> 20
-    );
-    let mut files = Files::new();
+    ensure!(tar.len() <= TAR_BYTES, too_large());
+    let mut unpacked = Unpacked::default();
     let mut links = Vec::new();
     for entry in tar::Archive::new(&tar[..]).entries()? {
         let mut entry = entry.context("it is not a tar.gz")?;
         let name = inside(&entry.path()?)?;
         let kind = entry.header().entry_type();
+        if is_ignored(&name) {
+            continue;
+        }
         if let Some(target) = entry.link_name()? {
             let from = if kind.is_symlink() {
                 name.parent().unwrap_or(&name)
@@ -91,24 +87,66 @@ pub(super) fn unpack(archive: &[u8]) -> Result<Files> {
             let target = inside(&from.join(target))
                 .with_context(|| format!("the link {}", name.display()))?;
             links.push((name, target));
-        } else if kind.is_file() && is_wanted(&name) {
-            entry.read_to_end(files.entry(name).or_default())?;
+        } else if kind.is_file() && name.file_name().is_some() {
+            let mut bytes = Vec::new();
+            entry.read_to_end(&mut bytes)?;
+            let mut file = File {
+                bytes: bytes.into(),
+                is_executable: entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0),
+            };
+            file.make_script_runnable();
+            unpacked.add(name, file)?;
         }
     }
-    let mut bytes = tar.len();
     for (name, target) in links {
-        let Some(content) = files.get(&target).cloned() else {
-            continue;
-        };
-        bytes += content.len();
-        ensure!(
-            bytes as u64 <= UNPACKED_BYTES,
-            "it unpacks to more than {} MiB",
-            UNPACKED_BYTES >> 20
-        );
-        files.insert(name, content);
+        for (path, file) in under(&unpacked.files, &target) {
+            unpacked.add(name.iter().chain(&path).collect(), file)?;
+        }
     }
-    Ok(files)
+    for path in unpacked.files.keys() {
+        let mut folders = path.ancestors().skip(1);
+        if let Some(file) = folders.find(|folder| unpacked.files.contains_key(*folder)) {
+            bail!("{} is both a file and a folder", file.display());
+        }
+    }
+    Ok(unpacked.files)
+}
+
+#[derive(Default)]
+struct Unpacked {
+    files: Files,
+    bytes: usize,
+    count: usize,
+}
+
+impl Unpacked {
+    fn add(&mut self, name: PathBuf, file: File) -> Result<()> {
+        self.bytes += file.bytes.len();
+        self.count += 1;
+        ensure!(self.bytes <= PLUGIN_BYTES, too_large());
+        ensure!(
+            self.count <= PLUGIN_FILES,
+            "it holds more than {PLUGIN_FILES} files"
+        );
+        self.files.insert(name, file);
+        Ok(())
+    }
+}
+
+pub fn too_large() -> String {
+    format!("it unpacks to more than {} MiB", PLUGIN_BYTES >> 20)
+}
+
+/// The files in `folder`, by their paths from it.
+pub fn under(files: &Files, folder: &Path) -> Files {
+    let mut found = Files::new();
+    for (path, file) in files.range(folder.to_owned()..) {
+        let Ok(rest) = path.strip_prefix(folder) else {
+            break;
+        };
+        found.insert(rest.into(), file.clone());
+    }
+    found
 }
 
 /// The path in its shortest form, if it stays in the plugin's folder.
@@ -125,25 +163,37 @@ pub(super) fn inside(path: &Path) -> Result<PathBuf> {
     Ok(plain)
 }
 
-pub(super) fn is_markdown(path: &Path) -> bool {
-    // A Mac's tar adds a `._` twin to each file.
-    let is_twin = path
-        .file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"));
-    !is_twin
-        && path
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+/// As [`inside`], for a path in a manifest, which may have been written on Windows.
+pub fn listed_path(path: &str) -> Result<PathBuf> {
+    inside(Path::new(&path.replace('\\', "/")))
 }
 
-fn is_wanted(path: &Path) -> bool {
-    is_markdown(path) || MANIFESTS.iter().any(|name| path.ends_with(name))
+pub fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+/// What belongs to one machine and not to the plugin. Every session could read a `.env`, and a
+/// Mac's tar adds a `._` twin to each file.
+pub fn is_ignored(path: &Path) -> bool {
+    const IGNORED: [&str; 6] = [
+        ".git",
+        "node_modules",
+        ".venv",
+        "__pycache__",
+        ".env",
+        ".env.local",
+    ];
+    path.iter().any(|name| {
+        name.as_encoded_bytes().starts_with(b"._") || IGNORED.iter().any(|other| name == *other)
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::Write;
 
+    use flate2::{Compression, write::GzEncoder};
     use proptest::{
         prelude::*,
         test_runner::{Config, RngSeed},
@@ -208,7 +258,8 @@ mod tests {
                 let is_plain = name.components().all(|part| matches!(part, Component::Normal(_)));
                 prop_assert!(is_plain, "{name:?}");
             }
-            let commands = crate::plugin::read(&archive).map(|plugin| plugin.commands);
+            let read = crate::plugin::read(&archive, None, &[]);
+            let commands = read.map(|read| read.plugin.commands);
             for command in commands.unwrap_or_default() {
                 prop_assert!(!command.body.is_empty() && !command.body.contains('\r'));
             }

@@ -19,7 +19,7 @@ use daybook_workspace::Workspace;
 use tokio::{task::JoinHandle, time::timeout};
 
 use self::launch::AgentLaunch;
-use super::{context::RunContext, keys, prepare::Prepared, prompt::Briefing};
+use super::{context::RunContext, keys, plugins::Plugins, prepare::Prepared, prompt::Briefing};
 use crate::{login::Logins, memory::MemoryWatch, stderr::StderrTail};
 
 /// How long an agent that has closed its output may take to exit, and again to close its stderr.
@@ -55,11 +55,14 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Star
     let installed = installed.map_err(|remedy| anyhow!(remedy))?;
     let adapter = installed.adapter;
 
-    let user = run.user_setup();
+    let mut user = run.user_setup();
     // They may have changed since the run began.
     let secrets = keys::load_and_mask(&run).await?;
-    let mcp_servers = launch::mcp_servers(&settings.mcp_servers, &secrets, workspace.root())?;
+    let plugins = Plugins::install(&run, adapter, workspace, &mut user).await?;
+    let mcp_servers = plugins.mcp_servers(&settings.mcp_servers)?;
+    let mcp_servers = launch::mcp_servers(&mcp_servers, &secrets, workspace.root())?;
     let mut launch = AgentLaunch::new(workspace.jail(), &installed, &user)?;
+    plugins.add_variable(adapter, &mut launch.jail.env);
     let holds_secret = stand_ins::give_keys(
         &run,
         adapter,

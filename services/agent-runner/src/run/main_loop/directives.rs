@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::{AnnouncedTurn, Flow, MainLoop, OpenTurn};
 use crate::{
     goal_tool,
-    run::{agent, end::RunEnd, jobs, prompt::Input},
+    run::{agent, end::RunEnd, jobs, plugins::fill_in_prompt, prompt::Input},
 };
 
 impl MainLoop {
@@ -103,7 +103,11 @@ impl MainLoop {
         let input = match announced {
             Some(announced) => announced.input,
             None => match Input::read(prompt, &self.run.store).await {
-                Ok(input) => input,
+                Ok(mut input) => {
+                    let plugins = &self.run.settings().plugins;
+                    fill_in_prompt(&mut input.blocks, plugins, &self.prepared.workspace);
+                    input
+                }
                 Err(error) => {
                     let error = error.context("cannot read the prompt");
                     return Flow::Break(RunEnd::start_failed(&error));
