@@ -20,8 +20,8 @@ use crate::{
     read_models::JsonRows,
 };
 
-/// A term is rare if no more passages than this have it.
-const RARE: usize = 2_000;
+/// A term is rare if no more passages than this have it. About here, the two ways cost the same.
+const RARE: usize = 4_000;
 /// Finding that a term is not rare takes time in proportion to its passages.
 const TERMS_TRIED: usize = 4;
 

@@ -130,7 +130,7 @@ async fn a_search_has_the_filters_and_pages_of_the_list_for_rare_and_common_word
         assert_eq!(found(api, next).await, "d a");
         let copies = "insert into passages
             select log, copy, turn, place_in_turn, through, terms, text
-            from passages, generate_series(1, 600) as copy where number = 0 on conflict do nothing";
+            from passages, generate_series(1, 1100) as copy where number = 0 on conflict do nothing";
         stack.postgres.execute(copies).await;
     }
     let listed = api.items("sessions:list", json!({"adapter": other})).await;
