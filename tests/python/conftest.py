@@ -37,6 +37,9 @@ def config(gates: Path) -> str:
         env.GATES = {json.dumps(str(gates))}
         read = [{json.dumps(str(gates))}]
         state = [".scripted"]
+
+        [adapters.capable]
+        command = [{json.dumps(str(SCRIPTED_AGENT))}, "--capable"]
     """
 
 

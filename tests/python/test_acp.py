@@ -13,6 +13,9 @@ from harness import DAYBOOK, TIMEOUT, Session
 pytestmark = pytest.mark.anyio
 
 
+NOT_IN_TRANSCRIPT = ("session_info_update", "config_option_update")
+
+
 class Editor:
     """Keeps what it is shown, and hands each request to the test with a future for the answer."""
 
@@ -59,7 +62,7 @@ class Editor:
             await asyncio.wait_for(self.changed.wait(), TIMEOUT)
 
     def transcript(self):
-        shown = [each for each in self.updates if each.session_update != "session_info_update"]
+        shown = [each for each in self.updates if each.session_update not in NOT_IN_TRANSCRIPT]
         return [(each.session_update, gist(each)) for each in shown]
 
 
@@ -76,11 +79,11 @@ def gist(update):
 @pytest.fixture
 def open_editor(stack):
     @asynccontextmanager
-    async def opened():
+    async def opened(*options):
         editor = Editor()
         forms = schema.ElicitationCapabilities(form=schema.ElicitationFormCapabilities())
         process = acp.spawn_agent_process(
-            editor, str(DAYBOOK), "acp", env=stack.env, use_unstable_protocol=True
+            editor, str(DAYBOOK), "acp", *options, env=stack.env, use_unstable_protocol=True
         )
         async with process as (editor.agent, _):
             hello = await editor.agent.initialize(
@@ -242,3 +245,33 @@ async def test_it_rides_out_a_gateway_restart_in_mid_turn(stack, editor, session
 
     assert (await turn).stop_reason == "end_turn"
     assert editor.said() == "".join(f"{n} " for n in range(200)) + "[allow-once]"
+
+
+async def test_models_modes_commands_steers_and_a_large_image_pass_through(stack, open_editor, tmp_path):
+    async with open_editor("--adapter", "capable") as editor:
+        opened = await editor.agent.new_session(cwd=str(tmp_path))
+        session = Session(stack.api, opened.session_id)
+        offered = {option.id: option.current_value for option in opened.config_options}
+        assert offered == {"model": "small", "mode": "work", "permissions": "ask"}
+
+        changed = await editor.agent.set_config_option(
+            session_id=session.id, config_id="model", value="large"
+        )
+        await editor.agent.set_session_mode(session_id=session.id, mode_id="plan")
+        with pytest.raises(acp.RequestError, match="small, large"):
+            await editor.agent.set_config_option(session_id=session.id, config_id="model", value="huge")
+        assert changed.config_options[0].current_value == "large"
+        assert session.call("session:read")["mode"] == "plan"
+
+        image = schema.ImageContentBlock(type="image", mime_type="image/png", data="QUJD" * 2_000_000)
+        script = schema.TextContentBlock(type="text", text="sh cat .daybook/attachments/*/* | wc -c\nsteered")
+        turn = asyncio.create_task(editor.agent.prompt(session_id=session.id, prompt=[script, image]))
+        await editor.until_said("6000000")
+        steer = {"sessionId": session.id, "prompt": [{"type": "text", "text": "say steered"}]}
+        assert await editor.agent.ext_method("session/steering", steer) == {"outcome": "injected"}
+
+        assert (await turn).stop_reason == "end_turn"
+        assert editor.said() == "6000000\nsteered"
+        kinds = [update.session_update for update in editor.updates]
+        assert "available_commands_update" in kinds
+        assert "user_message_chunk" not in kinds

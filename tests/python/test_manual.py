@@ -27,6 +27,7 @@ PAGES = [
     "operations",
     "plugins",
     "search",
+    "steering",
     "tasks",
     "terminals",
 ]

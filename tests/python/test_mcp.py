@@ -59,9 +59,9 @@ async def test_it_lists_its_tools_and_marks_those_that_only_read(tools):
     only_reads = {
         tool.name.removeprefix("remote_session_"): tool.annotations.read_only_hint for tool in listed
     }
-    assert only_reads == dict.fromkeys(["read", "list", "search", "files_list", "file_read"], True) | dict.fromkeys(
-        ["create", "fork", "send", "cancel", "answer"], False
-    )
+    assert only_reads == dict.fromkeys(
+        ["read", "list", "search", "files_list", "file_read"], True
+    ) | dict.fromkeys(["create", "fork", "send", "cancel", "answer", "options", "configure"], False)
 
 
 async def test_a_session_made_here_is_an_ordinary_one(tools):

@@ -20,7 +20,7 @@ use crate::{
 const TOKEN: &str = "token-of-the-tests";
 
 /// Each starts the scripted agent with the flag of the same name.
-const ADAPTERS: [&str; 10] = [
+const ADAPTERS: [&str; 11] = [
     "scripted",
     "load-only",
     "forgetful",
@@ -31,6 +31,7 @@ const ADAPTERS: [&str; 10] = [
     "fails-to-start",
     "stubborn",
     "quiet",
+    "capable",
 ];
 
 pub struct Stack {

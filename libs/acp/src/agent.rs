@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use daybook_domain::{
-    Answer, Fields, InteractionKind, RequestNo, RunningCost, json_text::rename_reserved, limit,
+    Answer, Fields, InteractionKind, RequestNo, RunningCost, Steering, UpdateKind,
+    json_text::rename_reserved, limit,
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -14,12 +15,15 @@ use tokio::{
 };
 
 use crate::{
+    handshake::Selectors,
     incoming::{Error, Incoming, TurnEnd},
     lines::{ENDLESS_LINE_BYTES, Line, Lines, MAX_LINE_BYTES},
     message::{self, Message},
     meter::Tokens,
+    model_trouble::{self, CLAUDE_MESSAGE_METHOD, CodexStatus},
     repair::parse_or_null,
     request::{self, Rejection},
+    steering::{DRAIN_METHOD, Steers},
     update::Updates,
 };
 
@@ -34,8 +38,15 @@ pub struct Agent {
     pub(crate) backlog: VecDeque<Incoming>,
     pub(crate) session_id: String,
     pub(crate) can_close: bool,
+    pub(crate) selectors: Selectors,
+    pub(crate) steering: Option<Steering>,
+    pub(crate) steers: Steers,
+    codex: CodexStatus,
     last_id: u64,
-    prompt_id: Option<u64>,
+    /// The turn's prompts that are not answered yet. A steer can be one.
+    prompt_ids: Vec<u64>,
+    /// The turn ends with it, once nothing else of the turn awaits an answer.
+    prompt_reply: Option<Result<Value, Error>>,
     /// The agent's open requests, under our own numbers: its ids may be anything, and may repeat.
     asks: BTreeMap<RequestNo, OpenAsk>,
     last_ask: RequestNo,
@@ -64,8 +75,13 @@ impl Agent {
             backlog: VecDeque::new(),
             session_id: String::new(),
             can_close: false,
+            selectors: Selectors::default(),
+            steering: None,
+            steers: Steers::default(),
+            codex: CodexStatus::default(),
             last_id: 0,
-            prompt_id: None,
+            prompt_ids: Vec::new(),
+            prompt_reply: None,
             asks: BTreeMap::new(),
             last_ask: RequestNo(0),
         }
@@ -94,14 +110,22 @@ impl Agent {
     }
 
     pub fn prompt(&mut self, blocks: &[Fields]) {
-        self.updates.meter.begin_turn();
+        self.updates.begin_turn();
+        self.steers = Steers::default();
+        self.codex.take_failure();
+        self.send_prompt(blocks);
+    }
+
+    pub(crate) fn send_prompt(&mut self, blocks: &[Fields]) {
         let params = Fields::default()
             .with("sessionId", &self.session_id)
             .with("prompt", &blocks);
-        self.prompt_id = Some(self.request("session/prompt", &params));
+        let id = self.request("session/prompt", &params);
+        self.prompt_ids.push(id);
     }
 
     pub fn cancel(&mut self) {
+        self.steers.is_closed = true;
         self.write(message::notification(
             "session/cancel",
             &json!({"sessionId": self.session_id}),
@@ -145,7 +169,9 @@ impl Agent {
                 Line::Whole(bytes) => {
                     let (line, _had_errors) =
                         encoding_rs::UTF_8.decode_without_bom_handling(&bytes);
-                    self.read(&line)
+                    let incoming = self.read(&line);
+                    self.watch_for_trouble(incoming.as_ref());
+                    incoming
                 }
                 Line::Oversized(bytes) => Some(Incoming::Fault(format!(
                     "a line of {bytes} bytes was dropped; the limit is {MAX_LINE_BYTES}"
@@ -182,6 +208,17 @@ impl Agent {
         }
     }
 
+    fn watch_for_trouble(&mut self, incoming: Option<&Incoming>) {
+        match incoming {
+            Some(Incoming::Text(text) | Incoming::NextMessage(text)) => self.codex.note_text(text),
+            Some(Incoming::Update(UpdateKind::Other, update)) if !update.contains("subagent") => {
+                let retry = self.codex.note_update(update);
+                self.backlog.extend(retry.map(Incoming::Retrying));
+            }
+            Some(_) | None => {}
+        }
+    }
+
     fn read(&mut self, line: &str) -> Option<Incoming> {
         if let Some(text) = self.updates.read_plain_chunk(line) {
             return Some(text);
@@ -199,6 +236,14 @@ impl Agent {
         match (method.as_deref(), id) {
             (Some("session/update"), _) => Some(self.updates.read(params)),
             (Some("$/cancel_request"), None) => self.withdraw(params),
+            (Some(CLAUDE_MESSAGE_METHOD), None) => {
+                model_trouble::read_claude_message(params).map(Incoming::Retrying)
+            }
+            (Some(DRAIN_METHOD), Some(id)) => {
+                let answer = self.drain_steers();
+                self.write(message::reply(id.get(), &answer));
+                None
+            }
             (Some(method), Some(id)) => self.read_request(method, id.get(), params),
             (None, Some(id)) => {
                 let id = id.get().trim_matches('"').parse().ok()?;
@@ -207,14 +252,14 @@ impl Agent {
                     (None, Some(result)) => Ok(parse_or_null(result.get())),
                     (None, None) => Ok(Value::Null),
                 };
-                Some(self.read_reply(id, outcome))
+                self.read_reply(id, outcome)
             }
             (_, None) => None,
         }
     }
 
     fn read_request(&mut self, method: &str, id: &str, params: &str) -> Option<Incoming> {
-        let ask = match request::read(method, params, &self.updates.calls) {
+        let ask = match request::read(method, params, &self.updates) {
             Ok(ask) => ask,
             Err(rejection) => return self.reject(method, id, rejection),
         };
@@ -250,11 +295,24 @@ impl Agent {
         Some(Incoming::Withdrawn(request))
     }
 
-    fn read_reply(&mut self, id: u64, outcome: Result<Value, Error>) -> Incoming {
-        if self.prompt_id != Some(id) {
-            return Incoming::Reply(id, outcome);
+    fn read_reply(&mut self, id: u64, outcome: Result<Value, Error>) -> Option<Incoming> {
+        if self.steers.request_id == Some(id) {
+            self.read_steer_reply(&outcome);
+        } else if self.prompt_ids.contains(&id) {
+            self.prompt_ids.retain(|open| *open != id);
+            self.steers.is_closed = true;
+            // An error is not forgotten for a later success.
+            let earlier_error = self.prompt_reply.take().filter(Result::is_err);
+            self.prompt_reply = earlier_error.or(Some(outcome));
+        } else {
+            return Some(Incoming::Reply(id, outcome));
         }
-        self.prompt_id = None;
+        let is_over = self.prompt_ids.is_empty() && self.steers.request_id.is_none();
+        let outcome = self.prompt_reply.take_if(|_| is_over)?;
+        Some(self.end_turn(outcome))
+    }
+
+    fn end_turn(&mut self, outcome: Result<Value, Error>) -> Incoming {
         self.cancel_asks();
         if let Some(rest) = self.updates.reasoning.finish() {
             self.backlog.push_back(Incoming::Reasoning(rest));
@@ -264,7 +322,14 @@ impl Agent {
         }
         let reply = outcome.as_ref().unwrap_or(&Value::Null);
         let tokens = self.updates.meter.end_turn(reply);
-        let stop_reason = outcome.and_then(|reply| stop_reason(&reply));
+        let mut stop_reason = outcome.and_then(|reply| stop_reason(&reply));
+        if let Some(words) = self.codex.take_failure()
+            && stop_reason
+                .as_ref()
+                .is_ok_and(|reason| reason == "end_turn")
+        {
+            stop_reason = Err(Error::ModelFailed(words));
+        }
         Incoming::TurnEnd(TurnEnd {
             stop_reason,
             tokens,

@@ -72,7 +72,7 @@ fn stored_json(line: &str, updates: &mut Updates) -> Option<String> {
     let renamed = rename_reserved(line);
     let Message { method, params, .. } = Message::find(renamed.as_deref().unwrap_or(line))?;
     let params = params.map_or("{}", |params| params.get());
-    let ask = request::read(&method.unwrap_or_default(), params, &updates.calls);
+    let ask = request::read(&method.unwrap_or_default(), params, updates);
     match (ask, updates.read(params)) {
         (Ok(ask), _) => Some(to_json(&ask)),
         (_, Incoming::Update(_, fields)) => Some(to_json(&fields)),

@@ -1,14 +1,17 @@
 //! From a started process to an open session: initialize, authenticate if need be, resume or
-//! create, and configure.
+//! create. And choosing its model and its mode, then or later.
 
 use std::time::Duration;
 
-use daybook_domain::{Answer, Json, RunningCost, UpdateKind};
+use daybook_domain::{
+    Answer, Choices, Fields, Json, RunningCost, Selector, Steering, Takes, UpdateKind, text_block,
+};
 use serde_json::{Value, json};
 
 use crate::{
     agent::Agent,
     incoming::{Error, Incoming},
+    model_trouble, servers,
 };
 
 const PROTOCOL_VERSION: u64 = 1;
@@ -22,8 +25,9 @@ pub struct SessionSpec<'a> {
     pub cwd: &'a str,
     pub mcp_servers: &'a [Json],
     pub resume: Option<Resume<'a>>,
-    pub model: Option<&'a str>,
-    pub mode: Option<&'a str>,
+    pub instructions: Option<&'a str>,
+    /// For an agent that does not say so itself.
+    pub steering: Option<Steering>,
     /// `None` tries all that the agent offers.
     pub auth_methods: Option<&'a [String]>,
 }
@@ -41,7 +45,17 @@ pub struct Opened {
     pub can_resume: bool,
     /// Why the session could not be resumed, if that was tried.
     pub resume_error: Option<Error>,
-    pub model: Option<String>,
+    /// They are in its system prompt.
+    pub has_instructions: bool,
+    pub takes: Takes,
+}
+
+/// What the agent lets its user choose, and how.
+#[derive(Default)]
+pub(crate) struct Selectors {
+    choices: Choices,
+    /// The ids of their config options. Gemini has none, and a method for each instead.
+    config_ids: Vec<(Selector, Value)>,
 }
 
 /// The agent, with what it said before its session was open.
@@ -49,40 +63,107 @@ struct Handshake<'a> {
     agent: &'a mut Agent,
     early: Vec<Incoming>,
     auth_methods: Vec<String>,
+    /// What every request that opens a session has.
+    session_params: Value,
 }
 
 impl Agent {
     pub async fn open(&mut self, spec: SessionSpec<'_>) -> Result<Opened, Error> {
-        let mut handshake = Handshake {
-            agent: self,
-            early: Vec::new(),
-            auth_methods: Vec::new(),
+        Handshake::new(self).open(spec).await
+    }
+
+    pub fn choices(&self) -> &Choices {
+        &self.selectors.choices
+    }
+
+    /// For between turns.
+    pub async fn select(&mut self, selector: Selector, id: &str) -> Result<(), Error> {
+        let mut params = json!({"sessionId": self.session_id});
+        let mut config_ids = self.selectors.config_ids.iter();
+        let method = if let Some((_, config_id)) = config_ids.find(|(of, _)| *of == selector) {
+            params["configId"] = config_id.clone();
+            params["value"] = id.into();
+            "session/set_config_option".into()
+        } else {
+            params[format!("{}Id", selector.name())] = id.into();
+            format!("session/set_{}", selector.name())
         };
-        let opened = handshake.open(spec).await;
-        for incoming in handshake.early.into_iter().rev() {
-            self.backlog.push_front(incoming);
-        }
-        opened
+        let answer = Handshake::new(self).call(&method, &params).await?;
+
+        // Not every agent tells of a change that it was asked for. Another model can have other
+        // modes.
+        let update = if selector.config_option(&answer).is_some() {
+            self.selectors = Selectors::of(&answer);
+            Fields::default()
+                .with("sessionUpdate", &"config_option_update")
+                .with("configOptions", &answer["configOptions"])
+        } else if selector == Selector::Mode {
+            Fields::default()
+                .with("sessionUpdate", &"current_mode_update")
+                .with("currentModeId", &id)
+        } else {
+            return Ok(());
+        };
+        self.backlog
+            .push_back(Incoming::Update(UpdateKind::Other, update));
+        Ok(())
     }
 }
 
-impl Handshake<'_> {
+impl Selectors {
+    fn of(answer: &Value) -> Self {
+        let mut config_ids = Vec::new();
+        for selector in [Selector::Model, Selector::Mode] {
+            let option = selector.config_option(answer);
+            config_ids.extend(option.map(|option| (selector, option["id"].clone())));
+        }
+        Self {
+            choices: Choices::of_answer(answer),
+            config_ids,
+        }
+    }
+}
+
+impl Drop for Handshake<'_> {
+    fn drop(&mut self) {
+        while let Some(incoming) = self.early.pop() {
+            self.agent.backlog.push_front(incoming);
+        }
+    }
+}
+
+impl<'a> Handshake<'a> {
+    fn new(agent: &'a mut Agent) -> Self {
+        Self {
+            agent,
+            early: Vec::new(),
+            auth_methods: Vec::new(),
+            session_params: Value::Null,
+        }
+    }
+
     async fn open(&mut self, spec: SessionSpec<'_>) -> Result<Opened, Error> {
+        self.agent.steering = spec.steering;
         let capabilities = self.initialize(spec.auth_methods).await?;
         self.agent.can_close = offers(&capabilities, "close");
         let resume_methods = resume_methods(&capabilities);
-        let mcp_servers =
-            &crate::servers::supported(spec.mcp_servers, &capabilities, &mut self.early);
-        let spec = SessionSpec {
-            mcp_servers,
-            ..spec
-        };
+        let mcp_servers = servers::supported(spec.mcp_servers, &capabilities, &mut self.early);
+        self.session_params = json!({
+            "cwd": spec.cwd,
+            "mcpServers": mcp_servers,
+            "_meta": model_trouble::ask_for_retries(),
+        });
+        let has_system_prompt = offers(&capabilities, "systemPrompt");
+        if let Some(text) = spec.instructions.filter(|_| has_system_prompt) {
+            self.session_params["systemPrompt"] =
+                json!({"mode": "append", "content": [text_block(text)]});
+        }
 
         let mut resumed_session = None;
         let mut resume_error = None;
         if let Some(resume) = spec.resume {
             for method in &resume_methods {
-                match self.resume(method, resume, &spec).await {
+                match self.resume(method, resume).await {
                     Ok(session) => {
                         resumed_session = Some(session);
                         resume_error = None;
@@ -96,16 +177,17 @@ impl Handshake<'_> {
         let resumed = resumed_session.is_some();
         let session = match resumed_session {
             Some(session) => session,
-            None => self.create(&spec).await?,
+            None => self.create().await?,
         };
 
-        self.choose(&session, "model", spec.model).await?;
-        self.choose(&session, "mode", spec.mode).await?;
+        self.agent.selectors = Selectors::of(&session);
+        let takes = serde_json::from_value(capabilities["promptCapabilities"].clone());
         Ok(Opened {
             resumed,
             can_resume: !resume_methods.is_empty(),
             resume_error,
-            model: spec.model.or(current_model(&session)).map(String::from),
+            has_instructions: has_system_prompt,
+            takes: takes.unwrap_or_default(),
         })
     }
 
@@ -117,6 +199,7 @@ impl Handshake<'_> {
                 "fs": {"readTextFile": false, "writeTextFile": false},
                 "terminal": false,
                 "elicitation": {"form": {}},
+                "subagents": {},
             },
             "clientInfo": {"name": "daybook", "version": env!("CARGO_PKG_VERSION")},
         });
@@ -132,12 +215,15 @@ impl Handshake<'_> {
             Some(allowed) => allowed.to_vec(),
             None => offered_auth_methods(&reply),
         };
+        if reply["_meta"]["steering"]["supported"] == true {
+            self.agent.steering = Some(Steering::Request);
+        }
         Ok(reply["agentCapabilities"].clone())
     }
 
     /// Returns what the agent says of its new session.
-    async fn create(&mut self, spec: &SessionSpec<'_>) -> Result<Value, Error> {
-        let params = json!({"cwd": spec.cwd, "mcpServers": spec.mcp_servers});
+    async fn create(&mut self) -> Result<Value, Error> {
+        let params = self.session_params.clone();
         let session = self.call_authenticated("session/new", &params).await?;
         match session["sessionId"].as_str() {
             Some(id) if id.len() <= MAX_SESSION_ID_BYTES => self.agent.session_id = id.into(),
@@ -148,17 +234,9 @@ impl Handshake<'_> {
 
     /// Returns what the agent says of its session. What it replays is in the log already, and is
     /// dropped.
-    async fn resume(
-        &mut self,
-        method: &str,
-        resume: Resume<'_>,
-        spec: &SessionSpec<'_>,
-    ) -> Result<Value, Error> {
-        let params = json!({
-            "sessionId": resume.session_id,
-            "cwd": spec.cwd,
-            "mcpServers": spec.mcp_servers,
-        });
+    async fn resume(&mut self, method: &str, resume: Resume<'_>) -> Result<Value, Error> {
+        let mut params = self.session_params.clone();
+        params["sessionId"] = resume.session_id.into();
         let session = self.call_authenticated(method, &params).await;
         if method == "session/load" && session.is_ok() {
             while let Ok(incoming) = tokio::time::timeout(REPLAY_QUIET, self.agent.next()).await {
@@ -170,36 +248,6 @@ impl Handshake<'_> {
         self.agent.session_id = resume.session_id.into();
         self.agent.updates.meter.resume(resume.cost);
         Ok(session)
-    }
-
-    /// `what` is `model` or `mode`. Gemini has no config options, and a method for each instead.
-    async fn choose(
-        &mut self,
-        session: &Value,
-        what: &str,
-        value: Option<&str>,
-    ) -> Result<(), Error> {
-        let Some(value) = value else { return Ok(()) };
-        let id = self.agent.session_id.clone();
-        let chosen = match config_option(session, what) {
-            Some(option) => {
-                let params = json!({"sessionId": id, "configId": option["id"], "value": value});
-                self.call("session/set_config_option", &params).await
-            }
-            None => {
-                self.call(
-                    &format!("session/set_{what}"),
-                    &json!({"sessionId": id, format!("{what}Id"): value}),
-                )
-                .await
-            }
-        };
-        match chosen {
-            Ok(_) => Ok(()),
-            Err(error) => Err(Error::Misbehaved(format!(
-                "did not take the {what} {value:?}: {error}"
-            ))),
-        }
     }
 
     /// If the agent demands a login, tries each way to authenticate until the call succeeds.
@@ -272,19 +320,5 @@ fn describes_session(incoming: &Incoming) -> bool {
         return false;
     };
     let kind: String = update.get("sessionUpdate").unwrap_or_default();
-    !kind.ends_with("_chunk")
-}
-
-fn current_model(session: &Value) -> Option<&str> {
-    match config_option(session, "model") {
-        Some(option) => option["currentValue"].as_str(),
-        None => session["models"]["currentModelId"].as_str(),
-    }
-}
-
-fn config_option<'a>(session: &'a Value, what: &str) -> Option<&'a Value> {
-    session["configOptions"]
-        .as_array()?
-        .iter()
-        .find(|option| option["category"] == what || option["id"] == what)
+    !kind.ends_with("_chunk") && kind != "session_message" && !update.contains("subagent")
 }

@@ -1,6 +1,9 @@
 //! What a host gets from an agent: its messages, and the ways in which it fails.
 
+use std::sync::LazyLock;
+
 use daybook_domain::{Ask, Fields, RequestNo, UpdateKind};
+use regex::Regex;
 use serde_json::Value;
 
 use crate::{
@@ -8,13 +11,27 @@ use crate::{
     meter::Tokens,
 };
 
+/// Most agents answer any failure with -32603, so only its words tell what failed.
+static REFUSED_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    let words = r"\b40[13]\b|unauthori[sz]ed|forbidden|authenticat|api[ _-]?key";
+    Regex::new(&format!("(?i-u){words}")).expect("it is valid")
+});
+static UNAVAILABLE_MODEL: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "\\b(402|408|429|5[0-9][0-9])\\b|rate[ _-]?limit|quota|credit|overloaded|\
+                 unavailable|time(d )?out|connect|fetch failed|enotfound";
+    Regex::new(&format!("(?i-u){words}")).expect("it is valid")
+});
+
 #[derive(Debug)]
 pub enum Incoming {
     Text(String),
+    /// The first text of another message, after the line breaks that part it from the last.
+    NextMessage(String),
     Reasoning(String),
     Update(UpdateKind, Fields),
     Ask(RequestNo, Ask),
     Withdrawn(RequestNo),
+    Retrying(Retry),
     TurnEnd(TurnEnd),
     /// The reply to some other request of ours.
     Reply(u64, Result<Value, Error>),
@@ -22,6 +39,13 @@ pub enum Incoming {
     Fault(String),
     /// Nothing more will come.
     Gone(Error),
+}
+
+/// A call to the model has failed.
+#[derive(Debug)]
+pub struct Retry {
+    pub detail: String,
+    pub is_key_refused: bool,
 }
 
 #[derive(Debug)]
@@ -34,6 +58,9 @@ pub struct TurnEnd {
 pub enum Error {
     #[error("the agent answered with error {code}: {message}")]
     Refused { code: i64, message: String },
+    /// It ended its turn as if all were well, with these words.
+    #[error("the agent's call to its model failed: {0}")]
+    ModelFailed(String),
     #[error("the agent closed its output")]
     Closed,
     /// It broke the protocol or took too long. The text says how, and follows "the agent".
@@ -42,15 +69,27 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the trouble is with the model's key or quota, rather than with the session.
+    /// Whether the trouble is with the model's key or login.
     pub fn is_about_access(&self) -> bool {
-        matches!(
-            self,
-            Self::Refused {
-                code: AUTH_REQUIRED | 401 | 403 | 429,
-                ..
+        match self {
+            Self::Refused { code, message } => {
+                matches!(*code, AUTH_REQUIRED | 401 | 403) || REFUSED_KEY.is_match(message)
             }
-        )
+            Self::ModelFailed(_) | Self::Closed | Self::Misbehaved(_) => false,
+        }
+    }
+
+    /// Whether the trouble is with the model, rather than with the session.
+    pub fn is_about_model(&self) -> bool {
+        match self {
+            Self::Refused { code, message } => {
+                self.is_about_access()
+                    || matches!(code, 402 | 408 | 429 | 500..600)
+                    || UNAVAILABLE_MODEL.is_match(message)
+            }
+            Self::ModelFailed(_) => true,
+            Self::Closed | Self::Misbehaved(_) => false,
+        }
     }
 
     pub(crate) fn is_auth_required(&self) -> bool {

@@ -8,6 +8,8 @@ use serde_json::json;
 use crate::{
     message::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND},
     repair::repair,
+    subagents,
+    update::Updates,
 };
 
 const REMEMBERED_CALLS: usize = 32;
@@ -64,10 +66,10 @@ impl RecentCalls {
     }
 }
 
-pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, Rejection> {
+pub fn read(method: &str, params: &str, updates: &Updates) -> Result<Ask, Rejection> {
     let params: Fields = serde_json::from_str(&repair(params)).unwrap_or_default();
     let mut ask = match method {
-        "session/request_permission" => read_approval(&params, calls)?,
+        "session/request_permission" => read_approval(&params, updates)?,
         "elicitation/create" => read_question(&params)?,
         _ => return Err(Rejection::UNKNOWN_METHOD),
     };
@@ -75,9 +77,13 @@ pub fn read(method: &str, params: &str, calls: &RecentCalls) -> Result<Ask, Reje
     Ok(ask)
 }
 
-fn read_approval(params: &Fields, calls: &RecentCalls) -> Result<Ask, Rejection> {
+fn read_approval(params: &Fields, updates: &Updates) -> Result<Ask, Rejection> {
     let options = params.get("options").ok_or(Rejection::NO_OPTIONS)?;
-    let call = calls.complete(&details(params, "toolCall"));
+    let mut call = details(params, "toolCall");
+    if let Some(speaker) = updates.subagents.speaker(params.text_of("sessionId")) {
+        subagents::mark(&speaker, &mut call);
+    }
+    let call = updates.calls.complete(&call);
     Ok(Ask {
         grant: None,
         kind: InteractionKind::Approval,

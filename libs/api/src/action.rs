@@ -11,10 +11,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     Activation, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken, DiffQuery,
     EventQuery, FileQuery, ForkedSession, GoalStart, GoalView, HistoryQuery, InteractionResponse,
-    MAIN_AGENT, NewFork, NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken,
-    NoArg, Page, Paging, PendingInteraction, PluginFilter, PluginRef, PluginSource, PluginSwitch,
-    PluginView, Purged, Push, Pushed, RegisteredPane, RewindTo, SearchHit, SecretView,
-    SessionFilter, SessionView, Shell, TaskFilter, TaskView, TaskWait, TenantChange, TenantRef,
+    MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES, NewFork, NewGoal, NewPane, NewPrompt,
+    NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging, PendingInteraction,
+    PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView, PromptEdit, Purged, Push,
+    Pushed, RegisteredPane, RewindTo, SearchHit, SecretView, SessionChange, SessionFilter,
+    SessionOptions, SessionView, Shell, TaskFilter, TaskView, TaskWait, TenantChange, TenantRef,
     TenantView, TokenFilter, TurnQuery, TurnView, UsageQuery, UsageRow, WorkspaceArg,
     WorkspaceChange, WorkspaceList, WorkspaceView,
 };
@@ -55,6 +56,22 @@ pub enum Access {
 }
 
 impl Info {
+    /// Over HTTP. NATS has its own limit.
+    pub fn max_body_bytes(&self) -> usize {
+        let with_prompts = [
+            CreateSession::INFO,
+            ForkSession::INFO,
+            SubmitPrompt::INFO,
+            EditPrompt::INFO,
+        ];
+        if with_prompts.iter().any(|info| info.name == self.name) {
+            MAX_PROMPT_BODY_BYTES
+        } else if self.name == InstallPlugin::INFO.name {
+            2 * daybook_domain::limit::PLUGIN_BYTES
+        } else {
+            MAX_BODY_BYTES
+        }
+    }
     /// `session` is left out of a core action's path.
     pub fn path(&self, session: &str) -> String {
         match self.level {
@@ -205,6 +222,11 @@ actions! {
         "session:status" Reads Read ReadStatus(NoArg) -> Status;
         /// Renames it.
         "session:setTitle" Writes Write SetTitle(String) -> SessionView;
+        /// Changes its model, mode, permissions, cap or network.
+        "session:configure" Writes Write ConfigureSession(SessionChange) -> SessionView;
+        /// Lists its agent's models, modes and slash commands, and starts the agent if none has
+        /// said yet.
+        "session:options" Reads Read ReadOptions(NoArg) -> SessionOptions;
         /// Gives the end of the agent's stderr, masked.
         "session:logs" Reads Read ReadLogs(NoArg) -> String;
         /// Cancels all turns, ends the run and keeps the checkpoint.
@@ -246,8 +268,10 @@ actions! {
         "blobs:get" Reads Read GetBlob(BlobId) -> Json;
     }
     Agent {
-        /// Queues a turn, and can wait for it to end.
+        /// Queues a turn or steers the running one, and can wait for it to end.
         "prompts:submit" Writes Write SubmitPrompt(NewPrompt) -> TurnView;
+        /// Replaces the prompt of a turn that is still queued.
+        "prompts:edit" Writes Write EditPrompt(PromptEdit) -> TurnView;
         /// Cancels a turn: by default the running one, or else the next.
         "prompts:cancel" Writes Write CancelPrompt(CancelTurn) -> Option<TurnRef>;
         /// Runs a command in the session's workspace and sandbox, at most once.

@@ -60,6 +60,7 @@ codes! {
         "The session runs in a terminal and cannot be steered, or on a runner and takes no hooks",
     40907 NoCheckpoint:
         "The turn has no checkpoint: it never ran, has not ended, was not saved or is no longer kept",
+    40908 NotQueued: "The turn has started or ended, so its prompt cannot change",
     40913 GoalExists: "The session already has a goal",
     40914 NoGoal: "The session has no goal",
     40915 GoalStatus: "Not allowed in the goal's status",
@@ -69,7 +70,7 @@ codes! {
     40932 Purged: "The id was purged",
     40933 IdInUse: "Another session has the id that a fork asks for",
     40934 OtherSetup: "The workspace is registered already, with another value for this setting",
-    41301 TooLarge: "The body is over 1 MiB, or a field is over its limit",
+    41301 TooLarge: "The body or a field is over its limit",
     42901 QueueFull: "A queue is full",
     42902 SpendingCap: "The spending cap of the tenant, the session or the role is reached",
     50001 Internal: "An internal error; the server's log has it under the `request_id`",
@@ -125,6 +126,10 @@ impl From<Refusal> for ApiError {
             Refusal::InvalidResponse(_) | Refusal::NotAClone | Refusal::TooManyRewinds => {
                 Code::Invalid
             }
+            Refusal::NotOffered { selector, .. } => {
+                return Code::Invalid.at(selector.name(), &refusal);
+            }
+            Refusal::NotQueued(_) => Code::NotQueued,
             Refusal::PushToBase { .. } => Code::JobFailed,
             Refusal::NoSession => Code::NoSession,
             Refusal::NoTurn(_) => Code::NoTurn,

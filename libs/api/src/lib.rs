@@ -19,6 +19,8 @@ pub use json_check::{MAX_TREE_VALUES, check_json};
 pub use wire::*;
 
 pub const MAX_BODY_BYTES: usize = 1024 * 1024;
+/// For an action that takes a prompt. It has room for 20 MiB of attachments, as base64.
+pub const MAX_PROMPT_BODY_BYTES: usize = 32 * 1024 * 1024;
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 pub const ON_BEHALF_OF: &str = "daybook-on-behalf-of";
 /// The session's own agent, in a path.

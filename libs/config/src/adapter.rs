@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use daybook_domain::HostPattern;
+use daybook_domain::{HostPattern, Steering};
 use serde::Deserialize;
 
 const PRESETS: &str = include_str!("../presets.toml");
@@ -67,6 +67,10 @@ pub struct Adapter {
     pub skills_dir: Option<String>,
     /// The variable in which the agent takes the folders of plugins in Claude Code's format.
     pub plugin_dirs_env: Option<String>,
+    /// How the agent takes words in the middle of a turn, if it does and does not say so.
+    pub steering: Option<Steering>,
+    /// The agent drops a prompt's images if it also has a resource or a link.
+    pub images_alone: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

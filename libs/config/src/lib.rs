@@ -153,6 +153,11 @@ impl Config {
 }
 
 impl RunnerConfig {
+    /// Runs need the rest of a quota.
+    pub fn cache_bytes(&self) -> u64 {
+        let share_of_quota = self.max_disk_bytes.map_or(u64::MAX, |quota| quota / 2);
+        self.max_cache_bytes.min(share_of_quota)
+    }
     /// How many runs a runner holds at once, if it has this much memory.
     pub fn max_runs(&self, memory_bytes: u64) -> u32 {
         // The largest preset's agent takes 570 MB.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AdapterId, Budget, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Network, Origin,
-    Permissions, Prompt, Response, Rewound, RunId, SandboxKind, Seq, Settings, TurnEnd, TurnId,
+    Permissions, Prompt, Response, Rewound, RunId, SandboxKind, Seq, SessionConfigured, Settings,
+    TurnEnd, TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub enum Command {
         origin: Origin,
         if_busy: IfBusy,
     },
+    Edit(TurnId, Prompt),
+    Configure(SessionConfigured),
     /// With no id: the running turn, or else the next.
     Cancel(Option<TurnId>),
     Respond(InteractionId, Response),
@@ -82,6 +85,8 @@ pub enum IfBusy {
     Reject,
     /// Cancel the running turn, and go next.
     Interrupt,
+    /// Give the words to the running turn. If its agent cannot take them, go next.
+    Steer,
 }
 
 /// The answer to a command. It is stored with the command's events, so that a repeat gets the same

@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, fmt};
 
-use crate::{Delta, Event, Fields, Seq, TurnEnded, TurnId, TurnQueued};
+use crate::{Delta, Event, Fields, Origin, Seq, TurnEnded, TurnId, TurnQueued, limit};
 
 /// Reads a session's events in order, from any point in its log.
 #[derive(Default)]
@@ -19,14 +19,23 @@ pub struct Conversation {
 /// What one event means to a reader of the conversation.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
+    /// Also when its prompt is edited.
     Queued(TurnQueued),
     Started {
         turn_id: TurnId,
         /// `None` if it was queued before the first event that was read.
         prompt: Option<TurnQueued>,
     },
+    /// The running turn is given more words. They have the shape of a prompt.
+    Steered(TurnQueued),
     Text(Delta),
     Reasoning(Delta),
+    /// A part of the agent's message that is not text: an ACP content block, or for a large one
+    /// only its `blob`.
+    Media {
+        turn_id: Option<TurnId>,
+        block: Fields,
+    },
     ToolCall(ToolCallStep),
     Ended {
         ended: TurnEnded,
@@ -61,7 +70,7 @@ pub enum ToolCallId {
 impl Conversation {
     pub fn add(&mut self, seq: Seq, event: Event) -> Step {
         match event {
-            Event::TurnQueued(queued) => {
+            Event::TurnQueued(queued) | Event::TurnEdited(queued) => {
                 self.queued.insert(queued.turn_id, queued.clone());
                 Step::Queued(queued)
             }
@@ -73,6 +82,17 @@ impl Conversation {
                     prompt: self.queued.remove(&started.turn_id),
                 }
             }
+            Event::TurnSteered(steered) => Step::Steered(TurnQueued::new(
+                steered.turn_id,
+                steered.into(),
+                Origin::Prompt,
+            )),
+            Event::AgentUpdate(update) if is_own_message(&update) => Step::Media {
+                turn_id: update.get("turn_id"),
+                block: update
+                    .get("content")
+                    .unwrap_or_else(|| update.select(&["blob"], limit::NAME_CHARS)),
+            },
             Event::Text(delta) => Step::Text(delta),
             Event::Reasoning(delta) => Step::Reasoning(delta),
             Event::ToolCalled(fields) => {
@@ -124,6 +144,11 @@ impl fmt::Display for ToolCallId {
             Self::Minted(seq) => write!(f, "daybook-call-{seq}"),
         }
     }
+}
+
+fn is_own_message(update: &Fields) -> bool {
+    update.text_of("sessionUpdate") == Some(r#""agent_message_chunk""#)
+        && !update.contains("subagent")
 }
 
 fn given_id(fields: &Fields) -> Option<ToolCallId> {

@@ -6,8 +6,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Checkpoint, Grant, OpenJob, QueuedTurn, RequestNo, RunId, Seq, Session, Settings, Stop,
-    TurnId,
+    Answer, Checkpoint, Grant, Offer, OpenJob, Permissions, Prompt, QueuedTurn, RequestNo, RunId,
+    Selector, Seq, Session, Settings, Stop, TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,9 +16,23 @@ pub struct Directive {
     /// A run ignores a directive that is not newer than the last.
     pub seq: Seq,
     pub turn: Option<DirectedTurn>,
+    /// All that the running turn has been given, in order.
+    pub steers: Vec<Prompt>,
+    /// The agent is told each before its next turn, once.
+    pub selections: Vec<Selection>,
+    pub permissions: Permissions,
     pub answers: BTreeMap<RequestNo, Answer>,
     pub jobs: Vec<OpenJob>,
     pub stop: Option<Stop>,
+}
+
+/// The session's model or mode.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub selector: Selector,
+    pub id: String,
+    /// An agent can leave a mode by itself, so choosing the same one again is another selection.
+    pub chosen_at: Seq,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +92,13 @@ impl Session {
             run: run.id.clone(),
             seq: self.changed,
             turn,
+            steers: self
+                .turn
+                .iter()
+                .flat_map(|turn| turn.steers.clone())
+                .collect(),
+            selections: self.selections(),
+            permissions: self.settings.permissions,
             answers,
             jobs: jobs.cloned().collect(),
             stop: run.stop,
@@ -96,6 +117,35 @@ impl Session {
             lost_turns: self.unsaved_turns.clone(),
             failed_starts: self.failed_starts,
         }
+    }
+
+    /// The model comes first, since the modes can depend on it.
+    fn selections(&self) -> Vec<Selection> {
+        let Self {
+            settings, options, ..
+        } = self;
+        let mut selections = Vec::new();
+        for (selector, id, chosen_at) in [
+            (Selector::Model, &settings.model, options.model_chosen_at),
+            (Selector::Mode, &settings.mode, options.mode_chosen_at),
+        ] {
+            selections.extend(id.clone().map(|id| Selection {
+                selector,
+                id,
+                chosen_at,
+            }));
+        }
+        selections
+    }
+
+    /// Whether that turn is still the next, and would run as it was offered.
+    pub(crate) fn still_offers(&self, offer: Offer) -> bool {
+        let chosen_at = self
+            .options
+            .model_chosen_at
+            .max(self.options.mode_chosen_at);
+        self.next_turn_to_start()
+            .is_some_and(|next| next.id == offer.turn && next.seq.max(chosen_at) <= offer.as_of)
     }
 
     pub(crate) fn next_turn_to_start(&self) -> Option<&QueuedTurn> {

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, FileWritten, GoalChanged,
     GoalCreated, InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef,
-    Millis, ModelCalled, NetworkRefused, Pane, PaneMoved, PoolId, RunClaimed, RunEnded, RunReady,
-    RunStopping, Seq, SessionForked, SessionRewound, Settings, ShellRan, TaskEnded, TaskWork,
-    TurnEnded, TurnQueued, TurnRef, WorkspaceId, WorkspacePushed, limit, to_json,
+    Millis, ModelCalled, ModelRetrying, NetworkRefused, OptionsUpdate, Pane, PaneMoved, PoolId,
+    RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionConfigured, SessionForked,
+    SessionRewound, Settings, ShellRan, TaskEnded, TaskWork, TurnEnded, TurnQueued, TurnRef,
+    TurnSteered, WorkspaceId, WorkspacePushed, limit, to_json,
 };
 
 macro_rules! events {
@@ -63,6 +64,8 @@ events! {
     "session.rewound" => SessionRewound(SessionRewound),
     /// Its title changed, it came back from the archive, or a pane gave it a workspace.
     "session.updated" => SessionUpdated(SessionUpdated),
+    /// Some of its settings changed.
+    "session.configured" => SessionConfigured(SessionConfigured),
     /// It is hidden from lists and takes no prompts.
     "session.archived" => SessionArchived(Empty),
     /// Its checkpoint and files are dropped.
@@ -79,8 +82,12 @@ events! {
     "run.ended" => RunEnded(RunEnded),
     /// A prompt was accepted.
     "turn.queued" => TurnQueued(TurnQueued),
+    /// A turn that waits has another prompt, and keeps its place.
+    "turn.edited" => TurnEdited(TurnQueued),
     /// The prompt is going to the agent, and will never go to one again.
     "turn.started" => TurnStarted(TurnRef),
+    /// The running turn is given more words.
+    "turn.steered" => TurnSteered(TurnSteered),
     /// The agent is being told to stop the turn.
     "turn.cancelling" => TurnCancelling(TurnRef),
     /// Every queued turn gets exactly one of these.
@@ -100,6 +107,10 @@ events! {
     "usage.updated" => UsageUpdated(Fields),
     /// The proxy counted a call to a model.
     "model.called" => ModelCalled(ModelCalled),
+    /// A call to the model failed, and the agent is trying again.
+    "model.retrying" => ModelRetrying(ModelRetrying),
+    /// The model answers again.
+    "model.recovered" => ModelRecovered(TurnRef),
     /// A connection was refused. There is one of these for each host in a turn.
     "network.refused" => NetworkRefused(NetworkRefused),
     /// `turn_id` and any other ACP update, as it came.
@@ -237,6 +248,7 @@ impl Event {
         "interaction.opened",
         "task.ended",
         "task.purged",
+        "run.ready",
         "run.ended",
         "shell.ran",
         "workspace.pushed",
@@ -256,6 +268,14 @@ impl Event {
         }
     }
 
+    /// Whether `session:options` may have another answer after it.
+    pub fn changes_options(&self) -> bool {
+        match self {
+            Self::AgentUpdate(update) => OptionsUpdate::of(update).is_some(),
+            _ => matches!(self, Self::RunReady(_) | Self::SessionConfigured(_)),
+        }
+    }
+
     pub fn ended_job(&self) -> Option<JobId> {
         match self {
             Self::JobFailed(JobFailed { job_id, .. })
@@ -263,6 +283,7 @@ impl Event {
             | Self::FileWritten(FileWritten { job_id, .. })
             | Self::WorkspacePushed(WorkspacePushed { job_id, .. }) => Some(*job_id),
             Self::ShellRan(ran) => ran.job_id,
+            Self::RunReady(ready) => ready.job_id,
             _ => None,
         }
     }
@@ -270,6 +291,9 @@ impl Event {
     /// Whether this is the agent's output, which is plentiful and changes nothing that a reader or
     /// a runner acts on.
     pub fn is_output(&self) -> bool {
+        if let Self::AgentUpdate(update) = self {
+            return OptionsUpdate::of(update).is_none();
+        }
         matches!(
             self,
             Self::Text(_)
@@ -278,7 +302,6 @@ impl Event {
                 | Self::ToolUpdated(_)
                 | Self::PlanUpdated(_)
                 | Self::UsageUpdated(_)
-                | Self::AgentUpdate(_)
         )
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use crate::{
     Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Fault, Goal, GoalStatus, Heritage,
     Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, Life, LogState,
-    Millis, ModelCalled, OpenJob, Origin, Outcome, PastRun, QueuedTurn, Recorded, Rewind, Run,
-    RunEnded, RunningTurn, Seq, Session, SessionCreated, SessionForked, SessionPurged,
-    SessionRewound, SessionUpdated, Settings, Stop, TurnEnded, TurnId, TurnQueued, Usage, limit,
-    to_nanodollars,
+    Millis, ModelCalled, ModelRetrying, OpenJob, OptionsState, Origin, Outcome, PastRun,
+    QueuedTurn, Recorded, Rewind, Run, RunEnded, RunReady, RunningTurn, Seq, Session,
+    SessionConfigured, SessionCreated, SessionForked, SessionPurged, SessionRewound,
+    SessionUpdated, Settings, Stop, TurnEnded, TurnId, TurnQueued, Usage, WaitReason, Waiting,
+    limit, to_nanodollars,
 };
 
 impl LogState for Session {
@@ -32,7 +33,10 @@ impl LogState for Session {
             session.changed = recorded.seq;
             // A turn starts right after it is queued or another ends. Leaving the time alone spares
             // every index on it.
-            if !matches!(recorded.event, Event::TurnStarted(_)) {
+            if !matches!(
+                recorded.event,
+                Event::TurnStarted(_) | Event::AgentUpdate(_)
+            ) {
                 session.updated_at = recorded.time;
             }
         }
@@ -55,6 +59,7 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::SessionForked(forked) => fork(session, forked, seq),
         Event::SessionRewound(rewound) => rewind(session, rewound, seq),
         Event::SessionUpdated(updated) => update(session, updated),
+        Event::SessionConfigured(change) => configure(session, change, seq),
         Event::SessionArchived(_) => session.archived = true,
         Event::SessionDestroyed(_) => destroy(session),
 
@@ -65,9 +70,12 @@ fn apply(session: &mut Session, recorded: &Recorded) {
                 since: time,
                 stop: None,
                 open_network: claimed.open_network,
+                can_steer: false,
             });
             session.met_unfit_runner = false;
         }
+        Event::RunReady(ready) => note_ready(session, ready, seq),
+        Event::AgentUpdate(update) => session.options.note_update(update, seq),
         Event::RunStopping(stopping) => {
             if let Some(run) = &mut session.run {
                 run.stop = Some(stopping.files);
@@ -77,16 +85,25 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::CheckpointSaved(checkpoint) => save_checkpoint(session, checkpoint),
 
         Event::TurnQueued(queued) => enqueue(session, queued, seq, time),
+        Event::TurnEdited(edited) => {
+            let mut queue = session.queue.iter_mut();
+            if let Some(turn) = queue.find(|turn| turn.id == edited.turn_id) {
+                turn.seq = seq;
+            }
+        }
         Event::TurnStarted(started) => start_turn(session, started.turn_id, time),
         Event::TurnEnded(ended) => end_turn(session, ended, recorded),
         Event::ModelCalled(call) => count_call(session, call, time),
         Event::TurnCancelling(_)
+        | Event::TurnSteered(_)
+        | Event::ModelRetrying(_)
+        | Event::ModelRecovered(_)
         | Event::Text(_)
         | Event::ToolCalled(_)
         | Event::ToolUpdated(_)
         | Event::UsageUpdated(_) => {
             if let Some(turn) = &mut session.turn {
-                apply_to_turn(turn, &recorded.event);
+                apply_to_turn(turn, &recorded.event, time);
             }
         }
 
@@ -128,10 +145,8 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::Fault(fault) => session.met_unfit_runner |= fault.kind == Fault::UNFIT_RUNNER,
 
         Event::SessionPurged(_)
-        | Event::RunReady(_)
         | Event::Reasoning(_)
         | Event::PlanUpdated(_)
-        | Event::AgentUpdate(_)
         | Event::NetworkRefused(_) => {}
         // These are in other logs.
         Event::TaskQueued(_)
@@ -145,11 +160,20 @@ fn apply(session: &mut Session, recorded: &Recorded) {
     }
 }
 
-fn apply_to_turn(turn: &mut RunningTurn, event: &Event) {
+fn apply_to_turn(turn: &mut RunningTurn, event: &Event, now: Millis) {
     let this_turn = Some(turn.id);
     match event {
         Event::TurnCancelling(_) => turn.cancelling = true,
-        Event::Text(delta) if delta.turn_id == this_turn => turn.note_text(&delta.text),
+        Event::Text(delta) if delta.turn_id == this_turn => turn.note_text(delta),
+        Event::TurnSteered(steered) => turn.steers.push(steered.clone().into()),
+        Event::ModelRetrying(ModelRetrying { detail, .. }) => {
+            turn.retry = Some(Waiting {
+                reason: WaitReason::ModelRetry,
+                since: turn.retry.as_ref().map_or(now, |retry| retry.since),
+                detail: Some(detail.clone()),
+            });
+        }
+        Event::ModelRecovered(_) => turn.retry = None,
         Event::ToolCalled(call) if call.get("turn_id") == this_turn => turn.note_tool_call(call),
         Event::ToolUpdated(update) => turn.note_tool_update(update),
         Event::UsageUpdated(update) if update.get("turn_id") == this_turn => {
@@ -167,6 +191,7 @@ fn create(session: &mut Session, created: &SessionCreated) {
     session.title.clone_from(&created.title);
     session.owner.clone_from(&created.owner);
     session.settings = created.settings.clone();
+    session.options = OptionsState::default();
     session.grants.clear();
     session.usd_in_this_life = 0.0;
 }
@@ -203,6 +228,32 @@ fn update(session: &mut Session, updated: &SessionUpdated) {
     }
     if let Some(workspace) = &updated.workspace_id {
         Arc::make_mut(&mut session.settings).workspace_id = Some(workspace.clone());
+    }
+}
+
+fn configure(session: &mut Session, change: &SessionConfigured, seq: Seq) {
+    change.apply_to(Arc::make_mut(&mut session.settings));
+    let options = &mut session.options;
+    if change.model.is_some() {
+        options.model.clone_from(&change.model);
+        options.model_chosen_at = seq;
+    }
+    if change.mode.is_some() {
+        options.mode.clone_from(&change.mode);
+        options.mode_chosen_at = seq;
+    }
+}
+
+fn note_ready(session: &mut Session, ready: &RunReady, seq: Seq) {
+    if let Some(run) = &mut session.run {
+        run.can_steer = ready.can_steer;
+    }
+    session.jobs.retain(|job| Some(job.id) != ready.job_id);
+    if let Some(offered) = &ready.options {
+        let settings = &session.settings;
+        session.options.model = settings.model.clone().or(offered.model.clone());
+        session.options.mode = settings.mode.clone().or(offered.mode.clone());
+        session.options.choices_at = Some(seq);
     }
 }
 
@@ -263,13 +314,21 @@ fn enqueue(session: &mut Session, queued: &TurnQueued, seq: Seq, now: Millis) {
         .iter()
         .take_while(|turn| turn.origin != Origin::Goal)
         .count();
-    let place = if queued.first { 0 } else { before_goal };
+    let place = if queued.steer {
+        let earlier_steers = session.queue.iter().take_while(|turn| turn.was_steer);
+        earlier_steers.count()
+    } else if queued.first {
+        0
+    } else {
+        before_goal
+    };
     let turn = QueuedTurn {
         id: queued.turn_id,
         origin: queued.origin,
         seq,
         since: now,
         traceparent: queued.traceparent.clone(),
+        was_steer: queued.steer,
     };
     session.queue.insert(place, turn);
     session.next_turn = queued.turn_id.next();
@@ -369,6 +428,7 @@ fn open_interaction(session: &mut Session, opened: &InteractionOpened, seq: Seq)
         request: opened.request,
         seq,
         options: opened.options.clone(),
+        tool_kind: opened.tool_kind(),
         deadline: opened.deadline,
         grant: opened.grant.clone(),
         answer: None,

@@ -150,7 +150,14 @@ impl Fields {
 
     /// What stands in an event for fields that are too large for it.
     fn preview(&self) -> Self {
-        const KEPT: [&str; 5] = ["toolCallId", "status", "kind", "title", "sessionUpdate"];
+        const KEPT: [&str; 6] = [
+            "toolCallId",
+            "status",
+            "kind",
+            "title",
+            "sessionUpdate",
+            "subagent",
+        ];
         let start = limit::first_chars(self.text(), limit::PREVIEW_CHARS);
         self.select(&KEPT, 4 * limit::PREVIEW_CHARS)
             .with("preview", &start)

@@ -140,7 +140,8 @@ impl Stored {
     /// next.
     pub fn is_inherited_with(&self, turn: TurnId) -> bool {
         match &*self.kind {
-            "text.delta"
+            "turn.steered"
+            | "text.delta"
             | "reasoning.delta"
             | "tool.called"
             | "tool.updated"
@@ -148,6 +149,8 @@ impl Stored {
             | "interaction.opened"
             | "interaction.resolved"
             | "shell.ran" => true,
+            // An image, or what a subagent said.
+            "agent.update" => self.data.contains(r#""agent_message_chunk""#),
             // A turn can end in the queue while another runs.
             "turn.ended" => {
                 serde_json::from_str::<TurnRef>(&self.data).is_ok_and(|ended| ended.turn_id == turn)

@@ -126,6 +126,8 @@ pub struct Interaction {
     /// Where its `interaction.opened` is.
     pub seq: Seq,
     pub options: Vec<PermissionOption>,
+    /// ACP's, such as `read`, by which a policy judges it.
+    pub tool_kind: String,
     pub deadline: Option<Millis>,
     pub grant: Option<Grant>,
     pub answer: Option<Answer>,
@@ -188,6 +190,15 @@ impl Ask {
     }
 }
 
+impl InteractionOpened {
+    pub(crate) fn tool_kind(&self) -> String {
+        let kind = self.tool_call.as_ref().and_then(|call| call.get("kind"));
+        let mut kind = kind.unwrap_or_default();
+        limit::truncate(&mut kind, limit::NAME_CHARS);
+        kind
+    }
+}
+
 impl Answer {
     pub const CANCELLED: Self = Self {
         decision: Decision::Cancelled,
@@ -197,9 +208,9 @@ impl Answer {
 }
 
 impl Interaction {
-    /// The policy's answer, or `None` if a person must give one. `tool_kind` is ACP's, such as
-    /// `edit`.
-    pub(crate) fn by_policy(&self, policy: Permissions, tool_kind: &str) -> Option<Answer> {
+    /// The policy's answer, or `None` if a person must give one.
+    pub(crate) fn by_policy(&self, policy: Permissions) -> Option<Answer> {
+        let tool_kind = self.tool_kind.as_str();
         let reads = matches!(tool_kind, "read" | "search");
         let allowed = match policy {
             Permissions::Ask => false,

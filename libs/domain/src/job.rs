@@ -9,6 +9,8 @@ use crate::{Author, JobId, Millis, Skipped};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Job {
+    /// Starts the agent, to learn what it offers. `run.ready` ends it.
+    ListOptions {},
     Shell {
         command: String,
         timeout_ms: u64,

@@ -97,3 +97,10 @@ impl JsonSchema for Json {
         json_schema!({})
     }
 }
+
+/// For a field in which null is not the same as leaving it out.
+pub fn present<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}

@@ -38,6 +38,11 @@ pub const ARGUMENT_BYTES: usize = 16 * KIB;
 pub const JSON_DEPTH: usize = 100;
 
 pub const QUEUED_TURNS: usize = 64;
+/// Of one turn, and their size together. They are in its state until it ends.
+pub const STEERS: usize = 64;
+pub const STEERS_BYTES: usize = 128 * KIB;
+/// An agent's list of models as JSON, and again that of its modes.
+pub const CHOICES_BYTES: usize = 200 * KIB;
 /// For one role.
 pub const QUEUED_TASKS: usize = 10_000;
 /// A task's text, as JSON. With its settings, it fits in an event.

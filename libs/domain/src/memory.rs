@@ -25,8 +25,8 @@ pub struct FailedPrompt {
     /// Whether the agent had begun to answer.
     pub had_output: bool,
     pub was_cancelled: bool,
-    /// Whether the trouble was with the model's key or quota.
-    pub is_about_access: bool,
+    /// Whether the trouble was with the model: its key, its quota, or reaching it.
+    pub is_about_model: bool,
 }
 
 /// What an agent is told with its first prompt, of turns that it cannot remember or whose changes
@@ -96,7 +96,7 @@ impl FailedPrompt {
             && self.is_first
             && !self.had_output
             && !self.was_cancelled
-            && !self.is_about_access
+            && !self.is_about_model
     }
 }
 

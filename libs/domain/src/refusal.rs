@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AdapterId, InteractionId, SessionId, TurnId, limit};
+use crate::{AdapterId, InteractionId, Selector, SessionId, TurnId, limit};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
@@ -10,6 +10,10 @@ pub enum Refusal {
     NoSession,
     #[error("the session has no turn {0}")]
     NoTurn(TurnId),
+    #[error("turn {0} no longer waits, so its prompt cannot change; steer it, or send another")]
+    NotQueued(TurnId),
+    #[error("{why}")]
+    NotOffered { selector: Selector, why: String },
     #[error("the session has no interaction {0}")]
     NoInteraction(InteractionId),
     #[error("{0} is already answered")]

@@ -4,16 +4,18 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, Checkpoint, Declaration, Delta, Fault, Fields, FileWritten, JobFailed, JobId, ModelCalled,
-    NetworkRefused, Outcome, RequestNo, Restored, RunEnded, SandboxKind, Saved, ShellRan, Skipped,
-    TurnId, Usage, WorkspacePushed, limit,
+    Ask, Checkpoint, Choices, Declaration, Delta, Fault, Fields, FileWritten, JobFailed, JobId,
+    ModelCalled, NetworkRefused, Outcome, RequestNo, Restored, RunEnded, SandboxKind, Saved, Seq,
+    ShellRan, Skipped, TurnId, Usage, WorkspacePushed, limit,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Report {
     Ready(Ready),
     /// The run could prompt now. It does once a directive shows the turn as started.
-    Starting(TurnId),
+    Starting(Offer),
+    /// The turn cannot start, for this reason, and the agent is none the worse.
+    CannotStart(Offer, String),
     Text(Delta),
     Reasoning(Delta),
     Update {
@@ -31,11 +33,15 @@ pub enum Report {
     Declared(Declaration),
     ModelCalled(ModelCalled),
     NetworkRefused(NetworkRefused),
+    /// Why the last call to the model failed, or `None` once it answers again.
+    Retrying(TurnId, Option<String>),
     Finished {
         turn: TurnId,
         ending: Ending,
         usage: Usage,
         saved: Saved,
+        /// How many of the turn's steers may have reached the agent. They go in order.
+        steers_heard: usize,
     },
     Checkpointed(Checkpoint),
     /// As `Starting`, for a job.
@@ -49,6 +55,14 @@ pub enum Report {
     Ended(RunEnded),
 }
 
+/// A turn, as a directive offered it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub turn: TurnId,
+    /// That directive's. The offer is void if the prompt, the model or the mode changed later.
+    pub as_of: Seq,
+}
+
 /// The agent can be prompted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ready {
@@ -58,6 +72,8 @@ pub struct Ready {
     pub kept_folder: bool,
     pub missing: Vec<Skipped>,
     pub sandbox: SandboxKind,
+    pub can_steer: bool,
+    pub options: Box<Choices>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +99,11 @@ impl Report {
     pub fn depends_on_tenant(&self) -> bool {
         matches!(
             self,
-            Self::Starting(_) | Self::JobStarting(_) | Self::Finished { .. } | Self::Ended(_)
+            Self::Starting(_)
+                | Self::CannotStart(..)
+                | Self::JobStarting(_)
+                | Self::Finished { .. }
+                | Self::Ended(_)
         )
     }
     /// Cuts what would make too large an event. A runner that keeps to the limits loses nothing.
@@ -105,6 +125,7 @@ impl Report {
             Self::Checkpointed(checkpoint) => cut_skipped(&mut checkpoint.skipped),
             Self::Ready(ready) => {
                 cut_skipped(&mut ready.missing);
+                ready.options.cut_to_fit();
                 if let Some(reason) = &mut ready.reason {
                     limit::truncate(reason, limit::PREVIEW_CHARS);
                 }
@@ -117,6 +138,12 @@ impl Report {
             Self::NetworkRefused(refused) => {
                 limit::truncate(&mut refused.host, limit::HOST_CHARS);
                 limit::truncate(&mut refused.reason, limit::PREVIEW_CHARS);
+            }
+            Self::CannotStart(_, error) => limit::truncate(error, limit::ERROR_CHARS),
+            Self::Retrying(_, detail) => {
+                if let Some(detail) = detail {
+                    limit::truncate(detail, limit::PREVIEW_CHARS);
+                }
             }
             Self::ShellRan(ran) => cut_shell_output(ran),
             Self::Pushed(pushed) => {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Millis, RunId, RunnerId, SandboxKind, Seq, Skipped, TurnId};
+use crate::{Choices, JobId, Millis, RunId, RunnerId, SandboxKind, Seq, Skipped, TurnId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -12,6 +12,8 @@ pub struct Run {
     pub since: Millis,
     pub stop: Option<Stop>,
     pub open_network: bool,
+    /// Its agent is up, and takes words in the middle of a turn.
+    pub can_steer: bool,
 }
 
 /// What is left of the run before the present one.
@@ -104,6 +106,15 @@ pub struct RunReady {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<Skipped>,
     pub sandbox: SandboxKind,
+    /// The agent takes words in the middle of a turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_steer: bool,
+    /// What it offers, and would use if the session named no model or mode. Absent before 0.2.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub options: Option<Box<Choices>>,
+    /// The job that asked for those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<JobId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

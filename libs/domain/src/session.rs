@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Checkpoint, Chosen, DailyUsage, FolderUse, Goal, Grant, Heritage, Interaction, InteractionKind,
-    JobId, Millis, OpenJob, PastRun, QueuedTurn, Refusal, Rewind, Run, RunId, RunningTurn, Seq,
-    Settings, Stop, TurnId, Usage, name_of, to_json,
+    Job, JobId, Millis, OpenJob, OptionsState, PastRun, QueuedTurn, Refusal, Rewind, Run, RunId,
+    RunningTurn, Seq, Settings, Stop, TurnId, Usage, name_of, to_json,
 };
 
 /// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.
@@ -24,6 +24,7 @@ pub struct Session {
     pub title: Option<String>,
     pub owner: String,
     pub settings: Arc<Settings>,
+    pub options: OptionsState,
 
     pub next_turn: TurnId,
     /// Turns before this one belong to a life that was destroyed.
@@ -81,10 +82,13 @@ pub enum Status {
 }
 
 /// Why a session that has work shows no progress.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiting {
     pub reason: WaitReason,
     pub since: Millis,
+    /// With `model_retry`: why the last call failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +100,8 @@ pub enum WaitReason {
     PoolFull,
     Starting,
     AgentSilent,
+    /// A call to the model failed, and the agent is trying again.
+    ModelRetry,
 }
 
 /// Whether some runner could take a session now.
@@ -118,6 +124,7 @@ impl Session {
             title: None,
             owner,
             settings,
+            options: OptionsState::default(),
             next_turn: TurnId(0),
             first_turn: TurnId(0),
             queue: VecDeque::new(),
@@ -162,13 +169,17 @@ impl Session {
         now: Millis,
         silence: Duration,
     ) -> Option<Waiting> {
-        if self.turn.is_some() {
+        if let Some(turn) = &self.turn {
+            if turn.retry.is_some() {
+                return turn.retry.clone();
+            }
             // A terminal sends hooks only between tool calls.
             let should_speak = self.status() == Status::Running && !self.settings.in_terminal();
             if should_speak && now.since(last_event) >= silence {
                 return Some(Waiting {
                     reason: WaitReason::AgentSilent,
                     since: last_event,
+                    detail: None,
                 });
             }
             return None;
@@ -182,6 +193,7 @@ impl Session {
         Some(Waiting {
             reason,
             since: self.queue.front()?.since,
+            detail: None,
         })
     }
 
@@ -279,6 +291,11 @@ impl Session {
     pub(crate) fn terminal_deadline(&self) -> Option<Millis> {
         let timeout = Duration::from_millis(self.settings.terminal_timeout_ms?);
         Some(self.turn.as_ref()?.last_heard.plus(timeout))
+    }
+
+    pub(crate) fn job_that_lists_options(&self) -> Option<JobId> {
+        let mut jobs = self.jobs.iter();
+        Some(jobs.find(|open| open.job == Job::ListOptions {})?.id)
     }
 
     pub fn is_busy(&self) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     BlobId, Conversation, Event, Fields, Outcome, Seq, Step, ToolCallId, ToolCallStep, TurnEnded,
-    TurnId, limit, name_of, text_of,
+    TurnId, TurnQueued, limit, name_of, text_of,
 };
 
 /// What a tool call counts for beside its fields, so that many tiny ones are bounded too.
@@ -23,6 +23,12 @@ pub struct Message {
     pub turn_id: Option<TurnId>,
     /// Each call's fields, with its updates applied.
     pub tool_calls: Vec<Fields>,
+    /// Its content blocks that are not text. A large one of the agent's has only its `blob`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Fields>,
+    /// The user said it while its turn ran.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steered: bool,
     /// On the agent's message, once its turn has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
@@ -84,11 +90,23 @@ impl Transcript {
         }
         match self.conversation.add(seq, event) {
             Step::Queued(queued) => {
-                let mut prompt = Message::empty(Speaker::User, Some(queued.turn_id));
-                prompt.text = text_of(&queued.input);
-                prompt.truncated = queued.is_text_cut();
-                prompt.blob = queued.blob;
-                self.messages.push(prompt);
+                let prompt = Message::of_user(queued);
+                let mut earlier = self.messages.iter_mut();
+                match earlier.rfind(|message| message.turn_id == prompt.turn_id) {
+                    Some(before_edit) => *before_edit = prompt,
+                    None => self.messages.push(prompt),
+                }
+            }
+            Step::Steered(words) => self.messages.push(Message {
+                steered: true,
+                ..Message::of_user(words)
+            }),
+            Step::Media { turn_id, block } => {
+                self.call_bytes += block.size();
+                let fits = self.call_bytes <= limit::READ_TURN_BYTES;
+                let reply = self.reply(turn_id);
+                reply.truncated |= !fits;
+                reply.attachments.extend(fits.then_some(block));
             }
             Step::Text(delta) => {
                 let reply = self.reply(delta.turn_id);
@@ -169,11 +187,25 @@ impl Message {
             text: String::new(),
             turn_id,
             tool_calls: Vec::new(),
+            attachments: Vec::new(),
+            steered: false,
             outcome: None,
             truncated: false,
             blob: None,
             rewound: false,
             inherited: false,
+        }
+    }
+
+    fn of_user(prompt: TurnQueued) -> Self {
+        let mut attachments: Vec<Fields> = prompt.input.read().unwrap_or_default();
+        attachments.retain(|block| !block.contains("text"));
+        Self {
+            text: text_of(&prompt.input),
+            attachments,
+            truncated: prompt.is_text_cut(),
+            blob: prompt.blob,
+            ..Self::empty(Speaker::User, Some(prompt.turn_id))
         }
     }
 

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, BlobId, Fields, Json, Millis, Seq, TurnId, Usage, limit};
+use crate::{Attachment, Blob, BlobId, Fields, Json, Millis, Seq, TurnId, Usage, Waiting, limit};
 
 /// What a turn says to the agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
-    /// ACP content blocks. With `blob`, only a preview of their text.
+    /// ACP content blocks. With `blob`, a link stands for each attachment, or there is only the
+    /// start of the text.
     pub input: Json,
     pub blob: Option<BlobId>,
     /// The span of the request that brought it.
@@ -40,12 +41,16 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TurnQueued {
     pub turn_id: TurnId,
-    /// ACP content blocks. With `blob`, only a preview of their text.
+    /// ACP content blocks. With `blob`, a link stands for each attachment, or there is only the
+    /// start of the text.
     pub input: Json,
     pub origin: Origin,
     /// It goes before the turns that already wait.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub first: bool,
+    /// It was meant for the turn before, which could not take it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steer: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blob: Option<BlobId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,6 +58,34 @@ pub struct TurnQueued {
     /// Of the request that brought the prompt, if traces are exported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TurnSteered {
+    pub turn_id: TurnId,
+    /// As in `turn.queued`.
+    pub input: Json,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blob: Option<BlobId>,
+}
+
+/// How an agent takes words in the middle of a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Steering {
+    /// It is sent `_session/steering`.
+    Request,
+    /// It asks for them between its tool calls, with `craft/drainMidTurnQueue`.
+    Drain,
+    /// A second prompt joins the first.
+    Prompt,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ModelRetrying {
+    pub turn_id: TurnId,
+    /// Why the last call failed.
+    pub detail: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,6 +123,11 @@ pub struct Delta {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_id: Option<TurnId>,
     pub text: String,
+    /// It begins another message of the turn. Its text then begins with the line breaks that part
+    /// the two.
+    #[serde(rename = "newMessage")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub new_message: bool,
 }
 
 /// A turn in the queue. Its input stays in the log, so that the state stays small.
@@ -97,9 +135,12 @@ pub struct Delta {
 pub struct QueuedTurn {
     pub id: TurnId,
     pub origin: Origin,
+    /// Where its prompt is.
     pub seq: Seq,
     pub since: Millis,
     pub traceparent: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_steer: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,6 +158,11 @@ pub struct RunningTurn {
     /// The sum of its calls to a model, once the proxy has seen one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metered: Option<Usage>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steers: Vec<Prompt>,
+    /// While its agent is retrying a call to the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Waiting>,
     closing_text: String,
     /// A tool call came after the text, so more text begins a new message.
     message_over: bool,
@@ -133,34 +179,86 @@ impl Prompt {
 
     /// Input that is too large for an event comes back as a blob, which must be stored before the
     /// prompt is used.
-    pub fn new(input: Json) -> (Self, Option<Blob>) {
-        if input.text().len() <= limit::INLINE_BYTES {
-            return (
-                Self {
-                    input,
-                    blob: None,
-                    traceparent: None,
-                },
-                None,
-            );
+    pub fn new(blocks: Vec<Fields>) -> (Self, Option<Blob>) {
+        let with_input = |input| Self {
+            input,
+            blob: None,
+            traceparent: None,
+        };
+        let bytes: usize = blocks.iter().map(|block| block.size() + 1).sum();
+        if bytes < limit::INLINE_BYTES {
+            return (with_input(Json::of(&blocks)), None);
         }
-        let preview = Self::text(limit::first_chars(&text_of(&input), limit::PREVIEW_CHARS));
-        let blob = Blob::of(&Fields::default().with("input", &input));
-        (
-            Self {
-                blob: Some(blob.id.clone()),
-                ..preview
-            },
-            Some(blob),
-        )
+        let blob = Blob::of(&Fields::default().with("input", &blocks));
+        let mut outline = Vec::new();
+        for (place, block) in blocks.into_iter().enumerate() {
+            outline.push(match Attachment::of(&block) {
+                Some(attachment) => attachment.link(&format!("daybook:{}#{place}", blob.id)),
+                None => block,
+            });
+        }
+        let mut prompt = with_input(Json::of(&outline));
+        if prompt.input.text().len() > limit::INLINE_BYTES {
+            prompt = Self::text(preview_of(&prompt.input).as_str());
+        }
+        prompt.blob = Some(blob.id.clone());
+        (prompt, Some(blob))
     }
 }
 
 impl TurnQueued {
+    pub fn new(turn_id: TurnId, prompt: Prompt, origin: Origin) -> Self {
+        Self {
+            turn_id,
+            preview: prompt.blob.is_some().then(|| preview_of(&prompt.input)),
+            input: prompt.input,
+            origin,
+            first: false,
+            steer: false,
+            blob: prompt.blob,
+            traceparent: prompt.traceparent,
+        }
+    }
+
     /// Whether `input` lacks some of the text. A prompt can also be in a blob for its images alone.
     pub fn is_text_cut(&self) -> bool {
-        self.blob.is_some() && text_of(&self.input).chars().count() >= limit::PREVIEW_CHARS
+        let blocks: Vec<Json> = self.input.read().unwrap_or_default();
+        let is_long = text_of(&self.input).chars().count() >= limit::PREVIEW_CHARS;
+        self.blob.is_some() && blocks.len() == 1 && is_long
     }
+}
+
+impl From<TurnSteered> for Prompt {
+    fn from(steered: TurnSteered) -> Self {
+        Self {
+            input: steered.input,
+            blob: steered.blob,
+            traceparent: None,
+        }
+    }
+}
+
+impl Delta {
+    pub fn new(turn_id: Option<TurnId>, text: String) -> Self {
+        Self {
+            turn_id,
+            text,
+            new_message: false,
+        }
+    }
+
+    /// In as many as it takes for each to fit in an event.
+    pub fn pieces(&self) -> impl Iterator<Item = Self> {
+        let pieces = limit::delta_pieces(&self.text).enumerate();
+        pieces.map(|(place, piece)| Self {
+            new_message: self.new_message && place == 0,
+            ..Self::new(self.turn_id, piece.into())
+        })
+    }
+}
+
+fn preview_of(input: &Json) -> String {
+    limit::first_chars(&text_of(input), limit::PREVIEW_CHARS).into()
 }
 
 /// An ACP content block.
@@ -199,6 +297,8 @@ impl RunningTurn {
             open_tool_calls: BTreeSet::new(),
             cost_usd: None,
             metered: None,
+            steers: Vec::new(),
+            retry: None,
             closing_text: String::new(),
             message_over: false,
         }
@@ -208,9 +308,14 @@ impl RunningTurn {
         limit::last_chars(&self.closing_text, limit::FINAL_TEXT_CHARS)
     }
 
-    pub(crate) fn note_text(&mut self, text: &str) {
+    pub(crate) fn note_text(&mut self, delta: &Delta) {
         // The most that the final text can take.
         const KEPT: usize = 4 * limit::FINAL_TEXT_CHARS;
+        let mut text = delta.text.as_str();
+        if delta.new_message {
+            self.message_over = true;
+            text = text.trim_start_matches('\n');
+        }
         if self.message_over && !text.trim().is_empty() {
             self.message_over = false;
             self.closing_text.clear();

@@ -20,6 +20,9 @@ pub trait Gatekeeper: Send + Sync {
     /// `model` is `None` for a call that cannot be counted.
     fn begin_call<'a>(&'a self, model: Option<&'a str>) -> BoxFuture<'a, Result<Receipt, String>>;
 
+    /// A call to a model could not be sent.
+    fn note_unsent_call(&self, why: &str);
+
     fn note_refresh(&self, refresh: Refresh);
 
     /// See [`GitRoutes::refresh_url`](crate::GitRoutes::refresh_url).

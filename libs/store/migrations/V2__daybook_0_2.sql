@@ -335,6 +335,7 @@ begin
     if new_turns is not null then
         insert into turns select * from json_populate_recordset(null::turns, new_turns::json)
         on conflict (log, turn) do update set
+            queued = coalesce(excluded.queued, turns.queued),
             started = coalesce(excluded.started, turns.started),
             ended = coalesce(excluded.ended, turns.ended);
     end if;

@@ -16,6 +16,7 @@ const NEXT_STARTED: &str = "(select min(started) from turns later
 #[derive(Clone, Copy, Debug)]
 pub struct TurnRow {
     pub id: TurnId,
+    /// Its `turn.queued`, or its last `turn.edited`.
     pub queued: Seq,
     pub started: Option<Seq>,
     pub ended: Option<Seq>,
@@ -134,7 +135,8 @@ impl History<'_> {
         let mut transcript = Transcript::default();
         let mut add = |stored: &Stored| {
             // A prompt that was queued meanwhile belongs to its own turn.
-            let is_another_prompt = stored.kind == "turn.queued" && stored.seq != turn.queued;
+            let is_prompt = stored.kind == "turn.queued" || stored.kind == "turn.edited";
+            let is_another_prompt = is_prompt && stored.seq != turn.queued;
             if !is_another_prompt && let Some(recorded) = stored.decode()? {
                 transcript.add(stored.seq, recorded.event);
             }

@@ -109,7 +109,9 @@ impl ReadModels {
     pub(crate) fn add_event(&mut self, log: LogKey, recorded: &Recorded) {
         let seq = Some(recorded.seq);
         match &recorded.event {
-            Event::TurnQueued(queued) => self.turn(log, queued.turn_id).queued = seq,
+            Event::TurnQueued(queued) | Event::TurnEdited(queued) => {
+                self.turn(log, queued.turn_id).queued = seq;
+            }
             Event::TurnStarted(started) => self.turn(log, started.turn_id).started = seq,
             Event::TurnEnded(ended) => self.turn(log, ended.turn_id).ended = seq,
             Event::SessionDestroyed(_) => self.add_checkpoint(log, recorded, None),

@@ -73,13 +73,15 @@ impl ConfinedDir {
     }
 
     pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        self.read_up_to(path, Self::LARGEST_READ).ok()
+    }
+
+    pub(crate) fn read_up_to(&self, path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
         let mut content = Vec::new();
-        self.open_file(path)
-            .ok()?
-            .take(Self::LARGEST_READ)
-            .read_to_end(&mut content)
-            .ok()?;
-        Some(content)
+        self.open_file(path)?
+            .take(bytes)
+            .read_to_end(&mut content)?;
+        Ok(content)
     }
 
     /// The paths of a folder's entries, sorted.

@@ -6,6 +6,7 @@
 //! that same sandbox, by the [tracker](serve_tracker) and the [files helper](serve_files_helper),
 //! or through a [`ConfinedDir`].
 
+mod attachments;
 mod cache;
 mod checkout;
 mod confined_dir;
@@ -30,6 +31,7 @@ mod tree;
 mod users_git;
 mod workspace;
 
+pub use attachments::ATTACHMENTS;
 pub use cache::{BaseRequest, Cache, Fetched, Recipe};
 pub use checkout::Checkout;
 pub use confined_dir::{ConfinedDir, Stamp};
@@ -43,7 +45,7 @@ pub use project::ProjectPrograms;
 pub use protocol::{CommitSpec, ListSpec, Placed};
 pub use push::Pushed;
 pub use remote::{Credential, Remote, RemoteAccess, Remotes};
-pub use tracker::{common_git_dir, serve_tracker};
+pub use tracker::serve_tracker;
 pub use tracker_client::{ChunkStore, TrackerProcess};
 pub use tracker_protocol::{FolderState, RestoreCause, SaveSpec, Snapshot};
 pub use tree::{bytes_under, remove_own_entries};

@@ -274,6 +274,13 @@ impl Workspace {
         Ok(project::find(&ConfinedDir::open(top)?, below, wanted))
     }
 
+    pub(crate) fn working_dir(&self) -> io::Result<ConfinedDir> {
+        match self.tree {
+            Tree::Shared => ConfinedDir::open(&self.jail.cwd),
+            Tree::Private | Tree::Clone { .. } => self.dir.subfolder(WORK),
+        }
+    }
+
     /// Notes what a shared directory holds, for later diffs.
     pub async fn take_baseline(&self) -> Result<()> {
         let top = match &self.checkout {

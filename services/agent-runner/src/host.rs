@@ -58,7 +58,7 @@ impl Host {
         Ok(Self {
             trust_files: TrustFiles::write(folders.root(), &dialer.trust)
                 .with_context(cannot_use)?,
-            cache: Cache::open(folders.root(), config.runner.max_cache_bytes)
+            cache: Cache::open(folders.root(), config.runner.cache_bytes())
                 .with_context(cannot_use)?,
             dialer: Arc::new(dialer),
             local_roots: LocalRoots::new(&config, personal, data_dirs),

@@ -11,6 +11,7 @@
 //! 4. The parts that a run is made of, such as `checkpoint`, `uplink`, `host` and `mask`.
 
 mod adapters;
+mod background;
 mod checkpoint;
 mod exclusive;
 mod faults;

@@ -1,6 +1,7 @@
 //! `daybook`: the three services, a whole stack for development, and the commands that people use.
 
 mod args;
+mod attach;
 mod checkout;
 mod commands;
 mod contexts;

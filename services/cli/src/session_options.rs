@@ -91,7 +91,7 @@ impl SessionOptions {
     pub async fn create(
         mut self,
         client: &Client,
-        prompt: Option<String>,
+        prompt: Option<Vec<Fields>>,
     ) -> Result<CreatedSession> {
         self.start_from_checkout(client).await?;
         let workspace_id = match self.repo {

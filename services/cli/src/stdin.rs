@@ -13,7 +13,7 @@ pub fn words_or_stdin(words: &[String]) -> Result<String> {
     }
     let mut text = String::new();
     io::stdin()
-        .take(2 * daybook_api::MAX_BODY_BYTES as u64)
+        .take(daybook_api::MAX_PROMPT_BODY_BYTES as u64 + 1)
         .read_to_string(&mut text)
         .context("cannot read stdin")?;
     Ok(text.trim_start_matches(BYTE_ORDER_MARK).into())

@@ -30,6 +30,8 @@ use crate::{
 
 /// Each takes a thread, and memory in proportion to its files.
 const DIFFS_AT_ONCE: usize = 4;
+/// Of all the bodies over 1 MiB that are being handled. Each takes a few times its size in memory.
+const LARGE_BODIES_BYTES: usize = 2 * daybook_api::MAX_PROMPT_BODY_BYTES;
 
 pub struct Options {
     pub config: Config,
@@ -50,6 +52,7 @@ struct Gateway {
     bus: Bus,
     feeds: Feeds,
     diffs: Arc<Semaphore>,
+    large_bodies: Arc<Semaphore>,
     recent_tokens: RecentTokens,
     secret_key: Option<SecretKey>,
     rpc_token: Option<RpcToken>,
@@ -76,6 +79,7 @@ pub async fn run(
     let gateway = Arc::new(Gateway {
         feeds: Feeds::new(bus.clone(), store.clone()),
         diffs: Semaphore::new(DIFFS_AT_ONCE).into(),
+        large_bodies: Semaphore::new(LARGE_BODIES_BYTES).into(),
         recent_tokens: RecentTokens::default(),
         rpc_token: options
             .rpc_token

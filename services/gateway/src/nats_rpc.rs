@@ -78,7 +78,11 @@ async fn perform(
     *action = route.info.name;
     let key = header(message, IDEMPOTENCY_KEY);
     route
-        .perform(call, key.as_deref().map(str::as_bytes), &message.payload)
+        .perform(
+            call,
+            key.as_deref().map(str::as_bytes),
+            message.payload.clone(),
+        )
         .await
 }
 

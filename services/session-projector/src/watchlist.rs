@@ -118,6 +118,13 @@ impl Watchlist {
         offer
     }
 
+    /// A runner got its offer and had to leave it, so its queue is not wedged.
+    pub fn note_declined(&mut self, session: &SessionRef) {
+        if let Some(watch) = self.sessions.get(session) {
+            self.queue(QueueName::of(&watch.agenda)).last_moved = Instant::now();
+        }
+    }
+
     pub fn hold_back(&mut self, session: &SessionRef) {
         if let Some(watch) = self.sessions.get_mut(session) {
             watch.held_back = true;

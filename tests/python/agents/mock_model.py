@@ -5,7 +5,8 @@ The last @@VERB_tag marker in the conversation picks the reply:
     SAY       a short text
     SLOW      300 chunks, ten a second
     RECALL    a list of every marker that the model can see
-    FAIL      HTTP 401
+    FAIL      HTTP 401. LIMITED is a 429, OVERLOADED a 503, and FULL the 400 of a full context.
+    SUBAGENT  a call that starts a subagent, whose prompt is @@TOOL_sub
     TOOL      a shell call that writes made_TAG.txt
     ENV       a shell call that writes the keys of every process it can read to env_TAG.txt, in hexadecimal
     BIG       a shell call with 3 MB of output
@@ -50,6 +51,12 @@ WRITE_TOOLS = ("write", "Write", "write_file")
 READ_TOOLS = ("read", "Read", "read_file")
 REPLACE_TOOLS = ("edit", "Edit", "replace")
 SKILL_TOOLS = ("skill", "Skill", "activate_skill")
+ERRORS = {
+    "FAIL": (401, "authentication_error"),
+    "LIMITED": (429, "rate_limit_error"),
+    "OVERLOADED": (503, "overloaded_error"),
+    "FULL": (400, "context_length_exceeded"),
+}
 SHELL_COMMANDS = {
     "TOOL": "touch made_{tag}.txt && echo tool-ran-{tag}",
     "ENV": "cat /proc/[0-9]*/environ | grep -azi -e key -e token | sort -zu | od -An -v -tx1 > env_{tag}.txt",
@@ -76,7 +83,7 @@ class Reply:
     chunks: list[str]
     call: Call | None = None
     seconds_per_chunk: float = 0
-    unauthorized: bool = False
+    error: tuple[int, str] | None = None  # Its status and its type.
 
     def paced_chunks(self) -> Iterator[str]:
         for chunk in self.chunks:
@@ -146,6 +153,20 @@ def mcp_call(tools: list[Tool], name: str, **arguments: object) -> Call | None:
     return next((Call(tool, arguments) for tool in tools if tool.name.endswith(name)), None)
 
 
+def subagent_call(tools: list[Tool]) -> Call | None:
+    for tool in tools:
+        if tool.name in ("Agent", "Task", "task"):
+            kind = "general" if tool.name == "task" else "general-purpose"
+            return call_with(
+                tool,
+                description="Make a file",
+                prompt="@@TOOL_sub",
+                subagent_type=kind,
+                run_in_background=False,
+            )
+    return None
+
+
 def plan_reply(request: Json) -> Reply:
     history = request.get("messages") or request.get("input") or request.get("contents") or ""
     conversation = json.dumps(history, ensure_ascii=False)
@@ -172,13 +193,15 @@ def plan_reply(request: Json) -> Reply:
         call = mcp_call(tools, "declare_goal", status="complete", reason="mock")
     elif verb == "DELEGATE":
         call = mcp_call(tools, "remote_session_create", title=tag, prompt=f"say {tag}")
+    elif verb == "SUBAGENT":
+        call = subagent_call(tools)
     elif verb == "SLOW":
         return Reply([f"tick{index} " for index in range(300)], seconds_per_chunk=0.1)
     elif verb == "RECALL":
         seen = dict.fromkeys(f"{each['verb']}-{each['tag']}" for each in markers)
         return Reply(["seen: " + ",".join(seen)])
-    elif verb == "FAIL":
-        return Reply([], unauthorized=True)
+    elif verb in ERRORS:
+        return Reply([], error=ERRORS[verb])
     else:
         return Reply(["Hello ", "from ", "mock."])
 
@@ -340,10 +363,10 @@ class Handler(QuietHandler):
         reply = plan_reply(request)
         if "count_tokens" in self.path or "countTokens" in self.path:
             self.send_json({"input_tokens": INPUT_TOKENS, "totalTokens": INPUT_TOKENS})
-        elif reply.unauthorized:
-            self.send_json(
-                {"error": {"type": "authentication_error", "code": 401, "message": "bad key"}}, 401
-            )
+        elif reply.error:
+            status, kind = reply.error
+            code = kind if status == 400 else status
+            self.send_json({"error": {"type": kind, "code": code, "message": kind}}, status)
         elif ":generateContent" in self.path:
             self.send_json(gemini_response({"text": "{}"}, finishReason="STOP"))
         elif request.get("stream") or ":streamGenerateContent" in self.path:

@@ -149,8 +149,7 @@ def test_megabytes_of_tool_output_do_no_harm(stack, adapter):
     assert session.data_of("fault.recorded") == []
 
 
-# Claude retries in silence.
-@pytest.mark.parametrize("adapter", ["codex", "gemini", "opencode", "qwen"])
+@each_agent
 def test_a_refused_key_fails_the_turn_and_says_why(stack, adapter):
     turn = stack.api.create_session(adapter=adapter, prompt="@@FAIL_a").ended(0)
 

@@ -24,6 +24,7 @@ mod json_memory;
 mod leader;
 mod lifecycle;
 mod limits;
+mod live;
 mod logins;
 mod mcp;
 mod nats_logins;

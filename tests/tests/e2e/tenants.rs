@@ -109,6 +109,7 @@ impl Things {
         session.run("tokens 1 1\nbig-update 300000").await;
         session.submit("ask edit").await;
         session.asked().await;
+        session.submit("hello").await;
         let blob = session.events().await.of("tool.called")[0]["blob"].take();
         Self {
             tenant,
@@ -178,6 +179,9 @@ fn argument(action: &str, things: &Things) -> Value {
         "tokens:create" => json!({"name": "x", "scopes": ["read"], "tenant": tenant}),
         "tokens:revoke" => token.clone(),
         "tenants:put" | "tenants:get" => json!({"id": tenant}),
+        "session:configure" => json!({"model": "large"}),
+        "session:options" => json!({}),
+        "prompts:edit" => json!({"turn_id": 2, "input": [{"type": "text", "text": "x"}]}),
         "session:setTitle" => json!("replaced"),
         "turns:get" | "session:fork" | "session:rewind" => json!({"turn_id": 0}),
         "interactions:respond" => json!({"id": "int_0", "decision": "approved"}),
@@ -316,6 +320,8 @@ async fn every_action_works_on_a_tenants_own_things_and_spares_those_of_the_same
     assert_eq!(first_tenants_view(&stack).await, before);
 
     let mut actions = action::ALL.to_vec();
+    // It needs the turn that waits behind the approval.
+    actions.sort_by_key(|action| action.name != "prompts:edit");
     // `None` sorts first, and the sort is stable.
     actions.sort_by_key(|action| DESTRUCTIVE.iter().position(|name| *name == action.name));
     for action in &actions {

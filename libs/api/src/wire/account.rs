@@ -2,9 +2,10 @@
 
 use daybook_domain::{
     Label, Millis, Network, PoolId, Scope, SecretName, Tenant, TenantId, Token, Usage, UsageGroup,
+    present,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 /// A field that is left out stays as it is. Null removes a limit.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -118,11 +119,4 @@ pub struct UsageRow {
     pub key: Option<String>,
     pub turns: u64,
     pub usage: Usage,
-}
-
-/// Tells null from absent.
-fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(deserializer).map(Some)
 }

@@ -14,6 +14,14 @@ pub struct NewPrompt {
     pub wait_ms: Option<u64>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PromptEdit {
+    pub turn_id: TurnId,
+    /// It replaces the whole prompt, attachments too.
+    pub input: Vec<Fields>,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CancelTurn {
@@ -55,7 +63,8 @@ pub struct TurnView {
     /// It ran in a session that this one was forked from, and its usage counts there.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
-    /// The sequence of its `turn.queued`, among the inherited events if it is inherited.
+    /// The sequence of its `turn.queued` or its last `turn.edited`, among the inherited events if
+    /// it is inherited.
     pub sequence: Seq,
 }
 

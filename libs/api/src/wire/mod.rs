@@ -4,6 +4,7 @@
 mod account;
 mod agent;
 mod fork;
+mod options;
 mod pane;
 mod plugin;
 mod session;
@@ -13,6 +14,7 @@ mod workspace;
 pub use account::*;
 pub use agent::*;
 pub use fork::*;
+pub use options::*;
 pub use pane::*;
 pub use plugin::*;
 use schemars::JsonSchema;

@@ -49,6 +49,11 @@ pub struct SessionView {
     pub workspace_id: Option<WorkspaceId>,
     pub adapter: AdapterId,
     pub owner: String,
+    /// The one that was chosen, as `mode` is. `session:options` has those in use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
     pub permissions: Permissions,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,

@@ -154,10 +154,7 @@ fn transcript_of(events: &[CaseEvent]) -> Transcript {
 }
 
 fn text(turn: Option<u64>, text: &str) -> Event {
-    Event::Text(Delta {
-        turn_id: turn.map(TurnId),
-        text: text.into(),
-    })
+    Event::Text(Delta::new(turn.map(TurnId), text.into()))
 }
 
 /// The simplest surface that there could be.
@@ -205,6 +202,7 @@ fn show(step: Step, entries: &mut Vec<Entry>) {
                 outcome: ended.outcome,
             });
         }
-        Step::Queued(_) | Step::Other(_) => {}
+        Step::Steered(words) => entries.push(prompt_entry(words.turn_id, Some(words))),
+        Step::Queued(_) | Step::Media { .. } | Step::Other(_) => {}
     }
 }

@@ -66,13 +66,7 @@ impl Draft<'_> {
             } => self.tool_result(turn, &tool, output, failed),
             Hook::Stop { text, error } => {
                 if !text.is_empty() {
-                    self.emit_text(
-                        Event::Text,
-                        Delta {
-                            turn_id: turn,
-                            text,
-                        },
-                    );
+                    self.emit_text(Event::Text, Delta::new(turn, text));
                 }
                 let ending = match error {
                     Some(error) => Ending::Failed(error),

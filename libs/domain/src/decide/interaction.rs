@@ -24,20 +24,15 @@ impl Draft<'_> {
             return;
         }
         let id = InteractionId::known(format!("{ID_PREFIX}{}", session.interactions_opened));
-        let policy = session.settings.permissions;
+
         let cancelling = session.turn.as_ref().is_some_and(|turn| turn.cancelling);
-        let tool_kind: String = ask
-            .tool_call
-            .as_ref()
-            .and_then(|call| call.get("kind"))
-            .unwrap_or_default();
         let details = ask.tool_call.as_ref().or(ask.schema.as_ref());
         let timeout = session
             .settings
             .approval_timeout_ms
             .map(Duration::from_millis);
         self.emit(Event::InteractionOpened(InteractionOpened {
-            id: id.clone(),
+            id,
             kind: ask.kind,
             title: ask.title,
             turn_id: session.running_turn_id(),
@@ -52,10 +47,17 @@ impl Draft<'_> {
         }));
         if cancelling {
             self.close_interactions(|_| true);
-        } else if let Some(opened) = self.session().interactions.last()
-            && let Some(answer) = opened.by_policy(policy, &tool_kind)
-        {
-            self.resolve(id, answer, "policy");
+        } else {
+            self.answer_by_policy();
+        }
+    }
+
+    pub(super) fn answer_by_policy(&mut self) {
+        let policy = self.session().settings.permissions;
+        for open in self.pending_where(|_| true) {
+            if let Some(answer) = open.by_policy(policy) {
+                self.resolve(open.id, answer, "policy");
+            }
         }
     }
 

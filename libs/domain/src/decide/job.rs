@@ -10,9 +10,12 @@ impl Draft<'_> {
     pub(super) fn queue_job(&mut self, job: Job, start_by: Millis) -> Result<Accepted, Refusal> {
         self.check_open()?;
         let session = self.session();
+        if matches!(job, Job::ListOptions {}) && session.options.choices_at.is_some() {
+            return Ok(Accepted::Done);
+        }
         let since = self.log.head;
         // One serves any number of readers.
-        if matches!(job, Job::OpenFiles {})
+        if matches!(job, Job::OpenFiles {} | Job::ListOptions {})
             && let Some(open) = session.jobs.iter().find(|open| open.job == job)
         {
             return Ok(Accepted::Job { id: open.id, since });

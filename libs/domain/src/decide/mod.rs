@@ -13,6 +13,7 @@ mod lifecycle;
 pub mod pane;
 mod report;
 mod run;
+mod steer;
 pub mod task;
 mod turn;
 
@@ -77,6 +78,8 @@ pub fn command(
             origin,
             if_busy,
         } => Accepted::Turn(draft.submit(prompt, origin, if_busy)?),
+        Command::Edit(turn, prompt) => draft.edit(turn, prompt)?,
+        Command::Configure(change) => draft.configure(change)?,
         Command::Cancel(turn) => draft.cancel(turn)?,
         Command::Respond(id, response) => draft.respond(&id, response, actor)?,
         Command::StartJob { job, start_by } => draft.queue_job(job, start_by)?,

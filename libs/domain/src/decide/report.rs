@@ -3,8 +3,8 @@
 
 use super::Draft;
 use crate::{
-    Checkpoint, Delta, Event, Fault, Fields, JobRef, Ready, Report, RunReady, TurnId, UpdateKind,
-    limit,
+    Checkpoint, Delta, Event, Fault, Fields, JobRef, ModelRetrying, Ready, Report, RunReady,
+    TurnId, TurnRef, UpdateKind, limit,
 };
 
 impl Draft<'_> {
@@ -15,7 +15,13 @@ impl Draft<'_> {
             Report::Starting(_) | Report::JobStarting(_) if self.run_has_wrong_network() => {
                 self.replace_run();
             }
-            Report::Starting(turn) => self.start(turn),
+            Report::Starting(offer) => self.start(offer),
+            Report::CannotStart(offer, error) => {
+                if self.session().still_offers(offer) {
+                    self.fail_queued(offer.turn, error);
+                }
+            }
+            Report::Retrying(turn, detail) => self.note_retry(turn, detail),
             Report::Text(delta) => self.emit_text(Event::Text, delta),
             Report::Reasoning(delta) => self.emit_text(Event::Reasoning, delta),
             Report::Update { turn, kind, fields } => self.update(turn, kind, fields),
@@ -39,8 +45,9 @@ impl Draft<'_> {
                 ending,
                 usage,
                 saved,
+                steers_heard,
             } => match self.running(Some(turn)) {
-                Some(_) => self.finish_saved(ending, usage, saved),
+                Some(_) => self.finish_saved(ending, usage, saved, steers_heard),
                 None => self.invalid_report(format!(
                     "turn {turn} was reported finished, but is not running"
                 )),
@@ -77,7 +84,23 @@ impl Draft<'_> {
             lost_turns,
             missing: ready.missing,
             sandbox: ready.sandbox,
+            can_steer: ready.can_steer,
+            options: Some(ready.options),
+            job_id: session.job_that_lists_options(),
         }));
+    }
+
+    fn note_retry(&mut self, turn_id: TurnId, detail: Option<String>) {
+        let running = self.session().turn.as_ref();
+        let Some(turn) = running.filter(|turn| turn.id == turn_id) else {
+            return;
+        };
+        if detail != turn.retry.as_ref().and_then(|retry| retry.detail.clone()) {
+            self.emit(match detail {
+                Some(detail) => Event::ModelRetrying(ModelRetrying { turn_id, detail }),
+                None => Event::ModelRecovered(TurnRef { turn_id }),
+            });
+        }
     }
 
     pub(super) fn save_checkpoint(&mut self, checkpoint: Checkpoint) {
@@ -94,16 +117,15 @@ impl Draft<'_> {
     }
 
     /// In as many events as it needs.
-    pub(super) fn emit_text(&mut self, event: fn(Delta) -> Event, delta: Delta) {
-        let turn_id = self.running(delta.turn_id);
+    pub(super) fn emit_text(&mut self, event: fn(Delta) -> Event, mut delta: Delta) {
+        delta.turn_id = self.running(delta.turn_id);
         // Nearly every delta fits, and goes on without a copy.
         if delta.text.len() <= limit::DELTA_BYTES {
-            self.emit(event(Delta { turn_id, ..delta }));
+            self.emit(event(delta));
             return;
         }
-        for piece in limit::delta_pieces(&delta.text) {
-            let text = piece.into();
-            self.emit(event(Delta { turn_id, text }));
+        for piece in delta.pieces() {
+            self.emit(event(piece));
         }
     }
 

@@ -2,9 +2,9 @@
 
 use super::Draft;
 use crate::{
-    Accepted, AttemptResult, Ending, Event, Fault, Fields, FollowUp, IfBusy, OnInterrupt, Origin,
-    Outcome, Prompt, QueuedTurn, Refusal, Saved, TurnEnded, TurnId, TurnQueued, TurnRef, Usage,
-    limit, text_of,
+    Accepted, AttemptResult, Ending, Event, Fault, Fields, FollowUp, IfBusy, Offer, OnInterrupt,
+    Origin, Outcome, Prompt, QueuedTurn, Refusal, Saved, TurnEnded, TurnId, TurnQueued, TurnRef,
+    Usage, limit,
 };
 
 const CONTINUE: &str =
@@ -25,9 +25,12 @@ impl Draft<'_> {
         match if_busy {
             IfBusy::Reject if busy => return Err(Refusal::Busy),
             IfBusy::Interrupt => self.cancel_running(),
-            IfBusy::Reject | IfBusy::Queue => {}
+            IfBusy::Reject | IfBusy::Queue | IfBusy::Steer => {}
         }
         self.set_default_title(&prompt);
+        if if_busy == IfBusy::Steer {
+            return Ok(self.steer(prompt, origin));
+        }
         let goes_first = busy && if_busy == IfBusy::Interrupt;
         Ok(self.queue(prompt, origin, goes_first))
     }
@@ -43,26 +46,20 @@ impl Draft<'_> {
 
     pub(super) fn queue(&mut self, prompt: Prompt, origin: Origin, first: bool) -> TurnId {
         let turn_id = self.session().next_turn;
-        let preview = prompt.blob.is_some().then(|| text_of(&prompt.input));
         self.emit(Event::TurnQueued(TurnQueued {
-            turn_id,
-            input: prompt.input,
-            origin,
             first,
-            blob: prompt.blob,
-            preview,
-            traceparent: prompt.traceparent,
+            ..TurnQueued::new(turn_id, prompt, origin)
         }));
         turn_id
     }
 
-    /// A turn that was cancelled or overtaken while its run got ready is not started, and that is
-    /// no fault.
-    pub(super) fn start(&mut self, turn_id: TurnId) {
-        let next = self.session().next_turn_to_start();
-        if next.map(|turn| turn.id) != Some(turn_id) {
+    /// A turn that was cancelled, overtaken or changed while its run got ready is not started, and
+    /// that is no fault.
+    pub(super) fn start(&mut self, offer: Offer) {
+        if !self.session().still_offers(offer) {
             return;
         }
+        let turn_id = offer.turn;
         match self.check_spending() {
             Ok(()) => self.emit(Event::TurnStarted(TurnRef { turn_id })),
             Err(refusal) => self.fail_queued(turn_id, refusal.to_string()),
@@ -116,12 +113,19 @@ impl Draft<'_> {
         } else {
             Saved::Unchanged
         };
-        self.finish_saved(ending, usage, saved);
+        // Any of its steers may have reached the agent, so none is given again.
+        self.finish_saved(ending, usage, saved, usize::MAX);
     }
 
     /// Ends the running turn, after closing everything that it left open.
-    pub(super) fn finish_saved(&mut self, ending: Ending, usage: Usage, saved: Saved) {
-        let Some(turn) = self.session().turn.clone() else {
+    pub(super) fn finish_saved(
+        &mut self,
+        ending: Ending,
+        usage: Usage,
+        saved: Saved,
+        steers_heard: usize,
+    ) {
+        let Some(mut turn) = self.session().turn.clone() else {
             return;
         };
         // Agents answer a cancel in many ways, `end_turn` and errors among them.
@@ -168,6 +172,10 @@ impl Draft<'_> {
             traceparent: turn.traceparent,
         });
 
+        // A cancel is meant for all that the turn was told.
+        if !turn.cancelling && steers_heard < turn.steers.len() {
+            self.queue_unheard(turn.steers.split_off(steers_heard));
+        }
         self.pursue_goal(outcome);
         if outcome == Outcome::Interrupted && self.may_continue() {
             self.queue(Prompt::text(CONTINUE), Origin::Continue, true);

@@ -16,6 +16,7 @@ fn stops_saved(turn: u64) -> Step {
         ending: Ending::Stopped("end_turn".into()),
         usage: Usage::default(),
         saved: Saved::New(saved_as(turn, turn as u8)),
+        steers_heard: 0,
     })
 }
 

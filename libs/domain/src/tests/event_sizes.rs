@@ -64,7 +64,7 @@ fn ask(kind: InteractionKind, filler: Filler) -> Report {
     }
 }
 
-const REPORTS: usize = 16;
+const REPORTS: usize = 18;
 
 fn large_report(choice: usize, filler: Filler) -> Report {
     let text = filler.text();
@@ -73,12 +73,13 @@ fn large_report(choice: usize, filler: Filler) -> Report {
         ending,
         usage: Usage::default(),
         saved: Saved::Failed(filler.text()),
+        steers_heard: 0,
     };
     let turn_id = Some(TURN);
     let job_id = JobId(0);
     match choice {
-        0 => Report::Text(Delta { turn_id, text }),
-        1 => Report::Reasoning(Delta { turn_id, text }),
+        0 => Report::Text(Delta::new(turn_id, text)),
+        1 => Report::Reasoning(Delta::new(turn_id, text)),
         2 => Report::Update {
             turn: turn_id,
             kind: UpdateKind::ToolCall,
@@ -123,6 +124,20 @@ fn large_report(choice: usize, filler: Filler) -> Report {
             job_id,
             error: text,
         }),
+        15 => Report::Retrying(TURN, Some(text)),
+        16 => {
+            let choice = AgentChoice {
+                id: filler.at_most(limit::ARGUMENT_BYTES),
+                name: text.clone(),
+                description: Some(text.clone()),
+            };
+            Report::Ready(ready_with(Choices {
+                model: Some(text.clone()),
+                mode: Some(text),
+                models: vec![choice.clone(); 20],
+                modes: vec![choice; 20],
+            }))
+        }
         14 => Report::Fault(Fault {
             kind: text.clone(),
             reason: text,
@@ -152,7 +167,7 @@ fn given_large_commands(filler: Filler) -> Scenario {
             })
         }));
     });
-    let (prompt, _blob) = Prompt::new(Json::of(&[text_block(&filler.text())]));
+    let (prompt, _blob) = Prompt::new(vec![text_block(&filler.text())]);
     let commands = [
         Command::SetTitle(filler.text()),
         Command::Submit {

@@ -18,7 +18,7 @@ const FIRST_AFTER_RESTORE: FailedPrompt = FailedPrompt {
     is_first: true,
     had_output: false,
     was_cancelled: false,
-    is_about_access: false,
+    is_about_model: false,
 };
 
 fn new_session() -> Assignment {
@@ -166,7 +166,7 @@ fn a_failure_with_any_other_explanation_keeps_the_memory() {
             ..FIRST_AFTER_RESTORE
         },
         FailedPrompt {
-            is_about_access: true,
+            is_about_model: true,
             ..FIRST_AFTER_RESTORE
         },
     ] {

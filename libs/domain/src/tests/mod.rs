@@ -12,6 +12,7 @@ mod network;
 mod properties;
 mod runs;
 mod spending;
+mod steering;
 mod tasks;
 mod turns;
 
@@ -248,14 +249,11 @@ fn report(report: Report) -> Step {
 }
 
 fn starting(turn: u64) -> Step {
-    report(Report::Starting(TurnId(turn)))
+    report(Report::Starting(offer(turn)))
 }
 
 fn says(turn: u64, text: &str) -> Step {
-    report(Report::Text(Delta {
-        turn_id: Some(TurnId(turn)),
-        text: text.into(),
-    }))
+    report(Report::Text(Delta::new(Some(TurnId(turn)), text.into())))
 }
 
 fn calls_tool(turn: u64, id: &str) -> Step {
@@ -277,6 +275,7 @@ fn stops_having_used(turn: u64, reason: &str, usage: Usage) -> Step {
         ending: Ending::Stopped(reason.into()),
         usage,
         saved: Saved::Unchanged,
+        steers_heard: 0,
     })
 }
 
@@ -338,5 +337,26 @@ fn seeded() -> proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(7),
         failure_persistence: None,
         ..Default::default()
+    }
+}
+
+/// To a run that has seen every directive.
+fn offer(turn: u64) -> Offer {
+    Offer {
+        turn: TurnId(turn),
+        as_of: Seq(u64::MAX),
+    }
+}
+
+/// Of an agent that can be steered.
+fn ready_with(options: Choices) -> Ready {
+    Ready {
+        restored: Restored::None,
+        reason: None,
+        kept_folder: false,
+        missing: Vec::new(),
+        sandbox: SandboxKind::Landlock,
+        can_steer: true,
+        options: Box::new(options),
     }
 }

@@ -27,7 +27,15 @@ fn step(scenario: &Scenario, choice: u8, stale: bool) -> Step {
     let pending = session
         .and_then(|session| session.pending().next())
         .map_or("int_0".into(), |open| open.id.to_string());
-    let step = match choice % 38 {
+    let step = match choice % 42 {
+        38 => prompt_if_busy("rather", IfBusy::Steer),
+        39 => report(Report::Ready(ready_with(Choices::default()))),
+        40 => Step::Command(Command::Edit(TurnId(turn), Prompt::text("edited"))),
+        41 => Step::Command(Command::Configure(SessionConfigured {
+            model: Some("other".into()),
+            permissions: stale.then_some(Permissions::AllowEdits),
+            ..SessionConfigured::default()
+        })),
         0 if stale => Step::Command(Command::Recover),
         0 => create_with(|settings| settings.on_interrupt = OnInterrupt::Continue),
         1..=3 => prompt("go"),

@@ -80,7 +80,7 @@ fn on_interrupt_continue_queues_a_new_turn_but_not_for_ever() {
             .then(&["fault.recorded", "turn.ended", "turn.queued", "run.ended"])
             .after([
                 Step::Claim(next),
-                Step::Report(next, Report::Starting(TurnId(turn))),
+                Step::Report(next, Report::Starting(offer(turn))),
             ]);
     }
     scenario

@@ -50,7 +50,9 @@ pub async fn call(
         return Err(Failure::refused(why));
     }
 
-    let upstream = forwarder.connect(origin).await?;
+    let connected = forwarder.connect(origin).await;
+    let upstream =
+        connected.inspect_err(|failure| shared.gatekeeper.note_unsent_call(&failure.message))?;
     let receipt = shared.gatekeeper.begin_call(call.model.as_deref()).await;
     // No client repeats a request that is answered with this status.
     let receipt = receipt.map_err(|why| Failure::new(StatusCode::PAYMENT_REQUIRED, why))?;

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use daybook_config::{Adapter, RunnerConfig};
-use daybook_domain::{Assignment, Checkpoint, Files, Notes, Settings};
+use daybook_domain::{Assignment, Checkpoint, Files, Notes, Permissions, Settings};
 use daybook_sandbox::Jail;
 
 use super::{approvals::Approvals, ledger::Ledger};
@@ -66,8 +66,16 @@ impl RunContext {
         &self.host.config
     }
 
+    /// As they were when the run began. Directives have those that can change.
     pub fn settings(&self) -> &Settings {
         &self.assignment.settings
+    }
+
+    pub fn permissions(&self) -> Permissions {
+        match &*self.handle.directive.borrow() {
+            Some(newest) => newest.directive.permissions,
+            None => self.settings().permissions,
+        }
     }
 
     /// `None` if this runner has no adapter of the session's name.

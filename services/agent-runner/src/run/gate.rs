@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::Context;
+use daybook_acp::Retry;
 use daybook_domain::{
     Admission, Allowance, Ask, Fields, Grant, NetworkPolicy, NetworkRefused, Report, Target, TurnId,
 };
@@ -155,6 +156,13 @@ impl Gatekeeper for Gate {
         refresh
             .map(|result| result.map_err(|error| format!("{error:#}")))
             .boxed()
+    }
+
+    fn note_unsent_call(&self, why: &str) {
+        self.run.ledger.note_failed_call(Retry {
+            detail: why.into(),
+            is_key_refused: false,
+        });
     }
 
     fn note_refresh(&self, refresh: Refresh) {

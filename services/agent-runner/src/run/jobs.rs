@@ -3,7 +3,7 @@
 use daybook_sandbox::{Env, Process};
 use std::{path::Path, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use daybook_domain::{
     FilePath, FileWritten, Job, JobFailed, JobId, Report, ShellOutput, ShellRan, Skipped,
@@ -47,6 +47,8 @@ async fn try_execute(
 ) -> Result<Report> {
     let workspace = &prepared.workspace;
     match job {
+        // Any other is ended by the agent's start.
+        Job::ListOptions {} => bail!("the project needs an approval first; send it a prompt"),
         Job::Shell {
             command,
             timeout_ms,

@@ -1,10 +1,11 @@
-//! Holds a run's calls to models to its caps, and reports what each used.
+//! Holds a run's calls to models to its caps, reports what each used, and knows when they fail.
 
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
 
+use daybook_acp::Retry;
 use daybook_domain::{AdapterId, Allowance, ModelCalled, Price, Report, ReportNo, TurnId, Usage};
 use daybook_proxy::{CallEnded, Receipt};
 use tokio::{sync::Notify, time::timeout};
@@ -17,6 +18,9 @@ use crate::{
 
 /// How long a turn that was cut short waits for its agent to hang up on the model.
 const HANG_UP_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Claude would go on for half an hour. One refusal can be a login that is about to be refreshed.
+const REFUSALS_OF_A_KEY: u32 = 3;
 
 pub struct Ledger {
     host: Arc<Host>,
@@ -43,6 +47,9 @@ pub struct TurnAccount {
     pub metered: Option<Usage>,
     /// Why a call was refused, which fails the turn.
     pub refusal: Option<String>,
+    /// Why the last call failed, unless the model has answered since.
+    failure: Option<String>,
+    refusals_of_key: u32,
 }
 
 impl Ledger {
@@ -68,6 +75,48 @@ impl Ledger {
 
     pub fn has_refused(&self) -> bool {
         lock(&self.state).account.refusal.is_some()
+    }
+
+    /// Why the turn's last call failed, unless the model has answered since.
+    pub fn failure(&self) -> Option<String> {
+        lock(&self.state).account.failure.clone()
+    }
+
+    pub fn note_answered(&self) {
+        let account = &mut lock(&self.state).account;
+        account.failure = None;
+        account.refusals_of_key = 0;
+    }
+
+    /// For what the agent says of its calls. Where the proxy sees them, it knows better.
+    pub fn note_agents_retry(&self, retry: Retry) {
+        let is_told = {
+            let account = &lock(&self.state).account;
+            account.metered.is_some() && account.failure.is_some()
+        };
+        if !is_told {
+            self.note_failed_call(retry);
+        }
+    }
+
+    pub fn note_failed_call(&self, retry: Retry) {
+        let mut state = lock(&self.state);
+        if state.turn.is_none() {
+            return;
+        }
+        // An agent also calls a small model on the side, whose key may be another.
+        let is_only_call = state.calls_under_way == 0;
+        let account = &mut state.account;
+        account.refusals_of_key += u32::from(retry.is_key_refused && is_only_call);
+        if account.refusals_of_key >= REFUSALS_OF_A_KEY {
+            account.refusal = Some(format!(
+                "the model's key is refused: {}. Log in to the agent, or give it a key (`pass_env` \
+                 names them).",
+                retry.detail
+            ));
+            self.stopped.notify_one();
+        }
+        account.failure = Some(retry.detail);
     }
 
     pub fn end_turn(&self) -> TurnAccount {
@@ -136,6 +185,8 @@ impl Ledger {
     }
 
     fn end_call(&self, turn_id: Option<TurnId>, call: CallEnded) {
+        let failure = failure_of(&call);
+        let is_answered = call.tokens.is_some();
         let model = call.answering_model.unwrap_or(call.asked_model.clone());
         let mut usage = Usage::default();
         if let Some(tokens) = call.tokens {
@@ -157,8 +208,29 @@ impl Ledger {
             estimated: call.is_estimate,
         }));
         state.calls_under_way -= 1;
+        drop(state);
+        if is_answered {
+            self.note_answered();
+        } else if let Some(failure) = failure {
+            self.note_failed_call(failure);
+        }
         self.call_ended.notify_waiters();
     }
+}
+
+/// `None` for a call that was wrong in itself, which no agent repeats.
+fn failure_of(call: &CallEnded) -> Option<Retry> {
+    let what = match call.status {
+        200..300 => "the call was refused inside the answer",
+        401 | 403 => "the key is wrong or lacks the right",
+        429 => "a rate limit or a quota",
+        408 | 500.. => "an outage or an overload",
+        _ => return None,
+    };
+    Some(Retry {
+        detail: format!("{} answered {}: {what}", call.host, call.status),
+        is_key_refused: matches!(call.status, 401 | 403),
+    })
 }
 
 const UNCOUNTABLE: &str = "under a spending cap, a call must name its model in plain JSON, and \

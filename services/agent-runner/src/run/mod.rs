@@ -5,6 +5,7 @@
 
 mod agent;
 mod approvals;
+mod attachments;
 mod clone;
 mod context;
 mod egress;

@@ -16,6 +16,8 @@ pub struct Output {
     turn: Option<TurnId>,
     held_text: HeldText,
     held_reasoning: HeldText,
+    /// The next text that goes out begins another message.
+    is_new_message: bool,
 }
 
 impl Output {
@@ -27,6 +29,7 @@ impl Output {
             turn: None,
             held_text: HeldText::default(),
             held_reasoning: HeldText::default(),
+            is_new_message: false,
         }
     }
 
@@ -34,16 +37,23 @@ impl Output {
     pub fn set_turn(&mut self, turn: Option<TurnId>) {
         self.end_message();
         self.turn = turn;
+        self.is_new_message = false;
     }
 
     pub fn text(&mut self, chunk: String) {
         let text = self.masker.mask_chunk(&mut self.held_text, chunk);
-        self.push_deltas(Report::Text, text);
+        self.push_text(text);
+    }
+
+    pub fn next_message(&mut self, chunk: String) {
+        self.end_message();
+        self.is_new_message = true;
+        self.text(chunk);
     }
 
     pub fn reasoning(&mut self, chunk: String) {
         let text = self.masker.mask_chunk(&mut self.held_reasoning, chunk);
-        self.push_deltas(Report::Reasoning, text);
+        self.push_deltas(Report::Reasoning, Delta::new(self.turn, text));
     }
 
     pub async fn update(&mut self, kind: UpdateKind, mut fields: Fields) {
@@ -95,28 +105,25 @@ impl Output {
     /// Lets out the text that was held back in case it began a secret.
     pub fn end_message(&mut self) {
         let reasoning = self.masker.release(&mut self.held_reasoning);
-        self.push_deltas(Report::Reasoning, reasoning);
+        self.push_deltas(Report::Reasoning, Delta::new(self.turn, reasoning));
         let text = self.masker.release(&mut self.held_text);
-        self.push_deltas(Report::Text, text);
+        self.push_text(text);
     }
 
-    fn push_deltas(&self, report: fn(Delta) -> Report, text: String) {
-        let push = |text: String| {
-            self.outbox.push(report(Delta {
-                turn_id: self.turn,
-                text,
-            }));
-        };
-        if text.is_empty() {
-            return;
-        }
+    fn push_text(&mut self, text: String) {
+        let mut delta = Delta::new(self.turn, text);
+        delta.new_message = !delta.text.is_empty() && std::mem::take(&mut self.is_new_message);
+        self.push_deltas(Report::Text, delta);
+    }
+
+    fn push_deltas(&self, report: fn(Delta) -> Report, delta: Delta) {
         // Nearly every chunk fits, and goes on without a copy.
-        if text.len() <= limit::DELTA_BYTES {
-            push(text);
+        if (1..=limit::DELTA_BYTES).contains(&delta.text.len()) {
+            self.outbox.push(report(delta));
             return;
         }
-        for piece in limit::delta_pieces(&text) {
-            push(piece.into());
+        for piece in delta.pieces() {
+            self.outbox.push(report(piece));
         }
     }
 

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, anyhow};
 use daybook_domain::{BlobId, Files, Skipped};
 use daybook_sandbox::Jail;
 use daybook_workspace::{
-    Damage, Folder, FolderState, GitConfig, Label, RestoreCause, Tracked, Workspace, boot_id,
+    ATTACHMENTS, Damage, Folder, FolderState, GitConfig, Label, RestoreCause, Tracked, Workspace,
+    boot_id,
 };
 
 use super::{clone::Cloner, context::RunContext, egress::Egress, keys, surroundings::Surroundings};
@@ -237,10 +238,11 @@ async fn unpack(
 fn source(run: &RunContext, workspace: Arc<Workspace>) -> Source {
     let mut tracked = Tracked {
         max_bytes: run.config().max_checkpoint_bytes,
+        state: vec![ATTACHMENTS.into()],
         ..Tracked::default()
     };
     if let Some(adapter) = run.adapter() {
-        tracked.state.clone_from(&adapter.state);
+        tracked.state.extend_from_slice(&adapter.state);
         // What the runner itself put there may hold credentials.
         let copied_in = adapter
             .login

@@ -18,18 +18,18 @@ pub struct Briefing {
     pub history: Option<Fields>,
     /// What its files were restored without.
     missing: Option<Fields>,
-    /// The session's instructions.
+    /// The session's instructions, unless they are in its system prompt.
     instructions: Option<Fields>,
 }
 
 impl Input {
     /// A large prompt is in a blob, which this downloads.
-    pub async fn read(prompt: Option<Prompt>, store: &RunStore) -> Result<Self> {
+    pub async fn read(prompt: Prompt, store: &RunStore) -> Result<Self> {
         let Prompt {
             input,
             blob,
             traceparent,
-        } = prompt.context("it did not come with its turn")?;
+        } = prompt;
         let blocks = match blob {
             None => serde_json::from_str(input.text())?,
             Some(blob) => {
@@ -51,6 +51,7 @@ impl Briefing {
         assignment: &Assignment,
         restored: Restored,
         missing: &[Skipped],
+        instructions: Option<&str>,
         store: &RunStore,
     ) -> Result<Self> {
         let mut history = None;
@@ -58,7 +59,7 @@ impl Briefing {
             let transcript = store.transcript(catch_up.turns()).await?;
             history = Some(text_block(&catch_up.message(&transcript)));
         }
-        let instructions = assignment.settings.instructions.as_ref().map(|text| {
+        let instructions = instructions.map(|text| {
             text_block(&format!(
                 "<daybook-instructions>\n{text}\n</daybook-instructions>"
             ))

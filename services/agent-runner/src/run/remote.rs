@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use daybook_domain::{CloneSettings, Files};
-use daybook_workspace::{BaseRequest, Credential, Remote, RemoteAccess, Remotes};
+use daybook_workspace::{BaseRequest, Checkout, Credential, Remote, RemoteAccess, Remotes};
 use url::Url;
 
 use super::context::RunContext;
@@ -52,8 +52,8 @@ impl RunRemotes {
         };
         let mut folders = vec![allow(path)?];
         // A linked worktree or a submodule has its repository elsewhere.
-        let shared = daybook_workspace::common_git_dir(&folders[0]);
-        if let Some(shared) = shared.and_then(|shared| shared.canonicalize().ok())
+        if let Some(shared) = Checkout::around(&folders[0]).map(|checkout| checkout.repository)
+            && folders[0].join(".git").is_file()
             && !shared.starts_with(&folders[0])
         {
             folders.push(

@@ -105,5 +105,7 @@ impl ReportBuffer {
 }
 
 fn can_join(open: &Delta, more: &Delta) -> bool {
-    open.turn_id == more.turn_id && open.text.len() + more.text.len() <= limit::DELTA_BYTES
+    !more.new_message
+        && open.turn_id == more.turn_id
+        && open.text.len() + more.text.len() <= limit::DELTA_BYTES
 }

@@ -11,6 +11,7 @@ mod goal;
 mod interactions;
 mod nats_config;
 mod objects;
+mod options;
 mod panes;
 mod plugins;
 mod prompts;
@@ -40,6 +41,8 @@ pub enum RemoteCommand {
     Prompts(prompts::Prompts),
     #[command(flatten)]
     Interactions(interactions::Interactions),
+    #[command(flatten)]
+    Options(options::Options),
     #[command(flatten)]
     Files(files::Files),
     #[command(flatten)]
@@ -119,6 +122,7 @@ impl RemoteCommand {
             Self::Task(command) => return command.run(remote).await,
 
             Self::Interactions(command) => command.run(remote).await?,
+            Self::Options(command) => command.run(remote).await?,
             Self::Sessions(command) => command.run(remote).await?,
             Self::Search(command) => command.run(remote).await?,
             Self::Transfers(command) => command.run(remote).await?,

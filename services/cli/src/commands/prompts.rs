@@ -1,17 +1,18 @@
-//! `daybook run`, `send`, `watch` and `cancel`: starts, follows and cancels turns.
+//! `daybook run`, `send`, `edit`, `watch` and `cancel`: starts, steers, follows and cancels turns.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use daybook_api::{
-    CancelTurn, CreatedSession, NewPrompt, TurnQuery, TurnView,
-    action::{CancelPrompt, GetTurn, SubmitPrompt},
+    CancelTurn, CreatedSession, NewPrompt, PromptEdit, TurnQuery, TurnState, TurnView,
+    action::{CancelPrompt, EditPrompt, GetTurn, SubmitPrompt},
 };
-use daybook_domain::{IfBusy, Seq, SessionId, TurnId};
+use daybook_domain::{Fields, IfBusy, Seq, SessionId, TurnId, text_block};
 
 use crate::{
-    args::wire_name, follow, remote::Remote, session_options::SessionOptions, stdin, terminal,
+    args::wire_name, attach, follow, remote::Remote, session_options::SessionOptions, stdin,
+    terminal,
 };
 
 #[derive(Subcommand)]
@@ -28,9 +29,19 @@ pub enum Prompts {
         session: SessionId,
         #[command(flatten)]
         prompt: PromptArgs,
-        /// queue, reject or interrupt
+        /// queue, steer, reject or interrupt
         #[arg(long, value_parser = wire_name::<IfBusy>)]
         if_busy: Option<IfBusy>,
+        /// Give the words to the running turn; short for --if-busy steer
+        #[arg(long, conflicts_with = "if_busy")]
+        steer: bool,
+    },
+    /// Replace the prompt of a turn that is still queued
+    Edit {
+        session: SessionId,
+        turn: u64,
+        #[command(flatten)]
+        words: Words,
     },
     /// Show a session from its start, and keep following it
     Watch {
@@ -49,13 +60,31 @@ pub enum Prompts {
 }
 
 #[derive(Args)]
-pub struct PromptArgs {
+pub struct Words {
     /// What to tell the agent; `-` reads it from stdin
     #[arg(required = true)]
     prompt: Vec<String>,
+    /// A file to go with it, such as a screenshot; can be repeated
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct PromptArgs {
+    #[command(flatten)]
+    words: Words,
     /// Return once the prompt is accepted
     #[arg(long, short)]
     detach: bool,
+}
+
+impl Words {
+    fn read(&self) -> Result<Vec<Fields>> {
+        let attachments = attach::blocks(&self.attach)?;
+        let mut input = vec![text_block(&stdin::words_or_stdin(&self.prompt)?)];
+        input.extend(attachments);
+        Ok(input)
+    }
 }
 
 impl Prompts {
@@ -66,7 +95,24 @@ impl Prompts {
                 session,
                 prompt,
                 if_busy,
-            } => send(remote, &session, prompt, if_busy).await,
+                steer,
+            } => {
+                let if_busy = if_busy.or(steer.then_some(IfBusy::Steer));
+                send(remote, &session, prompt, if_busy).await
+            }
+            Self::Edit {
+                session,
+                turn,
+                words,
+            } => {
+                let edit = PromptEdit {
+                    turn_id: TurnId(turn),
+                    input: words.read()?,
+                };
+                let edited = remote.client.call_on::<EditPrompt>(&session, &edit).await?;
+                remote.print(&edited, || terminal::note(&format!("Edited turn {turn}.")));
+                Ok(ExitCode::SUCCESS)
+            }
             Self::Watch { session, after } => {
                 follow::session(remote, &session, Seq(after)).await?;
                 Ok(ExitCode::SUCCESS)
@@ -95,7 +141,7 @@ pub async fn follow_or_detach(
 }
 
 async fn run(remote: &Remote, options: SessionOptions, args: PromptArgs) -> Result<ExitCode> {
-    let prompt = stdin::words_or_stdin(&args.prompt)?;
+    let prompt = args.words.read()?;
     let created = options.create(&remote.client, Some(prompt)).await?;
     if args.detach {
         remote.print(&created, || terminal::line(&created.session.id));
@@ -130,12 +176,21 @@ async fn send(
     args: PromptArgs,
     if_busy: Option<IfBusy>,
 ) -> Result<ExitCode> {
-    let mut prompt = NewPrompt::text(&stdin::words_or_stdin(&args.prompt)?);
-    prompt.if_busy = if_busy;
+    let prompt = NewPrompt {
+        input: args.words.read()?,
+        if_busy,
+        wait_ms: None,
+    };
     let turn = remote
         .client
         .call_on::<SubmitPrompt>(session, &prompt)
         .await?;
+    if if_busy == Some(IfBusy::Steer) && turn.state == TurnState::Queued {
+        let id = turn.turn_id;
+        terminal::note(&format!(
+            "No running turn takes the words, so they are turn {id}."
+        ));
+    }
     follow_or_detach(remote, session, &turn, args.detach).await
 }
 

@@ -107,10 +107,10 @@ pub fn update_of(step: Step) -> Option<Json> {
             raw_update("plan", plan)
         }
         Step::Other(Event::UsageUpdated(usage)) => raw_update("usage_update", usage),
-        // The agent's other updates are about modes and models, which cannot be changed from here.
-        Step::Other(Event::AgentUpdate(update)) if update.contains("availableCommands") => {
-            raw_update("available_commands_update", update)
-        }
+        Step::Media { block, .. } => raw_update(
+            "agent_message_chunk",
+            Fields::default().with("content", &block),
+        ),
         Step::Other(Event::SessionUpdated(updated)) => {
             let info = SessionInfoUpdate::new().title(updated.title?);
             Json::of(&SessionUpdate::SessionInfoUpdate(info))
@@ -157,7 +157,14 @@ pub fn prompt_response(ended: &TurnEnded) -> Result<PromptResponse> {
 }
 
 /// ACP needs an id on every step of a call, and a title on the first.
-fn tool_call_update(call: ToolCallStep) -> Json {
+fn tool_call_update(mut call: ToolCallStep) -> Json {
+    // An editor shows calls in one list.
+    if call.fields.contains("subagent") {
+        call.title = call.title.map(|title| format!("↳ {title}"));
+        if call.fields.contains("title") {
+            call.fields.insert("title", &call.title);
+        }
+    }
     let fields = with_blob_hint(call.fields).with("toolCallId", &call.id.to_string());
     if call.is_new {
         let title = call.title.as_deref().unwrap_or("a tool call");

@@ -2,6 +2,7 @@
 //! and watch them.
 
 mod messages;
+mod options;
 mod rpc;
 mod session;
 
@@ -11,12 +12,11 @@ use agent_client_protocol_schema::{
     ProtocolVersion,
     v1::{
         AgentCapabilities, ClientCapabilities, CloseSessionResponse, Implementation,
-        InitializeResponse, ListSessionsResponse, NewSessionResponse, PromptCapabilities,
-        SessionCapabilities, SessionCloseCapabilities, SessionInfo, SessionListCapabilities,
-        SessionResumeCapabilities,
+        InitializeResponse, ListSessionsResponse, Meta, PromptCapabilities, SessionCapabilities,
+        SessionCloseCapabilities, SessionInfo, SessionListCapabilities, SessionResumeCapabilities,
     },
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use chrono::DateTime;
 use daybook_acp::{
     lines::{Line, Lines},
@@ -29,7 +29,7 @@ use daybook_api::{
 };
 use daybook_domain::{Fields, Seq, SessionId, limit};
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+use serde_json::{json, value::RawValue};
 use tokio::sync::mpsc;
 
 use self::{
@@ -61,7 +61,13 @@ pub async fn serve(remote: &Remote, options: SessionOptions) -> Result<()> {
     loop {
         let line = match lines.next().await {
             Line::Whole(line) => repair_bytes(line.into()),
-            Line::Oversized(_) => continue,
+            Line::Oversized(bytes) => {
+                // Its id was in the part that was dropped.
+                let why = anyhow!("a message of {bytes} bytes is over the limit of 32 MiB");
+                let id = Some("null".into());
+                Responder { id }.fail(&why);
+                continue;
+            }
             Line::Endless | Line::End => return Ok(()),
         };
         if let Some(message) = Message::find(&line) {
@@ -91,7 +97,10 @@ impl Bridge {
     async fn handle(&mut self, method: &str, params: &Fields, responder: Responder) -> Result<()> {
         match method {
             "initialize" => responder.reply(&self.initialize(params)),
-            "session/new" => responder.reply(&self.new_session(params).await?),
+            "session/new" => {
+                let session = self.new_session(params).await?;
+                self.open(&session, session.head, responder);
+            }
             "session/list" => responder.reply(&self.list_sessions(params).await?),
             "session/load" => {
                 let session = self.read_session(params).await?;
@@ -102,10 +111,16 @@ impl Bridge {
                 self.open(&session, session.head, responder);
             }
             "session/prompt" => {
-                let blocks = params
-                    .get("prompt")
-                    .context("prompt must be content blocks")?;
+                let blocks = prompt_blocks(params)?;
                 self.send_input(params, Input::Prompt { blocks, responder })?;
+            }
+            "_session/steering" => {
+                let blocks = prompt_blocks(params)?;
+                self.send_input(params, Input::Steer { blocks, responder })?;
+            }
+            "session/set_config_option" | "session/set_mode" | "session/set_model" => {
+                let change = options::read_change(params)?;
+                self.send_input(params, Input::Configure { change, responder })?;
             }
             "session/cancel" => self.send_input(params, Input::Cancel)?,
             "session/close" => {
@@ -121,7 +136,10 @@ impl Bridge {
         let editor: ClientCapabilities = params.get("clientCapabilities").unwrap_or_default();
         self.editor_shows_forms = editor.elicitation.is_some_and(|modes| modes.form.is_some());
 
-        let prompts = PromptCapabilities::new().image(true).embedded_context(true);
+        let prompts = PromptCapabilities::new()
+            .image(true)
+            .audio(true)
+            .embedded_context(true);
         let sessions = SessionCapabilities::new()
             .list(SessionListCapabilities::new())
             .resume(SessionResumeCapabilities::new())
@@ -133,17 +151,18 @@ impl Bridge {
         InitializeResponse::new(ProtocolVersion::V1)
             .agent_info(Implementation::new("daybook", env!("CARGO_PKG_VERSION")))
             .agent_capabilities(capabilities)
+            .meta(Meta::from_iter([(
+                "steering".into(),
+                json!({"supported": true}),
+            )]))
     }
 
-    async fn new_session(&mut self, params: &Fields) -> Result<NewSessionResponse> {
+    async fn new_session(&mut self, params: &Fields) -> Result<SessionView> {
         let options = self
             .options
             .clone()
             .with_default_directory(params.get("cwd"));
-        let session = options.create(&self.remote.client, None).await?.session;
-        // There is no history to show first, so the reply need not wait for the session's task.
-        self.open(&session, session.head, Responder::default());
-        Ok(NewSessionResponse::new(session.id.to_string()))
+        Ok(options.create(&self.remote.client, None).await?.session)
     }
 
     /// An editor asks for the sessions of its project. Those that are in no directory, such as a
@@ -209,6 +228,12 @@ impl Bridge {
 
 fn session_id(params: &Fields) -> Result<SessionId> {
     params.get("sessionId").context("no such session")
+}
+
+fn prompt_blocks(params: &Fields) -> Result<Vec<Fields>> {
+    params
+        .get("prompt")
+        .context("prompt must be content blocks")
 }
 
 fn session_info(session: &SessionView, project: Option<&str>) -> SessionInfo {

@@ -47,6 +47,13 @@ impl Responder {
         }
     }
 
+    pub fn answer(self, result: anyhow::Result<impl Serialize>) {
+        match result {
+            Ok(result) => self.reply(&result),
+            Err(error) => self.fail(&error),
+        }
+    }
+
     pub fn fail(self, error: &anyhow::Error) {
         self.send_error(INTERNAL_ERROR, &format!("{error:#}"));
     }

@@ -3,28 +3,27 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use agent_client_protocol_schema::v1::{
-    CLIENT_METHOD_NAMES, LoadSessionResponse, PromptResponse, StopReason,
-};
+use agent_client_protocol_schema::v1::{CLIENT_METHOD_NAMES, PromptResponse, StopReason};
 use anyhow::{Context, Result, bail};
 use daybook_api::{
     CancelTurn, Code, InteractionResponse, NewPrompt, NoArg, PendingInteraction, Received,
-    SessionView,
-    action::{CancelPrompt, ListPending, Respond, SubmitPrompt},
+    SessionChange, SessionView, TurnState,
+    action::{CancelPrompt, ConfigureSession, GetBlob, ListPending, Respond, SubmitPrompt},
 };
 use daybook_client::Client;
 use daybook_domain::{
-    Conversation, Event, Fields, InteractionId, InteractionKind, Json, Seq, SessionId, Step,
-    TurnEnded, TurnId,
+    Conversation, Event, Fields, IfBusy, InteractionId, InteractionKind, Json, Seq, SessionId,
+    Step, TurnEnded, TurnId, TurnQueued, text_block, text_of,
 };
 use futures::{StreamExt, stream::BoxStream};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
     messages::{self, InteractionRequest, UpdateNotification},
+    options::Offered,
     rpc::{self, Requests, Responder},
 };
-use crate::losses::Losses;
+use crate::{losses::Losses, terminal::blob_hint};
 
 type Events = BoxStream<'static, daybook_client::Result<Received>>;
 
@@ -32,6 +31,14 @@ type Events = BoxStream<'static, daybook_client::Result<Received>>;
 pub enum Input {
     Prompt {
         blocks: Vec<Fields>,
+        responder: Responder,
+    },
+    Steer {
+        blocks: Vec<Fields>,
+        responder: Responder,
+    },
+    Configure {
+        change: SessionChange,
         responder: Responder,
     },
     Cancel,
@@ -54,6 +61,10 @@ pub struct Session {
     losses: Losses,
     /// The turns that the editor started, each with its `session/prompt` to answer.
     own_turns: HashMap<TurnId, Responder>,
+    /// The text of its steers that the log has yet to show. The editor has shown them itself.
+    own_steers: Vec<String>,
+    /// What the editor was last told that it can choose.
+    offered: Option<Offered>,
     /// The open interactions that the editor has been shown.
     asked: HashMap<InteractionId, Asked>,
     answers: JoinSet<Option<InteractionResponse>>,
@@ -82,6 +93,8 @@ impl Session {
             conversation: Conversation::default(),
             losses: Losses::default(),
             own_turns: HashMap::new(),
+            own_steers: Vec::new(),
+            offered: None,
             asked: HashMap::new(),
             answers: JoinSet::new(),
         }
@@ -94,8 +107,15 @@ impl Session {
             replay.responder.fail(&error);
             return;
         }
-        // `session/resume` has the same reply.
-        replay.responder.reply(&LoadSessionResponse::new());
+        // An agent that cannot start says why at the first prompt.
+        self.offered = Offered::read(&self.client, &self.id).await.ok();
+        let offered = self.offered.as_ref();
+        // A new session, a loaded one and a resumed one all take this reply.
+        let reply = offered.map(Offered::reply).unwrap_or_default();
+        replay.responder.reply(&reply.with("sessionId", &self.id));
+        if let Some(update) = offered.and_then(Offered::commands_update) {
+            self.send_update(update);
+        }
         let result = self.follow(events, inputs).await;
         self.close(&result);
     }
@@ -104,7 +124,7 @@ impl Session {
         if replay.after == Seq(0) {
             let mut inherited = self.client.inherited_events(&replay.session).boxed();
             while let Some(received) = inherited.next().await {
-                self.show(&received?)?;
+                self.show(&received?).await?;
             }
         }
         let mut shown = replay.after;
@@ -113,7 +133,7 @@ impl Session {
             shown = received.seq;
             let rewound = &replay.session.rewound_ranges;
             if !rewound.iter().any(|range| range.contains(shown)) {
-                self.show(&received)?;
+                self.show(&received).await?;
             }
         }
         Ok(())
@@ -129,7 +149,10 @@ impl Session {
             tokio::select! {
                 received = events.next() => {
                     let received = received.context("the stream ended")??;
-                    self.show(&received)?;
+                    self.show(&received).await?;
+                    if received.event().is_some_and(|event| event.changes_options()) {
+                        self.offer_anew().await;
+                    }
                     if received.kind == "interaction.opened" {
                         self.ask_what_is_open().await?;
                     }
@@ -142,6 +165,12 @@ impl Session {
                 input = inputs.recv() => match input {
                     Some(Input::Prompt { blocks, responder }) => {
                         self.prompt(blocks, responder).await;
+                    }
+                    Some(Input::Steer { blocks, responder }) => {
+                        responder.answer(self.steer(blocks).await);
+                    }
+                    Some(Input::Configure { change, responder }) => {
+                        responder.answer(self.configure(&change).await);
                     }
                     Some(Input::Cancel) => self.cancel().await?,
                     // Closing a session cancels the editor's own work in it, and nobody else's.
@@ -166,11 +195,12 @@ impl Session {
         }
     }
 
-    fn show(&mut self, received: &Received) -> Result<()> {
+    async fn show(&mut self, received: &Received) -> Result<()> {
         let Some(event) = received.event() else {
             return Ok(());
         };
         let step = self.conversation.add(received.seq, event);
+        let step = self.with_whole_media(step).await;
         for line in self.losses.add(&step) {
             self.say(&format!("Daybook: {line}"));
         }
@@ -180,10 +210,12 @@ impl Session {
                 if let Some(prompt) = prompt
                     && !self.own_turns.contains_key(&turn_id)
                 {
-                    for update in messages::user_message(&prompt) {
-                        self.send_update(update);
-                    }
+                    self.show_prompt(&prompt);
                 }
+            }
+            Step::Steered(words) => self.show_prompt(&words),
+            Step::Other(Event::ModelRetrying(retry)) => {
+                self.say(&format!("Daybook: retrying, as {}", retry.detail));
             }
             Step::Ended { ended, .. } => self.answer_prompt(&ended),
             Step::Other(Event::InteractionResolved(resolved)) => {
@@ -203,6 +235,67 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    fn show_prompt(&mut self, prompt: &TurnQueued) {
+        let text = text_of(&prompt.input);
+        if let Some(place) = self.own_steers.iter().position(|own| *own == text) {
+            self.own_steers.remove(place);
+            return;
+        }
+        for update in messages::user_message(prompt) {
+            self.send_update(update);
+        }
+    }
+
+    /// A large image is in a blob, of which an editor knows nothing.
+    async fn with_whole_media(&self, mut step: Step) -> Step {
+        if let Step::Media { block, .. } = &mut step
+            && let Some(id) = block.get("blob")
+        {
+            let update = self.client.call_on::<GetBlob>(&self.id, &id).await.ok();
+            let update: Option<Fields> = update.and_then(|update| update.read());
+            let content = update.and_then(|update| update.get("content"));
+            *block = content.unwrap_or_else(|| text_block(&blob_hint(&id)));
+        }
+        step
+    }
+
+    async fn offer_anew(&mut self) {
+        if let Ok(offered) = Offered::read(&self.client, &self.id).await {
+            for update in offered.updates(self.offered.as_ref()) {
+                self.send_update(update);
+            }
+            self.offered = Some(offered);
+        }
+    }
+
+    async fn configure(&mut self, change: &SessionChange) -> Result<Fields> {
+        let client = &self.client;
+        client.call_on::<ConfigureSession>(&self.id, change).await?;
+        self.offer_anew().await;
+        Ok(self
+            .offered
+            .as_ref()
+            .map(Offered::reply)
+            .unwrap_or_default())
+    }
+
+    /// Words that no running turn takes are a turn of their own, which the editor then watches.
+    async fn steer(&mut self, blocks: Vec<Fields>) -> Result<Fields> {
+        let prompt = NewPrompt {
+            input: blocks,
+            if_busy: Some(IfBusy::Steer),
+            wait_ms: None,
+        };
+        let client = &self.client;
+        let turn = client.call_on::<SubmitPrompt>(&self.id, &prompt).await?;
+        self.own_steers.push(text_of(&Json::of(&prompt.input)));
+        let outcome = match turn.state {
+            TurnState::Queued => "startedNewTurn",
+            TurnState::Running | TurnState::Ended => "injected",
+        };
+        Ok(Fields::default().with("outcome", &outcome))
     }
 
     fn answer_prompt(&mut self, ended: &TurnEnded) {

@@ -260,6 +260,8 @@ impl TurnFollower<'_> {
             WaitReason::NoRunner => "no runner can take this session; try `daybook doctor`",
             WaitReason::PoolFull => "every slot is taken, or the tenant is at its maxRuns",
             WaitReason::Starting => "the agent is starting",
+            // Its event has said why.
+            WaitReason::ModelRetry => return,
             WaitReason::AgentSilent => {
                 &format!("the agent is silent; try `daybook sessions logs {id}`")
             }

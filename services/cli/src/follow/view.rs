@@ -98,9 +98,10 @@ impl View {
             _ if self.as_json => {}
             Step::Other(Event::InteractionOpened(opened)) => {
                 self.approvals.push(opened.id.clone());
-                let tool_call = opened.tool_call.as_ref();
-                let heading = tool_call.and_then(|call| self.tools.note_approval(call));
-                self.show_lines(heading);
+                if let Some(call) = &opened.tool_call {
+                    let heading = self.tools.note_approval(call);
+                    self.show_lines(under_parent(call, heading));
+                }
             }
             Step::Other(Event::InteractionResolved(resolved))
                 if self.approvals.contains(&resolved.id) =>
@@ -117,9 +118,11 @@ impl View {
                 self.mid_line = !delta.text.ends_with('\n');
             }
             Step::Queued(queued) if self.only_turn.is_none() => self.note(&describe_prompt(queued)),
+            Step::Steered(words) => self.note(&describe_prompt(words)),
+            Step::Media { block, .. } => self.note(&describe_media(block)),
             Step::ToolCall(call) => {
                 let lines = self.tools.update(call);
-                self.show_lines(lines);
+                self.show_lines(under_parent(&call.fields, lines));
             }
             Step::Ended { ended, .. } => self.note(&describe_ending(ended)),
             Step::Other(Event::SessionForked(forked)) if self.only_turn.is_none() => {
@@ -181,6 +184,29 @@ fn describe_prompt(queued: &TurnQueued) -> String {
     }
 }
 
+/// Indents the lines of a subagent's call.
+fn under_parent(call: &Fields, lines: impl IntoIterator<Item = String>) -> Vec<String> {
+    let indent = if call.contains("subagent") {
+        "  | "
+    } else {
+        ""
+    };
+    lines
+        .into_iter()
+        .map(|line| format!("{indent}{line}"))
+        .collect()
+}
+
+fn describe_media(block: &Fields) -> String {
+    if let Some(blob) = block.get("blob") {
+        return format!("[an attachment] {}", terminal::blob_hint(&blob));
+    }
+    let kind: Option<String> = block.get("mimeType").or_else(|| block.get("uri"));
+    let kind = kind.unwrap_or_else(|| "an attachment".into());
+    let kind = limit::first_chars(&kind, limit::NAME_CHARS);
+    format!("[{kind}] `daybook --json sessions messages SESSION` has it")
+}
+
 /// A policy answers most of these at once, so one is shown in full only if it waits for a person.
 fn is_about_tool_call(opened: &InteractionOpened) -> bool {
     let tool_call = opened.tool_call.as_ref();
@@ -218,6 +244,10 @@ fn describe_event(event: &Event) -> Option<String> {
         Event::ShellRan(ran) => {
             let exit_code = ran.output.exit_code.unwrap_or(-1);
             format!("$ {} (exit {exit_code})", ran.command)
+        }
+        Event::ModelRetrying(retry) => format!("retrying: {}", retry.detail),
+        Event::SessionConfigured(change) => {
+            format!("configured: {}", daybook_domain::to_json(change))
         }
         Event::NetworkRefused(refused) => format!("refused: {}", refused.reason),
         Event::Fault(fault) => format!("fault ({}): {}", fault.kind, fault.reason),

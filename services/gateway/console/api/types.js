@@ -28,7 +28,7 @@
  * @property {{mode: string, allow?: string[]}} [network]
  * @property {number} [maxUsd]
  * @property {"idle" | "running" | "awaiting_approval" | "awaiting_question"} status
- * @property {{reason: "no_runner" | "pool_full" | "starting" | "agent_silent", since: number}} [waiting]
+ * @property {{reason: "no_runner" | "pool_full" | "starting" | "agent_silent" | "model_retry", since: number}} [waiting]
  * @property {boolean} terminal
  * @property {boolean} attached
  * @property {boolean} archived

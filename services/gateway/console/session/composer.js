@@ -11,6 +11,7 @@ const WAITS = {
   no_runner: "No live runner offers this session's adapter. It starts when one does: see Runners.",
   pool_full: "Every slot of the pool is taken. It starts when one is free, so stop another session to make room.",
   agent_silent: "The agent has said nothing for a while. Wait, read its log under Details, or cancel the turn.",
+  model_retry: "A call to the model failed, and the agent is trying again.",
   starting: "",
 };
 

@@ -135,7 +135,7 @@ export class Conversation {
   #track(event) {
     const kind = kindOf(event);
     if (kind === "plan.updated") this.plan.show(event);
-    else if (kind === "turn.queued") this.#queue.add(event.data);
+    else if (kind === "turn.queued" || kind === "turn.edited") this.#queue.add(event.data);
     else if (kind === "turn.started" || kind === "turn.ended") this.#queue.remove(event.data.turn_id);
   }
 }

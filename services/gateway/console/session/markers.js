@@ -67,6 +67,8 @@ export function markerOf(event, lastRunner) {
       return marker(`Wrote ${data.path}`, time);
     case "job.failed":
       return marker(joined("A command or a push failed", data.error), time, "bad");
+    case "model.retrying":
+      return marker(joined("Retrying", data.detail), time, "warn");
     case "network.refused":
       return marker(joined("A connection was refused", data.reason), time, "warn");
     case "fault.recorded":

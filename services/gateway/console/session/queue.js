@@ -24,7 +24,9 @@ export class Queue {
 
   /** @param {Prompt} prompt */
   add(prompt) {
-    if (!this.#left.has(prompt.turn_id)) this.#waiting.set(prompt.turn_id, prompt);
+    // An edit keeps the turn's place.
+    const known = this.#waiting.get(prompt.turn_id);
+    if (!this.#left.has(prompt.turn_id)) this.#waiting.set(prompt.turn_id, { ...known, ...prompt });
     this.#draw();
   }
 

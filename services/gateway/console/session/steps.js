@@ -19,7 +19,8 @@ import { asText } from "./untrusted.js";
  * A turn can end while it is still queued, in the middle of another. `unstarted` is then its prompt, if that was read.
  * @typedef {{kind: "ended", turnId: number, outcome: string, hasRun: boolean, unstarted?: Prompt}} EndedStep
  */
-/** @typedef {{kind: "queued"} | StartedStep | TextStep | ToolCallStep | EndedStep | {kind: "other"}} Step */
+/** @typedef {{kind: "steered", turnId: number, prompt: Prompt}} SteeredStep */
+/** @typedef {{kind: "queued"} | StartedStep | SteeredStep | TextStep | ToolCallStep | EndedStep | {kind: "other"}} Step */
 
 const OF_RUNNING_TURN = /^(turn\.started|turn\.cancelling|text\.|reasoning\.|tool\.)/;
 
@@ -47,12 +48,15 @@ export class Steps {
     if (OF_RUNNING_TURN.test(kind)) this.#running = data.turn_id ?? this.#running;
     switch (kind) {
       case "turn.queued":
+      case "turn.edited":
         this.#queued.set(data.turn_id, data);
         return { kind: "queued" };
       case "turn.started":
         this.#calls.clear();
         this.#lastCallWithoutId = undefined;
         return { kind: "started", turnId: data.turn_id, prompt: this.#takePrompt(data.turn_id) };
+      case "turn.steered":
+        return { kind: "steered", turnId: data.turn_id, prompt: data };
       case "text.delta":
         return { kind: "text", text: data.text };
       case "reasoning.delta":

@@ -44,6 +44,7 @@ export class Transcript {
         // Its prompt is shown when it starts.
         return;
       case "started":
+      case "steered":
         return this.#showPrompt(step.turnId, step.prompt, event);
       case "text":
       case "reasoning":
@@ -132,6 +133,7 @@ export class Transcript {
       const call = new ToolCall(this.#log.id);
       this.#calls.set(id, call);
       this.#slowEntries.push(call);
+      call.element.classList.toggle("of-subagent", "subagent" in fields);
       this.#append(call.element, event);
     }
     this.#calls.get(id)?.update({ ...fields, title });

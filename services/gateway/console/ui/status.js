@@ -9,7 +9,13 @@ import { capitalized } from "./format.js";
 /** @type {Record<string, Tone>} */
 const TONES = { running: "busy", active: "busy", done: "good", complete: "good", failed: "bad", blocked: "warn" };
 
-const WAITS = { no_runner: "No runner", pool_full: "Pool full", starting: "Starting", agent_silent: "Agent silent" };
+const WAITS = {
+  no_runner: "No runner",
+  pool_full: "Pool full",
+  starting: "Starting",
+  agent_silent: "Agent silent",
+  model_retry: "Retrying",
+};
 
 /**
  * @param {string} label

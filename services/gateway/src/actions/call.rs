@@ -1,7 +1,9 @@
 //! One call of one action, from any surface: who makes it, on what, and its ways to Postgres, the
 //! leader and the runners. Only actions can use those, so a surface cannot go around them.
 
+use std::sync::{Mutex, PoisonError};
 use std::{sync::Arc, time::Duration};
+use tokio::sync::OwnedSemaphorePermit;
 
 use daybook_api::{Action, ON_BEHALF_OF};
 use daybook_bus::{Idempotency, RunnerRequest, encode, subject};
@@ -30,6 +32,8 @@ pub struct Call {
     store: Store,
     /// The caller's own span.
     traceparent: Option<String>,
+    /// Its share of the memory for large bodies.
+    room_for_body: Option<Arc<Mutex<Option<OwnedSemaphorePermit>>>>,
 }
 
 /// What the gateway does for an action.
@@ -65,6 +69,21 @@ impl Call {
             session: None,
             idempotency: None,
             traceparent: None,
+            room_for_body: None,
+        }
+    }
+
+    /// Waits until the gateway has room for a body of this size.
+    pub async fn reserve_for_body(&mut self, bytes: usize) {
+        let room = self.gateway.large_bodies.clone();
+        let permit = room.acquire_many_owned(bytes as u32).await.ok();
+        self.room_for_body = Some(Arc::new(Mutex::new(permit)));
+    }
+
+    /// For a call that has stored its body, and goes on to wait.
+    pub(super) fn release_body(&self) {
+        if let Some(room) = &self.room_for_body {
+            room.lock().unwrap_or_else(PoisonError::into_inner).take();
         }
     }
 

@@ -39,7 +39,7 @@ impl Handle for CreateSession {
         if !exists {
             check_offered(call, &settings).await?;
         }
-        let (prompt, blob) = input.as_deref().map(prompts::prepare).unzip();
+        let (prompt, blob) = input.map(prompts::prepare).unzip();
         let create = Command::Create {
             title: title.map(|title| limit::first_chars(&title, 2 * limit::TITLE_CHARS).into()),
             settings: Arc::new(settings),
@@ -79,11 +79,8 @@ async fn check_resumable(call: &Call, chosen: &Chosen) -> Result<bool> {
 pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
     let permissions = new.permissions.unwrap_or_default();
     check_policy(call, permissions)?;
-    if new.mode.is_some() {
-        call.caller.require(Scope::Approve, "choosing a mode")?;
-    }
+    check_mode(call, new.mode.as_deref())?;
     check_optional_text("model", new.model.as_deref())?;
-    check_optional_text("mode", new.mode.as_deref())?;
     check_network(call, new.network.as_ref())?;
     check_usd("maxUsd", new.max_usd)?;
     let plugins = call.store().enabled_plugins(call.tenant()).await?;
@@ -172,6 +169,14 @@ pub(super) fn check_policy(call: &Call, permissions: Permissions) -> Result<()> 
         call.caller.require(Scope::Approve, "an `allow-` policy")?;
     }
     Ok(())
+}
+
+/// An agent's mode can approve in advance.
+pub(super) fn check_mode(call: &Call, mode: Option<&str>) -> Result<()> {
+    if mode.is_some() {
+        call.caller.require(Scope::Approve, "choosing a mode")?;
+    }
+    check_optional_text("mode", mode)
 }
 
 /// Checks an MCP server in ACP's form, and adds the empty lists without which agents refuse it.

@@ -41,7 +41,7 @@ impl Handle for ForkSession {
 
 async fn fork(call: &Call, new: NewFork) -> Result<Applied> {
     let input = new.prompt.map(create::read_input).transpose()?;
-    let (prompt, blob) = input.as_deref().map(prompts::prepare).unzip();
+    let (prompt, blob) = input.map(prompts::prepare).unzip();
     let parent = call.load_session().await?;
     parent.session.check_forkable()?;
     let settings = parent.session.settings_of_fork(new.adapter.clone());

@@ -94,19 +94,33 @@ impl Handle for PushWorkspace {
 
 /// Queues a job, and returns the event that ends it well.
 pub(super) async fn run(call: &Call, settings: &Settings, job: Job) -> Result<Event> {
+    let ended = run_unless_needless(call, settings, job).await?;
+    ended.ok_or_else(|| Failure::internal("the job was not queued"))
+}
+
+pub(super) async fn capacity_for(call: &Call, settings: &Settings) -> Result<Capacity> {
+    let pools = std::slice::from_ref(&settings.pool);
+    let runners = call.store().runners(pools).await?;
+    Ok(Capacity::of(&runners, &settings.pool, &settings.adapter))
+}
+
+/// `None` if the leader finds that there is nothing to do.
+pub(super) async fn run_unless_needless(
+    call: &Call,
+    settings: &Settings,
+    job: Job,
+) -> Result<Option<Event>> {
     let follower = call.follow_session().await?;
-    let runners = call
-        .store()
-        .runners(std::slice::from_ref(&settings.pool))
-        .await?;
-    let start_timeout = match Capacity::of(&runners, &settings.pool, &settings.adapter) {
+    let start_timeout = match capacity_for(call, settings).await? {
         Capacity::NoRunner => NO_RUNNER_TIMEOUT,
         Capacity::Full | Capacity::Free => START_TIMEOUT,
     };
     let start_by = now().plus(start_timeout);
     let accepted = call.command(Command::StartJob { job, start_by }).await?;
-    let Accepted::Job { id, since } = accepted else {
-        return unexpected(&accepted);
+    let (id, since) = match accepted {
+        Accepted::Job { id, since } => (id, since),
+        Accepted::Done => return Ok(None),
+        other => return unexpected(&other),
     };
 
     let searched = AtomicU64::new(since.0);
@@ -116,7 +130,7 @@ pub(super) async fn run(call: &Call, settings: &Settings, job: Job) -> Result<Ev
         .await?
     {
         Some(Event::JobFailed(failed)) => Err(Code::JobFailed.because(failed.error).into()),
-        Some(event) => Ok(event),
+        Some(event) => Ok(Some(event)),
         None => {
             let why = "it has not ended yet; retry with the same Idempotency-Key to go on waiting";
             Err(Code::Unavailable.because(why).into())

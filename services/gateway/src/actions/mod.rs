@@ -15,6 +15,7 @@ mod history;
 mod interactions;
 mod jobs;
 mod lifecycle;
+mod options;
 mod paging;
 mod panes;
 mod plugins;

@@ -154,7 +154,14 @@ impl Handle for ActivateCommand {
             )
             .ok_or_else(|| Code::TooLarge.at("args", "make the prompt longer than 1 MiB"))?;
         let input = [text_block(&prompt)];
-        prompts::submit(call, &input, Origin::Plugin, IfBusy::Queue, Duration::ZERO).await
+        prompts::submit(
+            call,
+            input.into(),
+            Origin::Plugin,
+            IfBusy::Queue,
+            Duration::ZERO,
+        )
+        .await
     }
 }
 

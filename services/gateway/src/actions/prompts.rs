@@ -1,13 +1,13 @@
-//! Submitting and cancelling prompts.
+//! Submitting, editing and cancelling prompts.
 
 use std::time::Duration;
 
 use daybook_api::{
-    CancelTurn, Code, NewPrompt, TurnView,
-    action::{CancelPrompt, SubmitPrompt},
+    CancelTurn, Code, NewPrompt, PromptEdit, TurnView,
+    action::{CancelPrompt, EditPrompt, SubmitPrompt},
 };
 use daybook_domain::{
-    Accepted, Blob, Command, Fields, IfBusy, Json, Origin, Prompt, TurnId, TurnRef,
+    Accepted, Attachment, Blob, Command, Fields, IfBusy, Origin, Prompt, TurnId, TurnRef,
 };
 use daybook_telemetry::trace;
 
@@ -28,12 +28,22 @@ impl Handle for SubmitPrompt {
         let if_busy = new.if_busy.unwrap_or_default();
         submit(
             call,
-            &new.input,
+            new.input,
             Origin::Prompt,
             if_busy,
             wait_time(new.wait_ms),
         )
         .await
+    }
+}
+
+impl Handle for EditPrompt {
+    async fn handle(call: &Call, edit: PromptEdit) -> Result<TurnView> {
+        check_input("input", &edit.input)?;
+        let (prompt, blob) = prepare(edit.input);
+        let command = Command::Edit(edit.turn_id, prompt);
+        call.command_with_blob(command, blob).await?;
+        history::read_turn(call, edit.turn_id).await
     }
 }
 
@@ -49,7 +59,7 @@ impl Handle for CancelPrompt {
 
 pub(super) async fn submit(
     call: &Call,
-    input: &[Fields],
+    input: Vec<Fields>,
     origin: Origin,
     if_busy: IfBusy,
     wait: Duration,
@@ -60,13 +70,14 @@ pub(super) async fn submit(
     }
     let mut follower = call.follow_session().await?;
     let turn = queue(call, input, origin, if_busy).await?;
+    call.release_body();
     tokio::time::timeout(wait.min(FIRST_READ_DELAY), follower.ending())
         .await
         .ok();
     history::wait_for_turn(call, turn, follower, wait).await
 }
 
-async fn queue(call: &Call, input: &[Fields], origin: Origin, if_busy: IfBusy) -> Result<TurnId> {
+async fn queue(call: &Call, input: Vec<Fields>, origin: Origin, if_busy: IfBusy) -> Result<TurnId> {
     let (prompt, blob) = prepare(input);
     let submit = Command::Submit {
         prompt,
@@ -80,8 +91,8 @@ async fn queue(call: &Call, input: &[Fields], origin: Origin, if_busy: IfBusy) -
 }
 
 /// Makes a prompt of the input, and a blob if it is too large for an event.
-pub(super) fn prepare(input: &[Fields]) -> (Prompt, Option<Blob>) {
-    let (mut prompt, blob) = Prompt::new(Json::of(&input));
+pub(super) fn prepare(input: Vec<Fields>) -> (Prompt, Option<Blob>) {
+    let (mut prompt, blob) = Prompt::new(input);
     prompt.traceparent = trace::traceparent();
     (prompt, blob)
 }
@@ -99,6 +110,13 @@ pub(super) fn check_input(path: &str, blocks: &[Fields]) -> Result<()> {
                 .text_of("text")
                 .is_some_and(|text| text.starts_with('"'));
             require(is_string, || not_a_string("text"))?;
+        }
+        if let Some(attachment) = Attachment::of(block) {
+            let field = attachment.content_path();
+            let content = attachment.content().ok_or_else(|| not_a_string(&field))?;
+            require(content.is_sound(), || {
+                Code::Invalid.at(&format!("{path}[{place}].{field}"), "must be base64")
+            })?;
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! From a path to its action's handler.
 
+use bytes::Bytes;
 use daybook_api::{
     Code, Level, MAIN_AGENT,
     action::{self, Access, Info},
@@ -11,7 +12,7 @@ use futures::{FutureExt, future::BoxFuture};
 use super::call::{Call, Handle};
 use crate::failure::{Result, require};
 
-type Handler = for<'a> fn(&'a Call, &'a [u8]) -> BoxFuture<'a, Result<Json>>;
+type Handler = for<'a> fn(&'a Call, Bytes) -> BoxFuture<'a, Result<Json>>;
 
 macro_rules! handlers {
     ($($action:ident)*) => {
@@ -63,13 +64,13 @@ impl Route {
         self,
         mut call: Call,
         idempotency_key: Option<&[u8]>,
-        argument: &[u8],
+        argument: Bytes,
     ) -> Result<Json> {
         if self.info.access == Access::Writes {
             let path = self
                 .info
                 .path(self.session.as_ref().map_or("", SessionId::as_str));
-            call = call.with_idempotency_key(idempotency_key, &[path.as_bytes(), argument]);
+            call = call.with_idempotency_key(idempotency_key, &[path.as_bytes(), &argument]);
         }
         call.session = self.session;
         (self.handler)(&call, argument).await
@@ -96,10 +97,11 @@ fn find_action(level: Level, name: &str) -> Result<usize> {
         .into())
 }
 
-async fn handle<A: Handle>(call: &Call, argument: &[u8]) -> Result<Json> {
+async fn handle<A: Handle>(call: &Call, argument: Bytes) -> Result<Json> {
     // Before the argument is read, so that a caller without the scope learns nothing from it.
     call.permit::<A>()?;
-    Ok(Json::of(
-        &call.perform::<A>(parse_argument(argument)?).await?,
-    ))
+    let parsed = parse_argument(&argument)?;
+    // It can be large, and the action may wait for long.
+    drop(argument);
+    Ok(Json::of(&call.perform::<A>(parsed).await?))
 }

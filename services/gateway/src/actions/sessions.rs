@@ -245,6 +245,8 @@ fn view(call: &Call, row: SessionRow, pools: &PoolState) -> SessionView {
         id: name.id,
         workspace_id: settings.workspace_id.clone(),
         adapter: settings.adapter.clone(),
+        model: settings.model.clone(),
+        mode: settings.mode.clone(),
         permissions: settings.permissions,
         network: settings.network.clone(),
         max_usd: settings.max_usd,

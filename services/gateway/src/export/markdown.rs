@@ -83,7 +83,12 @@ impl Page<'_> {
     fn tool_call(&mut self, call: &Fields) {
         let name = call.get("title").or_else(|| call.get("toolCallId"));
         let name: String = name.unwrap_or_default();
-        self.paragraph(&format!("### Tool {}", code(&name)));
+        let level = if call.contains("subagent") {
+            "####"
+        } else {
+            "###"
+        };
+        self.paragraph(&format!("{level} Tool {}", code(&name)));
         if let Some(status) = call.get::<String>("status") {
             self.paragraph(&format!("Status: {}", code(&status)));
         }

@@ -91,8 +91,12 @@ pub fn is_exported(event: &Stored) -> bool {
         | "workspace.pushed"
         | "session.rewound"
         | "session.destroyed" => true,
-        // An image, or another part of its message that is not text.
-        "agent.update" => event.data.contains(r#""agent_message_chunk""#),
+        // An image, or another part of its message that is not text. A subagent's last message is
+        // the result of its call.
+        "agent.update" => {
+            event.data.contains(r#""agent_message_chunk""#)
+                && !event.data.contains(r#""subagent":"#)
+        }
         _ => false,
     }
 }

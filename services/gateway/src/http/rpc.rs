@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    body::Body,
+    body::{Body, HttpBody},
     extract::{Request, State},
     http::{Method, request::Parts},
     response::Response,
 };
 use daybook_api::{Code, IDEMPOTENCY_KEY, MAX_BODY_BYTES, action::Access};
-use daybook_domain::{Json, Scope, limit::PLUGIN_BYTES};
+use daybook_domain::Json;
 use futures::StreamExt;
 
 use crate::{
@@ -19,6 +19,8 @@ use crate::{
 };
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A body that may be large has this much more for each MiB.
+const TIME_FOR_A_MIB: Duration = Duration::from_secs(4);
 /// Past the limit, this much is read and dropped. Many clients see no answer until they have sent
 /// everything.
 const DISCARDED_BYTES: usize = 16 * MAX_BODY_BYTES;
@@ -36,20 +38,26 @@ async fn perform(
     body: Body,
     action: &mut &'static str,
 ) -> Result<Json> {
-    let call = super::authenticate(gateway, parts).await?;
-    let is_plugin = parts.uri.path() == "/api/v2/plugins:install" && call.caller.has(Scope::Admin);
-    let limit = if is_plugin {
-        2 * PLUGIN_BYTES
-    } else {
-        MAX_BODY_BYTES
-    };
-    let body = read_body(body, limit).await?;
+    let mut call = super::authenticate(gateway, parts).await?;
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
     let path = match &*path {
         "/api/v1/sessions" => "sessions:create",
         other => other.strip_prefix("/api/v2/").unwrap_or(other),
     };
-    let route = Route::find(&path.split('/').collect::<Vec<_>>())?;
+    let route = Route::find(&path.split('/').collect::<Vec<_>>());
+    let limit = match &route {
+        Ok(route) if call.caller.has(route.info.scope) => route.info.max_body_bytes(),
+        Ok(_) | Err(_) => MAX_BODY_BYTES,
+    };
+    let announced = body
+        .size_hint()
+        .upper()
+        .map_or(limit, |bytes| bytes as usize);
+    if (MAX_BODY_BYTES + 1..=limit).contains(&announced) {
+        call.reserve_for_body(announced).await;
+    }
+    let body = read_body(body, limit).await?;
+    let route = route?;
     *action = route.info.name;
     let argument = match (&parts.method, route.info.access) {
         (&Method::POST, _) => body,
@@ -65,7 +73,9 @@ async fn perform(
                 .into());
         }
     };
-    route.perform(call, idempotency_key(parts), &argument).await
+    route
+        .perform(call, idempotency_key(parts), argument.into())
+        .await
 }
 
 pub fn idempotency_key(request: &Parts) -> Option<&[u8]> {
@@ -73,6 +83,8 @@ pub fn idempotency_key(request: &Parts) -> Option<&[u8]> {
 }
 
 pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
+    let is_too_large = body.size_hint().lower() > limit as u64;
+    let time = BODY_TIMEOUT + TIME_FOR_A_MIB * (limit.saturating_sub(MAX_BODY_BYTES) >> 20) as u32;
     let mut pieces = body.into_data_stream();
     let mut kept = Vec::new();
     let mut length = 0;
@@ -82,20 +94,18 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
         {
             let piece = piece?;
             length += piece.len();
-            if length <= limit {
+            if length <= limit && !is_too_large {
                 kept.extend_from_slice(&piece);
             }
         }
         Ok::<_, axum::Error>(())
     };
-    let whole = matches!(tokio::time::timeout(BODY_TIMEOUT, read).await, Ok(Ok(())));
-    require(length <= limit, || {
+    let whole = matches!(tokio::time::timeout(time, read).await, Ok(Ok(())));
+    require(length <= limit && !is_too_large, || {
         Code::TooLarge.because(format!("the body is over {} MiB", limit >> 20))
     })?;
     require(whole, || {
-        Code::Invalid.because(format!(
-            "the body did not arrive whole within {BODY_TIMEOUT:?}"
-        ))
+        Code::Invalid.because(format!("the body did not arrive whole within {time:?}"))
     })?;
     Ok(kept)
 }

@@ -3,14 +3,14 @@
 
 use daybook_api::{
     CancelTurn, HistoryQuery, NewPrompt, NewSession, NoArg, Paging, PendingInteraction,
-    SessionFilter, TurnView,
+    SessionChange, SessionFilter, TurnView,
     action::{
-        CancelPrompt, CreateSession, ForkSession, ListMessages, ListPending, ListSessions,
-        ReadSession, Respond, SubmitPrompt,
+        CancelPrompt, ConfigureSession, CreateSession, ForkSession, ListMessages, ListPending,
+        ListSessions, ReadOptions, ReadSession, Respond, SubmitPrompt,
     },
     parse_argument,
 };
-use daybook_domain::{Json, Message, Speaker, Status, limit};
+use daybook_domain::{IfBusy, Json, Message, Speaker, Status, limit};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,7 +54,11 @@ tools! {
     "remote_session_fork" fork(Fork)
         "Starts a new session with another's conversation and files, as of the end of a turn.",
     "remote_session_send" send(Send)
-        "Queues a prompt, without waiting. Get the reply with remote_session_read.",
+        "Queues a prompt or steers the running turn. Get the reply with remote_session_read.",
+    "remote_session_options" options(OfSession)
+        "Lists the models, modes and slash commands of a session's agent, and those in use.",
+    "remote_session_configure" configure(Configure)
+        "Changes a session's model or mode, from its next turn.",
     "remote_session_read" read(Read)
         "Reads a session's status, last messages and, once it is idle, its final answer.",
     "remote_session_list" list(Paging)
@@ -65,7 +69,7 @@ tools! {
         "Lists a directory of a session's workspace.",
     "remote_session_file_read" file_read(FileRead)
         "Reads the start of a text file in a session's workspace.",
-    "remote_session_cancel" cancel(Cancel)
+    "remote_session_cancel" cancel(OfSession)
         "Cancels a session's running turn.",
     "remote_session_answer" answer(Answer)
         "Answers an approval or a question from a session's `pending`.",
@@ -104,6 +108,16 @@ struct Send {
     prompt: String,
     /// Sending the same id again queues no second prompt.
     message_id: Option<String>,
+    /// Give the words to the turn that is running, if there is one.
+    steer: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Configure {
+    session_id: String,
+    model: Option<String>,
+    mode: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -118,7 +132,7 @@ struct Read {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Cancel {
+struct OfSession {
     session_id: String,
 }
 
@@ -191,10 +205,33 @@ async fn send(call: &Call, send: Send) -> Result<Value> {
     let call = call
         .on(&send.session_id)
         .with_idempotency_key(key.as_deref().map(str::as_bytes), &[send.prompt.as_bytes()]);
-    let turn = call
-        .perform::<SubmitPrompt>(NewPrompt::text(&send.prompt))
-        .await?;
+    let mut prompt = NewPrompt::text(&send.prompt);
+    prompt.if_busy = (send.steer == Some(true)).then_some(IfBusy::Steer);
+    let turn = call.perform::<SubmitPrompt>(prompt).await?;
     Ok(json!({"state": "accepted", "turn_id": turn.turn_id}))
+}
+
+async fn options(call: &Call, of: OfSession) -> Result<Value> {
+    let call = call.on(&of.session_id);
+    let options = call.perform::<ReadOptions>(NoArg {}).await?;
+    Ok(json!({
+        "model": options.model,
+        "mode": options.mode,
+        "models": Vec::from_iter(options.models.iter().map(|model| &model.id)),
+        "modes": Vec::from_iter(options.modes.iter().map(|mode| &mode.id)),
+        "commands": Vec::from_iter(options.commands.iter().map(|command| &command.name)),
+    }))
+}
+
+async fn configure(call: &Call, configure: Configure) -> Result<Value> {
+    let change = SessionChange {
+        model: configure.model,
+        mode: configure.mode,
+        ..SessionChange::default()
+    };
+    let call = call.on(&configure.session_id);
+    let session = call.perform::<ConfigureSession>(change).await?;
+    Ok(json!({"model": session.model, "mode": session.mode}))
 }
 
 async fn read(call: &Call, read: Read) -> Result<Reading> {
@@ -275,7 +312,7 @@ async fn list(call: &Call, paging: Paging) -> Result<Value> {
     Ok(json!({"sessions": page.items, "cursor": page.cursor}))
 }
 
-async fn cancel(call: &Call, cancel: Cancel) -> Result<Value> {
+async fn cancel(call: &Call, cancel: OfSession) -> Result<Value> {
     let call = call.on(&cancel.session_id);
     Ok(
         match call.perform::<CancelPrompt>(CancelTurn::default()).await? {

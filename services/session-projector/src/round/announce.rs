@@ -95,7 +95,7 @@ async fn send_directive(projector: &Projector, log: &OpenLog<Session>) -> Result
     Ok(())
 }
 
-/// The prompt in the `turn.queued` at `seq`.
+/// The prompt in the `turn.queued` or `turn.edited` at `seq`.
 async fn queued_prompt(store: &Store, log: &OpenLog<Session>, seq: Seq) -> Result<Option<Prompt>> {
     let recorded = match log
         .uncommitted()
@@ -105,7 +105,8 @@ async fn queued_prompt(store: &Store, log: &OpenLog<Session>, seq: Seq) -> Resul
         Some(recorded) => Some(recorded.clone()),
         None => store.event(log.log().key, seq).await?.decode()?,
     };
-    let Some(Event::TurnQueued(queued)) = recorded.map(|recorded| recorded.event) else {
+    let event = recorded.map(|recorded| recorded.event);
+    let Some(Event::TurnQueued(queued) | Event::TurnEdited(queued)) = event else {
         return Ok(None);
     };
     Ok(Some(Prompt {

@@ -105,6 +105,9 @@ impl Round<'_> {
                 decide::claim(log, pool, claimant, at_limit, context)
             })
             .await?;
+        if claim == Claim::Unfit {
+            self.schedule.watchlist.note_declined(session);
+        }
         if claim == Claim::Later {
             self.schedule.watchlist.hold_back(session);
             let idle = Agenda::run_to_evict(self.schedule.watchlist.runs_of(tenant)).cloned();

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use daybook_domain::{
     Actor, AdapterId, Chosen, Claimant, Command, DEFAULT, Delta, EndReason, Ending, Fields, IfBusy,
-    Millis, Origin, PoolId, Prompt, Report, RunEnded, RunId, RunnerId, SandboxKind, Session,
+    Millis, Offer, Origin, PoolId, Prompt, Report, RunEnded, RunId, RunnerId, SandboxKind, Session,
     SessionId, SessionRef, Settings, TenantId, UpdateKind, Usage, WorkspaceId, decide,
     decide::Context,
 };
@@ -158,7 +158,10 @@ impl SeededSession {
         };
         self.command(submit, "person");
         self.claim();
-        self.report(Report::Starting(id));
+        self.report(Report::Starting(Offer {
+            turn: id,
+            as_of: daybook_domain::Seq(u64::MAX),
+        }));
         for call in 0..2 {
             let fields = Fields::default().with("toolCallId", &format!("{id}-{call}"));
             let called = fields
@@ -180,10 +183,8 @@ impl SeededSession {
             });
         }
         for chunk in 0..EVENTS_PER_TURN - 7 {
-            self.report(Report::Text(Delta {
-                turn_id: Some(id),
-                text: text(200 + 16 * chunk, 16).into(),
-            }));
+            let text = text(200 + 16 * chunk, 16).into();
+            self.report(Report::Text(Delta::new(Some(id), text)));
         }
         let usage = Usage {
             input_tokens: Some(9_000),
@@ -196,6 +197,7 @@ impl SeededSession {
             ending: Ending::Stopped("end_turn".into()),
             usage,
             saved: daybook_domain::Saved::Unchanged,
+            steers_heard: 0,
         });
     }
 

@@ -212,6 +212,16 @@ impl Tour<'_> {
         )
         .await;
         let asked = session.asked().await;
+        let mut edit = Session::input("edited");
+        let queued = session.submit("queued").await;
+        edit["turn_id"] = queued.into();
+        self.on(session, "prompts:edit", edit).await;
+        session
+            .ok("prompts:cancel", json!({"turn_id": queued}))
+            .await;
+        self.on(session, "session:options", json!({})).await;
+        self.on(session, "session:configure", json!({"model": "large"}))
+            .await;
         self.on(
             session,
             "interactions:respond",

@@ -3,7 +3,8 @@
 //!
 //! Flags change how it opens a session: `--load-only`, `--forgetful`, `--needs-auth`,
 //! `--spoiled-by-load`, `--dies-loading`, `--dies-once-loaded`, `--fails-to-start`, `--stubborn`.
-//! If `JOURNAL` is a Unix socket, it is sent every message that arrives.
+//! With `--capable` it takes steers, images and a system prompt, and lists its models, modes and
+//! commands. If `JOURNAL` is a Unix socket, it is sent every message that arrives.
 
 mod steps;
 
@@ -94,12 +95,19 @@ fn listen(sender: &mpsc::Sender<Value>) -> Result<()> {
 fn initialize_result() -> Value {
     let can_load = !flag("--forgetful");
     let can_resume = can_load && !flag("--load-only");
+    let is_capable = flag("--capable");
     json!({
         "protocolVersion": 1,
+        "_meta": {"steering": {"supported": is_capable}},
         "authMethods": [{"id": "key", "name": "Key"}],
         "agentCapabilities": {
             "loadSession": can_load,
-            "sessionCapabilities": {"close": {}, "resume": can_resume.then(|| json!({}))},
+            "promptCapabilities": {"image": is_capable, "embeddedContext": is_capable},
+            "sessionCapabilities": {
+                "close": {},
+                "resume": can_resume.then(|| json!({})),
+                "systemPrompt": is_capable.then(|| json!({})),
+            },
         },
     })
 }
@@ -123,16 +131,34 @@ impl Agent {
                 refuse(-32603, "the state is corrupt")
             }
             "session/prompt" => return self.turn(id, params),
+            "_session/steering" => Ok(json!({"outcome": "promptRequired"})),
+            "session/set_config_option" if params["value"] == "unheard-of" => {
+                refuse(-32602, "Invalid value")
+            }
             "session/close" | "session/set_config_option" | "session/set_mode" => Ok(json!({})),
             _ => refuse(-32601, "Method not found"),
         };
-        self.reply(id, reply)
+        self.reply(id, reply)?;
+        if method == "session/new" && flag("--capable") {
+            let commands = [json!({"name": "compact", "description": "Forget the details"})];
+            self.update(
+                json!({"sessionUpdate": "available_commands_update", "availableCommands": commands}),
+            )?;
+        }
+        Ok(())
     }
 
     fn open(&mut self, session: String, params: &Value) -> Value {
         self.session = session;
         self.mcp_servers = params["mcpServers"].clone();
-        let model = json!({"id": "llm", "category": "model", "currentValue": "small"});
+        let mut model = json!({"id": "llm", "category": "model", "currentValue": "small"});
+        if flag("--capable") {
+            let models = ["small", "large"].map(|id| json!({"value": id, "name": id}));
+            model["options"] = json!([{"group": "all", "name": "All", "options": models}]);
+            let modes = ["work", "plan"].map(|id| json!({"id": id, "name": id}));
+            let modes = json!({"currentModeId": "work", "availableModes": modes});
+            return json!({"sessionId": self.session, "configOptions": [model], "modes": modes});
+        }
         json!({"sessionId": self.session, "configOptions": [model]})
     }
 

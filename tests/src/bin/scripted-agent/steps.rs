@@ -114,6 +114,10 @@ impl Turn<'_> {
             // Requests to the host.
             "ask" => self.ask_permission(rest)?,
             "question" => self.ask_question()?,
+            "drain" => {
+                let reply = self.request(json!(0), "craft/drainMidTurnQueue", json!({}))?;
+                self.say(&reply["result"]["messages"].to_string())?;
+            }
             "request" => {
                 let reply = self.request(json!(0), rest, json!({}))?;
                 self.say(&reply["error"]["code"].to_string())?;
@@ -123,6 +127,7 @@ impl Turn<'_> {
             // Waiting.
             "sleep" => self.pause(Duration::from_millis(number as u64)),
             "wait" => self.wait_for_gate(rest)?,
+            "steered" => self.wait_for_steer()?,
             "hang" => self.pause(Duration::from_hours(1)),
             "ignore-cancel" => std::thread::sleep(Duration::from_hours(1)),
 
@@ -135,6 +140,7 @@ impl Turn<'_> {
             "stop" => self.result["stopReason"] = json!(rest),
             "reply" => self.finish()?,
             "fail" => self.answer_prompt(refuse(-32603, "the model is down"))?,
+            "fail-401" => self.answer_prompt(refuse(-32603, "Internal error: 401 bad key"))?,
             "exit" => std::process::exit(number as i32),
             _ => {}
         }
@@ -318,6 +324,17 @@ impl Turn<'_> {
         Ok(())
     }
 
+    /// `steered`: waits for a steer, by a request or a second prompt, and takes its steps.
+    fn wait_for_steer(&mut self) -> Result<()> {
+        let steer = self.agent.incoming.recv()?;
+        let answer = json!({"outcome": "injected", "stopReason": "end_turn"});
+        for line in script_of(&steer["params"]) {
+            let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
+            self.step(verb, rest)?;
+        }
+        self.agent.reply(&steer["id"], Ok(answer))
+    }
+
     /// `sh SCRIPT`: says what the script prints, stdout first.
     fn run_shell(&mut self, script: &str) -> Result<()> {
         let output = Command::new("sh")
@@ -373,9 +390,14 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Any message during a pause is taken for a cancel, and so is the end of input.
+    /// A steer during a pause is too late. Any other message is taken for a cancel, and so is the
+    /// end of input.
     fn pause(&mut self, time: Duration) {
         match self.agent.incoming.recv_timeout(time) {
+            Ok(steer) if steer["method"] == "_session/steering" => {
+                let answer = json!({"outcome": "promptRequired"});
+                self.cancelled |= self.agent.reply(&steer["id"], Ok(answer)).is_err();
+            }
             Ok(_) | Err(RecvTimeoutError::Disconnected) => self.cancelled = true,
             Err(RecvTimeoutError::Timeout) => {}
         }

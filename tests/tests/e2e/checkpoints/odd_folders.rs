@@ -65,8 +65,13 @@ async fn a_removed_working_directory_comes_back_from_the_last_checkpoint() {
 async fn a_session_starts_again_whatever_became_of_its_folder() {
     let stack = Stack::start().await;
     let url = format!("file://{}", crate::workspaces::origin(&stack));
+    let clone = json!({"git": {"url": url}});
+    let workspace = stack.api.ok("workspaces:createOrTouch", clone).await;
     let survives = async |harm: &str| {
-        let session = crate::workspaces::in_clone(&stack, json!({"git": {"url": url}})).await;
+        let session = stack
+            .api
+            .create(json!({"workspaceId": workspace["id"]}))
+            .await;
         session.run("remember blue\nsh echo kept > file").await;
         session.run(&format!("sh {harm}")).await;
         session.just("session:stop").await;

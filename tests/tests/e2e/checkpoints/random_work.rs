@@ -96,7 +96,8 @@ const LOOK: &str = r#"
         git() { command git --no-optional-locks -C "$repository" "$@"; }
         echo "== $repository"
         git status --long; git ls-files --stage -v; git for-each-ref; git stash list; git reflog
-        git log --all --stat --notes; git diff | cksum; git diff --cached --stat; git remote -v
+        git log --all --stat --notes; git diff | cksum; git diff --cached --stat
+        git config --get-regexp '^remote'
         git worktree list | cut -d ' ' -f 2- | tr -s ' '; git fsck --no-dangling --connectivity-only
     done 2>&1 | cat -v | sed 's|/[^ ]*/inside/|/|; /missing tree 4b825dc6/d'
     true"#;

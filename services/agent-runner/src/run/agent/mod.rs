@@ -10,16 +10,22 @@ use anyhow::{Context, Result, anyhow, bail};
 use daybook_acp::{Agent, Error, Opened, Resume, SessionSpec};
 
 use daybook_domain::{
-    Ask, Fields, Grant, Json, Permissions, Price, Ready, Report, Restored, limit,
+    Ask, Fields, Grant, Json, Permissions, Price, Ready, Report, Restored, Selection, Takes, limit,
     memory::{self, SavedMemory},
 };
 use daybook_sandbox::Process;
 use daybook_workspace::Workspace;
 
-use tokio::{task::JoinHandle, time::timeout};
+use tokio::{
+    task::{JoinHandle, spawn_blocking},
+    time::timeout,
+};
 
 use self::launch::AgentLaunch;
-use super::{context::RunContext, keys, plugins::Plugins, prepare::Prepared, prompt::Briefing};
+use super::{
+    attachments::Attachments, context::RunContext, keys, plugins::Plugins, prepare::Prepared,
+    prompt::Briefing,
+};
 use crate::{login::Logins, memory::MemoryWatch, stderr::StderrTail};
 
 /// How long an agent that has closed its output may take to exit, and again to close its stderr.
@@ -35,7 +41,10 @@ pub struct LiveAgent {
     /// For its own figures, which serve where the proxy sees no call.
     pub price: Option<Price>,
     pub restored: Restored,
-    /// It goes with each prompt until the agent shows that it took one.
+    pub attachments: Attachments,
+    /// The models and modes that it has been told to use.
+    pub selected: Vec<Selection>,
+    /// It goes with each prompt but a slash command, until the agent shows that it took one.
     pub briefing: Option<Briefing>,
 }
 
@@ -88,7 +97,13 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Star
     );
     logins.lend(&user.logins)?;
     let process = launch.jail.spawn(launch.args)?;
-    let mut agent = Box::new(LiveAgent::new(process, logins, run.handle.stderr.clone())?);
+    let attachments = Attachments {
+        workspace: workspace.clone(),
+        takes: Takes::default(),
+        images_alone: adapter.images_alone,
+    };
+    let stderr = run.handle.stderr.clone();
+    let mut agent = Box::new(LiveAgent::new(process, logins, attachments, stderr)?);
     open(&run, &prepared, adapter, &mcp_servers, &mut agent).await?;
     Ok(Started::Agent(agent))
 }
@@ -111,7 +126,7 @@ fn ask_about_project(
     workspace: &Workspace,
 ) -> Result<Option<Ask>> {
     const MOST_NAMED: usize = 20;
-    if run.settings().permissions == Permissions::AllowAll {
+    if run.permissions() == Permissions::AllowAll {
         return Ok(None);
     }
     let found = workspace.project_programs(&adapter.project_programs())?;
@@ -155,8 +170,8 @@ async fn open(
             session_id,
             cost: notes.cost,
         }),
-        model: settings.model.as_deref(),
-        mode: settings.mode.as_deref(),
+        instructions: settings.instructions.as_deref(),
+        steering: adapter.steering,
         auth_methods: adapter.auth_methods.as_deref(),
     };
     let opened = match open_session(&mut agent.acp, spec, run.config().start_timeout).await {
@@ -172,10 +187,26 @@ async fn open(
         run.outbox.push(run.masker.fault("restore", &reason));
     }
     let restored = memory::restored(&run.assignment, opened.resumed);
-    agent.price = run.ledger.price(opened.model.as_deref().as_slice(), 0);
+    let choices = agent.acp.choices().clone();
+    agent.price = run.ledger.price(choices.model.as_deref().as_slice(), 0);
     agent.restored = restored;
+    agent.attachments.takes = opened.takes;
+    let own_workspace = workspace.clone();
+    if let Err(error) = spawn_blocking(move || own_workspace.restore_attachments()).await? {
+        let reason = format!("earlier attachments were not put back: {error}");
+        run.outbox.push(run.masker.fault("restore", &reason));
+    }
     let missing = prepared.checkpointer.missing();
-    agent.briefing = Some(Briefing::load(&run.assignment, restored, &missing, &run.store).await?);
+    let instructions = settings.instructions.as_deref();
+    let instructions = instructions.filter(|_| !opened.has_instructions);
+    let briefing = Briefing::load(
+        &run.assignment,
+        restored,
+        &missing,
+        instructions,
+        &run.store,
+    );
+    agent.briefing = Some(briefing.await?);
     let why_not_loaded = to_resume.err().unwrap_or("it could not load its state");
     run.outbox.push(Report::Ready(Ready {
         restored,
@@ -183,6 +214,8 @@ async fn open(
         kept_folder: !prepared.label.lacks_turns,
         missing,
         sandbox: workspace.jail().kind,
+        can_steer: agent.acp.can_steer(),
+        options: Box::new(choices),
     }));
     Ok(())
 }
@@ -201,7 +234,12 @@ async fn open_session(
 }
 
 impl LiveAgent {
-    fn new(mut process: Process, logins: Logins, stderr: StderrTail) -> Result<Self> {
+    fn new(
+        mut process: Process,
+        logins: Logins,
+        attachments: Attachments,
+        stderr: StderrTail,
+    ) -> Result<Self> {
         const NO_PIPES: &str = "the agent has no pipes";
         let child = &mut process.child;
         let stdin = child.stdin.take().context(NO_PIPES)?;
@@ -216,6 +254,8 @@ impl LiveAgent {
             memory: MemoryWatch::begin(),
             price: None,
             restored: Restored::None,
+            attachments,
+            selected: Vec::new(),
             briefing: None,
         })
     }
@@ -229,7 +269,7 @@ impl LiveAgent {
                     "{error}. Log in to the agent, or give it a key (`pass_env` names them)."
                 );
             }
-            Error::Refused { .. } => return error.to_string(),
+            Error::Refused { .. } | Error::ModelFailed(_) => return error.to_string(),
             Error::Misbehaved(_) => error.to_string(),
             Error::Closed => match timeout(EXIT_TIMEOUT, self.process.wait()).await {
                 Ok(status) => {

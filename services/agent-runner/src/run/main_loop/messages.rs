@@ -36,6 +36,8 @@ impl MainLoop {
         self.note_in_turn(&message);
         match message {
             Incoming::Text(chunk) => self.output.text(chunk),
+            Incoming::NextMessage(chunk) => self.output.next_message(chunk),
+            Incoming::Retrying(retry) => self.run.ledger.note_agents_retry(retry),
             Incoming::Reasoning(chunk) => self.output.reasoning(chunk),
             Incoming::Update(kind, fields) => self.output.update(kind, fields).await,
             Incoming::Ask(request, ask) => {
@@ -57,10 +59,15 @@ impl MainLoop {
         let Some(turn) = &mut self.turn else { return };
         match message {
             // Agents send these whether or not they have taken the prompt.
-            Incoming::Update(UpdateKind::Other | UpdateKind::Usage, _) => return,
+            Incoming::Update(UpdateKind::Other | UpdateKind::Usage, _) | Incoming::Retrying(_) => {
+                return;
+            }
             Incoming::Update(UpdateKind::ToolCall, call) => turn.trace.tool_called(call),
             Incoming::Update(UpdateKind::ToolUpdate, update) => turn.trace.tool_updated(update),
             _ => {}
+        }
+        if turn.shown_failure.is_some() || !turn.had_output {
+            self.run.ledger.note_answered();
         }
         turn.had_output = true;
         self.note_briefing_taken();
@@ -70,6 +77,7 @@ impl MainLoop {
     fn note_briefing_taken(&mut self) {
         if let Some(agent) = &mut self.agent
             && agent.briefing.is_some()
+            && self.turn.as_ref().is_some_and(|turn| turn.is_briefed)
         {
             agent.briefing = None;
             self.prepared.checkpointer.note_agent_told();
@@ -125,7 +133,9 @@ impl MainLoop {
             // ever.
             _ if was_never_prompted => EndReason::StartFailed,
             Error::Closed => EndReason::Exited,
-            Error::Misbehaved(_) | Error::Refused { .. } => EndReason::Killed,
+            Error::Misbehaved(_) | Error::Refused { .. } | Error::ModelFailed(_) => {
+                EndReason::Killed
+            }
         };
         self.fail_turn(&error, &explanation, tokens).await;
         Flow::Break(RunEnd::with_error(reason, explanation))
@@ -141,7 +151,7 @@ impl MainLoop {
             is_first: self.turns_served == 0,
             had_output: turn.had_output,
             was_cancelled: turn.cancelled_at.is_some() || self.run.ledger.has_refused(),
-            is_about_access: error.is_about_access(),
+            is_about_model: error.is_about_model() || self.run.ledger.failure().is_some(),
         };
         let is_discredited = failure.discredits_memory();
         if is_discredited {
@@ -154,6 +164,7 @@ impl MainLoop {
         if let Some(turn) = &self.turn {
             match cause {
                 Error::Refused { code, .. } => turn.trace.fail(&code.to_string()),
+                Error::ModelFailed(_) => turn.trace.fail("model_failed"),
                 Error::Closed => turn.trace.fail("agent_exited"),
                 Error::Misbehaved(_) => turn.trace.fail("agent_killed"),
             }
@@ -170,9 +181,11 @@ impl MainLoop {
         if !matches!(&ending, Ending::Stopped(reason) if reason == "end_turn") {
             self.run.ledger.wait_for_calls().await;
         }
-        let TurnAccount { metered, refusal } = self.run.ledger.end_turn();
+        let TurnAccount {
+            metered, refusal, ..
+        } = self.run.ledger.end_turn();
         if let Some(refusal) = refusal {
-            ending = Ending::Failed(refusal);
+            ending = Ending::Failed(self.run.masker.mask(&refusal));
         }
         self.report_memory_kills();
         if let Some(mut declaration) = goal_tool::take_declaration(self.prepared.workspace.dir()) {
@@ -181,11 +194,16 @@ impl MainLoop {
         }
         let usage = metered.unwrap_or_else(|| self.agents_own_usage(tokens));
         trace.record_usage(usage);
+        let steers_heard = self
+            .agent
+            .as_ref()
+            .map_or(0, |agent| agent.acp.steers_heard());
         let finished = |saved| Report::Finished {
             turn: id,
             ending,
             usage,
             saved,
+            steers_heard,
         };
         Box::pin(self.prepared.checkpointer.end_turn(finished)).await;
         self.run.approvals.end_turn();

@@ -7,6 +7,7 @@ mod directives;
 mod messages;
 mod stop;
 mod timers;
+mod turns;
 
 use std::{
     collections::HashSet, convert::Infallible, ops::ControlFlow, pin::pin, sync::Arc,
@@ -16,7 +17,7 @@ use std::{
 use anyhow::Result;
 use daybook_acp::Incoming;
 use daybook_bus::DirectiveMessage;
-use daybook_domain::{Ask, EndReason, Ending, JobId, Report, Skipped, TurnId};
+use daybook_domain::{Ask, EndReason, Ending, JobId, Report, Seq, Skipped, TurnId};
 use daybook_telemetry::trace::TurnTrace;
 
 use tokio::{
@@ -64,6 +65,8 @@ pub struct MainLoop {
     jobs: JoinSet<Report>,
     started_jobs: HashSet<JobId>,
     idle_since: Option<Instant>,
+    /// How often in a row an idle stop was put off for the agent's background jobs.
+    idle_stops_put_off: u32,
     drain_deadline: Option<Instant>,
 }
 
@@ -71,7 +74,11 @@ pub struct MainLoop {
 /// committed.
 struct AnnouncedTurn {
     id: TurnId,
+    /// Where its prompt is in the log. An edit moves it.
+    prompt_at: Seq,
     input: Input,
+    /// Its attachments are as the agent takes them.
+    is_ready: bool,
 }
 
 /// A turn that the agent has been prompted for.
@@ -79,8 +86,13 @@ struct OpenTurn {
     id: TurnId,
     last_output: Instant,
     last_checkpoint: Instant,
+    /// Whether the agent's briefing, if it has one, went with the prompt.
+    is_briefed: bool,
     /// Whether the agent has begun to answer.
     had_output: bool,
+    steers_given: usize,
+    /// The failure of a call to the model that the session shows.
+    shown_failure: Option<String>,
     cancelled_at: Option<Instant>,
     trace: TurnTrace,
 }
@@ -107,6 +119,7 @@ impl MainLoop {
             jobs: JoinSet::new(),
             started_jobs: HashSet::new(),
             idle_since: None,
+            idle_stops_put_off: 0,
             drain_deadline: None,
         }
     }
@@ -151,7 +164,7 @@ impl MainLoop {
                 _ = ticks.tick() => self.on_tick().await?,
                 () = run.handle.evict.notified() => {
                     if self.is_idle() {
-                        return ControlFlow::Break(RunEnd::because(EndReason::Idle));
+                        return ControlFlow::Break(self.end_because(EndReason::Idle));
                     }
                 }
                 Some(started) = self.starting_agent.join_next() => {

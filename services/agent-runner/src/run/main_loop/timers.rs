@@ -4,13 +4,16 @@
 use std::time::Duration;
 
 use daybook_acp::Error;
-use daybook_domain::EndReason;
+use daybook_domain::{EndReason, Report};
 use tokio::time::Instant;
 
 use super::{Flow, MainLoop, OpenTurn};
-use crate::run::end::RunEnd;
+use crate::{background, run::end::RunEnd};
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A server would never end, so an agent's jobs keep its run for only this many idle timeouts.
+const IDLE_TIMEOUTS_FOR_JOBS: u32 = 6;
 
 impl MainLoop {
     pub(super) async fn on_tick(&mut self) -> Flow {
@@ -25,6 +28,14 @@ impl MainLoop {
             self.output.end_message();
             return Flow::Continue(());
         };
+
+        // It waits for a tick, since an agent that gives up ends its turn at once.
+        let failure = self.run.ledger.failure();
+        if failure != turn.shown_failure {
+            let detail = failure.as_deref().map(|why| self.run.masker.mask(why));
+            self.run.outbox.push(Report::Retrying(turn.id, detail));
+            turn.shown_failure = failure;
+        }
 
         // The agent is not to blame while it is suspended or unread, or waits for a person.
         let is_suspended = self.run.handle.is_suspended();
@@ -64,9 +75,43 @@ impl MainLoop {
         let now = Instant::now();
         self.update_idle_since(now);
         match self.reason_to_end(now) {
-            Some(reason) => Flow::Break(RunEnd::because(reason)),
+            Some(EndReason::Idle)
+                if self.idle_stops_put_off + 1 < IDLE_TIMEOUTS_FOR_JOBS
+                    && !self.background_jobs().is_empty() =>
+            {
+                self.idle_stops_put_off += 1;
+                Flow::Continue(())
+            }
+            Some(reason) => Flow::Break(self.end_because(reason)),
             None => Flow::Continue(()),
         }
+    }
+
+    /// It names the agent's jobs that end with the run.
+    pub(super) fn end_because(&self, reason: EndReason) -> RunEnd {
+        // Looking for them takes some milliseconds, and a caller who stops it knows.
+        let jobs = match reason {
+            EndReason::Stopped => Vec::new(),
+            _ => self.background_jobs(),
+        };
+        if jobs.is_empty() {
+            return RunEnd::because(reason);
+        }
+        let why = format!(
+            "it ended what the agent had left running: {}",
+            jobs.join("; ")
+        );
+        self.output
+            .fault("background", &format!("the run stopped, and {why}"));
+        RunEnd::with_error(reason, why)
+    }
+
+    fn background_jobs(&self) -> Vec<String> {
+        let shim = self
+            .agent
+            .as_ref()
+            .and_then(|agent| agent.process.child.id());
+        shim.map(background::jobs_under).unwrap_or_default()
     }
 
     /// Ends the run if nothing more can be done in its folder. The next run mends that.
@@ -100,6 +145,7 @@ impl MainLoop {
             (Some(_), false) => None,
             (Some(_), true) | (None, false) => return,
         };
+        self.idle_stops_put_off = 0;
         self.run.handle.set_idle_since(self.idle_since);
     }
 
@@ -118,7 +164,7 @@ impl MainLoop {
             }
         }
         if let Some(since) = self.idle_since
-            && now - since >= self.run.config().idle_timeout
+            && now - since >= self.run.config().idle_timeout * (self.idle_stops_put_off + 1)
         {
             return Some(EndReason::Idle);
         }
