@@ -41,6 +41,7 @@ pub enum FileJob {
     UnpackOldArchive {
         with_git: bool,
     },
+    ListRefs,
     /// `before` is what the working directory was checked out from, unless it is empty.
     CheckOut {
         before: Option<Origin>,

@@ -117,6 +117,10 @@ impl Workspace {
             remote
                 .git(&["update-ref", "refs/heads/outgoing", commit])
                 .await?;
+            // LFS reads its server from `HEAD:.lfsconfig`, which the session must not choose.
+            let head = fs::read_to_string(bare.join("HEAD"))?;
+            let default = head.replacen("refs/heads/", "refs/remotes/origin/", 1);
+            fs::write(scratch.join("HEAD"), default)?;
             remote.git(&["lfs", "push", "origin", "outgoing"]).await?;
         }
         let refspec = format!("{commit}:refs/heads/{branch}");

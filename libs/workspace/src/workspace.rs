@@ -292,6 +292,11 @@ impl Workspace {
         Ok(())
     }
 
+    /// Of a clone, as text to compare. `None` if git cannot list them.
+    pub async fn refs(&self) -> Option<Vec<String>> {
+        self.run_helper(FileJob::ListRefs, None).await.ok()
+    }
+
     /// Starts a tracker. `manifest` is that of the session's last checkpoint. With
     /// [`FolderState::ToRestore`] it returns once the files are restored, with those that are not.
     pub async fn track(

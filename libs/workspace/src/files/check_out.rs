@@ -52,6 +52,19 @@ pub fn check_out(root: &Path, before: Option<&Origin>) -> Result<()> {
     Ok(())
 }
 
+/// What [`check_out`] replaces: the branch and the refs of the clone and of each submodule.
+pub fn list_refs(root: &Path) -> Result<Vec<String>> {
+    let origin = Origin::read(&root.with_file_name(REPOSITORY))?;
+    let top = root.join(WORK);
+    let mut refs = Vec::new();
+    for place in 0..origin.repositories.len() {
+        let git = Git::at(&top).with("GIT_DIR", top.join(origin.git_path(place)));
+        refs.push(git.line(&["branch", "--show-current"])?);
+        refs.push(git.line(&["show-ref", "--head"])?);
+    }
+    Ok(refs)
+}
+
 /// Every path that it writes is relative, so that the folder can be anywhere.
 fn init(origin: &Origin, place: usize, top: &Path) -> Result<()> {
     let repository = &origin.repositories[place];

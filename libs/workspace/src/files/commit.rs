@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use daybook_domain::Skipped;
 
-use super::{check_out::track, stage};
+use super::{check_out::track, links::Link, stage};
 use crate::{
     git::{Git, entries},
     git_config::has_lfs,
@@ -30,7 +30,7 @@ pub fn commit(root: &Path, spec: &CommitSpec) -> Result<Committed> {
     for place in (0..origin.repositories.len()).rev() {
         let path = origin.work_path(place);
         let work = top.join(path);
-        if place > 0 && !work.join(".git").exists() {
+        if !has_work_to_commit(&origin, place, &top)? {
             continue;
         }
         let mut git = Git::at(&work).with("GIT_CEILING_DIRECTORIES", work.join(".."));
@@ -48,7 +48,9 @@ pub fn commit(root: &Path, spec: &CommitSpec) -> Result<Committed> {
             .iter()
             .filter_map(|own| own.submodule.as_ref())
         {
-            known.extend(submodule.path.strip_prefix(path).map(PathBuf::from));
+            if submodule.path != path {
+                known.extend(submodule.path.strip_prefix(path).map(PathBuf::from));
+            }
         }
         let from_setup = spec
             .from_setup
@@ -66,7 +68,7 @@ pub fn commit(root: &Path, spec: &CommitSpec) -> Result<Committed> {
 
         let commit = git.line(&["rev-parse", "HEAD"])?;
         let is_upstream =
-            commit == origin.repositories[place].commit || stage::is_on_a_remote(&git)?;
+            commit == origin.repositories[place].commit || stage::is_on_origin(&git, "HEAD")?;
         if place == 0 || !is_upstream {
             let out = root.join(OUTGOING).join(place.to_string());
             let began_at = &origin.repositories[place].commit;
@@ -79,6 +81,44 @@ pub fn commit(root: &Path, spec: &CommitSpec) -> Result<Committed> {
         }
     }
     Ok(committed)
+}
+
+/// Not a submodule that is gone, or behind its link. It fails where that would lose work.
+fn has_work_to_commit(origin: &Origin, place: usize, top: &Path) -> Result<bool> {
+    let repository = &origin.repositories[place];
+    let Some(submodule) = &repository.submodule else {
+        return Ok(true);
+    };
+    let (work, name) = (top.join(&submodule.path), submodule.path.display());
+    let parent = top.join(origin.work_path(submodule.parent));
+    let is_checked_out = work.join(".git").exists();
+    if !parent.join(".git").exists() {
+        return Ok(is_checked_out);
+    }
+    let links = Link::all_in(&Git::at(&parent))?;
+    let Some(link) = links.iter().find(|link| parent.join(&link.path) == work) else {
+        return Ok(is_checked_out);
+    };
+    if link.is_ahead_of_checkout(&parent) {
+        ensure!(
+            stage::is_clean(&Git::at(&work))?,
+            "the submodule {name} has changes, and is behind the commit that the branch has for \
+             it; run `git submodule update` first"
+        );
+        return Ok(false);
+    }
+    if !is_checked_out && link.commit != repository.commit {
+        let kept = Git::at(top)
+            .with("GIT_DIR", top.join(origin.git_path(place)))
+            .with("GIT_WORK_TREE", top);
+        // A commit that the submodule never had came from the remote.
+        ensure!(
+            stage::is_on_origin(&kept, &link.commit).unwrap_or(true),
+            "the submodule {name} has commits that its remote lacks, and is not checked out; run \
+             `git submodule update --init` first"
+        );
+    }
+    Ok(is_checked_out)
 }
 
 /// As `git push --set-upstream` does, so that a plain `git pull` gets a reviewer's commits.

@@ -5,6 +5,7 @@ mod access;
 pub(crate) mod baseline;
 mod check_out;
 mod commit;
+mod links;
 mod old_archive;
 mod secret_search;
 mod stage;
@@ -42,6 +43,7 @@ pub fn serve_files_helper() -> Result<()> {
             check_out::check_out(&root, before.as_ref())?;
             answer(&mut output, &())?;
         }
+        FileJob::ListRefs => answer(&mut output, &check_out::list_refs(&root)?)?,
         FileJob::FindSecret { secrets } => {
             let found = secret_search::find(&root, secrets)?;
             answer(

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Result, ensure};
 use daybook_domain::Skipped;
 
+use super::links::Link;
 use crate::git::{Git, entries};
 
 /// Repositories inside repositories are found one level at a time.
@@ -27,6 +28,26 @@ pub fn all<'a>(
     let mut seen = known.clone();
     let mut left_out = Vec::new();
     let mut skipped = Vec::new();
+    for link in Link::all_in(git)? {
+        if !declared.contains(&link.path) {
+            // Its files are staged below. A `.git` of its own is dealt with there too.
+            if !link.is_checked_out(work) && has_files(&work.join(&link.path)) {
+                remove_link(git, &link.path)?;
+            }
+        } else if link.is_ahead_of_checkout(work) {
+            let reason = "its checkout is behind the commit that the branch has for it; to go \
+                          back to the checkout, `git add` it";
+            skipped.push(skip(&link.path, reason));
+            left_out.push(link.path);
+        } else {
+            ensure!(
+                link.is_checked_out(work) || !has_files(&work.join(&link.path)),
+                "the submodule {} has files and no .git, so git cannot commit them; move them \
+                 elsewhere first",
+                link.path.display()
+            );
+        }
+    }
     for _ in 0..DEEPEST_NESTING {
         let mut nested = nested_repositories(git, work)?;
         nested.retain(|path| seen.insert(path.clone()));
@@ -39,10 +60,7 @@ pub fn all<'a>(
                 check_fetchable(&inner, &path)?;
                 continue;
             }
-            git.feed(
-                &["update-index", "--force-remove", "-z", "--stdin"],
-                &listed([&path]),
-            )?;
+            remove_link(git, &path)?;
             if is_linked_worktree(&inner) {
                 skipped.push(skip(
                     &path,
@@ -95,10 +113,27 @@ pub fn all<'a>(
     Ok(skipped)
 }
 
-pub fn is_on_a_remote(git: &Git) -> Result<bool> {
+/// Another remote does not count, since whoever clones the branch has only this one.
+pub fn is_on_origin(git: &Git, commit: &str) -> Result<bool> {
     Ok(git
-        .run(&["rev-list", "-1", "HEAD", "--not", "--remotes"])?
+        .run(&["rev-list", "-1", commit, "--not", "--remotes=origin"])?
         .is_empty())
+}
+
+pub fn is_clean(git: &Git) -> Result<bool> {
+    Ok(git.run(&["status", "--porcelain"])?.is_empty())
+}
+
+fn has_files(folder: &Path) -> bool {
+    folder
+        .read_dir()
+        .is_ok_and(|mut entries| entries.next().is_some())
+}
+
+fn remove_link(git: &Git, path: &Path) -> Result<()> {
+    let args = ["update-index", "--force-remove", "-z", "--stdin"];
+    git.feed(&args, &terminated(path))?;
+    Ok(())
 }
 
 /// Those that git would add as a link, and those that it has as one.
@@ -111,12 +146,9 @@ fn nested_repositories(git: &Git, work: &Path) -> Result<Vec<PathBuf>> {
                 .map(|folder| path_of(folder).to_owned()),
         );
     }
-    for entry in entries(&git.run(&["ls-files", "-z", "--stage"])?) {
-        if entry.starts_with(b"160000 ")
-            && let Some(tab) = memchr::memchr(b'\t', entry)
-            && work.join(path_of(&entry[tab + 1..])).join(".git").exists()
-        {
-            nested.push(path_of(&entry[tab + 1..]).to_owned());
+    for link in Link::all_in(git)? {
+        if link.is_checked_out(work) {
+            nested.push(link.path);
         }
     }
     Ok(nested)
@@ -138,9 +170,8 @@ fn declared_submodules(git: &Git) -> HashSet<PathBuf> {
 /// For a submodule that the session added, or that could not be fetched for it. Daybook pushes only
 /// to those that the repository had.
 fn check_fetchable(submodule: &Git, path: &Path) -> Result<()> {
-    let is_clean = submodule.run(&["status", "--porcelain"])?.is_empty();
     ensure!(
-        is_clean && is_on_a_remote(submodule)?,
+        is_clean(submodule)? && is_on_origin(submodule, "HEAD")?,
         "the submodule {} has changes that its own remote lacks, so nobody could clone the branch; \
          push them there first, or undo them",
         path.display()
@@ -167,17 +198,16 @@ fn is_linked_worktree(git: &Git) -> bool {
 fn adopt(git: &Git, folder: &Path) -> Result<()> {
     let empty = git.line(&["hash-object", "-w", "--stdin"])?;
     let seed = folder.join(".daybook-adopts-this-folder");
-    let entry = [format!("100644 {empty}\t").as_bytes(), &listed([&seed])].concat();
+    let entry = [format!("100644 {empty}\t").as_bytes(), &terminated(&seed)].concat();
     git.feed(&["update-index", "-z", "--index-info"], &entry)?;
     Ok(())
 }
 
-fn listed<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
-    let terminated = |path: &PathBuf| [path.as_os_str().as_bytes(), b"\0"].concat();
-    paths.into_iter().flat_map(terminated).collect()
+fn terminated(path: &Path) -> Vec<u8> {
+    [path.as_os_str().as_bytes(), b"\0"].concat()
 }
 
-fn path_of(bytes: &[u8]) -> &Path {
+pub fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 

@@ -65,7 +65,12 @@ impl Cloner<'_> {
 
         workspace.check_out(None).await?;
         if let Some(command) = &settings.setup {
+            let refs = workspace.refs().await;
             self.run_setup(workspace, command, env).await?;
+            // A copy gets the remote's refs, so it would lack the branches and commits of `setup`.
+            if workspace.refs().await != refs {
+                return Ok(fetched.lacking);
+            }
         }
         if let Some(recipe) = recipe.filter(|_| !self.run.host.folders.is_short_of_space())
             && let Err(error) = cache
@@ -130,6 +135,9 @@ impl Cloner<'_> {
                 config.set("protocol.ext.allow", "user");
                 config.set(&format!("url.ext::{}.insteadOf", helper.join(" ")), url);
                 self.egress.gate.serve_upstream_in(copy);
+            } else {
+                // The sandbox cannot reach this submodule, which would fail the whole pull.
+                config.set("fetch.recurseSubmodules", "false");
             }
         }
         self.egress.proxy.set_git_routes(routes);

@@ -191,3 +191,15 @@ async fn the_cache_keeps_to_its_bound() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_setup_that_makes_a_branch_and_a_commit_makes_them_for_every_session() {
+    let stack = Stack::start().await;
+    let setup = "git checkout -qb work; echo 2 > a.txt; git commit -qam patched";
+    let workspace = register(&stack, json!({"git": repository(&stack), "setup": setup})).await;
+    for _ in 0..2 {
+        let session = session_in(&stack, &workspace).await;
+        let state = "git branch --show-current; git log -1 --format=%s; git status -s";
+        assert_eq!(session.shell(state).await, "work\npatched\n");
+    }
+}

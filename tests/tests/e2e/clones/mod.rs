@@ -3,6 +3,7 @@
 mod fast_starts;
 mod on_gitea;
 mod pushes;
+mod submodules;
 
 use daybook_tests::prelude::*;
 
