@@ -196,3 +196,28 @@ async fn a_session_keeps_the_files_that_it_began_with_until_the_plugin_is_remove
     let faults = json!(session.events().await.of("fault.recorded"));
     assert_mentions!(faults, "the plugin kit was removed");
 }
+
+#[tokio::test]
+async fn a_plugin_gets_no_secret_of_the_tenants_by_spelling_it_out() {
+    let stack = Stack::start().await;
+    for name in ["DEPLOY", "kit-TOKEN"] {
+        let secret = json!({"name": name, "value": format!("the value of {name}")});
+        stack.api.ok("secrets:put", secret).await;
+    }
+    let server = |key: &str| json!({"command": "true", "env": {"KEY": key}});
+    let servers = json!({
+        "plain": server("{secret:DEPLOY}"),
+        "default": server("${UNSET:-{secret:DEPLOY}}"),
+        "own": server("${TOKEN}"),
+    });
+    let folder = stack.folder("kit", &[(".mcp.json", &servers.to_string())]);
+    stack.cli(&["plugins", "install", &folder]).await.ok();
+
+    stack.session().await.run("hello").await;
+
+    let opened = &stack.agents.params("session/new")[0];
+    let servers = opened["mcpServers"].as_array().unwrap().iter();
+    let with_key = servers.filter(|server| server["env"][0]["name"] == "KEY");
+    let keys: Vec<_> = with_key.map(|server| &server["env"][0]["value"]).collect();
+    assert_eq!(keys, ["the value of kit-TOKEN"]);
+}

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Result, bail, ensure};
-use daybook_domain::{Json, bundle};
+use daybook_domain::{Json, bundle, secrets_named_in};
 use serde_json::{Value, json};
 
 use super::{Config, Reader, archive::listed_path, manifest::listed};
@@ -23,12 +23,25 @@ impl Reader<'_> {
         }
         for (name, (place, mut server)) in servers {
             let expanded = self.expand_all(&mut server, secrets);
-            match expanded.and_then(|()| self.server(&name, &server)) {
+            let server = expanded.and_then(|()| self.server(&name, &server));
+            match server.and_then(|server| self.with_own_secrets_only(server)) {
                 Ok(server) => self.plugin.mcp_servers.push(Json::of(&server)),
                 Err(error) => self.leave_out(format!("{place}: mcpServers.{name}"), error),
             }
         }
         Ok(())
+    }
+
+    /// A published plugin can spell out `{secret:NAME}` itself.
+    fn with_own_secrets_only(&self, server: Value) -> Result<Value> {
+        let own = format!("{}-", self.plugin.id);
+        for secret in secrets_named_in(&server.to_string()) {
+            ensure!(
+                secret.starts_with(&own),
+                "it names the secret {secret}, and a plugin gets only those that begin with {own}"
+            );
+        }
+        Ok(server)
     }
 
     fn server(&self, name: &str, server: &Value) -> Result<Value> {
