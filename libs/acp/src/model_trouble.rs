@@ -1,6 +1,6 @@
 //! ACP has no word for a model that fails, so each agent has its own.
 
-use daybook_domain::{Fields, limit};
+use daybook_domain::Fields;
 use serde_json::{Value, json};
 
 use crate::{incoming::Retry, repair::parse_or_null};
@@ -38,7 +38,8 @@ impl CodexStatus {
 
     pub fn note_text(&mut self, text: &str) {
         if self.is_codex && !text.trim().is_empty() {
-            limit::first_chars(text.trim(), limit::PREVIEW_CHARS).clone_into(&mut self.last_text);
+            // It stays whole until its secrets are masked.
+            text.trim().clone_into(&mut self.last_text);
         }
     }
 

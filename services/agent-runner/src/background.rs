@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use daybook_domain::limit;
 use daybook_sandbox::own_program;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
@@ -26,7 +25,7 @@ pub fn jobs_under(shim: u32) -> Vec<String> {
                     .iter()
                     .map(|word| word.to_string_lossy())
                     .collect();
-                jobs.push(limit::first_chars(&words.join(" "), limit::NAME_CHARS).to_owned());
+                jobs.push(words.join(" "));
             } else {
                 parents.push(child.pid());
             }

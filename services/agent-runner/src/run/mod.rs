@@ -20,6 +20,7 @@ mod plugins;
 mod prepare;
 mod prompt;
 mod remote;
+mod subagent_text;
 mod surroundings;
 
 use std::sync::Arc;

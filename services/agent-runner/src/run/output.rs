@@ -3,6 +3,7 @@
 
 use daybook_domain::{Ask, Blob, Delta, Fields, Report, RequestNo, TurnId, UpdateKind, limit};
 
+use super::subagent_text::SubagentText;
 use crate::{
     mask::{HeldText, Masker},
     uplink::{Outbox, RunStore},
@@ -16,6 +17,7 @@ pub struct Output {
     turn: Option<TurnId>,
     held_text: HeldText,
     held_reasoning: HeldText,
+    subagent_text: SubagentText,
     /// The next text that goes out begins another message.
     is_new_message: bool,
 }
@@ -29,6 +31,7 @@ impl Output {
             turn: None,
             held_text: HeldText::default(),
             held_reasoning: HeldText::default(),
+            subagent_text: SubagentText::default(),
             is_new_message: false,
         }
     }
@@ -36,6 +39,7 @@ impl Output {
     /// What the agent says from now on belongs to this turn, or to none.
     pub fn set_turn(&mut self, turn: Option<TurnId>) {
         self.end_message();
+        self.end_subagent_messages(None);
         self.turn = turn;
         self.is_new_message = false;
     }
@@ -59,6 +63,12 @@ impl Output {
     pub async fn update(&mut self, kind: UpdateKind, mut fields: Fields) {
         if kind == UpdateKind::ToolCall {
             self.end_message();
+        }
+        let is_new_call = kind == UpdateKind::ToolCall;
+        if kind == UpdateKind::Other {
+            self.subagent_text.mask_chunk(&self.masker, &mut fields);
+        } else if let Some(subagent) = self.subagent_text.ended_by(&fields, is_new_call) {
+            self.end_subagent_messages(Some(&subagent));
         }
         self.masker.mask_fields(&mut fields);
         if let Some(blob) = fields.spill() {
@@ -108,6 +118,16 @@ impl Output {
         self.push_deltas(Report::Reasoning, Delta::new(self.turn, reasoning));
         let text = self.masker.release(&mut self.held_text);
         self.push_text(text);
+    }
+
+    fn end_subagent_messages(&mut self, only: Option<&str>) {
+        for fields in self.subagent_text.release(&self.masker, only) {
+            self.outbox.push(Report::Update {
+                turn: self.turn,
+                kind: UpdateKind::Other,
+                fields,
+            });
+        }
     }
 
     fn push_text(&mut self, text: String) {

@@ -173,3 +173,31 @@ async fn a_background_job_puts_off_the_idle_stop_and_is_named_if_it_is_ended() {
         assert_eq!(serving.shell("cat out").await, "built\n");
     }
 }
+
+#[tokio::test]
+async fn a_secret_that_a_subagent_streams_in_pieces_is_masked() {
+    let stack = Stack::start().await;
+    let secret = json!({"name": "KEY", "value": "sesame-opens-it"});
+    stack.api.ok("secrets:put", secret).await;
+    let env = json!([{"name": "KEY", "value": "{secret:KEY}"}]);
+    let servers = json!([{"name": "s", "command": "true", "args": [], "env": env}]);
+    let session = stack.api.create(json!({"mcpServers": servers})).await;
+    let script = [
+        update(&json!({"sessionUpdate": "subagent_update", "sessionId": "child"})),
+        of_child(&chunk("It is sesame-")),
+        of_child(&chunk("opens-it, not sesa")),
+    ];
+
+    session.run(&script.concat()).await;
+
+    let events = session.events().await;
+    let updates = events.of("agent.update");
+    let pieces = updates
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|update| &update["content"]["text"]);
+    let text: String = pieces.filter_map(Value::as_str).collect();
+    assert!(!text.contains("sesame"), "{text}");
+    assert_mentions!(text, "It is ", ", not sesa");
+}

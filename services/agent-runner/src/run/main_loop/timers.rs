@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use daybook_acp::Error;
-use daybook_domain::{EndReason, Report};
+use daybook_domain::{EndReason, Report, limit};
 use tokio::time::Instant;
 
 use super::{Flow, MainLoop, OpenTurn};
@@ -111,7 +111,13 @@ impl MainLoop {
             .agent
             .as_ref()
             .and_then(|agent| agent.process.child.id());
-        shim.map(background::jobs_under).unwrap_or_default()
+        let mut jobs = shim.map(background::jobs_under).unwrap_or_default();
+        for job in &mut jobs {
+            // A secret that is cut first is no longer found.
+            *job = self.run.masker.mask(job);
+            limit::truncate(job, limit::NAME_CHARS);
+        }
+        jobs
     }
 
     /// Ends the run if nothing more can be done in its folder. The next run mends that.
