@@ -162,14 +162,24 @@ impl SlashCommand {
         commands.iter().filter_map(Json::read).collect()
     }
 
-    /// Whether a prompt is one, and not text that begins with a path.
-    pub fn begins(blocks: &[Fields]) -> bool {
+    /// The agent's own commands, if this update lists them.
+    pub fn listed_in(update: &Fields) -> Option<Vec<Self>> {
+        let is_list = matches!(OptionsUpdate::of(update), Some(OptionsUpdate::Commands));
+        is_list.then(|| Self::all_in(update))
+    }
+
+    /// Whether a prompt is one, and not text that begins with a path. Until the agent has listed
+    /// its commands, any name may be one.
+    pub fn begins(blocks: &[Fields], listed: Option<&[Self]>) -> bool {
         let text: Option<String> = blocks.first().and_then(|block| block.get("text"));
         let first_word = text
             .as_deref()
             .and_then(|text| text.split_whitespace().next());
         let name = first_word.and_then(|word| word.strip_prefix('/'));
-        name.is_some_and(|name| !name.is_empty() && !name.contains('/'))
+        name.is_some_and(|name| match listed {
+            Some(commands) => commands.iter().any(|command| command.name == name),
+            None => !name.is_empty() && !name.contains('/'),
+        })
     }
 }
 

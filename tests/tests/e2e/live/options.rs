@@ -128,3 +128,17 @@ async fn a_slash_command_goes_alone_and_the_instructions_still_arrive() {
     let opened = stack.agents.params("session/new");
     assert_has!(opened[1], {"systemPrompt": {"mode": "append", "content": [{"text": "Be brief."}]}});
 }
+
+#[tokio::test]
+async fn a_prompt_that_begins_with_a_word_that_the_agent_does_not_list_is_no_command() {
+    let stack = Stack::start().await;
+    let session = stack.api.create(json!({"instructions": "Be brief."})).await;
+    let commands = json!([{"name": "compact", "description": "Shorten"}]);
+    let update =
+        json!({"sessionUpdate": "available_commands_update", "availableCommands": commands});
+    session.run(&format!("/compact\nupdate {update}")).await;
+
+    session.run("/login returns 500").await;
+
+    assert_mentions!(stack.agents.prompts()[1], "Be brief.", "/login returns 500");
+}

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use daybook_acp::{Agent, Error, Opened, Resume, SessionSpec};
 
 use daybook_domain::{
-    Ask, Fields, Grant, Json, Permissions, Price, Ready, Report, Restored, Selection, Takes, limit,
+    Ask, Fields, Grant, Json, Permissions, Price, Ready, Report, Restored, Selection, SlashCommand,
+    Takes, limit,
     memory::{self, SavedMemory},
 };
 use daybook_sandbox::Process;
@@ -46,6 +47,8 @@ pub struct LiveAgent {
     pub selected: Vec<Selection>,
     /// It goes with each prompt but a slash command, until the agent shows that it took one.
     pub briefing: Option<Briefing>,
+    /// `None` until it lists them.
+    pub commands: Option<Vec<SlashCommand>>,
 }
 
 pub enum Started {
@@ -257,6 +260,7 @@ impl LiveAgent {
             attachments,
             selected: Vec::new(),
             briefing: None,
+            commands: None,
         })
     }
 

@@ -1,7 +1,9 @@
 //! Passes on what the agent says, and ends the turn when the agent does or cannot.
 
 use daybook_acp::{Error, Incoming, Tokens, TurnEnd};
-use daybook_domain::{EndReason, Ending, Report, UpdateKind, Usage, memory::FailedPrompt};
+use daybook_domain::{
+    EndReason, Ending, Report, SlashCommand, UpdateKind, Usage, memory::FailedPrompt,
+};
 use tokio::time::Instant;
 
 use super::{Flow, MainLoop, OpenTurn};
@@ -34,6 +36,12 @@ impl MainLoop {
     /// Reports a message that ends nothing.
     pub(super) async fn report(&mut self, message: Incoming) {
         self.note_in_turn(&message);
+        if let Incoming::Update(UpdateKind::Other, update) = &message
+            && let Some(commands) = SlashCommand::listed_in(update)
+            && let Some(agent) = &mut self.agent
+        {
+            agent.commands = Some(commands);
+        }
         match message {
             Incoming::Text(chunk) => self.output.text(chunk),
             Incoming::NextMessage(chunk) => self.output.next_message(chunk),

@@ -212,7 +212,7 @@ impl MainLoop {
         goal_tool::clear_declaration(self.prepared.workspace.dir());
 
         // With anything around it, a slash command is only text.
-        let is_briefed = !SlashCommand::begins(&blocks);
+        let is_briefed = !SlashCommand::begins(&blocks, agent.commands.as_deref());
         if is_briefed {
             if let Some(briefing) = &agent.briefing {
                 briefing.wrap(&mut blocks);
