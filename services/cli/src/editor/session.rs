@@ -1,7 +1,7 @@
 //! One session that the editor has open. A single task handles its events and its prompts, so a
 //! prompt is answered only after all of its updates, and is never taken for someone else's.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use agent_client_protocol_schema::v1::{CLIENT_METHOD_NAMES, PromptResponse, StopReason};
 use anyhow::{Context, Result, bail};
@@ -24,6 +24,9 @@ use super::{
     rpc::{self, Requests, Responder},
 };
 use crate::{losses::Losses, terminal::blob_hint};
+
+/// The options of an agent that starts more slowly follow as updates.
+const OPTIONS_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Events = BoxStream<'static, daybook_client::Result<Received>>;
 
@@ -108,7 +111,8 @@ impl Session {
             return;
         }
         // An agent that cannot start says why at the first prompt.
-        self.offered = Offered::read(&self.client, &self.id).await.ok();
+        let read = tokio::time::timeout(OPTIONS_TIMEOUT, Offered::read(&self.client, &self.id));
+        self.offered = read.await.ok().and_then(Result::ok);
         let offered = self.offered.as_ref();
         // A new session, a loaded one and a resumed one all take this reply.
         let reply = offered.map(Offered::reply).unwrap_or_default();

@@ -26,7 +26,8 @@ const COMMANDS_DELAY: Duration = Duration::from_millis(300);
 impl Handle for ReadOptions {
     async fn handle(call: &Call, _: NoArg) -> Result<SessionOptions> {
         let mut row = call.load_session().await?;
-        if ask_agent_if_unknown(call, &row).await? {
+        // An agent that cannot start says why at the first prompt.
+        if ask_agent_if_unknown(call, &row).await.unwrap_or(false) {
             tokio::time::sleep(COMMANDS_DELAY).await;
             row = call.load_session().await?;
         }
@@ -68,11 +69,14 @@ impl Handle for ConfigureSession {
                 row = call.load_session().await?;
             }
             let choices = read_choices(call, &row).await?;
-            for (selector, id) in [
-                (Selector::Model, &change.model),
-                (Selector::Mode, &change.mode),
+            let settings = &row.session.settings;
+            for (selector, id, chosen) in [
+                (Selector::Model, &change.model, &settings.model),
+                (Selector::Mode, &change.mode, &settings.mode),
             ] {
-                if let Some(id) = id {
+                if let Some(id) = id
+                    && Some(id) != chosen.as_ref()
+                {
                     choices.check(selector, id)?;
                 }
             }
