@@ -7,6 +7,7 @@ mod export;
 mod failure;
 mod feed;
 mod http;
+mod large_bodies;
 mod mcp;
 mod nats_rpc;
 pub mod plugin;
@@ -26,12 +27,11 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     auth::{RecentTokens, RpcToken},
     feed::Feeds,
+    large_bodies::LargeBodies,
 };
 
 /// Each takes a thread, and memory in proportion to its files.
 const DIFFS_AT_ONCE: usize = 4;
-/// Of all the bodies over 1 MiB that are being handled. Each takes a few times its size in memory.
-const LARGE_BODIES_BYTES: usize = 2 * daybook_api::MAX_PROMPT_BODY_BYTES;
 
 pub struct Options {
     pub config: Config,
@@ -52,7 +52,7 @@ struct Gateway {
     bus: Bus,
     feeds: Feeds,
     diffs: Arc<Semaphore>,
-    large_bodies: Arc<Semaphore>,
+    large_bodies: LargeBodies,
     recent_tokens: RecentTokens,
     secret_key: Option<SecretKey>,
     rpc_token: Option<RpcToken>,
@@ -79,7 +79,7 @@ pub async fn run(
     let gateway = Arc::new(Gateway {
         feeds: Feeds::new(bus.clone(), store.clone()),
         diffs: Semaphore::new(DIFFS_AT_ONCE).into(),
-        large_bodies: Semaphore::new(LARGE_BODIES_BYTES).into(),
+        large_bodies: LargeBodies::new(),
         recent_tokens: RecentTokens::default(),
         rpc_token: options
             .rpc_token

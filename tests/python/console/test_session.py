@@ -146,7 +146,7 @@ def test_a_goal_starts_at_once_and_shows_its_budget(console):
 
 def test_a_refused_prompt_stays_in_the_composer_with_the_reason(console):
     console.open(console.api.create_session())
-    text = "x" * (1 << 20)
+    text = "x" * (32 << 20)
     # Hidden, since laying out so much text is slow.
     console.prompt.evaluate("(input, text) => { input.hidden = true; input.value = text }", text)
     console.press("Send")

@@ -12,12 +12,17 @@ const MEGABYTES: u64 = 250;
 
 #[track_caller]
 fn assert_bounded(stack: &Stack) {
+    assert_under(stack, MEGABYTES);
+}
+
+#[track_caller]
+fn assert_under(stack: &Stack, megabytes: u64) {
     for service in stack.services() {
         let peak = service.peak_megabytes();
         if cfg!(target_os = "linux") {
             assert!(peak > 0, "a service has died");
         }
-        assert!(peak < MEGABYTES, "a service grew to {peak} MB");
+        assert!(peak < megabytes, "a service grew to {peak} MB");
     }
 }
 
@@ -30,12 +35,6 @@ async fn each_size_works_just_under_its_limit_and_is_refused_just_over() {
     let hook =
         json!({"hook_type": "PostToolUse", "data": {"session_id": "t", "tool_response": "FILL"}});
     for (path, body, bytes, limit) in [
-        (
-            session.path("prompts:submit"),
-            Session::input("FILL"),
-            1024 * KIB,
-            "1 MiB",
-        ),
         (
             session.path("shell:run"),
             json!({"command": "#FILL"}),
@@ -83,8 +82,24 @@ async fn each_size_works_just_under_its_limit_and_is_refused_just_over() {
         send(bytes - 100).await.data();
         assert_mentions!(send(bytes + 1).await.refused(41301), limit);
     }
-    assert_eq!(session.ended(0).await["outcome"], "done");
     assert_bounded(&stack);
+}
+
+#[tokio::test]
+async fn a_prompt_works_just_under_its_limit_and_is_refused_just_over() {
+    let stack = Stack::start().await;
+    let session = stack.session().await;
+    let send = async |bytes| {
+        let body = Session::input(&"x".repeat(bytes));
+        session.call("prompts:submit", body).await
+    };
+
+    send(32 * 1024 * KIB - 100).await.data();
+    assert_mentions!(send(32 * 1024 * KIB + 1).await.refused(41301), "32 MiB");
+
+    assert_eq!(session.ended(0).await["outcome"], "done");
+    // A service holds several copies of a prompt while it passes it on.
+    assert_under(&stack, 10 * 32);
 }
 
 #[tokio::test]

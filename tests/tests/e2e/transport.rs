@@ -81,7 +81,8 @@ async fn each_mistake_has_its_code_and_names_its_cause() {
             40402,
             "no turn 5",
         ),
-        (submit, &"x".repeat(2 << 20), 41301, "1 MiB"),
+        (submit, &"x".repeat(33 << 20), 41301, "32 MiB"),
+        ("sessions:list", &"x".repeat(2 << 20), 41301, "1 MiB"),
     ] {
         assert_mentions!(
             stack
@@ -129,7 +130,7 @@ async fn a_wrong_token_is_refused_before_the_body_is_read() {
 #[tokio::test]
 async fn an_internal_error_shows_nothing_of_the_server() {
     let stack = Stack::start().await;
-    stack.postgres.execute("drop table plugins").await;
+    stack.postgres.execute("drop table plugins cascade").await;
 
     let answer = stack.api.call("plugins:list", json!({})).await;
 

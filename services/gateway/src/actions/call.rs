@@ -3,7 +3,6 @@
 
 use std::sync::{Mutex, PoisonError};
 use std::{sync::Arc, time::Duration};
-use tokio::sync::OwnedSemaphorePermit;
 
 use daybook_api::{Action, ON_BEHALF_OF};
 use daybook_bus::{Idempotency, RunnerRequest, encode, subject};
@@ -19,6 +18,7 @@ use crate::{
     Gateway,
     auth::Caller,
     failure::{Failure, Result},
+    large_bodies::Room,
 };
 
 #[derive(Clone)]
@@ -33,7 +33,7 @@ pub struct Call {
     /// The caller's own span.
     traceparent: Option<String>,
     /// Its share of the memory for large bodies.
-    room_for_body: Option<Arc<Mutex<Option<OwnedSemaphorePermit>>>>,
+    room_for_body: Option<Arc<Mutex<Option<Room>>>>,
 }
 
 /// What the gateway does for an action.
@@ -75,9 +75,9 @@ impl Call {
 
     /// Waits until the gateway has room for a body of this size.
     pub async fn reserve_for_body(&mut self, bytes: usize) {
-        let room = self.gateway.large_bodies.clone();
-        let permit = room.acquire_many_owned(bytes as u32).await.ok();
-        self.room_for_body = Some(Arc::new(Mutex::new(permit)));
+        let bodies = &self.gateway.large_bodies;
+        let room = bodies.reserve(&self.caller.tenant.id, bytes).await;
+        self.room_for_body = Some(Arc::new(Mutex::new(room)));
     }
 
     /// For a call that has stored its body, and goes on to wait.

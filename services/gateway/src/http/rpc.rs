@@ -53,10 +53,7 @@ async fn perform(
         .size_hint()
         .upper()
         .map_or(limit, |bytes| bytes as usize);
-    if (MAX_BODY_BYTES + 1..=limit).contains(&announced) {
-        call.reserve_for_body(announced).await;
-    }
-    let body = read_body(body, limit).await?;
+    let body = read_body_with_room(body, limit, call.reserve_for_body(announced)).await?;
     let route = route?;
     *action = route.info.name;
     let argument = match (&parts.method, route.info.access) {
@@ -83,6 +80,17 @@ pub fn idempotency_key(request: &Parts) -> Option<&[u8]> {
 }
 
 pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
+    read_body_with_room(body, limit, async {}).await
+}
+
+/// `room` is awaited only once the body has turned out large, so a small one waits for no other.
+async fn read_body_with_room(
+    body: Body,
+    limit: usize,
+    room: impl Future<Output = ()>,
+) -> Result<Vec<u8>> {
+    let mut room = Some(room);
+    let mut waits_for_room = false;
     let is_too_large = body.size_hint().lower() > limit as u64;
     let time = BODY_TIMEOUT + TIME_FOR_A_MIB * (limit.saturating_sub(MAX_BODY_BYTES) >> 20) as u32;
     let mut pieces = body.into_data_stream();
@@ -95,6 +103,11 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
             let piece = piece?;
             length += piece.len();
             if length <= limit && !is_too_large {
+                if let Some(room) = room.take_if(|_| length > MAX_BODY_BYTES) {
+                    waits_for_room = true;
+                    room.await;
+                    waits_for_room = false;
+                }
                 kept.extend_from_slice(&piece);
             }
         }
@@ -103,6 +116,9 @@ pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
     let whole = matches!(tokio::time::timeout(time, read).await, Ok(Ok(())));
     require(length <= limit && !is_too_large, || {
         Code::TooLarge.because(format!("the body is over {} MiB", limit >> 20))
+    })?;
+    require(!waits_for_room, || {
+        Code::Unavailable.because("the gateway is busy with other large bodies; retry")
     })?;
     require(whole, || {
         Code::Invalid.because(format!("the body did not arrive whole within {time:?}"))
