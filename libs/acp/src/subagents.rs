@@ -1,9 +1,9 @@
 //! A subagent speaks under a session id of its own. It is shown as a tool call of its parent's, and
 //! all that it does names that call in `subagent`.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
-use daybook_domain::{Fields, UpdateKind, limit, text_block};
+use daybook_domain::{Fields, UpdateKind, limit};
 use serde_json::{Value, json};
 
 use crate::incoming::Incoming;
@@ -12,15 +12,8 @@ const MOST_KNOWN: usize = 4_096;
 
 #[derive(Default)]
 pub struct Subagents {
-    /// By session id, which is also the id of the call.
-    known: HashMap<String, Subagent>,
-}
-
-#[derive(Default)]
-struct Subagent {
-    title: Option<String>,
-    /// Since its last tool call. It becomes the result of the call.
-    closing_text: String,
+    /// Their session ids, each of which is also the id of its call.
+    known: HashSet<String>,
 }
 
 impl Subagents {
@@ -30,25 +23,25 @@ impl Subagents {
             return None;
         }
         let id = serde_json::from_str(session_id?).ok()?;
-        self.known.contains_key(&id).then_some(id)
+        self.known.contains(&id).then_some(id)
     }
 
     /// For a `subagent_update`. `None` if it names no session.
     pub fn read_update(&mut self, update: &Fields, parent: Option<&str>) -> Option<Incoming> {
         let id: String = update.get("sessionId")?;
-        let is_new = !self.known.contains_key(&id);
+        let is_new = !self.known.contains(&id);
         if id.len() > limit::NAME_CHARS || (is_new && self.known.len() == MOST_KNOWN) {
             return None;
         }
-        let subagent = self.known.entry(id.clone()).or_default();
-        if let Some(mut title) = update.get("title") {
-            limit::truncate(&mut title, limit::TITLE_CHARS);
-            subagent.title = Some(title);
-        }
         let mut call = Fields::default()
             .with("toolCallId", &id)
-            .with("title", &subagent.title.as_deref().unwrap_or("a subagent"))
             .with("isSubagent", &true);
+        self.known.insert(id);
+        match update.get::<String>("title") {
+            Some(title) => call.insert("title", &title),
+            None if is_new => call.insert("title", &"a subagent"),
+            None => {}
+        }
         if let Some(description) = update.get::<String>("description") {
             call.insert("rawInput", &json!({"description": description}));
         }
@@ -59,11 +52,6 @@ impl Subagents {
         if state["state"] == "idle" {
             let is_done = state["stopReason"].is_null() || state["stopReason"] == "end_turn";
             call.insert("status", &if is_done { "completed" } else { "failed" });
-            let text = std::mem::take(&mut subagent.closing_text);
-            if !text.is_empty() {
-                let result = json!({"type": "content", "content": text_block(&text)});
-                call.insert("content", &[result]);
-            }
         } else if is_new || !state.is_null() {
             call.insert("status", &"in_progress");
         }
@@ -72,23 +60,6 @@ impl Subagents {
         } else {
             Incoming::Update(UpdateKind::ToolUpdate, call)
         })
-    }
-
-    /// For any other update of a subagent's.
-    pub fn adopt(&mut self, speaker: &str, update: &mut Fields) {
-        mark(speaker, update);
-        let Some(subagent) = self.known.get_mut(speaker) else {
-            return;
-        };
-        match update.get::<String>("sessionUpdate").as_deref() {
-            Some("tool_call") => subagent.closing_text.clear(),
-            Some("agent_message_chunk") => {
-                let block: Fields = update.get("content").unwrap_or_default();
-                let text: String = block.get("text").unwrap_or_default();
-                limit::append_keeping(&mut subagent.closing_text, &text, limit::FINAL_TEXT_CHARS);
-            }
-            Some(_) | None => {}
-        }
     }
 }
 

@@ -116,7 +116,7 @@ impl Updates {
             return call;
         }
         if let Some(speaker) = &speaker {
-            self.subagents.adopt(speaker, &mut fields);
+            crate::subagents::mark(speaker, &mut fields);
         }
         let kind = match name.as_deref() {
             Some("tool_call") => UpdateKind::ToolCall,

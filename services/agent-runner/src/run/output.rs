@@ -39,7 +39,8 @@ impl Output {
     /// What the agent says from now on belongs to this turn, or to none.
     pub fn set_turn(&mut self, turn: Option<TurnId>) {
         self.end_message();
-        self.end_subagent_messages(None);
+        let held_back = self.subagent_text.end_turn(&self.masker);
+        self.push_subagent_text(held_back);
         self.turn = turn;
         self.is_new_message = false;
     }
@@ -64,11 +65,15 @@ impl Output {
         if kind == UpdateKind::ToolCall {
             self.end_message();
         }
-        let is_new_call = kind == UpdateKind::ToolCall;
+
         if kind == UpdateKind::Other {
             self.subagent_text.mask_chunk(&self.masker, &mut fields);
-        } else if let Some(subagent) = self.subagent_text.ended_by(&fields, is_new_call) {
-            self.end_subagent_messages(Some(&subagent));
+        } else {
+            let is_new = kind == UpdateKind::ToolCall;
+            let held_back = self
+                .subagent_text
+                .note_call(&self.masker, &mut fields, is_new);
+            self.push_subagent_text(held_back);
         }
         self.masker.mask_fields(&mut fields);
         if let Some(blob) = fields.spill() {
@@ -120,8 +125,8 @@ impl Output {
         self.push_text(text);
     }
 
-    fn end_subagent_messages(&mut self, only: Option<&str>) {
-        for fields in self.subagent_text.release(&self.masker, only) {
+    fn push_subagent_text(&self, updates: Vec<Fields>) {
+        for fields in updates {
             self.outbox.push(Report::Update {
                 turn: self.turn,
                 kind: UpdateKind::Other,

@@ -1,5 +1,6 @@
 //! Messages, subagents, a failing model and background jobs are shown as what they are.
 
+use daybook_domain::limit;
 use daybook_tests::prelude::*;
 
 fn update(update: &Value) -> String {
@@ -200,4 +201,36 @@ async fn a_secret_that_a_subagent_streams_in_pieces_is_masked() {
     let text: String = pieces.filter_map(Value::as_str).collect();
     assert!(!text.contains("sesame"), "{text}");
     assert_mentions!(text, "It is ", ", not sesa");
+}
+
+#[tokio::test]
+async fn no_cut_leaves_a_part_of_a_secret_in_a_subagents_title_or_result() {
+    let stack = Stack::start().await;
+    let secret = json!({"name": "KEY", "value": "sesame-opens-it-wide"});
+    stack.api.ok("secrets:put", secret).await;
+    let env = json!([{"name": "KEY", "value": "{secret:KEY}"}]);
+    let servers = json!([{"name": "s", "command": "true", "args": [], "env": env}]);
+    let session = stack.api.create(json!({"mcpServers": servers})).await;
+    let child = |mut fields: Value| {
+        fields["sessionUpdate"] = "subagent_update".into();
+        fields["sessionId"] = "child".into();
+        update(&fields)
+    };
+    let title = " ".repeat(limit::TITLE_CHARS - 10) + "sesame-opens-it-wide";
+    let text = "sesame-opens-it-wide".to_owned() + &" ".repeat(limit::FINAL_TEXT_CHARS - 10);
+    let script = [
+        child(json!({"title": title})),
+        of_child(&chunk(&text.repeat(2))),
+        child(json!({"state": {"state": "idle"}})),
+    ];
+
+    session.run(&script.concat()).await;
+
+    let events = session.events().await;
+    let calls = json!([events.of("tool.called"), events.of("tool.updated")]).to_string();
+    assert_mentions!(calls, "completed", "content");
+    assert!(
+        !calls.contains("sesame") && !calls.contains("it-wide"),
+        "{calls}"
+    );
 }
