@@ -195,6 +195,7 @@ impl Tour<'_> {
             .take();
         self.core("tokens:revoke", token).await;
         self.core("tenants:put", json!({"id": "other"})).await;
+        self.core("tenants:get", json!({})).await;
     }
 
     async fn a_session(&mut self) {
@@ -245,6 +246,11 @@ impl Tour<'_> {
         self.time("GET a file", session.get_file("notes")).await;
         self.on(session, "workspace:diff", json!({})).await;
         self.on(session, "workspace:push", json!({"branch": session.id}))
+            .await;
+        let turn = session.run("hello").await["turn_id"].take();
+        self.on(session, "session:fork", json!({})).await;
+        session.run("hello").await;
+        self.on(session, "session:rewind", json!({"turn_id": turn}))
             .await;
         self.on(session, "session:setTitle", json!("Renamed")).await;
         self.on(session, "goal:create", json!({"objective": "finish"}))
