@@ -232,9 +232,11 @@ fn update(session: &mut Session, updated: &SessionUpdated) {
 }
 
 fn configure(session: &mut Session, change: &SessionConfigured, seq: Seq) {
-    change.apply_to(Arc::make_mut(&mut session.settings));
     let options = &mut session.options;
     if change.model.is_some() {
+        if options.model_chosen_at == Seq(0) {
+            options.first_model = session.settings.model.clone().or(options.model.take());
+        }
         options.model.clone_from(&change.model);
         options.model_chosen_at = seq;
     }
@@ -242,6 +244,7 @@ fn configure(session: &mut Session, change: &SessionConfigured, seq: Seq) {
         options.mode.clone_from(&change.mode);
         options.mode_chosen_at = seq;
     }
+    change.apply_to(Arc::make_mut(&mut session.settings));
 }
 
 fn note_ready(session: &mut Session, ready: &RunReady, seq: Seq) {

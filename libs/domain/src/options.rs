@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fields, Json, Refusal, Seq, limit};
+use crate::{Fields, Json, Refusal, Seq, Session, SessionConfigured, limit};
 
 /// One of the two things that an agent lets its user choose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +50,9 @@ pub struct SlashCommand {
 pub struct OptionsState {
     pub model: Option<String>,
     pub mode: Option<String>,
+    /// The model before any was configured. An agent may take it without listing it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_model: Option<String>,
     /// The `run.ready` or the agent's update that has the newest lists.
     pub choices_at: Option<Seq>,
     pub commands_at: Option<Seq>,
@@ -101,8 +104,31 @@ impl Choices {
         Self::of_answer(&Json::of(update).read().unwrap_or_default())
     }
 
+    /// A session can keep what it has, and go back to its first model, whether or not they are
+    /// listed.
+    pub fn check_change(
+        &self,
+        change: &SessionConfigured,
+        session: &Session,
+    ) -> Result<(), Refusal> {
+        let Session {
+            settings, options, ..
+        } = session;
+        if let Some(model) = &change.model
+            && ![&settings.model, &options.model, &options.first_model].contains(&&change.model)
+        {
+            self.check(Selector::Model, model)?;
+        }
+        if let Some(mode) = &change.mode
+            && change.mode != settings.mode
+        {
+            self.check(Selector::Mode, mode)?;
+        }
+        Ok(())
+    }
+
     /// An agent that lists none may take any.
-    pub fn check(&self, selector: Selector, id: &str) -> Result<(), Refusal> {
+    fn check(&self, selector: Selector, id: &str) -> Result<(), Refusal> {
         let offered = self.list(selector);
         if offered.is_empty() || offered.iter().any(|choice| choice.id == id) {
             return Ok(());

@@ -52,7 +52,11 @@ pub enum Report {
     FileWritten(FileWritten),
     JobFailed(JobFailed),
     Fault(Fault),
-    Ended(RunEnded),
+    Ended {
+        ended: RunEnded,
+        /// Of the turn that ends with the run, if there is one.
+        steers_heard: usize,
+    },
 }
 
 /// A turn, as a directive offered it.
@@ -103,7 +107,7 @@ impl Report {
                 | Self::CannotStart(..)
                 | Self::JobStarting(_)
                 | Self::Finished { .. }
-                | Self::Ended(_)
+                | Self::Ended { .. }
         )
     }
     /// Cuts what would make too large an event. A runner that keeps to the limits loses nothing.
@@ -167,7 +171,7 @@ impl Report {
                 limit::truncate(&mut fault.kind, limit::NAME_CHARS);
                 limit::truncate(&mut fault.reason, limit::ERROR_CHARS);
             }
-            Self::Ended(ended) => {
+            Self::Ended { ended, .. } => {
                 if let Some(error) = &mut ended.error {
                     limit::truncate(error, limit::ERROR_CHARS);
                 }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attachment, Blob, BlobId, Fields, Json, Millis, Seq, TurnId, Usage, Waiting, limit};
+use crate::{
+    Attachment, Blob, BlobId, Event, Fields, Json, Millis, Seq, TurnId, Usage, Waiting, limit,
+};
 
 /// What a turn says to the agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -203,6 +205,22 @@ impl Prompt {
         }
         prompt.blob = Some(blob.id.clone());
         (prompt, Some(blob))
+    }
+
+    /// The turn that this steer became, if it came too late for its own. `after_end` are the
+    /// events that follow that turn's `turn.ended`, of which [`limit::STEERS`] are enough.
+    pub fn turn_if_unheard(&self, after_end: impl IntoIterator<Item = Event>) -> Option<TurnId> {
+        for event in after_end {
+            match event {
+                Event::TurnQueued(queued) if queued.steer => {
+                    if queued.input == self.input && queued.blob == self.blob {
+                        return Some(queued.turn_id);
+                    }
+                }
+                _ => break,
+            }
+        }
+        None
     }
 }
 

@@ -35,7 +35,7 @@ impl Draft<'_> {
 
         // The run's agent remembers the later turns, and its next checkpoint would bring them back.
         if session.run.is_some() {
-            self.end_run(RunEnded::because(EndReason::Stopped));
+            self.end_run(RunEnded::because(EndReason::Stopped), None);
         }
         self.interrupt_goal("the session was rewound");
         self.emit(Event::SessionRewound(SessionRewound {

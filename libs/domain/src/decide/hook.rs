@@ -72,7 +72,7 @@ impl Draft<'_> {
                     Some(error) => Ending::Failed(error),
                     None => Ending::Stopped("end_turn".into()),
                 };
-                self.finish(ending, Usage::default());
+                self.finish(ending, Usage::default(), None);
             }
             Hook::SessionEnd => self.close_terminal_turn("the session ended before it did"),
             Hook::Dropped => {
@@ -102,7 +102,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn close_terminal_turn(&mut self, why: &str) {
-        self.finish(Ending::Interrupted(why.into()), Usage::default());
+        self.finish(Ending::Interrupted(why.into()), Usage::default(), None);
     }
 
     fn tool_called(&mut self, turn: Option<TurnId>, tool: &ToolUse) {

@@ -125,10 +125,11 @@ impl Draft<'_> {
         self.finish(
             Ending::Interrupted(super::RESTORED.into()),
             Usage::default(),
+            None,
         );
         self.end_queued(|_| true, Outcome::Interrupted, Some(super::RESTORED.into()));
         if self.session().run.is_some() {
-            self.end_run(RunEnded::because(EndReason::Lost));
+            self.end_run(RunEnded::because(EndReason::Lost), None);
         }
         Accepted::Done
     }
@@ -153,7 +154,7 @@ impl Draft<'_> {
     fn purge(&mut self) -> Accepted {
         self.destroy();
         if self.session().run.is_some() {
-            self.end_run(RunEnded::because(EndReason::Stopped));
+            self.end_run(RunEnded::because(EndReason::Stopped), None);
         }
         let session = self.session();
         self.emit(Event::SessionPurged(SessionPurged {

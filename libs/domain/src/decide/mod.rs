@@ -152,7 +152,7 @@ pub fn reports(
 /// Gives up on a run whose lease has expired.
 pub fn lease_expired(log: &mut Aggregate<Session>, run: &RunId, context: Context) {
     if is_held_by(log, run) {
-        Draft { log, context }.end_run(RunEnded::because(EndReason::Lost));
+        Draft { log, context }.end_run(RunEnded::because(EndReason::Lost), None);
     }
 }
 

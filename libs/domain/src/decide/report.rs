@@ -47,7 +47,7 @@ impl Draft<'_> {
                 saved,
                 steers_heard,
             } => match self.running(Some(turn)) {
-                Some(_) => self.finish_saved(ending, usage, saved, steers_heard),
+                Some(_) => self.finish_saved(ending, usage, saved, Some(steers_heard)),
                 None => self.invalid_report(format!(
                     "turn {turn} was reported finished, but is not running"
                 )),
@@ -67,7 +67,10 @@ impl Draft<'_> {
             }
             Report::JobFailed(failed) => self.end_job(failed.job_id, Event::JobFailed(failed)),
             Report::Fault(fault) => self.emit(Event::Fault(fault)),
-            Report::Ended(ended) => self.end_run(ended),
+            Report::Ended {
+                ended,
+                steers_heard,
+            } => self.end_run(ended, Some(steers_heard)),
         }
     }
 

@@ -88,7 +88,7 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn end_run(&mut self, ended: RunEnded) {
+    pub(super) fn end_run(&mut self, ended: RunEnded, steers_heard: Option<usize>) {
         let cause = ended.error.clone();
         let ending = match ended.reason {
             EndReason::Exited | EndReason::Killed | EndReason::StartFailed => {
@@ -99,7 +99,7 @@ impl Draft<'_> {
                 Ending::Interrupted("its run ended".into())
             }
         };
-        self.finish(ending, Usage::default());
+        self.finish(ending, Usage::default(), steers_heard);
         self.close_interactions(|_| true);
         let error = "its run ended before it did; it may have run in part, and is not run again";
         self.fail_jobs(|job| job.started, error);

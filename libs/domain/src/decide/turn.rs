@@ -103,7 +103,7 @@ impl Draft<'_> {
 
     /// Ends the running turn without a word from its agent. Its run may have saved it on its way
     /// out.
-    pub(super) fn finish(&mut self, ending: Ending, usage: Usage) {
+    pub(super) fn finish(&mut self, ending: Ending, usage: Usage, steers_heard: Option<usize>) {
         let session = self.session();
         let is_unsaved = session
             .running_turn_id()
@@ -113,17 +113,17 @@ impl Draft<'_> {
         } else {
             Saved::Unchanged
         };
-        // Any of its steers may have reached the agent, so none is given again.
-        self.finish_saved(ending, usage, saved, usize::MAX);
+        self.finish_saved(ending, usage, saved, steers_heard);
     }
 
-    /// Ends the running turn, after closing everything that it left open.
+    /// Ends the running turn, after closing everything that it left open. Without `steers_heard`,
+    /// any of its steers may have reached the agent, so none is given again.
     pub(super) fn finish_saved(
         &mut self,
         ending: Ending,
         usage: Usage,
         saved: Saved,
-        steers_heard: usize,
+        steers_heard: Option<usize>,
     ) {
         let Some(mut turn) = self.session().turn.clone() else {
             return;
@@ -173,8 +173,11 @@ impl Draft<'_> {
         });
 
         // A cancel is meant for all that the turn was told.
-        if !turn.cancelling && steers_heard < turn.steers.len() {
-            self.queue_unheard(turn.steers.split_off(steers_heard));
+        if let Some(heard) = steers_heard
+            && heard < turn.steers.len()
+            && !turn.cancelling
+        {
+            self.queue_unheard(turn.steers.split_off(heard));
         }
         self.pursue_goal(outcome);
         if outcome == Outcome::Interrupted && self.may_continue() {

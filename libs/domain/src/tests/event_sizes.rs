@@ -142,11 +142,14 @@ fn large_report(choice: usize, filler: Filler) -> Report {
             kind: text.clone(),
             reason: text,
         }),
-        _ => Report::Ended(RunEnded {
-            reason: EndReason::StartFailed,
-            error: Some(text.clone()),
-            stderr: text,
-        }),
+        _ => Report::Ended {
+            ended: RunEnded {
+                reason: EndReason::StartFailed,
+                error: Some(text.clone()),
+                stderr: text,
+            },
+            steers_heard: 0,
+        },
     }
 }
 

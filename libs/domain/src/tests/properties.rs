@@ -65,11 +65,14 @@ fn step(scenario: &Scenario, choice: u8, stale: bool) -> Step {
         22 => stops(turn, "refusal"),
         23 => checkpoint(turn),
         24 => Step::LeaseExpired(run),
-        25 => report(Report::Ended(RunEnded::because(if stale {
-            EndReason::Idle
-        } else {
-            EndReason::StartFailed
-        }))),
+        25 => report(Report::Ended {
+            ended: RunEnded::because(if stale {
+                EndReason::Idle
+            } else {
+                EndReason::StartFailed
+            }),
+            steers_heard: 0,
+        }),
         26 => Step::Command(if stale {
             Command::Archive
         } else {

@@ -97,7 +97,13 @@ fn three_failed_starts_fail_the_turn() {
     let fails = |run| {
         [
             Step::Claim(run),
-            Step::Report(run, Report::Ended(ended.clone())),
+            Step::Report(
+                run,
+                Report::Ended {
+                    ended: ended.clone(),
+                    steers_heard: 0,
+                },
+            ),
         ]
     };
     let scenario = given([create(), prompt("go")])

@@ -6,6 +6,8 @@ pub struct RunEnd {
     pub reason: EndReason,
     /// Not yet masked.
     pub error: Option<String>,
+    /// Of the turn that ends with the run, if its agent was prompted.
+    pub steers_heard: usize,
 }
 
 impl RunEnd {
@@ -13,13 +15,14 @@ impl RunEnd {
         Self {
             reason,
             error: None,
+            steers_heard: 0,
         }
     }
 
     pub fn with_error(reason: EndReason, error: impl Into<String>) -> Self {
         Self {
-            reason,
             error: Some(error.into()),
+            ..Self::because(reason)
         }
     }
 

@@ -55,13 +55,21 @@ pub async fn execute(run: Arc<RunContext>) -> Outcome {
 }
 
 async fn run_to_end(run: &Arc<RunContext>) {
-    let RunEnd { reason, error } = work(run).await;
+    let RunEnd {
+        reason,
+        error,
+        steers_heard,
+    } = work(run).await;
     tracing::info!(?reason, "ended");
-    run.outbox.push(Report::Ended(RunEnded {
+    let ended = RunEnded {
         reason,
         error: error.map(|error| run.masker.mask_and_shorten(&error)),
         stderr: run.handle.stderr.masked(),
-    }));
+    };
+    run.outbox.push(Report::Ended {
+        ended,
+        steers_heard,
+    });
     run.outbox.flush().await;
 }
 

@@ -8,7 +8,7 @@ use daybook_api::{
     CancelTurn, CreatedSession, NewPrompt, PromptEdit, TurnQuery, TurnState, TurnView,
     action::{CancelPrompt, EditPrompt, GetTurn, SubmitPrompt},
 };
-use daybook_domain::{Fields, IfBusy, Seq, SessionId, TurnId, text_block};
+use daybook_domain::{Fields, IfBusy, Prompt, Seq, SessionId, TurnId, text_block};
 
 use crate::{
     args::wire_name, attach, follow, remote::Remote, session_options::SessionOptions, stdin,
@@ -190,6 +190,10 @@ async fn send(
         terminal::note(&format!(
             "No running turn takes the words, so they are turn {id}."
         ));
+    } else if if_busy == Some(IfBusy::Steer) && !args.detach {
+        let (steer, _) = Prompt::new(prompt.input);
+        let after = seq_before(&turn);
+        return follow::steered_turn(remote, session, turn.turn_id, after, Some(steer)).await;
     }
     follow_or_detach(remote, session, &turn, args.detach).await
 }

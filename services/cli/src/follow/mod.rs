@@ -7,10 +7,11 @@ mod view;
 use std::{pin::pin, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
-use daybook_api::{CancelTurn, Code, InteractionResponse, NoArg, Received, action};
+use daybook_api::{CancelTurn, Code, EventQuery, InteractionResponse, NoArg, Received, action};
 use daybook_client::Client;
 use daybook_domain::{
-    Event, InteractionKind, InteractionOpened, Outcome, Seq, SessionId, Step, TurnId, WaitReason,
+    Event, InteractionKind, InteractionOpened, Outcome, Prompt, Seq, SessionId, Step, TurnId,
+    WaitReason, limit,
 };
 use futures::{
     Stream, StreamExt,
@@ -34,11 +35,23 @@ pub async fn turn(
     turn: TurnId,
     after: Seq,
 ) -> Result<ExitCode> {
+    steered_turn(remote, session, turn, after, None).await
+}
+
+/// The same. If `steer` comes too late for the turn, it goes on to the turn that `steer` becomes.
+pub async fn steered_turn(
+    remote: &Remote,
+    session: &SessionId,
+    turn: TurnId,
+    after: Seq,
+    steer: Option<Prompt>,
+) -> Result<ExitCode> {
     let mut follower = TurnFollower {
         client: &remote.client,
         following_client: remote.following_client(),
         session,
         turn,
+        steer,
         view: View::new(remote.json, Some(turn)),
         prompter: Prompter::new(),
         open: Vec::new(),
@@ -116,6 +129,7 @@ struct TurnFollower<'a> {
     following_client: Client,
     session: &'a SessionId,
     turn: TurnId,
+    steer: Option<Prompt>,
     view: View,
     /// `None` without a terminal.
     prompter: Option<Prompter>,
@@ -140,7 +154,7 @@ impl TurnFollower<'_> {
             tokio::select! {
                 received = events.next() => {
                     let received = received.context("the stream ended")??;
-                    if let Some(exit_code) = self.handle(&received).await {
+                    if let Some(exit_code) = self.handle(&received).await? {
                         return Ok(exit_code);
                     }
                 }
@@ -158,25 +172,53 @@ impl TurnFollower<'_> {
     }
 
     /// Returns the command's exit code once there is nothing left to follow.
-    async fn handle(&mut self, received: &Received) -> Option<ExitCode> {
-        match self.view.show(received)? {
+    async fn handle(&mut self, received: &Received) -> Result<Option<ExitCode>> {
+        let Some(step) = self.view.show(received) else {
+            return Ok(None);
+        };
+        match step {
             Step::Other(Event::InteractionOpened(opened)) if opened.turn_id == Some(self.turn) => {
                 self.enqueue(opened).await;
             }
             Step::Other(Event::InteractionResolved(resolved)) => {
-                let position = self.open.iter().position(|open| open.id == resolved.id)?;
-                self.open.remove(position);
-                if position == 0 {
+                let is_first = self.open.first().is_some_and(|open| open.id == resolved.id);
+                self.open.retain(|open| open.id != resolved.id);
+                if is_first {
                     self.ask_first();
                 }
             }
             Step::Ended { ended, .. } if ended.turn_id == self.turn => {
-                return Some(self.exit_code(ended.outcome));
+                let Some(next) = self.turn_of_late_steer(received.seq).await? else {
+                    return Ok(Some(self.exit_code(ended.outcome)));
+                };
+                self.view.note(&format!(
+                    "The words came too late, so they are turn {next}."
+                ));
+                self.view.show_only(next);
+                self.turn = next;
             }
-            Step::Other(Event::SessionPurged(_)) => return Some(ExitCode::FAILURE),
+            Step::Other(Event::SessionPurged(_)) => return Ok(Some(ExitCode::FAILURE)),
             _ => {}
         }
-        None
+        Ok(None)
+    }
+
+    async fn turn_of_late_steer(&mut self, ended: Seq) -> Result<Option<TurnId>> {
+        let Some(steer) = self.steer.take() else {
+            return Ok(None);
+        };
+        let query = EventQuery {
+            after: Some(ended),
+            limit: Some(limit::STEERS),
+            ..EventQuery::default()
+        };
+        let client = &self.following_client;
+        let page = client
+            .call_on::<action::ListEvents>(self.session, &query)
+            .await?;
+        let lines = page.items.iter();
+        let events = lines.filter_map(|line| Received::parse(line.text()).ok()?.event());
+        Ok(steer.turn_if_unheard(events))
     }
 
     async fn enqueue(&mut self, opened: InteractionOpened) {

@@ -45,6 +45,10 @@ impl View {
         }
     }
 
+    pub fn show_only(&mut self, turn: TurnId) {
+        self.only_turn = Some(turn);
+    }
+
     /// Returns the event's step, whether or not it was shown. An unknown type of event has none.
     pub fn show(&mut self, received: &Received) -> Option<Step> {
         let is_shown = !self.is_of_another_turn(received);

@@ -9,7 +9,7 @@ use daybook_api::{
     cloud_event, inherited_cloud_event,
 };
 use daybook_domain::{
-    BlobId, Fields, Json, Message, Refusal, Scope, Seq, Stored, TurnId, Usage, limit,
+    BlobId, Event, Fields, Json, Message, Refusal, Scope, Seq, Stored, TurnId, Usage, limit,
 };
 use daybook_store::{History, Log, SessionRow, TurnRow};
 use futures::Stream;
@@ -201,6 +201,21 @@ pub(super) async fn wait_for_turn(
         Some((log, row)) => view_one(call, &log, &row).await,
         None => read_turn(call, id).await,
     }
+}
+
+/// As many as can be the turn's unheard steers. There are none while it runs.
+pub(super) async fn events_after_end(call: &Call, id: TurnId) -> Result<Vec<Event>> {
+    let (log, row) = find_turn(call, id).await?;
+    let after = row.ended.unwrap_or(log.head);
+    let mut events = Vec::new();
+    for stored in call
+        .store()
+        .events(log.key, after, log.head, limit::STEERS)
+        .await?
+    {
+        events.extend(stored.decode()?.map(|recorded| recorded.event));
+    }
+    Ok(events)
 }
 
 async fn find_turn(call: &Call, id: TurnId) -> Result<(Log, TurnRow)> {

@@ -7,8 +7,8 @@ use daybook_api::{
     action::{ConfigureSession, ReadOptions},
 };
 use daybook_domain::{
-    BlobId, Capacity, Choices, Command, Event, Fields, Job, Scope, Selector, Seq,
-    SessionConfigured, SlashCommand,
+    BlobId, Capacity, Choices, Command, Event, Fields, Job, Scope, Seq, SessionConfigured,
+    SlashCommand,
 };
 use daybook_store::SessionRow;
 
@@ -68,18 +68,9 @@ impl Handle for ConfigureSession {
             if ask_agent_if_unknown(call, &row).await.unwrap_or(false) {
                 row = call.load_session().await?;
             }
-            let choices = read_choices(call, &row).await?;
-            let settings = &row.session.settings;
-            for (selector, id, chosen) in [
-                (Selector::Model, &change.model, &settings.model),
-                (Selector::Mode, &change.mode, &settings.mode),
-            ] {
-                if let Some(id) = id
-                    && Some(id) != chosen.as_ref()
-                {
-                    choices.check(selector, id)?;
-                }
-            }
+            read_choices(call, &row)
+                .await?
+                .check_change(&change, &row.session)?;
         }
         call.command(Command::Configure(change)).await?;
         sessions::read(call).await

@@ -1,6 +1,6 @@
 //! Submitting, editing and cancelling prompts.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use daybook_api::{
     CancelTurn, Code, NewPrompt, PromptEdit, TurnView,
@@ -64,26 +64,35 @@ pub(super) async fn submit(
     if_busy: IfBusy,
     wait: Duration,
 ) -> Result<TurnView> {
-    if wait.is_zero() {
-        let turn = queue(call, input, origin, if_busy).await?;
-        return history::read_turn(call, turn).await;
-    }
-    let mut follower = call.follow_session().await?;
-    let turn = queue(call, input, origin, if_busy).await?;
-    call.release_body();
-    tokio::time::timeout(wait.min(FIRST_READ_DELAY), follower.ending())
-        .await
-        .ok();
-    history::wait_for_turn(call, turn, follower, wait).await
-}
-
-async fn queue(call: &Call, input: Vec<Fields>, origin: Origin, if_busy: IfBusy) -> Result<TurnId> {
     let (prompt, blob) = prepare(input);
-    let submit = Command::Submit {
+    let steer = (if_busy == IfBusy::Steer).then(|| prompt.clone());
+    let command = Command::Submit {
         prompt,
         origin,
         if_busy,
     };
+    if wait.is_zero() {
+        let turn = queue(call, command, blob).await?;
+        return history::read_turn(call, turn).await;
+    }
+    let deadline = Instant::now() + wait;
+    let mut follower = call.follow_session().await?;
+    let turn = queue(call, command, blob).await?;
+    call.release_body();
+    tokio::time::timeout(wait.min(FIRST_READ_DELAY), follower.ending())
+        .await
+        .ok();
+    let view = history::wait_for_turn(call, turn, follower, wait).await?;
+    if let Some(steer) = steer
+        && let Some(next) = steer.turn_if_unheard(history::events_after_end(call, turn).await?)
+    {
+        let wait = deadline.saturating_duration_since(Instant::now());
+        return history::wait_for_turn(call, next, call.follow_session().await?, wait).await;
+    }
+    Ok(view)
+}
+
+async fn queue(call: &Call, submit: Command, blob: Option<Blob>) -> Result<TurnId> {
     match call.command_with_blob(submit, blob).await?.accepted {
         Accepted::Turn(id) => Ok(id),
         other => unexpected(&other),

@@ -79,7 +79,10 @@ pub async fn fill(
             seeder.commit(&mut long).await;
         }
     }
-    long[0].report(Report::Ended(RunEnded::because(EndReason::Idle)));
+    long[0].report(Report::Ended {
+        ended: RunEnded::because(EndReason::Idle),
+        steers_heard: 0,
+    });
     seeder.commit(&mut long).await;
 
     for first in (0..sessions).step_by(SESSIONS_PER_COMMIT) {
@@ -87,7 +90,10 @@ pub async fn fill(
         for number in first..sessions.min(first + SESSIONS_PER_COMMIT) {
             let mut session = seeder.begin(&format!("{name}-{number}"), number);
             session.turn(&seeder.prose);
-            session.report(Report::Ended(RunEnded::because(EndReason::Idle)));
+            session.report(Report::Ended {
+                ended: RunEnded::because(EndReason::Idle),
+                steers_heard: 0,
+            });
             group.push(session);
         }
         seeder.commit(&mut group).await;

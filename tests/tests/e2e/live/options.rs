@@ -142,3 +142,15 @@ async fn a_prompt_that_begins_with_a_word_that_the_agent_does_not_list_is_no_com
 
     assert_mentions!(stack.agents.prompts()[1], "Be brief.", "/login returns 500");
 }
+
+#[tokio::test]
+async fn a_session_can_go_back_to_its_first_model_though_that_is_not_listed() {
+    let stack = Stack::start().await;
+    let new = json!({"adapter": "capable", "model": "preview"});
+    let session = stack.api.create(new).await;
+
+    for model in ["large", "small", "preview"] {
+        let change = json!({"model": model});
+        assert_has!(session.ok("session:configure", change).await, {"model": model});
+    }
+}

@@ -131,3 +131,50 @@ async fn a_queued_turn_runs_and_reads_as_it_was_edited() {
     let fork = stack.api.session(fork["id"].as_str().unwrap());
     assert_eq!(conversation(&fork).await, expected);
 }
+
+#[tokio::test]
+async fn whoever_waits_for_a_late_steer_gets_the_turn_that_it_became() {
+    let stack = Stack::start().await;
+    let session = capable(&stack).await;
+    session.submit("say first\nwait go").await;
+    session.until("text.delta").await;
+    let mut late = Session::input("say second");
+    late["ifBusy"] = "steer".into();
+    late["waitMs"] = 60_000.into();
+    let steered = async |count| {
+        let is_steered = async || session.events().await.count("turn.steered") == count;
+        until("the steer", is_steered).await;
+    };
+
+    let (answer, sent, ()) = tokio::join!(
+        session.ok("prompts:submit", late),
+        async {
+            steered(1).await;
+            stack.cli(&["send", &session.id, "--steer", "fail"]).await
+        },
+        async {
+            steered(2).await;
+            stack.open_gate("go");
+        },
+    );
+
+    assert_has!(answer, {"turn_id": 1, "text": "second"});
+    assert_mentions!(sent.failed(), "too late, so they are turn 2");
+}
+
+#[tokio::test]
+async fn a_steer_that_still_waits_when_its_runner_drains_is_the_next_turn() {
+    let config = "[runner]\ndrain_timeout = '1ms'\n\
+                  [adapters.asking]\ncommand = ['$AGENT']\nsteering = 'drain'";
+    let mut stack = Stack::with(config).await;
+    let session = stack.api.create(json!({"adapter": "asking"})).await;
+    session.submit("say one\nhang").await;
+    session.until("text.delta").await;
+    assert_eq!(steer(&session, "say two").await["turn_id"], 0);
+
+    stack.runners[0].signal(Signal::TERM);
+    stack.add_runner();
+
+    assert_eq!(session.ended(0).await["outcome"], "interrupted");
+    assert_eq!(session.ended(1).await["text"], "two");
+}

@@ -202,10 +202,7 @@ impl MainLoop {
         }
         let usage = metered.unwrap_or_else(|| self.agents_own_usage(tokens));
         trace.record_usage(usage);
-        let steers_heard = self
-            .agent
-            .as_ref()
-            .map_or(0, |agent| agent.acp.steers_heard());
+        let steers_heard = self.steers_heard();
         let finished = |saved| Report::Finished {
             turn: id,
             ending,
@@ -215,6 +212,11 @@ impl MainLoop {
         };
         Box::pin(self.prepared.checkpointer.end_turn(finished)).await;
         self.run.approvals.end_turn();
+    }
+
+    pub(super) fn steers_heard(&self) -> usize {
+        let agent = self.agent.as_ref();
+        agent.map_or(0, |agent| agent.acp.steers_heard())
     }
 
     fn agents_own_usage(&self, tokens: Tokens) -> Usage {

@@ -126,12 +126,12 @@ impl MainLoop {
 
     /// Returns with the agent and every job gone.
     pub async fn run(&mut self) -> RunEnd {
-        let ControlFlow::Break(end) = self.handle_inputs().await;
+        let ControlFlow::Break(mut end) = self.handle_inputs().await;
         self.run.handle.set_idle_since(None);
         self.starting_agent.shutdown().await;
         self.jobs.shutdown().await;
         self.saving.shutdown().await;
-        Box::pin(self.stop_agent(end.reason)).await;
+        Box::pin(self.stop_agent(&mut end)).await;
         end
     }
 

@@ -7,14 +7,15 @@ use daybook_domain::EndReason;
 use tokio::time::timeout;
 
 use super::MainLoop;
+use crate::run::end::RunEnd;
 
 /// How long each step may take: the cancel, `session/close`, the end of its input, and SIGTERM.
 const STEP_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl MainLoop {
     /// A turn that is still open ends with the run, after the last checkpoint.
-    pub(super) async fn stop_agent(&mut self, reason: EndReason) {
-        if !matches!(reason, EndReason::Exited | EndReason::StartFailed) {
+    pub(super) async fn stop_agent(&mut self, end: &mut RunEnd) {
+        if !matches!(end.reason, EndReason::Exited | EndReason::StartFailed) {
             self.ask_agent_to_exit().await;
         }
         if let Some(agent) = &mut self.agent {
@@ -22,6 +23,7 @@ impl MainLoop {
         }
         if let Some(turn) = self.close_turn() {
             turn.trace.fail("interrupted");
+            end.steers_heard = self.steers_heard();
         }
         self.agent = None;
     }
