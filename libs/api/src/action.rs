@@ -1,23 +1,23 @@
 //! The table of actions. Routes, scopes, OpenAPI and the typed client all come from it.
 
 use daybook_domain::{
-    AdapterInfo, BlobId, Diff, FileEntry, Goal, Json, Message, Pane, Rewound, Role, RoleName,
-    RunId, Runner, Scope, SecretName, ShellOutput, Status, TaskId, Tenant, Token, TokenId, TurnRef,
-    WorkspaceId,
+    AdapterInfo, AuditEntry, BlobId, Diff, FileEntry, Goal, Json, Message, Pane, Person, Rewound,
+    Right, Role, RoleName, RunId, Runner, Scope, SecretName, ShellOutput, Status, TaskId, Tenant,
+    Token, TokenId, TurnRef, WorkspaceId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Activation, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken, DiffQuery,
-    EventQuery, FileQuery, ForkedSession, GoalStart, GoalView, HistoryQuery, InteractionResponse,
-    MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES, NewFork, NewGoal, NewPane, NewPrompt,
-    NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging, PendingInteraction,
-    PluginFilter, PluginRef, PluginSource, PluginSwitch, PluginView, PromptEdit, Purged, Push,
-    Pushed, RegisteredPane, RewindTo, SearchHit, SecretView, SessionChange, SessionFilter,
-    SessionOptions, SessionView, Shell, TaskFilter, TaskView, TaskWait, TenantChange, TenantRef,
-    TenantView, TokenFilter, TurnQuery, TurnView, UsageQuery, UsageRow, WorkspaceArg,
-    WorkspaceChange, WorkspaceList, WorkspaceView,
+    Activation, AuditFilter, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken,
+    DiffQuery, EventQuery, FileQuery, ForkedSession, GoalStart, GoalView, HistoryQuery,
+    InteractionResponse, MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES, NewFork, NewGoal,
+    NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging,
+    PendingInteraction, PersonChange, PluginFilter, PluginRef, PluginSource, PluginSwitch,
+    PluginView, PromptEdit, Purged, Push, Pushed, RegisteredPane, RewindTo, SearchHit, SecretView,
+    SessionChange, SessionFilter, SessionOptions, SessionView, ShareChange, Shell, TaskFilter,
+    TaskView, TaskWait, TenantChange, TenantRef, TenantView, TokenFilter, TurnQuery, TurnView,
+    UsageQuery, UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
 };
 
 /// One row of the table, as a type.
@@ -35,6 +35,8 @@ pub struct Info {
     pub level: Level,
     pub access: Access,
     pub scope: Scope,
+    /// What it needs of the session in its path.
+    pub right: Option<Right>,
     pub arg_schema: fn(&mut SchemaGenerator) -> Schema,
     pub data_schema: fn(&mut SchemaGenerator) -> Schema,
 }
@@ -53,6 +55,8 @@ pub enum Access {
     Reads,
     /// Takes an idempotency key.
     Writes,
+    /// The same, and it is audited, as is each refusal of it.
+    Configures,
 }
 
 impl Info {
@@ -82,10 +86,20 @@ impl Info {
     }
 }
 
+/// An action on a session does not compile without one.
+macro_rules! right {
+    (Core) => {
+        None
+    };
+    ($level:ident $right:ident) => {
+        Some(Right::$right)
+    };
+}
+
 macro_rules! actions {
     ($($level:ident {$(
         $(#[doc = $doc:literal])+
-        $name:literal $access:ident $scope:ident $type:ident($arg:ty) -> $data:ty;
+        $name:literal $access:ident $scope:ident $([$right:ident])? $type:ident($arg:ty) -> $data:ty;
     )*})*) => {
         $($(
             $(#[doc = $doc])+
@@ -98,6 +112,7 @@ macro_rules! actions {
                     level: Level::$level,
                     access: Access::$access,
                     scope: Scope::$scope,
+                    right: right!($level $($right)?),
                     arg_schema: SchemaGenerator::subschema_for::<$arg>,
                     data_schema: SchemaGenerator::subschema_for::<$data>,
                 };
@@ -137,10 +152,10 @@ actions! {
         /// Lists workspaces by lane.
         "workspaces:list" Reads Read ListWorkspaces(Paging) -> WorkspaceList;
         /// Changes a workspace's name or settings.
-        "workspaces:update" Writes Write UpdateWorkspace((WorkspaceId, WorkspaceChange))
+        "workspaces:update" Configures Write UpdateWorkspace((WorkspaceId, WorkspaceChange))
             -> WorkspaceView;
         /// Forgets a workspace. Its files and its sessions stay.
-        "workspaces:delete" Writes Write DeleteWorkspace(WorkspaceId) -> ();
+        "workspaces:delete" Configures Write DeleteWorkspace(WorkspaceId) -> ();
         /// Lists the adapters that live runners offer.
         "adapters:list" Reads Read ListAdapters(NoArg) -> Vec<AdapterInfo>;
         /// Lists the live runners of the tenant's pools.
@@ -150,7 +165,7 @@ actions! {
         /// Sums tokens and cost.
         "usage:report" Reads Read ReportUsage(UsageQuery) -> Vec<UsageRow>;
         /// Copies a plugin into the database, replacing one of the same name. It runs nothing.
-        "plugins:install" Writes Admin InstallPlugin(PluginSource) -> PluginView;
+        "plugins:install" Configures Admin InstallPlugin(PluginSource) -> PluginView;
         /// Lists plugins.
         "plugins:list" Reads Read ListPlugins(NoArg) -> Vec<PluginView>;
         /// Reads a plugin, with its diagnostics.
@@ -158,17 +173,17 @@ actions! {
         /// Lists the commands of one plugin, or of all that are enabled.
         "plugins:listCommands" Reads Read ListPluginCommands(PluginFilter) -> Vec<CommandView>;
         /// Turns a plugin on or off.
-        "plugins:setEnabled" Writes Admin SetPluginEnabled(PluginSwitch) -> PluginView;
+        "plugins:setEnabled" Configures Admin SetPluginEnabled(PluginSwitch) -> PluginView;
         /// Removes a plugin.
-        "plugins:remove" Writes Admin RemovePlugin(PluginRef) -> ();
+        "plugins:remove" Configures Admin RemovePlugin(PluginRef) -> ();
         /// Creates a role, or replaces the one of this name.
-        "roles:put" Writes Admin PutRole(Role) -> Role;
+        "roles:put" Configures Admin PutRole(Role) -> Role;
         /// Reads a role.
         "roles:get" Reads Read GetRole(RoleName) -> Role;
         /// Lists roles.
         "roles:list" Reads Read ListRoles(Paging) -> Page<Role>;
         /// Deletes a role. Its open tasks go on.
-        "roles:delete" Writes Admin DeleteRole(RoleName) -> ();
+        "roles:delete" Configures Admin DeleteRole(RoleName) -> ();
         /// Queues a task. A known id changes nothing, unless that task failed: then this text
         /// starts a new attempt.
         "tasks:submit" Writes Write SubmitTask(NewTask) -> TaskView;
@@ -183,7 +198,7 @@ actions! {
         /// Cancels a task, and answers once it has ended.
         "tasks:cancel" Writes Write CancelTask(TaskId) -> TaskView;
         /// Erases a task and the sessions of its attempts.
-        "tasks:purge" Writes Admin PurgeTask(TaskId) -> Purged;
+        "tasks:purge" Configures Admin PurgeTask(TaskId) -> Purged;
         /// Registers a terminal pane in a workspace's lane, replacing one in the same slot.
         "panes:register" Writes Write RegisterPane(NewPane) -> RegisteredPane;
         /// Reads a pane.
@@ -195,21 +210,27 @@ actions! {
         /// Gives the caller's token for posting hooks, which can do nothing else.
         "hooks:createToken" Writes Write CreateHookToken(NoArg) -> String;
         /// Stores a secret. No action gives its value back.
-        "secrets:put" Writes Admin PutSecret(NewSecret) -> SecretView;
+        "secrets:put" Configures Admin PutSecret(NewSecret) -> SecretView;
         /// Lists the names of secrets.
         "secrets:list" Reads Admin ListSecrets(Paging) -> Page<SecretView>;
         /// Deletes a secret.
-        "secrets:delete" Writes Admin DeleteSecret(SecretName) -> ();
+        "secrets:delete" Configures Admin DeleteSecret(SecretName) -> ();
         /// Creates a token with no more scopes than the caller's.
-        "tokens:create" Writes Admin CreateToken(NewToken) -> CreatedToken;
+        "tokens:create" Configures Admin CreateToken(NewToken) -> CreatedToken;
         /// Lists tokens, without their secrets.
         "tokens:list" Reads Admin ListTokens(TokenFilter) -> Page<Token>;
         /// Revokes a token, and ends its open streams.
-        "tokens:revoke" Writes Admin RevokeToken(TokenId) -> ();
+        "tokens:revoke" Configures Admin RevokeToken(TokenId) -> ();
+        /// Lists the tenant's people, by email.
+        "people:list" Reads Read ListPeople(Paging) -> Page<Person>;
+        /// Adds a person, or changes the fields that are given.
+        "people:put" Configures Admin PutPerson(PersonChange) -> Person;
+        /// Lists the audit trail, newest first.
+        "audit:list" Reads Admin ListAudit(AuditFilter) -> Page<AuditEntry>;
         /// Gives a path that signs in to the console as the caller, once and within ten minutes.
-        "console:createLink" Writes Read CreateConsoleLink(NoArg) -> String;
+        "console:createLink" Configures Read CreateConsoleLink(NoArg) -> String;
         /// Creates a tenant, or changes the fields that are given.
-        "tenants:put" Writes Operator PutTenant(TenantChange) -> Tenant;
+        "tenants:put" Configures Operator PutTenant(TenantChange) -> Tenant;
         /// Reads the caller's tenant, with what is left of its cap.
         "tenants:get" Reads Read GetTenant(TenantRef) -> TenantView;
         /// Lists tenants.
@@ -217,76 +238,81 @@ actions! {
     }
     Session {
         /// Reads the session.
-        "session:read" Reads Read ReadSession(NoArg) -> SessionView;
+        "session:read" Reads Read [Read] ReadSession(NoArg) -> SessionView;
         /// Says whether it is idle, running or waiting for a person.
-        "session:status" Reads Read ReadStatus(NoArg) -> Status;
+        "session:status" Reads Read [Read] ReadStatus(NoArg) -> Status;
         /// Renames it.
-        "session:setTitle" Writes Write SetTitle(String) -> SessionView;
+        "session:setTitle" Writes Write [Change] SetTitle(String) -> SessionView;
         /// Changes its model, mode, permissions, cap or network.
-        "session:configure" Writes Write ConfigureSession(SessionChange) -> SessionView;
+        "session:configure" Configures Write [Change] ConfigureSession(SessionChange)
+            -> SessionView;
+        /// Changes what the rest of the tenant may do, or what named people may.
+        "session:share" Configures Write [Share] ShareSession(ShareChange) -> SessionView;
         /// Lists its agent's models, modes and slash commands, and starts the agent if none has
         /// said yet.
-        "session:options" Reads Read ReadOptions(NoArg) -> SessionOptions;
+        "session:options" Reads Read [Read] ReadOptions(NoArg) -> SessionOptions;
         /// Gives the end of the agent's stderr, masked.
-        "session:logs" Reads Read ReadLogs(NoArg) -> String;
+        "session:logs" Reads Read [Read] ReadLogs(NoArg) -> String;
         /// Cancels all turns, ends the run and keeps the checkpoint.
-        "session:stop" Writes Write StopSession(NoArg) -> SessionView;
+        "session:stop" Writes Write [Stop] StopSession(NoArg) -> SessionView;
         /// Makes a new session with its conversation, memory and files as of the end of a turn.
-        "session:fork" Writes Write ForkSession(NewFork) -> ForkedSession;
+        "session:fork" Writes Write [Fork] ForkSession(NewFork) -> ForkedSession;
         /// Takes its conversation, memory and files back to the end of a turn, once it is idle.
-        "session:rewind" Writes Write RewindSession(RewindTo) -> Rewound;
+        "session:rewind" Writes Write [Change] RewindSession(RewindTo) -> Rewound;
         /// Stops and hides it.
-        "session:archive" Writes Write ArchiveSession(NoArg) -> SessionView;
+        "session:archive" Writes Write [Stop] ArchiveSession(NoArg) -> SessionView;
         /// Brings it back from the archive.
-        "session:unarchive" Writes Write UnarchiveSession(NoArg) -> SessionView;
+        "session:unarchive" Writes Write [Change] UnarchiveSession(NoArg) -> SessionView;
         /// Stops it, and drops its checkpoint and private files. Its events stay.
-        "session:destroy" Writes Write DestroySession(NoArg) -> SessionView;
+        "session:destroy" Configures Write [Destroy] DestroySession(NoArg) -> SessionView;
         /// Erases its content everywhere, and the task that it was an attempt at. The id can never
         /// be used again. Its forks stay, and the answer names them.
-        "session:purge" Writes Admin PurgeSession(NoArg) -> Purged;
+        "session:purge" Configures Admin [Purge] PurgeSession(NoArg) -> Purged;
         /// Lists events as CloudEvents.
-        "events:list" Reads Read ListEvents(EventQuery) -> Page<Json>;
+        "events:list" Reads Read [Read] ListEvents(EventQuery) -> Page<Json>;
         /// Lists the conversation.
-        "messages:list" Reads Read ListMessages(HistoryQuery) -> Page<Message>;
+        "messages:list" Reads Read [Read] ListMessages(HistoryQuery) -> Page<Message>;
         /// Reads a turn, and can wait for it to end.
-        "turns:get" Reads Read GetTurn(TurnQuery) -> TurnView;
+        "turns:get" Reads Read [Read] GetTurn(TurnQuery) -> TurnView;
         /// Lists turns.
-        "turns:list" Reads Read ListTurns(HistoryQuery) -> Page<TurnView>;
+        "turns:list" Reads Read [Read] ListTurns(HistoryQuery) -> Page<TurnView>;
         /// Lists open approvals and questions.
-        "interactions:listPending" Reads Read ListPending(NoArg) -> Vec<PendingInteraction>;
+        "interactions:listPending" Reads Read [Read] ListPending(NoArg)
+            -> Vec<PendingInteraction>;
         /// Answers an approval or a question. For a question, the scope `write` is enough.
-        "interactions:respond" Writes Approve Respond(InteractionResponse) -> ();
+        "interactions:respond" Writes Approve [Change] Respond(InteractionResponse) -> ();
         /// Reads the checkpoint's opaque data.
-        "checkpoint:get" Reads Read GetCheckpoint(NoArg) -> Option<CheckpointView>;
+        "checkpoint:get" Reads Read [Read] GetCheckpoint(NoArg) -> Option<CheckpointView>;
         /// Shows what changed in its files since it began, or in one turn.
-        "workspace:diff" Reads Read DiffWorkspace(DiffQuery) -> Diff;
+        "workspace:diff" Reads Read [Read] DiffWorkspace(DiffQuery) -> Diff;
         /// Commits the clone's changes and pushes them to a branch.
-        "workspace:push" Writes Write PushWorkspace(Push) -> Pushed;
+        "workspace:push" Writes Write [Change] PushWorkspace(Push) -> Pushed;
         /// Lists a directory of its workspace, by name. It starts a run if there is none.
-        "files:list" Reads Read ListFiles(FileQuery) -> Page<FileEntry>;
+        "files:list" Reads Read [Read] ListFiles(FileQuery) -> Page<FileEntry>;
         /// Reads a payload that was too large for its event.
-        "blobs:get" Reads Read GetBlob(BlobId) -> Json;
+        "blobs:get" Reads Read [Read] GetBlob(BlobId) -> Json;
     }
     Agent {
         /// Queues a turn or steers the running one, and can wait for it to end.
-        "prompts:submit" Writes Write SubmitPrompt(NewPrompt) -> TurnView;
+        "prompts:submit" Writes Write [Prompt] SubmitPrompt(NewPrompt) -> TurnView;
         /// Replaces the prompt of a turn that is still queued.
-        "prompts:edit" Writes Write EditPrompt(PromptEdit) -> TurnView;
+        "prompts:edit" Writes Write [Prompt] EditPrompt(PromptEdit) -> TurnView;
         /// Cancels a turn: by default the running one, or else the next.
-        "prompts:cancel" Writes Write CancelPrompt(CancelTurn) -> Option<TurnRef>;
+        "prompts:cancel" Writes Write [Stop] CancelPrompt(CancelTurn) -> Option<TurnRef>;
         /// Runs a command in the session's workspace and sandbox, at most once.
-        "shell:run" Writes Exec RunShell(Shell) -> ShellOutput;
+        "shell:run" Writes Exec [Change] RunShell(Shell) -> ShellOutput;
         /// Gives the session a goal.
-        "goal:create" Writes Write CreateGoal(NewGoal) -> Goal;
+        "goal:create" Writes Write [Prompt] CreateGoal(NewGoal) -> Goal;
         /// Reads the goal.
-        "goal:get" Reads Read GetGoal(NoArg) -> GoalView;
+        "goal:get" Reads Read [Read] GetGoal(NoArg) -> GoalView;
         /// Stops the goal from starting turns.
-        "goal:pause" Writes Write PauseGoal(NoArg) -> Goal;
+        "goal:pause" Writes Write [Stop] PauseGoal(NoArg) -> Goal;
         /// Makes a paused or blocked goal active.
-        "goal:resume" Writes Write ResumeGoal(GoalStart) -> Goal;
+        "goal:resume" Writes Write [Prompt] ResumeGoal(GoalStart) -> Goal;
         /// Removes the goal, and returns it as it was.
-        "goal:cancel" Writes Write CancelGoal(NoArg) -> Goal;
+        "goal:cancel" Writes Write [Stop] CancelGoal(NoArg) -> Goal;
         /// Submits a plugin's command as a prompt.
-        "plugins:activateCommand" Writes Write ActivateCommand(Activation) -> TurnView;
+        "plugins:activateCommand" Writes Write [Prompt] ActivateCommand(Activation)
+            -> TurnView;
     }
 }

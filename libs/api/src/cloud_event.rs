@@ -2,10 +2,13 @@
 //! are the same.
 
 use cloudevents::{EventBuilder, EventBuilderV10};
-use daybook_domain::{Event, Json, LogName, Millis, Seq, Stored, json_text::rename_reserved};
+use daybook_domain::{
+    AuditEntry, Event, Json, LogName, Millis, Seq, Stored, TenantId, json_text::rename_reserved,
+};
 use serde::Deserialize;
 
 const TYPE_PREFIX: &str = "daybook.";
+pub(crate) const AUDIT_KIND: &str = "audit.recorded";
 
 #[derive(Deserialize)]
 struct Traced<'a> {
@@ -23,6 +26,19 @@ pub fn inherited_cloud_event(fork: &LogName, event: &Stored) -> String {
         .id(format!("{}:inherited:{}", fork.id(), event.seq))
         .source(format!("{}/inherited", source(fork)));
     with_data(attributes, event)
+}
+
+/// `number` tells a repeat from a new entry.
+pub fn audit_cloud_event(tenant: &TenantId, number: i64, entry: &AuditEntry) -> String {
+    let event = EventBuilderV10::new()
+        .id(format!("audit:{number}"))
+        .source(format!("/tenants/{tenant}/audit"))
+        .ty(format!("{TYPE_PREFIX}{AUDIT_KIND}"))
+        .time(chrono::DateTime::from_timestamp_millis(entry.time.0).unwrap_or_default())
+        .extension("sequence", format!("{number:020}"))
+        .data("application/json", serde_json::json!(entry))
+        .build();
+    daybook_domain::to_json(&event.expect("every required attribute is set"))
 }
 
 fn with_data(attributes: EventBuilderV10, event: &Stored) -> String {

@@ -37,7 +37,7 @@ codes! {
     40001 Invalid:
         "An invalid argument, an unknown action, a segment with no colon, or GET on a write",
     40101 Unauthenticated: "No valid token",
-    40301 Forbidden: "The token lacks a scope, or the tenant may not use that pool or folder",
+    40301 Forbidden: "The caller lacks a scope or access to the session, or the tenant may not use that pool or folder",
     40401 NoSession: "No such session or agent",
     40402 NoTurn: "No such turn",
     40403 NoAdapter: "No runner of the pool offers that adapter or sandbox",
@@ -51,6 +51,7 @@ codes! {
     40411 NoTask: "No such task",
     40412 NoPane: "No such pane",
     40413 NoFile: "No such file or directory",
+    40414 NoPerson: "No such person",
     40901 Busy: "The session is busy, and `ifBusy` is `reject` or a rewind has waited its time",
     40902 AlreadyAnswered: "The interaction is already answered",
     40903 Closed: "The session is archived or destroyed",
@@ -68,11 +69,11 @@ codes! {
     40930 OtherAdapter: "The session's checkpoint belongs to another adapter",
     40931 KeyReused: "The idempotency key was used with another request",
     40932 Purged: "The id was purged",
-    40933 IdInUse: "Another session has the id that a fork asks for",
+    40933 IdInUse: "Another session has the id, and it is private or is not the fork that is asked for",
     40934 OtherSetup: "The workspace is registered already, with another value for this setting",
     41301 TooLarge: "The body or a field is over its limit",
     42901 QueueFull: "A queue is full",
-    42902 SpendingCap: "The spending cap of the tenant, the session or the role is reached",
+    42902 SpendingCap: "The spending cap of the tenant, the person, the session or the role is reached",
     50001 Internal: "An internal error; the server's log has it under the `request_id`",
     50301 Unavailable: "Unavailable for now; retry with the same idempotency key",
 }
@@ -129,6 +130,11 @@ impl From<Refusal> for ApiError {
             Refusal::NotOffered { selector, .. } => {
                 return Code::Invalid.at(selector.name(), &refusal);
             }
+            Refusal::PrivacyIsFixed(_) => return Code::Invalid.at("access", &refusal),
+            Refusal::TooManyShares => return Code::Invalid.at("people", &refusal),
+            Refusal::ViewOnly(_) | Refusal::NotOwner(_) | Refusal::ApprovesInAdvance(_) => {
+                Code::Forbidden
+            }
             Refusal::NotQueued(_) => Code::NotQueued,
             Refusal::PushToBase { .. } => Code::JobFailed,
             Refusal::NoSession => Code::NoSession,
@@ -151,9 +157,10 @@ impl From<Refusal> for ApiError {
             Refusal::TaskState(_) => Code::TaskState,
             Refusal::NoPane => Code::NoPane,
             Refusal::InTerminal | Refusal::DrivenByRunner => Code::WrongDriver,
-            Refusal::SpendingCap | Refusal::SessionCap { .. } | Refusal::RoleCap { .. } => {
-                Code::SpendingCap
-            }
+            Refusal::SpendingCap
+            | Refusal::PersonCap(_)
+            | Refusal::SessionCap { .. }
+            | Refusal::RoleCap { .. } => Code::SpendingCap,
             Refusal::GoalExists => Code::GoalExists,
             Refusal::NoGoal => Code::NoGoal,
             Refusal::GoalStatus(_) => Code::GoalStatus,

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use daybook_domain::{
-    Accepted, Actor, AdapterId, BlobId, ChunkId, ChunkProof, Claimant, Command, Directive,
+    Accepted, AdapterId, AuditEntry, BlobId, ChunkId, ChunkProof, Claimant, Command, Directive,
     FileError, FileListing, FilePath, Hook, HookSource, Json, LogName, Millis, PaneCommand,
-    PluginId, Prompt, Refusal, ReportNo, RunId, Runner, Seq, SessionId, SessionRef, Settings,
-    TaskCommand, TaskId, TenantId, TurnId, decide::Claim,
+    PluginId, Prompt, Refusal, ReportNo, Requester, RunId, Runner, Seq, SessionId, SessionRef,
+    Settings, TaskCommand, TaskId, TenantId, TurnId, decide::Claim,
 };
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,9 @@ pub struct CommandRequest {
     /// The same in every repeat.
     pub id: String,
     pub idempotency: Option<Idempotency>,
-    pub actor: Actor,
+    pub requester: Requester,
+    /// It commits with the change, if that is made.
+    pub audit: Option<AuditEntry>,
     pub tenant: TenantId,
     pub change: Change,
     /// Content was uploaded under `id`. It is kept if the change is made.
@@ -44,7 +46,8 @@ impl CommandRequest {
         Self {
             id: crate::random_id("cmd"),
             idempotency: None,
-            actor: Actor::named(actor),
+            requester: Requester::internal(actor),
+            audit: None,
             tenant: tenant.clone(),
             change,
             has_upload: false,

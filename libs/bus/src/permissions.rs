@@ -18,6 +18,7 @@ pub enum User {
     Subscriber {
         tenant: TenantId,
         consumers: Vec<String>,
+        feeds: Vec<&'static str>,
     },
 }
 
@@ -48,8 +49,12 @@ impl User {
         match self {
             Self::Services => {}
             Self::Pool(pool) => entry["permissions"] = of_pool(pool),
-            Self::Subscriber { tenant, consumers } => {
-                entry["permissions"] = of_subscriber(tenant, consumers);
+            Self::Subscriber {
+                tenant,
+                consumers,
+                feeds,
+            } => {
+                entry["permissions"] = of_subscriber(tenant, consumers, feeds);
             }
         }
         entry
@@ -66,8 +71,9 @@ fn of_pool(pool: &PoolId) -> Value {
     })
 }
 
-fn of_subscriber(tenant: &TenantId, consumers: &[String]) -> Value {
-    let own_events = subject::all_events(tenant.as_str());
+fn of_subscriber(tenant: &TenantId, consumers: &[String], feeds: &[&str]) -> Value {
+    let own = |feed: &&str| subject::whole_feed(feed, tenant.as_str());
+    let own_events: Vec<_> = feeds.iter().map(own).collect();
     let mut publish = vec![subject::RPC.to_owned()];
     for name in consumers {
         let consumer = format!("{tenant}~{name}");
@@ -81,7 +87,7 @@ fn of_subscriber(tenant: &TenantId, consumers: &[String]) -> Value {
         publish.push(format!("$JS.API.CONSUMER.DELETE.{EVENTS}.{consumer}"));
         publish.extend(pull_subjects(EVENTS, &consumer));
     }
-    let mut subscribe = own_events.to_vec();
+    let mut subscribe = own_events;
     subscribe.push(format!("_INBOX_{tenant}.>"));
     json!({"publish": {"allow": publish}, "subscribe": {"allow": subscribe}})
 }

@@ -35,9 +35,17 @@ impl Bus {
         max_bytes: i64,
         replicas: usize,
     ) -> Result<()> {
+        let feeds = [
+            &subject::OPEN_FEEDS[..],
+            &[subject::PRIVATE_FEED, subject::AUDIT_FEED],
+        ]
+        .concat();
         let config = Config {
             name: EVENTS.into(),
-            subjects: crate::subject::all_events("*").into(),
+            subjects: feeds
+                .iter()
+                .map(|feed| subject::whole_feed(feed, "*"))
+                .collect(),
             max_age,
             max_bytes,
             num_replicas: replicas,

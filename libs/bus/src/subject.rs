@@ -1,7 +1,7 @@
 //! Every subject. Those of events are public. The rest carry the version of their messages, and a
 //! pool's subjects name the pool, so that NATS's permissions decide who can speak for it.
 
-use daybook_domain::{AdapterId, LogName, PoolId, RunnerId, SessionRef};
+use daybook_domain::{AdapterId, LogName, PoolId, RunnerId, SessionRef, TenantId};
 
 use crate::PROTOCOL;
 
@@ -18,13 +18,28 @@ pub const STORE: &str = "daybook.v1.supply.*";
 /// Any gateway answers these, for clients.
 pub const RPC: &str = "daybook.rpc.>";
 
-/// All events of one tenant, or with `*` of all.
-pub fn all_events(tenant: &str) -> [String; 3] {
-    ["events", "tasks", "panes"].map(|logs| format!("daybook.{logs}.{tenant}.>"))
+/// The kinds of log that a whole tenant may follow.
+pub const OPEN_FEEDS: [&str; 3] = ["events", "tasks", "panes"];
+/// The events of private sessions.
+pub const PRIVATE_FEED: &str = "private";
+pub const AUDIT_FEED: &str = "audit";
+
+/// All that one feed has for a tenant, or with `*` for every one.
+pub fn whole_feed(feed: &str, tenant: &str) -> String {
+    format!("daybook.{feed}.{tenant}.>")
 }
 
-pub fn event(log: &LogName, kind: &str) -> String {
+/// `tokens:create` ends in `tokens.create`, so that a subscriber can choose a resource.
+pub fn audit(tenant: &TenantId, action: &str) -> String {
+    let tokens = action.replace(':', ".").replace('*', "other");
+    format!("daybook.{AUDIT_FEED}.{tenant}.{tokens}")
+}
+
+pub fn event(log: &LogName, is_private: bool, kind: &str) -> String {
     match log {
+        LogName::Session(SessionRef { tenant, id }) if is_private => {
+            format!("daybook.{PRIVATE_FEED}.{tenant}.{id}.{kind}")
+        }
         LogName::Session(SessionRef { tenant, id }) => {
             format!("daybook.events.{tenant}.{id}.{kind}")
         }

@@ -108,7 +108,7 @@ impl Client {
     ) -> Result<Json> {
         let timeout = liveness::answer_time(action, &arg);
         let mut request = self.post(&action.path(session)).body(arg);
-        if action.access == Access::Writes {
+        if action.access != Access::Reads {
             let key = format!("{:032x}", rand::random::<u128>());
             request = request.header(IDEMPOTENCY_KEY, key);
         }

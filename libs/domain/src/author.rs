@@ -21,7 +21,7 @@ impl Actor {
 
 impl Author {
     /// From a name, an address, or `Name <address>`. `None` if git would find no name in it.
-    fn parse(person: &str) -> Option<Self> {
+    pub(crate) fn parse(person: &str) -> Option<Self> {
         let (name, email) = match person
             .trim()
             .strip_suffix('>')

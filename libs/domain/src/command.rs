@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AdapterId, Budget, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Network, Origin,
-    Permissions, Prompt, Response, Rewound, RunId, SandboxKind, Seq, SessionConfigured, Settings,
-    TurnEnd, TurnId,
+    Permissions, Prompt, Response, Rewound, RunId, SandboxKind, Seq, SessionAccess,
+    SessionConfigured, SessionShared, Settings, TurnEnd, TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,7 @@ pub enum Command {
     },
     Edit(TurnId, Prompt),
     Configure(SessionConfigured),
+    Share(SessionShared),
     /// With no id: the running turn, or else the next.
     Cancel(Option<TurnId>),
     Respond(InteractionId, Response),
@@ -75,6 +76,18 @@ pub struct Chosen {
     pub sandbox: Option<SandboxKind>,
     pub network: Option<Network>,
     pub max_usd: Option<f64>,
+    pub access: Option<SessionAccess>,
+}
+
+impl Command {
+    pub(crate) fn prompt_mut(&mut self) -> Option<&mut Prompt> {
+        match self {
+            Self::Create { prompt, .. } => prompt.as_mut(),
+            Self::Fork(fork) => fork.prompt.as_mut(),
+            Self::Submit { prompt, .. } | Self::Edit(_, prompt) => Some(prompt),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -9,9 +9,9 @@ use crate::{
     AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, FileWritten, GoalChanged,
     GoalCreated, InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef,
     Millis, ModelCalled, ModelRetrying, NetworkRefused, OptionsUpdate, Pane, PaneMoved, PoolId,
-    RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionConfigured, SessionForked,
-    SessionRewound, Settings, ShellRan, TaskEnded, TaskWork, TurnEnded, TurnQueued, TurnRef,
-    TurnSteered, WorkspaceId, WorkspacePushed, limit, to_json,
+    Principal, RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionAccess, SessionConfigured,
+    SessionForked, SessionRewound, SessionShared, Settings, ShellRan, TaskEnded, TaskWork,
+    TurnEnded, TurnQueued, TurnRef, TurnSteered, WorkspaceId, WorkspacePushed, limit, to_json,
 };
 
 macro_rules! events {
@@ -66,6 +66,8 @@ events! {
     "session.updated" => SessionUpdated(SessionUpdated),
     /// Some of its settings changed.
     "session.configured" => SessionConfigured(SessionConfigured),
+    /// Others have more access to it, or less.
+    "session.shared" => SessionShared(SessionShared),
     /// It is hidden from lists and takes no prompts.
     "session.archived" => SessionArchived(Empty),
     /// Its checkpoint and files are dropped.
@@ -196,7 +198,7 @@ pub struct Stored {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Actor {
-    /// The token's name.
+    /// The token's name, or the email of a person who has signed in.
     pub token: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_behalf_of: Option<String>,
@@ -210,6 +212,11 @@ pub struct SessionCreated {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     pub owner: String,
+    /// Who that is. Absent before 0.2.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<Principal>,
+    #[serde(default)]
+    pub access: SessionAccess,
     pub settings: Arc<Settings>,
 }
 

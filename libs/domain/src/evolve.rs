@@ -6,10 +6,10 @@ use crate::{
     Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Fault, Goal, GoalStatus, Heritage,
     Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, Life, LogState,
     Millis, ModelCalled, ModelRetrying, OpenJob, OptionsState, Origin, Outcome, PastRun,
-    QueuedTurn, Recorded, Rewind, Run, RunEnded, RunReady, RunningTurn, Seq, Session,
-    SessionConfigured, SessionCreated, SessionForked, SessionPurged, SessionRewound,
-    SessionUpdated, Settings, Stop, TurnEnded, TurnId, TurnQueued, Usage, WaitReason, Waiting,
-    limit, to_nanodollars,
+    PermissionOption, QueuedTurn, Recorded, Rewind, Run, RunEnded, RunReady, RunningTurn, Seq,
+    Session, SessionConfigured, SessionCreated, SessionForked, SessionPurged, SessionRewound,
+    SessionUpdated, Settings, Sharing, Stop, TurnEnded, TurnId, TurnQueued, WaitReason, Waiting,
+    limit,
 };
 
 impl LogState for Session {
@@ -60,6 +60,7 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::SessionRewound(rewound) => rewind(session, rewound, seq),
         Event::SessionUpdated(updated) => update(session, updated),
         Event::SessionConfigured(change) => configure(session, change, seq),
+        Event::SessionShared(change) => session.sharing.apply(change),
         Event::SessionArchived(_) => session.archived = true,
         Event::SessionDestroyed(_) => destroy(session),
 
@@ -85,12 +86,7 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::CheckpointSaved(checkpoint) => save_checkpoint(session, checkpoint),
 
         Event::TurnQueued(queued) => enqueue(session, queued, seq, time),
-        Event::TurnEdited(edited) => {
-            let mut queue = session.queue.iter_mut();
-            if let Some(turn) = queue.find(|turn| turn.id == edited.turn_id) {
-                turn.seq = seq;
-            }
-        }
+        Event::TurnEdited(edited) => edit_turn(session, edited, seq),
         Event::TurnStarted(started) => start_turn(session, started.turn_id, time),
         Event::TurnEnded(ended) => end_turn(session, ended, recorded),
         Event::ModelCalled(call) => count_call(session, call, time),
@@ -135,7 +131,10 @@ fn apply(session: &mut Session, recorded: &Recorded) {
             }
         }
 
-        Event::GoalCreated(created) => session.goal = Some(Goal::new(created)),
+        Event::GoalCreated(created) => {
+            session.goal = Some(Goal::new(created));
+            session.goal_sender.clone_from(&created.sender);
+        }
         Event::GoalPaused(_) => set_goal(session, GoalStatus::Paused, None),
         Event::GoalResumed(_) => set_goal(session, GoalStatus::Active, None),
         Event::GoalBlocked(goal) => set_goal(session, GoalStatus::Blocked, goal.reason.clone()),
@@ -190,6 +189,13 @@ fn create(session: &mut Session, created: &SessionCreated) {
     session.archived = false;
     session.title.clone_from(&created.title);
     session.owner.clone_from(&created.owner);
+    session.sharing = Sharing {
+        owner: created.principal.clone(),
+        access: created.access,
+        ..Sharing::default()
+    };
+    session.was_allowed_always = false;
+    session.contributors.clear();
     session.settings = created.settings.clone();
     session.options = OptionsState::default();
     session.grants.clear();
@@ -332,15 +338,30 @@ fn enqueue(session: &mut Session, queued: &TurnQueued, seq: Seq, now: Millis) {
         since: now,
         traceparent: queued.traceparent.clone(),
         was_steer: queued.steer,
+        sender: queued.sender.clone(),
     };
     session.queue.insert(place, turn);
     session.next_turn = queued.turn_id.next();
+}
+
+fn edit_turn(session: &mut Session, edited: &TurnQueued, seq: Seq) {
+    let mut queue = session.queue.iter_mut();
+    if let Some(turn) = queue.find(|turn| turn.id == edited.turn_id) {
+        turn.seq = seq;
+        turn.sender.clone_from(&edited.sender);
+    }
 }
 
 fn start_turn(session: &mut Session, id: TurnId, now: Millis) {
     let queued = session.queue.iter().find(|turn| turn.id == id);
     session.turn = queued.map(|turn| RunningTurn::start(turn, now));
     session.queue.retain(|turn| turn.id != id);
+    if let Some(person) = session.payer().and_then(|payer| payer.person.as_ref())
+        && !session.contributors.contains(person)
+        && session.contributors.len() < limit::SHARES
+    {
+        session.contributors.push(person.clone());
+    }
     session.has_history = true;
     session.failed_starts = 0;
     if session.unsaved_turns.len() == limit::UNSAVED_TURNS {
@@ -353,6 +374,9 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, recorded: &Recorded) {
     let now = recorded.time;
     session.queue.retain(|turn| turn.id != ended.turn_id);
     session.failed_starts = 0;
+    if session.running_turn_id() == Some(ended.turn_id) {
+        session.book(1, recorded.event.new_usage(), now);
+    }
     let Some(turn) = session.turn.take_if(|turn| turn.id == ended.turn_id) else {
         return;
     };
@@ -370,8 +394,6 @@ fn end_turn(session: &mut Session, ended: &TurnEnded, recorded: &Recorded) {
     } else {
         session.interruptions = 0;
     }
-
-    spend(session, 1, recorded.event.new_usage(), now.start_of_day());
 
     // The turn in which the agent ends its goal still counts toward it.
     if let Some(goal) = &mut session.goal
@@ -395,28 +417,7 @@ fn count_call(session: &mut Session, call: &ModelCalled, now: Millis) {
     {
         *turn.metered.get_or_insert_default() += call.usage;
     }
-    spend(session, 0, call.usage, now.start_of_day());
-}
-
-fn spend(session: &mut Session, turns: u64, usage: Usage, day: Millis) {
-    let usd = session.usd_in_this_life + usage.cost_usd.unwrap_or(0.0);
-    session.usd_in_this_life = to_nanodollars(usd);
-    let entry = DailyUsage {
-        day,
-        adapter: session.settings.adapter.clone(),
-        workspace_id: session.settings.workspace_id.clone(),
-        owner: session.owner.clone(),
-        turns,
-        usage,
-    };
-    let is_at_limit = session.spending.len() >= limit::SPENDING_ACCOUNTS;
-    match session.spending.last_mut() {
-        Some(last) if last.day == day && (is_at_limit || last.has_same_account(&entry)) => {
-            last.turns += turns;
-            last.usage += usage;
-        }
-        Some(_) | None => session.spending.push(entry),
-    }
+    session.book(0, call.usage, now);
 }
 
 fn open_interaction(session: &mut Session, opened: &InteractionOpened, seq: Seq) {
@@ -451,6 +452,10 @@ fn resolve_interaction(session: &mut Session, resolved: &InteractionResolved) {
     if interaction.kind == InteractionKind::Approval && resolved.decision == Decision::Rejected {
         session.refused_approvals += 1;
     }
+    let is_for_always = |option: &PermissionOption| {
+        Some(&option.option_id) == resolved.option_id.as_ref() && option.kind == "allow_always"
+    };
+    session.was_allowed_always |= interaction.options.iter().any(is_for_always);
     if let Some(grant) = interaction.grant.take()
         && resolved.decision == Decision::Approved
     {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AdapterId, BlobId, Checkpoint, Chosen, Fields, InheritanceId, Json, Life, Notes, Prompt,
-    Refusal, RunningCost, Seq, Session, SessionId, Settings, Stored, TurnEnd, TurnId, TurnRef,
-    limit,
+    Refusal, RunningCost, Seq, Session, SessionAccess, SessionId, Settings, Stored, TurnEnd,
+    TurnId, TurnRef, limit,
 };
 
 const TITLE_SUFFIX: &str = " (fork)";
@@ -60,6 +60,7 @@ pub struct Fork {
 pub struct ForkChosen {
     pub turn_id: Option<TurnId>,
     pub adapter: Option<AdapterId>,
+    pub access: Option<SessionAccess>,
 }
 
 impl Session {
@@ -86,8 +87,21 @@ impl Session {
         }
         self.check_resumable(&Chosen {
             adapter: chosen.adapter.clone(),
+            access: chosen.access,
             ..Chosen::default()
         })
+    }
+
+    /// A private session's forks are private.
+    pub fn access_of_fork(
+        &self,
+        chosen: Option<SessionAccess>,
+    ) -> Result<Option<SessionAccess>, Refusal> {
+        match chosen {
+            _ if !self.sharing.is_private() => Ok(chosen),
+            Some(SessionAccess::Private) | None => Ok(Some(SessionAccess::Private)),
+            Some(_) => Err(Refusal::PrivacyIsFixed("private".into())),
+        }
     }
 
     pub fn forked_from(&self) -> Option<&ForkedFrom> {

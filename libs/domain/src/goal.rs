@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::limit;
+use crate::{Principal, limit};
 
 /// The tool through which an agent ends its goal, and the MCP server that offers it.
 pub const GOAL_TOOL: &str = "declare_goal";
@@ -74,6 +74,9 @@ pub struct GoalCreated {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_criterion: Option<String>,
     pub budget: Budget,
+    /// Who pays for its turns. Absent before 0.2.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Principal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -110,6 +110,8 @@ ids! {
     InheritanceId,
     SecretName,
     TokenId,
+    /// A person's id, or a token's.
+    PrincipalId,
     PluginId,
     TaskId,
     RoleName,

@@ -23,6 +23,9 @@ pub enum Job {
         /// With none, it is the session's.
         #[serde(skip_serializing_if = "Option::is_none")]
         author: Option<Author>,
+        /// The people whose prompts the session has run.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        contributors: Vec<Author>,
     },
     /// Only has a run make the files ready, so that they can be read or uploaded to.
     OpenFiles {},

@@ -4,9 +4,11 @@
 //! [`Session`], a [`Task`] or a [`Pane`]. Everything that the services do next, such as a
 //! [`Directive`] or an [`Agenda`], is a function of that state.
 
+mod access;
 mod agenda;
 mod aggregate;
 mod attachment;
+mod audit;
 mod author;
 mod checkpoint;
 mod command;
@@ -34,6 +36,7 @@ pub mod memory;
 mod network;
 mod options;
 mod pane;
+mod person;
 mod plugin;
 mod refusal;
 mod report;
@@ -52,9 +55,11 @@ mod transcript;
 mod turn;
 mod usage;
 
+pub use access::*;
 pub use agenda::*;
 pub use aggregate::*;
 pub use attachment::*;
+pub use audit::*;
 pub use author::*;
 pub use checkpoint::*;
 pub use command::*;
@@ -77,6 +82,7 @@ pub use json::*;
 pub use network::*;
 pub use options::*;
 pub use pane::*;
+pub use person::*;
 pub use plugin::*;
 pub use refusal::*;
 pub use report::*;

@@ -141,3 +141,6 @@ pub fn append_keeping(text: &mut String, more: &str, kept: usize) -> bool {
     }
     is_over
 }
+
+/// The people that one session is shared with by name, and those that its commits credit.
+pub const SHARES: usize = 100;

@@ -41,8 +41,24 @@ pub enum Refusal {
     Inherited { turn: TurnId, parent: SessionId },
     #[error("the session was rewound {} times; fork it instead", limit::REWINDS)]
     TooManyRewinds,
-    #[error("another session has this id; give the fork a new one")]
+    #[error("another session has this id; choose a new one")]
     IdInUse,
+    #[error("you may only view this session; {0} can share it, with `daybook sessions share`")]
+    ViewOnly(String),
+    #[error("this is for the session's owner, {0}")]
+    NotOwner(String),
+    #[error(
+        "this session approves in advance, so words from anyone but its owner, {0}, need the scope \
+         `approve`"
+    )]
+    ApprovesInAdvance(String),
+    #[error("the session is {0}, and whether one is private is settled when it is created")]
+    PrivacyIsFixed(String),
+    #[error(
+        "a session can be shared with at most {} people by name",
+        limit::SHARES
+    )]
+    TooManyShares,
     #[error("the session is archived; unarchive it first")]
     Archived,
     #[error("the session was destroyed; create it again to reuse its id")]
@@ -75,6 +91,11 @@ pub enum Refusal {
          `daybook tenants put ID --monthly-usd N`"
     )]
     SpendingCap,
+    #[error(
+        "the monthly spending cap (monthlyUsd) of {0} is reached; an admin can raise it with \
+         `daybook people put {0} --monthly-usd N`"
+    )]
+    PersonCap(String),
     #[error("the session's spending cap is reached: its maxUsd is {max_usd}")]
     SessionCap { max_usd: f64 },
     #[error("the role's spending cap for a task is reached: its maxUsd is {max_usd}")]

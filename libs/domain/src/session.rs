@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Chosen, DailyUsage, FolderUse, Goal, Grant, Heritage, Interaction, InteractionKind,
-    Job, JobId, Millis, OpenJob, OptionsState, PastRun, QueuedTurn, Refusal, Rewind, Run, RunId,
-    RunningTurn, Seq, Settings, Stop, TurnId, Usage, name_of, to_json,
+    Author, Checkpoint, Chosen, DailyUsage, FolderUse, Goal, Grant, Heritage, Interaction,
+    InteractionKind, Job, JobId, Millis, OpenJob, OptionsState, PastRun, Principal, QueuedTurn,
+    Refusal, Rewind, Run, RunId, RunningTurn, Seq, Settings, Sharing, Stop, TurnId, Usage, name_of,
+    to_json,
 };
 
 /// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.
@@ -22,7 +23,15 @@ pub struct Session {
     pub life: Life,
     pub archived: bool,
     pub title: Option<String>,
+    /// The name of its owner.
     pub owner: String,
+    pub sharing: Sharing,
+    /// Someone has picked an agent's option to allow something from then on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_allowed_always: bool,
+    /// The people whose prompts it has run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub contributors: Vec<Author>,
     pub settings: Arc<Settings>,
     pub options: OptionsState,
 
@@ -42,6 +51,9 @@ pub struct Session {
     pub next_job: JobId,
     pub jobs: Vec<OpenJob>,
     pub goal: Option<Goal>,
+    /// Who set the goal, and pays for its turns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goal_sender: Option<Principal>,
 
     pub run: Option<Run>,
     pub past_run: Option<PastRun>,
@@ -123,6 +135,9 @@ impl Session {
             archived: false,
             title: None,
             owner,
+            sharing: Sharing::default(),
+            was_allowed_always: false,
+            contributors: Vec::new(),
             settings,
             options: OptionsState::default(),
             next_turn: TurnId(0),
@@ -138,6 +153,7 @@ impl Session {
             next_job: JobId(0),
             jobs: Vec::new(),
             goal: None,
+            goal_sender: None,
             run: None,
             past_run: None,
             failed_starts: 0,
@@ -244,6 +260,12 @@ impl Session {
             .is_some_and(|permissions| permissions != kept.permissions)
         {
             return other("permissions", name_of(&kept.permissions));
+        }
+        if chosen
+            .access
+            .is_some_and(|access| access != self.sharing.access)
+        {
+            return other("access", name_of(&self.sharing.access));
         }
         if chosen.network.is_some() && chosen.network != kept.network {
             return other("network", to_json(&kept.network));

@@ -163,6 +163,11 @@ impl Settings {
         names
     }
 
+    /// An agent's mode can approve too.
+    pub fn approves_in_advance(&self) -> bool {
+        self.permissions.approves() || self.mode.is_some()
+    }
+
     /// Whether its files are its own, to be restored and rewound. A directory is the user's.
     pub fn has_own_files(&self) -> bool {
         !matches!(self.files, Files::Directory { .. })

@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Refusal, Session, Settings, TurnId, Usage};
+use crate::{
+    DailyUsage, Event, Millis, Principal, Refusal, Session, Settings, TurnId, Usage, limit,
+    to_nanodollars,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelCalled {
@@ -30,6 +33,41 @@ pub enum Allowance {
 }
 
 impl Session {
+    /// Who pays for what it spends now.
+    pub fn payer(&self) -> Option<&Principal> {
+        let sender = self.turn.as_ref().and_then(|turn| turn.sender.as_ref());
+        sender.or(self.sharing.owner.as_ref())
+    }
+    pub(crate) fn book(&mut self, turns: u64, usage: Usage, now: Millis) {
+        let usd = self.usd_in_this_life + usage.cost_usd.unwrap_or(0.0);
+        self.usd_in_this_life = to_nanodollars(usd);
+        let payer = self.payer();
+        let entry = DailyUsage {
+            day: now.start_of_day(),
+            adapter: self.settings.adapter.clone(),
+            workspace_id: self.settings.workspace_id.clone(),
+            owner: payer.map_or(&self.owner, |payer| &payer.name).clone(),
+            person: payer.and_then(Principal::person_id).cloned(),
+            turns,
+            usage,
+        };
+        // A bot can name any number of people, and only those with an id have a cap.
+        let is_at_limit = self.spending.len() >= limit::SPENDING_ACCOUNTS;
+        let newest_first = self.spending.iter_mut().rev();
+        let same = newest_first
+            .take_while(|old| old.day == entry.day)
+            .find(|old| {
+                old.has_same_account(&entry) || (is_at_limit && old.person == entry.person)
+            });
+        match same {
+            Some(same) => {
+                same.turns += turns;
+                same.usage += usage;
+            }
+            None => self.spending.push(entry),
+        }
+    }
+
     /// `tenant_usd_left` is what the tenant may still spend this month, if it has a cap.
     pub fn allowance(&self, tenant_usd_left: Option<f64>) -> Allowance {
         if let Err(refusal) = self.settings.check_cap(self.usd_in_this_life) {
@@ -62,6 +100,16 @@ impl Allowance {
             Some(left) if left <= ROUNDING => Self::Spent(Refusal::SpendingCap),
             Some(_) => Self::Capped,
             None => Self::Unlimited,
+        }
+    }
+
+    /// `usd_left` is what the person who pays may still spend this month, if they have a cap.
+    #[must_use]
+    pub fn within_cap_of(self, payer: &Principal, usd_left: Option<f64>) -> Self {
+        match (self, Self::of_tenant(usd_left)) {
+            (spent @ Self::Spent(_), _) | (spent, Self::Unlimited) => spent,
+            (_, Self::Spent(_)) => Self::Spent(Refusal::PersonCap(payer.name.clone())),
+            (_, Self::Capped) => Self::Capped,
         }
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Actor, AdapterId, DEFAULT, Event, Fault, LogState, Millis, Network, Outcome, Permissions,
-    PoolId, Recorded, RoleName, SessionId, Settings, TurnEnded, WorkspaceId,
+    PoolId, Principal, Recorded, RoleName, SessionId, Settings, TurnEnded, WorkspaceId,
 };
 
 /// A named preset for tasks. It is configuration: a task copies what it uses.
@@ -75,6 +75,9 @@ pub struct TaskWork {
     #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
     pub git_ref: Option<String>,
     pub owner: Actor,
+    /// Who that is. Absent before 0.2.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<Principal>,
     pub max_attempts: u32,
     /// Counts only if the role is deleted meanwhile.
     pub max_sessions: u32,
@@ -200,6 +203,7 @@ impl Task {
             text: String::new(),
             git_ref: None,
             owner: Actor::named(""),
+            principal: None,
             max_attempts: 0,
             max_sessions: 0,
             settings: Arc::new(Settings::new(

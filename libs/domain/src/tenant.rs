@@ -6,7 +6,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Files, Millis, Network, PoolId, TenantId, TokenId, WorkspaceId};
+use crate::{Files, Millis, Network, PoolId, PrincipalId, TenantId, TokenId, WorkspaceId};
 
 /// The tenant and the pool that exist from the start.
 pub const DEFAULT: &str = "default";
@@ -22,6 +22,8 @@ pub struct Tenant {
     pub monthly_usd: Option<f64>,
     /// A session that has not changed for this long is purged.
     pub retention_ms: Option<u64>,
+    /// How long its audit trail is kept. The default is 400 days.
+    pub audit_retention_ms: Option<u64>,
     /// The most that its sessions may reach. The default is `public`.
     pub network: Option<Network>,
 }
@@ -52,6 +54,13 @@ pub struct Token {
     pub created_at: Millis,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Millis>,
+    /// The person that it acts as, within their scopes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub person: Option<PrincipalId>,
+    /// The person who made it, by themselves or through another token. It ends if they are
+    /// disabled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<PrincipalId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +91,7 @@ impl Tenant {
             max_runs: None,
             monthly_usd: None,
             retention_ms: None,
+            audit_retention_ms: None,
             network: None,
         }
     }

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attachment, Blob, BlobId, Event, Fields, Json, Millis, Seq, TurnId, Usage, Waiting, limit,
+    Attachment, Blob, BlobId, Event, Fields, Json, Millis, Principal, Seq, TurnId, Usage, Waiting,
+    limit,
 };
 
 /// What a turn says to the agent.
@@ -18,6 +19,9 @@ pub struct Prompt {
     pub blob: Option<BlobId>,
     /// The span of the request that brought it.
     pub traceparent: Option<String>,
+    /// The leader fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Principal>,
 }
 
 /// Why a turn was queued.
@@ -57,6 +61,9 @@ pub struct TurnQueued {
     pub blob: Option<BlobId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,
+    /// Who pays for the turn. With none, the session's owner does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Principal>,
     /// Of the request that brought the prompt, if traces are exported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
@@ -69,6 +76,8 @@ pub struct TurnSteered {
     pub input: Json,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blob: Option<BlobId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Principal>,
 }
 
 /// How an agent takes words in the middle of a turn.
@@ -143,6 +152,8 @@ pub struct QueuedTurn {
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_steer: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Principal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -152,6 +163,8 @@ pub struct RunningTurn {
     pub since: Millis,
     pub last_heard: Millis,
     pub traceparent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Principal>,
     pub cancelling: bool,
     pub used_tool: bool,
     pub open_tool_calls: BTreeSet<String>,
@@ -174,8 +187,16 @@ impl Prompt {
     pub fn text(text: &str) -> Self {
         Self {
             input: Json::of(&[text_block(text)]),
+            sender: None,
             blob: None,
             traceparent: None,
+        }
+    }
+
+    pub(crate) fn text_from(sender: Option<Principal>, text: &str) -> Self {
+        Self {
+            sender,
+            ..Self::text(text)
         }
     }
 
@@ -184,6 +205,7 @@ impl Prompt {
     pub fn new(blocks: Vec<Fields>) -> (Self, Option<Blob>) {
         let with_input = |input| Self {
             input,
+            sender: None,
             blob: None,
             traceparent: None,
         };
@@ -234,6 +256,7 @@ impl TurnQueued {
             first: false,
             steer: false,
             blob: prompt.blob,
+            sender: prompt.sender,
             traceparent: prompt.traceparent,
         }
     }
@@ -251,6 +274,7 @@ impl From<TurnSteered> for Prompt {
         Self {
             input: steered.input,
             blob: steered.blob,
+            sender: steered.sender,
             traceparent: None,
         }
     }
@@ -310,6 +334,7 @@ impl RunningTurn {
             since: now,
             last_heard: now,
             traceparent: turn.traceparent.clone(),
+            sender: turn.sender.clone(),
             cancelling: false,
             used_tool: false,
             open_tool_calls: BTreeSet::new(),

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AdapterId, Millis, WorkspaceId, limit, to_json};
+use crate::{AdapterId, Millis, PrincipalId, WorkspaceId, limit, to_json};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -24,7 +24,11 @@ pub struct DailyUsage {
     pub adapter: AdapterId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace_id: Option<WorkspaceId>,
+    /// The name of whoever sent the prompts.
     pub owner: String,
+    /// Their id, if that is a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub person: Option<PrincipalId>,
     pub turns: u64,
     pub usage: Usage,
 }
@@ -37,6 +41,7 @@ pub enum UsageGroup {
     Adapter,
     Workspace,
     Owner,
+    Person,
 }
 
 /// US dollars per million tokens.
@@ -92,6 +97,7 @@ impl DailyUsage {
         self.adapter == other.adapter
             && self.workspace_id == other.workspace_id
             && self.owner == other.owner
+            && self.person == other.person
     }
 }
 

@@ -55,6 +55,16 @@ insert into backlog select 'search', key, 0 from logs where kind <> 'pane';
 alter table sessions add adapter text;
 update sessions set adapter = substring(state from '"settings":\{"adapter":"([^"]*)"');
 
+-- Access. See `Sharing::readers`.
+alter table sessions add readers text[];
+create index on sessions (tenant, workspace) where readers is not null;
+alter table logs add is_private boolean not null default false;
+
+-- Empty unless a person sent the prompts.
+alter table spending add person text not null default '',
+    drop constraint spending_pkey,
+    add primary key (tenant, day, adapter, workspace, owner, person);
+
 -- Returns false if the caller's term is over. It need not wait for the disk: the reader's next save
 -- does, and until then a crash takes the reader back too.
 create function put_passages(own_epoch bigint, own_log bigint, is_start boolean, new_passages text)
@@ -327,7 +337,7 @@ begin
         select * from json_populate_recordset(null::sessions, new_sessions::json)
         on conflict (log) do update set
             workspace = excluded.workspace, owner = excluded.owner, status = excluded.status,
-            adapter = excluded.adapter,
+            adapter = excluded.adapter, readers = excluded.readers,
             hidden = excluded.hidden, purged = excluded.purged, attached = excluded.attached,
             active = excluded.active, updated_at = excluded.updated_at,
             state = excluded.state, version = excluded.version;
@@ -343,13 +353,13 @@ begin
         insert into spending as total
         select tenant, day, adapter, workspace, owner, sum(sign * turns),
             sum(sign * input_tokens), sum(sign * output_tokens),
-            sum(sign * cached_tokens), sum(sign * cost_usd)
+            sum(sign * cached_tokens), sum(sign * cost_usd), person
         from json_to_recordset(new_spending::json) as (
             sign integer, tenant text, day bigint, adapter text, workspace text, owner text,
-            turns bigint,
+            person text, turns bigint,
             input_tokens numeric, output_tokens numeric, cached_tokens numeric, cost_usd numeric)
-        group by tenant, day, adapter, workspace, owner
-        on conflict (tenant, day, adapter, workspace, owner) do update set
+        group by tenant, day, adapter, workspace, owner, person
+        on conflict (tenant, day, adapter, workspace, owner, person) do update set
             turns = total.turns + excluded.turns,
             input_tokens = add_known(total.input_tokens, excluded.input_tokens),
             output_tokens = add_known(total.output_tokens, excluded.output_tokens),
@@ -381,7 +391,7 @@ create function commit_batch(
     own_epoch bigint,
     span_logs bigint[], span_firsts bigint[], span_lasts bigint[], span_lines bytea[],
     new_logs text, new_receipts text, models text[],
-    to_collect bigint[], kept_uploads text[], new_runners text
+    to_collect bigint[], kept_uploads text[], new_runners text, new_audit text
 ) returns bigint
 language plpgsql
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
@@ -414,6 +424,9 @@ begin
             answer = excluded.answer, expires_at = excluded.expires_at;
     end if;
     perform write_read_models(models);
+    if new_audit is not null then
+        perform add_to_audit(new_audit);
+    end if;
 
     if cardinality(to_collect) > 0 then
         insert into uncollected (tenant, session)

@@ -4,8 +4,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use daybook_domain::{
-    DailyUsage, Event, Millis, PoolId, Recorded, ReportNo, RunId, Runner, RunnerId, Seq, Stored,
-    TenantId, to_json,
+    AuditEntry, DailyUsage, Event, Millis, PoolId, Recorded, ReportNo, RunId, Runner, RunnerId,
+    Seq, Stored, TenantId, to_json,
 };
 use serde::Serialize;
 
@@ -25,6 +25,7 @@ pub struct Batch {
     spans: SpanColumns,
     logs: JsonRows,
     receipts: JsonRows,
+    audit: JsonRows,
     models: ReadModels,
     /// The sessions that may have chunks to let go of.
     to_collect: Vec<i64>,
@@ -51,6 +52,7 @@ struct LogRow<'a> {
     last_event_at: Millis,
     run: Option<&'a RunId>,
     report: ReportNo,
+    is_private: bool,
 }
 
 #[derive(Serialize)]
@@ -74,6 +76,7 @@ impl Batch {
             last_event_at: log.last_event_at,
             run: report.map(|mark| &mark.run),
             report: report.map(|mark| mark.number).unwrap_or_default(),
+            is_private: log.is_private,
         });
         for span in Span::cut(events) {
             self.spans.logs.push(log.key.0);
@@ -111,6 +114,10 @@ impl Batch {
         self.receipts.push(receipt);
     }
 
+    pub fn add_to_audit(&mut self, tenant: &TenantId, entry: &AuditEntry) {
+        self.audit.push(&crate::audit::columns(tenant, entry));
+    }
+
     /// The blobs that came with this command now belong to its session.
     pub fn keep_upload(&mut self, upload: String) {
         self.kept_uploads.push(upload);
@@ -135,7 +142,7 @@ impl Store {
         let runners = JsonRows::from_iter(batch.runners.values());
         let row = self
             .query_one(
-                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
                 &[
                     &epoch.0,
                     &batch.spans.logs,
@@ -148,6 +155,7 @@ impl Store {
                     &batch.to_collect,
                     &batch.kept_uploads,
                     &runners.finish(),
+                    &batch.audit.finish(),
                 ],
             )
             .await?;

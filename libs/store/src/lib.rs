@@ -1,6 +1,7 @@
 //! Everything that Daybook keeps in Postgres, and in the object store if there is one. Each file
 //! holds the SQL for one table or one job.
 
+mod audit;
 mod batch;
 mod blobs;
 mod checkpoints;
@@ -20,6 +21,7 @@ mod objects;
 mod open_log;
 mod packs;
 mod panes;
+mod people;
 mod plugins;
 mod pool;
 mod read_models;
@@ -39,6 +41,7 @@ mod tasks;
 mod tenants;
 mod workspaces;
 
+pub use audit::{AuditQuery, AuditRow};
 pub use batch::{Batch, BatchId};
 pub use checkpoints::{NoCheckpoint, TurnCheckpoints};
 pub use error::{Error, Result};
@@ -60,4 +63,4 @@ pub use sessions::{SessionQuery, SessionRow};
 pub use sign_ins::SignIn;
 pub use spending::UsageTotal;
 pub use tasks::{TaskQuery, TaskRow};
-pub use tenants::{Parent, TokenRow};
+pub use tenants::{Parent, TenantLimits, TokenRow};

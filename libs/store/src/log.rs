@@ -17,6 +17,8 @@ pub struct Log {
     pub head: Seq,
     pub last_event_at: Millis,
     pub last_report: Option<ReportMark>,
+    /// It decides the subject of its events, a tombstone's too, so it never changes.
+    pub is_private: bool,
 }
 
 /// The last report that was applied to a session.
@@ -49,6 +51,7 @@ impl Log {
             head: Seq(0),
             last_event_at: Millis(0),
             last_report: None,
+            is_private: false,
         }
     }
 
@@ -73,6 +76,7 @@ impl Log {
             name,
             head: Seq(unsigned(row, "head")),
             last_event_at: Millis(row.get("last_event_at")),
+            is_private: row.get("is_private"),
             last_report: run.map(|run| ReportMark {
                 run,
                 number: ReportNo(unsigned(row, "report")),

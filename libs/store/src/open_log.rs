@@ -98,6 +98,7 @@ impl<T: Projection> OpenLog<T> {
             self.recorded.push(recorded);
             self.is_dirty = true;
         }
+        self.log.is_private |= self.state().is_some_and(T::is_private);
         answer
     }
 

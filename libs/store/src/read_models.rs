@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use daybook_domain::{
-    Checkpoint, DailyUsage, Event, Life, LogState, Pane, Recorded, Seq, Session, Task, TurnId,
-    WorkspaceId, to_json,
+    Checkpoint, DailyUsage, Event, Life, LogState, Pane, PrincipalId, Recorded, Seq, Session, Task,
+    TurnId, WorkspaceId, to_json,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -19,6 +19,10 @@ pub trait Projection: LogState + Send + Sync {
 
     fn checkpoint(&self) -> Option<&Checkpoint> {
         None
+    }
+
+    fn is_private(&self) -> bool {
+        false
     }
 }
 
@@ -55,6 +59,7 @@ impl Projection for Session {
             "tenant": log.name.tenant(),
             "workspace": session.settings.workspace_id,
             "owner": session.owner,
+            "readers": session.sharing.readers(),
             "adapter": session.settings.adapter,
             "status": session.status(),
             "hidden": session.archived || session.life != Life::Live,
@@ -69,6 +74,10 @@ impl Projection for Session {
 
     fn checkpoint(&self) -> Option<&Checkpoint> {
         self.checkpoint.as_ref()
+    }
+
+    fn is_private(&self) -> bool {
+        self.sharing.is_private()
     }
 }
 
@@ -183,6 +192,7 @@ impl ReadModels {
             "adapter": entry.adapter,
             "workspace": entry.workspace_id.as_ref().map_or("", WorkspaceId::as_str),
             "owner": entry.owner,
+            "person": entry.person.as_ref().map_or("", PrincipalId::as_str),
             "turns": entry.turns,
             "input_tokens": entry.usage.input_tokens,
             "output_tokens": entry.usage.output_tokens,

@@ -1,8 +1,8 @@
 //! Reading sessions from their snapshots.
 
 use daybook_domain::{
-    AdapterId, Label, LogName, Session, SessionRef, Status, TenantId, WorkspaceId, name_of,
-    search::Query,
+    AdapterId, Label, LogName, Principal, Session, SessionRef, Status, TenantId, WorkspaceId,
+    name_of, search::Query,
 };
 use tokio_postgres::types::ToSql;
 
@@ -30,6 +30,8 @@ pub struct SessionQuery<'a> {
     pub adapter: Option<&'a AdapterId>,
     pub text: Option<&'a Query>,
     pub include_hidden: bool,
+    /// Leaves out the private sessions that this principal may not see.
+    pub seen_by: Option<&'a Principal>,
     pub before: Option<ListPosition>,
 }
 
@@ -80,6 +82,8 @@ impl Store {
         let owner = query.owner.map(Label::as_str);
         let adapter = query.adapter.map(AdapterId::as_str);
 
+        let reader_keys = query.seen_by.map(Principal::reader_keys);
+
         // Only the filters in use are in the SQL, so that each combination gets a plan on its own
         // index.
         let mut clauses =
@@ -99,6 +103,10 @@ impl Store {
                 clauses += &format!(" and {column} = ${}", params.len());
             }
         }
+        if reader_keys.is_some() {
+            params.push(&reader_keys);
+            clauses += &format!(" and (readers is null or readers && ${})", params.len());
+        }
         if !query.statuses.is_empty() {
             let names: Vec<_> = query.statuses.iter().map(name_of).collect();
             clauses += &format!(" and status in ('{}')", names.join("', '"));
@@ -115,6 +123,7 @@ impl Store {
         workspace: &WorkspaceId,
     ) -> Result<Vec<SessionRow>> {
         let clauses = "logs.tenant = $1 and kind = 'session' and workspace is null and not hidden
+                       and readers is null
                        and id in (select session from panes where tenant = $1 and workspace = $2)";
         let snapshots = self
             .snapshots(clauses, &[&tenant.as_str(), &workspace.as_str()])
@@ -127,11 +136,19 @@ impl Store {
         Ok(SessionRow::all_of(self.scan("active", after).await?))
     }
 
-    pub async fn count_sessions(&self, tenant: &TenantId, workspace: &WorkspaceId) -> Result<u64> {
-        let sql = "select coalesce(max(sessions), 0) as count from shown_sessions
-                   where tenant = $1 and workspace = $2";
+    pub async fn count_sessions(
+        &self,
+        tenant: &TenantId,
+        workspace: &WorkspaceId,
+        seen_by: &Principal,
+    ) -> Result<u64> {
+        let sql = "select coalesce(max(sessions), 0) - (
+                       select count(*) from sessions where tenant = $1 and workspace = $2
+                           and readers is not null and not readers && $3 and not hidden) as count
+                   from shown_sessions where tenant = $1 and workspace = $2";
+        let keys = seen_by.reader_keys();
         let row = self
-            .query_one(sql, &[&tenant.as_str(), &workspace.as_str()])
+            .query_one(sql, &[&tenant.as_str(), &workspace.as_str(), &keys])
             .await?;
         Ok(unsigned(&row, "count"))
     }

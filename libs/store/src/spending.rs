@@ -7,7 +7,7 @@ use daybook_domain::{Millis, TenantId, Usage, UsageGroup};
 use crate::{Result, Store, columns::unsigned};
 
 pub struct UsageTotal {
-    /// The day, adapter, workspace or owner that it is for.
+    /// The day, adapter, workspace, owner or person that it is for.
     pub key: Option<String>,
     pub turns: u64,
     pub usage: Usage,
@@ -22,12 +22,14 @@ impl Store {
         group: Option<UsageGroup>,
     ) -> Result<Vec<UsageTotal>> {
         const DATE: &str = "to_char(to_timestamp(day / 1000) at time zone 'UTC', 'YYYY-MM-DD')";
+        const EMAIL: &str = "(select email from people where id = person)";
         let (key, grouping) = match group {
             None => ("null", ""),
             Some(UsageGroup::Day) => (DATE, "group by day"),
             Some(UsageGroup::Adapter) => ("adapter", "group by adapter"),
             Some(UsageGroup::Workspace) => ("nullif(workspace, '')", "group by workspace"),
             Some(UsageGroup::Owner) => ("owner", "group by owner"),
+            Some(UsageGroup::Person) => (EMAIL, "group by person"),
         };
         let sql = format!(
             "select {key}::text as key, coalesce(sum(turns), 0)::bigint as turns,
@@ -57,11 +59,7 @@ impl Store {
 
     /// What the tenant has spent in the calendar month (UTC) of `now`.
     pub async fn spent_this_month(&self, tenant: &TenantId, now: Millis) -> Result<f64> {
-        let sql = "
-            select coalesce(sum(cost_usd), 0)::float8
-            from spending, date_trunc('month', to_timestamp($2::bigint / 1000) at time zone 'UTC') m
-            where tenant = $1 and day >= (1000 * extract(epoch from m))::bigint
-                and day < (1000 * extract(epoch from m + interval '1 month'))::bigint";
+        let sql = "select coalesce(sum(cost_usd), 0)::float8 from spending_in_month($1, $2)";
         Ok(self
             .query_one(sql, &[&tenant.as_str(), &now.0])
             .await?

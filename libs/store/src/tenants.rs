@@ -1,6 +1,6 @@
 //! Tenants and their tokens.
 
-use daybook_domain::{Tenant, TenantId, Token, TokenId, sha256, to_json};
+use daybook_domain::{Person, PrincipalId, Tenant, TenantId, Token, TokenId, sha256, to_json};
 
 use crate::{
     Result, Store,
@@ -18,12 +18,34 @@ pub struct TokenRow {
     pub token: Token,
     pub tenant: Tenant,
     pub made_by_rpc_token: bool,
+    pub parent: Option<TokenId>,
+    /// The one that it acts as, or was made by.
+    pub person: Option<Person>,
+}
+
+pub struct TenantLimits {
+    pub tenant: Tenant,
+    /// Spares the others a sum for each of their people.
+    pub has_capped_people: bool,
 }
 
 impl Store {
     pub async fn tenant(&self, id: &TenantId) -> Result<Option<Tenant>> {
         let sql = "select body from tenants where id = $1";
         Ok(self.query_json(sql, &[&id.as_str()]).await?.pop())
+    }
+
+    pub async fn tenant_limits(&self, id: &TenantId) -> Result<Option<TenantLimits>> {
+        let sql = "select body, exists (
+                       select from people where tenant = $1 and monthly_usd is not null)
+                   from tenants where id = $1";
+        let Some(row) = self.query_opt(sql, &[&id.as_str()]).await? else {
+            return Ok(None);
+        };
+        Ok(Some(TenantLimits {
+            tenant: json(&row, "body")?,
+            has_capped_people: row.get("exists"),
+        }))
     }
 
     pub async fn tenants(&self, after: &str, limit: usize) -> Result<Vec<Tenant>> {
@@ -65,7 +87,8 @@ impl Store {
             Some(Parent::Token(id)) => Some(id.as_str()),
             Some(Parent::RpcToken) | None => None,
         };
-        let sql = "insert into tokens values ($1, $2, $3, $4, $5, $6) on conflict do nothing";
+        let person = token.person.as_ref().or(token.made_by.as_ref());
+        let sql = "insert into tokens values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing";
         self.execute(
             sql,
             &[
@@ -75,18 +98,24 @@ impl Store {
                 &to_json(token),
                 &parent_id,
                 &matches!(parent, Some(Parent::RpcToken)),
+                &person.map(PrincipalId::as_str),
             ],
         )
         .await
     }
 
     pub async fn token_by_hash(&self, hash: &str) -> Result<Option<TokenRow>> {
-        let sql = "select tokens.body as token, tenants.body as tenant, made_by_rpc_token
+        let sql = "select tokens.body as token, tenants.body as tenant, made_by_rpc_token, parent,
+                       (select body from people where id = person) as person
                    from tokens join tenants on tenants.id = tenant where hash = $1";
         let Some(row) = self.query_opt(sql, &[&hash]).await? else {
             return Ok(None);
         };
+        let parent: Option<&str> = row.get("parent");
+        let person: Option<&str> = row.get("person");
         Ok(Some(TokenRow {
+            parent: parent.map(TokenId::known),
+            person: person.map(serde_json::from_str).transpose()?,
             token: json(&row, "token")?,
             tenant: json(&row, "tenant")?,
             made_by_rpc_token: row.get("made_by_rpc_token"),

@@ -22,6 +22,7 @@ const DEFAULTS: [(&str, &str); 5] = [
 ];
 
 /// Later entries win.
+#[derive(Clone)]
 pub struct GitConfig {
     entries: Vec<(String, String)>,
 }

@@ -93,6 +93,8 @@ pub struct CommitSpec {
     pub message: Option<String>,
     pub trailer: String,
     pub author: Option<Author>,
+    /// Each but the author is credited in a trailer.
+    pub contributors: Vec<Author>,
     /// From the working directory: the files that are still as `setup` left them.
     pub from_setup: Vec<RelativePath>,
 }

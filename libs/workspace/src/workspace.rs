@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use daybook_domain::{ChunkId, SandboxKind, Skipped};
+use daybook_domain::{Author, ChunkId, SandboxKind, Skipped};
 use daybook_sandbox::{Env, Jail, Process};
 use serde::de::DeserializeOwned;
 use tempfile::TempPath;
@@ -46,6 +46,7 @@ pub struct Workspace {
     root: PathBuf,
     jail: Jail,
     tree: Tree,
+    git_config: GitConfig,
     /// The one that a shared directory is in, if the sandbox has all of it.
     checkout: Option<Checkout>,
     /// Those of HOME and the working directory, when it was opened.
@@ -95,6 +96,7 @@ impl Workspace {
             jail,
             _tmp_link: tmp_link,
             tree: Tree::Private,
+            git_config: GitConfig::with_defaults(),
             checkout: None,
             timeout,
         })
@@ -174,7 +176,27 @@ impl Workspace {
     }
 
     pub fn set_git_config(&mut self, config: &GitConfig) -> io::Result<()> {
-        // Padded and written in place, which works on a full disk too.
+        let path = self.write_git_config(config)?;
+        self.git_config = config.clone();
+        self.jail.env.insert(
+            "GIT_CONFIG_SYSTEM".into(),
+            path.to_string_lossy().into_owned(),
+        );
+        self.jail.read.push(path);
+        Ok(())
+    }
+
+    /// Commits are this person's from now on. With none, they are as they were at first.
+    pub fn credit(&self, author: Option<&Author>) -> io::Result<()> {
+        let mut config = self.git_config.clone();
+        if let Some(author) = author {
+            config.set_author(author);
+        }
+        self.write_git_config(&config).map(drop)
+    }
+
+    /// Padded and written in place, which works on a full disk and shows in a live sandbox.
+    fn write_git_config(&self, config: &GitConfig) -> io::Result<PathBuf> {
         const PAGE_BYTES: usize = 4_096;
         let path = self.folder.path().join(GIT_CONFIG);
         let text = config.to_file();
@@ -186,12 +208,7 @@ impl Workspace {
         let width = text.len().next_multiple_of(PAGE_BYTES);
         file.write_all((text.clone() + &" ".repeat(width - text.len())).as_bytes())?;
         file.set_len(width as u64)?;
-        self.jail.env.insert(
-            "GIT_CONFIG_SYSTEM".into(),
-            path.to_string_lossy().into_owned(),
-        );
-        self.jail.read.push(path);
-        Ok(())
+        Ok(path)
     }
 
     /// The path of a file that holds one of `secrets`.

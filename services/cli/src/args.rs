@@ -1,8 +1,10 @@
 //! Options that several commands share, and the parsers of their values.
 
-use std::path::Path;
+use daybook_domain::Millis;
+use std::{path::Path, str::FromStr};
 
 use anyhow::{Result, bail};
+use chrono::{NaiveDate, NaiveTime};
 use clap::Args;
 use daybook_api::{HistoryQuery, Paging};
 use humantime_serde::re::humantime::{DurationError, parse_duration};
@@ -54,4 +56,32 @@ pub fn absolute(directory: impl AsRef<Path>) -> Result<String> {
         bail!("the directory's name is not UTF-8");
     };
     Ok(text.into())
+}
+
+/// A value, or `none`.
+#[derive(Clone)]
+pub struct Limit<T> {
+    pub value: Option<T>,
+}
+
+impl<T: FromStr> FromStr for Limit<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        let value = match text {
+            "none" => None,
+            _ => Some(text.parse()?),
+        };
+        Ok(Self { value })
+    }
+}
+
+/// In UTC.
+pub fn start_of_day(day: NaiveDate) -> Millis {
+    Millis(day.and_time(NaiveTime::MIN).and_utc().timestamp_millis())
+}
+
+/// `--to` includes its day, and the end of a query is exclusive.
+pub fn end_of_day(day: NaiveDate) -> Option<Millis> {
+    day.succ_opt().map(start_of_day)
 }

@@ -11,7 +11,7 @@ use daybook_api::{
 use daybook_client::Client;
 use daybook_domain::{
     AdapterId, Fields, GitSource, Json, OnInterrupt, Permissions, SandboxKind, SecretName,
-    SessionId, WorkspaceId,
+    SessionAccess, SessionId, WorkspaceId,
 };
 use url::Url;
 
@@ -62,6 +62,10 @@ pub struct SessionOptions {
     id: Option<SessionId>,
     #[arg(long)]
     title: Option<String>,
+    /// What the rest of the tenant may do: private, view or edit [default: view, or edit for a
+    /// token]
+    #[arg(long, value_parser = wire_name::<SessionAccess>)]
+    access: Option<SessionAccess>,
     /// Standing instructions for the agent
     #[arg(long)]
     instructions: Option<String>,
@@ -106,6 +110,7 @@ impl SessionOptions {
         let new = NewSession {
             id: self.id,
             title: self.title,
+            access: self.access,
             workspace_id,
             git_ref: self.git_ref,
             metadata: cwd.as_ref().map(|cwd| Fields::default().with("cwd", cwd)),

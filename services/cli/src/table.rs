@@ -91,7 +91,7 @@ fn cell(item: &Value, column: &str) -> String {
 fn describe(name: &str, value: &Value) -> String {
     match value {
         Value::String(text) => plain(text),
-        Value::Number(time) if name.ends_with("At") || name == "since" => {
+        Value::Number(time) if name.ends_with("At") || matches!(name, "since" | "time") => {
             relative_time(Millis(time.as_i64().unwrap_or(0)))
         }
         Value::Bool(_) | Value::Number(_) => value.to_string(),

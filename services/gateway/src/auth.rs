@@ -8,7 +8,8 @@ use std::{
 
 use daybook_api::Code;
 use daybook_domain::{
-    Actor, DEFAULT, Label, Millis, Scope, Tenant, TenantId, TokenId, name_of, sha256,
+    Actor, Author, DEFAULT, Email, Label, Millis, Person, Principal, PrincipalId, Requester, Scope,
+    Tenant, TenantId, TokenId, name_of, sha256,
 };
 use daybook_store::TokenRow;
 use daybook_telemetry::now;
@@ -21,10 +22,18 @@ use crate::{
 /// How soon an open stream notices that its token was revoked.
 pub const RECHECK: Duration = Duration::from_secs(1);
 
+/// The name and the id of `DAYBOOK_RPC_TOKEN`.
+const RPC: &str = "rpc";
+/// In the audit trail: a token was known, and still refused.
+const AUTHENTICATE: &str = "tokens:use";
+
 #[derive(Clone)]
 pub struct Caller {
     pub tenant: Tenant,
     pub actor: Actor,
+    pub principal: Principal,
+    /// The person who made its token, if that does not act as them.
+    pub made_by: Option<PrincipalId>,
     pub scopes: Vec<Scope>,
     pub expires_at: Option<Millis>,
     /// A value that only the token's holder can compute.
@@ -41,10 +50,13 @@ pub struct RpcToken {
     proof: String,
 }
 
-/// When each token that has open streams was last seen to exist, so that a thousand viewers cost
-/// one query.
+/// When each caller that has open streams was last seen to be admitted, so that a thousand viewers
+/// cost one query.
 #[derive(Default)]
-pub struct RecentTokens(Mutex<HashMap<TokenId, Instant>>);
+pub struct RecentTokens(Mutex<HashMap<Holding, Instant>>);
+
+/// A token's hash, and whom it acts as.
+type Holding = (String, PrincipalId);
 
 impl Gateway {
     /// `authorization` is the header's value.
@@ -58,14 +70,44 @@ impl Gateway {
             Some(_) | None => return Err(unknown().into()),
         };
         let mut caller = self.holder(sha256(secret), secret).await?;
-        if let Some(person) = on_behalf_of {
-            caller.require(Scope::Delegate, "Daybook-On-Behalf-Of")?;
-            let person: Label = person
-                .parse()
-                .map_err(|error| Code::Invalid.at("Daybook-On-Behalf-Of", error))?;
-            caller.actor.on_behalf_of = Some(person.to_string());
+        if let Some(named) = on_behalf_of
+            && let Err(failure) = self.delegate(&mut caller, named).await
+        {
+            return Err(self.refuse(&caller, failure).await);
         }
         Ok(caller)
+    }
+
+    /// A person that the tenant knows becomes the principal. Any other name is only a label.
+    async fn delegate(&self, caller: &mut Caller, named: &str) -> Result<()> {
+        const HEADER: &str = "Daybook-On-Behalf-Of";
+        caller.require(Scope::Delegate, HEADER)?;
+        let label: Label = named
+            .parse()
+            .map_err(|error| Code::Invalid.at(HEADER, error))?;
+        let tenant = &caller.tenant.id;
+        let person = match (Email::named_in(named), named.parse()) {
+            (Some(email), _) => self.store.person_by_email(tenant, &email).await?,
+            (None, Ok(id)) => self.store.person(tenant, &id).await?,
+            (None, Err(_)) => None,
+        };
+        if let Some(person) = person {
+            caller.actor.on_behalf_of = Some(person.email.to_string());
+            return caller.act_as(&person);
+        }
+        caller.actor.on_behalf_of = Some(label.to_string());
+        caller.principal.name = label.to_string();
+        Ok(())
+    }
+
+    /// Records the refusal of a caller whose token is known.
+    async fn refuse(&self, caller: &Caller, failure: Failure) -> Failure {
+        if let Failure::Public(error) = &failure {
+            let (tenant, requester) = (&caller.tenant.id, caller.requester());
+            self.audit_refusal(tenant, &requester, AUTHENTICATE, None, error.code)
+                .await;
+        }
+        failure
     }
 
     /// Whoever has the token of this hash. `shown` is the secret that they proved it with.
@@ -76,7 +118,13 @@ impl Gateway {
             let tenant = self.store.tenant(&TenantId::known(DEFAULT)).await?;
             return Ok(Caller {
                 tenant: tenant.ok_or_else(|| Failure::internal("no default tenant"))?,
-                actor: Actor::named("rpc"),
+                actor: Actor::named(RPC),
+                principal: Principal {
+                    id: PrincipalId::known(RPC),
+                    name: RPC.into(),
+                    person: None,
+                },
+                made_by: None,
                 scopes: Scope::ALL.into(),
                 expires_at: None,
                 proof,
@@ -85,13 +133,27 @@ impl Gateway {
             });
         }
         let found = self.store.token_by_hash(&hash).await?.ok_or_else(unknown)?;
-        let TokenRow { token, tenant, .. } = found;
+        let TokenRow {
+            token,
+            tenant,
+            person,
+            ..
+        } = found;
+        // A hook token owns nothing by itself.
+        let mut id = found.parent.as_ref().unwrap_or(&token.id).as_str();
         if found.made_by_rpc_token {
+            id = RPC;
             let is_parent = |rpc: &RpcToken| hook_token_id(&token.name, &rpc.proof) == token.id;
             require(rpc_token.is_some_and(is_parent), unknown)?;
         }
-        let caller = Caller {
+        let mut caller = Caller {
             tenant,
+            principal: Principal {
+                id: PrincipalId::known(id),
+                name: token.name.to_string(),
+                person: None,
+            },
+            made_by: token.made_by,
             actor: Actor::named(token.name.as_str()),
             scopes: token.scopes,
             expires_at: token.expires_at,
@@ -99,10 +161,19 @@ impl Gateway {
             hash,
             token: Some(token.id),
         };
-        require(!caller.has_expired(), || {
+        let mut admitted = require(!caller.has_expired(), || {
             Code::Unauthenticated.because("the token has expired")
-        })?;
-        Ok(caller)
+        });
+        if let Some(person) = person
+            && token.person.is_some()
+        {
+            caller.actor = Actor::named(person.email.as_str());
+            admitted = admitted.and(caller.act_as(&person));
+        }
+        match admitted {
+            Ok(()) => Ok(caller),
+            Err(failure) => Err(self.refuse(&caller, failure).await),
+        }
     }
 
     /// For a request that lasts.
@@ -110,15 +181,25 @@ impl Gateway {
         if caller.has_expired() {
             return false;
         }
-        let Some(id) = &caller.token else { return true };
-        if self.recent_tokens.contains(id) {
+        let holding = (caller.hash.clone(), caller.principal.id.clone());
+        if self.recent_tokens.contains(&holding) {
             return true;
         }
-        // While Postgres is unavailable no token can be revoked, so only its "no" counts.
-        if let Ok(None) = self.store.token(id).await {
+        // While Postgres is unavailable nothing can be taken away, so only its "no" counts.
+        if let Some(id) = &caller.token
+            && let Ok(None) = self.store.token(id).await
+        {
             return false;
         }
-        self.recent_tokens.insert(id.clone());
+        if let Some(id) = caller.principal.person_id()
+            && let Ok(Some(person)) = self.store.person(&caller.tenant.id, id).await
+        {
+            let mut now = caller.clone();
+            if now.act_as(&person).is_err() || now.scopes != caller.scopes {
+                return false;
+            }
+        }
+        self.recent_tokens.insert(holding);
         true
     }
 }
@@ -133,12 +214,12 @@ impl RpcToken {
 }
 
 impl RecentTokens {
-    fn contains(&self, id: &TokenId) -> bool {
+    fn contains(&self, id: &Holding) -> bool {
         let tokens = self.0.lock().expect("nothing panics under this lock");
         tokens.get(id).is_some_and(|seen| seen.elapsed() < RECHECK)
     }
 
-    fn insert(&self, id: TokenId) {
+    fn insert(&self, id: Holding) {
         let mut tokens = self.0.lock().expect("nothing panics under this lock");
         tokens.retain(|_, seen| seen.elapsed() < RECHECK);
         tokens.insert(id, Instant::now());
@@ -146,6 +227,34 @@ impl RecentTokens {
 }
 
 impl Caller {
+    pub fn requester(&self) -> Requester {
+        Requester {
+            actor: self.actor.clone(),
+            principal: Some(self.principal.clone()),
+            scopes: self.scopes.clone(),
+        }
+    }
+
+    /// Whom its commits credit. `None` for a token that acts for nobody.
+    pub fn author(&self) -> Option<Author> {
+        self.principal
+            .person
+            .clone()
+            .or_else(|| self.actor.author())
+    }
+
+    /// The person whom the tokens that it makes end with.
+    pub fn maker(&self) -> Option<&PrincipalId> {
+        self.principal.person_id().or(self.made_by.as_ref())
+    }
+
+    fn act_as(&mut self, person: &Person) -> Result<()> {
+        self.principal = person.principal();
+        person.limit(&mut self.scopes);
+        require(!person.disabled, || {
+            Code::Forbidden.because(format!("{} is disabled", person.email))
+        })
+    }
     pub fn has(&self, scope: Scope) -> bool {
         self.scopes.contains(&scope)
     }

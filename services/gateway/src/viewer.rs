@@ -1,7 +1,7 @@
 //! One client's stream of a log: every event after its cursor, in order and once each. Live events
 //! come from the feed, and whatever that skips from Postgres.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use daybook_api::cloud_event;
@@ -15,8 +15,8 @@ use tokio::{
 };
 
 use crate::{
-    Gateway,
-    auth::{Caller, RECHECK},
+    actions::Call,
+    auth::RECHECK,
     feed::{Follower, Update, write_frame},
 };
 
@@ -25,8 +25,7 @@ const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Viewer {
-    gateway: Arc<Gateway>,
-    caller: Caller,
+    call: Call,
     follower: Follower,
     /// Its head is the newest event that is known to be committed.
     log: Log,
@@ -44,16 +43,9 @@ enum Step {
 }
 
 impl Viewer {
-    pub fn new(
-        gateway: Arc<Gateway>,
-        caller: Caller,
-        follower: Follower,
-        log: Log,
-        cursor: Seq,
-    ) -> Self {
+    pub fn new(call: Call, follower: Follower, log: Log, cursor: Seq) -> Self {
         Self {
-            gateway,
-            caller,
+            call,
             follower,
             log,
             cursor,
@@ -63,7 +55,7 @@ impl Viewer {
         }
     }
 
-    /// SSE frames. They end at shutdown, or with the token.
+    /// SSE frames. They end at shutdown, or with the caller's token or access.
     pub fn into_frames(self) -> impl Stream<Item = Bytes> {
         let opening = Bytes::from_static(b"retry: 500\n\n");
         let frames = stream::unfold(self, |mut viewer| async {
@@ -93,19 +85,20 @@ impl Viewer {
     }
 
     async fn may_go_on(&mut self) -> bool {
-        if self.gateway.shutdown.is_cancelled() {
+        if self.call.gateway.shutdown.is_cancelled() {
             return false;
         }
         if self.token_checked_at.elapsed() < RECHECK {
             return true;
         }
         self.token_checked_at = Instant::now();
-        self.gateway.still_admits(&self.caller).await
+        self.call.check_still_admitted().await.is_ok()
     }
 
     async fn read_stored(&mut self) -> Step {
         let log = &self.log;
         let events = match self
+            .call
             .gateway
             .store
             .events(log.key, self.cursor, log.head, PAGE_EVENTS)

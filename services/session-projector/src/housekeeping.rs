@@ -4,8 +4,12 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
+use daybook_api::{
+    Action,
+    action::{PurgeSession, PurgeTask},
+};
 use daybook_bus::{Change, CommandReply, CommandRequest, encode, subject};
-use daybook_domain::{Command, Millis, TaskCommand, Tenant, TenantId};
+use daybook_domain::{AuditEntry, Command, LogName, Millis, TaskCommand, Tenant, TenantId};
 use daybook_store::{ListPosition, LogKey, SessionQuery, Store, TaskQuery};
 use daybook_telemetry::now;
 use tokio::time::sleep;
@@ -38,6 +42,9 @@ async fn refresh_snapshots(store: &Store) {
 async fn clean_up(projector: &Projector) -> Result<()> {
     while with_timeout(projector.store.delete_expired(now())).await? {}
     for tenant in with_timeout(projector.store.tenants("", usize::MAX)).await? {
+        let kept_ms = tenant.audit_retention().as_millis() as u64;
+        let oldest_kept = Millis(now().0.saturating_sub_unsigned(kept_ms));
+        with_timeout(projector.store.delete_audit(&tenant.id, oldest_kept)).await?;
         apply_retention(projector, &tenant).await?;
     }
     Ok(())
@@ -50,7 +57,15 @@ async fn apply_retention(projector: &Projector, tenant: &Tenant) -> Result<()> {
     };
     let cutoff = Millis(now().0.saturating_sub_unsigned(retention));
     for change in with_timeout(expired(&projector.store, &tenant.id, cutoff)).await? {
-        let request = encode(&CommandRequest::internal("retention", &tenant.id, change));
+        let log = change.log(&tenant.id);
+        let action = match log {
+            LogName::Task(..) => PurgeTask::INFO.name,
+            LogName::Session(_) | LogName::Pane(..) => PurgeSession::INFO.name,
+        };
+        let mut request = CommandRequest::internal("retention", &tenant.id, change);
+        let target = Some(log.id().into());
+        request.audit = Some(AuditEntry::new(&request.requester, action, target, now()));
+        let request = encode(&request);
         let _: CommandReply = projector
             .bus
             .request(subject::COMMAND.into(), request, DATABASE_TIMEOUT)

@@ -18,7 +18,7 @@ const ROUND_BYTES: usize = 2 * 1024 * 1024;
 pub enum Input {
     Command {
         reply: Subject,
-        request: CommandRequest,
+        request: Box<CommandRequest>,
     },
     Runner {
         reply: Subject,

@@ -7,7 +7,7 @@ use daybook_store::{Batch, Epoch};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
-    collector, housekeeping,
+    audit_feed, collector, housekeeping,
     inbox::{Inbox, TICK},
     indexer, offers, packer,
     projector::{Projector, with_timeout},
@@ -32,6 +32,7 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     };
     background.spawn(offers::serve(projector.clone(), offered));
     background.spawn(publishing);
+    background.spawn(audit_feed::serve(projector.clone()));
     background.spawn(housekeeping::serve(projector.clone()));
     background.spawn(collector::serve(projector.clone()));
     background.spawn(packer::serve(projector.clone()));

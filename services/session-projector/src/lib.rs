@@ -3,6 +3,7 @@
 //! Replicas elect a leader through Postgres. The leader works in rounds: it takes what has arrived,
 //! decides, commits it all in one transaction, and only then replies and publishes.
 
+mod audit_feed;
 mod collector;
 mod condition;
 mod effects;

@@ -49,6 +49,7 @@ pub async fn recover(options: Options) -> Result<usize> {
     let max_age_ms = projector.config.events.max_age.as_millis() as u64;
     let oldest_kept = Millis(now().0.saturating_sub_unsigned(max_age_ms));
     store.read_again(Reader::JetStream, oldest_kept).await?;
+    store.publish_audit_again(oldest_kept).await?;
     store.resign(epoch).await?;
     Ok(ended)
 }
@@ -76,6 +77,6 @@ async fn next_to_end(store: &Store) -> Result<Vec<Input>> {
 fn command(tenant: &TenantId, change: Change) -> Input {
     Input::Command {
         reply: "_INBOX.nobody".into(),
-        request: CommandRequest::internal("recover", tenant, change),
+        request: CommandRequest::internal("recover", tenant, change).into(),
     }
 }

@@ -235,7 +235,14 @@ async fn allowance(store: &Store, row: &SessionRow) -> Result<Allowance> {
     if let Some(left) = &mut usd_left {
         *left -= store.spent_this_month(&tenant.id, now()).await?;
     }
-    Ok(row.session.allowance(usd_left))
+    let mut allowance = row.session.allowance(usd_left);
+    if let Some(payer) = row.session.payer()
+        && payer.person.is_some()
+    {
+        let people = store.usd_left_of_people(&tenant.id, now()).await?;
+        allowance = allowance.within_cap_of(payer, people.get(&payer.id).copied());
+    }
+    Ok(allowance)
 }
 
 async fn tenant_of(store: &Store, row: &SessionRow) -> Result<Tenant> {

@@ -35,6 +35,7 @@ mod odd_json;
 mod outages;
 mod own_machine;
 mod packs;
+mod people;
 mod plugins;
 mod postgres_hosts;
 mod postgres_tls;

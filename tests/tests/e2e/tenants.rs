@@ -13,7 +13,7 @@ const OURS: &str = "ours";
 const CREATE_BY_NAME: [&str; 2] = ["secrets:put", "plugins:install"];
 
 /// These give another answer each time.
-const NEVER_THE_SAME: [&str; 2] = ["console:createLink", "runners:list"];
+const NEVER_THE_SAME: &[&str] = &["console:createLink", "runners:list"];
 
 /// These take away what other actions need, so a tour of all actions ends with them, in this order.
 const DESTRUCTIVE: [&str; 16] = [
@@ -36,7 +36,9 @@ const DESTRUCTIVE: [&str; 16] = [
 ];
 
 /// These take `{}`. Every other action needs a case in [`argument`].
-const NEED_NO_ARGUMENT: [&str; 33] = [
+const NEED_NO_ARGUMENT: &[&str] = &[
+    "people:list",
+    "audit:list",
     "sessions:list",
     "workspaces:list",
     "adapters:list",
@@ -73,9 +75,11 @@ const NEED_NO_ARGUMENT: [&str; 33] = [
 ];
 
 /// The names of one of everything in a tenant.
-struct Things {
+#[derive(Clone)]
+pub struct Things {
     tenant: &'static str,
-    /// Of the session, the plugin, the secret, the role and the task.
+    pub session: &'static str,
+    /// Of the plugin, the secret, the role and the task.
     name: &'static str,
     pane: &'static str,
     workspace: Value,
@@ -104,24 +108,42 @@ impl Things {
         let token = json!({"name": content, "scopes": ["read"]});
         let token = api.ok("tokens:create", token).await["id"].take();
 
-        let settings = json!({"id": OURS, "title": content, "workspaceId": workspace});
-        let session = api.create(settings).await;
-        session.run("tokens 1 1\nbig-update 300000").await;
-        session.submit("ask edit").await;
-        session.asked().await;
-        session.submit("hello").await;
-        let blob = session.events().await.of("tool.called")[0]["blob"].take();
-        Self {
+        let things = Self {
             tenant,
             name: OURS,
             pane: "daybook-lane-1",
             workspace,
             token,
-            blob,
+            ..Self::unknown()
+        };
+        things.with_session(api, OURS, "edit", content).await
+    }
+
+    /// The same things, with a new session that has a file, a blob, an approval and a queued turn.
+    pub async fn with_session(
+        &self,
+        api: &Api,
+        id: &'static str,
+        access: &str,
+        title: &str,
+    ) -> Self {
+        let new =
+            json!({"id": id, "title": title, "workspaceId": self.workspace, "access": access});
+        let session = api.create(new).await;
+        session
+            .run("tokens 1 1\nbig-update 300000\nsh echo x > note")
+            .await;
+        session.submit("ask edit").await;
+        session.asked().await;
+        session.submit("hello").await;
+        Self {
+            session: id,
+            blob: session.events().await.of("tool.called")[0]["blob"].take(),
+            ..self.clone()
         }
     }
 
-    async fn of_first_tenant(stack: &Stack) -> Self {
+    pub async fn of_first_tenant(stack: &Stack) -> Self {
         Self::create(&stack.api, "default", &workspaces::origin(stack), OURS).await
     }
 
@@ -129,6 +151,7 @@ impl Things {
     fn unknown() -> Self {
         Self {
             tenant: "none",
+            session: "none",
             name: "none",
             pane: "none",
             workspace: json!("none"),
@@ -148,9 +171,10 @@ fn plugin(name: &str, description: &str) -> Value {
 }
 
 /// A valid argument about `things`. An action that has none here fails the tests.
-fn argument(action: &str, things: &Things) -> Value {
+pub fn argument(action: &str, things: &Things) -> Value {
     let Things {
         tenant,
+        session,
         name,
         pane,
         workspace,
@@ -189,7 +213,9 @@ fn argument(action: &str, things: &Things) -> Value {
         "blobs:get" => blob.clone(),
         // It waits, because a turn that ended later would change the goal's status.
         "prompts:submit" => json!({"input": [{"type": "text", "text": "x"}], "waitMs": 50_000}),
-        "sessions:search" => json!({"query": name}),
+        "sessions:search" => json!({"query": session}),
+        "people:put" => json!({"email": "ada@example.com", "monthlyUsd": 100}),
+        "session:share" => json!({"people": {"ada@example.com": "edit"}}),
         "files:list" => json!({"path": "."}),
         "shell:run" => json!({"command": "true"}),
         "goal:create" => json!({"objective": "x"}),
@@ -200,10 +226,20 @@ fn argument(action: &str, things: &Things) -> Value {
 
 async fn call(api: &Api, action: &Info, things: &Things) -> Answer {
     let arg = argument(action.name, things);
-    api.post(&action.path(things.name), arg).await
+    api.post(&action.path(things.session), arg).await
 }
 
-async fn member_without(stack: &Stack, tenant: &str, left_out: &[Scope]) -> Api {
+/// So that each finds what it needs.
+pub fn in_workable_order() -> Vec<Info> {
+    let mut actions = action::ALL.to_vec();
+    // It needs the turn that waits behind the approval.
+    actions.sort_by_key(|action| action.name != "prompts:edit");
+    // `None` sorts first, and the sort is stable.
+    actions.sort_by_key(|action| DESTRUCTIVE.iter().position(|name| *name == action.name));
+    actions
+}
+
+pub async fn member_without(stack: &Stack, tenant: &str, left_out: &[Scope]) -> Api {
     let scopes = Scope::ALL.iter().filter(|scope| !left_out.contains(scope));
     let scopes: Vec<String> = scopes.map(name_of).collect();
     let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
@@ -260,20 +296,6 @@ fn comparable(mut answer: Answer) -> String {
 }
 
 #[tokio::test]
-async fn every_action_refuses_no_token_and_the_wrong_scope() {
-    let stack = Stack::start().await;
-    let ours = Things::of_first_tenant(&stack).await;
-    let nobody = stack.api.with_token("");
-
-    for action in action::ALL {
-        call(&nobody, action, &ours).await.refused(40101);
-        // An operator manages any tenant's tokens.
-        let member = member_without(&stack, "default", &[action.scope, Scope::Operator]).await;
-        call(&member, action, &ours).await.refused(40301);
-    }
-}
-
-#[tokio::test]
 async fn every_action_treats_another_tenants_things_as_unknown_and_leaves_them_alone() {
     let stack = Stack::start().await;
     let ours = Things::of_first_tenant(&stack).await;
@@ -319,12 +341,7 @@ async fn every_action_works_on_a_tenants_own_things_and_spares_those_of_the_same
     let theirs = Things::create(&other, "other", &repository, "theirs").await;
     assert_eq!(first_tenants_view(&stack).await, before);
 
-    let mut actions = action::ALL.to_vec();
-    // It needs the turn that waits behind the approval.
-    actions.sort_by_key(|action| action.name != "prompts:edit");
-    // `None` sorts first, and the sort is stable.
-    actions.sort_by_key(|action| DESTRUCTIVE.iter().position(|name| *name == action.name));
-    for action in &actions {
+    for action in &in_workable_order() {
         let answer = call(&other, action, &theirs).await;
 
         assert_eq!(answer.code(), 0, "{}: {answer:?}", action.name);

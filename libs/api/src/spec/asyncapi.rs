@@ -1,21 +1,31 @@
 //! The AsyncAPI document: a channel for each kind of log, with its events.
 
-use daybook_domain::{Event, EventType};
-use schemars::generate::SchemaSettings;
+use daybook_domain::{AuditEntry, Event, EventType};
+use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use super::{VERSION, generator};
+use crate::cloud_event::AUDIT_KIND;
 
 pub fn asyncapi() -> Value {
     let mut schemas = generator(SchemaSettings::draft07());
     let types = Event::catalog(&mut schemas);
     let mut channels = Map::new();
     let mut operations = Map::new();
+    let mut add = |name: &str, channel| {
+        channels.insert(format!("{name}s"), channel);
+        let send = json!({"action": "send", "channel": {"$ref": format!("#/channels/{name}s")}});
+        operations.insert(format!("{name}Events"), send);
+    };
     for (log, subjects) in [("session", "events"), ("task", "tasks"), ("pane", "panes")] {
-        channels.insert(format!("{log}s"), channel(log, subjects, &types));
-        let send = json!({"action": "send", "channel": {"$ref": format!("#/channels/{log}s")}});
-        operations.insert(format!("{log}Events"), send);
+        add(log, channel(log, subjects, &types));
     }
+    let mut private = channel("session", "private", &types);
+    for (kind, message) in private["messages"].as_object_mut().into_iter().flatten() {
+        *message = json!({"$ref": format!("#/channels/sessions/messages/{kind}")});
+    }
+    add("privateSession", private);
+    add("audit", audit_channel(&mut schemas));
     json!({
         "asyncapi": "3.0.0",
         "info": {"title": "Daybook events", "version": VERSION},
@@ -41,6 +51,23 @@ fn channel(log: &str, subjects: &str, types: &[EventType]) -> Value {
             "type": {"description": "The event's type, without `daybook.`."},
         },
         "messages": messages,
+    })
+}
+
+fn audit_channel(schemas: &mut SchemaGenerator) -> Value {
+    let recorded = EventType {
+        kind: AUDIT_KIND,
+        meaning: "An entry of the audit trail, as it was first written.",
+        schema: schemas.subschema_for::<AuditEntry>(),
+    };
+    json!({
+        "address": "daybook.audit.{tenant}.{action}",
+        "description": "In the JetStream stream DAYBOOK_EVENTS.",
+        "parameters": {
+            "tenant": {},
+            "action": {"description": "The entry's action, with a dot for its colon."},
+        },
+        "messages": {AUDIT_KIND: message(&recorded)},
     })
 }
 

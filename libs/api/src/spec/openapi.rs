@@ -95,7 +95,9 @@ fn action_path(info: &Info, schemas: &mut SchemaGenerator) -> Value {
     let id = format!("{level}_{}", info.name.replace(':', "_"));
     let mut path = json!({});
     match info.access {
-        Access::Writes => path["post"] = operation(&id, json!([parameter("IdempotencyKey")])),
+        Access::Writes | Access::Configures => {
+            path["post"] = operation(&id, json!([parameter("IdempotencyKey")]));
+        }
         Access::Reads => {
             let in_query = json!([{"name": "arg", "in": "query", "content": argument}]);
             path["get"] = operation(&format!("{id}_by_get"), in_query);

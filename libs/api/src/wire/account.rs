@@ -31,6 +31,10 @@ pub struct TenantChange {
         skip_serializing_if = "Option::is_none"
     )]
     pub retention_ms: Option<Option<u64>>,
+    /// Null goes back to 400 days.
+    #[serde(default, deserialize_with = "present")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit_retention_ms: Option<Option<u64>>,
     #[serde(
         default,
         deserialize_with = "present",
@@ -115,7 +119,7 @@ pub struct UsageQuery {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UsageRow {
-    /// The day as `2027-01-31`, or the adapter, workspace or owner.
+    /// The day as `2027-01-31`, the adapter, the workspace, the sender's name or the person's email.
     pub key: Option<String>,
     pub turns: u64,
     pub usage: Usage,

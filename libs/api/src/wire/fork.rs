@@ -1,6 +1,6 @@
 //! Forking and rewinding.
 
-use daybook_domain::{AdapterId, Json, SessionId, TurnId};
+use daybook_domain::{AdapterId, Json, SessionAccess, SessionId, TurnId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -15,6 +15,9 @@ pub struct NewFork {
     pub title: Option<String>,
     /// Another one gets the files and a transcript, and its own default model and mode.
     pub adapter: Option<AdapterId>,
+    /// As for a new session. A private session's forks are private.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<SessionAccess>,
     /// A first prompt: text, or ACP content blocks.
     pub prompt: Option<Json>,
 }

@@ -1,10 +1,12 @@
 //! Sessions and their history.
 
+use std::collections::BTreeMap;
+
 use daybook_domain::{
-    AdapterId, Decision, Fields, ForkedFrom, InteractionId, InteractionKind, InteractionOpened,
-    Json, Label, Millis, Network, OnInterrupt, PermissionOption, Permissions, RewoundRange,
-    RunnerId, SandboxKind, Seq, SessionId, Skipped, Status, TaskId, TurnId, Usage, Waiting,
-    WorkspaceId,
+    AdapterId, Decision, Email, Fields, ForkedFrom, InteractionId, InteractionKind,
+    InteractionOpened, Json, Label, Millis, Network, OnInterrupt, PermissionOption, Permissions,
+    PrincipalId, RewoundRange, Right, RunnerId, SandboxKind, Seq, SessionAccess, SessionId, Share,
+    Skipped, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -14,6 +16,10 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 pub struct NewSession {
     pub id: Option<SessionId>,
     pub title: Option<String>,
+    /// What the rest of the tenant may do. The default is `view` for a person, and `edit` for a
+    /// token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<SessionAccess>,
     pub workspace_id: Option<WorkspaceId>,
     /// For a git workspace: the branch, tag or commit to start from.
     #[serde(rename = "ref")]
@@ -49,6 +55,15 @@ pub struct SessionView {
     pub workspace_id: Option<WorkspaceId>,
     pub adapter: AdapterId,
     pub owner: String,
+    /// The person's id or the token's. A session of 0.1.0 has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner_id: Option<PrincipalId>,
+    pub access: SessionAccess,
+    /// Those that it is shared with, by email.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub people: BTreeMap<Email, Share>,
+    /// What its access lets the caller do. Each action needs its scope too.
+    pub rights: Vec<Right>,
     /// The one that was chosen, as `mode` is. `session:options` has those in use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -124,6 +139,9 @@ pub struct SessionFilter {
     pub query: Option<String>,
     /// Also lists destroyed sessions.
     pub include_archived: Option<bool>,
+    /// Also lists other people's private sessions. It needs `admin`, and is audited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub include_private: Option<bool>,
     pub cursor: Option<String>,
     pub limit: Option<usize>,
 }

@@ -2,8 +2,8 @@
 
 use super::Draft;
 use crate::{
-    Accepted, Chosen, EndReason, Event, Fork, IfBusy, Origin, Refusal, Rewound, RunEnded,
-    SessionCreated, SessionRewound, TurnEnd, TurnId, limit,
+    Accepted, Chosen, EndReason, Event, Fork, IfBusy, Origin, Refusal, Requester, Rewound,
+    RunEnded, SessionRewound, TurnEnd, TurnId, limit,
 };
 
 impl Draft<'_> {
@@ -50,7 +50,7 @@ impl Draft<'_> {
     }
 
     /// Like a create, it resumes the session if that is this fork already.
-    pub(super) fn fork(&mut self, fork: Fork, owner: &str) -> Result<Accepted, Refusal> {
+    pub(super) fn fork(&mut self, fork: Fork, requester: &Requester) -> Result<Accepted, Refusal> {
         let Fork {
             title,
             settings,
@@ -58,17 +58,13 @@ impl Draft<'_> {
             chosen,
             prompt,
         } = fork;
-        let created = SessionCreated {
-            title,
-            owner: owner.into(),
-            settings,
-        };
+        let created = self.new_session(requester, title, settings, chosen.access)?;
         if let Some(session) = &self.log.state {
             session.check_is_fork_of(&forked.forked_from.session_id, &chosen)?;
             return self.create(created, &Chosen::default(), prompt);
         }
-        if prompt.is_some() {
-            self.check_room()?;
+        if let Some(prompt) = &prompt {
+            self.check_room(prompt.sender.as_ref())?;
         }
         self.create(created, &Chosen::default(), None)?;
         self.emit(Event::SessionForked(forked));

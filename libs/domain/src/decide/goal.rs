@@ -3,7 +3,7 @@
 use super::Draft;
 use crate::{
     Accepted, Budget, Declaration, Event, Goal, GoalChanged, GoalCreated, GoalStatus, Origin,
-    Outcome, Prompt, Refusal, Verdict, limit, name_of,
+    Outcome, Principal, Prompt, Refusal, Verdict, limit, name_of,
 };
 
 impl Draft<'_> {
@@ -13,6 +13,7 @@ impl Draft<'_> {
         completion_criterion: Option<String>,
         budget: Budget,
         start: bool,
+        sender: Option<&Principal>,
     ) -> Result<Accepted, Refusal> {
         self.check_open()?;
         if self
@@ -24,7 +25,7 @@ impl Draft<'_> {
             return Err(Refusal::GoalExists);
         }
         if start {
-            self.check_room()?;
+            self.check_room(sender)?;
         }
         self.set_default_title(&Prompt::text(&objective));
         let goal_id = format!("goal_{}", self.log.head.next());
@@ -37,6 +38,7 @@ impl Draft<'_> {
             objective,
             completion_criterion,
             budget,
+            sender: sender.cloned(),
         }));
         if start {
             self.next_goal_turn();
@@ -63,7 +65,7 @@ impl Draft<'_> {
             return Err(Refusal::GoalStatus(reason));
         }
         if start {
-            self.check_room()?;
+            self.check_room(self.session().goal_sender.as_ref())?;
         }
         self.emit(Event::GoalResumed(GoalChanged {
             goal_id: goal.goal_id,
@@ -119,12 +121,17 @@ impl Draft<'_> {
         let Some(goal) = self.active_goal() else {
             return;
         };
+        let sender = self.session().goal_sender.clone();
         if let Some(reason) = goal.budget_exhausted().or_else(|| goal.stalled()) {
             self.leave_active(Event::GoalBlocked, Some(reason));
-        } else if let Err(refusal) = self.check_spending() {
+        } else if let Err(refusal) = self.check_spending(sender.as_ref()) {
             self.leave_active(Event::GoalBlocked, Some(refusal.to_string()));
         } else if !self.session().is_busy() {
-            self.queue(Prompt::text(&goal.next_prompt()), Origin::Goal, false);
+            self.queue(
+                Prompt::text_from(sender, &goal.next_prompt()),
+                Origin::Goal,
+                false,
+            );
         }
     }
 

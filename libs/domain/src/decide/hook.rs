@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Draft;
 use crate::{
     Answer, Ask, Decision, Delta, Ending, Event, Fault, Fields, Hook, InteractionKind, Json, Life,
-    Origin, Prompt, Refusal, SessionCreated, SessionUpdated, Settings, ToolUse, TurnId, TurnRef,
+    Origin, Prompt, Refusal, Requester, SessionUpdated, Settings, ToolUse, TurnId, TurnRef,
     UpdateKind, Usage, WorkspaceId,
 };
 
@@ -17,7 +17,7 @@ impl Draft<'_> {
     pub(super) fn open_terminal_session(
         &mut self,
         settings: Arc<Settings>,
-        owner: &str,
+        requester: &Requester,
     ) -> Result<(), Refusal> {
         if let Some(session) = &self.log.state {
             match session.life {
@@ -27,11 +27,8 @@ impl Draft<'_> {
                 Life::Destroyed => {}
             }
         }
-        self.emit(Event::SessionCreated(SessionCreated {
-            title: None,
-            owner: owner.into(),
-            settings,
-        }));
+        let created = self.new_session(requester, None, settings, None)?;
+        self.emit(Event::SessionCreated(created));
         Ok(())
     }
 

@@ -7,7 +7,11 @@ use crate::{
 };
 
 impl Draft<'_> {
-    pub(super) fn queue_job(&mut self, job: Job, start_by: Millis) -> Result<Accepted, Refusal> {
+    pub(super) fn queue_job(
+        &mut self,
+        mut job: Job,
+        start_by: Millis,
+    ) -> Result<Accepted, Refusal> {
         self.check_open()?;
         let session = self.session();
         if matches!(job, Job::ListOptions {}) && session.options.choices_at.is_some() {
@@ -23,7 +27,13 @@ impl Draft<'_> {
         if session.jobs.len() >= limit::OPEN_JOBS {
             return Err(Refusal::TooManyJobs);
         }
-        if let Job::Push { branch, .. } = &job {
+        if let Job::Push {
+            branch,
+            contributors,
+            ..
+        } = &mut job
+        {
+            contributors.clone_from(&session.contributors);
             let Files::Clone(clone) = &session.settings.files else {
                 return Err(Refusal::NotAClone);
             };

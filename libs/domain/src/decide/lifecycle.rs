@@ -26,8 +26,8 @@ impl Draft<'_> {
                 return Err(Refusal::InTerminal);
             }
         }
-        if prompt.is_some() {
-            self.check_room()?;
+        if let Some(prompt) = &prompt {
+            self.check_room(prompt.sender.as_ref())?;
             if !is_resume {
                 created.settings.check_cap(0.0)?;
             }

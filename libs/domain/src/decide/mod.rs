@@ -10,6 +10,7 @@ mod hook;
 mod interaction;
 mod job;
 mod lifecycle;
+mod ownership;
 pub mod pane;
 mod report;
 mod run;
@@ -17,33 +18,35 @@ mod steer;
 pub mod task;
 mod turn;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 pub use run::Claim;
 
 use crate::{
-    Accepted, Actor, Aggregate, Allowance, Claimant, Command, EndReason, Event, Hook, Life, Millis,
-    Pane, PoolId, Refusal, Report, RunEnded, RunId, RunStopping, Session, SessionCreated, Settings,
-    Stop,
+    Accepted, Aggregate, Allowance, Claimant, Command, EndReason, Event, Hook, Life, Millis, Pane,
+    PoolId, Principal, PrincipalId, Refusal, Report, Requester, Right, RunEnded, RunId,
+    RunStopping, Session, Settings, Stop,
 };
 
 const RESTORED: &str =
     "the database was restored from a backup, and this may have run since it was taken";
 
 /// What a decision may know of the world.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Context {
     pub now: Millis,
     /// What the tenant may still spend this month, if it has a cap.
     pub usd_left: Option<f64>,
+    /// The same, for each of its people who has one.
+    pub usd_left_of_people: Arc<BTreeMap<PrincipalId, f64>>,
     pub tenant_network_is_open: bool,
 }
 
 /// Carries out a caller's command.
 pub fn command(
     log: &mut Aggregate<Session>,
-    command: Command,
-    actor: &Actor,
+    mut command: Command,
+    requester: &Requester,
     context: Context,
 ) -> Result<Accepted, Refusal> {
     let creates = matches!(command, Command::Create { .. } | Command::Fork(_));
@@ -51,6 +54,13 @@ pub fn command(
         Some(Life::Purged) if creates => return Err(Refusal::Purged),
         Some(Life::Purged) | None if !creates => return Err(Refusal::NoSession),
         _ => {}
+    }
+    if let Some(session) = &log.state {
+        ownership::permit(session, requester, &command)?;
+    }
+    let sender = requester.principal.as_ref();
+    if let Some(prompt) = command.prompt_mut() {
+        prompt.sender = sender.cloned();
     }
     let mut draft = Draft { log, context };
     let accepted = match command {
@@ -60,14 +70,10 @@ pub fn command(
             chosen,
             prompt,
         } => {
-            let created = SessionCreated {
-                title,
-                owner: actor.name().into(),
-                settings,
-            };
+            let created = draft.new_session(requester, title, settings, chosen.access)?;
             draft.create(created, &chosen, prompt)?
         }
-        Command::Fork(fork) => draft.fork(*fork, actor.name())?,
+        Command::Fork(fork) => draft.fork(*fork, requester)?,
         Command::Rewind { to, next_turn } => draft.rewind(*to, next_turn)?,
         Command::Cancel(_) | Command::Respond(..) if draft.session().settings.in_terminal() => {
             return Err(Refusal::InTerminal);
@@ -80,8 +86,9 @@ pub fn command(
         } => Accepted::Turn(draft.submit(prompt, origin, if_busy)?),
         Command::Edit(turn, prompt) => draft.edit(turn, prompt)?,
         Command::Configure(change) => draft.configure(change)?,
+        Command::Share(change) => draft.share(change)?,
         Command::Cancel(turn) => draft.cancel(turn)?,
-        Command::Respond(id, response) => draft.respond(&id, response, actor)?,
+        Command::Respond(id, response) => draft.respond(&id, response, &requester.actor)?,
         Command::StartJob { job, start_by } => draft.queue_job(job, start_by)?,
         Command::Stop => draft.stop_and_save(),
         Command::Archive => draft.archive(),
@@ -95,7 +102,7 @@ pub fn command(
             completion_criterion,
             budget,
             start,
-        } => draft.create_goal(objective, completion_criterion, budget, start)?,
+        } => draft.create_goal(objective, completion_criterion, budget, start, sender)?,
         Command::PauseGoal => draft.pause_goal()?,
         Command::ResumeGoal { start } => draft.resume_goal(start)?,
         Command::CancelGoal => draft.cancel_goal()?,
@@ -110,11 +117,14 @@ pub fn hook(
     hook: Hook,
     settings: Arc<Settings>,
     holder: Option<&Pane>,
-    actor: &Actor,
+    requester: &Requester,
     context: Context,
 ) -> Result<(), Refusal> {
+    if let Some(session) = &log.state {
+        session.permit_reuse(requester, Right::Change)?;
+    }
     let mut draft = Draft { log, context };
-    draft.open_terminal_session(settings, actor.name())?;
+    draft.open_terminal_session(settings, requester)?;
     draft.hook(hook);
     if let Some(pane) = holder {
         draft.assign_workspace(&pane.workspace_id);
@@ -204,12 +214,15 @@ impl Draft<'_> {
         self.log.emit(self.context.now, event);
     }
 
-    fn check_spending(&self) -> Result<(), Refusal> {
+    /// With no `sender`, the session's owner would pay.
+    fn check_spending(&self, sender: Option<&Principal>) -> Result<(), Refusal> {
         match &self.log.state {
             Some(session) if session.life == Life::Live => {
-                session.allowance(self.context.usd_left).check()
+                session.allowance(self.context.usd_left).check()?;
+                self.context
+                    .check_spending(sender.or(session.sharing.owner.as_ref()))
             }
-            Some(_) | None => self.context.check_spending(),
+            Some(_) | None => self.context.check_spending(sender),
         }
     }
 
@@ -219,7 +232,12 @@ impl Draft<'_> {
 }
 
 impl Context {
-    fn check_spending(self) -> Result<(), Refusal> {
-        Allowance::of_tenant(self.usd_left).check()
+    fn check_spending(&self, payer: Option<&Principal>) -> Result<(), Refusal> {
+        let mut allowance = Allowance::of_tenant(self.usd_left);
+        if let Some(payer) = payer {
+            let usd_left = self.usd_left_of_people.get(&payer.id);
+            allowance = allowance.within_cap_of(payer, usd_left.copied());
+        }
+        allowance.check()
     }
 }

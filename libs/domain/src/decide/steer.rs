@@ -30,6 +30,7 @@ impl Draft<'_> {
             turn_id,
             input: prompt.input,
             blob: prompt.blob,
+            sender: prompt.sender,
         }));
         turn_id
     }
@@ -49,6 +50,7 @@ impl Draft<'_> {
         }
         let queued = session.queue.iter().find(|turn| turn.id == id);
         let origin = queued.ok_or(Refusal::NotQueued(id))?.origin;
+        self.check_spending(prompt.sender.as_ref())?;
         self.emit(Event::TurnEdited(TurnQueued::new(id, prompt, origin)));
         Ok(Accepted::Turn(id))
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Context, RESTORED};
 use crate::{
     Aggregate, Attempt, AttemptResult, Chosen, Command, Empty, Event, Fault, FollowUp, Millis,
-    Outcome, Prompt, Refusal, Session, SessionId, Task, TaskCommand, TaskEnded, TaskState,
-    TaskWork, limit, name_of,
+    Outcome, Prompt, Refusal, Requester, Session, SessionId, Task, TaskCommand, TaskEnded,
+    TaskState, TaskWork, limit, name_of,
 };
 
 /// `waiting` is how many tasks of the role wait already.
@@ -99,7 +99,12 @@ pub fn create_session(
         chosen: Chosen::default(),
         prompt: Some(Prompt::text(&work.text)),
     };
-    super::command(session, create, &work.owner, context)?;
+    let submitter = Requester {
+        actor: work.owner.clone(),
+        principal: work.principal.clone(),
+        scopes: Vec::new(),
+    };
+    super::command(session, create, &submitter, context)?;
     Ok(())
 }
 
@@ -166,7 +171,7 @@ fn queue(
     waiting: usize,
     context: Context,
 ) -> Result<(), Refusal> {
-    context.check_spending()?;
+    context.check_spending(work.principal.as_ref())?;
     if waiting >= limit::QUEUED_TASKS {
         return Err(Refusal::TooManyTasks);
     }

@@ -3,8 +3,8 @@
 use super::Draft;
 use crate::{
     Accepted, AttemptResult, Ending, Event, Fault, Fields, FollowUp, IfBusy, Offer, OnInterrupt,
-    Origin, Outcome, Prompt, QueuedTurn, Refusal, Saved, TurnEnded, TurnId, TurnQueued, TurnRef,
-    Usage, limit,
+    Origin, Outcome, Principal, Prompt, QueuedTurn, Refusal, Saved, TurnEnded, TurnId, TurnQueued,
+    TurnRef, Usage, limit,
 };
 
 const CONTINUE: &str =
@@ -20,7 +20,7 @@ impl Draft<'_> {
         if_busy: IfBusy,
     ) -> Result<TurnId, Refusal> {
         self.check_open()?;
-        self.check_room()?;
+        self.check_room(prompt.sender.as_ref())?;
         let busy = self.session().is_busy();
         match if_busy {
             IfBusy::Reject if busy => return Err(Refusal::Busy),
@@ -36,8 +36,8 @@ impl Draft<'_> {
     }
 
     /// Whether one more turn may be queued.
-    pub(super) fn check_room(&self) -> Result<(), Refusal> {
-        self.check_spending()?;
+    pub(super) fn check_room(&self, sender: Option<&Principal>) -> Result<(), Refusal> {
+        self.check_spending(sender)?;
         match &self.log.state {
             Some(session) if session.queue.len() >= limit::QUEUED_TURNS => Err(Refusal::QueueFull),
             Some(_) | None => Ok(()),
@@ -60,7 +60,8 @@ impl Draft<'_> {
             return;
         }
         let turn_id = offer.turn;
-        match self.check_spending() {
+        let next = self.session().queue.iter().find(|turn| turn.id == turn_id);
+        match self.check_spending(next.and_then(|turn| turn.sender.as_ref())) {
             Ok(()) => self.emit(Event::TurnStarted(TurnRef { turn_id })),
             Err(refusal) => self.fail_queued(turn_id, refusal.to_string()),
         }
@@ -180,8 +181,12 @@ impl Draft<'_> {
             self.queue_unheard(turn.steers.split_off(heard));
         }
         self.pursue_goal(outcome);
-        if outcome == Outcome::Interrupted && self.may_continue() {
-            self.queue(Prompt::text(CONTINUE), Origin::Continue, true);
+        if outcome == Outcome::Interrupted && self.may_continue(turn.sender.as_ref()) {
+            self.queue(
+                Prompt::text_from(turn.sender, CONTINUE),
+                Origin::Continue,
+                true,
+            );
         }
     }
 
@@ -227,10 +232,10 @@ impl Draft<'_> {
         self.emit(Event::TurnEnded(ended));
     }
 
-    fn may_continue(&self) -> bool {
+    fn may_continue(&self, sender: Option<&Principal>) -> bool {
         let session = self.session();
         session.settings.on_interrupt == OnInterrupt::Continue
             && session.interruptions <= limit::CONTINUATIONS
-            && self.check_room().is_ok()
+            && self.check_room(sender).is_ok()
     }
 }

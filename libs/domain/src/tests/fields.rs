@@ -67,3 +67,15 @@ fn a_reserved_name_is_changed_and_never_panics() {
     assert_eq!(Json::of(&read).text(), renamed);
     assert_eq!(Json::of(&reserved).text(), renamed);
 }
+
+/// Each is stored with its `actor`, and a later version may add more.
+#[test]
+fn no_event_refuses_a_field_that_it_does_not_know() {
+    let mut schemas = schemars::generate::SchemaSettings::default()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
+    for event in crate::Event::catalog(&mut schemas) {
+        let others = event.schema.get("additionalProperties");
+        assert_ne!(others, Some(&false.into()), "{}", event.kind);
+    }
+}

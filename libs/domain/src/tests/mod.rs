@@ -1,5 +1,6 @@
 //! Decisions tested as: given what has happened, when this happens, then these events.
 
+mod access;
 mod branches;
 mod event_sizes;
 mod fields;
@@ -24,6 +25,7 @@ use crate::{decide::Context, *};
 #[derive(Clone, Debug)]
 enum Step {
     Command(Command),
+    CommandBy(Requester, Command),
     Claim(&'static str),
     Report(&'static str, Report),
     LeaseExpired(&'static str),
@@ -61,15 +63,16 @@ fn given_running(settings: impl FnOnce(&mut Settings)) -> Scenario {
 impl Scenario {
     fn when(mut self, step: Step) -> Self {
         let log = &mut self.aggregate;
-        let context = self.context;
+        let context = self.context.clone();
         self.answer = None;
         match step {
             Step::Command(command) => {
-                let actor = Actor {
-                    token: "bot".into(),
-                    on_behalf_of: Some("ada".into()),
-                };
-                self.answer = Some(decide::command(log, command, &actor, context));
+                let mut requester = Requester::internal("bot");
+                requester.actor.on_behalf_of = Some("ada".into());
+                self.answer = Some(decide::command(log, command, &requester, context));
+            }
+            Step::CommandBy(requester, command) => {
+                self.answer = Some(decide::command(log, command, &requester, context));
             }
             Step::Claim(run) => {
                 decide::claim(log, &PoolId::known("default"), claimed(run), false, context);
@@ -83,13 +86,13 @@ impl Scenario {
                     terminal_timeout_ms: Some(100),
                     ..Settings::new(AdapterId::known(CLAUDE), PoolId::known("default"))
                 });
-                let actor = Actor::named("ada");
+                let actor = Requester::internal("ada");
                 let decided = decide::hook(log, hook, settings, holder.as_ref(), &actor, context);
                 self.answer = Some(decided.map(|()| Accepted::Done));
             }
             Step::Wait(ms) => {
                 self.context.now.0 += ms;
-                decide::deadlines(log, self.context);
+                decide::deadlines(log, self.context.clone());
             }
             Step::UsdLeft(left) => self.context.usd_left = Some(left),
         }

@@ -14,6 +14,7 @@ fn work(max_attempts: u32) -> Arc<TaskWork> {
         role: RoleName::known("fixer"),
         text: "fix it".into(),
         owner: Actor::named("bot"),
+        principal: None,
         max_attempts,
         max_sessions: 1,
         settings: Arc::new(settings),

@@ -191,10 +191,20 @@ fn commit_staged(git: &Git, spec: &CommitSpec) -> Result<()> {
             }
         }
     };
-    git.feed(
-        &["commit", "--quiet", "--no-verify", "--file=-"],
-        message.as_bytes(),
-    )?;
+    let mut trailers = Vec::new();
+    for person in &spec.contributors {
+        if let Some(email) = &person.email
+            && Some(person) != spec.author.as_ref()
+        {
+            trailers.push(format!(
+                "--trailer=Co-authored-by: {} <{email}>",
+                person.name
+            ));
+        }
+    }
+    let mut args = vec!["commit", "--quiet", "--no-verify", "--file=-"];
+    args.extend(trailers.iter().map(String::as_str));
+    git.feed(&args, message.as_bytes())?;
     Ok(())
 }
 

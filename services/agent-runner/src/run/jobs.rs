@@ -67,11 +67,13 @@ async fn try_execute(
             branch,
             message,
             author,
+            contributors,
         } => {
             let spec = CommitSpec {
                 message,
                 trailer: format!("Daybook-Session: {}", run.handle.session.id),
                 author,
+                contributors,
                 from_setup: prepared.checkpointer.files_from_setup().await,
             };
             let remotes = RunRemotes::load(run).await?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use daybook_domain::{Assignment, Fields, Prompt, Restored, Skipped, memory, text_block};
+use daybook_domain::{Assignment, Author, Fields, Prompt, Restored, Skipped, memory, text_block};
 
 use crate::uplink::RunStore;
 
@@ -10,6 +10,8 @@ use crate::uplink::RunStore;
 pub struct Input {
     pub blocks: Vec<Fields>,
     pub traceparent: Option<String>,
+    /// If a person sent it.
+    pub author: Option<Author>,
 }
 
 /// What a new agent is told along with its first prompt.
@@ -29,6 +31,7 @@ impl Input {
             input,
             blob,
             traceparent,
+            sender,
         } = prompt;
         let blocks = match blob {
             None => serde_json::from_str(input.text())?,
@@ -42,6 +45,7 @@ impl Input {
         Ok(Self {
             blocks,
             traceparent,
+            author: sender.and_then(|sender| sender.person),
         })
     }
 }

@@ -8,10 +8,14 @@ use daybook_api::{
     ForkedSession, NewFork, RewindTo,
     action::{ForkSession, RewindSession},
 };
-use daybook_domain::{AdapterId, Json, Rewound, SessionId, TurnId};
+use daybook_domain::{AdapterId, Json, Rewound, SessionAccess, SessionId, TurnId};
 
 use super::prompts;
-use crate::{args::millis, remote::Remote, stdin, terminal};
+use crate::{
+    args::{millis, wire_name},
+    remote::Remote,
+    stdin, terminal,
+};
 
 #[derive(Subcommand)]
 pub enum Branches {
@@ -44,6 +48,9 @@ pub struct Fork {
     id: Option<SessionId>,
     #[arg(long)]
     title: Option<String>,
+    /// private, view or edit; a private session's forks are private
+    #[arg(long, value_parser = wire_name::<SessionAccess>)]
+    access: Option<SessionAccess>,
     /// Return once the prompt is accepted
     #[arg(long, short)]
     detach: bool,
@@ -80,6 +87,7 @@ impl Fork {
             id: self.id,
             title: self.title,
             adapter: self.adapter,
+            access: self.access,
             prompt: None,
         };
         if !self.prompt.is_empty() {

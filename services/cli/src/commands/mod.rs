@@ -1,6 +1,7 @@
 //! The commands that people type, a file for each group. This one lists those that call a server.
 
 pub mod admin;
+mod audit;
 mod branches;
 pub mod context;
 mod diff;
@@ -13,6 +14,7 @@ mod nats_config;
 mod objects;
 mod options;
 mod panes;
+mod people;
 mod plugins;
 mod prompts;
 mod roles;
@@ -87,6 +89,11 @@ pub enum RemoteCommand {
     /// Create and revoke API tokens
     #[command(subcommand, alias = "token")]
     Tokens(tokens::Tokens),
+    /// List people, cap their spending, and disable them
+    #[command(subcommand, alias = "person")]
+    People(people::People),
+    /// Show who changed what, and who was refused
+    Audit(audit::Audit),
     /// Set up teams and their limits
     #[command(subcommand, alias = "tenant")]
     Tenants(tenants::Tenants),
@@ -132,6 +139,8 @@ impl RemoteCommand {
             Self::Workspaces(command) => command.run(remote).await?,
             Self::Secrets(command) => command.run(remote).await?,
             Self::Tokens(command) => command.run(remote).await?,
+            Self::People(command) => command.run(remote).await?,
+            Self::Audit(command) => command.run(remote).await?,
             Self::Tenants(command) => command.run(remote).await?,
             Self::Usage(command) => command.run(remote).await?,
             Self::Api(command) => command.run(remote).await?,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use daybook_bus::{
     permissions::{Login, User},
-    random_secret,
+    random_secret, subject,
 };
 use daybook_domain::{DEFAULT, PoolId, TenantId};
 use nkeys::KeyPair;
@@ -34,6 +34,12 @@ pub struct NatsConfig {
     /// [default name: bot]
     #[arg(long = "subscriber", value_name = "TENANT[:NAME,...]", value_parser = subscriber)]
     subscribers: Vec<Subscriber>,
+    /// Also lets this tenant's subscriber follow its private sessions
+    #[arg(long, value_name = "TENANT")]
+    private: Vec<TenantId>,
+    /// Also lets this tenant's subscriber follow its audit trail
+    #[arg(long, value_name = "TENANT")]
+    audit: Vec<TenantId>,
     /// Write to this file instead of stdout
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -69,7 +75,25 @@ impl NatsConfig {
         let mut users = vec![User::Services];
         users.extend(self.pools.iter().cloned().map(User::Pool));
         for Subscriber { tenant, consumers } in self.subscribers.iter().cloned() {
-            users.push(User::Subscriber { tenant, consumers });
+            let mut feeds = subject::OPEN_FEEDS.to_vec();
+            if self.private.contains(&tenant) {
+                feeds.push(subject::PRIVATE_FEED);
+            }
+            if self.audit.contains(&tenant) {
+                feeds.push(subject::AUDIT_FEED);
+            }
+            users.push(User::Subscriber {
+                tenant,
+                consumers,
+                feeds,
+            });
+        }
+        for tenant in self.private.iter().chain(&self.audit) {
+            let has_user = self.subscribers.iter().any(|one| one.tenant == *tenant);
+            ensure!(
+                has_user,
+                "{tenant} has no subscriber; add --subscriber {tenant}"
+            );
         }
         let mut entries = Vec::new();
         for user in &users {

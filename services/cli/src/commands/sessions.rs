@@ -1,17 +1,18 @@
 //! `daybook sessions`: lists, reads and ends sessions.
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 use daybook_api::{
-    ExportFormat, NoArg, Purged, SessionFilter, TurnQuery,
+    ExportFormat, NoArg, Purged, SessionFilter, ShareChange, TurnQuery,
     action::{
         ArchiveSession, CountActiveSessions, DestroySession, GetBlob, GetCheckpoint, GetTurn,
         ListMessages, ListSessions, ListTurns, PurgeSession, ReadLogs, ReadSession, ReadStatus,
-        SetTitle, StopSession, UnarchiveSession,
+        SetTitle, ShareSession, StopSession, UnarchiveSession,
     },
 };
 use daybook_domain::{
-    AdapterId, BlobId, Label, Message, SessionId, Status, TurnId, WorkspaceId, name_of,
+    AdapterId, BlobId, Email, Label, Message, SessionAccess, SessionId, Share, Status, TurnId,
+    WorkspaceId, name_of,
 };
 
 use super::transfers;
@@ -34,6 +35,8 @@ pub enum Sessions {
     Status { session: SessionId },
     /// Give it a title
     Rename { session: SessionId, title: String },
+    /// Choose who else may see it or work in it
+    Share(Sharing),
     /// Print the end of the agent's stderr
     Logs { session: SessionId },
     /// Print its conversation
@@ -94,8 +97,29 @@ pub struct List {
     /// Include archived and destroyed ones
     #[arg(long)]
     all: bool,
+    /// Include other people's private ones; it needs admin, and is audited
+    #[arg(long)]
+    private: bool,
     #[command(flatten)]
     page: PageArgs,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("change").required(true).multiple(true))]
+pub struct Sharing {
+    session: SessionId,
+    /// What the rest of the tenant may do: view or edit
+    #[arg(long, group = "change", value_parser = wire_name::<SessionAccess>)]
+    access: Option<SessionAccess>,
+    /// Let this person read it; can be repeated
+    #[arg(long, group = "change", value_name = "EMAIL")]
+    view: Vec<Email>,
+    /// Let this person work in it
+    #[arg(long, group = "change", value_name = "EMAIL")]
+    edit: Vec<Email>,
+    /// Take this person's own access away
+    #[arg(long, group = "change", value_name = "EMAIL")]
+    remove: Vec<Email>,
 }
 
 impl Sessions {
@@ -107,6 +131,7 @@ impl Sessions {
             Self::Create(options) => create(remote, *options).await,
             Self::Status { session } => remote.show_on::<ReadStatus>(&session, none).await,
             Self::Rename { session, title } => remote.show_on::<SetTitle>(&session, &title).await,
+            Self::Share(sharing) => sharing.run(remote).await,
             Self::Logs { session } => remote.show_on::<ReadLogs>(&session, none).await,
             Self::Messages { session, page } => messages(remote, &session, page).await,
             Self::Turns {
@@ -138,6 +163,25 @@ impl Sessions {
     }
 }
 
+impl Sharing {
+    async fn run(self, remote: &Remote) -> Result<()> {
+        let mut change = ShareChange {
+            access: self.access,
+            ..ShareChange::default()
+        };
+        for (emails, share) in [
+            (self.view, Some(Share::View)),
+            (self.edit, Some(Share::Edit)),
+            (self.remove, None),
+        ] {
+            change
+                .people
+                .extend(emails.into_iter().map(|email| (email, share)));
+        }
+        remote.show_on::<ShareSession>(&self.session, &change).await
+    }
+}
+
 impl List {
     pub fn into_filter(self) -> SessionFilter {
         SessionFilter {
@@ -147,6 +191,7 @@ impl List {
             adapter: self.adapter,
             query: None,
             include_archived: Some(self.all),
+            include_private: self.private.then_some(true),
             cursor: self.page.cursor,
             limit: self.page.limit,
         }
@@ -160,6 +205,7 @@ impl List {
             "waiting/reason",
             "adapter",
             "owner",
+            "access",
             "updatedAt",
             "title",
         ];

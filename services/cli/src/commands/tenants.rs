@@ -1,7 +1,5 @@
 //! `daybook tenants`: sets up teams and their limits.
 
-use std::str::FromStr;
-
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use daybook_api::{
@@ -11,7 +9,11 @@ use daybook_api::{
 use daybook_domain::{PoolId, TenantId};
 use humantime_serde::re::humantime;
 
-use crate::{args::PageArgs, network_options::NetworkOptions, remote::Remote};
+use crate::{
+    args::{Limit, PageArgs},
+    network_options::NetworkOptions,
+    remote::Remote,
+};
 
 #[derive(Subcommand)]
 pub enum Tenants {
@@ -39,14 +41,11 @@ pub struct Put {
     /// Purge sessions that have not changed for this long, such as 90days
     #[arg(long, value_name = "TIME")]
     retention: Option<Limit<humantime::Duration>>,
+    /// Keep the audit trail for this long [default: 400days]
+    #[arg(long, value_name = "TIME")]
+    audit_retention: Option<Limit<humantime::Duration>>,
     #[command(flatten)]
     network: NetworkOptions,
-}
-
-/// A value, or `none`.
-#[derive(Clone)]
-struct Limit<T> {
-    value: Option<T>,
 }
 
 impl Tenants {
@@ -78,20 +77,9 @@ impl Put {
             max_runs: self.max_runs.map(|limit| limit.value),
             monthly_usd: self.monthly_usd.map(|limit| limit.value),
             retention_ms: self.retention.map(|limit| limit.value.map(in_millis)),
+            audit_retention_ms: self.audit_retention.map(|limit| limit.value.map(in_millis)),
             network: self.network.into_network().map(Some),
         };
         remote.show::<PutTenant>(&change).await
-    }
-}
-
-impl<T: FromStr> FromStr for Limit<T> {
-    type Err = T::Err;
-
-    fn from_str(text: &str) -> Result<Self, T::Err> {
-        let value = match text {
-            "none" => None,
-            _ => Some(text.parse()?),
-        };
-        Ok(Self { value })
     }
 }

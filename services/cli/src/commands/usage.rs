@@ -1,16 +1,19 @@
 //! `daybook usage`: sums tokens and cost over a range of days.
 
 use anyhow::Result;
-use chrono::{NaiveDate, NaiveTime};
+use chrono::NaiveDate;
 use clap::Args;
 use daybook_api::{UsageQuery, action::ReportUsage};
-use daybook_domain::{Millis, TenantId, UsageGroup};
+use daybook_domain::{TenantId, UsageGroup};
 
-use crate::{args::wire_name, remote::Remote};
+use crate::{
+    args::{end_of_day, start_of_day, wire_name},
+    remote::Remote,
+};
 
 #[derive(Args)]
 pub struct Usage {
-    /// day, adapter, workspace or owner
+    /// day, adapter, workspace, owner or person
     #[arg(long, value_parser = wire_name::<UsageGroup>)]
     by: Option<UsageGroup>,
     /// The first day, such as 2027-01-01
@@ -26,11 +29,9 @@ pub struct Usage {
 
 impl Usage {
     pub async fn run(self, remote: &Remote) -> Result<()> {
-        // `--to` includes its day, and the query's end is exclusive.
-        let day_after_last = self.to.and_then(|day| day.succ_opt());
         let query = UsageQuery {
-            from: self.from.map(midnight_utc),
-            to: day_after_last.map(midnight_utc),
+            from: self.from.map(start_of_day),
+            to: self.to.and_then(end_of_day),
             group_by: self.by,
             tenant: self.tenant,
         };
@@ -44,8 +45,4 @@ impl Usage {
         ];
         remote.list::<ReportUsage>(&query, &columns).await
     }
-}
-
-fn midnight_utc(day: NaiveDate) -> Millis {
-    Millis(day.and_time(NaiveTime::MIN).and_utc().timestamp_millis())
 }

@@ -23,6 +23,8 @@ pub async fn seed(store: &Store, pool: &PoolId, token_secret: &str) -> Result<()
         scopes: Scope::ALL.into(),
         created_at: now(),
         expires_at: None,
+        person: None,
+        made_by: None,
     };
     store.put_token(&token, token_secret, None).await?;
     Ok(())

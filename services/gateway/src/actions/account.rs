@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use daybook_api::{
-    Code, CreatedToken, NewSecret, NewToken, NoArg, Page, Paging, SecretView, TenantChange,
+    Action, Code, CreatedToken, NewSecret, NewToken, NoArg, Page, Paging, SecretView, TenantChange,
     TenantRef, TenantView, TokenFilter, UsageQuery, UsageRow,
     action::{
         CreateConsoleLink, CreateToken, DeleteSecret, GetTenant, ListSecrets, ListTenants,
@@ -19,24 +19,33 @@ use daybook_store::SignIn;
 use daybook_telemetry::now;
 
 use super::{
+    audit::Subject,
     call::{Call, Handle},
     checks::{check_size, check_text, check_usd},
     paging::{after_id, page_size},
 };
-use crate::failure::{Result, require};
+use crate::{
+    auth,
+    failure::{Result, require},
+};
 
 const CONSOLE_LINK_LIFETIME: Duration = Duration::from_mins(10);
 
 impl Handle for PutTenant {
+    fn subject(change: &TenantChange) -> Subject {
+        Subject::named(&change.id)
+            .with_details(change)
+            .in_tenant(Some(&change.id))
+    }
     async fn handle(call: &Call, change: TenantChange) -> Result<Tenant> {
         check_usd("monthlyUsd", change.monthly_usd.flatten())?;
         check_size("network", &change.network, limit::SETTINGS_BYTES)?;
-        if let Some(Some(ms)) = change.retention_ms {
-            require(ms >= 1_000, || {
-                Code::Invalid.at(
-                    "retentionMs",
-                    "must be at least 1000; null keeps sessions for ever",
-                )
+        for (path, ms) in [
+            ("retentionMs", change.retention_ms),
+            ("auditRetentionMs", change.audit_retention_ms),
+        ] {
+            require(ms.flatten().is_none_or(|ms| ms >= 1_000), || {
+                Code::Invalid.at(path, "must be at least 1000, or null for the default")
             })?;
         }
         let apply = |tenant: &mut Tenant| {
@@ -46,6 +55,9 @@ impl Handle for PutTenant {
             tenant.max_runs = change.max_runs.unwrap_or(tenant.max_runs);
             tenant.monthly_usd = change.monthly_usd.unwrap_or(tenant.monthly_usd);
             tenant.retention_ms = change.retention_ms.unwrap_or(tenant.retention_ms);
+            tenant.audit_retention_ms = change
+                .audit_retention_ms
+                .unwrap_or(tenant.audit_retention_ms);
             if let Some(network) = change.network {
                 tenant.network = network;
             }
@@ -84,14 +96,20 @@ impl Handle for ListTenants {
 impl Handle for CreateToken {
     const OR_SCOPE: Option<Scope> = Some(Scope::Operator);
 
+    fn subject(new: &NewToken) -> Subject {
+        Subject::named(&new.name)
+    }
+
     async fn handle(call: &Call, new: NewToken) -> Result<CreatedToken> {
         let caller = &call.caller;
         let token = new_token(call, new)?;
+        let call = call.intending(Self::INFO.name, subject_of(&token));
         // A repeat must give the same secret, which is never stored. So the receipt keeps a seed
         // that is useless without the caller's own token.
         let secret = |seed: &str| format!("dbk_{}", sha256(format!("{seed} {}", caller.proof)));
         let create = async |call: Call| {
             let seed = random_secret();
+            call.lock_maker().await?;
             call.store().change_tenant(&token.tenant, |_| {}).await?;
             call.store().put_token(&token, &secret(&seed), None).await?;
             Ok((token.clone(), seed, caller.token.clone()))
@@ -121,38 +139,53 @@ impl Handle for ListTokens {
 impl Handle for RevokeToken {
     const OR_SCOPE: Option<Scope> = Some(Scope::Operator);
 
+    fn subject(id: &TokenId) -> Subject {
+        Subject::named(id)
+    }
+
     async fn handle(call: &Call, id: TokenId) -> Result<()> {
+        let is_operator = call.caller.has(Scope::Operator);
+        let token = call.store().token(&id).await?;
+        let token = token.filter(|token| token.tenant == *call.tenant() || is_operator);
+        let subject = token.as_ref().map(subject_of).unwrap_or_default();
         let revoke = async |call: Call| {
-            let token = match call.store().token(&id).await? {
-                Some(token)
-                    if token.tenant == *call.tenant() || call.caller.has(Scope::Operator) =>
-                {
-                    token
-                }
-                Some(_) | None => return Err(Code::NoToken.because("no such token").into()),
-            };
+            let token = token.ok_or_else(|| Code::NoToken.because("no such token"))?;
             if token.scopes.contains(&Scope::Operator) {
                 call.caller
                     .require(Scope::Operator, "revoking an operator's token")?;
             }
             Ok(call.store().delete_token(&id).await?)
         };
-        call.once(revoke).await
+        call.intending(Self::INFO.name, subject).once(revoke).await
     }
 }
 
 impl Handle for CreateConsoleLink {
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
+        let caller = &call.caller;
+        // The link stands for the token, which can do more than the person.
+        require(
+            caller.actor.on_behalf_of.is_none() || caller.principal.person.is_none(),
+            || Code::Forbidden.because("a bot cannot sign a person in; they sign in by themselves"),
+        )?;
         let code = random_secret();
         let expires_at = now().plus(CONSOLE_LINK_LIFETIME);
-        call.store()
-            .put_sign_in(SignIn::Link, &code, &call.caller.hash, expires_at)
-            .await?;
+        let create = async |store| {
+            let call = call.with_store(store);
+            call.store()
+                .put_sign_in(SignIn::Link, &code, &caller.hash, expires_at)
+                .await?;
+            call.audit(Self::INFO.name, &Subject::default()).await
+        };
+        call.store().transaction(create).await?;
         Ok(format!("/console/enter?code={code}"))
     }
 }
 
 impl Handle for PutSecret {
+    fn subject(new: &NewSecret) -> Subject {
+        Subject::named(&new.name)
+    }
     async fn handle(call: &Call, NewSecret { name, value }: NewSecret) -> Result<SecretView> {
         check_text("value", &value)?;
         let Some(key) = &call.gateway.secret_key else {
@@ -187,6 +220,9 @@ impl Handle for ListSecrets {
 }
 
 impl Handle for DeleteSecret {
+    fn subject(name: &SecretName) -> Subject {
+        Subject::named(name)
+    }
     async fn handle(call: &Call, name: SecretName) -> Result<()> {
         let delete = async |call: Call| {
             let existed = call.store().delete_secret(call.tenant(), &name).await?;
@@ -240,11 +276,31 @@ fn new_token(call: &Call, new: NewToken) -> Result<Token> {
             .into_iter()
             .flatten()
             .min(),
+        person: None,
+        made_by: call.caller.maker().cloned(),
     })
 }
 
+fn subject_of(token: &Token) -> Subject {
+    Subject::named(&token.id)
+        .with_details(token)
+        .in_tenant(Some(&token.tenant))
+}
+
+impl Call {
+    /// For a transaction that makes a token, so that none slips past its maker's being disabled.
+    pub(super) async fn lock_maker(&self) -> Result<()> {
+        self.store().lock_people(self.tenant()).await?;
+        let Some(id) = self.caller.maker() else {
+            return Ok(());
+        };
+        let maker = self.store().person(self.tenant(), id).await?;
+        require(maker.is_none_or(|person| !person.disabled), auth::unknown)
+    }
+}
+
 /// The caller's own tenant, or for an operator any.
-fn managed_tenant(call: &Call, named: Option<TenantId>) -> Result<TenantId> {
+pub(super) fn managed_tenant(call: &Call, named: Option<TenantId>) -> Result<TenantId> {
     let tenant = named.unwrap_or_else(|| call.tenant().clone());
     if tenant != *call.tenant() {
         call.caller.require(Scope::Operator, "naming a tenant")?;

@@ -1,45 +1,63 @@
 //! One call of one action, from any surface: who makes it, on what, and its ways to Postgres, the
 //! leader and the runners. Only actions can use those, so a surface cannot go around them.
 
-use std::sync::{Mutex, PoisonError};
-use std::{sync::Arc, time::Duration};
-
-use daybook_api::{Action, ON_BEHALF_OF};
-use daybook_bus::{Idempotency, RunnerRequest, encode, subject};
-use daybook_domain::{
-    Accepted, Life, Network, PoolId, Refusal, RunnerId, Scope, SessionId, SessionRef, TenantId,
-    sha256,
+use std::{
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
-use daybook_store::{SessionRow, Store};
-use daybook_telemetry::trace;
-use tracing::Instrument;
 
+use super::audit::Subject;
 use crate::{
     Gateway,
     auth::Caller,
     failure::{Failure, Result},
     large_bodies::Room,
 };
+use daybook_api::{Action, ON_BEHALF_OF};
+use daybook_bus::{Idempotency, RunnerRequest, encode, subject};
+use daybook_domain::{
+    Accepted, Life, Network, PoolId, Refusal, Right, RunnerId, Scope, SessionId, SessionRef,
+    TenantId, sha256,
+};
+use daybook_store::{SessionRow, Store};
+use daybook_telemetry::trace;
 
 #[derive(Clone)]
 pub struct Call {
-    pub(super) gateway: Arc<Gateway>,
+    pub gateway: Arc<Gateway>,
     pub caller: Caller,
     /// The session in the path, if the action has one.
     pub(super) session: Option<SessionId>,
     pub(super) idempotency: Option<Idempotency>,
+    /// For an action that is audited.
+    pub(super) intent: Option<Intent>,
+    /// The session is private and another's, so the caller can lose sight of it at any time.
+    is_guest: Arc<AtomicBool>,
     /// The gateway's, or a transaction.
     store: Store,
     /// The caller's own span.
-    traceparent: Option<String>,
+    pub(super) traceparent: Option<String>,
     /// Its share of the memory for large bodies.
     room_for_body: Option<Arc<Mutex<Option<Room>>>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Intent {
+    pub action: &'static str,
+    pub subject: Subject,
 }
 
 /// What the gateway does for an action.
 pub trait Handle: Action {
     /// A second scope that also opens the action, within what its handler allows.
     const OR_SCOPE: Option<Scope> = None;
+
+    fn subject(_: &Self::Arg) -> Subject {
+        Subject::default()
+    }
 
     fn handle(call: &Call, arg: Self::Arg) -> impl Future<Output = Result<Self::Data>> + Send;
 }
@@ -68,6 +86,8 @@ impl Call {
             caller,
             session: None,
             idempotency: None,
+            intent: None,
+            is_guest: Arc::default(),
             traceparent: None,
             room_for_body: None,
         }
@@ -92,6 +112,7 @@ impl Call {
     pub fn on(&self, session: &str) -> Self {
         Self {
             session: session.parse().ok(),
+            is_guest: Arc::default(),
             ..self.clone()
         }
     }
@@ -112,18 +133,12 @@ impl Call {
         self
     }
 
-    pub fn permit<A: Handle>(&self) -> Result<()> {
-        match A::OR_SCOPE {
-            Some(scope) if self.caller.has(scope) => Ok(()),
-            _ => self.caller.require(A::INFO.scope, A::INFO.name),
-        }
+    pub(super) fn is_guest(&self) -> bool {
+        self.is_guest.load(Ordering::Relaxed)
     }
 
-    pub async fn perform<A: Handle>(&self, arg: A::Arg) -> Result<A::Data> {
-        self.permit::<A>()?;
-        let session = self.session.as_ref().map(SessionId::as_str);
-        let span = trace::span(A::INFO.name, session, self.traceparent.as_deref());
-        A::handle(self, arg).instrument(span).await
+    pub(super) fn set_guest(&self, is_guest: bool) {
+        self.is_guest.store(is_guest, Ordering::Relaxed);
     }
 
     pub(super) fn store(&self) -> &Store {
@@ -151,10 +166,13 @@ impl Call {
         Ok(SessionRef::new(self.tenant(), id))
     }
 
-    /// The session as it is now. A purged one is not found.
+    /// The session as it is now. One that is purged, or that the caller may not see, is not found.
     pub(super) async fn load_session(&self) -> Result<SessionRow> {
         match self.store().session(&self.session_ref()?).await? {
-            Some(row) if row.session.life != Life::Purged => Ok(row),
+            Some(row) if row.session.life != Life::Purged => {
+                row.session.permit(&self.caller.requester(), Right::Read)?;
+                Ok(row)
+            }
             Some(_) | None => Err(Refusal::NoSession.into()),
         }
     }

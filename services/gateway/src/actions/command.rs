@@ -118,7 +118,11 @@ impl Call {
         CommandRequest {
             id: random_id("cmd"),
             idempotency: self.idempotency.clone(),
-            actor: self.caller.actor.clone(),
+            requester: self.caller.requester(),
+            audit: self
+                .intent
+                .as_ref()
+                .map(|intent| self.audit_entry(intent.action, &intent.subject)),
             tenant: self.tenant().clone(),
             change,
             has_upload: false,

@@ -9,12 +9,19 @@ use super::call::Call;
 use crate::failure::{Result, require};
 
 impl Call {
-    /// Makes `write` and its receipt in one transaction, which is that of the call that `write` is
-    /// given. If the idempotency key shows that it was made, this gives that answer instead.
+    /// Makes `write`, its receipt and its audit entry in one transaction, which is that of the call
+    /// that `write` is given. If the idempotency key shows that it was made, this gives that answer.
     pub(super) async fn once<T: Serialize + DeserializeOwned>(
         &self,
         write: impl AsyncFnOnce(Self) -> Result<T>,
     ) -> Result<T> {
+        let write = async |call: Self| {
+            let answer = write(call.clone()).await?;
+            if let Some(intent) = &self.intent {
+                call.audit(intent.action, &intent.subject).await?;
+            }
+            Result::Ok(answer)
+        };
         let key_reused = || Refusal::KeyReused.into();
         let in_transaction = async |store| {
             let call = self.with_store(store);

@@ -3,15 +3,17 @@
 
 use std::sync::Arc;
 
-use daybook_api::{Code, CreatedSession, NewSession, NewWorkspace, action::CreateSession};
+use daybook_api::{Action, Code, CreatedSession, NewSession, NewWorkspace, action::CreateSession};
 use daybook_bus::random_id;
 use daybook_domain::{
-    Accepted, Chosen, Command, Fields, Files, GOAL_SERVER, Json, Life, Permissions, Refusal, Scope,
-    SessionId, Settings, Workspace, WorkspaceId, limit, secrets_named_in, text_block,
+    Accepted, Chosen, Command, Fields, Files, GOAL_SERVER, Json, Life, Permissions, Refusal, Right,
+    Scope, Session, SessionId, Settings, Workspace, WorkspaceId, limit, secrets_named_in,
+    text_block,
 };
 use daybook_telemetry::now;
 
 use super::{
+    audit::Subject,
     call::{Call, Handle, unexpected},
     checks::{check_network, check_optional_text, check_ref, check_size, check_usd},
     prompts, sessions, workspaces,
@@ -19,6 +21,10 @@ use super::{
 use crate::failure::{Result, require};
 
 impl Handle for CreateSession {
+    fn subject(new: &NewSession) -> Subject {
+        new.id.as_ref().map(Subject::named).unwrap_or_default()
+    }
+
     async fn handle(call: &Call, mut new: NewSession) -> Result<CreatedSession> {
         let id = new
             .id
@@ -32,8 +38,14 @@ impl Handle for CreateSession {
             sandbox: new.sandbox,
             network: new.network.clone(),
             max_usd: new.max_usd,
+            access: new.access,
         };
-        let exists = new.id.is_some() && check_resumable(call, &chosen).await?;
+        let right = if input.is_some() {
+            Right::Prompt
+        } else {
+            Right::Change
+        };
+        let exists = new.id.is_some() && check_resumable(call, &chosen, right).await?;
         let title = new.title.take();
         let settings = settings(call, new).await?;
         if !exists {
@@ -61,18 +73,27 @@ impl Handle for CreateSession {
 
 /// Whether the session exists. It refuses before anything is touched, and whether or not another
 /// adapter could run. The leader checks again, as another create may come between.
-async fn check_resumable(call: &Call, chosen: &Chosen) -> Result<bool> {
+async fn check_resumable(call: &Call, chosen: &Chosen, right: Right) -> Result<bool> {
     let Some(row) = call.store().session(&call.session_ref()?).await? else {
         return Ok(false);
     };
-    match row.session.life {
-        Life::Purged => Err(Refusal::Purged.into()),
-        Life::Destroyed => Ok(false),
-        Life::Live => {
-            row.session.check_resumable(chosen)?;
-            Ok(true)
-        }
+    permit_reuse(call, &row.session, right).await?;
+    let is_live = row.session.life == Life::Live;
+    if is_live {
+        row.session.check_resumable(chosen)?;
     }
+    Ok(is_live)
+}
+
+/// For a session whose id a create or a fork asks for.
+pub(super) async fn permit_reuse(call: &Call, session: &Session, right: Right) -> Result<()> {
+    let permitted = session.permit_reuse(&call.caller.requester(), right);
+    if permitted == Err(Refusal::IdInUse) {
+        let action = CreateSession::INFO.name;
+        call.audit_refusal(action, &Subject::default(), Code::IdInUse)
+            .await;
+    }
+    Ok(permitted?)
 }
 
 /// Checks everything before it touches a workspace.
@@ -124,7 +145,7 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
         permissions,
         approval_timeout_ms: new.approval_timeout_ms,
         network,
-        author: call.caller.actor.author(),
+        author: call.caller.author(),
         max_usd: new.max_usd,
         mcp_servers,
         plugins: plugins.files,

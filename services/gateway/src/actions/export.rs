@@ -1,15 +1,15 @@
 //! Reads a session's whole conversation for an export, a page of events at a time.
 
 use bytes::Bytes;
-use daybook_api::{Code, ExportFormat};
-use daybook_domain::{Fields, Scope, Seq, Stored, TurnId};
+use daybook_api::ExportFormat;
+use daybook_domain::{Fields, Right, Scope, Seq, Stored, TurnId};
 use daybook_store::{SessionRow, TurnRow};
 use futures::Stream;
 
 use super::{call::Call, sessions};
 use crate::{
     export::{Exporter, TurnHeading, is_exported},
-    failure::{Result, require},
+    failure::Result,
 };
 
 /// The events in `after + 1 ..= until`, as `turn` counts them.
@@ -23,7 +23,8 @@ struct Stretch {
 
 /// The conversation as it is now. The stream fails rather than leave something out.
 pub async fn export(call: Call, format: ExportFormat) -> Result<impl Stream<Item = Result<Bytes>>> {
-    call.caller.require(Scope::Read, "exporting a session")?;
+    call.admit("session:export", Scope::Read, Some(Right::Read))
+        .await?;
     let row = call.load_session().await?;
     let turns = call.store().turns(&row, TurnId(0), false, usize::MAX);
     let stretches = stretches(&row, turns.await?);
@@ -136,7 +137,5 @@ async fn with_its_blob(call: &Call, event: &Stored) -> Result<Stored> {
 /// A purge erases the events that are yet to be read, so that the export would seem to end well.
 async fn check_still_allowed(call: &Call) -> Result<()> {
     call.load_session().await?;
-    require(call.gateway.still_admits(&call.caller).await, || {
-        Code::Unauthenticated.because("the token is no longer valid")
-    })
+    call.check_still_admitted().await
 }

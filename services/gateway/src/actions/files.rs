@@ -11,7 +11,7 @@ use daybook_bus::{
     unframe,
 };
 use daybook_domain::{
-    Event, FileEntry, FileError, FilePath, FileWritten, Job, RunId, Scope, Session, limit,
+    Event, FileEntry, FileError, FilePath, FileWritten, Job, Right, RunId, Scope, Session, limit,
 };
 use futures::{Stream, StreamExt, TryStreamExt};
 use sha2::{Digest, Sha256};
@@ -73,7 +73,8 @@ impl Handle for ListFiles {
 }
 
 pub async fn download(call: &Call, path: &[u8]) -> Result<Download> {
-    call.caller.require(Scope::Read, "reading a file")?;
+    call.admit("files:get", Scope::Read, Some(Right::Read))
+        .await?;
     let path = parse_path(path)?;
     let id = random_id("file");
     let request = FileRequest::Download {
@@ -100,7 +101,8 @@ pub async fn upload<E>(
     announced_size: Option<u64>,
     body: impl Stream<Item = std::result::Result<Bytes, E>>,
 ) -> Result<FileWritten> {
-    call.caller.require(Scope::Exec, "writing a file")?;
+    call.admit("files:put", Scope::Exec, Some(Right::Change))
+        .await?;
     let path = parse_path(path)?;
     require(str::from_utf8(path.as_bytes()).is_ok(), || {
         Code::Invalid.at("path", "must be UTF-8")

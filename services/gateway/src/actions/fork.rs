@@ -7,7 +7,7 @@ use daybook_api::{CreatedSession, ForkedSession, NewFork, action::ForkSession};
 use daybook_bus::{Applied, random_id};
 use daybook_domain::{
     Accepted, Chosen, Command, Fields, Files, Fork, ForkChosen, ForkedFrom, InheritanceId, Refusal,
-    Scope, SessionForked, SessionId, Settings, TurnEnd, TurnId, limit,
+    Right, SessionForked, SessionId, Settings, TurnEnd, TurnId, limit,
 };
 use daybook_store::SessionRow;
 use daybook_telemetry::now;
@@ -44,17 +44,20 @@ async fn fork(call: &Call, new: NewFork) -> Result<Applied> {
     let (prompt, blob) = input.map(prompts::prepare).unzip();
     let parent = call.load_session().await?;
     parent.session.check_forkable()?;
-    let settings = parent.session.settings_of_fork(new.adapter.clone());
+    let mut settings = parent.session.settings_of_fork(new.adapter.clone());
+    settings.author = call.caller.author().or(settings.author);
     check_allowed(call, &settings).await?;
     let chosen = ForkChosen {
         turn_id: new.turn_id,
         adapter: new.adapter,
+        access: parent.session.access_of_fork(new.access)?,
     };
     let id = new.id.unwrap_or_else(|| SessionId::known(random_id("ses")));
     let on_fork = &call.on(id.as_str());
     let fork = on_fork.session_ref()?;
 
     if let Some(SessionRow { session, .. }) = call.store().session(&fork).await? {
+        create::permit_reuse(on_fork, &session, Right::Change).await?;
         session.check_is_fork_of(&parent.name.id, &chosen)?;
         let resume = Command::Create {
             title: session.title,
@@ -102,12 +105,9 @@ async fn fork(call: &Call, new: NewFork) -> Result<Applied> {
     Ok(on_fork.command_with_upload(&upload, copy).await??)
 }
 
-/// The caller and the tenant must be allowed to create a session with these settings now.
+/// The caller and the tenant must be allowed to create a session with these settings now. What
+/// they approve in advance is part of the right to fork.
 async fn check_allowed(call: &Call, settings: &Settings) -> Result<()> {
-    create::check_policy(call, settings.permissions)?;
-    if settings.mode.is_some() {
-        call.caller.require(Scope::Approve, "choosing a mode")?;
-    }
     let of_plugins = call.store().enabled_plugins(call.tenant()).await?;
     for (place, server) in settings.mcp_servers.iter().enumerate() {
         if !of_plugins.mcp_servers.contains(server) {

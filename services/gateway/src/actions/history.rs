@@ -9,7 +9,7 @@ use daybook_api::{
     cloud_event, inherited_cloud_event,
 };
 use daybook_domain::{
-    BlobId, Event, Fields, Json, Message, Refusal, Scope, Seq, Stored, TurnId, Usage, limit,
+    BlobId, Event, Fields, Json, Message, Refusal, Right, Scope, Seq, Stored, TurnId, Usage, limit,
 };
 use daybook_store::{History, Log, SessionRow, TurnRow};
 use futures::Stream;
@@ -154,16 +154,17 @@ impl Handle for GetBlob {
 
 /// The session's events after `cursor`, as SSE frames.
 pub async fn event_stream(call: Call, cursor: Seq) -> Result<impl Stream<Item = Bytes>> {
-    call.caller.require(Scope::Read, "following events")?;
+    call.admit("events:follow", Scope::Read, Some(Right::Read))
+        .await?;
     let follower = call.follow_session().await?;
     let log = call.load_session().await?.log;
-    Ok(Viewer::new(call.gateway, call.caller, follower, log, cursor).into_frames())
+    Ok(Viewer::new(call, follower, log, cursor).into_frames())
 }
 
 /// The turn that ended last, which is not always the newest, as a prompt can go before those that
 /// wait. After a rewind it is the one that was gone back to. `None` if any has yet to end.
 pub async fn last_ended_turn(call: &Call) -> Result<Option<TurnView>> {
-    call.permit::<GetTurn>()?;
+    call.admit_like::<GetTurn>().await?;
     let loaded = call.load_session().await?;
     let store = call.store();
     let newest = limit::QUEUED_TURNS + 1;

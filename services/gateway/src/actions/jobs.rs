@@ -75,7 +75,8 @@ impl Handle for PushWorkspace {
         let push = Job::Push {
             branch,
             message,
-            author: call.caller.actor.author(),
+            author: call.caller.author(),
+            contributors: Vec::new(),
         };
         match run(call, &row.session.settings, push).await? {
             Event::WorkspacePushed(pushed) => Ok(Pushed {

@@ -1,6 +1,8 @@
 //! What each action does, a file for each resource. `route.rs` finds the action that a path names.
 
 mod account;
+mod admission;
+mod audit;
 mod call;
 mod checks;
 mod command;
@@ -18,6 +20,7 @@ mod lifecycle;
 mod options;
 mod paging;
 mod panes;
+mod people;
 mod plugins;
 mod prompts;
 mod rewind;

@@ -13,6 +13,7 @@ use daybook_domain::{
 use daybook_store::SessionRow;
 
 use super::{
+    audit::Subject,
     call::{Call, Handle},
     checks::{check_network, check_optional_text, check_usd},
     create::{check_mode, check_policy},
@@ -51,6 +52,10 @@ impl Handle for ReadOptions {
 }
 
 impl Handle for ConfigureSession {
+    fn subject(change: &SessionChange) -> Subject {
+        Subject::default().with_details(&SessionConfigured::from(change.clone()))
+    }
+
     async fn handle(call: &Call, change: SessionChange) -> Result<SessionView> {
         let change = SessionConfigured::from(change);
         check_policy(call, change.permissions.unwrap_or_default())?;
@@ -91,6 +96,7 @@ async fn ask_agent_if_unknown(call: &Call, row: &SessionRow) -> Result<bool> {
     // The caller's key is for its own command.
     let mut own = call.clone();
     own.idempotency = None;
+    own.intent = None;
     jobs::run_unless_needless(&own, settings, Job::ListOptions {}).await?;
     Ok(true)
 }

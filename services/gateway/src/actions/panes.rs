@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use daybook_api::{
-    Code, HookEvent, NewPane, NoArg, Page, Paging, RegisteredPane,
+    Action, Code, HookEvent, NewPane, NoArg, Page, Paging, RegisteredPane,
     action::{CreateHookToken, GetPane, ListPanes, RegisterPane, RemovePane},
 };
 use daybook_bus::Change;
 use daybook_domain::{
     AdapterId, CLAUDE, DEFAULT, Fields, Hook, HookSource, Label, Life, Pane, PaneCommand, PoolId,
-    Refusal, RunId, Scope, SessionId, SessionRef, Settings, Token, limit, sha256,
+    Refusal, Right, RunId, Scope, SessionId, SessionRef, Settings, Token, limit, sha256,
 };
 use daybook_mask::mask_hook;
 use daybook_store::Parent;
 use daybook_telemetry::now;
 
 use super::{
+    audit::Subject,
     call::{Call, Handle},
     paging::{after_id, page_size},
     workspaces,
@@ -88,16 +89,26 @@ impl Handle for CreateHookToken {
             scopes: vec![Scope::Hook],
             created_at: now(),
             expires_at: caller.expires_at,
+            person: caller.principal.person_id().cloned(),
+            made_by: caller.made_by.clone(),
         };
         let parent = caller
             .token
             .as_ref()
             .map_or(Parent::RpcToken, Parent::Token);
-        call.store()
-            .put_token(&new, &secret(&new), Some(parent))
-            .await?;
-        let stored = call.store().token(&id).await?;
-        Ok(secret(&stored.unwrap_or(new)))
+        let create = async |store| {
+            let call = call.with_store(store);
+            call.lock_maker().await?;
+            if let Some(stored) = call.store().token(&id).await? {
+                return Ok(secret(&stored));
+            }
+            call.store()
+                .put_token(&new, &secret(&new), Some(parent))
+                .await?;
+            call.audit(Self::INFO.name, &Subject::named(&id)).await?;
+            Ok(secret(&new))
+        };
+        call.store().transaction(create).await
     }
 }
 
@@ -107,6 +118,8 @@ async fn check_recordable(call: &Call, id: &SessionId) -> Result<()> {
     match call.store().session(&name).await? {
         Some(row) if row.session.life == Life::Purged => Err(Refusal::Purged.into()),
         Some(row) if !row.session.settings.in_terminal() => {
+            row.session
+                .permit_reuse(&call.caller.requester(), Right::Read)?;
             let why = format!(
                 "a runner drives this session, and its agent's memory is not on your machine; \
                  go on with `daybook send {id}`"
@@ -136,9 +149,12 @@ pub async fn record_hook(call: &Call, mut event: HookEvent) -> Result<()> {
         ..Settings::new(tool, PoolId::known(DEFAULT))
     };
     let hook = Hook::read(&event.hook_type, event.data);
-    call.change(Change::Hook(source, hook, Arc::new(settings)))
-        .await?;
-    Ok(())
+    let subject = Subject::named(&source.session);
+    let recorded = call
+        .change(Change::Hook(source, hook, Arc::new(settings)))
+        .await;
+    call.audit_if_refused("hooks:event", &subject, false, recorded.map(drop))
+        .await
 }
 
 fn hook_source(event: &HookEvent) -> Result<HookSource> {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use daybook_api::{
-    Activation, ApiError, Code, CommandView, MAX_BODY_BYTES, NoArg, PluginFilter, PluginRef,
-    PluginSource, PluginState, PluginSwitch, PluginView, TurnView,
+    Action, Activation, ApiError, Code, CommandView, MAX_BODY_BYTES, NoArg, PluginFilter,
+    PluginRef, PluginSource, PluginState, PluginSwitch, PluginView, TurnView,
     action::{
         ActivateCommand, GetPlugin, InstallPlugin, ListPluginCommands, ListPlugins, RemovePlugin,
         SetPluginEnabled,
@@ -15,6 +15,7 @@ use daybook_domain::{Fields, IfBusy, Json, Origin, PluginId, Scope, limit, text_
 use daybook_store::InstalledPlugin;
 
 use super::{
+    audit::Subject,
     call::{Call, Handle},
     checks::check_size,
     create, prompts, workspaces,
@@ -62,6 +63,7 @@ impl Handle for InstallPlugin {
         if !plugin.hooks.is_empty() {
             call.caller.require(Scope::Exec, "a plugin with hooks")?;
         }
+        let call = call.intending(Self::INFO.name, Subject::named(&plugin.id));
         let put = async |call: Call| {
             let put = call
                 .store()
@@ -106,6 +108,9 @@ impl Handle for ListPluginCommands {
 }
 
 impl Handle for SetPluginEnabled {
+    fn subject(switch: &PluginSwitch) -> Subject {
+        Subject::named(&switch.id).with_details(switch)
+    }
     async fn handle(call: &Call, PluginSwitch { id, enabled }: PluginSwitch) -> Result<PluginView> {
         let switch = async |call: Call| {
             call.store()
@@ -118,6 +123,9 @@ impl Handle for SetPluginEnabled {
 }
 
 impl Handle for RemovePlugin {
+    fn subject(PluginRef { id }: &PluginRef) -> Subject {
+        Subject::named(id)
+    }
     async fn handle(call: &Call, PluginRef { id }: PluginRef) -> Result<()> {
         let remove = async |call: Call| {
             let existed = call.store().delete_plugin(call.tenant(), &id).await?;

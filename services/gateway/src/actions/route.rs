@@ -66,7 +66,7 @@ impl Route {
         idempotency_key: Option<&[u8]>,
         argument: Bytes,
     ) -> Result<Json> {
-        if self.info.access == Access::Writes {
+        if self.info.access != Access::Reads {
             let path = self
                 .info
                 .path(self.session.as_ref().map_or("", SessionId::as_str));
@@ -98,9 +98,10 @@ fn find_action(level: Level, name: &str) -> Result<usize> {
 }
 
 async fn handle<A: Handle>(call: &Call, argument: Bytes) -> Result<Json> {
-    // Before the argument is read, so that a caller without the scope learns nothing from it.
-    call.permit::<A>()?;
-    let parsed = parse_argument(&argument)?;
+    let parsed = match parse_argument(&argument) {
+        Ok(parsed) => parsed,
+        Err(invalid) => return call.refuse_unreadable::<A, _>(invalid).await,
+    };
     // It can be large, and the action may wait for long.
     drop(argument);
     Ok(Json::of(&call.perform::<A>(parsed).await?))

@@ -3,15 +3,15 @@
 use std::{cmp::Reverse, collections::HashSet, time::Duration};
 
 use daybook_api::{
-    CheckpointView, NoArg, Page, Paging, SessionFilter, SessionView,
+    Action, CheckpointView, NoArg, Page, Paging, SessionFilter, SessionView,
     action::{
         CountActiveSessions, GetCheckpoint, ListAdapters, ListRunners, ListSessions, ReadLogs,
-        ReadSession, ReadStatus,
+        ReadSession, ReadStatus, SearchSessions,
     },
 };
 use daybook_bus::RunnerRequest;
 use daybook_domain::{
-    AdapterInfo, Capacity, Life, RunEnded, Runner, RunnerId, Settings, Status, WorkspaceId,
+    AdapterInfo, Capacity, Life, RunEnded, Runner, RunnerId, Scope, Settings, Status, WorkspaceId,
     search::Query,
 };
 use daybook_store::{SessionQuery, SessionRow};
@@ -52,7 +52,10 @@ impl Handle for ListSessions {
 impl Handle for CountActiveSessions {
     async fn handle(call: &Call, id: WorkspaceId) -> Result<u64> {
         workspaces::find(call, &id).await?;
-        Ok(call.store().count_sessions(call.tenant(), &id).await?)
+        Ok(call
+            .store()
+            .count_sessions(call.tenant(), &id, &call.caller.principal)
+            .await?)
     }
 }
 
@@ -118,7 +121,7 @@ impl Handle for ListRunners {
 /// The sessions of the lane's workspace, and those without one that its panes hold. With no lane,
 /// any.
 pub async fn sessions_of_lane(call: &Call, lane: Option<u32>) -> Result<Vec<SessionView>> {
-    call.permit::<ListSessions>()?;
+    call.admit_like::<ListSessions>().await?;
     let mut rows = Vec::new();
     let mut workspace = None;
     if let Some(lane) = lane {
@@ -153,7 +156,7 @@ pub async fn sessions_of_lane(call: &Call, lane: Option<u32>) -> Result<Vec<Sess
 
 /// Returns once the session is idle or needs an answer, or the time is up.
 pub async fn wait_while_running(call: &Call, wait_ms: u64) -> Result<()> {
-    call.permit::<ReadStatus>()?;
+    call.admit_like::<ReadStatus>().await?;
     let follower = call.follow_session().await?;
     let if_not_running = || async {
         let status = call.load_session().await?.session.status();
@@ -186,12 +189,33 @@ pub(super) async fn filtered_page(
         adapter: filter.adapter.as_ref(),
         text,
         include_hidden: filter.include_archived.unwrap_or(false),
-        before: None,
+        ..SessionQuery::default()
     };
+    if filter.include_private == Some(true) {
+        call.caller.require(Scope::Admin, "includePrivate")?;
+        let action = if text.is_some() {
+            SearchSessions::INFO
+        } else {
+            ListSessions::INFO
+        };
+        call.audit_private_read(action.name).await?;
+        return page_of_all(call, query, filter.cursor.as_deref(), filter.limit).await;
+    }
     page_of(call, query, filter.cursor.as_deref(), filter.limit).await
 }
 
+/// Of those that the caller may see.
 pub(super) async fn page_of(
+    call: &Call,
+    query: SessionQuery<'_>,
+    cursor: Option<&str>,
+    limit: Option<usize>,
+) -> Result<Page<SessionRow>> {
+    let seen_by = Some(&call.caller.principal);
+    page_of_all(call, SessionQuery { seen_by, ..query }, cursor, limit).await
+}
+
+async fn page_of_all(
     call: &Call,
     mut query: SessionQuery<'_>,
     cursor: Option<&str>,
@@ -270,6 +294,10 @@ fn view(call: &Call, row: SessionRow, pools: &PoolState) -> SessionView {
         usage: session.usage(),
         created_at: session.created_at,
         updated_at: session.updated_at,
+        rights: session.rights_of(&call.caller.requester()),
+        owner_id: session.sharing.owner.map(|owner| owner.id),
+        access: session.sharing.access,
+        people: session.sharing.people,
         title: session.title,
         owner: session.owner,
     }

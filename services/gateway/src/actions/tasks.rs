@@ -16,6 +16,7 @@ use daybook_domain::{
 use daybook_store::{TaskQuery, TaskRow};
 
 use super::{
+    audit::Subject,
     call::{Call, Handle},
     checks::{check_network, check_optional_text, check_size, check_usd},
     create, lifecycle,
@@ -26,6 +27,14 @@ use super::{
 use crate::failure::{Result, require};
 
 impl Handle for PutRole {
+    fn subject(role: &Role) -> Subject {
+        let limits = Role {
+            instructions: None,
+            ..role.clone()
+        };
+        Subject::named(&role.name).with_details(&limits)
+    }
+
     async fn handle(call: &Call, role: Role) -> Result<Role> {
         create::check_policy(call, role.permissions)?;
         check_optional_text("model", role.model.as_deref())?;
@@ -76,6 +85,9 @@ impl Handle for ListRoles {
 }
 
 impl Handle for DeleteRole {
+    fn subject(name: &RoleName) -> Subject {
+        Subject::named(name)
+    }
     async fn handle(call: &Call, name: RoleName) -> Result<()> {
         let delete = async |call: Call| {
             let existed = call.store().delete_role(call.tenant(), &name).await?;
@@ -147,6 +159,9 @@ impl Handle for CancelTask {
 }
 
 impl Handle for PurgeTask {
+    fn subject(id: &TaskId) -> Subject {
+        Subject::named(id)
+    }
     async fn handle(call: &Call, id: TaskId) -> Result<Purged> {
         let purged = call.change(Change::Task(id, TaskCommand::Purge)).await?;
         lifecycle::until_erased(call, purged.accepted).await
@@ -185,6 +200,7 @@ async fn work(
         text,
         git_ref,
         owner: call.caller.actor.clone(),
+        principal: Some(call.caller.principal.clone()),
         max_attempts: role.max_attempts,
         max_sessions: role.max_sessions,
         settings: Arc::new(settings),

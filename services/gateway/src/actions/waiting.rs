@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Call;
 use crate::{
-    failure::{Failure, Result, require},
+    failure::{Failure, Result},
     feed::Follower,
 };
 
@@ -58,9 +58,7 @@ impl Call {
                     return Err(Code::Unavailable.because(why).into());
                 }
             }
-            require(self.gateway.still_admits(&self.caller).await, || {
-                Code::Unauthenticated.because("the token is no longer valid")
-            })?;
+            self.check_still_admitted().await?;
         }
     }
 }

@@ -3,20 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use daybook_api::{
-    ApiError, Code, NewWorkspace, Page, Paging, WorkspaceArg, WorkspaceChange, WorkspaceList,
-    WorkspaceView,
+    Action, ApiError, Code, NewWorkspace, Page, Paging, WorkspaceArg, WorkspaceChange,
+    WorkspaceList, WorkspaceView,
     action::{
         CreateOrTouchWorkspace, DeleteWorkspace, GetWorkspace, ListWorkspaces, UpdateWorkspace,
     },
 };
 use daybook_bus::random_id;
 use daybook_domain::{
-    CloneSettings, DEFAULT, Files, GitSource, Label, PoolId, Scope, Workspace, WorkspaceId, to_json,
+    CloneSettings, DEFAULT, Files, GitSource, Json, Label, PoolId, Scope, Workspace, WorkspaceId,
+    to_json,
 };
 use daybook_telemetry::now;
+use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::{
+    audit::Subject,
     call::{Call, Handle},
     checks::{check_ref, check_text},
     paging::{page_size, read_cursor},
@@ -61,6 +64,13 @@ impl Handle for ListWorkspaces {
 }
 
 impl Handle for UpdateWorkspace {
+    /// Only the names of the fields, since `setup` and `env` may hold a key.
+    fn subject((id, change): &(WorkspaceId, WorkspaceChange)) -> Subject {
+        let mut fields: Map<String, Value> = Json::of(change).read().unwrap_or_default();
+        fields.retain(|_, value| !value.is_null());
+        let names: Vec<_> = fields.keys().collect();
+        Subject::named(id).with_details(&json!({"fields": names}))
+    }
     async fn handle(
         call: &Call,
         (id, change): (WorkspaceId, WorkspaceChange),
@@ -79,6 +89,9 @@ impl Handle for UpdateWorkspace {
 }
 
 impl Handle for DeleteWorkspace {
+    fn subject(id: &WorkspaceId) -> Subject {
+        Subject::named(id)
+    }
     async fn handle(call: &Call, id: WorkspaceId) -> Result<()> {
         let delete = async |call: Call| {
             let deleted = call.store().delete_workspace(call.tenant(), &id).await?;
@@ -137,13 +150,28 @@ pub(super) async fn create_or_touch(
         network: None,
         used_at: now(),
     };
-    let update = |known: &mut Workspace| {
-        workspace_settings::check_replaces_nothing(&settings, known)?;
-        workspace_settings::apply(call, settings, known)
+    let new_id = workspace.id.clone();
+    let register = async |store| {
+        let call = call.with_store(store);
+        let mut has_changed = false;
+        let update = |known: &mut Workspace| {
+            let before = known.clone();
+            workspace_settings::check_replaces_nothing(&settings, known)?;
+            workspace_settings::apply(&call, settings, known)?;
+            has_changed = known.id == new_id || *known != before;
+            Result::Ok(())
+        };
+        let store = call.store();
+        let workspace =
+            store.create_or_touch_workspace(call.tenant(), &identity, workspace, update);
+        let workspace = workspace.await?;
+        if has_changed {
+            let action = CreateOrTouchWorkspace::INFO.name;
+            call.audit(action, &Subject::named(&workspace.id)).await?;
+        }
+        Ok(workspace)
     };
-    call.store()
-        .create_or_touch_workspace(call.tenant(), &identity, workspace, update)
-        .await
+    call.store().transaction(register).await
 }
 
 /// `wanted`, or the tenant's first pool.

@@ -28,7 +28,7 @@ pub async fn hook(State(gateway): State<Arc<Gateway>>, request: Request) -> Resp
     let (parts, body) = request.into_parts();
     let record = async {
         let call = super::authenticate(gateway, &parts).await?;
-        call.caller.require(Scope::Hook, "posting a hook")?;
+        call.admit("hooks:event", Scope::Hook, None).await?;
         let is_small = body
             .size_hint()
             .upper()

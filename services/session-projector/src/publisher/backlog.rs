@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use daybook_domain::{LogName, Millis, Seq, Stored};
-use daybook_store::{BatchId, LogKey, Progress, Unread};
+use daybook_store::{BatchId, Log, LogKey, Progress, Unread};
 use tokio_util::sync::CancellationToken;
 
 /// Events are kept from their commit, which saves reading them back. Past these limits they are
@@ -26,8 +26,7 @@ pub struct Outgoing {
 
 /// What one commit added to one log: at least one event.
 pub struct Committed {
-    pub key: LogKey,
-    pub name: LogName,
+    pub log: Log,
     pub events: Vec<Outgoing>,
     pub is_purged: bool,
 }
@@ -60,6 +59,7 @@ struct Lag {
 pub struct Behind {
     pub key: LogKey,
     pub name: LogName,
+    pub is_private: bool,
     pub purged: CancellationToken,
 }
 
@@ -93,14 +93,18 @@ impl Backlog {
     pub fn add_commit(&mut self, batch: BatchId, logs: Vec<Committed>) {
         self.first_commit.get_or_insert(batch);
         self.through = self.through.max(batch);
-        for log in logs {
-            let published = Seq(log.events[0].seq.0 - 1);
-            let head = Seq(published.0 + log.events.len() as u64);
-            let bytes = size_of_all(&log.events);
+        for Committed {
+            log,
+            events,
+            is_purged,
+        } in logs
+        {
+            let published = Seq(events[0].seq.0 - 1);
+            let bytes = size_of_all(&events);
             let has_room = self.cached_bytes + bytes <= CACHED_BYTES;
-            let lag = self.add(log.key, log.name, published, head, log.is_purged);
+            let lag = self.add(log, published, is_purged);
             if has_room && lag.cached_bytes < CACHED_BYTES_OF_LOG {
-                lag.cached.push_back(log.events.into());
+                lag.cached.push_back(events.into());
                 lag.cached_bytes += bytes;
                 self.cached_bytes += bytes;
             }
@@ -123,7 +127,7 @@ impl Backlog {
             is_purged,
         } in page
         {
-            self.add(log.key, log.name, position, log.head, is_purged);
+            self.add(log, position, is_purged);
         }
     }
 
@@ -227,20 +231,21 @@ impl Backlog {
 
     /// What earlier leaders left is loaded while this one commits, so a log's parts can come in any
     /// order. None is published before all are here.
-    fn add(
-        &mut self,
-        key: LogKey,
-        name: LogName,
-        published: Seq,
-        head: Seq,
-        is_purged: bool,
-    ) -> &mut Lag {
+    fn add(&mut self, log: Log, published: Seq, is_purged: bool) -> &mut Lag {
+        let Log {
+            key,
+            name,
+            head,
+            is_private,
+            ..
+        } = log;
         self.changed.insert(key);
         let lag = self.logs.entry(key).or_insert_with(|| {
             let purged = CancellationToken::new();
             self.newly_behind.push(Behind {
                 key,
                 name,
+                is_private,
                 purged: purged.clone(),
             });
             Lag {

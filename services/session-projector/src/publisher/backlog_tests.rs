@@ -76,8 +76,10 @@ impl World {
             line: vec![0; if is_large { 300_000 } else { 1 }].into(),
         };
         let committed = Committed {
-            key: LogKey(log as i64),
-            name: name(),
+            log: Log {
+                head: Seq(self.heads[log]),
+                ..Log::new(LogKey(log as i64), name())
+            },
             events: (before + 1..=self.heads[log]).map(event).collect(),
             is_purged: false,
         };

@@ -14,12 +14,11 @@ use async_nats::{
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use bytes::Bytes;
 use daybook_bus::{streams, subject};
-use daybook_domain::LogName;
 use daybook_health::{Cause, Trouble};
 use daybook_telemetry::{metrics, now};
 use tokio::sync::{Notify, Semaphore};
 
-use super::backlog::Outgoing;
+use super::backlog::{Behind, Outgoing};
 use crate::{condition::Condition, projector::Projector};
 
 /// What may be on its way to JetStream. Each event counts as at least [`LEAST_BYTES`].
@@ -92,11 +91,12 @@ impl Feed {
     }
 
     /// Returns the event's place in the stream, once JetStream has stored it.
-    pub async fn publish(&self, log: &LogName, event: &Outgoing) -> u64 {
+    pub async fn publish(&self, log: &Behind, event: &Outgoing) -> u64 {
         let payload = if event.line.len() <= MESSAGE_BYTES {
             event.line.clone()
         } else {
-            daybook_api::cloud_event_without_data(log, event.seq, event.time, &event.kind).into()
+            daybook_api::cloud_event_without_data(&log.name, event.seq, event.time, &event.kind)
+                .into()
         };
         // Held between tries too, which bounds the load on a server that is in trouble.
         let size = payload.len().max(LEAST_BYTES) as u32;
@@ -118,7 +118,7 @@ impl Feed {
 
     /// Leaves the tombstone as the log's only message. It goes first, behind whatever of the log is
     /// still on its way.
-    pub async fn replace_with(&self, log: &LogName, tombstone: &Outgoing) {
+    pub async fn replace_with(&self, log: &Behind, tombstone: &Outgoing) {
         let place = self.publish(log, tombstone).await;
         // To some servers, a purge up to the first message is a purge of all.
         if place == 1 {
@@ -129,7 +129,7 @@ impl Feed {
             let stream = jetstream.get_stream_no_info(streams::EVENTS).await?;
             stream
                 .purge()
-                .filter(subject::event(log, ">"))
+                .filter(subject::event(&log.name, log.is_private, ">"))
                 .sequence(place)
                 .await?;
             anyhow::Ok(())
@@ -142,7 +142,7 @@ impl Feed {
         }
     }
 
-    async fn send(&self, log: &LogName, event: &Outgoing, payload: Bytes) -> Result<u64, Trouble> {
+    async fn send(&self, log: &Behind, event: &Outgoing, payload: Bytes) -> Result<u64, Trouble> {
         // A leader that wakes from a pause must not publish what its successor has purged.
         if !self.projector.condition.leads() {
             return Err(Cause::NoLeader.into());
@@ -152,15 +152,16 @@ impl Feed {
             return Err(Cause::NatsUnreachable.into());
         }
         let mut headers = HeaderMap::new();
-        headers.insert(NATS_MESSAGE_ID, format!("{log}:{}", event.seq));
+        headers.insert(NATS_MESSAGE_ID, format!("{}:{}", log.name, event.seq));
         headers.insert("Content-Type", "application/cloudevents+json");
         let request = Request::new()
             .headers(headers)
             .payload(payload)
             .timeout(None);
-        let sent = bus
-            .nats
-            .send_request(subject::event(log, &event.kind), request);
+        let sent = bus.nats.send_request(
+            subject::event(&log.name, log.is_private, &event.kind),
+            request,
+        );
         let Ok(Ok(reply)) = tokio::time::timeout(ACK_TIMEOUT, sent).await else {
             return Err(Cause::JetstreamSilent.into());
         };

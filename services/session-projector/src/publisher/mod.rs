@@ -169,7 +169,7 @@ impl Publisher {
 
     async fn publish(&self, log: &Behind, events: &[Outgoing]) {
         for event in events {
-            self.feed.publish(&log.name, event).await;
+            self.feed.publish(log, event).await;
             self.handoff.backlog().advance(log.key, event.seq);
         }
     }
@@ -202,7 +202,7 @@ impl Publisher {
         self.query(|| store.erase(&log.name, seq)).await;
         let tombstone = self.query(|| store.event(log.key, seq)).await;
         self.feed
-            .replace_with(&log.name, &Outgoing::new(&log.name, &tombstone))
+            .replace_with(log, &Outgoing::new(&log.name, &tombstone))
             .await;
         self.handoff.backlog().remove(log.key);
     }

@@ -31,8 +31,7 @@ pub(super) async fn round(term: &Term, batch: Option<BatchId>, effects: Effects)
             .collect();
         send_live(bus, &log.name, &outgoing).await;
         committed.push(Committed {
-            key: log.key,
-            name: log.name.clone(),
+            log: log.clone(),
             events: outgoing,
             is_purged: last.is_tombstone(),
         });
@@ -112,6 +111,7 @@ async fn queued_prompt(store: &Store, log: &OpenLog<Session>, seq: Seq) -> Resul
     Ok(Some(Prompt {
         input: queued.input,
         blob: queued.blob,
+        sender: queued.sender,
         traceparent: queued.traceparent,
     }))
 }

@@ -5,8 +5,8 @@ use std::{collections::HashMap, time::Duration};
 use async_nats::Subject;
 use daybook_bus::{Applied, Change, CommandReply, CommandRequest, encode};
 use daybook_domain::{
-    Accepted, Actor, Command, Fork, LogName, Refusal, Session, SessionRef, TaskCommand, TenantId,
-    decide, to_json,
+    Accepted, Actor, Command, Fork, LogName, Refusal, Requester, Right, Session, SessionRef,
+    TaskCommand, TenantId, decide, to_json,
 };
 use daybook_store::{Batch, LogKey, Receipt, Result, Store};
 use daybook_telemetry::trace;
@@ -52,7 +52,14 @@ impl Round<'_> {
                 .push(trace::span("commit command", None, Some(parent)));
         }
 
-        let decided = self.apply(&name, request.change, &request.actor).await?;
+        let decided = self
+            .apply(&name, request.change, &request.requester)
+            .await?;
+        if let Some(entry) = request.audit
+            && decided.is_ok()
+        {
+            self.audit.push((request.tenant.clone(), entry));
+        }
 
         if request.has_upload && decided.is_ok() {
             self.effects.kept_uploads.push(request.id.clone());
@@ -82,19 +89,25 @@ impl Round<'_> {
     }
 
     /// Decides on the command, and on all that follows from it in other logs.
-    async fn apply(&mut self, name: &LogName, change: Change, actor: &Actor) -> Result<Decided> {
+    async fn apply(
+        &mut self,
+        name: &LogName,
+        change: Change,
+        requester: &Requester,
+    ) -> Result<Decided> {
+        let actor = &requester.actor;
         let tenant = name.tenant();
         let now = self.now;
         let decided = match change {
             Change::Session(_, command) => {
                 if let Command::Fork(fork) = &command
-                    && let Err(refusal) = self.check_parent(tenant, fork).await?
+                    && let Err(refusal) = self.check_parent(tenant, fork, requester).await?
                 {
                     return Ok(Err(refusal));
                 }
                 let context = self.context(tenant).await?;
                 self.decide(name, Some(actor), |log| {
-                    decide::command(log, command, actor, context)
+                    decide::command(log, command, requester, context)
                 })
                 .await?
             }
@@ -108,7 +121,8 @@ impl Round<'_> {
                 decided.map(|()| Accepted::Done)
             }
             Change::Hook(source, hook, settings) => {
-                self.hook(tenant, &source, hook, settings, actor).await?
+                self.hook(tenant, &source, hook, settings, requester)
+                    .await?
             }
         };
         self.run_follow_ups(Some(actor)).await?;
@@ -126,10 +140,13 @@ impl Round<'_> {
         &mut self,
         tenant: &TenantId,
         fork: &Fork,
+        requester: &Requester,
     ) -> Result<std::result::Result<(), Refusal>> {
         let parent = SessionRef::new(tenant, &fork.forked.forked_from.session_id);
         Ok(match self.open::<Session>(&parent.log()).await?.state() {
-            Some(parent) => parent.check_forkable(),
+            Some(parent) => parent
+                .permit(requester, Right::Fork)
+                .and(parent.check_forkable()),
             None => Err(Refusal::NoSession),
         })
     }

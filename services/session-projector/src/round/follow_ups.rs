@@ -2,7 +2,8 @@
 //! leave a task ahead of its attempt, or a purge half done.
 
 use daybook_domain::{
-    Actor, Aggregate, Command, FollowUp, LogName, Session, SessionRef, TaskCommand, decide,
+    Actor, Aggregate, Command, FollowUp, LogName, Requester, Session, SessionRef, TaskCommand,
+    decide,
 };
 use daybook_store::Result;
 
@@ -27,8 +28,9 @@ impl Round<'_> {
         let tenant = origin.tenant();
         let context = self.context(tenant).await?;
         let session_command = |command| {
+            let context = context.clone();
             move |log: &mut Aggregate<Session>| {
-                decide::command(log, command, &Actor::named("task"), context).ok()
+                decide::command(log, command, &Requester::internal("task"), context).ok()
             }
         };
         match follow_up {

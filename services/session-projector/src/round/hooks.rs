@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use daybook_domain::{
-    Accepted, Actor, Hook, HookSource, LogName, Pane, RunId, SessionRef, Settings, TenantId, decide,
+    Accepted, Hook, HookSource, LogName, Pane, Requester, RunId, SessionRef, Settings, TenantId,
+    decide,
 };
 use daybook_store::Result;
 
@@ -16,20 +17,22 @@ impl Round<'_> {
         source: &HookSource,
         hook: Hook,
         settings: Arc<Settings>,
-        actor: &Actor,
+        requester: &Requester,
     ) -> Result<Decided> {
+        let actor = &requester.actor;
+        let now = self.now;
         let session = SessionRef::new(tenant, &source.session);
         let holder = self.find_holder(&session, source).await?;
         let context = self.context_without_cap();
         let record =
-            |log: &mut _| decide::hook(log, hook, settings, holder.as_ref(), actor, context);
+            |log: &mut _| decide::hook(log, hook, settings, holder.as_ref(), requester, context);
         if let Err(refusal) = self.decide(&session.log(), Some(actor), record).await? {
             return Ok(Err(refusal));
         }
         if let Some(holder) = holder {
             let pane = LogName::Pane(tenant.clone(), holder.run_id);
             self.decide(&pane, Some(actor), |log| {
-                decide::pane::hold(log, &session.id, context.now);
+                decide::pane::hold(log, &session.id, now);
             })
             .await?;
         }

@@ -9,15 +9,15 @@ mod tasks;
 mod tick;
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use daybook_config::Config;
 use daybook_domain::{
-    Actor, Aggregate, FollowUp, LogName, Millis, Session, SessionRef, Tenant, TenantId,
-    decide::Context,
+    Actor, Aggregate, AuditEntry, FollowUp, LogName, Millis, PrincipalId, Session, SessionRef,
+    Tenant, TenantId, decide::Context,
 };
 use daybook_store::{Batch, BatchId, Epoch, Error, OpenLog, Result, Store};
 use daybook_telemetry::metrics;
@@ -60,6 +60,9 @@ struct Round<'a> {
     now: Millis,
     began: Instant,
     tenants: HashMap<TenantId, Option<Tenant>>,
+    /// Of those in `tenants` that have people with a cap.
+    usd_left_of_people: HashMap<TenantId, Arc<BTreeMap<PrincipalId, f64>>>,
+    audit: Vec<(TenantId, AuditEntry)>,
     receipts: Receipts,
     /// Each with the log whose decision asked for it.
     follow_ups: VecDeque<(LogName, FollowUp)>,
@@ -101,13 +104,15 @@ pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<bool> {
         now: daybook_telemetry::now(),
         began: Instant::now(),
         tenants: HashMap::new(),
+        usd_left_of_people: HashMap::new(),
+        audit: Vec::new(),
         receipts: Receipts::load(&term.projector.leader_store, &inputs).await?,
         follow_ups: VecDeque::new(),
         effects: Effects::default(),
     };
     for input in inputs {
         let decided = match input {
-            Input::Command { reply, request } => round.command(reply, request).await,
+            Input::Command { reply, request } => round.command(reply, *request).await,
             Input::Runner {
                 reply,
                 pool,
@@ -197,6 +202,9 @@ impl Round<'_> {
         if let Some(cap) = limits.monthly_usd {
             context.usd_left = Some(cap - self.spent_this_month(tenant).await?);
         }
+        if let Some(people) = self.usd_left_of_people.get(tenant) {
+            context.usd_left_of_people = people.clone();
+        }
         Ok(context)
     }
 
@@ -219,8 +227,16 @@ impl Round<'_> {
     /// Read afresh in each round that needs it, so that a new limit holds from the next request.
     async fn tenant(&mut self, id: &TenantId) -> Result<Option<&Tenant>> {
         if !self.tenants.contains_key(id) {
-            let tenant = self.store.tenant(id).await?;
-            self.tenants.insert(id.clone(), tenant);
+            let limits = self.store.tenant_limits(id).await?;
+            if limits
+                .as_ref()
+                .is_some_and(|limits| limits.has_capped_people)
+            {
+                let people = self.store.usd_left_of_people(id, self.now).await?;
+                self.usd_left_of_people.insert(id.clone(), people.into());
+            }
+            self.tenants
+                .insert(id.clone(), limits.map(|limits| limits.tenant));
         }
         Ok(self.tenants[id].as_ref())
     }
@@ -230,6 +246,9 @@ impl Round<'_> {
         let mut batch = Batch::default();
         self.logs.write_to(&mut batch);
         self.receipts.write_to(&mut batch);
+        for (tenant, entry) in &self.audit {
+            batch.add_to_audit(tenant, entry);
+        }
         for upload in self.effects.kept_uploads.drain(..) {
             batch.keep_upload(upload);
         }

@@ -50,6 +50,7 @@ impl Round<'_> {
         };
         let work = state.work.clone();
         let context = self.context(task.tenant()).await?;
+        let now = self.now;
         let id = SessionId::known(random_id("ses"));
         let session = SessionRef::new(task.tenant(), &id).log();
         let created = self
@@ -58,7 +59,7 @@ impl Round<'_> {
             })
             .await?;
         self.decide(task, None, |log| {
-            decide::task::attempted(log, created.map(|()| id), context.now);
+            decide::task::attempted(log, created.map(|()| id), now);
         })
         .await
     }

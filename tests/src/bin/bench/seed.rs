@@ -4,10 +4,10 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use daybook_domain::{
-    Actor, AdapterId, Chosen, Claimant, Command, DEFAULT, Delta, EndReason, Ending, Fields, IfBusy,
-    Millis, Offer, Origin, PoolId, Prompt, Report, RunEnded, RunId, RunnerId, SandboxKind, Session,
-    SessionId, SessionRef, Settings, TenantId, UpdateKind, Usage, WorkspaceId, decide,
-    decide::Context,
+    AdapterId, Chosen, Claimant, Command, DEFAULT, Delta, EndReason, Ending, Fields, IfBusy,
+    Millis, Offer, Origin, PoolId, Prompt, Report, Requester, RunEnded, RunId, RunnerId,
+    SandboxKind, Session, SessionId, SessionRef, Settings, TenantId, UpdateKind, Usage,
+    WorkspaceId, decide, decide::Context,
 };
 use daybook_store::{Batch, Cursor, Epoch, Log, LogKey, OpenLog, Progress, Reader, Store};
 use serde_json::json;
@@ -208,9 +208,9 @@ impl SeededSession {
     }
 
     fn command(&mut self, command: Command, by: &str) {
-        let actor = Actor::named(by);
+        let requester = Requester::internal(by);
         let accepted = self.log.decide(None, |log| {
-            decide::command(log, command, &actor, self.context)
+            decide::command(log, command, &requester, self.context.clone())
         });
         accepted.unwrap();
     }
@@ -223,14 +223,14 @@ impl SeededSession {
         };
         let pool = PoolId::known(DEFAULT);
         self.log.decide(None, |log| {
-            decide::claim(log, &pool, claimed, false, self.context)
+            decide::claim(log, &pool, claimed, false, self.context.clone())
         });
     }
 
     fn report(&mut self, report: Report) {
         self.context.now.0 += 20;
         self.log.decide(None, |log| {
-            decide::reports(log, &RunId::known("seed"), [report], self.context);
+            decide::reports(log, &RunId::known("seed"), [report], self.context.clone());
         });
     }
 }

@@ -196,6 +196,10 @@ impl Tour<'_> {
         self.core("tokens:revoke", token).await;
         self.core("tenants:put", json!({"id": "other"})).await;
         self.core("tenants:get", json!({})).await;
+        self.core("people:put", json!({"email": "ada@example.com"}))
+            .await;
+        self.core("people:list", json!({})).await;
+        self.core("audit:list", json!({})).await;
     }
 
     async fn a_session(&mut self) {
@@ -251,6 +255,8 @@ impl Tour<'_> {
         self.on(session, "session:fork", json!({})).await;
         session.run("hello").await;
         self.on(session, "session:rewind", json!({"turn_id": turn}))
+            .await;
+        self.on(session, "session:share", json!({"access": "view"}))
             .await;
         self.on(session, "session:setTitle", json!("Renamed")).await;
         self.on(session, "goal:create", json!({"objective": "finish"}))

@@ -17,7 +17,7 @@ use std::{
 use anyhow::Result;
 use daybook_acp::Incoming;
 use daybook_bus::DirectiveMessage;
-use daybook_domain::{Ask, EndReason, Ending, JobId, Report, Seq, Skipped, TurnId};
+use daybook_domain::{Ask, Author, EndReason, Ending, JobId, Report, Seq, Skipped, TurnId};
 use daybook_telemetry::trace::TurnTrace;
 
 use tokio::{
@@ -60,6 +60,8 @@ pub struct MainLoop {
     announced: Option<AnnouncedTurn>,
     turn: Option<OpenTurn>,
     turns_served: u64,
+    /// The person who sent the last prompt, and whom commits credit.
+    author: Option<Author>,
     /// The last turn that was prompted, or reported as over without that.
     last_handled_turn: Option<TurnId>,
     jobs: JoinSet<Report>,
@@ -115,6 +117,7 @@ impl MainLoop {
             announced: None,
             turn: None,
             turns_served: 0,
+            author: None,
             last_handled_turn: None,
             jobs: JoinSet::new(),
             started_jobs: HashSet::new(),

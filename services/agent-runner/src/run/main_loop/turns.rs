@@ -205,7 +205,16 @@ impl MainLoop {
         let Input {
             mut blocks,
             traceparent,
+            author,
         } = input;
+        if author != self.author {
+            match self.prepared.workspace.credit(author.as_ref()) {
+                Ok(()) => self.author = author,
+                Err(error) => self
+                    .output
+                    .fault("git", &format!("cannot set the author: {error}")),
+            }
+        }
         self.output.set_turn(Some(id));
         self.run.ledger.begin_turn(id);
         self.last_handled_turn = Some(id);
