@@ -37,7 +37,7 @@ codes! {
     40001 Invalid:
         "An invalid argument, an unknown action, a segment with no colon, or GET on a write",
     40101 Unauthenticated: "No valid token",
-    40301 Forbidden: "The caller lacks a scope or access to the session, or the tenant may not use that pool or folder",
+    40301 Forbidden: "The caller lacks a scope or access, or the tenant may not use that pool or folder",
     40401 NoSession: "No such session or agent",
     40402 NoTurn: "No such turn",
     40403 NoAdapter: "No runner of the pool offers that adapter or sandbox",
@@ -60,7 +60,7 @@ codes! {
     40906 WrongDriver:
         "The session runs in a terminal and cannot be steered, or on a runner and takes no hooks",
     40907 NoCheckpoint:
-        "The turn has no checkpoint: it never ran, has not ended, was not saved or is no longer kept",
+        "The turn has no checkpoint: it never ran, has not ended, was not saved or is not kept",
     40908 NotQueued: "The turn has started or ended, so its prompt cannot change",
     40913 GoalExists: "The session already has a goal",
     40914 NoGoal: "The session has no goal",
@@ -69,11 +69,11 @@ codes! {
     40930 OtherAdapter: "The session's checkpoint belongs to another adapter",
     40931 KeyReused: "The idempotency key was used with another request",
     40932 Purged: "The id was purged",
-    40933 IdInUse: "Another session has the id, and it is private or is not the fork that is asked for",
+    40933 IdInUse: "A private session has the id, or another than the fork that is asked for",
     40934 OtherSetup: "The workspace is registered already, with another value for this setting",
     41301 TooLarge: "The body or a field is over its limit",
     42901 QueueFull: "A queue is full",
-    42902 SpendingCap: "The spending cap of the tenant, the person, the session or the role is reached",
+    42902 SpendingCap: "The cap of the tenant, the person, the session or the role is reached",
     50001 Internal: "An internal error; the server's log has it under the `request_id`",
     50301 Unavailable: "Unavailable for now; retry with the same idempotency key",
 }

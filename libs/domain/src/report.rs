@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Ask, Checkpoint, Choices, Declaration, Delta, Fault, Fields, FileWritten, JobFailed, JobId,
     ModelCalled, NetworkRefused, Outcome, RequestNo, Restored, RunEnded, SandboxKind, Saved, Seq,
-    ShellRan, Skipped, TurnId, Usage, WorkspacePushed, limit,
+    Session, ShellRan, Skipped, TurnId, Usage, WorkspacePushed, limit,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,14 +100,14 @@ pub enum Ending {
 
 impl Report {
     /// Whether its decision needs the tenant's limits. Most rounds have no such report.
-    pub fn depends_on_tenant(&self) -> bool {
+    pub fn depends_on_tenant(&self, session: &Session) -> bool {
+        // Only a goal or an interruption has one turn's end queue the next.
+        if let Self::Finished { ending, .. } = self {
+            return session.goal.is_some() || ending.outcome() == Outcome::Interrupted;
+        }
         matches!(
             self,
-            Self::Starting(_)
-                | Self::CannotStart(..)
-                | Self::JobStarting(_)
-                | Self::Finished { .. }
-                | Self::Ended { .. }
+            Self::Starting(_) | Self::CannotStart(..) | Self::JobStarting(_) | Self::Ended { .. }
         )
     }
     /// Cuts what would make too large an event. A runner that keeps to the limits loses nothing.

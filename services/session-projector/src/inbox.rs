@@ -23,7 +23,7 @@ pub enum Input {
     Runner {
         reply: Subject,
         pool: PoolId,
-        message: FromRunner,
+        message: Box<FromRunner>,
     },
     /// Ticks travel through NATS behind everything else. So time passes for a lease only while
     /// runners can be heard, and only once what they have sent is applied.

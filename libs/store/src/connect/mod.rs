@@ -61,6 +61,8 @@ pub(crate) fn pool(url: &str, connections: usize) -> Result<Pool> {
     };
     let pool = Pool::builder(manager)
         .max_size(connections)
+        // The server process that worked last has the warmest caches.
+        .queue_mode(managed::QueueMode::Lifo)
         .runtime(Runtime::Tokio1)
         .wait_timeout(Some(WAIT_TIMEOUT))
         .build()

@@ -10,7 +10,7 @@ use super::{
     audit::Subject,
     call::{Call, Handle, Intent},
 };
-use crate::failure::{Result, require};
+use crate::failure::{Failure, Result, require};
 
 impl Call {
     pub async fn perform<A: Handle>(&self, arg: A::Arg) -> Result<A::Data> {
@@ -22,6 +22,11 @@ impl Call {
         let admit_and_handle = async {
             self.check_scope::<A>()?;
             if let Some(right) = A::INFO.right {
+                if A::LEADER_CHECKS_RIGHT {
+                    return self
+                        .audit_if_hidden(action, right, A::handle(self, arg).await)
+                        .await;
+                }
                 self.check_right(action, right, configures).await?;
             }
             if configures {
@@ -91,6 +96,14 @@ impl Call {
         let mut call = self.clone();
         call.intent = Some(Intent { action, subject });
         call
+    }
+
+    /// The leader does not say whether a session is missing or private.
+    async fn audit_if_hidden<T>(&self, action: &str, right: Right, result: Result<T>) -> Result<T> {
+        if matches!(&result, Err(Failure::Public(error)) if error.code == Code::NoSession) {
+            self.check_right(action, right, false).await?;
+        }
+        result
     }
 
     /// A purged session is left to the handler, which may have a receipt for it.

@@ -55,6 +55,9 @@ pub trait Handle: Action {
     /// A second scope that also opens the action, within what its handler allows.
     const OR_SCOPE: Option<Scope> = None;
 
+    /// It begins with a command, for which the leader checks the caller's right. That spares a read.
+    const LEADER_CHECKS_RIGHT: bool = false;
+
     fn subject(_: &Self::Arg) -> Subject {
         Subject::default()
     }

@@ -220,8 +220,12 @@ pub(super) async fn events_after_end(call: &Call, id: TurnId) -> Result<Vec<Even
 }
 
 async fn find_turn(call: &Call, id: TurnId) -> Result<(Log, TurnRow)> {
-    if let Some(found) = call.store().turn(&call.session_ref()?, id).await? {
-        return Ok(found);
+    if let Some((log, row)) = call.store().turn(&call.session_ref()?, id).await? {
+        // The answer to a repeated prompt comes from its receipt, whoever repeats it.
+        if log.is_private {
+            call.load_session().await?;
+        }
+        return Ok((log, row));
     }
     // If the session is missing too, that is the answer.
     let loaded = call.load_session().await?;

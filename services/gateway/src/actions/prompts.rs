@@ -23,6 +23,7 @@ use crate::failure::{Result, require};
 const FIRST_READ_DELAY: Duration = Duration::from_millis(100);
 
 impl Handle for SubmitPrompt {
+    const LEADER_CHECKS_RIGHT: bool = true;
     async fn handle(call: &Call, new: NewPrompt) -> Result<TurnView> {
         check_input("input", &new.input)?;
         let if_busy = new.if_busy.unwrap_or_default();

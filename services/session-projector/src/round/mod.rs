@@ -117,7 +117,7 @@ pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<bool> {
                 reply,
                 pool,
                 message,
-            } => round.runner_message(reply, &pool, message).await,
+            } => round.runner_message(reply, &pool, *message).await,
             Input::Tick => round.tick().await,
         };
         skip_unreadable(decided)?;

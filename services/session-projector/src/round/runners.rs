@@ -139,13 +139,11 @@ impl Round<'_> {
         }
         let name = session.log();
         let log = self.open::<Session>(&name).await?;
-        let is_holder = log
-            .state()
-            .is_some_and(|state| state.settings.pool == *pool && state.is_held_by(&run));
-        if !is_holder {
+        let is_holder = |state: &&Session| state.settings.pool == *pool && state.is_held_by(&run);
+        let Some(state) = log.state().filter(is_holder) else {
             confirmation.revoked.push(run);
             return Ok(());
-        }
+        };
         let applied = log.log().reports_applied(&run);
         let reports: Vec<_> = unapplied(&reports, first, applied)
             .iter()
@@ -153,7 +151,7 @@ impl Round<'_> {
             .collect();
         let number = ReportNo(applied.0 + reports.len() as u64);
 
-        let context = if reports.iter().any(Report::depends_on_tenant) {
+        let context = if reports.iter().any(|report| report.depends_on_tenant(state)) {
             self.context(&session.tenant).await?
         } else {
             self.context_without_cap()

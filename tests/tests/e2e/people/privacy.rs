@@ -28,6 +28,12 @@ async fn a_named_person_sees_a_private_session_until_that_is_taken_back() {
         listed
     };
     assert_eq!(seen_by_bob().await, 0);
+    let with_key = |api: &Api| api.with_header("idempotency-key", "k").session(&hers.id);
+    with_key(&ada).submit("hello").await;
+    let repeat = with_key(&bob)
+        .call("prompts:submit", Session::input("hello"))
+        .await;
+    repeat.refused(40401);
     bob.call("sessions:create", json!({"id": hers.id}))
         .await
         .refused(40933);
