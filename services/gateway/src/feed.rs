@@ -187,3 +187,9 @@ pub fn write_frame(frames: &mut Vec<u8>, seq: Seq, event: &[u8]) {
     frames.extend_from_slice(event);
     frames.extend_from_slice(b"\n\n");
 }
+
+/// The CloudEvents in what [`write_frame`] wrote.
+pub fn events_in(frames: &[u8]) -> impl Iterator<Item = &str> {
+    let lines = str::from_utf8(frames).unwrap_or_default().lines();
+    lines.filter_map(|line| line.strip_prefix("data: "))
+}

@@ -171,3 +171,25 @@ async fn settings_reach_the_agent_and_again_after_a_resume() {
         assert_mentions!(prompt, "Be brief.");
     }
 }
+
+#[tokio::test]
+async fn the_answer_to_a_prompt_that_waits_is_the_turn_as_it_is_stored() {
+    let stack = Stack::start().await;
+    let session = stack.session().await;
+    for script in [
+        "hello",
+        "say one\ntool t\nsay two\ntokens 3 4",
+        "say a\nfail",
+        "count 3000",
+    ] {
+        let mut prompt = Session::input(script);
+        prompt["waitMs"] = 60_000.into();
+
+        let answer = session.ok("prompts:submit", prompt).await;
+
+        assert_eq!(
+            answer,
+            session.ended(answer["turn_id"].as_u64().unwrap()).await
+        );
+    }
+}

@@ -9,7 +9,8 @@ use daybook_api::{
     cloud_event, inherited_cloud_event,
 };
 use daybook_domain::{
-    BlobId, Event, Fields, Json, Message, Refusal, Right, Scope, Seq, Stored, TurnId, Usage, limit,
+    BlobId, Event, Fields, Json, Message, Refusal, Right, Scope, Seq, Stored, TurnId, TurnText,
+    Usage, limit,
 };
 use daybook_store::{History, Log, SessionRow, TurnRow};
 use futures::Stream;
@@ -247,7 +248,10 @@ async fn view_one(call: &Call, log: &Log, row: &TurnRow) -> Result<TurnView> {
 }
 
 async fn view(history: &mut History<'_>, row: &TurnRow, is_rewound: bool) -> Result<TurnView> {
-    let reply = history.reply(row).await?;
+    Ok(view_of(row, history.reply(row).await?, is_rewound))
+}
+
+pub(super) fn view_of(row: &TurnRow, reply: TurnText, is_rewound: bool) -> TurnView {
     let mut view = TurnView {
         turn_id: row.id,
         state: if row.started.is_some() {
@@ -276,5 +280,5 @@ async fn view(history: &mut History<'_>, row: &TurnRow, is_rewound: bool) -> Res
         }
         view.final_text = Some(ended.final_text);
     }
-    Ok(view)
+    view
 }

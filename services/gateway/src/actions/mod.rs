@@ -17,6 +17,7 @@ mod history;
 mod interactions;
 mod jobs;
 mod lifecycle;
+mod live_turn;
 mod options;
 mod paging;
 mod panes;

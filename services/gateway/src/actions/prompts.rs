@@ -10,17 +10,17 @@ use daybook_domain::{
     Accepted, Attachment, Blob, Command, Fields, IfBusy, Origin, Prompt, TurnId, TurnRef,
 };
 use daybook_telemetry::trace;
+use tokio::time::timeout;
 
 use super::{
     call::{Call, Handle, unexpected},
-    history,
+    history, live_turn,
     waiting::wait_time,
 };
 use crate::failure::{Result, require};
 
-/// A turn that was just accepted has ended only if the request is a repeat, so reading it at once
-/// is mostly wasted.
-const FIRST_READ_DELAY: Duration = Duration::from_millis(100);
+/// A repeated request hears nothing of a turn that has ended, so it does not listen for long.
+const LISTENING_TIME: Duration = Duration::from_millis(100);
 
 impl Handle for SubmitPrompt {
     const LEADER_CHECKS_RIGHT: bool = true;
@@ -80,10 +80,15 @@ pub(super) async fn submit(
     let mut follower = call.follow_session().await?;
     let turn = queue(call, command, blob).await?;
     call.release_body();
-    tokio::time::timeout(wait.min(FIRST_READ_DELAY), follower.ending())
-        .await
-        .ok();
-    let view = history::wait_for_turn(call, turn, follower, wait).await?;
+    let heard = timeout(
+        wait.min(LISTENING_TIME),
+        live_turn::hear(&mut follower, turn),
+    )
+    .await;
+    let view = match heard {
+        Ok(Some(view)) => view,
+        Ok(None) | Err(_) => history::wait_for_turn(call, turn, follower, wait).await?,
+    };
     if let Some(steer) = steer
         && let Some(next) = steer.turn_if_unheard(history::events_after_end(call, turn).await?)
     {

@@ -11,7 +11,7 @@ use crate::{
     table::{self, Delays},
 };
 
-const RUNS: usize = 4;
+const RUNS: usize = 8;
 const TURNS_PER_RUN: usize = 5;
 /// Both start a shell, so they differ only in what there is to save.
 const NO_CHANGE: &str = "sh echo line >> /dev/null";
