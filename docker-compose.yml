@@ -44,7 +44,7 @@ x-trusted: &trusted
   <<: *daybook
   build: {<<: *build, target: services}
   # DAYBOOK_OBJECT_STORE_URL and AWS_*, to keep checkpoints in S3. They are not in .env, which runners get.
-  env_file: [{path: object-store.env, required: false}]
+  env_file: [&object-store {path: object-store.env, required: false}]
   read_only: true
   tmpfs: [/tmp]
   networks: [services, database]
@@ -115,6 +115,8 @@ services:
   gateway:
     <<: *trusted
     command: [gateway]
+    # oidc.env has DAYBOOK_OIDC_CLIENT_SECRET, for [oidc] in daybook.toml.
+    env_file: [*object-store, {path: oidc.env, required: false}]
     environment:
       <<: *trusted-environment
       DAYBOOK_RPC_TOKEN_FILE: /run/daybook/rpc-token

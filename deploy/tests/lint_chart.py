@@ -10,7 +10,7 @@ from functools import partial
 import yaml
 
 from client import Json
-from harness.chart import BUNDLED, EVERYTHING, EXTERNAL, pods, render
+from harness.chart import BUNDLED, EVERYTHING, EXTERNAL, OIDC, pods, render
 from harness.steps import CHART, REPOSITORY, failure_of, run
 
 
@@ -33,6 +33,13 @@ class Chart(unittest.TestCase):
             ({}, "existingSecret"),
             (BUNDLED | {"existingSecret": "services"}, "set one of"),
             (BUNDLED | {"objectStore": {"url": "bucket/prefix"}}, "objectStore"),
+            (BUNDLED | {"config": {"oidc": OIDC}}, "oidc.existingSecret"),
+            (BUNDLED | {"oidc": {"existingSecret": "provider"}}, "config.oidc"),
+            (BUNDLED | {"config": {"oidc": OIDC | {"client_secret": "in the open"}}}, "client_secret"),
+            (
+                BUNDLED | {"config": {"oidc": OIDC | {"grants": [{"tenant": "a", "scopes": ["read"]}]}}},
+                "group",
+            ),
             (BUNDLED | {"gatway": {}}, "gatway"),
             (BUNDLED | {"pools": {"Big_One": {}}}, "Big_One"),
             (BUNDLED | {"pools": {"gpu": {"maxRuns": 0}}}, "maxRuns"),
@@ -141,6 +148,14 @@ class Chart(unittest.TestCase):
         for setting in ("s3://bucket/prefix", "https://s3.test", "AWS_SECRET_ACCESS_KEY"):
             given = sorted(name for name in found if setting in json.dumps(found[name]))
             self.assertEqual(given, ["Deployment/daybook-gateway", "Deployment/daybook-projector"])
+
+    def test_only_the_gateway_gets_the_settings_for_sign_in(self) -> None:
+        objects = render(EVERYTHING)
+        config = tomllib.loads(objects["ConfigMap/daybook-gateway"]["data"]["daybook.toml"])
+        self.assertEqual(config["oidc"], OIDC)
+        for setting, kind in (("client-secret", "Deployment"), (OIDC["issuer"], "ConfigMap")):
+            given = [name for name in objects if setting in json.dumps(objects[name])]
+            self.assertEqual(given, [f"{kind}/daybook-gateway"])
 
     def test_each_pod_has_the_credential_files_that_it_is_told_of(self) -> None:
         found = pods(render(EVERYTHING))

@@ -20,6 +20,7 @@ def services(env_file: str, *overrides: str) -> Json:
         shutil.copy(REPOSITORY / "docker-compose.yml", folder)
         Path(folder, ".env").write_text(env_file)
         Path(folder, "object-store.env").write_text("AWS_SECRET_ACCESS_KEY=opens-the-bucket")
+        Path(folder, "oidc.env").write_text("DAYBOOK_OIDC_CLIENT_SECRET=opens-the-provider")
         for name in ("services", "runner"):
             Path(folder, "nats", name).mkdir(parents=True)
             Path(folder, "nats", name, "env").write_text(f"DAYBOOK_NATS_URL=tls://{name}")
@@ -56,6 +57,11 @@ class Compose(unittest.TestCase):
         for found in (services(""), services("", "deploy/compose/own-nats.yaml")):
             given = sorted(name for name in found if "opens-the-bucket" in json.dumps(found[name]))
             self.assertEqual(given, ["gateway", "projector"])
+
+    def test_only_the_gateway_gets_the_secret_for_sign_in(self) -> None:
+        for found in (services(""), services("", "deploy/compose/own-nats.yaml")):
+            given = [name for name in found if "opens-the-provider" in json.dumps(found[name])]
+            self.assertEqual(given, ["gateway"])
 
     def test_there_are_four_runners_unless_the_env_file_says_otherwise(self) -> None:
         changed = "DAYBOOK_RUNNERS=9\nDAYBOOK_RUNNER_MEMORY=2g"

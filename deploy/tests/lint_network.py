@@ -101,6 +101,12 @@ class Policies(unittest.TestCase):
         ]
         self.assertEqual(allowed, ["Deployment/daybook-gateway", "Deployment/daybook-projector"])
 
+    def test_a_gateway_reaches_an_identity_provider_at_a_private_address_and_a_runner_does_not(self) -> None:
+        network = Network(EVERYTHING)
+        for workload, expected in (("gateway", True), ("runner-default", False)):
+            pod = network.pod(f"Deployment/daybook-{workload}")
+            self.assertEqual(network.allows(pod, "egress", Peer("10.0.7.7"), 443), expected)
+
     def test_the_api_is_open_and_the_metrics_stay_in_the_cluster(self) -> None:
         network = Network(BUNDLED)
         gateway, outside = network.pod("Deployment/daybook-gateway"), Peer("203.0.113.7")

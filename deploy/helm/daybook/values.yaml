@@ -6,7 +6,7 @@ image: {repository: daybook, tag: "", pullPolicy: IfNotPresent}
 # A Secret with the keys database-url, nats-url and secret-key, and optionally rpc-token. Runners never get it.
 # Each of its keys is also a file in /run/daybook, so database-url can name others, as sslcert=/run/daybook/KEY.
 existingSecret: ""
-# A Secret whose ca.crt signed the certificates of Postgres and NATS, if no public authority did.
+# A Secret whose ca.crt signed the certificates of Postgres, NATS and the identity provider, if no public authority did.
 caSecret: ""
 
 # For your own NATS. The keys that are named here go in `existingSecret`, and in each pool's.
@@ -27,6 +27,11 @@ objectStore:
   endpoint: ""
   # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Or give a role to the service account of
   # `gateway.pod` and `projector.pod`, and not to that of `pod`, which runners have too.
+  existingSecret: ""
+
+# Sign-in: see docs/sign-in.md. The provider and the grants go in `config.oidc`. Only gateways get any of it.
+oidc:
+  # A Secret with the key client-secret.
   existingSecret: ""
 
 # daybook.toml, with the file's own keys.

@@ -10,14 +10,25 @@ from .steps import CHART, run
 
 BUNDLED: Json = {"bundled": {"enabled": True}}
 EXTERNAL: Json = {"existingSecret": "services", "pools": {"default": {"existingSecret": "pool"}}}
+OIDC: Json = {
+    "issuer": "https://login.example.com",
+    "client_id": "daybook",
+    "parameters": {"prompt": "select_account"},
+    "grants": [
+        {"group": 'R&D "core"', "tenant": "research", "scopes": ["read", "write"]},
+        {"email_domain": "example.com", "tenant": "default", "scopes": ["read"]},
+    ],
+}
 EVERYTHING: Json = {
     "existingSecret": "services",
     "caSecret": "ca",
     "nats": {"login": "creds", "clientCertificate": True, "tlsFirst": True},
     "objectStore": {"url": "s3://bucket/prefix", "endpoint": "https://s3.test", "existingSecret": "objects"},
     "otlpEndpoint": "http://collector:4318",
+    "oidc": {"existingSecret": "provider"},
     "config": {
         "hosts": ["other.example.com"],
+        "oidc": OIDC,
         "events": {"replicas": 3, "max_bytes": 50 * 2**30},
         "runner": {"idle_timeout": "5m"},
         "adapters": {"mine": {"command": ["/opt/mine", "--acp"], "files": {".mine/a.json": "/etc/<a>"}}},

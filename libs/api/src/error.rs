@@ -76,6 +76,7 @@ codes! {
     42902 SpendingCap: "The cap of the tenant, the person, the session or the role is reached",
     50001 Internal: "An internal error; the server's log has it under the `request_id`",
     50301 Unavailable: "Unavailable for now; retry with the same idempotency key",
+    50302 NoProvider: "The identity provider cannot be reached, or does not accept this server",
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -5,6 +5,7 @@ mod error;
 mod events;
 mod liveness;
 mod retry;
+mod sign_in;
 mod transfers;
 
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod local_roots;
+mod oidc;
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
@@ -9,6 +10,7 @@ pub use adapter::{Adapter, Cloud};
 use anyhow::{Context, Result, anyhow, ensure};
 use daybook_domain::{AdapterId, DEFAULT, PoolId, Price, SandboxKind};
 pub use local_roots::LocalRoots;
+pub use oidc::OidcConfig;
 use serde::Deserialize;
 
 const MIB: u64 = 1024 * 1024;
@@ -21,6 +23,7 @@ pub struct Config {
     pub local_roots: Option<Vec<String>>,
     /// The names under which browsers reach the gateway, besides `localhost` and IP addresses.
     pub hosts: Vec<String>,
+    pub oidc: Option<OidcConfig>,
     pub runner: RunnerConfig,
     pub projector: ProjectorConfig,
     pub events: EventsConfig,
@@ -113,6 +116,9 @@ impl Config {
                 .check()
                 .map_err(|error| anyhow!("adapters.{name}.{error}"))?;
         }
+        if let Some(oidc) = &self.oidc {
+            oidc.check().map_err(|error| anyhow!("oidc.{error}"))?;
+        }
         for root in self.local_roots.iter().flatten() {
             ensure!(
                 Path::new(root).is_absolute(),
@@ -181,6 +187,7 @@ impl Default for Config {
             default_adapter: AdapterId::known("demo"),
             local_roots: None,
             hosts: Vec::new(),
+            oidc: None,
             runner: RunnerConfig::default(),
             projector: ProjectorConfig::default(),
             events: EventsConfig::default(),

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, Author, Label, PrincipalId, Scope, limit};
+use crate::{Actor, Author, Label, Millis, PrincipalId, Scope, limit};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Principal {
@@ -40,6 +40,10 @@ pub struct Person {
     pub monthly_usd: Option<f64>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
+    /// For one who has signed in: their access ends then, unless the identity provider vouches for
+    /// them again. 0 once no grant matches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub granted_until: Option<Millis>,
 }
 
 /// In lower case, since providers and people spell one address in many ways.
@@ -85,6 +89,7 @@ impl Person {
             scopes: vec![Scope::Read, Scope::Write],
             monthly_usd: None,
             disabled: false,
+            granted_until: None,
         }
     }
 

@@ -4,13 +4,36 @@ create table people (
     email text not null,
     monthly_usd float8,
     body text not null,
-    unique (tenant, email)
+    -- Their account at the identity provider, once they have signed in.
+    issuer text,
+    subject text,
+    unique (tenant, email),
+    unique (issuer, subject, tenant)
 );
 create index on people (tenant) where monthly_usd is not null;
 
 -- The person that a token acts as or was made by. Disabling them deletes it.
 alter table tokens add person text references people;
 create index on tokens (person) where person is not null;
+
+-- See src/accounts.rs.
+create table refresh_tokens (
+    issuer text not null,
+    subject text not null,
+    sealed bytea not null,
+    checked_at bigint not null,
+    -- While a gateway is using it, and after a failure.
+    not_before bigint not null,
+    primary key (issuer, subject)
+);
+create index on refresh_tokens (issuer, checked_at);
+
+-- See src/logins.rs.
+create table logins (
+    code text primary key,
+    answer text not null,
+    expires_at bigint not null
+);
 
 -- What a tenant has spent in the calendar month (UTC) of `now`.
 create function spending_in_month(own_tenant text, now bigint) returns setof spending

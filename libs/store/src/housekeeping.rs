@@ -41,6 +41,8 @@ impl Store {
         self.release_abandoned_uploads().await?;
         self.execute("delete from sign_ins where expires_at < $1", &[&now.0])
             .await?;
+        self.execute("delete from logins where expires_at < $1", &[&now.0])
+            .await?;
         let sql = "with gone as (delete from receipts where ctid = any (array(
                        select ctid from receipts where expires_at < $1 limit 10000)) returning 1)
                    select from gone having count(*) = 10000";

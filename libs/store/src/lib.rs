@@ -1,6 +1,7 @@
 //! Everything that Daybook keeps in Postgres, and in the object store if there is one. Each file
 //! holds the SQL for one table or one job.
 
+mod accounts;
 mod audit;
 mod batch;
 mod blobs;
@@ -16,6 +17,7 @@ mod housekeeping;
 mod inheritances;
 mod leader;
 mod log;
+mod logins;
 mod migrate;
 mod objects;
 mod open_log;
@@ -41,6 +43,7 @@ mod tasks;
 mod tenants;
 mod workspaces;
 
+pub use accounts::StoredRefreshToken;
 pub use audit::{AuditQuery, AuditRow};
 pub use batch::{Batch, BatchId};
 pub use checkpoints::{NoCheckpoint, TurnCheckpoints};
@@ -50,6 +53,7 @@ pub use history::{History, TurnRow};
 pub use inheritances::{InheritanceKey, Inherited};
 pub use leader::Epoch;
 pub use log::{ListPosition, Log, LogKey, ReportMark};
+pub use logins::LoginAnswer;
 pub use objects::{Audit, Bucket, ObjectFault, Place};
 pub use open_log::OpenLog;
 pub use plugins::InstalledPlugin;

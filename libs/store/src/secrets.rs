@@ -37,10 +37,9 @@ impl std::str::FromStr for SecretKey {
 }
 
 impl SecretKey {
-    /// The nonce, and then the ciphertext.
-    fn seal(&self, tenant: &TenantId, name: &str, value: &str) -> Vec<u8> {
+    /// The nonce, and then the ciphertext. It opens only for the same `place`.
+    pub fn seal(&self, place: &str, value: &str) -> Vec<u8> {
         let nonce: [u8; NONCE_BYTES] = rand::random();
-        let place = format!("{tenant}/{name}");
         let payload = Payload {
             msg: value.as_bytes(),
             aad: place.as_bytes(),
@@ -52,9 +51,8 @@ impl SecretKey {
         [&nonce[..], &ciphertext].concat()
     }
 
-    fn open(&self, tenant: &TenantId, name: &str, sealed: &[u8]) -> Option<String> {
+    pub fn open(&self, place: &str, sealed: &[u8]) -> Option<String> {
         let (nonce, ciphertext) = sealed.split_first_chunk::<NONCE_BYTES>()?;
-        let place = format!("{tenant}/{name}");
         let payload = Payload {
             msg: ciphertext,
             aad: place.as_bytes(),
@@ -72,7 +70,7 @@ impl Store {
         value: &str,
         now: Millis,
     ) -> Result<()> {
-        let sealed = key.seal(tenant, name.as_str(), value);
+        let sealed = key.seal(&place(tenant, name.as_str()), value);
         let sql = "insert into secrets values ($1, $2, $3, $4)
                    on conflict (tenant, name) do update set sealed = $3, updated_at = $4";
         self.execute(sql, &[&tenant.as_str(), &name.as_str(), &sealed, &now.0])
@@ -89,7 +87,7 @@ impl Store {
         let Some(row) = self.query_opt(sql, &[&tenant.as_str(), &name]).await? else {
             return Ok(None);
         };
-        match key.and_then(|key| key.open(tenant, name, row.get("sealed"))) {
+        match key.and_then(|key| key.open(&place(tenant, name), row.get("sealed"))) {
             Some(value) => Ok(Some(value)),
             None => Err(Error::Unreadable(format!(
                 "the secret {name} was not sealed with this projector's DAYBOOK_SECRET_KEY"
@@ -103,7 +101,7 @@ impl Store {
         let mut values = Vec::new();
         for row in self.query(sql, &[&tenant.as_str()]).await? {
             let name = row.get("name");
-            match key.open(tenant, name, row.get("sealed")) {
+            match key.open(&place(tenant, name), row.get("sealed")) {
                 Some(value) => values.push(value),
                 None => tracing::warn!(%tenant, name, "DAYBOOK_SECRET_KEY does not open a secret"),
             }
@@ -143,4 +141,8 @@ impl Store {
         self.returns_row(sql, &[&tenant.as_str(), &name.as_str()])
             .await
     }
+}
+
+fn place(tenant: &TenantId, name: &str) -> String {
+    format!("{tenant}/{name}")
 }

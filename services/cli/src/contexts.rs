@@ -41,6 +41,11 @@ impl Contexts {
         self.current.as_deref().unwrap_or(DEV)
     }
 
+    pub fn remove(&mut self, name: &str) {
+        self.servers.remove(name);
+        self.current.take_if(|current| current == name);
+    }
+
     /// `None` for `dev`, and an error for a name that is unknown.
     pub fn find(&self, name: &str) -> Result<Option<&Server>> {
         ensure!(

@@ -20,6 +20,7 @@ pub const NATS_KEY_FILE: &str = "DAYBOOK_NATS_KEY_FILE";
 pub const NATS_TLS_FIRST: &str = "DAYBOOK_NATS_TLS_FIRST";
 pub const SECRET_KEY: &str = "DAYBOOK_SECRET_KEY";
 pub const RPC_TOKEN: &str = "DAYBOOK_RPC_TOKEN";
+pub const OIDC_CLIENT_SECRET: &str = "DAYBOOK_OIDC_CLIENT_SECRET";
 pub const CONFIG: &str = "DAYBOOK_CONFIG";
 pub const LISTEN: &str = "DAYBOOK_LISTEN";
 pub const METRICS_LISTEN: &str = "DAYBOOK_METRICS_LISTEN";

@@ -30,7 +30,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
-    commands::{RemoteCommand, admin, context, doctor},
+    commands::{RemoteCommand, admin, context, doctor, login},
     remote::Connection,
 };
 
@@ -54,6 +54,12 @@ enum Command {
     Hook(hooks::HookCommand),
     /// Check the server, its runners, adapters and sandbox, and say how to fix what is wrong
     Doctor,
+    /// Sign in through a browser, here or on another device, and save a context
+    Login(login::Login),
+    /// End the context's sign-in, and forget it
+    Logout,
+    /// Show who you are to the server, and what you may do
+    Whoami,
     /// Name the servers that you use, and switch between them
     #[command(subcommand)]
     Context(context::ContextCommand),
@@ -103,6 +109,9 @@ async fn run(command: Command, connection: Connection) -> Result<ExitCode> {
         Command::Doctor => return Ok(doctor::run(&connection).await),
         Command::Hook(hook) => hook.run(&connection).await?,
         Command::Dev(dev) => dev.run().await?,
+        Command::Login(login) => login.run(connection.json).await?,
+        Command::Logout => login::logout(&connection).await?,
+        Command::Whoami => login::whoami(&connection.open()?).await?,
         Command::Context(command) => command.run(connection.json)?,
         // As a task on a worker thread, it can wake its connections' tasks on that same thread.
         Command::Service(service) => tokio::spawn(service.run()).await??,

@@ -45,14 +45,15 @@ pub struct Remote {
 impl Connection {
     pub fn open(&self) -> Result<Remote> {
         let server = self.server()?;
-        let mut client = Client::new(&server.url, &server.token)?.retry_timeout(RETRY_TIMEOUT);
+        let mut remote = Remote::to(&server.url, &server.token, self.json)?;
         if let Some(person) = &self.on_behalf_of {
-            client = client.on_behalf_of(person);
+            remote.client = remote.client.on_behalf_of(person);
         }
-        Ok(Remote {
-            client,
-            json: self.json,
-        })
+        Ok(remote)
+    }
+
+    pub fn context_name<'a>(&'a self, contexts: &'a Contexts) -> &'a str {
+        self.context.as_deref().unwrap_or(contexts.current_name())
     }
 
     /// The first that is set of `--context`, `DAYBOOK_URL`, the current context and the dev stack.
@@ -76,6 +77,11 @@ impl Connection {
 }
 
 impl Remote {
+    pub fn to(url: &str, token: &str, json: bool) -> Result<Self> {
+        let client = Client::new(url, token)?.retry_timeout(RETRY_TIMEOUT);
+        Ok(Self { client, json })
+    }
+
     /// For following a turn or a task through a restart of the gateway.
     pub fn following_client(&self) -> Client {
         self.client.clone().retry_timeout(FOLLOWING_RETRY_TIMEOUT)
@@ -162,7 +168,8 @@ fn server_named(name: &str, contexts: &Contexts) -> Result<Server> {
         return Ok(server.clone());
     }
     let runtime = RuntimeFile::find().context(
-        "no server is known; start one with `daybook dev`, or set DAYBOOK_URL and DAYBOOK_TOKEN",
+        "no server is known; start one with `daybook dev`, run `daybook login URL`, \
+         or set DAYBOOK_URL and DAYBOOK_TOKEN",
     )?;
     Ok(Server {
         url: runtime.url,

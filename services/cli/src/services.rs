@@ -100,6 +100,7 @@ impl Gateway {
             database_url: environment::required(DATABASE_URL)?,
             bucket: environment::bucket()?,
             rpc_token: environment::optional(RPC_TOKEN)?,
+            oidc_client_secret: environment::optional(environment::OIDC_CLIENT_SECRET)?,
             secret_key: secret_key()?,
             dev_dir: self.common.dev_dir,
         };

@@ -4,6 +4,7 @@ import { connection, request } from "./api/client.js";
 import { watchPending } from "./api/pending.js";
 import { setViewer } from "./api/viewer.js";
 import { frame } from "./frame.js";
+import { isProviderPage, showProviderPage } from "./pages/provider.js";
 import { runnersPage } from "./pages/runners.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { signInPage } from "./pages/sign-in.js";
@@ -22,7 +23,7 @@ let signedIn = new AbortController();
 
 connection.addEventListener("change", () => showConnection(connection.isUp));
 connection.addEventListener("signed-out", showSignIn);
-void start();
+void (isProviderPage() ? showProviderPage(app) : start());
 
 async function start() {
   try {

@@ -65,10 +65,7 @@ impl Gateway {
         authorization: Option<&str>,
         on_behalf_of: Option<&str>,
     ) -> Result<Caller> {
-        let secret = match authorization.and_then(|value| value.split_once(' ')) {
-            Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => secret.trim(),
-            Some(_) | None => return Err(unknown().into()),
-        };
+        let secret = bearer(authorization)?;
         let mut caller = self.holder(sha256(secret), secret).await?;
         if let Some(named) = on_behalf_of
             && let Err(failure) = self.delegate(&mut caller, named).await
@@ -114,7 +111,7 @@ impl Gateway {
     pub async fn holder(&self, hash: String, shown: &str) -> Result<Caller> {
         let proof = proof_of(shown);
         let rpc_token = self.rpc_token.as_ref();
-        if rpc_token.is_some_and(|rpc| rpc.hash == hash) {
+        if self.is_rpc_token(&hash) {
             let tenant = self.store.tenant(&TenantId::known(DEFAULT)).await?;
             return Ok(Caller {
                 tenant: tenant.ok_or_else(|| Failure::internal("no default tenant"))?,
@@ -164,6 +161,9 @@ impl Gateway {
         let mut admitted = require(!caller.has_expired(), || {
             Code::Unauthenticated.because("the token has expired")
         });
+        if let Some(person) = &person {
+            admitted = admitted.and(caller.keep_to_grants(person, Code::Unauthenticated));
+        }
         if let Some(person) = person
             && token.person.is_some()
         {
@@ -176,6 +176,10 @@ impl Gateway {
         }
     }
 
+    pub fn is_rpc_token(&self, hash: &str) -> bool {
+        self.rpc_token.as_ref().is_some_and(|rpc| rpc.hash == hash)
+    }
+
     /// For a request that lasts.
     pub async fn still_admits(&self, caller: &Caller) -> bool {
         if caller.has_expired() {
@@ -186,18 +190,27 @@ impl Gateway {
             return true;
         }
         // While Postgres is unavailable nothing can be taken away, so only its "no" counts.
-        if let Some(id) = &caller.token
-            && let Ok(None) = self.store.token(id).await
+        let mut now = caller.clone();
+        if caller.token.is_some()
+            && let Ok(found) = self.store.token_by_hash(&caller.hash).await
         {
-            return false;
+            let Some(row) = found else {
+                return false;
+            };
+            if let Some(person) = row.person
+                && now.keep_to_grants(&person, Code::Unauthenticated).is_err()
+            {
+                return false;
+            }
         }
         if let Some(id) = caller.principal.person_id()
             && let Ok(Some(person)) = self.store.person(&caller.tenant.id, id).await
+            && now.act_as(&person).is_err()
         {
-            let mut now = caller.clone();
-            if now.act_as(&person).is_err() || now.scopes != caller.scopes {
-                return false;
-            }
+            return false;
+        }
+        if now.scopes != caller.scopes {
+            return false;
         }
         self.recent_tokens.insert(holding);
         true
@@ -253,8 +266,24 @@ impl Caller {
         person.limit(&mut self.scopes);
         require(!person.disabled, || {
             Code::Forbidden.because(format!("{} is disabled", person.email))
+        })?;
+        self.keep_to_grants(person, Code::Forbidden)
+    }
+
+    /// Whatever acts as a person who signs in, or was made by one, has only what they are granted
+    /// now. Otherwise they could keep their access by making a token.
+    fn keep_to_grants(&mut self, person: &Person, refusal: Code) -> Result<()> {
+        if person.granted_until.is_some() {
+            person.limit(&mut self.scopes);
+        }
+        require(!person.has_lapsed(now()), || {
+            let email = &person.email;
+            refusal.because(format!(
+                "the access of {email} has lapsed; they must sign in again"
+            ))
         })
     }
+
     pub fn has(&self, scope: Scope) -> bool {
         self.scopes.contains(&scope)
     }
@@ -275,6 +304,14 @@ impl Caller {
 pub fn hook_token_id(name: &Label, proof: &str) -> TokenId {
     let hash = sha256(format!("hook id {name} {proof}"));
     TokenId::known(format!("tok_{}", &hash[..20]))
+}
+
+/// The secret in the value of an `Authorization` header.
+pub fn bearer(authorization: Option<&str>) -> Result<&str> {
+    match authorization.and_then(|value| value.split_once(' ')) {
+        Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => Ok(secret.trim()),
+        Some(_) | None => Err(unknown().into()),
+    }
 }
 
 fn proof_of(secret: &str) -> String {

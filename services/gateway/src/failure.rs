@@ -27,6 +27,15 @@ impl Failure {
         }
     }
 
+    /// For the log, where no caller waits.
+    pub fn cause(&self) -> &str {
+        match self {
+            Self::Public(error) => &error.msg,
+            Self::NoLeader => "no projector is available",
+            Self::Hidden { cause, .. } => cause,
+        }
+    }
+
     fn into_public(self, request_id: &str) -> ApiError {
         match self {
             Self::NoLeader => Code::Unavailable

@@ -10,6 +10,7 @@ mod http;
 mod large_bodies;
 mod mcp;
 mod nats_rpc;
+mod oidc;
 pub mod plugin;
 mod viewer;
 
@@ -28,6 +29,7 @@ use crate::{
     auth::{RecentTokens, RpcToken},
     feed::Feeds,
     large_bodies::LargeBodies,
+    oidc::Oidc,
 };
 
 /// Each takes a thread, and memory in proportion to its files.
@@ -41,6 +43,7 @@ pub struct Options {
     pub secret_key: Option<SecretKey>,
     /// A token with every scope, for the default tenant.
     pub rpc_token: Option<String>,
+    pub oidc_client_secret: Option<String>,
     /// Set by `daybook dev`, to its data directory.
     pub dev_dir: Option<PathBuf>,
 }
@@ -56,6 +59,7 @@ struct Gateway {
     recent_tokens: RecentTokens,
     secret_key: Option<SecretKey>,
     rpc_token: Option<RpcToken>,
+    oidc: Option<Oidc>,
     monitor: Monitor,
     local_roots: LocalRoots,
     /// Whether this is one person's machine, where the runners see the same files as this process.
@@ -69,6 +73,14 @@ pub async fn run(
     listener: TcpListener,
     shutdown: CancellationToken,
 ) -> Result<()> {
+    let oidc = match &options.config.oidc {
+        Some(config) => Some(Oidc::new(
+            config,
+            options.oidc_client_secret,
+            options.secret_key.clone(),
+        )?),
+        None => None,
+    };
     let store = Store::new(&options.database_url, 16)?.with_bucket(options.bucket);
     let bus = Bus::connect(&options.nats, "gateway", None).await?;
     match shutdown.run_until_cancelled(store.migrate()).await {
@@ -87,6 +99,7 @@ pub async fn run(
             .filter(|token| !token.is_empty())
             .map(RpcToken::new),
         monitor: Monitor::start(bus.clone(), store.clone()).await?,
+        oidc,
         is_dev,
         local_roots: LocalRoots::new(&options.config, is_dev, options.dev_dir),
         shutdown: shutdown.clone(),
@@ -102,7 +115,8 @@ pub async fn run(
         }
     });
     tracing::info!(address = %listener.local_addr()?, "listening");
-    http::listener::serve(listener, http::router(gateway), shutdown).await;
+    let by_http = http::listener::serve(listener, http::router(gateway.clone()), shutdown);
+    tokio::join!(by_http, Box::pin(oidc::recheck::serve(&gateway)));
     Ok(())
 }
 

@@ -1,29 +1,20 @@
 """A browser for the console's tests. Each test has its own tenant, and fails on any error in its page."""
 
-import shutil
 from collections.abc import Iterator
 
 import pytest
-from playwright.sync_api import Browser, ConsoleMessage, Error, Page, Request, expect, sync_playwright
+from playwright.sync_api import Browser, ConsoleMessage, Error, Page, Request
 
 from harness import PATIENCE, Api, Stack
+from harness.browser import running_browser
 
 from .console import Console
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
-
-# Playwright holds the thread's event loop, which the async tests of other folders need back.
 @pytest.fixture(scope="package")
 def browser() -> Iterator[Browser]:
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    executable = next(found, None)
-    assert executable, "Chromium is not on PATH: `scripts/need chromium` installs it"
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=QUIET)
+    with running_browser() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture(scope="package")

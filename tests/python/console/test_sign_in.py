@@ -1,10 +1,11 @@
 """Signing in and out."""
 
 import re
+import subprocess
 
 from playwright.sync_api import expect
 
-from harness import Api
+from harness import DAYBOOK, TIMEOUT, Api
 
 from .console import Console
 
@@ -43,3 +44,10 @@ def test_a_revoked_token_is_signed_out(page, tenant_api):
     Console(page, Api(tenant_api.url, created["token"])).open(tenant_api.create_session())
     tenant_api.call("tokens:revoke", created["id"])
     expect(page.get_by_label("Token", exact=True)).to_be_visible()
+
+
+def test_without_a_provider_a_login_says_what_to_do_instead(stack):
+    command = [DAYBOOK, "login", stack.url, "--no-browser"]
+    ran = subprocess.run(command, env=stack.env, text=True, capture_output=True, timeout=TIMEOUT)
+    assert ran.returncode == 1
+    assert "no identity provider; ask an admin for a token" in ran.stderr

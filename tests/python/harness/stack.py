@@ -25,6 +25,7 @@ class Stack:
         self.folder = folder
         self.url: str = runtime["url"]
         self.nats_url: str = runtime["natsUrl"]
+        self.database_url: str = runtime["databaseUrl"]
         self.api = Api(self.url, runtime["token"])
         self.home = Path(environment["HOME"])
         # For a command that is a client of this stack.

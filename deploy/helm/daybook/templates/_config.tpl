@@ -12,6 +12,9 @@
 {{/* daybook.toml for a pool, or else for the gateway and the projector. */}}
 {{- define "daybook.config" -}}
 {{- $config := deepCopy .root.Values.config }}
+{{- if ne .component "gateway" }}
+{{- $_ := unset $config "oidc" }}
+{{- end }}
 {{- if .pool }}
 {{- $runner := dict "pool" .pool.name "max_runs" .pool.maxRuns "drain_timeout" (printf "%ds" (int .pool.drainSeconds)) }}
 {{- $_ := set $runner "exclusive" (eq (int .pool.maxRuns) 1) }}
@@ -37,7 +40,26 @@
 {{- if kindIs "map" $value }}
 {{- include "daybook.toml" (dict "prefix" (print $path ".") "table" $value) }}
 {{- else if not (kindIs "invalid" $value) }}
-{{ $path }} = {{ toJson $value }}
+{{ $path }} = {{ include "daybook.tomlValue" (list $value) }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The one value in a list. It is as in JSON, except that a table in an array has = after its keys. */}}
+{{- define "daybook.tomlValue" -}}
+{{- $value := first . }}
+{{- $parts := list }}
+{{- if kindIs "map" $value }}
+{{- range $key, $member := $value }}
+{{- $parts = append $parts (printf "%s = %s" (toJson $key) (include "daybook.tomlValue" (list $member))) }}
+{{- end }}
+{{- printf "{%s}" (join ", " $parts) }}
+{{- else if kindIs "slice" $value }}
+{{- range $value }}
+{{- $parts = append $parts (include "daybook.tomlValue" (list .)) }}
+{{- end }}
+{{- printf "[%s]" (join ", " $parts) }}
+{{- else }}
+{{- toJson $value }}
 {{- end }}
 {{- end }}

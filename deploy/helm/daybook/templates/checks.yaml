@@ -12,6 +12,9 @@
 {{- if and .Values.ingress.enabled (not .Values.ingress.host) }}
 {{- fail "ingress.enabled needs ingress.host" }}
 {{- end }}
+{{- if ne (empty .Values.config.oidc) (empty .Values.oidc.existingSecret) }}
+{{- fail "sign-in needs both config.oidc and oidc.existingSecret" }}
+{{- end }}
 
 {{- $taken := list .Values.existingSecret }}
 {{- range include "daybook.pools" . | fromJsonArray }}

@@ -6,6 +6,10 @@ env:
   {{- include "daybook.credentials" . | trim | nindent 2 }}
   - name: DAYBOOK_RPC_TOKEN
     valueFrom: {secretKeyRef: {name: {{ include "daybook.secret" (dict "root" .) | quote }}, key: rpc-token, optional: true}}
+  {{- with .Values.oidc.existingSecret }}
+  - name: DAYBOOK_OIDC_CLIENT_SECRET
+    valueFrom: {secretKeyRef: {name: {{ quote . }}, key: client-secret}}
+  {{- end }}
   - {name: DAYBOOK_METRICS_LISTEN, value: "0.0.0.0:7411"}
 lifecycle:
   # Requests still arrive until every node has heard that this pod is leaving.

@@ -9,6 +9,7 @@ mod pane;
 mod people;
 mod plugin;
 mod session;
+mod sign_in;
 mod task;
 mod workspace;
 
@@ -22,6 +23,7 @@ pub use plugin::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use session::*;
+pub use sign_in::*;
 pub use task::*;
 pub use workspace::*;
 

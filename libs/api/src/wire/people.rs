@@ -71,6 +71,7 @@ impl PersonChange {
             scopes: self.scopes.unwrap_or(person.scopes),
             monthly_usd: self.monthly_usd.unwrap_or(person.monthly_usd),
             disabled: self.disabled.unwrap_or(person.disabled),
+            granted_until: person.granted_until,
         }
     }
 }

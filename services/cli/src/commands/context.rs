@@ -51,10 +51,7 @@ impl ContextCommand {
             }
             Self::Remove { name } => {
                 contexts.find(&name)?;
-                contexts.servers.remove(&name);
-                if contexts.current == Some(name) {
-                    contexts.current = None;
-                }
+                contexts.remove(&name);
             }
             Self::List => {
                 list(&contexts, as_json);

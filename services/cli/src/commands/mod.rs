@@ -10,6 +10,7 @@ mod events;
 mod files;
 mod goal;
 mod interactions;
+pub mod login;
 mod nats_config;
 mod objects;
 mod options;

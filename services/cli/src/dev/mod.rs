@@ -198,6 +198,9 @@ impl Dev {
         if let Ok(token) = std::env::var(RPC_TOKEN) {
             gateway.env.push((RPC_TOKEN, token));
         }
+        if let Some(secret) = environment::optional(environment::OIDC_CLIENT_SECRET)? {
+            gateway.env.push((environment::OIDC_CLIENT_SECRET, secret));
+        }
         supervisor.start(gateway);
 
         let runner_dir = dir.path.join("runner").to_string_lossy().into_owned();

@@ -37,13 +37,14 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter();
 
 /// No program inherits these, so each has only the credentials and settings that it is given.
-const NOT_INHERITED: [&str; 10] = [
+const NOT_INHERITED: [&str; 11] = [
     environment::CONFIG,
     environment::DATABASE_URL,
     environment::LISTEN,
     environment::METRICS_LISTEN,
     environment::NATS_URL,
     environment::OBJECT_STORE_URL,
+    environment::OIDC_CLIENT_SECRET,
     environment::RPC_TOKEN,
     environment::RUNNER_DIR,
     environment::SECRET_KEY,

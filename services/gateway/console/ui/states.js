@@ -14,6 +14,7 @@ const REMEDIES = new Map([
   [42901, "Wait for some of the queue to finish."],
   [42902, "Ask an operator to raise the cap."],
   [500, "Try again. If it lasts, look for this request in the gateway's log."],
+  [50302, "An admin can find the cause in the gateway's log."],
   [503, "Try again, or run `daybook doctor` to see what is down."],
 ]);
 

@@ -140,8 +140,12 @@ impl Gateway {
             code: code.number(),
             ..AuditEntry::new(requester, action, target, now())
         };
-        if let Err(error) = self.store.count_in_audit(tenant, &entry).await {
-            tracing::warn!(%error, action, "a refusal is missing from the audit trail");
+        self.count_refusal(tenant, &entry).await;
+    }
+
+    pub async fn count_refusal(&self, tenant: &TenantId, entry: &AuditEntry) {
+        if let Err(error) = self.store.count_in_audit(tenant, entry).await {
+            tracing::warn!(%error, action = entry.action, "a refusal is missing from the audit trail");
         }
     }
 }

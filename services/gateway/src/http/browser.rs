@@ -1,6 +1,9 @@
 //! What a request from a browser must satisfy, since any page that the user has open can cause one.
 
+use std::time::Duration;
+
 use axum::http::{HeaderMap, Method};
+use cookie::{Cookie, SameSite};
 use daybook_api::Code;
 use url::{Host, Url};
 
@@ -44,4 +47,25 @@ pub fn check_origin(gateway: &Gateway, method: &Method, headers: &HeaderMap) -> 
     require(is_own, || {
         Code::Forbidden.because("this request comes from another site")
     })
+}
+
+pub fn is_https(headers: &HeaderMap) -> bool {
+    let says_https = |name| header(headers, name).is_some_and(|value| value.starts_with("https"));
+    says_https("origin") || says_https("x-forwarded-proto")
+}
+
+/// The value of a `Set-Cookie` header, for a cookie that no script and no other site can use.
+pub fn set_cookie(headers: &HeaderMap, name: &str, value: &str, lifetime: Duration) -> String {
+    let cookie = Cookie::build((name, value))
+        .path("/")
+        .http_only(true)
+        .same_site(SameSite::Strict)
+        .secure(is_https(headers))
+        .max_age(lifetime.try_into().unwrap_or_default());
+    cookie.to_string()
+}
+
+pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+    let mut cookies = Cookie::split_parse(header(headers, "cookie")?).flatten();
+    Some(cookies.find(|cookie| cookie.name() == name)?.value().into())
 }

@@ -3,6 +3,7 @@
 mod browser;
 mod console;
 pub mod listener;
+mod login;
 mod rpc;
 mod sse;
 mod terminals;
@@ -56,6 +57,10 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
             post(terminals::hook).fallback(rpc::serve),
         )
         .route("/api/sessions", get(terminals::lane).fallback(rpc::serve))
+        .route(daybook_api::LOGIN_PATH, post(login::start))
+        .route(daybook_api::LOGIN_POLL_PATH, post(login::poll))
+        .route(daybook_api::LOGOUT_PATH, post(login::logout))
+        .route(daybook_api::ME_PATH, get(console::me))
         .route("/api/{*path}", any(rpc::serve))
         .merge(console::router(gateway.clone()))
         .route(

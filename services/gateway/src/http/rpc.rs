@@ -11,6 +11,7 @@ use axum::{
 use daybook_api::{Code, IDEMPOTENCY_KEY, MAX_BODY_BYTES, action::Access};
 use daybook_domain::Json;
 use futures::StreamExt;
+use serde::de::DeserializeOwned;
 
 use crate::{
     Gateway,
@@ -24,6 +25,7 @@ const TIME_FOR_A_MIB: Duration = Duration::from_secs(4);
 /// Past the limit, this much is read and dropped. Many clients see no answer until they have sent
 /// everything.
 const DISCARDED_BYTES: usize = 16 * MAX_BODY_BYTES;
+const SMALL_BODY_BYTES: usize = 32 * 1024;
 
 pub async fn serve(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
@@ -81,6 +83,17 @@ pub fn idempotency_key(request: &Parts) -> Option<&[u8]> {
 
 pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
     read_body_with_room(body, limit, async {}).await
+}
+
+/// For a route that strangers can call.
+pub async fn read_small_json<T: DeserializeOwned>(body: Body) -> Result<T> {
+    let body = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, SMALL_BODY_BYTES));
+    let Ok(Ok(body)) = body.await else {
+        return Err(Code::Invalid
+            .because("the body is too large, or did not arrive whole")
+            .into());
+    };
+    Ok(daybook_api::parse_argument(&body)?)
 }
 
 /// `room` is awaited only once the body has turned out large, so a small one waits for no other.

@@ -1,6 +1,7 @@
 //! The web console. It is a static page that calls the same API as any client, with a cookie for a
 //! token.
 
+mod oidc;
 mod render;
 mod sign_in;
 
@@ -14,7 +15,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-pub use sign_in::authenticate;
+pub use sign_in::{authenticate, me};
 
 use crate::Gateway;
 
@@ -22,15 +23,29 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       connect-src 'self'; base-uri 'none'; form-action 'none'; \
                       frame-ancestors 'none'";
 
+/// Where `daybook login` sends a person.
+pub const LOGIN_PAGE: &str = "/console/login";
+/// Where the identity provider sends them back to.
+const CALLBACK_PAGE: &str = "/console/callback";
+
 #[derive(rust_embed::Embed)]
 #[folder = "console"]
 struct Assets;
 
 pub fn router(gateway: Arc<Gateway>) -> Router<Arc<Gateway>> {
+    let page = get(async |headers| asset("index.html", &headers));
     Router::new()
-        .route("/", get(async |headers| asset("index.html", &headers)))
+        .route("/", page.clone())
+        .route(LOGIN_PAGE, page.clone())
+        .route(CALLBACK_PAGE, page)
+        .route("/console/oidc/start", post(oidc::start))
+        .route("/console/oidc/finish", post(oidc::finish))
+        .route("/console/oidc/choose", post(oidc::choose))
         .route("/console/enter", get(sign_in::by_link))
-        .route("/console/sign-in", post(sign_in::by_token))
+        .route(
+            "/console/sign-in",
+            get(sign_in::ways).post(sign_in::by_token),
+        )
         .route("/console/sign-out", post(sign_in::sign_out))
         .route("/console/me", get(sign_in::me))
         .route("/console/markdown", post(render::markdown))

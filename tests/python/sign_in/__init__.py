@@ -1,0 +1,1 @@
+"""Signing in at a real OpenID Connect provider, in a real browser."""
