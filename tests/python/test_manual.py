@@ -26,6 +26,7 @@ PAGES = [
     "network",
     "operations",
     "plugins",
+    "rules",
     "search",
     "steering",
     "tasks",

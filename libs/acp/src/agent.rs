@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use daybook_domain::{
-    Answer, Fields, InteractionKind, RequestNo, RunningCost, Steering, UpdateKind,
+    Answer, Decision, Fields, InteractionKind, RequestNo, RunningCost, Steering, UpdateKind,
     json_text::rename_reserved, limit,
 };
 use serde_json::{Value, json};
@@ -137,6 +137,11 @@ impl Agent {
     pub fn answer(&mut self, request: RequestNo, answer: &Answer) {
         if let Some(OpenAsk { id, kind }) = self.asks.remove(&request) {
             self.write(message::reply(&id, &request::result(kind, answer)));
+            // Qwen and opencode end their turn at a refusal. They would still take a steer, such as
+            // its reason, and not answer it.
+            let is_refusal =
+                kind == InteractionKind::Approval && answer.decision == Decision::Rejected;
+            self.steers.is_closed |= is_refusal && self.steering != Some(Steering::Request);
         }
     }
 

@@ -40,7 +40,7 @@ impl Rejection {
     };
 }
 
-/// The titles and kinds of the last tool calls, which a permission request may leave out.
+/// The titles, kinds and targets of the last tool calls, which a permission request may leave out.
 #[derive(Default)]
 pub struct RecentCalls {
     newest_first: VecDeque<Fields>,
@@ -51,18 +51,46 @@ impl RecentCalls {
         let summary = call.select(&["toolCallId", "title", "kind"], 4 * limit::PREVIEW_CHARS);
         self.newest_first.push_front(summary);
         self.newest_first.truncate(REMEMBERED_CALLS);
+        self.note_target(call);
+    }
+
+    /// Only the call and its updates have Codex's MCP tool, and opencode's file and directory.
+    pub fn note_target(&mut self, update: &Fields) {
+        let Some(input) = update.get::<Fields>("rawInput") else {
+            return;
+        };
+        let target = input.select(
+            &["server", "tool", "filePath", "workdir"],
+            4 * limit::PREVIEW_CHARS,
+        );
+        if !target.is_empty()
+            && let Some(place) = self.place_of(update)
+        {
+            self.newest_first[place].insert("rawInput", &target);
+        }
     }
 
     /// Adds what is remembered of the call. Its own fields win.
     fn complete(&self, call: &Fields) -> Fields {
-        let id = call.text_of("toolCallId");
-        let known = self
-            .newest_first
-            .iter()
-            .find(|known| known.text_of("toolCallId") == id);
-        let mut whole = known.cloned().unwrap_or_default();
+        let Some(place) = self.place_of(call) else {
+            return call.clone();
+        };
+        let mut whole = self.newest_first[place].clone();
+        let target = whole.get::<Fields>("rawInput");
         whole.extend(call);
+        if let Some(mut input) = target
+            && let Some(own) = call.get("rawInput")
+        {
+            input.extend(&own);
+            whole.insert("rawInput", &input);
+        }
         whole
+    }
+
+    fn place_of(&self, call: &Fields) -> Option<usize> {
+        let id = call.text_of("toolCallId");
+        let mut known = self.newest_first.iter();
+        known.position(|known| known.text_of("toolCallId") == id)
     }
 }
 

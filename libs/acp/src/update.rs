@@ -129,7 +129,10 @@ impl Updates {
         match kind {
             UpdateKind::ToolCall => self.calls.note(&fields),
             UpdateKind::Usage => fields = self.meter.note_update(fields),
-            UpdateKind::ToolUpdate => crate::tool_status::correct(&mut fields),
+            UpdateKind::ToolUpdate => {
+                self.calls.note_target(&fields);
+                crate::tool_status::correct(&mut fields);
+            }
             UpdateKind::Plan | UpdateKind::Other => {}
         }
         Incoming::Update(kind, fields)

@@ -2,8 +2,8 @@
 
 use daybook_domain::{
     AdapterInfo, AuditEntry, BlobId, Diff, FileEntry, Goal, Json, Message, Pane, Person, Rewound,
-    Right, Role, RoleName, RunId, Runner, Scope, SecretName, ShellOutput, Status, TaskId, Tenant,
-    Token, TokenId, TurnRef, WorkspaceId,
+    Right, Role, RoleName, Ruling, RunId, Runner, Scope, SecretName, ShellOutput, Status, TaskId,
+    Tenant, Token, TokenId, TurnRef, WorkspaceId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
@@ -14,10 +14,10 @@ use crate::{
     InteractionResponse, MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES, NewFork, NewGoal,
     NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging,
     PendingInteraction, PersonChange, PluginFilter, PluginRef, PluginSource, PluginSwitch,
-    PluginView, PromptEdit, Purged, Push, Pushed, RegisteredPane, RewindTo, SearchHit, SecretView,
-    SessionChange, SessionFilter, SessionOptions, SessionView, ShareChange, Shell, TaskFilter,
-    TaskView, TaskWait, TenantChange, TenantRef, TenantView, TokenFilter, TurnQuery, TurnView,
-    UsageQuery, UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
+    PluginView, PromptEdit, Purged, Push, Pushed, RegisteredPane, RewindTo, RuleCheck, SearchHit,
+    SecretView, SessionChange, SessionFilter, SessionOptions, SessionView, ShareChange, Shell,
+    TaskFilter, TaskView, TaskWait, TenantChange, TenantRef, TenantView, TokenFilter, TurnQuery,
+    TurnView, UsageQuery, UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
 };
 
 /// One row of the table, as a type.
@@ -162,6 +162,8 @@ actions! {
         "runners:list" Reads Read ListRunners(Paging) -> Page<Runner>;
         /// Lists the open approvals and questions of every session.
         "interactions:listPending" Reads Read ListAllPending(Paging) -> Page<PendingInteraction>;
+        /// Says what would become of an approval in a new session, and which rule decides.
+        "rules:check" Reads Read CheckRules(RuleCheck) -> Ruling;
         /// Sums tokens and cost.
         "usage:report" Reads Read ReportUsage(UsageQuery) -> Vec<UsageRow>;
         /// Copies a plugin into the database, replacing one of the same name. It runs nothing.
@@ -243,7 +245,7 @@ actions! {
         "session:status" Reads Read [Read] ReadStatus(NoArg) -> Status;
         /// Renames it.
         "session:setTitle" Writes Write [Change] SetTitle(String) -> SessionView;
-        /// Changes its model, mode, permissions, cap or network.
+        /// Changes its model, mode, permissions, rules, cap or network.
         "session:configure" Configures Write [Change] ConfigureSession(SessionChange)
             -> SessionView;
         /// Changes what the rest of the tenant may do, or what named people may.
@@ -281,6 +283,8 @@ actions! {
             -> Vec<PendingInteraction>;
         /// Answers an approval or a question. For a question, the scope `write` is enough.
         "interactions:respond" Writes Approve [Change] Respond(InteractionResponse) -> ();
+        /// Says what would become of an approval in it, and which rule decides.
+        "rules:check" Reads Read [Read] CheckSessionRules(RuleCheck) -> Ruling;
         /// Reads the checkpoint's opaque data.
         "checkpoint:get" Reads Read [Read] GetCheckpoint(NoArg) -> Option<CheckpointView>;
         /// Shows what changed in its files since it began, or in one turn.

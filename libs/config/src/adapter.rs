@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use daybook_domain::{HostPattern, Steering};
+use daybook_domain::{HostPattern, Steering, Tool};
 use serde::Deserialize;
 
 const PRESETS: &str = include_str!("../presets.toml");
@@ -71,6 +71,18 @@ pub struct Adapter {
     pub steering: Option<Steering>,
     /// The agent drops a prompt's images if it also has a resource or a link.
     pub images_alone: bool,
+    /// The modes in which the agent still asks. Under `deny` or `ask` rules, only these are used.
+    pub asking_modes: Vec<String>,
+    /// What makes the agent ask about a tool, for a session that has `deny` or `ask` rules for it.
+    pub ask_about: BTreeMap<Tool, AskAbout>,
+}
+
+/// Each entry is merged with the adapter's own, so it must be JSON, or TOML in such a file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AskAbout {
+    pub env: BTreeMap<String, String>,
+    pub write: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -115,6 +127,9 @@ impl Adapter {
         }
         check_under_home("files", self.files.keys())?;
         check_under_home("write", self.write.keys())?;
+        for settings in self.ask_about.values() {
+            check_under_home("ask_about", settings.write.keys())?;
+        }
         for path in &self.read {
             ensure!(path.is_absolute(), "read: {path:?} is not an absolute path");
         }

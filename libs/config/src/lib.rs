@@ -6,7 +6,7 @@ mod oidc;
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-pub use adapter::{Adapter, Cloud};
+pub use adapter::{Adapter, AskAbout, Cloud};
 use anyhow::{Context, Result, anyhow, ensure};
 use daybook_domain::{AdapterId, DEFAULT, PoolId, Price, SandboxKind};
 pub use local_roots::LocalRoots;

@@ -192,7 +192,7 @@ impl Command {
             | Self::Fork(_)
             | Self::Submit { .. }
             | Self::Edit(..)
-            | Self::Respond(_, Response::Answer(_))
+            | Self::Respond(_, Response::Answer(_), _)
             | Self::CreateGoal { .. }
             | Self::ResumeGoal { .. } => Right::Prompt,
             Self::StartJob { job, .. } => match job {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AdapterId, Budget, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Network, Origin,
-    Permissions, Prompt, Response, Rewound, RunId, SandboxKind, Seq, SessionAccess,
+    Permissions, Prompt, Remarks, Response, Rewound, Rules, RunId, SandboxKind, Seq, SessionAccess,
     SessionConfigured, SessionShared, Settings, TurnEnd, TurnId,
 };
 
@@ -38,7 +38,7 @@ pub enum Command {
     Share(SessionShared),
     /// With no id: the running turn, or else the next.
     Cancel(Option<TurnId>),
-    Respond(InteractionId, Response),
+    Respond(InteractionId, Response, Remarks),
     StartJob {
         job: Job,
         start_by: Millis,
@@ -73,6 +73,7 @@ pub enum Command {
 pub struct Chosen {
     pub adapter: Option<AdapterId>,
     pub permissions: Option<Permissions>,
+    pub rules: Rules,
     pub sandbox: Option<SandboxKind>,
     pub network: Option<Network>,
     pub max_usd: Option<f64>,

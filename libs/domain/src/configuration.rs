@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Network, Permissions, Settings, json::present};
+use crate::{Network, Permissions, Rules, Settings, json::present};
 
 /// A field that is left out stays as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +17,9 @@ pub struct SessionConfigured {
     /// It also answers the approvals that are open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub permissions: Option<Permissions>,
+    /// All its own rules from now on. They too answer the approvals that are open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
     /// Null removes the cap.
     #[serde(default, deserialize_with = "present")]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,11 +38,14 @@ impl SessionConfigured {
         }
     }
 
-    pub(crate) fn apply_to(&self, settings: &mut Settings) {
+    pub fn apply_to(&self, settings: &mut Settings) {
         settings.model = self.model.clone().or(settings.model.take());
         settings.mode = self.mode.clone().or(settings.mode.take());
         settings.permissions = self.permissions.unwrap_or(settings.permissions);
         settings.max_usd = self.max_usd.unwrap_or(settings.max_usd);
+        if let Some(rules) = &self.rules {
+            settings.rules.clone_from(rules);
+        }
         if let Some(network) = &self.network {
             settings.network.clone_from(network);
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Answer, Checkpoint, Grant, Offer, OpenJob, Permissions, Prompt, QueuedTurn, RequestNo, RunId,
-    Selector, Seq, Session, Settings, Stop, TurnId,
+    Selector, Seq, Session, Settings, Stop, Tool, TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +59,9 @@ pub struct Assignment {
     /// Where its last `session.rewound` is. A folder from before that must be restored too.
     pub rewound_at: Option<Seq>,
     pub open_network: bool,
+    /// The tools that have `deny` or `ask` rules.
+    #[serde(default)]
+    pub restricted: Vec<Tool>,
     /// What people have approved for the whole session.
     pub grants: Vec<Grant>,
     pub has_history: bool,
@@ -112,6 +115,11 @@ impl Session {
             past_run: self.past_run.as_ref().map(|run| run.id.clone()),
             rewound_at: self.rewinds.last().map(|rewind| rewind.at),
             open_network: self.run.as_ref().is_some_and(|run| run.open_network),
+            restricted: self
+                .run
+                .iter()
+                .flat_map(|run| run.restricted.clone())
+                .collect(),
             grants: self.grants.clone(),
             has_history: self.has_history,
             lost_turns: self.unsaved_turns.clone(),

@@ -8,8 +8,8 @@ use crate::{
     Millis, ModelCalled, ModelRetrying, OpenJob, OptionsState, Origin, Outcome, PastRun,
     PermissionOption, QueuedTurn, Recorded, Rewind, Run, RunEnded, RunReady, RunningTurn, Seq,
     Session, SessionConfigured, SessionCreated, SessionForked, SessionPurged, SessionRewound,
-    SessionUpdated, Settings, Sharing, Stop, TurnEnded, TurnId, TurnQueued, WaitReason, Waiting,
-    limit,
+    SessionUpdated, Settings, Sharing, Stop, ToolRequest, TurnEnded, TurnId, TurnQueued,
+    WaitReason, Waiting, limit,
 };
 
 impl LogState for Session {
@@ -72,6 +72,9 @@ fn apply(session: &mut Session, recorded: &Recorded) {
                 stop: None,
                 open_network: claimed.open_network,
                 can_steer: false,
+                restricted: claimed.restricted.clone(),
+                made_to_ask: Vec::new(),
+                folders: None,
             });
             session.met_unfit_runner = false;
         }
@@ -256,6 +259,8 @@ fn configure(session: &mut Session, change: &SessionConfigured, seq: Seq) {
 fn note_ready(session: &mut Session, ready: &RunReady, seq: Seq) {
     if let Some(run) = &mut session.run {
         run.can_steer = ready.can_steer;
+        run.made_to_ask.clone_from(&ready.made_to_ask);
+        run.folders.clone_from(&ready.folders);
     }
     session.jobs.retain(|job| Some(job.id) != ready.job_id);
     if let Some(offered) = &ready.options {
@@ -433,6 +438,7 @@ fn open_interaction(session: &mut Session, opened: &InteractionOpened, seq: Seq)
         seq,
         options: opened.options.clone(),
         tool_kind: opened.tool_kind(),
+        tool_request: opened.tool_request(&session.settings),
         deadline: opened.deadline,
         grant: opened.grant.clone(),
         answer: None,
@@ -449,6 +455,7 @@ fn resolve_interaction(session: &mut Session, resolved: &InteractionResolved) {
         option_id: resolved.option_id.clone(),
         content: resolved.answer.clone(),
     });
+    interaction.tool_request = ToolRequest::Other;
     if interaction.kind == InteractionKind::Approval && resolved.decision == Decision::Rejected {
         session.refused_approvals += 1;
     }

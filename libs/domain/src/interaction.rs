@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blob, BlobId, Fields, InteractionId, Json, Millis, Permissions, Refusal, RequestNo, Seq,
-    TurnId, limit,
+    Blob, BlobId, Fields, InteractionId, Json, Millis, Refusal, RequestNo, Rule, RuleLevel, Seq,
+    Settings, ToolRequest, TurnId, limit,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +81,12 @@ pub struct InteractionOpened {
     pub deadline: Option<Millis>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
+    /// The `deny` or `ask` rule because of which a person is asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
+    /// The rules that an approval with `remember: true` would add.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remember: Vec<Rule>,
     pub request: RequestNo,
     /// The run's earlier requests whose answers it has yet to receive.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -92,8 +98,17 @@ pub struct InteractionOpened {
 pub struct InteractionResolved {
     pub id: InteractionId,
     pub decision: Decision,
-    /// Who answered, or `policy`, `deadline` or `system`.
+    /// Who answered, or `rule`, `policy`, `deadline` or `system`.
     pub by: String,
+    /// The rule that decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
+    /// Whose rule that is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub level: Option<RuleLevel>,
+    /// Why a person refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub option_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -107,6 +122,22 @@ pub enum Response {
     Reject,
     Option(String),
     Answer(Json),
+}
+
+/// What a person adds to a response.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Remarks {
+    pub remember: Option<Remember>,
+    /// For the agent, with a refusal.
+    pub reason: Option<String>,
+}
+
+/// The rule that an answer adds to the session: `allow` if it approves, and `deny` if not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Remember {
+    /// For just what was asked.
+    Narrowest,
+    Rule(Rule),
 }
 
 /// What the agent is told.
@@ -128,6 +159,9 @@ pub struct Interaction {
     pub options: Vec<PermissionOption>,
     /// ACP's, such as `read`, by which a policy judges it.
     pub tool_kind: String,
+    /// What rules judge, for as long as it is open.
+    #[serde(default)]
+    pub tool_request: ToolRequest,
     pub deadline: Option<Millis>,
     pub grant: Option<Grant>,
     pub answer: Option<Answer>,
@@ -191,6 +225,18 @@ impl Ask {
 }
 
 impl InteractionOpened {
+    pub(crate) fn tool_request(&self, settings: &Settings) -> ToolRequest {
+        // There the person answers, and Daybook only watches.
+        if settings.in_terminal() {
+            return ToolRequest::Other;
+        }
+        ToolRequest::of(
+            self.tool_call.as_ref(),
+            self.grant.as_ref(),
+            &settings.mcp_servers,
+        )
+    }
+
     pub(crate) fn tool_kind(&self) -> String {
         let kind = self.tool_call.as_ref().and_then(|call| call.get("kind"));
         let mut kind = kind.unwrap_or_default();
@@ -205,23 +251,29 @@ impl Answer {
         option_id: None,
         content: None,
     };
+
+    pub(crate) fn into_event(self, id: InteractionId, by: &str) -> InteractionResolved {
+        InteractionResolved {
+            id,
+            decision: self.decision,
+            by: by.into(),
+            rule: None,
+            level: None,
+            reason: None,
+            option_id: self.option_id,
+            answer: self.content,
+        }
+    }
+}
+
+impl PermissionOption {
+    /// Whether the agent would go on to act without asking, where no rule could see it.
+    pub(crate) fn stops_asking(&self) -> bool {
+        self.kind == "allow_always"
+    }
 }
 
 impl Interaction {
-    /// The policy's answer, or `None` if a person must give one.
-    pub(crate) fn by_policy(&self, policy: Permissions) -> Option<Answer> {
-        let tool_kind = self.tool_kind.as_str();
-        let reads = matches!(tool_kind, "read" | "search");
-        let allowed = match policy {
-            Permissions::Ask => false,
-            Permissions::Reject => return Some(self.rejection()),
-            Permissions::AllowReads => reads,
-            Permissions::AllowEdits => reads || matches!(tool_kind, "edit" | "move" | "delete"),
-            Permissions::AllowAll => true,
-        };
-        if allowed { self.approval() } else { None }
-    }
-
     pub(crate) fn by_person(&self, response: Response) -> Result<Answer, Refusal> {
         let answer = match self.kind {
             InteractionKind::Approval => self.answer_approval(response),
@@ -285,7 +337,7 @@ impl Interaction {
         }
     }
 
-    fn approval(&self) -> Option<Answer> {
+    pub(crate) fn approval(&self) -> Option<Answer> {
         Some(Answer {
             decision: Decision::Approved,
             option_id: Some(self.option("allow_once")?),

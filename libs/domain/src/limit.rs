@@ -54,6 +54,13 @@ pub const OPEN_INTERACTIONS: usize = 32;
 pub const OPTIONS: usize = 16;
 /// How many approved hosts and projects a session remembers. Past that, the oldest is asked again.
 pub const GRANTS: usize = 100;
+/// The rules of one tenant, workspace, role or session, as JSON.
+pub const RULES_BYTES: usize = 16 * KIB;
+pub const RULE_CHARS: usize = 1_000;
+/// What one answer can add.
+pub const REMEMBERED_RULES: usize = 5;
+/// A command line, or the paths of one tool call. A rule allows none that is larger.
+pub const JUDGED_BYTES: usize = 16 * KIB;
 pub const OPEN_JOBS: usize = 8;
 pub const OPEN_TOOL_CALLS: usize = 1_024;
 /// How many turns without a checkpoint are remembered by id.

@@ -104,6 +104,15 @@ impl Choices {
         Self::of_answer(&Json::of(update).read().unwrap_or_default())
     }
 
+    /// The mode that the agent says it is now in, if this update says.
+    pub fn mode_in(update: &Fields) -> Option<String> {
+        match OptionsUpdate::of(update)? {
+            OptionsUpdate::Choices => Self::of_update(update).mode,
+            OptionsUpdate::Mode => update.get("currentModeId"),
+            OptionsUpdate::Commands => None,
+        }
+    }
+
     /// A session can keep what it has, and go back to its first model, whether or not they are
     /// listed.
     pub fn check_change(
@@ -242,6 +251,25 @@ impl OptionsState {
             None => {}
         }
     }
+}
+
+/// For a session that has `deny` or `ask` rules. `asking_modes` are its adapter's.
+pub fn check_mode_asks(mode: &str, asking_modes: &[String]) -> Result<(), Refusal> {
+    if asking_modes.iter().any(|asking| asking == mode) {
+        return Ok(());
+    }
+    let remedy = if asking_modes.is_empty() {
+        "its adapter has no `asking_modes`".into()
+    } else {
+        format!("choose {}", asking_modes.join(" or "))
+    };
+    Err(Refusal::NotOffered {
+        selector: Selector::Mode,
+        why: format!(
+            "the session has deny or ask rules, and in the mode {mode:?} its agent may skip \
+             asking; {remedy}"
+        ),
+    })
 }
 
 /// Returns the id in use, and the list.

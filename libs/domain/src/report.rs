@@ -4,9 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, Checkpoint, Choices, Declaration, Delta, Fault, Fields, FileWritten, JobFailed, JobId,
-    ModelCalled, NetworkRefused, Outcome, RequestNo, Restored, RunEnded, SandboxKind, Saved, Seq,
-    Session, ShellRan, Skipped, TurnId, Usage, WorkspacePushed, limit,
+    Ask, Checkpoint, Choices, Declaration, Delta, Fault, Fields, FileWritten, Folders, JobFailed,
+    JobId, ModelCalled, NetworkRefused, Outcome, RequestNo, Restored, RunEnded, SandboxKind, Saved,
+    Seq, Session, ShellRan, Skipped, Tool, TurnId, Usage, WorkspacePushed, limit,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +77,9 @@ pub struct Ready {
     pub missing: Vec<Skipped>,
     pub sandbox: SandboxKind,
     pub can_steer: bool,
+    #[serde(default)]
+    pub made_to_ask: Vec<Tool>,
+    pub folders: Option<Folders>,
     pub options: Box<Choices>,
 }
 
@@ -107,7 +110,11 @@ impl Report {
         }
         matches!(
             self,
-            Self::Starting(_) | Self::CannotStart(..) | Self::JobStarting(_) | Self::Ended { .. }
+            Self::Starting(_)
+                | Self::CannotStart(..)
+                | Self::JobStarting(_)
+                | Self::Ended { .. }
+                | Self::Asked { .. }
         )
     }
     /// Cuts what would make too large an event. A runner that keeps to the limits loses nothing.
@@ -130,6 +137,12 @@ impl Report {
             Self::Ready(ready) => {
                 cut_skipped(&mut ready.missing);
                 ready.options.cut_to_fit();
+                ready.made_to_ask.sort();
+                ready.made_to_ask.dedup();
+                if let Some(Folders { cwd, home }) = &mut ready.folders {
+                    limit::truncate(cwd, limit::ERROR_CHARS);
+                    limit::truncate(home, limit::ERROR_CHARS);
+                }
                 if let Some(reason) = &mut ready.reason {
                     limit::truncate(reason, limit::PREVIEW_CHARS);
                 }

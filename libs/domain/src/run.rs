@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Choices, JobId, Millis, RunId, RunnerId, SandboxKind, Seq, Skipped, TurnId};
+use crate::{
+    Choices, Folders, JobId, Millis, RunId, RunnerId, SandboxKind, Seq, Skipped, Tool, TurnId,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -14,6 +16,14 @@ pub struct Run {
     pub open_network: bool,
     /// Its agent is up, and takes words in the middle of a turn.
     pub can_steer: bool,
+    /// The tools that had `deny` or `ask` rules when it began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restricted: Vec<Tool>,
+    /// Those of them about which its agent asks only for that reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub made_to_ask: Vec<Tool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folders: Option<Folders>,
 }
 
 /// What is left of the run before the present one.
@@ -79,6 +89,9 @@ pub struct RunClaimed {
     /// The run has its runner's own network, with no guard.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open_network: bool,
+    /// The tools that have `deny` or `ask` rules. With any, the agent may not skip asking.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restricted: Vec<Tool>,
 }
 
 /// A runner that asks for a session.
@@ -109,6 +122,12 @@ pub struct RunReady {
     /// The agent takes words in the middle of a turn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub can_steer: bool,
+    /// The tools about which the agent asks only because there are rules for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub made_to_ask: Vec<Tool>,
+    /// What the paths in rules begin from. Absent before 0.2.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folders: Option<Folders>,
     /// What it offers, and would use if the session named no model or mode. Absent before 0.2.0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<Box<Choices>>,

@@ -44,6 +44,9 @@ pub struct AdapterInfo {
     pub session_resume: SessionResume,
     /// Whether a turn that was cut short can be picked up where it stopped. No ACP agent can.
     pub turn_continuation: bool,
+    /// The modes in which the agent still asks. Under `deny` or `ask` rules, no other can be chosen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asking_modes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -83,6 +86,9 @@ impl AdapterInfo {
                 .entry(info.adapter.clone())
                 .or_insert_with(|| info.clone());
             known.sandboxes.retain(|kind| info.sandboxes.contains(kind));
+            known
+                .asking_modes
+                .retain(|mode| info.asking_modes.contains(mode));
             if info.session_resume == SessionResume::LiveProcess {
                 known.session_resume = SessionResume::LiveProcess;
             }

@@ -267,6 +267,9 @@ impl Session {
         {
             return other("access", name_of(&self.sharing.access));
         }
+        if !kept.rules.include(&chosen.rules) {
+            return other("rules", to_json(&kept.rules));
+        }
         if chosen.network.is_some() && chosen.network != kept.network {
             return other("network", to_json(&kept.network));
         }

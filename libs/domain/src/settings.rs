@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Author, Fields, Json, Network, PluginFiles, PoolId, Refusal, SecretName, TaskId,
-    WorkspaceId,
+    AdapterId, Author, Fields, Json, Network, PluginFiles, PoolId, Refusal, Rules, SecretName,
+    TaskId, WorkspaceId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +28,13 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<String>,
     pub permissions: Permissions,
+    /// Its own. Those of its role, its workspace and its tenant hold too.
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub rules: Rules,
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub role_rules: Rules,
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub workspace_rules: Rules,
     /// An approval or question still open after this long is refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_timeout_ms: Option<u64>,
@@ -137,6 +144,9 @@ impl Settings {
             mode: None,
             instructions: None,
             permissions: Permissions::default(),
+            rules: Rules::default(),
+            role_rules: Rules::default(),
+            workspace_rules: Rules::default(),
             approval_timeout_ms: None,
             network: None,
             author: None,
@@ -163,9 +173,11 @@ impl Settings {
         names
     }
 
-    /// An agent's mode can approve too.
+    /// An agent's mode can approve too. The rules of a tenant or a workspace do not count, since
+    /// anybody's own session has them.
     pub fn approves_in_advance(&self) -> bool {
-        self.permissions.approves() || self.mode.is_some()
+        let has_allow_rule = !self.rules.allow.is_empty() || !self.role_rules.allow.is_empty();
+        self.permissions.approves() || self.mode.is_some() || has_allow_rule
     }
 
     /// Whether its files are its own, to be restored and rewound. A directory is the user's.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Actor, AdapterId, DEFAULT, Event, Fault, LogState, Millis, Network, Outcome, Permissions,
-    PoolId, Principal, Recorded, RoleName, SessionId, Settings, TurnEnded, WorkspaceId,
+    PoolId, Principal, Recorded, RoleName, Rules, SessionId, Settings, TurnEnded, WorkspaceId,
 };
 
 /// A named preset for tasks. It is configuration: a task copies what it uses.
@@ -25,6 +25,9 @@ pub struct Role {
     pub instructions: Option<String>,
     #[serde(default = "Role::unattended")]
     pub permissions: Permissions,
+    /// No `allow` or `ask` rule overrides the `permissions` `reject`.
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub rules: Rules,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,
     /// The cap on what each attempt at one of its tasks may spend.

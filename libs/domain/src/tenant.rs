@@ -6,7 +6,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Files, Millis, Network, PoolId, PrincipalId, TenantId, TokenId, WorkspaceId};
+use crate::{Files, Millis, Network, PoolId, PrincipalId, Rules, TenantId, TokenId, WorkspaceId};
 
 /// The tenant and the pool that exist from the start.
 pub const DEFAULT: &str = "default";
@@ -26,6 +26,9 @@ pub struct Tenant {
     pub audit_retention_ms: Option<u64>,
     /// The most that its sessions may reach. The default is `public`.
     pub network: Option<Network>,
+    /// They hold for all its sessions, from their next approval.
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub rules: Rules,
 }
 
 #[derive(
@@ -71,6 +74,7 @@ pub struct Workspace {
     pub pool: PoolId,
     pub files: Files,
     pub network: Option<Network>,
+    pub rules: Rules,
     pub used_at: Millis,
 }
 
@@ -93,6 +97,7 @@ impl Tenant {
             retention_ms: None,
             audit_retention_ms: None,
             network: None,
+            rules: Rules::default(),
         }
     }
 }

@@ -875,3 +875,4 @@ begin
     return true;
 end $$;
 alter table workspaces add network text not null default 'null';
+alter table workspaces add rules text not null default '{}';

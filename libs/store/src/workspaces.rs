@@ -151,9 +151,9 @@ impl Store {
         workspace: &Workspace,
     ) -> Result<()> {
         self.execute(
-            "insert into workspaces values ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+            "insert into workspaces values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
              on conflict (tenant, id) do update
-             set name = $5, files = $7, used_at = $8, network = $9",
+             set name = $5, files = $7, used_at = $8, network = $9, rules = $10",
             &[
                 &tenant.as_str(),
                 &workspace.id.as_str(),
@@ -164,6 +164,7 @@ impl Store {
                 &to_json(&workspace.files),
                 &workspace.used_at.0,
                 &to_json(&workspace.network),
+                &to_json(&workspace.rules),
             ],
         )
         .await
@@ -186,6 +187,7 @@ fn workspace(row: &Row) -> Result<Workspace> {
         pool: parsed(row, "pool")?,
         files: json(row, "files")?,
         network: json(row, "network")?,
+        rules: json(row, "rules")?,
         used_at: Millis(row.get("used_at")),
     })
 }

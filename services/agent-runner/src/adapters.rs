@@ -85,6 +85,7 @@ impl Adapters {
                     SessionResume::Persistent
                 },
                 turn_continuation: false,
+                asking_modes: adapter.asking_modes.clone(),
             });
         }
         availability

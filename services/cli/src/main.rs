@@ -17,6 +17,7 @@ mod nats_access;
 mod network_options;
 mod private_file;
 mod remote;
+mod rule_options;
 mod runtime_file;
 mod services;
 mod session_options;

@@ -19,6 +19,7 @@ use crate::{
     args::{absolute, millis, wire_name},
     checkout::{Checkout, Uncommitted},
     network_options::NetworkOptions,
+    rule_options::RuleOptions,
     terminal,
 };
 
@@ -80,6 +81,8 @@ pub struct SessionOptions {
     approval_timeout: Option<u64>,
     #[command(flatten)]
     network: NetworkOptions,
+    #[command(flatten)]
+    rules: RuleOptions,
     /// Start no call to a model once the session has spent this much
     #[arg(long, value_name = "USD")]
     max_usd: Option<f64>,
@@ -122,6 +125,7 @@ impl SessionOptions {
             permissions: self.permissions,
             approval_timeout_ms: self.approval_timeout,
             network: self.network.into_network(),
+            rules: self.rules.into_rules(),
             max_usd: self.max_usd,
             mcp_servers: None,
             on_interrupt: self.on_interrupt,

@@ -8,6 +8,9 @@ The last @@VERB_tag marker in the conversation picks the reply:
     FAIL      HTTP 401. LIMITED is a 429, OVERLOADED a 503, and FULL the 400 of a full context.
     SUBAGENT  a call that starts a subagent, whose prompt is @@TOOL_sub
     TOOL      a shell call that writes made_TAG.txt
+    RUN       a shell call of the command that TAG spells in hexadecimal
+    PATCH     as RUN, but asking for no more rights, which is how Codex takes an `apply_patch`
+    FETCH     a call to the agent's own tool for web pages, for the URL that TAG spells in hexadecimal
     ENV       a shell call that writes the keys of every process it can read to env_TAG.txt, in hexadecimal
     BIG       a shell call with 3 MB of output
     EXIT      a shell call that prints two lines and exits with 3
@@ -50,6 +53,7 @@ SHELL_TOOLS = ("bash", "Bash", "run_shell_command", "exec_command", "shell_comma
 WRITE_TOOLS = ("write", "Write", "write_file")
 READ_TOOLS = ("read", "Read", "read_file")
 REPLACE_TOOLS = ("edit", "Edit", "replace")
+FETCH_TOOLS = ("webfetch", "WebFetch", "web_fetch")
 SKILL_TOOLS = ("skill", "Skill", "activate_skill")
 ERRORS = {
     "FAIL": (401, "authentication_error"),
@@ -144,6 +148,11 @@ def file_call(tools: list[Tool], shell: Tool, verb: str, path: str) -> Call:
     return shell_call(shell, command, escalate=False)
 
 
+def fetch_call(tools: list[Tool], url: str) -> Call | None:
+    arguments = {"url": url, "prompt": f"Sum up {url}", "format": "text"}
+    return next((call_with(tool, **arguments) for tool in tools if tool.name in FETCH_TOOLS), None)
+
+
 def skill_call(tools: list[Tool], name: str) -> Call | None:
     return next((call_with(tool, name=name, skill=name) for tool in tools if tool.name in SKILL_TOOLS), None)
 
@@ -181,6 +190,10 @@ def plan_reply(request: Json) -> Reply:
     call: Call | None
     if verb in SHELL_COMMANDS:
         call = shell_call(shell, SHELL_COMMANDS[verb].format(tag=tag))
+    elif verb in ("RUN", "PATCH"):
+        call = shell_call(shell, bytes.fromhex(tag).decode(), escalate=verb == "RUN")
+    elif verb == "FETCH":
+        call = fetch_call(tools, bytes.fromhex(tag).decode())
     elif verb == "EDIT":
         call = edit_call(tools, shell, tag, marker["path"])
     elif verb in ("READ", "REPLACE"):

@@ -87,6 +87,17 @@ def test_ask_remembers_an_approval_across_runs_and_a_rejection_for_the_turn(tena
     assert len(session.data_of("interaction.opened")) == 2
 
 
+def test_a_rule_answers_for_a_host(tenant):
+    rules = {"allow": ["WebFetch(domain:site.test)"], "deny": ["WebFetch(domain:other.test)"]}
+    session = tenant.api.create_session(network={"mode": "ask"}, rules=rules)
+
+    assert agent_runs(session, fetch("http://site.test/")) == WELCOME
+    assert "it was not approved" in agent_runs(session, fetch("http://other.test/"))
+    assert [each["rule"] for each in session.data_of("interaction.resolved")] == rules["allow"] + rules[
+        "deny"
+    ]
+
+
 def test_ask_takes_several_hosts_at_once_and_never_opens_a_private_one(tenant, contacted):
     session = tenant.api.create_session(network={"mode": "ask"})
     hosts = ["site.test", "other.test", "neighbour.test"]

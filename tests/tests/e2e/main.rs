@@ -43,6 +43,7 @@ mod previews;
 mod publishing;
 mod purge;
 mod recover;
+mod rules;
 mod sandbox;
 mod search;
 mod secrets;

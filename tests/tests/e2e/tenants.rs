@@ -192,6 +192,7 @@ pub fn argument(action: &str, things: &Things) -> Value {
         "plugins:getInfo" | "plugins:listCommands" | "plugins:remove" => json!({"id": name}),
         "plugins:setEnabled" => json!({"id": name, "enabled": false}),
         "plugins:activateCommand" => json!({"pluginId": name, "commandName": "c"}),
+        "rules:check" => json!({"command": "ls"}),
         "roles:put" => json!({"name": name, "workspaceId": workspace}),
         "roles:get" | "roles:delete" => json!(name),
         "tasks:submit" => json!({"role": name, "text": "x"}),

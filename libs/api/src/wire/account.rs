@@ -1,8 +1,8 @@
 //! Tenants, tokens, secrets and spending.
 
 use daybook_domain::{
-    Label, Millis, Network, PoolId, Scope, SecretName, Tenant, TenantId, Token, Usage, UsageGroup,
-    present,
+    Label, Millis, Network, PoolId, Rules, Scope, SecretName, Tenant, TenantId, Token, Usage,
+    UsageGroup, present,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,10 @@ pub struct TenantChange {
         skip_serializing_if = "Option::is_none"
     )]
     pub network: Option<Option<Network>>,
+    /// They replace those that it has.
+    #[serde(default, deserialize_with = "present")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Option<Rules>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

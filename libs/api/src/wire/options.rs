@@ -1,6 +1,8 @@
 //! What a session's agent offers, and changing what it uses.
 
-use daybook_domain::{AgentChoice, Network, Permissions, SessionConfigured, SlashCommand, present};
+use daybook_domain::{
+    AgentChoice, Network, Permissions, Rules, SessionConfigured, SlashCommand, present,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,11 @@ pub struct SessionChange {
     pub mode: Option<String>,
     /// It also answers the approvals that are open.
     pub permissions: Option<Permissions>,
+    /// They replace its own, and null removes those. Adding an `allow`, or removing an `ask` or a
+    /// `deny`, needs `approve`.
+    #[serde(default, deserialize_with = "present")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Option<Rules>>,
     /// Null removes the cap. That, and raising it, needs `approve`.
     #[serde(default, deserialize_with = "present")]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,6 +48,7 @@ impl From<SessionChange> for SessionConfigured {
             model: change.model,
             mode: change.mode,
             permissions: change.permissions,
+            rules: change.rules.map(Option::unwrap_or_default),
             max_usd: change.max_usd,
             network: change.network,
         }

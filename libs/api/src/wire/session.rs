@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use daybook_domain::{
     AdapterId, Decision, Email, Fields, ForkedFrom, InteractionId, InteractionKind,
     InteractionOpened, Json, Label, Millis, Network, OnInterrupt, PermissionOption, Permissions,
-    PrincipalId, RewoundRange, Right, RunnerId, SandboxKind, Seq, SessionAccess, SessionId, Share,
-    Skipped, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
+    PrincipalId, RewoundRange, Right, Rule, Rules, RunnerId, SandboxKind, Seq, SessionAccess,
+    SessionId, Share, Skipped, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::RememberArg;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -32,6 +34,9 @@ pub struct NewSession {
     pub mode: Option<String>,
     pub instructions: Option<String>,
     pub permissions: Option<Permissions>,
+    /// Beside the workspace's and the tenant's. An `allow` rule needs `approve`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
     /// An approval or question still open after this long is refused.
     pub approval_timeout_ms: Option<u64>,
     /// Within the tenant's. The default is the workspace's, or else the tenant's.
@@ -70,6 +75,13 @@ pub struct SessionView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<String>,
     pub permissions: Permissions,
+    /// Its own. The next two are as they were when it began.
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub rules: Rules,
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub role_rules: Rules,
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub workspace_rules: Rules,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -214,6 +226,12 @@ pub struct PendingInteraction {
     /// The tool call or the schema was too large, and has only a `preview` and its `blob`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    /// The `deny` or `ask` rule because of which a person is asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
+    /// The rules that an approval with `remember: true` would add.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remember: Vec<Rule>,
     pub opened_at: Millis,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Millis>,
@@ -227,6 +245,12 @@ pub struct InteractionResponse {
     pub decision: Option<Decision>,
     pub option_id: Option<String>,
     pub answer: Option<Fields>,
+    /// Adds to the session's `allow` rules, or with a refusal to its `deny` rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remember: Option<RememberArg>,
+    /// With a refusal: words for the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -278,6 +302,8 @@ impl PendingInteraction {
             options: opened.options,
             tool_call: opened.tool_call,
             schema: opened.schema,
+            rule: opened.rule,
+            remember: opened.remember,
             opened_at,
             deadline: opened.deadline,
         }
@@ -291,6 +317,8 @@ impl InteractionResponse {
             decision: Some(decision),
             option_id: None,
             answer: None,
+            remember: None,
+            reason: None,
         }
     }
 
@@ -300,6 +328,8 @@ impl InteractionResponse {
             decision: None,
             option_id: Some(option_id),
             answer: None,
+            remember: None,
+            reason: None,
         }
     }
 
@@ -309,6 +339,8 @@ impl InteractionResponse {
             decision: None,
             option_id: None,
             answer: Some(answer),
+            remember: None,
+            reason: None,
         }
     }
 }

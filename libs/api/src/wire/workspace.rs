@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use daybook_domain::{
-    Files, GitSource, Label, Millis, Network, PoolId, Skipped, TurnId, Workspace, WorkspaceId,
+    Files, GitSource, Label, Millis, Network, PoolId, Rules, Skipped, TurnId, Workspace,
+    WorkspaceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -37,6 +38,9 @@ pub struct NewWorkspace {
     pub push_to_base: Option<bool>,
     /// For its sessions that name none of their own.
     pub network: Option<Network>,
+    /// For its sessions, beside their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
     pub name: Option<Label>,
     pub pool: Option<PoolId>,
 }
@@ -63,6 +67,8 @@ pub struct WorkspaceView {
     pub push_to_base: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub rules: Rules,
     pub pool: PoolId,
     pub used_at: Millis,
 }
@@ -88,6 +94,8 @@ pub struct WorkspaceChange {
     pub cache_setup: Option<bool>,
     pub push_to_base: Option<bool>,
     pub network: Option<Network>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +138,7 @@ impl NewWorkspace {
             cache_setup: self.cache_setup,
             push_to_base: self.push_to_base,
             network: self.network.clone(),
+            rules: self.rules.clone(),
         }
     }
 }
@@ -148,6 +157,7 @@ impl From<Workspace> for WorkspaceView {
             cache_setup: None,
             push_to_base: false,
             network: workspace.network,
+            rules: workspace.rules,
             pool: workspace.pool,
             used_at: workspace.used_at,
         };

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::Draft;
 use crate::{
-    Accepted, Actor, Answer, Ask, Event, Interaction, InteractionId, InteractionOpened,
-    InteractionResolved, Refusal, RequestNo, Response, limit,
+    Accepted, Answer, Ask, Decision, Event, IfBusy, Interaction, InteractionId, InteractionKind,
+    InteractionOpened, Origin, Prompt, Refusal, Remarks, RequestNo, Requester, Response,
+    RuleVerdict, SessionConfigured, limit,
 };
 
 const ID_PREFIX: &str = "int_";
@@ -15,7 +16,7 @@ impl Draft<'_> {
         &mut self,
         request: RequestNo,
         outstanding: Vec<RequestNo>,
-        ask: Ask,
+        mut ask: Ask,
     ) {
         let session = self.session();
         if session.pending().count().max(outstanding.len()) >= limit::OPEN_INTERACTIONS {
@@ -25,14 +26,17 @@ impl Draft<'_> {
         }
         let id = InteractionId::known(format!("{ID_PREFIX}{}", session.interactions_opened));
 
+        if !self.restricted_tools().is_empty() {
+            ask.options.retain(|option| !option.stops_asking());
+        }
         let cancelling = session.turn.as_ref().is_some_and(|turn| turn.cancelling);
         let details = ask.tool_call.as_ref().or(ask.schema.as_ref());
         let timeout = session
             .settings
             .approval_timeout_ms
             .map(Duration::from_millis);
-        self.emit(Event::InteractionOpened(InteractionOpened {
-            id,
+        let mut opened = InteractionOpened {
+            id: id.clone(),
             kind: ask.kind,
             title: ask.title,
             turn_id: session.running_turn_id(),
@@ -42,22 +46,31 @@ impl Draft<'_> {
             schema: ask.schema,
             deadline: timeout.map(|timeout| self.context.now.plus(timeout)),
             grant: ask.grant,
+            rule: None,
+            remember: Vec::new(),
             request,
             outstanding,
-        }));
+        };
+        let book = self.rule_book();
+        let tool_request = opened.tool_request(&session.settings);
+        let ruling = book.judge(&tool_request, &opened.tool_kind());
+        if ruling.verdict == RuleVerdict::Ask {
+            opened.rule.clone_from(&ruling.rule);
+            opened.remember = book.rules_to_remember(&tool_request);
+        }
+        self.emit(Event::InteractionOpened(opened));
         if cancelling {
             self.close_interactions(|_| true);
-        } else {
-            self.answer_by_policy();
+        } else if let Some(open) = self.pending_where(|open| open.id == id).pop() {
+            self.apply_ruling(open, ruling);
         }
     }
 
+    /// Answers those that are open, where the rules or the `permissions` now can.
     pub(super) fn answer_by_policy(&mut self) {
-        let policy = self.session().settings.permissions;
         for open in self.pending_where(|_| true) {
-            if let Some(answer) = open.by_policy(policy) {
-                self.resolve(open.id, answer, "policy");
-            }
+            let ruling = self.rule_book().judge(&open.tool_request, &open.tool_kind);
+            self.apply_ruling(open, ruling);
         }
     }
 
@@ -65,7 +78,8 @@ impl Draft<'_> {
         &mut self,
         id: &InteractionId,
         response: Response,
-        by: &Actor,
+        Remarks { remember, reason }: Remarks,
+        by: &Requester,
     ) -> Result<Accepted, Refusal> {
         let Some(open) = self.session().pending().find(|open| open.id == *id) else {
             if self.was_opened(id) {
@@ -74,7 +88,40 @@ impl Draft<'_> {
             return Err(Refusal::NoInteraction(id.clone()));
         };
         let answer = open.by_person(response)?;
-        self.resolve(id.clone(), answer, by.name());
+        self.check_keeps_asking(open, &answer)?;
+        let rules = match remember {
+            Some(_) if open.kind == InteractionKind::Question => {
+                return Err(Refusal::InvalidResponse(
+                    "only an approval can be remembered".into(),
+                ));
+            }
+            Some(remember) => Some(self.remembering(open, &answer, remember)?),
+            None => None,
+        };
+        if let Some(reason) = &reason {
+            if answer.decision != Decision::Rejected {
+                return Err(Refusal::InvalidResponse(
+                    "a reason goes only with a refusal".into(),
+                ));
+            }
+            // ACP's answer has no place for words.
+            let words = Prompt {
+                sender: by.principal.clone(),
+                ..Prompt::text(&format!("I refused that: {reason}"))
+            };
+            self.submit(words, Origin::Prompt, IfBusy::Steer)?;
+        }
+
+        let mut resolved = answer.into_event(id.clone(), by.actor.name());
+        resolved.reason = reason;
+        self.emit(Event::InteractionResolved(resolved));
+        if rules.is_some() {
+            self.emit(Event::SessionConfigured(SessionConfigured {
+                rules,
+                ..SessionConfigured::default()
+            }));
+            self.answer_by_policy();
+        }
         Ok(Accepted::Done)
     }
 
@@ -93,13 +140,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn resolve(&mut self, id: InteractionId, answer: Answer, by: &str) {
-        self.emit(Event::InteractionResolved(InteractionResolved {
-            id,
-            decision: answer.decision,
-            by: by.into(),
-            option_id: answer.option_id,
-            answer: answer.content,
-        }));
+        self.emit(Event::InteractionResolved(answer.into_event(id, by)));
     }
 
     fn pending_where(&self, which: impl Fn(&Interaction) -> bool) -> Vec<Interaction> {

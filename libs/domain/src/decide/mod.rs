@@ -13,6 +13,7 @@ mod lifecycle;
 mod ownership;
 pub mod pane;
 mod report;
+mod rules;
 mod run;
 mod steer;
 pub mod task;
@@ -24,7 +25,7 @@ pub use run::Claim;
 
 use crate::{
     Accepted, Aggregate, Allowance, Claimant, Command, EndReason, Event, Hook, Life, Millis, Pane,
-    PoolId, Principal, PrincipalId, Refusal, Report, Requester, Right, RunEnded, RunId,
+    PoolId, Principal, PrincipalId, Refusal, Report, Requester, Right, Rules, RunEnded, RunId,
     RunStopping, Session, Settings, Stop,
 };
 
@@ -40,6 +41,7 @@ pub struct Context {
     /// The same, for each of its people who has one.
     pub usd_left_of_people: Arc<BTreeMap<PrincipalId, f64>>,
     pub tenant_network_is_open: bool,
+    pub tenant_rules: Arc<Rules>,
 }
 
 /// Carries out a caller's command.
@@ -88,7 +90,9 @@ pub fn command(
         Command::Configure(change) => draft.configure(change)?,
         Command::Share(change) => draft.share(change)?,
         Command::Cancel(turn) => draft.cancel(turn)?,
-        Command::Respond(id, response) => draft.respond(&id, response, &requester.actor)?,
+        Command::Respond(id, response, remarks) => {
+            draft.respond(&id, response, remarks, requester)?
+        }
         Command::StartJob { job, start_by } => draft.queue_job(job, start_by)?,
         Command::Stop => draft.stop_and_save(),
         Command::Archive => draft.archive(),

@@ -15,6 +15,9 @@ impl Draft<'_> {
             Report::Starting(_) | Report::JobStarting(_) if self.run_has_wrong_network() => {
                 self.replace_run();
             }
+            Report::Starting(_) | Report::CannotStart(..) if self.run_has_wrong_rules() => {
+                self.replace_run();
+            }
             Report::Starting(offer) => self.start(offer),
             Report::CannotStart(offer, error) => {
                 if self.session().still_offers(offer) {
@@ -88,6 +91,8 @@ impl Draft<'_> {
             missing: ready.missing,
             sandbox: ready.sandbox,
             can_steer: ready.can_steer,
+            made_to_ask: ready.made_to_ask,
+            folders: ready.folders,
             options: Some(ready.options),
             job_id: session.job_that_lists_options(),
         }));

@@ -53,6 +53,7 @@ impl Draft<'_> {
                 run_id: claimant.run_id,
                 runner: claimant.runner,
                 open_network,
+                restricted: self.restricted_tools(),
             }));
         }
         Claim::Granted(Box::new(self.session().assignment()))

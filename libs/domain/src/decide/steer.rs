@@ -57,7 +57,7 @@ impl Draft<'_> {
 
     pub(super) fn configure(&mut self, change: SessionConfigured) -> Result<Accepted, Refusal> {
         self.check_open()?;
-        let has_new_policy = change.permissions.is_some();
+        let has_new_policy = change.permissions.is_some() || change.rules.is_some();
         if change != SessionConfigured::default() {
             self.emit(Event::SessionConfigured(change));
         }

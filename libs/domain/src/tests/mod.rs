@@ -11,6 +11,7 @@ mod lifecycle;
 mod memory;
 mod network;
 mod properties;
+mod rules;
 mod runs;
 mod spending;
 mod steering;
@@ -304,7 +305,11 @@ fn asks(request: u64, tool_kind: &str, option_kinds: &[&str]) -> Step {
 }
 
 fn respond(id: &str, response: Response) -> Step {
-    Step::Command(Command::Respond(InteractionId::known(id), response))
+    Step::Command(Command::Respond(
+        InteractionId::known(id),
+        response,
+        Remarks::default(),
+    ))
 }
 
 fn checkpoint(turn: u64) -> Step {
@@ -360,6 +365,8 @@ fn ready_with(options: Choices) -> Ready {
         missing: Vec::new(),
         sandbox: SandboxKind::Landlock,
         can_steer: true,
+        made_to_ask: Vec::new(),
+        folders: None,
         options: Box::new(options),
     }
 }

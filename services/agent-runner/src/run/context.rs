@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use daybook_config::{Adapter, RunnerConfig};
-use daybook_domain::{Assignment, Checkpoint, Files, Notes, Permissions, Settings};
+use daybook_domain::{Assignment, Checkpoint, Files, Notes, Permissions, Settings, Tool};
 use daybook_sandbox::Jail;
 
 use super::{approvals::Approvals, ledger::Ledger};
@@ -81,6 +81,24 @@ impl RunContext {
     /// `None` if this runner has no adapter of the session's name.
     pub fn adapter(&self) -> Option<&Adapter> {
         self.host.adapters.get(&self.settings().adapter)
+    }
+
+    /// The tools that rules are against, and that the agent must be told to ask about.
+    pub fn made_to_ask(&self) -> Vec<Tool> {
+        let mut tools = self.assignment.restricted.clone();
+        tools.retain(|tool| {
+            self.adapter()
+                .is_some_and(|own| own.ask_about.contains_key(tool))
+        });
+        tools
+    }
+
+    /// The only modes that the agent may be in. `None` if it may be in any.
+    pub fn asking_modes(&self) -> Option<&[String]> {
+        if self.assignment.restricted.is_empty() {
+            return None;
+        }
+        Some(&self.adapter()?.asking_modes)
     }
 
     /// What the checkpoint that the run starts from says.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use daybook_api::{
-    InteractionResponse, NoArg,
+    InteractionResponse, NoArg, RememberArg,
     action::{ListAllPending, ListPending, Respond},
 };
 use daybook_client::Client;
@@ -37,6 +37,12 @@ pub struct Approve {
     /// Answer a question with this object
     #[arg(long, group = "how", value_name = "JSON")]
     answer: Option<String>,
+    /// Answer the same from now on, by a rule for just this, or by --remember=RULE
+    #[arg(long, value_name = "RULE", num_args = 0..=1, require_equals = true)]
+    remember: Option<Option<String>>,
+    /// Tell the agent why it is refused
+    #[arg(long, requires = "how")]
+    reason: Option<String>,
 }
 
 impl Interactions {
@@ -55,7 +61,7 @@ impl Approve {
             Some(id) => id,
             None => only_open_interaction(client, &self.session).await?,
         };
-        let response = if let Some(option) = self.option {
+        let mut response = if let Some(option) = self.option {
             InteractionResponse::choose(id, option)
         } else if let Some(answer) = self.answer {
             let answer = serde_json::from_str(&answer).context("--answer is not a JSON object")?;
@@ -65,6 +71,10 @@ impl Approve {
         } else {
             InteractionResponse::decide(id, Decision::Approved)
         };
+        response.remember = self
+            .remember
+            .map(|rule| rule.map_or(RememberArg::Whether(true), RememberArg::Rule));
+        response.reason = self.reason;
         client.call_on::<Respond>(&self.session, &response).await?;
         remote.print(&response, || {
             terminal::note(&format!("Answered {}.", response.id));
@@ -74,7 +84,7 @@ impl Approve {
 }
 
 async fn pending(remote: &Remote, session: Option<SessionId>, page: PageArgs) -> Result<()> {
-    let columns = &["sessionId", "id", "kind", "openedAt", "title"];
+    let columns = &["sessionId", "id", "kind", "openedAt", "title", "remember?"];
     match session {
         Some(id) => remote.list_on::<ListPending>(&id, &NoArg {}, columns).await,
         None => remote.list::<ListAllPending>(&page.into(), columns).await,

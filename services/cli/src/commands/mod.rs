@@ -19,6 +19,7 @@ mod people;
 mod plugins;
 mod prompts;
 mod roles;
+mod rules;
 mod search;
 mod secrets;
 mod sessions;
@@ -67,6 +68,9 @@ pub enum RemoteCommand {
     /// Define the presets that tasks run with
     #[command(subcommand, alias = "role")]
     Roles(roles::Roles),
+    /// Try the rules that answer approvals
+    #[command(subcommand, alias = "rule")]
+    Rules(rules::Rules),
     /// Run an agent in your own terminal, and record it
     #[command(subcommand, alias = "panes")]
     Pane(panes::Panes),
@@ -136,6 +140,7 @@ impl RemoteCommand {
             Self::Transfers(command) => command.run(remote).await?,
             Self::Goal(command) => command.run(remote).await?,
             Self::Roles(command) => command.run(remote).await?,
+            Self::Rules(command) => command.run(remote).await?,
             Self::Pane(command) => command.run(remote).await?,
             Self::Workspaces(command) => command.run(remote).await?,
             Self::Secrets(command) => command.run(remote).await?,

@@ -8,13 +8,16 @@ use daybook_api::{
 };
 use daybook_domain::{AgentChoice, Permissions, SessionId, limit, to_json};
 
-use crate::{args::wire_name, network_options::NetworkOptions, remote::Remote, terminal};
+use crate::{
+    args::wire_name, network_options::NetworkOptions, remote::Remote, rule_options::RuleOptions,
+    terminal,
+};
 
 #[derive(Subcommand)]
 pub enum Options {
     /// List the models, modes and slash commands of a session's agent
     Options { session: SessionId },
-    /// Change a session's model, mode, permissions, cap or network
+    /// Change a session's model, mode, permissions, rules, cap or network
     Configure {
         session: SessionId,
         #[command(flatten)]
@@ -41,6 +44,8 @@ pub struct Change {
     no_max_usd: bool,
     #[command(flatten)]
     network: NetworkOptions,
+    #[command(flatten)]
+    rules: RuleOptions,
 }
 
 impl Options {
@@ -76,6 +81,7 @@ impl From<Change> for SessionChange {
             permissions: change.permissions,
             max_usd: has_cap.then_some(change.max_usd),
             network: change.network.into_network().map(Some),
+            rules: change.rules.into_rules().map(Some),
         }
     }
 }

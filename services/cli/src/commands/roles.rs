@@ -9,6 +9,7 @@ use crate::{
     args::{PageArgs, wire_name},
     network_options::NetworkOptions,
     remote::Remote,
+    rule_options::RuleOptions,
 };
 
 #[derive(Subcommand)]
@@ -41,6 +42,8 @@ pub struct Put {
     permissions: Permissions,
     #[command(flatten)]
     network: NetworkOptions,
+    #[command(flatten)]
+    rules: RuleOptions,
     /// The most that each attempt at a task may spend
     #[arg(long, value_name = "USD")]
     max_usd: Option<f64>,
@@ -83,6 +86,7 @@ impl Put {
             instructions: self.instructions,
             permissions: self.permissions,
             network: self.network.into_network(),
+            rules: self.rules.into_rules().unwrap_or_default(),
             max_usd: self.max_usd,
             max_sessions: self.max_sessions,
             max_attempts: self.max_attempts,

@@ -13,6 +13,7 @@ use crate::{
     args::{Limit, PageArgs},
     network_options::NetworkOptions,
     remote::Remote,
+    rule_options::RuleOptions,
 };
 
 #[derive(Subcommand)]
@@ -46,6 +47,8 @@ pub struct Put {
     audit_retention: Option<Limit<humantime::Duration>>,
     #[command(flatten)]
     network: NetworkOptions,
+    #[command(flatten)]
+    rules: RuleOptions,
 }
 
 impl Tenants {
@@ -79,6 +82,7 @@ impl Put {
             retention_ms: self.retention.map(|limit| limit.value.map(in_millis)),
             audit_retention_ms: self.audit_retention.map(|limit| limit.value.map(in_millis)),
             network: self.network.into_network().map(Some),
+            rules: self.rules.into_rules().map(Some),
         };
         remote.show::<PutTenant>(&change).await
     }

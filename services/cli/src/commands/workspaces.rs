@@ -16,6 +16,7 @@ use crate::{
     args::{PageArgs, absolute},
     network_options::NetworkOptions,
     remote::Remote,
+    rule_options::RuleOptions,
 };
 
 #[derive(Subcommand)]
@@ -66,6 +67,8 @@ pub struct Settings {
     env: Vec<(String, String)>,
     #[command(flatten)]
     network: NetworkOptions,
+    #[command(flatten)]
+    rules: RuleOptions,
     /// The files on which alone --setup depends, such as package-lock.json
     #[arg(long, value_delimiter = ',', value_name = "GLOBS")]
     setup_inputs: Option<Vec<String>>,
@@ -87,6 +90,7 @@ impl From<Settings> for WorkspaceChange {
             cache_setup: settings.cache_setup,
             push_to_base: settings.push_to_base,
             network: settings.network.into_network(),
+            rules: settings.rules.into_rules(),
         }
     }
 }
@@ -128,6 +132,7 @@ impl Add {
             cache_setup: settings.cache_setup,
             push_to_base: settings.push_to_base,
             network: settings.network,
+            rules: settings.rules,
             pool: self.pool,
         };
         let is_url = self.place.contains(':') && !Path::new(&self.place).exists();

@@ -2,7 +2,7 @@
 
 use std::{io::IsTerminal, sync::Arc};
 
-use daybook_api::InteractionResponse;
+use daybook_api::{InteractionResponse, RememberArg};
 use daybook_domain::{
     Decision, FieldKind, Fields, FormField, InteractionKind, InteractionOpened, Json, form_fields,
 };
@@ -48,20 +48,39 @@ impl Prompter {
             let name = visible(&option.name);
             terminal::note(&format!("  {number}. {name} ({})", option.kind));
         }
+        if let Some(rule) = &open.rule {
+            terminal::note(&visible(&format!("  Asked because of the rule {rule}")));
+        }
+        let can_remember = !open.remember.is_empty();
+        let mut prompt = "Allow? [y, n, n REASON or a number]";
+        if can_remember {
+            let rules = Vec::from_iter(open.remember.iter().map(ToString::to_string)).join(", ");
+            terminal::note(&visible(&format!("  r. Allow, and remember {rules}")));
+            prompt = "Allow? [y, r, n, n REASON or a number]";
+        }
         loop {
-            let typed = self.read_line("Allow? [y, n or a number]").await?;
+            let typed = self.read_line(prompt).await?;
             if let Some(option) = numbered(&open.options, &typed) {
                 return Some(InteractionResponse::choose(
                     open.id,
                     option.option_id.clone(),
                 ));
             }
-            let decision = match typed.to_lowercase().as_str() {
-                "y" | "yes" => Decision::Approved,
-                "n" | "no" => Decision::Rejected,
-                _ => continue,
+            let (word, reason) = match typed.split_once(' ') {
+                Some((word, reason)) => (word.trim_end_matches(','), Some(reason.trim())),
+                None => (typed.as_str(), None),
             };
-            return Some(InteractionResponse::decide(open.id, decision));
+            let mut response = InteractionResponse::decide(open.id.clone(), Decision::Approved);
+            match (word.to_lowercase().as_str(), reason) {
+                ("y" | "yes", None) => {}
+                ("r", None) if can_remember => response.remember = Some(RememberArg::Whether(true)),
+                ("n" | "no", _) => {
+                    response.decision = Some(Decision::Rejected);
+                    response.reason = reason.map(String::from);
+                }
+                _ => continue,
+            }
+            return Some(response);
         }
     }
 

@@ -111,7 +111,8 @@ impl View {
                 if self.approvals.contains(&resolved.id) =>
             {
                 self.approvals.retain(|id| *id != resolved.id);
-                if resolved.decision != Decision::Approved || resolved.by != "policy" {
+                let is_automatic = resolved.by == "policy" || resolved.rule.is_some();
+                if resolved.decision != Decision::Approved || !is_automatic {
                     self.show_lines([format!("  {}", describe_answer(resolved))]);
                 }
             }
@@ -220,7 +221,11 @@ fn is_about_tool_call(opened: &InteractionOpened) -> bool {
 }
 
 fn describe_answer(resolved: &InteractionResolved) -> String {
-    format!("{} by {}", name_of(&resolved.decision), resolved.by)
+    let decision = name_of(&resolved.decision);
+    match &resolved.rule {
+        Some(rule) => format!("{decision} by the rule {rule}"),
+        None => format!("{decision} by {}", resolved.by),
+    }
 }
 
 fn describe_ending(ended: &TurnEnded) -> String {

@@ -23,6 +23,7 @@ use super::{
     call::{Call, Handle},
     checks::{check_size, check_text, check_usd},
     paging::{after_id, page_size},
+    rules,
 };
 use crate::{
     auth,
@@ -48,6 +49,15 @@ impl Handle for PutTenant {
                 Code::Invalid.at(path, "must be at least 1000, or null for the default")
             })?;
         }
+        let new_rules = change.rules.map(Option::unwrap_or_default);
+        if let Some(new) = &new_rules {
+            let old = call.store().tenant(&change.id).await?;
+            rules::check_change(
+                call,
+                &old.map(|tenant| tenant.rules).unwrap_or_default(),
+                new,
+            )?;
+        }
         let apply = |tenant: &mut Tenant| {
             if let Some(pools) = change.pools {
                 tenant.pools = pools;
@@ -60,6 +70,9 @@ impl Handle for PutTenant {
                 .unwrap_or(tenant.audit_retention_ms);
             if let Some(network) = change.network {
                 tenant.network = network;
+            }
+            if let Some(rules) = new_rules {
+                tenant.rules = rules;
             }
         };
         call.once(async |call| Ok(call.store().change_tenant(&change.id, apply).await?))

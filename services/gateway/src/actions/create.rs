@@ -7,7 +7,7 @@ use daybook_api::{Action, Code, CreatedSession, NewSession, NewWorkspace, action
 use daybook_bus::random_id;
 use daybook_domain::{
     Accepted, Chosen, Command, Fields, Files, GOAL_SERVER, Json, Life, Permissions, Refusal, Right,
-    Scope, Session, SessionId, Settings, Workspace, WorkspaceId, limit, secrets_named_in,
+    Rules, Scope, Session, SessionId, Settings, Workspace, WorkspaceId, limit, secrets_named_in,
     text_block,
 };
 use daybook_telemetry::now;
@@ -16,7 +16,7 @@ use super::{
     audit::Subject,
     call::{Call, Handle, unexpected},
     checks::{check_network, check_optional_text, check_ref, check_size, check_usd},
-    prompts, sessions, workspaces,
+    prompts, rules, sessions, workspaces,
 };
 use crate::failure::{Result, require};
 
@@ -35,6 +35,7 @@ impl Handle for CreateSession {
         let chosen = Chosen {
             adapter: new.adapter.clone(),
             permissions: new.permissions,
+            rules: new.rules.clone().unwrap_or_default(),
             sandbox: new.sandbox,
             network: new.network.clone(),
             max_usd: new.max_usd,
@@ -100,6 +101,8 @@ pub(super) async fn permit_reuse(call: &Call, session: &Session, right: Right) -
 pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
     let permissions = new.permissions.unwrap_or_default();
     check_policy(call, permissions)?;
+    let rules = new.rules.unwrap_or_default();
+    rules::check_change(call, &Rules::default(), &rules)?;
     check_mode(call, new.mode.as_deref())?;
     check_optional_text("model", new.model.as_deref())?;
     check_network(call, new.network.as_ref())?;
@@ -122,9 +125,9 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
     let workspace = touch_workspace(call, new.workspace_id.as_ref(), &metadata).await?;
     let pool = workspaces::granted_pool(call, workspace.as_ref().map(|workspace| &workspace.pool))?;
     let network = new.network.or_else(|| workspace.as_ref()?.network.clone());
-    let (workspace_id, mut files) = match workspace {
-        Some(workspace) => (Some(workspace.id), workspace.files),
-        None => (None, Files::Private),
+    let (workspace_id, mut files, workspace_rules) = match workspace {
+        Some(workspace) => (Some(workspace.id), workspace.files, workspace.rules),
+        None => (None, Files::Private, Rules::default()),
     };
     if let Some(name) = new.git_ref {
         let Files::Clone(clone) = &mut files else {
@@ -143,6 +146,9 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
         mode: new.mode,
         instructions: new.instructions,
         permissions,
+        rules,
+        role_rules: Rules::default(),
+        workspace_rules,
         approval_timeout_ms: new.approval_timeout_ms,
         network,
         author: call.caller.author(),
@@ -238,6 +244,7 @@ pub(super) fn mcp_server(call: &Call, path: &str, mut server: Fields) -> Result<
 
 /// With no live runner nothing is known, and the session waits for one.
 pub(super) async fn check_offered(call: &Call, settings: &Settings) -> Result<()> {
+    rules::check_mode_obeys(call, settings).await?;
     let Settings { pool, adapter, .. } = settings;
     let mut runners = call.store().runners(std::slice::from_ref(pool)).await?;
     runners.retain(|runner| !runner.draining);

@@ -1,17 +1,19 @@
 //! Listing and answering approvals and questions.
 
 use daybook_api::{
-    Code, InteractionResponse, NoArg, Page, Paging, PendingInteraction,
+    Action, Code, InteractionResponse, NoArg, Page, Paging, PendingInteraction, RememberArg,
     action::{ListAllPending, ListPending, Respond},
 };
 use daybook_domain::{
-    Command, Decision, InteractionId, InteractionKind, Json, Response, Scope, Status, limit,
+    Command, Decision, Fields, InteractionId, InteractionKind, Json, Remarks, Remember, Response,
+    Rule, Scope, Status, limit,
 };
 use daybook_store::{SessionQuery, SessionRow};
 
 use super::{
+    audit::Subject,
     call::{Call, Handle},
-    checks::check_size,
+    checks::{check_optional_text, check_size},
     sessions,
 };
 use crate::failure::Result;
@@ -49,6 +51,12 @@ impl Handle for Respond {
 
     async fn handle(call: &Call, given: InteractionResponse) -> Result<()> {
         let id = given.id.clone();
+        let asked_to_remember = given.remember.clone();
+        let remarks = read_remarks(&given)?;
+        if remarks != Remarks::default() {
+            call.caller
+                .require(Scope::Approve, "`remember` or `reason`")?;
+        }
         let response = read_response(given)?;
         // An answer can never settle an approval, and an open question never becomes one.
         let is_answer = matches!(response, Response::Answer(_));
@@ -56,9 +64,36 @@ impl Handle for Respond {
             call.caller
                 .require(Scope::Approve, "answering an approval")?;
         }
-        call.command(Command::Respond(id, response)).await?;
+        let mut call = call.clone();
+        if remarks.remember.is_some() {
+            // It changes the session's rules.
+            let details = Fields::default()
+                .with("id", &id)
+                .with("remember", &asked_to_remember);
+            call = call.intending(Self::INFO.name, Subject::default().with_details(&details));
+        }
+        call.command(Command::Respond(id, response, remarks))
+            .await?;
         Ok(())
     }
+}
+
+fn read_remarks(given: &InteractionResponse) -> Result<Remarks> {
+    check_optional_text("reason", given.reason.as_deref())?;
+    let remember = match &given.remember {
+        None | Some(RememberArg::Whether(false)) => None,
+        Some(RememberArg::Whether(true)) => Some(Remember::Narrowest),
+        Some(RememberArg::Rule(text)) => {
+            let rule = text.parse::<Rule>();
+            Some(Remember::Rule(
+                rule.map_err(|why| Code::Invalid.at("remember", why))?,
+            ))
+        }
+    };
+    Ok(Remarks {
+        remember,
+        reason: given.reason.clone(),
+    })
 }
 
 fn read_response(given: InteractionResponse) -> Result<Response> {

@@ -26,6 +26,7 @@ mod plugins;
 mod prompts;
 mod rewind;
 mod route;
+mod rules;
 mod search;
 mod sessions;
 mod tasks;

@@ -8,7 +8,7 @@ use daybook_api::{
 };
 use daybook_domain::{
     BlobId, Capacity, Choices, Command, Event, Fields, Job, Scope, Seq, SessionConfigured,
-    SlashCommand,
+    Settings, SlashCommand,
 };
 use daybook_store::SessionRow;
 
@@ -17,7 +17,7 @@ use super::{
     call::{Call, Handle},
     checks::{check_network, check_optional_text, check_usd},
     create::{check_mode, check_policy},
-    jobs, sessions,
+    jobs, rules, sessions,
 };
 use crate::failure::{Failure, Result};
 
@@ -66,6 +66,14 @@ impl Handle for ConfigureSession {
         let mut row = call.load_session().await?;
         if change.raises_cap_of(&row.session.settings) {
             call.caller.require(Scope::Approve, "raising maxUsd")?;
+        }
+        if let Some(new) = &change.rules {
+            rules::check_change(call, &row.session.settings.rules, new)?;
+        }
+        if change.mode.is_some() || change.rules.is_some() {
+            let mut changed = Settings::clone(&row.session.settings);
+            change.apply_to(&mut changed);
+            rules::check_mode_obeys(call, &changed).await?;
         }
 
         if change.model.is_some() || change.mode.is_some() {

@@ -11,7 +11,8 @@ use daybook_api::{
 };
 use daybook_bus::{Change, random_id};
 use daybook_domain::{
-    Accepted, LogName, Refusal, Role, RoleName, Settings, TaskCommand, TaskId, TaskWork, limit,
+    Accepted, LogName, Refusal, Role, RoleName, Rules, Settings, TaskCommand, TaskId, TaskWork,
+    limit,
 };
 use daybook_store::{TaskQuery, TaskRow};
 
@@ -21,6 +22,7 @@ use super::{
     checks::{check_network, check_optional_text, check_size, check_usd},
     create, lifecycle,
     paging::{after_id, page_size, read_position, write_position},
+    rules,
     waiting::wait_time,
     workspaces,
 };
@@ -61,6 +63,7 @@ impl Handle for PutRole {
             workspaces::find(call, id).await?;
         }
         let put = async |call: Call| {
+            check_rules(&call, &role.name, &role.rules).await?;
             call.store().put_role(call.tenant(), &role).await?;
             Ok(role)
         };
@@ -90,6 +93,7 @@ impl Handle for DeleteRole {
     }
     async fn handle(call: &Call, name: RoleName) -> Result<()> {
         let delete = async |call: Call| {
+            check_rules(&call, &name, &Rules::default()).await?;
             let existed = call.store().delete_role(call.tenant(), &name).await?;
             require(existed, unknown_role)
         };
@@ -168,6 +172,11 @@ impl Handle for PurgeTask {
     }
 }
 
+async fn check_rules(call: &Call, name: &RoleName, new: &Rules) -> Result<()> {
+    let old = call.store().role(call.tenant(), name).await?;
+    rules::check_change(call, &old.map(|role| role.rules).unwrap_or_default(), new)
+}
+
 /// Copies the role as it is now. Its policy was approved when it was put, so a submitter needs no
 /// scope for that.
 async fn work(
@@ -189,6 +198,7 @@ async fn work(
     let defaults = create::settings(call, new).await?;
     let settings = Settings {
         permissions: role.permissions,
+        role_rules: role.rules,
         network: role.network.or(defaults.network),
         max_usd: role.max_usd,
         task_id: Some(id.clone()),

@@ -6,6 +6,7 @@ use daybook_domain::{Files, Scope, SecretName, Workspace, limit, secrets_named_i
 use super::{
     call::Call,
     checks::{check_network, check_size, check_text},
+    rules,
 };
 use crate::failure::{Result, require};
 
@@ -62,10 +63,14 @@ pub fn check_replaces_nothing(change: &WorkspaceChange, known: &Workspace) -> Re
     fn differs<T: PartialEq>(given: Option<&T>, has: Option<&T>) -> bool {
         given.zip(has).is_some_and(|(given, has)| given != has)
     }
-    let mut fields = vec![(
-        "network",
-        differs(change.network.as_ref(), known.network.as_ref()),
-    )];
+    let rules = Some(&known.rules).filter(|rules| !rules.is_empty());
+    let mut fields = vec![
+        (
+            "network",
+            differs(change.network.as_ref(), known.network.as_ref()),
+        ),
+        ("rules", differs(change.rules.as_ref(), rules)),
+    ];
     if let Files::Clone(clone) = &known.files {
         let env = Some(&clone.env).filter(|env| !env.is_empty());
         let inputs = Some(&clone.setup_inputs).filter(|globs| !globs.is_empty());
@@ -99,6 +104,10 @@ pub fn apply(call: &Call, change: WorkspaceChange, workspace: &mut Workspace) ->
     }
     if change.network.is_some() {
         workspace.network = change.network;
+    }
+    if let Some(new) = change.rules {
+        rules::check_change(call, &workspace.rules, &new)?;
+        workspace.rules = new;
     }
     let Files::Clone(clone) = &mut workspace.files else {
         for (field, is_given) in [

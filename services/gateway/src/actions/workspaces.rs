@@ -11,8 +11,8 @@ use daybook_api::{
 };
 use daybook_bus::random_id;
 use daybook_domain::{
-    CloneSettings, DEFAULT, Files, GitSource, Json, Label, PoolId, Scope, Workspace, WorkspaceId,
-    to_json,
+    CloneSettings, DEFAULT, Files, GitSource, Json, Label, PoolId, Rules, Scope, Workspace,
+    WorkspaceId, to_json,
 };
 use daybook_telemetry::now;
 use serde_json::{Map, Value, json};
@@ -23,7 +23,7 @@ use super::{
     call::{Call, Handle},
     checks::{check_ref, check_text},
     paging::{page_size, read_cursor},
-    workspace_settings,
+    rules, workspace_settings,
 };
 use crate::failure::{Result, require};
 
@@ -94,6 +94,8 @@ impl Handle for DeleteWorkspace {
     }
     async fn handle(call: &Call, id: WorkspaceId) -> Result<()> {
         let delete = async |call: Call| {
+            // Its place could be registered again, without them.
+            rules::check_change(&call, &find(&call, &id).await?.rules, &Rules::default())?;
             let deleted = call.store().delete_workspace(call.tenant(), &id).await?;
             require(deleted.is_some(), unknown)
         };
@@ -148,6 +150,7 @@ pub(super) async fn create_or_touch(
         pool,
         files,
         network: None,
+        rules: Rules::default(),
         used_at: now(),
     };
     let new_id = workspace.id.clone();

@@ -148,6 +148,10 @@ struct Answer {
     option_id: Option<String>,
     /// For a question: an object that fits its schema.
     answer: Option<serde_json::Map<String, Value>>,
+    /// Answer the same from now on, by the rules in the approval's `remember`.
+    remember: Option<bool>,
+    /// With `rejected`: why, for the remote agent.
+    reason: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -328,6 +332,8 @@ async fn answer(call: &Call, answer: Answer) -> Result<Value> {
         "decision": answer.decision,
         "optionId": answer.option_id,
         "answer": answer.answer,
+        "remember": answer.remember,
+        "reason": answer.reason,
     }))?;
     call.on(&answer.session_id)
         .perform::<Respond>(response)

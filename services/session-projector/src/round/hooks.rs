@@ -24,8 +24,16 @@ impl Round<'_> {
         let session = SessionRef::new(tenant, &source.session);
         let holder = self.find_holder(&session, source).await?;
         let context = self.context_without_cap();
-        let record =
-            |log: &mut _| decide::hook(log, hook, settings, holder.as_ref(), requester, context);
+        let record = |log: &mut _| {
+            decide::hook(
+                log,
+                hook,
+                settings,
+                holder.as_ref(),
+                requester,
+                context.clone(),
+            )
+        };
         if let Err(refusal) = self.decide(&session.log(), Some(actor), record).await? {
             return Ok(Err(refusal));
         }

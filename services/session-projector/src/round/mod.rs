@@ -199,6 +199,7 @@ impl Round<'_> {
             return Ok(context);
         };
         context.tenant_network_is_open = limits.network_or_default(is_dev).is_open();
+        context.tenant_rules = Arc::new(limits.rules.clone());
         if let Some(cap) = limits.monthly_usd {
             context.usd_left = Some(cap - self.spent_this_month(tenant).await?);
         }

@@ -134,6 +134,9 @@ impl Tour<'_> {
         self.core("sessions:countActive", workspace.clone()).await;
         self.core("interactions:listPending of the tenant", json!({}))
             .await;
+        let check = json!({"command": "npm test && git push -f", "rules": {"deny": ["Bash(git push -f *)"]}});
+        self.core("rules:check", check.clone()).await;
+        self.on(long, "rules:check in a session", check).await;
         self.core("usage:report", json!({})).await;
         self.core("usage:report by day", json!({"groupBy": "day"}))
             .await;

@@ -113,6 +113,7 @@ impl Turn<'_> {
 
             // Requests to the host.
             "ask" => self.ask_permission(rest)?,
+            "ask-for" => self.ask_for(json!(0), &serde_json::from_str(rest)?)?,
             "question" => self.ask_question()?,
             "drain" => {
                 let reply = self.request(json!(0), "craft/drainMidTurnQueue", json!({}))?;
@@ -224,14 +225,20 @@ impl Turn<'_> {
     /// that was chosen.
     fn ask_permission(&mut self, arguments: &str) -> Result<()> {
         let (kind, id) = arguments.split_once(' ').unwrap_or((arguments, "0"));
+        let call = json!({
+            "toolCallId": format!("call-{kind}"),
+            "title": format!("{kind} something"),
+            "kind": kind,
+            "rawInput": {"command": "make it"},
+        });
+        self.ask_for(serde_json::from_str(id)?, &call)
+    }
+
+    /// `ask-for JSON`: the same, for that tool call.
+    fn ask_for(&mut self, id: Value, call: &Value) -> Result<()> {
         let params = json!({
             "sessionId": self.agent.session,
-            "toolCall": {
-                "toolCallId": format!("call-{kind}"),
-                "title": format!("{kind} something"),
-                "kind": kind,
-                "rawInput": {"command": "make it"},
-            },
+            "toolCall": call,
             "options": [
                 {"optionId": "allow-always", "name": "allow always", "kind": "allow_always"},
                 {"optionId": "allow-once", "name": "allow once", "kind": "allow_once"},
@@ -239,7 +246,6 @@ impl Turn<'_> {
                 {"optionId": "reject-once", "name": "reject once", "kind": "reject_once"},
             ],
         });
-        let id = serde_json::from_str(id)?;
         let reply = self.request(id, "session/request_permission", params)?;
         // With `--quiet`, what it says is left to later steps.
         if flag("--quiet") {

@@ -27,6 +27,7 @@ const OPEN_TO_VIEWERS: &[&str] = &[
     "turns:get",
     "turns:list",
     "interactions:listPending",
+    "rules:check",
     "checkpoint:get",
     "workspace:diff",
     "files:list",

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
 use daybook_bus::{Secrets, random_secret};
-use daybook_config::Adapter;
+use daybook_config::{Adapter, AskAbout};
 use daybook_domain::{GOAL_SERVER, Json, to_json};
 use daybook_sandbox::{Jail, helper_command, inherited, own_program, program_paths};
 use daybook_workspace::{ConfinedDir, DECLARATION_FILE, HOME};
@@ -62,6 +62,30 @@ impl AgentLaunch {
         jail.read.extend_from_slice(&user.paths);
         let files = settings_files(adapter, user)?;
         Ok(Self { jail, args, files })
+    }
+
+    /// Has the agent ask about one more tool. What the adapter itself sets wins.
+    pub fn ask_about(&mut self, settings: &AskAbout) -> Result<()> {
+        for (file, content) in &settings.write {
+            let content = match self.files.get(file) {
+                Some(_) if content.is_empty() => continue,
+                Some(own) => merge_files(file, content.as_bytes(), own)
+                    .with_context(|| format!("the adapter's `ask_about` for ~/{file}"))?,
+                None => content.clone().into_bytes(),
+            };
+            self.files.insert(file.clone(), content);
+        }
+        for (name, value) in &settings.env {
+            let value = match self.jail.env.get(name) {
+                Some(own) => merge_files("env.json", value.as_bytes(), own.as_bytes())
+                    .with_context(|| format!("the adapter's `ask_about` for {name}"))?,
+                None => value.clone().into_bytes(),
+            };
+            self.jail
+                .env
+                .insert(name.clone(), String::from_utf8(value)?);
+        }
+        Ok(())
     }
 
     pub fn write_files(&self, dir: &ConfinedDir, user: &UserSetup) -> Result<()> {

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use daybook_acp::{Agent, Error, Opened, Resume, SessionSpec};
 
 use daybook_domain::{
-    Ask, Fields, Grant, Json, Permissions, Price, Ready, Report, Restored, Selection, SlashCommand,
-    Takes, limit,
+    Ask, Fields, Folders, Grant, Json, Permissions, Price, Ready, Report, Restored, Selection,
+    SlashCommand, Takes, limit,
     memory::{self, SavedMemory},
 };
 use daybook_sandbox::Process;
@@ -74,6 +74,9 @@ pub async fn start(run: Arc<RunContext>, prepared: Arc<Prepared>) -> Result<Star
     let mcp_servers = plugins.mcp_servers(&settings.mcp_servers)?;
     let mcp_servers = launch::mcp_servers(&mcp_servers, &secrets, workspace.root())?;
     let mut launch = AgentLaunch::new(workspace.jail(), &installed, &user)?;
+    for tool in run.made_to_ask() {
+        launch.ask_about(&adapter.ask_about[&tool])?;
+    }
     plugins.add_variable(adapter, &mut launch.jail.env);
     let holds_secret = stand_ins::give_keys(
         &run,
@@ -218,6 +221,11 @@ async fn open(
         missing,
         sandbox: workspace.jail().kind,
         can_steer: agent.acp.can_steer(),
+        made_to_ask: run.made_to_ask(),
+        folders: Some(Folders {
+            cwd: cwd.into_owned(),
+            home: workspace.jail().env["HOME"].clone(),
+        }),
         options: Box::new(choices),
     }));
     Ok(())

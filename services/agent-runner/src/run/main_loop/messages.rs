@@ -23,6 +23,11 @@ impl MainLoop {
         }
         let mut next = Some(first);
         while let Some(message) = next {
+            if let Incoming::Update(UpdateKind::Other, update) = &message
+                && let Err(error) = self.check_mode_update(update)
+            {
+                return self.abandon_agent(error).await;
+            }
             match message {
                 Incoming::TurnEnd(end) => self.on_turn_end(end).await?,
                 Incoming::Gone(error) => return self.abandon_agent(error).await,

@@ -5,6 +5,7 @@
 
 mod directives;
 mod messages;
+mod modes;
 mod stop;
 mod timers;
 mod turns;

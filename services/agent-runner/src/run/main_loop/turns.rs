@@ -147,7 +147,11 @@ impl MainLoop {
         turn: &mut AnnouncedTurn,
         directive: &Directive,
     ) -> ControlFlow<RunEnd, Result<(), String>> {
-        for selection in &directive.selections {
+        let selections = match self.selections(directive) {
+            Ok(selections) => selections,
+            Err(refusal) => return Continue(Err(refusal.to_string())),
+        };
+        for selection in &selections {
             match self.select(selection).await {
                 Ok(()) => {}
                 Err(error @ Error::Refused { .. }) => {
