@@ -133,9 +133,10 @@ impl From<Refusal> for ApiError {
             }
             Refusal::PrivacyIsFixed(_) => return Code::Invalid.at("access", &refusal),
             Refusal::TooManyShares => return Code::Invalid.at("people", &refusal),
-            Refusal::ViewOnly(_) | Refusal::NotOwner(_) | Refusal::ApprovesInAdvance(_) => {
-                Code::Forbidden
-            }
+            Refusal::ViewOnly(_)
+            | Refusal::NotOwner(_)
+            | Refusal::ApprovedForTask
+            | Refusal::ApprovesInAdvance(_) => Code::Forbidden,
             Refusal::NotQueued(_) => Code::NotQueued,
             Refusal::PushToBase { .. } => Code::JobFailed,
             Refusal::NoSession => Code::NoSession,

@@ -76,7 +76,12 @@ impl Session {
         };
         let sharing = &self.sharing;
         let owner = sharing.owner.as_ref();
+        let needs_approve = self.approves_in_advance() && !requester.has(Scope::Approve);
         if owner.is_some_and(|owner| owner.id == principal.id) {
+            // The role's approval goes with its limits, which a fork leaves behind.
+            if right == Right::Fork && needs_approve && self.settings.task_id.is_some() {
+                return Err(Refusal::ApprovedForTask);
+            }
             return Ok(Permit::Plain);
         }
         let share = sharing.share_of(principal);
@@ -86,13 +91,13 @@ impl Session {
         }
 
         let can_edit = share == Some(Share::Edit);
-        let is_a_persons = owner.is_some_and(|owner| owner.person.is_some());
+        let has_owner = owner.is_some();
         let owner = || self.owner.clone();
         match right {
             Right::Fork if share.is_none() => return Err(Refusal::ViewOnly(owner())),
             Right::Stop if !can_edit && !is_admin => return Err(Refusal::ViewOnly(owner())),
             Right::Change | Right::Prompt if !can_edit => return Err(Refusal::ViewOnly(owner())),
-            Right::Destroy if !is_admin && (is_a_persons || !can_edit) => {
+            Right::Destroy if !is_admin && (has_owner || !can_edit) => {
                 return Err(Refusal::NotOwner(owner()));
             }
             // Or an admin could read a private session, unrecorded, as one who was named.
@@ -100,9 +105,7 @@ impl Session {
                 return Err(Refusal::NotOwner(owner()));
             }
             Right::Purge if !is_admin => return Err(Refusal::NotOwner(owner())),
-            Right::Prompt | Right::Fork
-                if self.approves_in_advance() && !requester.has(Scope::Approve) =>
-            {
+            Right::Prompt | Right::Fork if needs_approve => {
                 return Err(Refusal::ApprovesInAdvance(owner()));
             }
             _ => {}

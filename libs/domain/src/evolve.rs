@@ -93,8 +93,8 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::TurnStarted(started) => start_turn(session, started.turn_id, time),
         Event::TurnEnded(ended) => end_turn(session, ended, recorded),
         Event::ModelCalled(call) => count_call(session, call, time),
+        Event::TurnSteered(steered) => steer_turn(session, steered),
         Event::TurnCancelling(_)
-        | Event::TurnSteered(_)
         | Event::ModelRetrying(_)
         | Event::ModelRecovered(_)
         | Event::Text(_)
@@ -139,7 +139,10 @@ fn apply(session: &mut Session, recorded: &Recorded) {
             session.goal_sender.clone_from(&created.sender);
         }
         Event::GoalPaused(_) => set_goal(session, GoalStatus::Paused, None),
-        Event::GoalResumed(_) => set_goal(session, GoalStatus::Active, None),
+        Event::GoalResumed(resumed) => {
+            set_goal(session, GoalStatus::Active, None);
+            session.goal_sender.clone_from(&resumed.sender);
+        }
         Event::GoalBlocked(goal) => set_goal(session, GoalStatus::Blocked, goal.reason.clone()),
         Event::GoalCompleted(goal) => set_goal(session, GoalStatus::Complete, goal.reason.clone()),
         Event::GoalCancelled(_) => session.goal = None,
@@ -167,7 +170,7 @@ fn apply_to_turn(turn: &mut RunningTurn, event: &Event, now: Millis) {
     match event {
         Event::TurnCancelling(_) => turn.cancelling = true,
         Event::Text(delta) if delta.turn_id == this_turn => turn.note_text(delta),
-        Event::TurnSteered(steered) => turn.steers.push(steered.clone().into()),
+
         Event::ModelRetrying(ModelRetrying { detail, .. }) => {
             turn.retry = Some(Waiting {
                 reason: WaitReason::ModelRetry,
@@ -361,18 +364,22 @@ fn start_turn(session: &mut Session, id: TurnId, now: Millis) {
     let queued = session.queue.iter().find(|turn| turn.id == id);
     session.turn = queued.map(|turn| RunningTurn::start(turn, now));
     session.queue.retain(|turn| turn.id != id);
-    if let Some(person) = session.payer().and_then(|payer| payer.person.as_ref())
-        && !session.contributors.contains(person)
-        && session.contributors.len() < limit::SHARES
-    {
-        session.contributors.push(person.clone());
-    }
+    session.note_contributor();
     session.has_history = true;
     session.failed_starts = 0;
     if session.unsaved_turns.len() == limit::UNSAVED_TURNS {
         session.unsaved_turns.remove(0);
     }
     session.unsaved_turns.push(id);
+}
+
+/// Whoever steers pays for the rest of the turn.
+fn steer_turn(session: &mut Session, steered: &TurnSteered) {
+    if let Some(turn) = &mut session.turn {
+        turn.steers.push(steered.clone().into());
+        turn.sender = steered.sender.clone().or(turn.sender.take());
+    }
+    session.note_contributor();
 }
 
 fn end_turn(session: &mut Session, ended: &TurnEnded, recorded: &Recorded) {

@@ -85,6 +85,9 @@ pub struct GoalChanged {
     pub goal_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// When it is resumed: who pays for its turns from now on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Principal>,
 }
 
 impl Goal {

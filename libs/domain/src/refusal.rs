@@ -52,6 +52,8 @@ pub enum Refusal {
          `approve`"
     )]
     ApprovesInAdvance(String),
+    #[error("its role approves in advance for the task alone, so a fork needs the scope `approve`")]
+    ApprovedForTask,
     #[error("the session is {0}, and whether one is private is settled when it is created")]
     PrivacyIsFixed(String),
     #[error(

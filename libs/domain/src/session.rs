@@ -51,7 +51,7 @@ pub struct Session {
     pub next_job: JobId,
     pub jobs: Vec<OpenJob>,
     pub goal: Option<Goal>,
-    /// Who set the goal, and pays for its turns.
+    /// Who set the goal or last resumed it, and pays for its turns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goal_sender: Option<Principal>,
 

@@ -38,6 +38,15 @@ impl Session {
         let sender = self.turn.as_ref().and_then(|turn| turn.sender.as_ref());
         sender.or(self.sharing.owner.as_ref())
     }
+    pub(crate) fn note_contributor(&mut self) {
+        if let Some(person) = self.payer().and_then(|payer| payer.person.as_ref())
+            && !self.contributors.contains(person)
+            && self.contributors.len() < limit::SHARES
+        {
+            self.contributors.push(person.clone());
+        }
+    }
+
     pub(crate) fn book(&mut self, turns: u64, usage: Usage, now: Millis) {
         let usd = self.usd_in_this_life + usage.cost_usd.unwrap_or(0.0);
         self.usd_in_this_life = to_nanodollars(usd);

@@ -89,6 +89,7 @@ impl Gateway {
             (None, Err(_)) => None,
         };
         if let Some(person) = person {
+            caller.made_by = caller.maker().cloned();
             caller.actor.on_behalf_of = Some(person.email.to_string());
             return caller.act_as(&person);
         }
@@ -140,7 +141,9 @@ impl Gateway {
         let mut id = found.parent.as_ref().unwrap_or(&token.id).as_str();
         if found.made_by_rpc_token {
             id = RPC;
-            let is_parent = |rpc: &RpcToken| hook_token_id(&token.name, &rpc.proof) == token.id;
+            let is_parent = |rpc: &RpcToken| {
+                hook_token_id(&token.name, token.person.as_ref(), &rpc.proof) == token.id
+            };
             require(rpc_token.is_some_and(is_parent), unknown)?;
         }
         let mut caller = Caller {
@@ -256,6 +259,17 @@ impl Caller {
             .or_else(|| self.actor.author())
     }
 
+    pub fn is_bot_for_person(&self) -> bool {
+        self.actor.on_behalf_of.is_some() && self.principal.person.is_some()
+    }
+
+    /// A cookie stands for the token, which can do more than the person.
+    pub fn check_can_sign_in(&self) -> Result<()> {
+        require(!self.is_bot_for_person(), || {
+            Code::Forbidden.because("a bot cannot sign a person in; they sign in by themselves")
+        })
+    }
+
     /// The person whom the tokens that it makes end with.
     pub fn maker(&self) -> Option<&PrincipalId> {
         self.principal.person_id().or(self.made_by.as_ref())
@@ -301,8 +315,9 @@ impl Caller {
 }
 
 /// The id of the hook token of this name that the holder of `proof` makes.
-pub fn hook_token_id(name: &Label, proof: &str) -> TokenId {
-    let hash = sha256(format!("hook id {name} {proof}"));
+pub fn hook_token_id(name: &Label, person: Option<&PrincipalId>, proof: &str) -> TokenId {
+    let person = person.map_or("", PrincipalId::as_str);
+    let hash = sha256(format!("hook id {name} {proof}{person}"));
     TokenId::known(format!("tok_{}", &hash[..20]))
 }
 

@@ -54,7 +54,11 @@ impl Draft<'_> {
         self.goal().map(Accepted::Goal)
     }
 
-    pub(super) fn resume_goal(&mut self, start: bool) -> Result<Accepted, Refusal> {
+    pub(super) fn resume_goal(
+        &mut self,
+        start: bool,
+        sender: Option<&Principal>,
+    ) -> Result<Accepted, Refusal> {
         let goal = self.goal()?;
         self.check_open()?;
         match goal.status {
@@ -65,11 +69,12 @@ impl Draft<'_> {
             return Err(Refusal::GoalStatus(reason));
         }
         if start {
-            self.check_room(self.session().goal_sender.as_ref())?;
+            self.check_room(sender)?;
         }
         self.emit(Event::GoalResumed(GoalChanged {
             goal_id: goal.goal_id,
             reason: None,
+            sender: sender.cloned(),
         }));
         if start {
             self.next_goal_turn();
@@ -138,7 +143,11 @@ impl Draft<'_> {
     /// Emits the event that takes the goal out of `active`, and cancels its waiting turn.
     fn leave_active(&mut self, event: fn(GoalChanged) -> Event, reason: Option<String>) {
         if let Ok(Goal { goal_id, .. }) = self.goal() {
-            self.emit(event(GoalChanged { goal_id, reason }));
+            self.emit(event(GoalChanged {
+                goal_id,
+                reason,
+                sender: None,
+            }));
             self.end_queued(|turn| turn.origin == Origin::Goal, Outcome::Cancelled, None);
         }
     }

@@ -108,7 +108,7 @@ pub fn command(
             start,
         } => draft.create_goal(objective, completion_criterion, budget, start, sender)?,
         Command::PauseGoal => draft.pause_goal()?,
-        Command::ResumeGoal { start } => draft.resume_goal(start)?,
+        Command::ResumeGoal { start } => draft.resume_goal(start, sender)?,
         Command::CancelGoal => draft.cancel_goal()?,
     };
     Ok(accepted)

@@ -77,9 +77,10 @@ fn each_kind_of_caller_has_these_rights() {
         "read fork stop destroy share purge"
     );
 
-    for open in [given([by(&token("one", &[]), create())]), given([create()])] {
-        assert_eq!(rights(&open, &bob), format!("{editing} destroy"));
-    }
+    let of_a_token = given([by(&token("one", &[]), create())]);
+    assert_eq!(rights(&of_a_token, &bob), editing);
+    let of_nobody = given([create()]);
+    assert_eq!(rights(&of_nobody, &bob), format!("{editing} destroy"));
 }
 
 #[test]
@@ -140,4 +141,34 @@ fn a_turn_is_charged_to_its_sender_and_does_not_start_once_they_reach_their_cap(
         .then_refused(Refusal::PersonCap("bob@example.com".into()))
         .when(by(&ada, prompt("four")))
         .then(&["turn.queued"]);
+}
+
+#[test]
+fn whoever_steers_a_turn_or_resumes_a_goal_pays_from_then_on() {
+    let (ada, bob) = (person("ada", &[]), person("bob", &[]));
+    let payer = |scenario: &Scenario| scenario.session().payer().unwrap().name.clone();
+    let can_steer = Ready {
+        can_steer: true,
+        ..ready_with(Choices::default())
+    };
+    let of_ada = |step| {
+        [
+            by(&ada, create_as(SessionAccess::Edit)),
+            by(&ada, step),
+            Step::Claim("r1"),
+        ]
+    };
+
+    let steered = given(of_ada(prompt("go")))
+        .after([report(Report::Ready(can_steer)), starting(0)])
+        .when(by(&bob, prompt_if_busy("rather this", IfBusy::Steer)))
+        .then(&["turn.steered"]);
+    assert_eq!(payer(&steered), "bob@example.com");
+
+    let resumed = given(of_ada(create_goal(Budget::default(), true))).after([
+        Step::CommandBy(ada.clone(), Command::PauseGoal),
+        Step::CommandBy(bob.clone(), Command::ResumeGoal { start: true }),
+        starting(1),
+    ]);
+    assert_eq!(payer(&resumed), "bob@example.com");
 }

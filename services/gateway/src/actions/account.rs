@@ -176,11 +176,7 @@ impl Handle for RevokeToken {
 impl Handle for CreateConsoleLink {
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
         let caller = &call.caller;
-        // The link stands for the token, which can do more than the person.
-        require(
-            caller.actor.on_behalf_of.is_none() || caller.principal.person.is_none(),
-            || Code::Forbidden.because("a bot cannot sign a person in; they sign in by themselves"),
-        )?;
+        caller.check_can_sign_in()?;
         let code = random_secret();
         let expires_at = now().plus(CONSOLE_LINK_LIFETIME);
         let create = async |store| {
@@ -188,7 +184,7 @@ impl Handle for CreateConsoleLink {
             call.store()
                 .put_sign_in(SignIn::Link, &code, &caller.hash, expires_at)
                 .await?;
-            call.audit(Self::INFO.name, &Subject::default()).await
+            call.audit_repeatable(Self::INFO.name).await
         };
         call.store().transaction(create).await?;
         Ok(format!("/console/enter?code={code}"))
@@ -266,6 +262,11 @@ impl Handle for ReportUsage {
 /// It can do no more than the caller, and for no longer.
 fn new_token(call: &Call, new: NewToken) -> Result<Token> {
     let tenant = managed_tenant(call, new.tenant)?;
+    // It could end with only one of the two.
+    require(
+        !call.caller.is_bot_for_person() || call.caller.made_by.is_none(),
+        || Code::Forbidden.because("a person's token cannot make one on another person's behalf"),
+    )?;
     let mut scopes = new.scopes;
     require(!scopes.is_empty(), || {
         Code::Invalid.at("scopes", "name at least one")

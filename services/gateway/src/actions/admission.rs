@@ -75,7 +75,7 @@ impl Call {
         require(self.gateway.still_admits(&self.caller).await, || {
             Code::Unauthenticated.because("the token is no longer valid")
         })?;
-        if self.is_guest()
+        if self.is_on_private()
             && let Ok(Some(row)) = self.store().session(&self.session_ref()?).await
         {
             row.session.permit(&self.caller.requester(), Right::Read)?;
@@ -113,10 +113,17 @@ impl Call {
         if session.life == Life::Purged {
             return Ok(());
         }
+        let is_private = session.sharing.is_private();
+        self.set_on_private(is_private);
         match session.permit(&self.caller.requester(), right) {
             // A change has its own entry.
-            Ok(Permit::AsAdmin) if !configures => self.audit_private_read(action).await?,
-            Ok(Permit::AsAdmin | Permit::Plain) => {}
+            Ok(_) if configures => {}
+            Ok(Permit::AsAdmin) => self.audit_repeatable(action).await?,
+            // Or an admin who can delegate would only have to name the owner.
+            Ok(Permit::Plain) if is_private && self.caller.is_bot_for_person() => {
+                self.audit_repeatable(action).await?;
+            }
+            Ok(Permit::Plain) => {}
             Err(refusal) => {
                 if refusal == Refusal::NoSession && !configures {
                     self.audit_refusal(action, &Subject::default(), Code::NoSession)
@@ -125,9 +132,7 @@ impl Call {
                 return Err(refusal.into());
             }
         }
-        let owner = session.sharing.owner.as_ref();
-        let is_owner = owner.is_some_and(|owner| owner.id == self.caller.principal.id);
-        self.set_guest(session.sharing.is_private() && !is_owner);
+
         Ok(())
     }
 }

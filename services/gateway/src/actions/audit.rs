@@ -85,13 +85,14 @@ impl Call {
         Ok(())
     }
 
-    /// Records that an admin is shown what is private. It fails rather than leave that out.
-    pub(super) async fn audit_private_read(&self, action: &str) -> Result<()> {
+    /// For what a caller can repeat at will, such as reading what is private. The caller must fail
+    /// if this does.
+    pub(super) async fn audit_repeatable(&self, action: &str) -> Result<()> {
         let entry = self.audit_entry(action, &Subject::default());
         Ok(self.store().count_in_audit(self.tenant(), &entry).await?)
     }
 
-    /// A lack of rights is always recorded. For a call that `configures`, so is any other refusal.
+    /// A lack of rights is always recorded, as is a try at another's id or setup. For a call that `configures`, so is any other refusal.
     pub(super) async fn audit_if_refused<T>(
         &self,
         action: &str,
@@ -100,7 +101,8 @@ impl Call {
         result: Result<T>,
     ) -> Result<T> {
         if let Err(Failure::Public(ApiError { code, .. })) = &result
-            && (*code == Code::Forbidden || (configures && code.http_status() < 500))
+            && (matches!(code, Code::Forbidden | Code::IdInUse | Code::OtherSetup)
+                || (configures && code.http_status() < 500))
         {
             self.audit_refusal(action, subject, *code).await;
         }

@@ -34,8 +34,8 @@ pub struct Call {
     pub(super) idempotency: Option<Idempotency>,
     /// For an action that is audited.
     pub(super) intent: Option<Intent>,
-    /// The session is private and another's, so the caller can lose sight of it at any time.
-    is_guest: Arc<AtomicBool>,
+    /// The session is private, so the caller can lose sight of it at any time.
+    is_on_private: Arc<AtomicBool>,
     /// The gateway's, or a transaction.
     store: Store,
     /// The caller's own span.
@@ -90,7 +90,7 @@ impl Call {
             session: None,
             idempotency: None,
             intent: None,
-            is_guest: Arc::default(),
+            is_on_private: Arc::default(),
             traceparent: None,
             room_for_body: None,
         }
@@ -115,7 +115,7 @@ impl Call {
     pub fn on(&self, session: &str) -> Self {
         Self {
             session: session.parse().ok(),
-            is_guest: Arc::default(),
+            is_on_private: Arc::default(),
             ..self.clone()
         }
     }
@@ -136,12 +136,12 @@ impl Call {
         self
     }
 
-    pub(super) fn is_guest(&self) -> bool {
-        self.is_guest.load(Ordering::Relaxed)
+    pub(super) fn is_on_private(&self) -> bool {
+        self.is_on_private.load(Ordering::Relaxed)
     }
 
-    pub(super) fn set_guest(&self, is_guest: bool) {
-        self.is_guest.store(is_guest, Ordering::Relaxed);
+    pub(super) fn set_on_private(&self, is_private: bool) {
+        self.is_on_private.store(is_private, Ordering::Relaxed);
     }
 
     pub(super) fn store(&self) -> &Store {

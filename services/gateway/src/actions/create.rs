@@ -78,23 +78,12 @@ async fn check_resumable(call: &Call, chosen: &Chosen, right: Right) -> Result<b
     let Some(row) = call.store().session(&call.session_ref()?).await? else {
         return Ok(false);
     };
-    permit_reuse(call, &row.session, right).await?;
+    row.session.permit_reuse(&call.caller.requester(), right)?;
     let is_live = row.session.life == Life::Live;
     if is_live {
         row.session.check_resumable(chosen)?;
     }
     Ok(is_live)
-}
-
-/// For a session whose id a create or a fork asks for.
-pub(super) async fn permit_reuse(call: &Call, session: &Session, right: Right) -> Result<()> {
-    let permitted = session.permit_reuse(&call.caller.requester(), right);
-    if permitted == Err(Refusal::IdInUse) {
-        let action = CreateSession::INFO.name;
-        call.audit_refusal(action, &Subject::default(), Code::IdInUse)
-            .await;
-    }
-    Ok(permitted?)
 }
 
 /// Checks everything before it touches a workspace.

@@ -57,7 +57,7 @@ async fn fork(call: &Call, new: NewFork) -> Result<Applied> {
     let fork = on_fork.session_ref()?;
 
     if let Some(SessionRow { session, .. }) = call.store().session(&fork).await? {
-        create::permit_reuse(on_fork, &session, Right::Change).await?;
+        session.permit_reuse(&call.caller.requester(), Right::Change)?;
         session.check_is_fork_of(&parent.name.id, &chosen)?;
         let resume = Command::Create {
             title: session.title,

@@ -77,7 +77,7 @@ impl Handle for CreateHookToken {
     async fn handle(call: &Call, _: NoArg) -> Result<String> {
         let caller = &call.caller;
         let name = Label::lossy(caller.actor.name());
-        let id = hook_token_id(&name, &caller.proof);
+        let id = hook_token_id(&name, caller.principal.person_id(), &caller.proof);
         let secret = |token: &Token| {
             let seed = format!("hooks {id} {} {}", token.created_at.0, caller.proof);
             format!("dbk_{}", sha256(seed))

@@ -198,7 +198,7 @@ pub(super) async fn filtered_page(
         } else {
             ListSessions::INFO
         };
-        call.audit_private_read(action.name).await?;
+        call.audit_repeatable(action.name).await?;
         return page_of_all(call, query, filter.cursor.as_deref(), filter.limit).await;
     }
     page_of(call, query, filter.cursor.as_deref(), filter.limit).await

@@ -42,6 +42,10 @@ async fn words_for_anothers_session_that_approves_in_advance_need_approve_howeve
     writer.call("sessions:create", resume).await.refused(40301);
 
     stack.api.session(&own.id).submit("by an approver").await;
+    as_writer
+        .call("session:destroy", json!({}))
+        .await
+        .refused(40301);
     as_writer.just("session:stop").await;
 }
 
@@ -64,7 +68,10 @@ async fn a_task_needs_only_write_and_its_session_is_its_submitters() {
     let attempt = ada.session(task["attempts"][0]["sessionId"].as_str().unwrap());
     assert_has!(attempt.just("session:read").await, {"owner": "ada@example.com", "access": "view"});
     assert_eq!(attempt.run("say more").await["text"], "more");
-    assert_has!(attempt.just("session:fork").await, {"permissions": "allow-all"});
+    assert_mentions!(
+        attempt.call("session:fork", json!({})).await.refused(40301),
+        "approve"
+    );
 }
 
 #[tokio::test]
@@ -84,6 +91,7 @@ async fn a_bot_has_no_more_rights_than_the_person_and_none_once_they_are_disable
         bot.call("console:createLink", json!({}))
             .await
             .refused(40301);
+        bot.post("/console/sign-in", "{}").await.refused(40301);
         bot.session(&session.id)
             .ok("session:setTitle", json!("Hers"))
             .await;

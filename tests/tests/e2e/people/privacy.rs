@@ -144,6 +144,7 @@ async fn an_admin_can_stop_it_and_each_way_of_reading_it_is_audited() {
         .refused(40301);
 
     assert_mentions!(listed, "hers");
+    hers.just("turns:list").await;
     let include = json!({"includePrivate": true});
     ada.call("sessions:list", include).await.refused(40301);
     assert_has!(trail(&stack.api, json!({"actor": "rpc", "refused": false})).await, [
@@ -152,5 +153,6 @@ async fn an_admin_can_stop_it_and_each_way_of_reading_it_is_audited() {
         {"action": "messages:list", "target": "hers", "count": 2},
         {"action": "events:follow", "target": "hers"},
         {"action": "session:stop", "target": "hers"},
+        {"action": "turns:list", "actor": {"onBehalfOf": "ada@example.com"}},
     ]);
 }
