@@ -6,10 +6,10 @@ use crate::{
     Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Fault, Goal, GoalStatus, Heritage,
     Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, Life, LogState,
     Millis, ModelCalled, ModelRetrying, OpenJob, OptionsState, Origin, Outcome, PastRun,
-    PermissionOption, QueuedTurn, Recorded, Rewind, Run, RunEnded, RunReady, RunningTurn, Seq,
-    Session, SessionConfigured, SessionCreated, SessionForked, SessionPurged, SessionRewound,
-    SessionUpdated, Settings, Sharing, Stop, ToolRequest, TurnEnded, TurnId, TurnQueued,
-    WaitReason, Waiting, limit,
+    PermissionOption, QueuedTurn, Recorded, Rewind, Run, RunClaimed, RunEnded, RunReady,
+    RunningTurn, Seq, Session, SessionConfigured, SessionCreated, SessionForked, SessionPurged,
+    SessionRewound, SessionUpdated, Settings, Sharing, Stop, ToolRequest, TurnEnded, TurnId,
+    TurnQueued, TurnSteered, WaitReason, Waiting, limit,
 };
 
 impl LogState for Session {
@@ -64,20 +64,7 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::SessionArchived(_) => session.archived = true,
         Event::SessionDestroyed(_) => destroy(session),
 
-        Event::RunClaimed(claimed) => {
-            session.run = Some(Run {
-                id: claimed.run_id.clone(),
-                runner: claimed.runner.clone(),
-                since: time,
-                stop: None,
-                open_network: claimed.open_network,
-                can_steer: false,
-                restricted: claimed.restricted.clone(),
-                made_to_ask: Vec::new(),
-                folders: None,
-            });
-            session.met_unfit_runner = false;
-        }
+        Event::RunClaimed(claimed) => claim_run(session, claimed, time),
         Event::RunReady(ready) => note_ready(session, ready, seq),
         Event::AgentUpdate(update) => session.options.note_update(update, seq),
         Event::RunStopping(stopping) => {
@@ -257,6 +244,21 @@ fn configure(session: &mut Session, change: &SessionConfigured, seq: Seq) {
         options.mode_chosen_at = seq;
     }
     change.apply_to(Arc::make_mut(&mut session.settings));
+}
+
+fn claim_run(session: &mut Session, claimed: &RunClaimed, time: Millis) {
+    session.run = Some(Run {
+        id: claimed.run_id.clone(),
+        runner: claimed.runner.clone(),
+        since: time,
+        stop: None,
+        open_network: claimed.open_network,
+        can_steer: false,
+        restricted: claimed.restricted.clone(),
+        made_to_ask: Vec::new(),
+        folders: None,
+    });
+    session.met_unfit_runner = false;
 }
 
 fn note_ready(session: &mut Session, ready: &RunReady, seq: Seq) {

@@ -3,12 +3,11 @@
 
 use std::sync::Arc;
 
-use daybook_api::{Action, Code, CreatedSession, NewSession, NewWorkspace, action::CreateSession};
+use daybook_api::{Code, CreatedSession, NewSession, NewWorkspace, action::CreateSession};
 use daybook_bus::random_id;
 use daybook_domain::{
-    Accepted, Chosen, Command, Fields, Files, GOAL_SERVER, Json, Life, Permissions, Refusal, Right,
-    Rules, Scope, Session, SessionId, Settings, Workspace, WorkspaceId, limit, secrets_named_in,
-    text_block,
+    Accepted, Chosen, Command, Fields, Files, GOAL_SERVER, Json, Life, Permissions, Right, Rules,
+    Scope, SessionId, Settings, Workspace, WorkspaceId, limit, secrets_named_in, text_block,
 };
 use daybook_telemetry::now;
 

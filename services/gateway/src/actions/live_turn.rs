@@ -38,7 +38,7 @@ pub(super) async fn hear(follower: &mut Follower, id: TurnId) -> Option<TurnView
                     row.started = Some(received.seq);
                 }
                 event @ Event::Text(_) if row.started.is_some() => {
-                    transcript.add(received.seq, event)
+                    transcript.add(received.seq, event);
                 }
                 Event::TurnEnded(ended) if ended.turn_id == id => {
                     transcript.add(received.seq, Event::TurnEnded(ended));

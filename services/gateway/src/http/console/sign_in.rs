@@ -7,7 +7,7 @@ use axum::{
     http::{HeaderMap, Method, Uri, header::SET_COOKIE, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
-use daybook_api::{Code, Me};
+use daybook_api::{Code, Me, ON_BEHALF_OF};
 use daybook_bus::random_secret;
 use daybook_domain::{AccountId, AuditEntry, Json, Label, Scope, TenantId, sha256};
 use daybook_store::{SignIn, Store};
@@ -80,7 +80,10 @@ pub async fn by_link(
 pub async fn by_token(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
     let sign_in = async {
         let authorization = header(&headers, "authorization");
-        let holder = gateway.authenticate(authorization.as_deref(), None).await;
+        let named = header(&headers, ON_BEHALF_OF);
+        let holder = gateway
+            .authenticate(authorization.as_deref(), named.as_deref())
+            .await;
         let cookie = admit(&gateway, holder, "token", &headers).await?;
         let done = answer("console", Ok(Json::of(&())));
         Ok(([(SET_COOKIE, cookie)], done).into_response())
@@ -161,7 +164,8 @@ async fn admit(
     };
     let tenant = &caller.tenant.id;
     let requester = caller.requester();
-    if let Err(failure) = caller.require(Scope::Read, "the console") {
+    let may_read = caller.require(Scope::Read, "the console");
+    if let Err(failure) = may_read.and(caller.check_can_sign_in()) {
         return Err(gateway
             .refuse_sign_in(tenant, &requester, CONSOLE_SIGN_IN, how, failure)
             .await);
