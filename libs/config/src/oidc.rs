@@ -31,6 +31,8 @@ pub struct OidcConfig {
     pub scopes: Option<Vec<String>>,
     /// More for the authorization request.
     pub parameters: BTreeMap<String, String>,
+    /// That an ID token may have beside `client_id`.
+    pub other_audiences: Vec<String>,
     pub groups_claim: String,
     pub email_verified_claim: String,
     #[serde(with = "humantime_serde")]
@@ -107,6 +109,7 @@ impl Default for OidcConfig {
             client_id: String::new(),
             scopes: None,
             parameters: BTreeMap::new(),
+            other_audiences: Vec::new(),
             groups_claim: "groups".into(),
             email_verified_claim: "email_verified".into(),
             recheck_interval: Duration::from_hours(1),

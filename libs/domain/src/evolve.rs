@@ -259,6 +259,9 @@ fn claim_run(session: &mut Session, claimed: &RunClaimed, time: Millis) {
         folders: None,
     });
     session.met_unfit_runner = false;
+    session
+        .grants
+        .retain(|grant| !claimed.revoked.contains(grant));
 }
 
 fn note_ready(session: &mut Session, ready: &RunReady, seq: Seq) {

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Choices, Folders, JobId, Millis, RunId, RunnerId, SandboxKind, Seq, Skipped, Tool, TurnId,
+    Choices, Folders, Grant, JobId, Millis, RunId, RunnerId, SandboxKind, Seq, Skipped, Tool,
+    TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +93,9 @@ pub struct RunClaimed {
     /// The tools that have `deny` or `ask` rules. With any, the agent may not skip asking.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restricted: Vec<Tool>,
+    /// Earlier approvals that end here, since a rule now denies them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revoked: Vec<Grant>,
 }
 
 /// A runner that asks for a session.

@@ -4,6 +4,8 @@ use daybook_domain::{LogName, Millis, Seq};
 
 use crate::{Result, Store, columns::bigint, runners::IS_LIVE};
 
+const UNUSABLE_REFRESH_TOKEN_MS: i64 = 30 * 24 * 3_600 * 1_000;
+
 impl Store {
     /// Deletes all that came before a log's tombstone, which is at `tombstone`.
     pub async fn erase(&self, name: &LogName, tombstone: Seq) -> Result<()> {
@@ -42,6 +44,10 @@ impl Store {
         self.execute("delete from sign_ins where expires_at < $1", &[&now.0])
             .await?;
         self.execute("delete from logins where expires_at < $1", &[&now.0])
+            .await?;
+        // Such as those of an earlier issuer, or sealed with an earlier key.
+        let sql = "delete from refresh_tokens where checked_at < $1";
+        self.execute(sql, &[&(now.0 - UNUSABLE_REFRESH_TOKEN_MS)])
             .await?;
         let sql = "with gone as (delete from receipts where ctid = any (array(
                        select ctid from receipts where expires_at < $1 limit 10000)) returning 1)

@@ -270,11 +270,8 @@ impl Caller {
         })
     }
 
-    /// The person whom the tokens that it makes end with. Acting for another does not change that.
+    /// The person whom the tokens that it makes end with.
     pub fn maker(&self) -> Option<&PrincipalId> {
-        if self.is_bot_for_person() {
-            return self.made_by.as_ref().or(self.principal.person_id());
-        }
         self.principal.person_id().or(self.made_by.as_ref())
     }
 

@@ -84,3 +84,11 @@ def test_logout_leaves_a_token_that_is_nobodys(site):
 
     assert "works until it is revoked" in site.terminal.run("logout").stderr
     assert code_of(site.admin) == 0
+
+
+def test_a_second_login_ends_the_token_that_it_replaces(site):
+    ada = site.account("payments")
+
+    first, second = site.login(ada), site.login(ada)
+
+    assert (code_of(first), code_of(second)) == (40101, 0)

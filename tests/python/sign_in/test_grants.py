@@ -5,7 +5,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from harness import TIMEOUT, until
+from harness import TIMEOUT, Refused, until
 
 from .provider import CLIENT_SECRET
 from .site import GRANTS, code_of, me, refusal
@@ -148,7 +148,9 @@ def test_a_short_outage_costs_nobody_their_access(site):
 def test_without_refresh_tokens_access_lapses_until_the_next_sign_in(site):
     site.provider.set(givesRefreshTokens=False)
     ada = site.account("payments")
-    kept, ended = site.login(ada), site.login(ada)
+    kept = site.login(ada)
+    site.terminal.contexts.unlink()
+    ended = site.login(ada)
     site.configure(BRIEFLY)
     site.sign_in(ada)
 
@@ -159,3 +161,13 @@ def test_without_refresh_tokens_access_lapses_until_the_next_sign_in(site):
     site.configure()
     site.sign_in(ada)
     assert (code_of(kept), code_of(ended)) == (0, 40101)
+
+
+def test_an_admin_is_told_of_a_change_that_would_not_take(site):
+    ada = site.account("payments", email_verified=False)
+    person = me(site.sign_in(ada))["data"]["id"]
+
+    with pytest.raises(Refused, match="nobody has the address"):
+        site.admin.call("people:put", {"email": ada.email, "disabled": True})
+    with pytest.raises(Refused, match=r"oidc\.grants"):
+        site.admin.call("people:put", {"id": person, "scopes": ["read"]})

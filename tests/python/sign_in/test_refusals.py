@@ -145,3 +145,13 @@ def test_a_gateway_takes_the_manuals_configuration_and_does_not_start_without_it
         ran = subprocess.run(command, env=env, text=True, capture_output=True, timeout=TIMEOUT)
         assert ran.returncode == 1
         assert re.search(rf"\[oidc\] needs .*{missing}", ran.stderr), ran.stderr
+
+
+def test_a_second_audience_must_be_configured(site):
+    ada = site.account("payments")
+    site.provider.set(forgedClaims={"aud": ["daybook", "project"]})
+    assert "Invalid audiences" in refusal(site.try_to_sign_in(ada))
+
+    site.configure('other_audiences = ["project"]')
+
+    site.sign_in(ada)

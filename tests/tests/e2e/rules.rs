@@ -73,6 +73,25 @@ async fn the_rules_of_all_four_levels_hold_together() {
 }
 
 #[tokio::test]
+async fn a_fork_has_its_workspaces_rules_as_they_are_now() {
+    let stack = Stack::start().await;
+    let workspace = json!({"root": stack.folder("code/app", &[]), "rules": {"allow": ["Bash"]}});
+    let id = stack.api.ok("workspaces:createOrTouch", workspace).await["id"].take();
+    let session = stack.api.create(json!({"workspaceId": id})).await;
+    session.ended(session.submit("hello").await).await;
+    let rules = json!({"deny": [FORCE_PUSH]});
+    stack
+        .api
+        .ok("workspaces:update", json!([id, {"rules": rules}]))
+        .await;
+
+    assert_eq!(
+        session.ok("session:fork", json!({})).await["workspaceRules"],
+        rules
+    );
+}
+
+#[tokio::test]
 async fn a_tenants_new_rule_holds_in_a_turn_that_is_running() {
     let stack = Stack::start().await;
     let session = stack.api.create(json!({"permissions": "allow-all"})).await;

@@ -2,8 +2,8 @@
 
 use super::Draft;
 use crate::{
-    Answer, Decision, Event, Interaction, PermissionOption, Refusal, Remember, RuleBook,
-    RuleVerdict, Rules, Ruling, Tool, limit, to_json,
+    Answer, Decision, Event, Grant, Interaction, PermissionOption, Refusal, Remember, RuleBook,
+    RuleVerdict, Rules, Ruling, Tool, ToolRequest, limit, to_json,
 };
 
 impl Draft<'_> {
@@ -24,7 +24,20 @@ impl Draft<'_> {
     /// told to always allow something.
     pub(super) fn run_has_wrong_rules(&self) -> bool {
         let run = self.session().run.as_ref();
-        run.is_some_and(|run| run.restricted != self.restricted_tools())
+        run.is_some_and(|run| {
+            run.restricted != self.restricted_tools() || !self.denied_grants().is_empty()
+        })
+    }
+
+    /// The hosts that were approved before there was a rule against them.
+    pub(super) fn denied_grants(&self) -> Vec<Grant> {
+        let book = self.rule_book();
+        let is_denied = |grant: &&Grant| {
+            let ruling = book.judge(&ToolRequest::of(None, Some(grant), &[]), "fetch");
+            ruling.verdict == RuleVerdict::Deny && ruling.rule.is_some()
+        };
+        let grants = self.session().grants.iter();
+        grants.filter(is_denied).cloned().collect()
     }
 
     /// Leaves it open if a person must answer.
@@ -78,7 +91,9 @@ impl Draft<'_> {
             Remember::Narrowest if is_approved => {
                 self.rule_book().rules_to_remember(&open.tool_request)
             }
-            Remember::Narrowest => self.rule_book().narrowest_rules(&open.tool_request),
+            Remember::Narrowest => {
+                Vec::from_iter(self.rule_book().rule_against(&open.tool_request))
+            }
         };
         if added.is_empty() {
             return Err(Refusal::InvalidResponse(

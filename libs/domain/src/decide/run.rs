@@ -54,6 +54,7 @@ impl Draft<'_> {
                 runner: claimant.runner,
                 open_network,
                 restricted: self.restricted_tools(),
+                revoked: self.denied_grants(),
             }));
         }
         Claim::Granted(Box::new(self.session().assignment()))

@@ -67,7 +67,8 @@ impl<'a> RuleBook<'a> {
             ],
             permissions: settings.permissions,
             folders: folders.unwrap_or_else(|| Folders::assumed(&settings.files)),
-            made_to_ask: run.map_or(&[], |run| &run.made_to_ask),
+            // With no run there is only `rules:check`, and no agent needs leave to read its files.
+            made_to_ask: run.map_or(&[Tool::Read], |run| &run.made_to_ask),
         }
     }
 
@@ -110,13 +111,18 @@ impl<'a> RuleBook<'a> {
         by_rule.unwrap_or_else(|| self.by_permissions(tool_kind, &analysis))
     }
 
-    /// The narrowest rules for what of this call no rule allows yet. Empty if none can be written.
-    pub fn narrowest_rules(&self, tool_request: &ToolRequest) -> Vec<Rule> {
-        self.narrowest(&self.analyse(tool_request))
-            .unwrap_or_default()
+    /// For a refusal. `None` if the call has several parts, since any one may be the reason.
+    pub fn rule_against(&self, tool_request: &ToolRequest) -> Option<Rule> {
+        let analysis = self.analyse(tool_request);
+        let parts = Vec::from_iter(analysis.direct_parts());
+        match (&parts[..], analysis.obstacle) {
+            ([only], None) => Rule::exactly(only, &self.folders),
+            _ => None,
+        }
     }
 
-    /// The same, but empty too where allowing them would not spare the next approval.
+    /// The narrowest rules for what of this call no rule allows yet. Empty if none can be written,
+    /// or if allowing them would not spare the next approval.
     pub fn rules_to_remember(&self, tool_request: &ToolRequest) -> Vec<Rule> {
         let analysis = self.analyse(tool_request);
         if self.restriction(&analysis).is_some() {

@@ -9,16 +9,20 @@ use super::{
 pub struct CommandPattern {
     /// Without quotes, and with one space between words.
     text: String,
+    words: Vec<String>,
 }
 
 impl CommandPattern {
     pub fn parse(written: &str) -> Result<Self, &'static str> {
-        let text = match written.strip_suffix(":*") {
+        let words = match written.strip_suffix(":*") {
             Some("") => return Err("it names no command"),
-            Some(start) => format!("{} *", unquoted(start)?),
+            Some(start) => unquoted(&format!("{start} *"))?,
             None => unquoted(written)?,
         };
-        Ok(Self { text })
+        Ok(Self {
+            text: words.join(" "),
+            words,
+        })
     }
 
     pub fn allows(&self, command: &SimpleCommand) -> bool {
@@ -27,7 +31,12 @@ impl CommandPattern {
         if program.is_some_and(|program| program.text.contains(' ')) {
             return false;
         }
-        self.matches(&command.as_written())
+        if self.text.contains('*') {
+            return self.matches(&command.as_written());
+        }
+        // `rm 'old src'` is not `rm old src`.
+        let words = command.assignments.iter().chain(&command.words);
+        words.map(|word| &word.text).eq(&self.words)
     }
 
     pub fn restricts(&self, command: &SimpleCommand) -> Match {
@@ -67,7 +76,7 @@ impl CommandPattern {
     /// has those of `git push -f *`.
     fn has_same_words(&self, command: &SimpleCommand) -> bool {
         let mut wanted = self.text.split(' ');
-        if !self.text.ends_with('*') || wanted.next() != command.program() {
+        if !self.text.contains('*') || wanted.next() != command.program() {
             return false;
         }
         let wanted: Vec<_> = wanted.filter(|word| *word != "*").collect();
@@ -149,7 +158,7 @@ fn short_options(word: &str) -> Option<&str> {
     is_cluster.then_some(letters)
 }
 
-fn unquoted(written: &str) -> Result<String, &'static str> {
+fn unquoted(written: &str) -> Result<Vec<String>, &'static str> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
     let mut quote = None;
@@ -183,5 +192,5 @@ fn unquoted(written: &str) -> Result<String, &'static str> {
         return Err("a quote is not closed");
     }
     words.extend(word);
-    Ok(words.join(" "))
+    Ok(words)
 }

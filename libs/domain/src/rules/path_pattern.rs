@@ -6,6 +6,7 @@ use std::{ops::RangeInclusive, str::Chars};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Match;
 use crate::Files;
 
 /// Where an agent works, as it sees that in its sandbox.
@@ -140,13 +141,38 @@ impl PathPattern {
         self.matches(path, folders, self.depth != Depth::Top, true)
     }
 
-    fn matches(&self, path: &str, folders: &Folders, at_any_depth: bool, or_below: bool) -> bool {
-        let base = match self.anchor {
+    /// Moving or deleting a folder reaches what is in it.
+    pub(super) fn restricts_edit(&self, path: &str, folders: &Folders) -> Match {
+        if self.restricts(path, folders) {
+            Match::Yes
+        } else if self.leads_through(path, folders) {
+            Match::Maybe
+        } else {
+            Match::No
+        }
+    }
+
+    /// Whether `folder` is one that the pattern names on the way to its files, or is above those.
+    fn leads_through(&self, folder: &str, folders: &Folders) -> bool {
+        let base = self.base(folders);
+        let Some(names) = names_below(base, folder) else {
+            return names_below(folder, base).is_some();
+        };
+        let mut pairs = self.segments.iter().zip(&names);
+        names.len() < self.segments.len()
+            && pairs.all(|(segment, name)| *segment != Segment::Folders && segment.matches(name))
+    }
+
+    fn base<'a>(&self, folders: &'a Folders) -> &'a str {
+        match self.anchor {
             Anchor::Root => "/",
             Anchor::Home => &folders.home,
             Anchor::Cwd => &folders.cwd,
-        };
-        let Some(names) = names_below(base, path) else {
+        }
+    }
+
+    fn matches(&self, path: &str, folders: &Folders, at_any_depth: bool, or_below: bool) -> bool {
+        let Some(names) = names_below(self.base(folders), path) else {
             return false;
         };
         let mut segments = Vec::new();

@@ -91,9 +91,17 @@ impl Rule {
             (Pattern::Any, _) => Match::Yes,
             (_, Part::Unknown(_)) => Match::Maybe,
             (Pattern::Command(pattern), Part::Command(command)) => pattern.restricts(command),
+            (Pattern::Path(pattern), Part::File(Tool::Edit, path)) => {
+                pattern.restricts_edit(path, folders)
+            }
             (Pattern::Path(pattern), Part::File(_, path)) => {
                 Match::surely_if(pattern.restricts(path, folders))
             }
+            // Claude has `_` for each `.` in a name.
+            (Pattern::Mcp(pattern), Part::Mcp(name)) => Match::surely_if(matches_stars(
+                &pattern.replace('.', "_"),
+                &name.replace('.', "_"),
+            )),
             (Pattern::Mcp(pattern), Part::FlatMcp(name)) => {
                 Match::surely_if(matches_stars(&flattened(pattern), name))
             }
@@ -104,8 +112,9 @@ impl Rule {
     /// A file that may not be read may not be edited either.
     pub(super) fn denies(&self, part: &Part, folders: &Folders) -> Match {
         match (&*self.pattern, part) {
+            (Pattern::Any, _) if self.tool == Tool::Read && part.tool() == Tool::Edit => Match::Yes,
             (Pattern::Path(pattern), Part::File(Tool::Edit, path)) => {
-                Match::surely_if(pattern.restricts(path, folders))
+                pattern.restricts_edit(path, folders)
             }
             (Pattern::Path(_), Part::Unknown(Tool::Edit)) => Match::Maybe,
             _ => self.restricts(part, folders),

@@ -49,7 +49,12 @@ impl ToolRequest {
             (Some(Grant::Project(_)), _) | (None, None) => return Self::Other,
             (None, Some(call)) => call,
         };
-        let kind: String = call.get("kind").unwrap_or_default();
+        let kind: String = match call.get::<String>("name").as_deref() {
+            // Claude gives these the kind `other`.
+            Some("Monitor") => "execute".into(),
+            Some("NotebookEdit") => "edit".into(),
+            _ => call.get("kind").unwrap_or_default(),
+        };
         if call.is_preview() {
             return Self::unseen(&kind);
         }

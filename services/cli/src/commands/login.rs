@@ -53,9 +53,18 @@ impl Login {
         let remote = Remote::to(url, &token, as_json)?;
         let mut contexts = Contexts::load()?;
         let url = url.into();
-        contexts.servers.insert(name.clone(), Server { url, token });
+        let replaced = contexts.servers.insert(name.clone(), Server { url, token });
         contexts.current = Some(name.clone());
         contexts.save()?;
+        // No `logout` could end it later.
+        if let Some(old) = replaced
+            && old.url == remote.client.url()
+        {
+            Remote::to(&old.url, &old.token, as_json)?
+                .client
+                .logout()
+                .await?;
+        }
 
         terminal::note(&format!("Signed in, and saved as the context {name}."));
         if environment::optional(environment::URL)?.is_some() {

@@ -47,6 +47,10 @@ async fn fork(call: &Call, new: NewFork) -> Result<Applied> {
     let mut settings = parent.session.settings_of_fork(new.adapter.clone());
     settings.author = call.caller.author().or(settings.author);
     check_allowed(call, &settings).await?;
+    if let Some(id) = &settings.workspace_id {
+        let workspace = call.store().touch_workspace(call.tenant(), id, now());
+        settings.workspace_rules = workspace.await?.ok_or_else(workspaces::unknown)?.rules;
+    }
     let chosen = ForkChosen {
         turn_id: new.turn_id,
         adapter: new.adapter,
@@ -118,10 +122,6 @@ async fn check_allowed(call: &Call, settings: &Settings) -> Result<()> {
     workspaces::granted_pool(call, Some(&settings.pool))?;
     if let Files::Directory { root } = &settings.files {
         workspaces::local_folder(call, "root", root)?;
-    }
-    if let Some(id) = &settings.workspace_id {
-        let workspace = call.store().touch_workspace(call.tenant(), id, now());
-        workspace.await?.ok_or_else(workspaces::unknown)?;
     }
     Ok(())
 }

@@ -50,6 +50,15 @@ impl Handle for PutPerson {
                 call.caller
                     .require(Scope::Operator, "changing an operator")?;
             }
+            let has_other_scopes = change
+                .scopes
+                .as_ref()
+                .is_some_and(|new| *new != known.scopes);
+            require(known.granted_until.is_none() || !has_other_scopes, || {
+                let why =
+                    "come from `oidc.grants`, since they sign in; change those, or disable them";
+                Code::Invalid.at("scopes", why)
+            })?;
             for scope in change.scopes.iter().flatten() {
                 if !known.scopes.contains(scope) {
                     call.caller.require(*scope, "giving a scope to a person")?;
@@ -102,5 +111,9 @@ async fn find_or_add(call: &Call, change: &PersonChange) -> Result<Person> {
         return Err(Code::Invalid.because("give an id or an email").into());
     };
     let known = store.person_by_email(call.tenant(), email).await?;
+    // Whoever was meant may have another address here, and would keep their access.
+    require(known.is_some() || change.disabled != Some(true), || {
+        Code::NoPerson.because(format!("nobody has the address {email}; see `people:list`"))
+    })?;
     Ok(known.unwrap_or_else(|| Person::new(PrincipalId::known(random_id("per")), email.clone())))
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use daybook_api::{Action, action::PutPerson};
+use daybook_api::{
+    Action,
+    action::{PutPerson, PutTenant},
+};
 use daybook_bus::random_id;
 use daybook_config::OidcConfig;
 use daybook_domain::{
@@ -42,6 +45,8 @@ pub async fn apply(
         };
         if store.tenant(&tenant).await?.is_none() {
             store.change_tenant(&tenant, |_| {}).await?;
+            let entry = entry(PutTenant::INFO.name, tenant.to_string());
+            store.audit(&tenant, &entry).await?;
         }
         store.lock_people(&tenant).await?;
         let known = store.person_of(&tenant, &account.id).await?;
@@ -116,15 +121,13 @@ async fn save(
         "scopes": person.scopes,
         "account": account,
     });
-    let target = Some(person.email.to_string());
     let entry = AuditEntry {
         details: Some(Json::of(&details)),
-        ..AuditEntry::new(
-            &Requester::internal(ACTOR),
-            PutPerson::INFO.name,
-            target,
-            now(),
-        )
+        ..entry(PutPerson::INFO.name, person.email.to_string())
     };
     Ok(store.audit(tenant, &entry).await?)
+}
+
+fn entry(action: &str, target: String) -> AuditEntry {
+    AuditEntry::new(&Requester::internal(ACTOR), action, Some(target), now())
 }

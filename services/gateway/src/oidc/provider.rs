@@ -221,11 +221,14 @@ impl<'a> Provider<'a> {
         let Some(token) = tokens.0.extra_fields().id_token() else {
             return Ok(None);
         };
-        let claims = token
-            .claims(&self.client.id_token_verifier(), nonce)
-            .map_err(|error| {
-                Fault::Refused(format!("its ID token is not valid: {}", causes(error)))
-            })?;
+        let trusted = &self.oidc.config.other_audiences;
+        let verifier = self
+            .client
+            .id_token_verifier()
+            .set_other_audience_verifier_fn(|audience| trusted.contains(audience));
+        let claims = token.claims(&verifier, nonce).map_err(|error| {
+            Fault::Refused(format!("its ID token is not valid: {}", causes(error)))
+        })?;
         let by_name = serde_json::to_value(claims).map_err(unavailable)?;
         Ok(Some((claims.subject().to_string(), by_name)))
     }

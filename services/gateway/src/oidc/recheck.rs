@@ -94,7 +94,15 @@ async fn recheck(
         .ok_or_else(|| Failure::internal("DAYBOOK_SECRET_KEY does not open its refresh token"))?;
     let tokens = match provider.refresh(secret).await {
         Ok(tokens) => tokens,
-        Err(Fault::Refused(_)) => return forget(store, token).await,
+        Err(Fault::Refused(cause)) => {
+            let subject = &token.account.subject;
+            tracing::info!(
+                subject,
+                cause,
+                "the provider refused an account's refresh token"
+            );
+            return forget(store, token).await;
+        }
         Err(Fault::Unavailable(cause)) => return Err(Failure::internal(cause)),
     };
     // Before anything else can fail, since the old one may be used up.

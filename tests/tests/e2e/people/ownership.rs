@@ -120,12 +120,19 @@ async fn a_bot_has_no_more_rights_than_the_person_and_none_once_they_are_disable
 #[tokio::test]
 async fn the_tokens_that_a_person_made_end_with_them() {
     let stack = Stack::start().await;
-    let ada = person(&stack, "ada", &["read", "write", "admin"]).await;
+    let ada = person(&stack, "ada", &["read", "write", "admin", "delegate"]).await;
     let anonymous = Api::new(&stack.api.url, "");
-    let made = ada.as_member("default", &["read", "admin"]).await.token;
+    let made = ada
+        .as_member("default", &["read", "admin", "delegate"])
+        .await
+        .token;
     let made = anonymous.with_token(&made);
     let made_by_that = made.as_member("default", &["read"]).await;
     made_by_that.ok("sessions:list", json!({})).await;
+    person(&stack, "bob", &["read", "admin"]).await;
+    let for_bob = made.with_header("daybook-on-behalf-of", "bob@example.com");
+    let token = json!({"name": "lasting", "scopes": ["read"]});
+    for_bob.call("tokens:create", token).await.refused(40301);
 
     let disable = json!({"email": "ada@example.com", "disabled": true});
     stack.api.ok("people:put", disable).await;

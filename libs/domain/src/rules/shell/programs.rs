@@ -25,7 +25,7 @@ const SCRIPT_RUNNERS: &[&str] = &[
     "chroot", "flock", "parallel", "script", "ssh", "su", "taskset", "trap", "watch",
 ];
 const READERS: &[&str] = &["cat", "head", "less", "more", "tail"];
-const WRITERS: &[&str] = &["rm", "tee", "touch"];
+const WRITERS: &[&str] = &["rm", "rmdir", "tee", "touch", "unlink"];
 /// Some of their arguments are files, and others are not.
 const POSSIBLE_READERS: &[&str] = &[
     ".", "awk", "base64", "cp", "cut", "diff", "grep", "jq", "ln", "mv", "nl", "od", "rg", "sed",
@@ -195,8 +195,17 @@ impl Reader<'_> {
     }
 
     fn named_files(&mut self, program: &str, arguments: &[Word]) -> Result {
-        let is_in_place = |word: &Word| word.text.starts_with("-i") || word.text == "--in-place";
-        let edits_in_place = program == "sed" && arguments.iter().any(is_in_place);
+        let is_in_place = |word: &Word| match word.text.strip_prefix("--") {
+            Some(long) => long.starts_with("in-place"),
+            None => word.is_option() && word.text.contains('i'),
+        };
+        let edits_in_place = match program {
+            "sed" | "perl" => arguments.iter().any(is_in_place),
+            "git" => arguments
+                .first()
+                .is_some_and(|word| matches!(&*word.text, "rm" | "mv")),
+            _ => false,
+        };
         for (applies, tool, standing) in [
             (READERS.contains(&program), Tool::Read, Standing::Implied),
             (WRITERS.contains(&program), Tool::Edit, Standing::Implied),

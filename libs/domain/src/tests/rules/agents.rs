@@ -82,3 +82,13 @@ fn geminis_urls_count_only_if_its_title_has_the_whole_prompt() {
     );
     assert_eq!(asks("http://a.test and ht..."), fetch(""));
 }
+
+#[test]
+fn claudes_other_tools_that_run_and_edit_are_found() {
+    let call = |name, input| read(&json!({"kind": "other", "name": name, "rawInput": input}));
+    assert_eq!(call("Monitor", json!({"command": "ls"})), command("ls"));
+    assert_eq!(
+        call("NotebookEdit", json!({"notebook_path": "a"})),
+        edit("a")
+    );
+}

@@ -192,6 +192,10 @@ fn a_rule_against_a_file_sees_the_commands_that_name_it() {
         "echo x > $FILE",
         "cp .env x",
         "sed -i s/a/b/ ci/job.yml",
+        "sed -Ei s/a/b/ ci/job.yml",
+        "sed --in-place=.bak s/a/b/ ci/job.yml",
+        "perl -pi -e s/a/b/ ci/job.yml",
+        "git rm ci/job.yml",
     ];
     assert_all(&settings, command, Ask, &asked);
     assert_all(
@@ -214,4 +218,35 @@ fn a_rule_for_the_whole_tool_needs_no_parse() {
     assert_all(&denying(&["Bash(*)"]), command, Deny, &["a", "a '"]);
     let both = settings(Permissions::Ask, rules(&["Bash"], &[], &["Bash(rm *)"]));
     assert_all(&both, command, Ask, &["a '"]);
+}
+
+#[test]
+fn a_rule_against_a_file_has_a_person_asked_about_its_folders() {
+    let settings = denying(&["Edit(config/prod.yml)"]);
+    let asked = [
+        "rm -rf config",
+        "mv config old",
+        "cp prod.yml config/",
+        "rm -r ..",
+    ];
+    assert_all(&settings, command, Ask, &asked);
+    assert_all(
+        &settings,
+        command,
+        Allow,
+        &["rm -rf build", "rm config/dev.yml"],
+    );
+}
+
+#[test]
+fn a_star_in_the_middle_of_a_deny_rule_sees_other_orders_too() {
+    let asked = ["git push origin main --force", "git -C . push origin main"];
+    assert_all(&denying(&["Bash(git push * main)"]), command, Ask, &asked);
+}
+
+#[test]
+fn an_exact_rule_keeps_its_words_apart() {
+    let settings = allowing(&["Bash(rm -r 'old src')"]);
+    assert_all(&settings, command, Allow, &["rm  -r \"old src\""]);
+    assert_all(&settings, command, Ask, &["rm -r old src"]);
 }

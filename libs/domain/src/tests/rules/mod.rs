@@ -198,6 +198,7 @@ fn an_edit_is_denied_if_any_of_its_paths_is() {
     assert_all(&settings, edit, Deny, &denied);
     assert_all(&settings, edit, Allow, &[".env.example", "/etc/posts"]);
     assert_all(&settings, edit, Ask, &[""]);
+    assert_all(&denying(&["Read"]), edit, Deny, &["a.rs"]);
 }
 
 #[test]
@@ -238,6 +239,12 @@ fn an_mcp_rule_names_a_server_or_its_tools() {
     assert_all(&settings, mcp, Allow, &["tracker__list", "git__get_log"]);
     assert_all(&settings, mcp, Ask, &["tracker2__list", "git__push"]);
     assert_all(&settings, mcp, Deny, &["tracker__drop_all"]);
+    assert_all(
+        &denying(&["mcp__acme.git"]),
+        mcp,
+        Deny,
+        &["acme.git__a", "acme_git__a"],
+    );
     assert_all(&settings, flat, Allow, &["db_query"]);
     // That may be the tool `drop` of the server `tracker_admin`.
     assert_all(&settings, flat, Ask, &["tracker_admin_drop"]);
@@ -282,4 +289,17 @@ fn what_would_be_remembered_is_just_what_was_asked() {
             expected
         );
     }
+}
+
+#[test]
+fn a_refusal_is_remembered_only_if_it_is_clear_what_was_refused() {
+    let settings = settings(
+        Permissions::Ask,
+        rules(&["Bash(git *)"], &["Bash(git push *)"], &[]),
+    );
+    let none = Rules::default();
+    let against = |line| RuleBook::new(&none, &settings, None).rule_against(&command(line));
+
+    assert_eq!(against("git push"), "Bash(git push)".parse().ok());
+    assert_eq!(against("git push && echo done"), None);
 }

@@ -114,15 +114,36 @@ fn a_call_that_cannot_be_seen_whole_is_not_allowed_by_a_rule_nor_let_past_one() 
     }
 }
 
+fn asks_grant(grant: Grant, kind: &str) -> Step {
+    report(Report::Asked {
+        request: RequestNo(0),
+        outstanding: Vec::new(),
+        ask: Ask::for_grant(grant, "Open".into(), kind, &Fields::default()),
+    })
+}
+
+#[test]
+fn a_host_that_was_approved_ends_with_a_rule_against_it() {
+    let (host, other) = ("WebFetch(domain:a.test)", "WebFetch(domain:b.test)");
+    let scenario = given_rules(Permissions::Ask, rules(&[host], &[], &[other]))
+        .when(asks_grant(Grant::Host("a.test:443".into()), "fetch"));
+    assert_eq!(scenario.session().grants.len(), 1);
+
+    let scenario = scenario
+        .after([
+            stops(0, "end_turn"),
+            set_rules(rules(&[], &[], &[host])),
+            prompt("next"),
+        ])
+        .when(starting(1))
+        .then(&["run.stopping"])
+        .after([Step::LeaseExpired("r1"), Step::Claim("r2")]);
+
+    assert_eq!(scenario.session().grants, []);
+}
+
 #[test]
 fn a_rule_answers_for_a_host_and_never_for_a_project() {
-    let asks_grant = |grant, kind| {
-        report(Report::Asked {
-            request: RequestNo(0),
-            outstanding: Vec::new(),
-            ask: Ask::for_grant(grant, "Open".into(), kind, &Fields::default()),
-        })
-    };
     given_rules(
         Permissions::Ask,
         rules(&["WebFetch(domain:a.test)", "Bash"], &[], &[]),
