@@ -136,6 +136,7 @@ struct InUse(Option<Object>);
 
 impl InUse {
     async fn take(pool: &Pool) -> Result<Self> {
+        connect::close_unwritable(pool);
         // Boxed, or every statement's future would keep room for it.
         Ok(Self(Some(Box::pin(pool.get()).await?)))
     }

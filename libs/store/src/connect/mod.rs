@@ -70,6 +70,13 @@ pub(crate) fn pool(url: &str, connections: usize) -> Result<Pool> {
     Ok(pool)
 }
 
+/// The last to be returned is the first to be taken, so one to a standby could lie idle for good.
+pub(crate) fn close_unwritable(pool: &Pool) {
+    pool.retain(|connection, _| {
+        connection.role == Role::Writable || connection.checked_at.elapsed() < ROLE_LIFETIME
+    });
+}
+
 impl managed::Manager for Manager {
     type Type = Connection;
     type Error = String;
