@@ -22,7 +22,7 @@ release: ## The same, optimised
 	cargo build --locked --workspace --release
 
 test: build ## Run the tests, against real servers and a real browser
-	@scripts/need tmux python node chromium seaweedfs gitea toolchains
+	@scripts/need tmux python node chromium firefox seaweedfs gitea toolchains
 	cargo test --locked --workspace
 	tests/python/run
 	[ "$$(uname)" != Linux ] || tests/python/network/run

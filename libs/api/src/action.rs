@@ -10,9 +10,9 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Activation, AuditFilter, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken,
-    DiffQuery, EventQuery, FileQuery, ForkedSession, GoalStart, GoalView, HistoryQuery,
-    InteractionResponse, MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES, NewFork, NewGoal,
-    NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging,
+    DiffQuery, EventQuery, FileQuery, FilterValues, ForkedSession, GoalStart, GoalView,
+    HistoryQuery, InteractionResponse, MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES, NewFork,
+    NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging,
     PendingInteraction, PersonChange, PluginFilter, PluginRef, PluginSource, PluginSwitch,
     PluginView, PromptEdit, Purged, Push, Pushed, RegisteredPane, RewindTo, RuleCheck, SearchHit,
     SecretView, SessionChange, SessionFilter, SessionOptions, SessionView, ShareChange, Shell,
@@ -142,6 +142,8 @@ actions! {
         "sessions:list" Reads Read ListSessions(SessionFilter) -> Page<SessionView>;
         /// Finds the sessions that have all the words of `query`, last updated first.
         "sessions:search" Reads Read SearchSessions(SessionFilter) -> Page<SearchHit>;
+        /// Gives the owners and the adapters by which sessions can be filtered.
+        "sessions:listFilters" Reads Read ListSessionFilters(NoArg) -> FilterValues;
         /// Counts a workspace's sessions that are not archived.
         "sessions:countActive" Reads Read CountActiveSessions(WorkspaceId) -> u64;
         /// Registers a directory or a git URL, or marks the known one as last used.

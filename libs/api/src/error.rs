@@ -71,6 +71,7 @@ codes! {
     40932 Purged: "The id was purged",
     40933 IdInUse: "A private session has the id, or another than the fork that is asked for",
     40934 OtherSetup: "The workspace is registered already, with another value for this setting",
+    40935 OtherViewer: "The console's cookie now stands for another than the page was opened by",
     41301 TooLarge: "The body or a field is over its limit",
     42901 QueueFull: "A queue is full",
     42902 SpendingCap: "The cap of the tenant, the person, the session or the role is reached",

@@ -28,6 +28,14 @@ impl LocalRoots {
         }
     }
 
+    /// Whether the tenant may name any folder at all.
+    pub fn has_any(&self, tenant: &TenantId) -> bool {
+        match &self.roots {
+            Some(roots) => !roots.is_empty(),
+            None => self.is_under_a_root(tenant, Path::new("/")),
+        }
+    }
+
     /// Returns the path with its links resolved, as far as it exists here.
     pub fn allow(&self, tenant: &TenantId, path: &str) -> Result<PathBuf, String> {
         let climbs = Path::new(path)

@@ -112,7 +112,11 @@ impl Goal {
             .budget_left()
             .into_iter()
             .find(|left| left.amount == 0)?;
-        Some(format!("its budget of {} is spent", spent.unit))
+        let what = match spent.unit {
+            "milliseconds" => "time",
+            unit => unit,
+        };
+        Some(format!("its budget of {what} is spent"))
     }
 
     pub(crate) fn stalled(&self) -> Option<String> {

@@ -153,6 +153,23 @@ impl Store {
         Ok(unsigned(&row, "count"))
     }
 
+    /// The owners and the adapters of the sessions that this principal may see.
+    pub async fn owners_and_adapters(
+        &self,
+        tenant: &TenantId,
+        seen_by: &Principal,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let sql = "with pairs as (
+                       select distinct owner, adapter from sessions
+                       where tenant = $1 and not purged and (readers is null or readers && $2))
+                   select array(select distinct owner from pairs order by 1 limit 1000),
+                       array(select distinct adapter from pairs where adapter is not null
+                             order by 1 limit 1000)";
+        let keys = seen_by.reader_keys();
+        let row = self.query_one(sql, &[&tenant.as_str(), &keys]).await?;
+        Ok((row.get(0), row.get(1)))
+    }
+
     pub async fn count_runs(&self, tenant: &TenantId) -> Result<u64> {
         let sql = "select count(*) from sessions where active and attached and tenant = $1";
         Ok(unsigned(

@@ -8,6 +8,7 @@ import { SECTIONS, showShortcuts } from "./shortcuts.js";
 import { setWaitingCount } from "./title.js";
 import { button } from "./ui/controls.js";
 import { h, patch } from "./ui/dom.js";
+import { forgetDrafts } from "./ui/drafts.js";
 import { icon } from "./ui/icons.js";
 
 /** @param {AbortSignal} signal */
@@ -30,13 +31,14 @@ export function frame(signal) {
   addEventListener("hashchange", draw, { signal });
   signal.addEventListener("abort", () => setWaitingCount(0));
 
+  const who = `${viewer.name} · ${viewer.tenant.id}`;
   const logo = h("img", { src: "/console/icon.svg", alt: "", width: 22, height: 22 });
   return h(
     "header",
     { class: "frame" },
     h("a", { class: "brand", href: "#/", "aria-label": "Daybook" }, logo, h("span", { class: "wide" }, "Daybook")),
     nav,
-    h("span", { class: "wide muted clip" }, `${viewer.name} · ${viewer.tenant.id}`),
+    h("span", { class: "viewer muted clip", title: who }, who),
     button(icon("keyboard"), showShortcuts, { class: "quiet wide", title: "Keyboard shortcuts" }),
     button(icon("leave"), signOut, { class: "quiet", title: "Sign out" }),
   );
@@ -44,5 +46,6 @@ export function frame(signal) {
 
 async function signOut() {
   await request("/console/sign-out", { body: {}, write: true });
+  forgetDrafts();
   connection.dispatchEvent(new Event("signed-out"));
 }

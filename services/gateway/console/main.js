@@ -6,6 +6,7 @@ import { setViewer } from "./api/viewer.js";
 import { frame } from "./frame.js";
 import { isProviderPage, showProviderPage } from "./pages/provider.js";
 import { runnersPage } from "./pages/runners.js";
+import { settingsPage } from "./pages/settings.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { signInPage } from "./pages/sign-in.js";
 import { tasksPage } from "./pages/tasks.js";
@@ -16,11 +17,13 @@ import { listenForShortcuts } from "./shortcuts.js";
 import { setPageTitle } from "./title.js";
 import { h } from "./ui/dom.js";
 import { showConnection } from "./ui/notices.js";
+import { guardClicks } from "./ui/pointer.js";
 import { emptyState, errorState } from "./ui/states.js";
 
 const app = /** @type {HTMLElement} */ (document.getElementById("app"));
 let signedIn = new AbortController();
 
+guardClicks();
 connection.addEventListener("change", () => showConnection(connection.isUp));
 connection.addEventListener("signed-out", showSignIn);
 void (isProviderPage() ? showProviderPage(app) : start());
@@ -44,6 +47,7 @@ async function start() {
 function showSignIn() {
   if (signedIn.signal.aborted) return;
   signedIn.abort();
+  setViewer({ id: "" });
   document.querySelector("dialog")?.close();
   app.replaceChildren(
     signInPage(() => {
@@ -93,6 +97,8 @@ function pageOf({ section, id, query }, signal) {
       return runnersPage(signal);
     case "usage":
       return usagePage(query, signal);
+    case "settings":
+      return settingsPage(id, query, signal);
     default:
       setPageTitle("Not found");
       return emptyState("There is no such page", h("a", { href: "#/" }, "Go to the sessions"));

@@ -18,5 +18,5 @@ export function sessionHref(id, tab = "") {
 export function rememberInAddress(form) {
   const query = new URLSearchParams();
   for (const [name, value] of new FormData(form)) if (value) query.set(name, String(value));
-  history.replaceState(null, "", `#/${currentRoute().section}${query.size ? `?${query}` : ""}`);
+  history.replaceState(null, "", `${location.hash.split("?")[0] || "#/"}${query.size ? `?${query}` : ""}`);
 }

@@ -8,6 +8,7 @@ export const SECTIONS = [
   { section: "tasks", name: "Tasks", key: "t" },
   { section: "runners", name: "Runners", key: "r" },
   { section: "usage", name: "Usage", key: "u" },
+  { section: "settings", name: "Settings", key: "," },
 ];
 
 /** @type {[keys: string, meaning: string][]} */
@@ -16,7 +17,7 @@ const HELP = [
   ["/", "Go to the filter, or to the prompt"],
   ["j k", "Next and previous row"],
   ["a", "Go to what waits for your answer"],
-  ["1 2 3", "A session's tabs"],
+  ["1 2 3 4", "A session's tabs"],
   ["Esc", "Leave a field, or close a dialog"],
   ["?", "This list"],
 ];

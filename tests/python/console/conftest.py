@@ -11,9 +11,9 @@ from harness.browser import running_browser
 from .console import Console
 
 
-@pytest.fixture(scope="package")
-def browser() -> Iterator[Browser]:
-    with running_browser() as browser:
+@pytest.fixture(scope="package", params=["chromium", "firefox"])
+def browser(request: pytest.FixtureRequest) -> Iterator[Browser]:
+    with running_browser(request.param) as browser:
         yield browser
 
 
@@ -50,6 +50,8 @@ def page(tab: Page, stack: Stack) -> Iterator[Page]:
     tab.remove_listener("console", on_message)
     tab.remove_listener("pageerror", on_error)
     tab.remove_listener("request", on_request)
+    tab.goto("/console/icon.svg")
+    tab.evaluate("sessionStorage.clear()")
     tab.goto("about:blank")
     tab.context.clear_cookies()
     assert problems == []

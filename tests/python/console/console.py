@@ -1,10 +1,14 @@
 """The parts of the console that tests look at, and steps for the scripted agent that hold JSON."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from playwright.sync_api import Locator, Page, expect
+from playwright.sync_api import Locator, Page, Request, Route, expect
 
-from harness import Api, Session
+from harness import Api, Session, until
+
+DOUBLE_CLICK_MS = 200
 
 
 class Console:
@@ -39,7 +43,36 @@ class Console:
         expect(self.prompt).to_have_value("")
 
     def press(self, name: str, within: Locator | None = None) -> None:
-        (within or self.page).get_by_role("button", name=name, exact=True).click()
+        """As a person does: a button that has just moved takes no click until it has settled."""
+        button = (within or self.page).get_by_role("button", name=name, exact=True)
+        button.hover()
+        button.click()
+
+    def double_click(self, button: Locator) -> None:
+        """With time between the clicks for the page to change."""
+        button.hover()
+        expect(button).to_be_enabled()
+        for count in [1, 2]:
+            self.page.mouse.down(click_count=count)
+            self.page.mouse.up(click_count=count)
+            self.page.wait_for_timeout(DOUBLE_CLICK_MS)
+
+    @contextmanager
+    def cut(self, action: str) -> Iterator[list[Request]]:
+        """Meanwhile each request for the action is lost on its way. Yields those."""
+        lost: list[Request] = []
+
+        def lose(route: Route) -> None:
+            lost.append(route.request)
+            route.abort()
+
+        self.page.route(f"**/{action}", lose)
+        yield lost
+        self.page.unroute(f"**/{action}")
+
+    def wait_until(self, what: str, probe: Callable[[], object]) -> None:
+        """Playwright runs its handlers only within one of its own calls."""
+        until(what, lambda: self.page.evaluate("true") and probe())
 
     def rows(self, table: str) -> Locator:
         return self.page.get_by_role("table", name=table).locator("tbody tr")
@@ -55,6 +88,11 @@ def say(text: str) -> str:
 
 def update(kind: str, /, **fields: object) -> str:
     return f"update {json.dumps({'sessionUpdate': kind, **fields})}"
+
+
+def asks_to_run(command: str) -> str:
+    call = {"toolCallId": command, "kind": "execute", "title": "Run", "rawInput": {"command": command}}
+    return f"ask-for {json.dumps(call)}"
 
 
 def elicit(message: str, schema: object) -> str:

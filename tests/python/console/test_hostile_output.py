@@ -1,6 +1,8 @@
 """What an agent writes stays text, wherever it is shown. The `page` fixture also fails a test on a script
 error, a breach of the content security policy, or a request to another host."""
 
+import json
+
 from playwright.sync_api import expect
 
 from .console import elicit, say, update
@@ -28,7 +30,7 @@ def test_markup_stays_text_everywhere(console):
     console.open(console.api.create_session(title=MARKUP, prompt="\n".join(steps)))
 
     expect(console.messages).to_have_text(f"Said {MARKUP}")
-    for place in ["h1", ".plan", "summary", ".command", ".path", ".added", ".card h3", "legend", ".check"]:
+    for place in ["h1", ".plan", "summary", ".command", ".path", ".added", ".card h2", "legend", ".check"]:
         expect(page.locator(place)).to_contain_text(MARKUP)
     assert_inert(page)
 
@@ -51,6 +53,16 @@ def test_only_web_links_are_links_and_no_image_is_loaded(console):
     expect(link).to_have_text("c")
     expect(link).to_have_attribute("rel", "noopener noreferrer")
     assert_inert(console.page)
+
+
+def test_nothing_of_what_is_approved_is_overwritten_or_scrolled_away(console):
+    query = "DROP TABLE users;\r\rSELECT count(*) FROM users;" + "\n-- more" * 60
+    console.start(f"ask-for {json.dumps({'toolCallId': 'q', 'rawInput': {'query': query}})}")
+
+    shown = console.approval.locator(".output")
+
+    expect(shown).to_contain_text(r"DROP TABLE users;\u{d}\u{d}SELECT")
+    assert shown.evaluate("shown => shown.scrollHeight === shown.clientHeight")
 
 
 def test_odd_shapes_break_nothing_and_hidden_characters_are_spelled_out(console):

@@ -10,7 +10,7 @@ from .console import Console, elicit, update
 def test_an_approval_shows_the_command_and_the_agents_own_options(console):
     console.start("ask execute")
     expect(console.approval.locator(".command")).to_have_text("make it")
-    options = ["allow always", "allow once", "reject always", "reject once"]
+    options = ["allow once", "reject once", "allow always", "reject always"]
     expect(console.approval.get_by_role("button")).to_have_text(options)
     expect(console.page).to_have_title("(1) A test · Daybook")
 

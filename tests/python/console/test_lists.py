@@ -1,5 +1,7 @@
 """Sessions, tasks, runners, panes and usage."""
 
+import subprocess
+
 from playwright.sync_api import expect
 
 
@@ -60,6 +62,17 @@ def test_runners_and_panes_are_listed_and_a_panes_session_takes_no_prompts(conso
     expect(console.transcript).to_contain_text("From a terminal")
     expect(console.page.get_by_text("This session runs in a terminal")).to_be_visible()
     expect(console.prompt).to_be_hidden()
+
+
+def test_a_count_of_turns_is_exact(console, stack):
+    console.api.create_session().ask("say one")
+    tenant = console.api.call("tenants:get")["id"]
+    sql = f"update spending set turns = 1046 where tenant = '{tenant}'"
+    subprocess.run(["psql", stack.database_url, "--no-psqlrc", "-c", sql], check=True)
+
+    console.visit("usage")
+
+    expect(console.rows("Usage by adapter")).to_contain_text("1,046")
 
 
 def test_usage_is_charted_by_day(console):

@@ -29,8 +29,8 @@ def test_a_session_is_started_by_keyboard_and_streams_as_markdown(console, gate)
 def test_a_session_is_started_in_a_new_workspace(console):
     console.visit()
     console.press("New session")
-    console.dialog.get_by_label("Workspace").select_option("Another directory or repository…")
-    console.dialog.get_by_label("Directory or git URL").fill("https://example.invalid/shop.git")
+    console.dialog.get_by_label("Workspace").select_option("Another repository…")
+    console.dialog.get_by_label("Git URL").fill("https://example.invalid/shop.git")
     console.press("Start session")
     expect(console.page.get_by_role("region", name="Details")).to_contain_text("shop")
 

@@ -1,4 +1,4 @@
-"""Runs the Chromium that is on PATH."""
+"""Runs the Chromium or the Firefox that is on PATH."""
 
 import shutil
 from collections.abc import Iterator
@@ -11,14 +11,23 @@ from client import TIMEOUT
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
+PROGRAMS = {
+    "chromium": ["chromium", "chromium-browser", "google-chrome"],
+    "firefox": ["firefox", "firefox-esr"],
+}
+
+
 @contextmanager
-def running_browser() -> Iterator[Browser]:
+def running_browser(name: str = "chromium") -> Iterator[Browser]:
     """It holds the thread's event loop, which async tests need back: keep it for one package at most."""
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    executable = next(found, None)
-    assert executable, "Chromium is not on PATH: `scripts/need chromium` installs it"
+    executable = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
+    assert executable, f"{name} is not on PATH: `scripts/need {name}` installs it"
     expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=QUIET)
+        if name == "firefox":
+            # This channel drives Mozilla's own build, by WebDriver BiDi.
+            browser = playwright.firefox.launch(executable_path=executable, channel="moz-firefox")
+        else:
+            browser = playwright.chromium.launch(executable_path=executable, args=QUIET)
         yield browser
         browser.close()

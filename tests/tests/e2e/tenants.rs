@@ -40,6 +40,7 @@ const NEED_NO_ARGUMENT: &[&str] = &[
     "people:list",
     "audit:list",
     "sessions:list",
+    "sessions:listFilters",
     "workspaces:list",
     "adapters:list",
     "runners:list",

@@ -158,6 +158,13 @@ pub struct SessionFilter {
     pub limit: Option<usize>,
 }
 
+/// Of the sessions that the caller may see: the first 1,000 of each, in order.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FilterValues {
+    pub owners: Vec<String>,
+    pub adapters: Vec<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SearchHit {

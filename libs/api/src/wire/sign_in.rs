@@ -37,4 +37,6 @@ pub struct Me {
     pub tenant: Tenant,
     pub scopes: Vec<Scope>,
     pub default_adapter: AdapterId,
+    /// Whether the tenant may name any directory of the runners'.
+    pub has_directories: bool,
 }

@@ -6,8 +6,8 @@ use daybook_api::{
     ExportFormat, NoArg, Purged, SessionFilter, ShareChange, TurnQuery,
     action::{
         ArchiveSession, CountActiveSessions, DestroySession, GetBlob, GetCheckpoint, GetTurn,
-        ListMessages, ListSessions, ListTurns, PurgeSession, ReadLogs, ReadSession, ReadStatus,
-        SetTitle, ShareSession, StopSession, UnarchiveSession,
+        ListMessages, ListSessionFilters, ListSessions, ListTurns, PurgeSession, ReadLogs,
+        ReadSession, ReadStatus, SetTitle, ShareSession, StopSession, UnarchiveSession,
     },
 };
 use daybook_domain::{
@@ -71,6 +71,8 @@ pub enum Sessions {
     Checkpoint { session: SessionId },
     /// Count a workspace's sessions that are not archived
     Count { workspace: WorkspaceId },
+    /// Show the owners and the adapters that `list` can be filtered by
+    Filters,
     /// Cancel its turns and end its run, keeping the checkpoint
     Stop { session: SessionId },
     /// Stop and hide it
@@ -147,6 +149,7 @@ impl Sessions {
             Self::Export { session, format } => export(remote, &session, format).await,
             Self::Checkpoint { session } => remote.show_on::<GetCheckpoint>(&session, none).await,
             Self::Count { workspace } => remote.show::<CountActiveSessions>(&workspace).await,
+            Self::Filters => remote.show::<ListSessionFilters>(none).await,
             Self::Stop { session } => remote.show_on::<StopSession>(&session, none).await,
             Self::Archive { session } => remote.show_on::<ArchiveSession>(&session, none).await,
             Self::Unarchive { session } => remote.show_on::<UnarchiveSession>(&session, none).await,

@@ -1,17 +1,25 @@
-// Markdown and diffs, which the gateway renders. What is asked for together goes in one request.
+// Markdown, diffs, code and terminal output, which the gateway renders. What is asked for together goes in one request.
 
 import { request } from "./client.js";
+
+/** @import { Span } from "./types.js" */
 
 /** Under the gateway's limit of 1 MiB for a body. */
 const BATCH_BYTES = 900_000;
 
-/** From Markdown to HTML that is safe to insert. */
+/** From Markdown to HTML that is safe to insert. @type {(markdown: string) => Promise<string>} */
 export const renderMarkdown = batched("/console/markdown");
 
-/** From an old and a new text to a unified diff. */
+/** From a path and its code to the first lines' spans. @type {(code: [string, string]) => Promise<Span[][]>} */
+export const highlight = batched("/console/highlight");
+
+/** @type {(output: string) => Promise<Span[]>} */
+export const renderTerminal = batched("/console/terminal");
+
+/** From an old and a new text to a unified diff. @type {(texts: [string, string]) => Promise<string>} */
 export const renderDiff = batched("/console/diff");
 
-/** @typedef {{item: unknown, resolve: (text: string) => void, reject: (error: unknown) => void}} Job */
+/** @typedef {{item: unknown, resolve: (rendered: any) => void, reject: (error: unknown) => void}} Job */
 
 /** @param {string} path */
 function batched(path) {
@@ -29,7 +37,7 @@ function batched(path) {
     );
   }
 
-  /** @type {(item: string | [string, string]) => Promise<string>} */
+  /** @type {(item: unknown) => Promise<any>} */
   return (item) =>
     new Promise((resolve, reject) => {
       const size = new TextEncoder().encode(JSON.stringify(item)).length + 1;

@@ -24,11 +24,17 @@
  * @property {RewoundRange[]} [rewoundRanges]
  * @property {string} adapter
  * @property {string} owner
+ * @property {string} [model]
+ * @property {string} [mode]
+ * @property {"private" | "view" | "edit"} access
+ * @property {Record<string, "view" | "edit">} [people]
+ * @property {Right[]} rights
+ * @property {Rules} [rules]
  * @property {string} permissions
  * @property {{mode: string, allow?: string[]}} [network]
  * @property {number} [maxUsd]
  * @property {"idle" | "running" | "awaiting_approval" | "awaiting_question"} status
- * @property {{reason: "no_runner" | "pool_full" | "starting" | "agent_silent" | "model_retry", since: number}} [waiting]
+ * @property {{reason: "no_runner" | "pool_full" | "starting" | "agent_silent" | "model_retry", since: number, detail?: string}} [waiting]
  * @property {boolean} terminal
  * @property {boolean} attached
  * @property {boolean} archived
@@ -49,6 +55,8 @@
  * @property {number | null} turn_id
  * @property {Fields} [toolCall]
  * @property {Fields} [schema]
+ * @property {string} [rule]
+ * @property {string[]} [remember]
  * @property {number} openedAt
  * @property {number} [deadline]
  */
@@ -121,11 +129,18 @@
 /** @typedef {{sessionId: string, turn_id: number}} ForkedFrom */
 /** @typedef {{after: number, before: number}} RewoundRange */
 /** @typedef {{kind: string, reason: string}} Fault */
-/** @typedef {{id: string, name: string}} Workspace */
+/** @typedef {{id: string, name: string, pool: string, root?: string, git?: {url: string, ref?: string}, rules?: Rules}} Workspace */
+/** @typedef {"read" | "fork" | "stop" | "change" | "prompt" | "destroy" | "share" | "purge"} Right */
+/** @typedef {{allow?: string[], ask?: string[], deny?: string[]}} Rules */
+/** @typedef {[style: string, text: string]} Span */
+/** @typedef {{id: string, name: string}} Choice */
+/** @typedef {{name: string, description: string}} SlashCommand */
+/** @typedef {{known: boolean, model: string | null, mode: string | null, models: Choice[], modes: Choice[], commands: SlashCommand[]}} AgentOptions */
+/** @typedef {{name: string, encodedName?: string, type: string, size?: number, modifiedAt: number}} FileEntry */
 /** @typedef {{runId: string, workspaceId: string, lane: number, tool: string, sessionId?: string}} Pane */
 /** @typedef {{key: string | null, turns: number, usage: Usage}} UsageRow */
-/** @typedef {{turn_id: number, state: "queued" | "running" | "ended", sequence: number, inherited?: boolean}} Turn */
-/** @typedef {{turn_id: number, input: unknown, origin: string, first?: boolean, blob?: string, actor?: Actor}} Prompt */
+/** @typedef {{turn_id: number, state: "queued" | "running" | "ended", sequence: number, inherited?: boolean, rewound?: boolean}} Turn */
+/** @typedef {{turn_id: number, input: unknown, origin: string, first?: boolean, steer?: boolean, blob?: string, actor?: Actor}} Prompt */
 /** @typedef {{token: string, onBehalfOf?: string}} Actor */
 
 /**

@@ -28,6 +28,23 @@ export class WorkspaceNames {
 
   /** @param {string | null | undefined} id */
   of(id) {
-    return id ? (this.all.find((workspace) => workspace.id === id)?.name ?? id) : "Private folder";
+    const workspace = this.find(id);
+    if (!workspace) return id ?? "Private folder";
+    const isAlone = !this.all.some((other) => other !== workspace && other.name === workspace.name);
+    return isAlone ? workspace.name : described(workspace);
   }
+
+  /** @param {string | null | undefined} id */
+  find(id) {
+    return this.all.find((workspace) => workspace.id === id);
+  }
+}
+
+/**
+ * Its name, and where its sessions work.
+ * @param {Workspace} workspace
+ */
+export function described({ name, root, git }) {
+  if (!git) return `${name} (in place: ${root})`;
+  return `${name} (clone: ${git.url.replace(/^\w+:\/\//, "")}${git.ref ? ` at ${git.ref}` : ""})`;
 }

@@ -1,8 +1,8 @@
 // The list of sessions, under whatever waits for a person.
 
-import { list } from "../api/client.js";
+import { find, hasWords, list, read } from "../api/client.js";
 import { onPending, refreshPending } from "../api/pending.js";
-import { poll } from "../api/poll.js";
+
 import { can } from "../api/viewer.js";
 import { WorkspaceNames } from "../api/workspaces.js";
 import { sessionHref } from "../route.js";
@@ -11,15 +11,14 @@ import { setPageTitle } from "../title.js";
 import { button, filterBar, select, valuesOf } from "../ui/controls.js";
 import { h, patch } from "../ui/dom.js";
 import { ago, money } from "../ui/format.js";
-import { emptyState, errorState, loadingState } from "../ui/states.js";
+import { liveList } from "../ui/live-list.js";
+import { showFailure } from "../ui/notices.js";
+import { emptyState } from "../ui/states.js";
 import { sessionStatus } from "../ui/status.js";
 import { table } from "../ui/table.js";
 import { showNewSession } from "./new-session.js";
 
 /** @import { Session } from "../api/types.js" */
-/** @import { Values } from "../ui/controls.js" */
-
-const PAGE = 100;
 
 const STATUSES = [
   ["", "Any status"],
@@ -36,39 +35,51 @@ const STATUSES = [
 export function sessionsPage(query, signal) {
   setPageTitle("Sessions");
   const workspaces = new WorkspaceNames();
-  const results = h("div", { class: "stack" }, loadingState());
-  const filters = sessionFilters(query, () => refresh());
-  let count = PAGE;
+  const filters = sessionFilters(query, () => results.reload(), signal);
+  /** By session, the words around what was searched for. @type {Map<string, string>} */
+  let snippets = new Map();
 
-  async function load() {
-    const chosen = valuesOf(filters.element);
-    const { status, workspace: workspaceId, owner, archived } = chosen;
-    const filter = { status, workspaceId, owner, includeArchived: Boolean(archived) };
-    /** @type {{items: Session[], hasMore: boolean}} */
-    const { items, hasMore } = await list("sessions:list", { filter, count, signal });
+  /** @param {number} count */
+  async function load(count) {
+    const { text = "", status, workspace: workspaceId, adapter, owner, archived } = valuesOf(filters.element);
+    const filter = { status, workspaceId, adapter, owner, includeArchived: Boolean(archived) };
+    /** @param {Session} session */
+    const textOf = (session) => `${session.title ?? ""} ${session.id}`;
+    const [found, hits] = await Promise.all([
+      find("sessions:list", { filter, count, signal }, text, textOf),
+      hasWords(text) ? list("sessions:search", { filter: { ...filter, query: text }, count, signal }) : { items: [] },
+    ]);
+    const inTurns = hits.items.filter((hit) => hit.turn_id !== undefined);
+    snippets = new Map(inTurns.map((hit) => [hit.sessionId, hit.snippet]));
     await workspaces.learn(
-      items.map((session) => session.workspaceId),
+      found.items.map((session) => session.workspaceId),
       signal,
     );
-    filters.offer(items, workspaces);
-
-    const shown = items.filter((session) => matches(session, chosen));
-    shown.sort((a, b) => Number(needsPerson(b)) - Number(needsPerson(a)));
-    patch(
-      results,
-      shown.length ? sessionTable(shown, workspaces) : nothingFound(Object.keys(chosen).length > 0, hasMore),
-      hasMore && button("Show older sessions", showOlder, { class: "more" }),
-    );
+    filters.offer(found.items, workspaces);
+    found.items.sort((a, b) => Number(needsPerson(b)) - Number(needsPerson(a)));
+    return found;
   }
-  function showOlder() {
-    count += PAGE;
-    refresh();
-  }
-  const refresh = poll(load, { signal, onError: (error) => patch(results, errorState(error, refresh)) });
+  const results = liveList({
+    load,
+    keyOf: (session) => session.id,
+    draw: (shown) =>
+      shown.length
+        ? sessionTable(shown, workspaces, snippets)
+        : nothingFound(Object.keys(valuesOf(filters.element)).length > 0),
+    more: "Show older sessions",
+    signal,
+  });
 
   const create = can("write") && button("New session", showNewSession, { class: "primary", "aria-keyshortcuts": "n" });
   const heading = h("header", {}, h("h1", {}, "Sessions"), create);
-  return h("div", { class: "page" }, heading, waitingSection(signal, refresh), filters.element, results);
+  return h(
+    "div",
+    { class: "page" },
+    heading,
+    waitingSection(signal, results.refresh),
+    filters.element,
+    results.element,
+  );
 }
 
 /**
@@ -84,8 +95,8 @@ function waitingSection(signal, refreshList) {
   const heading = h("h2", {}, "Waiting for you");
   const section = h("section", { class: "stack", "aria-label": "Waiting for you" }, heading, cards.element);
   onPending(signal, (pending) => {
-    section.hidden = !pending.length;
     cards.show(pending);
+    section.hidden = !cards.element.firstChild;
   });
   return section;
 }
@@ -93,12 +104,18 @@ function waitingSection(signal, refreshList) {
 /**
  * @param {URLSearchParams} query
  * @param {() => void} onChange
+ * @param {AbortSignal} signal
  */
-function sessionFilters(query, onChange) {
+function sessionFilters(query, onChange, signal) {
   const workspace = growingSelect("workspace", query);
   const adapter = growingSelect("adapter", query);
   const owner = growingSelect("owner", query);
-  const search = { type: "search", placeholder: "Filter by title or id", "aria-label": "Filter by title or id" };
+  const label = "Search titles, ids and conversations";
+  const search = { type: "search", placeholder: label, "aria-label": label };
+  read("sessions:listFilters", {}, signal).then((/** @type {{adapters: string[], owners: string[]}} */ known) => {
+    for (const name of known.adapters) adapter.offer(name);
+    for (const name of known.owners) owner.offer(name);
+  }, showFailure);
   const archived = h("input", { type: "checkbox", name: "archived", checked: query.has("archived") });
   const element = filterBar(
     onChange,
@@ -112,7 +129,7 @@ function sessionFilters(query, onChange) {
    * @param {WorkspaceNames} workspaces
    */
   const offer = (sessions, workspaces) => {
-    for (const { id, name } of workspaces.all) workspace.offer(id, name);
+    for (const { id } of workspaces.all) workspace.offer(id, workspaces.of(id));
     for (const session of sessions) {
       adapter.offer(session.adapter);
       owner.offer(session.owner);
@@ -122,7 +139,7 @@ function sessionFilters(query, onChange) {
 }
 
 /**
- * A filter whose choices are the values seen so far.
+ * A filter whose choices come later, and grow.
  * @param {string} name
  * @param {URLSearchParams} query
  */
@@ -139,17 +156,6 @@ function growingSelect(name, query) {
   return { element, offer };
 }
 
-/**
- * The filters that the API lacks.
- * @param {Session} session
- * @param {Values} chosen
- */
-function matches(session, { text = "", adapter = session.adapter }) {
-  return (
-    session.adapter === adapter && `${session.title ?? ""} ${session.id}`.toLowerCase().includes(text.toLowerCase())
-  );
-}
-
 /** @param {Session} session */
 function needsPerson(session) {
   return session.status.startsWith("awaiting");
@@ -158,23 +164,29 @@ function needsPerson(session) {
 /**
  * @param {Session[]} sessions
  * @param {WorkspaceNames} workspaces
+ * @param {Map<string, string>} snippets
  */
-function sessionTable(sessions, workspaces) {
+function sessionTable(sessions, workspaces, snippets) {
   /** @param {Session} session */
-  const title = ({ id, title, terminal, taskId }) =>
+  const title = ({ id, title, terminal, taskId, access }) => [
     h(
       "div",
       { class: "line" },
       h("a", { class: "row-link clip", href: sessionHref(id) }, title || id),
       terminal && h("span", { class: "tag" }, "terminal"),
       taskId && h("span", { class: "tag" }, "task"),
-    );
+      access === "private" && h("span", { class: "tag" }, "private"),
+    ),
+    snippets.has(id) && h("p", { class: "snippet muted" }, snippets.get(id)),
+  ];
+  /** @param {Session} session */
+  const place = ({ workspaceId }) => h("span", { title: workspaces.of(workspaceId) }, workspaces.of(workspaceId));
   return table(
     "Sessions",
     [
       { name: "Session", cell: title },
       { name: "Status", cell: sessionStatus },
-      { name: "Workspace", cell: (session) => workspaces.of(session.workspaceId) },
+      { name: "Workspace", cell: place },
       { name: "Adapter", cell: (session) => session.adapter },
       { name: "Owner", cell: (session) => session.owner, class: "wide" },
       { name: "Cost", cell: (session) => money(session.usage.costUsd), class: "number" },
@@ -185,11 +197,8 @@ function sessionTable(sessions, workspaces) {
   );
 }
 
-/**
- * @param {boolean} isFiltered
- * @param {boolean} hasMore
- */
-function nothingFound(isFiltered, hasMore) {
+/** @param {boolean} isFiltered */
+function nothingFound(isFiltered) {
   if (!isFiltered) {
     return emptyState(
       "No sessions yet",
@@ -198,6 +207,6 @@ function nothingFound(isFiltered, hasMore) {
       " in a project.",
     );
   }
-  const clear = h("a", { href: "#/" }, "Clear the filters");
-  return emptyState("No sessions match", clear, hasMore ? ", or look among older sessions." : ".");
+  const clear = h("a", { href: "#/sessions" }, "Clear the filters");
+  return emptyState("No sessions match", "Older sessions are found by whole words. ", clear, ".");
 }

@@ -1,21 +1,22 @@
 // The list of tasks, with their attempts and faults. Tasks are submitted, cancelled and retried here.
 
-import { list, write } from "../api/client.js";
-import { poll } from "../api/poll.js";
+import { find, list, write } from "../api/client.js";
+import { onPending } from "../api/pending.js";
 import { can } from "../api/viewer.js";
 import { sessionHref } from "../route.js";
 import { setPageTitle } from "../title.js";
 import { button, field, filterBar, select, valuesOf } from "../ui/controls.js";
 import { showDialog, showForm } from "../ui/dialog.js";
-import { h, patch } from "../ui/dom.js";
+import { h } from "../ui/dom.js";
 import { UNKNOWN, ago, capitalized } from "../ui/format.js";
-import { emptyState, errorState, loadingState } from "../ui/states.js";
-import { stateStatus } from "../ui/status.js";
+import { liveList } from "../ui/live-list.js";
+import { showFailure } from "../ui/notices.js";
+import { emptyState } from "../ui/states.js";
+import { stateStatus, waitStatus } from "../ui/status.js";
 import { table } from "../ui/table.js";
 
-/** @import { Task } from "../api/types.js" */
+/** @import { Pending, Task } from "../api/types.js" */
 
-const PAGE = 100;
 const STATES = ["queued", "running", "done", "failed", "cancelled"].map((state) => [state, capitalized(state)]);
 
 /**
@@ -24,47 +25,55 @@ const STATES = ["queued", "running", "done", "failed", "cancelled"].map((state) 
  */
 export function tasksPage(query, signal) {
   setPageTitle("Tasks");
-  const results = h("div", { class: "stack" }, loadingState());
-  const search = {
-    type: "search",
-    placeholder: "Filter by title, role or id",
-    "aria-label": "Filter by title, role or id",
-  };
+  const label = "Search titles, ids and texts";
+  const search = { type: "search", placeholder: label, "aria-label": label };
+  const chosenRole = query.get("role");
+  const role = select(
+    { name: "role", "aria-label": "Filter by role" },
+    [["", "Any role"], ...(chosenRole ? [[chosenRole]] : [])],
+    chosenRole,
+  );
+  list("roles:list", { signal }).then(({ items }) => {
+    for (const { name } of items) if (name !== chosenRole) role.append(h("option", { value: name }, name));
+  }, showFailure);
   const filters = filterBar(
-    () => refresh(),
+    () => results.reload(),
     h("input", { ...search, name: "text", value: query.get("text"), "aria-keyshortcuts": "/" }),
     select({ name: "state", "aria-label": "State" }, [["", "Any state"], ...STATES], query.get("state")),
+    role,
   );
-  let count = PAGE;
+  /** @type {Pending[]} */
+  let pending = [];
+  onPending(signal, (now) => (pending = now));
 
-  async function load() {
-    const { state, text = "" } = valuesOf(filters);
-    /** @type {{items: Task[], hasMore: boolean}} */
-    const { items, hasMore } = await list("tasks:list", { filter: { state }, count, signal });
-    const shown = items.filter((task) =>
-      `${task.title} ${task.role} ${task.id}`.toLowerCase().includes(text.toLowerCase()),
-    );
-    patch(
-      results,
-      shown.length ? taskTable(shown, refresh) : nothingFound(Boolean(state || text)),
-      hasMore && button("Show older tasks", showOlder, { class: "more" }),
-    );
+  /** @param {number} count */
+  function load(count) {
+    const { text = "", ...filter } = valuesOf(filters);
+    /** @param {Task} task */
+    const textOf = (task) => `${task.title} ${task.role} ${task.id}`;
+    return find("tasks:list", { filter, count, signal }, text, textOf);
   }
-  function showOlder() {
-    count += PAGE;
-    refresh();
-  }
-  const refresh = poll(load, { signal, onError: (error) => patch(results, errorState(error, refresh)) });
+  /** @type {(tasks: Task[]) => HTMLElement} */
+  const draw = (tasks) =>
+    tasks.length ? taskTable(tasks, pending, results.refresh) : nothingFound(Object.keys(valuesOf(filters)).length > 0);
+  const results = liveList({ load, keyOf: (task) => task.id, draw, more: "Show older tasks", signal });
 
-  const create = button("New task", () => showNewTask(refresh), { class: "primary", "aria-keyshortcuts": "n" });
-  return h("div", { class: "page" }, h("header", {}, h("h1", {}, "Tasks"), can("write") && create), filters, results);
+  const create = button("New task", () => showNewTask(results.reload), { class: "primary", "aria-keyshortcuts": "n" });
+  const heading = h("header", {}, h("h1", {}, "Tasks"), can("write") && create);
+  return h("div", { class: "page" }, heading, filters, results.element);
 }
 
 /**
  * @param {Task[]} tasks
+ * @param {Pending[]} pending
  * @param {() => void} refresh
  */
-function taskTable(tasks, refresh) {
+function taskTable(tasks, pending, refresh) {
+  /** @param {Task} task */
+  const stateOf = ({ state, attempts }) => {
+    const waiting = state === "running" && pending.find(({ sessionId }) => sessionId === attempts.at(-1)?.sessionId);
+    return waiting ? waitStatus(waiting.kind) : stateStatus(state);
+  };
   /** @param {Task} task */
   const action = ({ id, state }) => {
     const verb = state === "queued" || state === "running" ? "cancel" : "retry";
@@ -75,10 +84,10 @@ function taskTable(tasks, refresh) {
     "Tasks",
     [
       { name: "Task", cell: summary },
-      { name: "State", cell: (task) => stateStatus(task.state) },
+      { name: "State", cell: stateOf },
       { name: "Role", cell: (task) => task.role },
       { name: "Owner", cell: (task) => task.owner, class: "wide" },
-      { name: "Attempts", cell: attempts },
+      { name: "Attempts", cell: attempts, class: "wraps" },
       { name: "Updated", cell: (task) => ago(task.updatedAt), class: "number" },
       { name: "Action", cell: action, class: "number" },
     ],
@@ -91,7 +100,7 @@ function taskTable(tasks, refresh) {
 function summary({ id, title, head, faults, attempts }) {
   const last = attempts.at(-1);
   return [
-    h("a", { class: "row-link clip", href: last && sessionHref(last.sessionId), title: id }, title || id),
+    h("a", { class: "row-link clip", href: last && sessionHref(last.sessionId), title: id, tabindex: 0 }, title || id),
     head && h("p", { class: "muted clip", title: head }, head),
     ...faults.map(({ kind, reason }) => h("p", { class: "fault" }, `${kind}: ${reason}`)),
   ];

@@ -6,7 +6,7 @@ import { WorkspaceNames } from "../api/workspaces.js";
 import { setPageTitle } from "../title.js";
 import { filterBar, select, valuesOf } from "../ui/controls.js";
 import { h, patch } from "../ui/dom.js";
-import { UNKNOWN, capitalized, compact, money, tokensOf } from "../ui/format.js";
+import { UNKNOWN, capitalized, compact, exact, money, tokensOf } from "../ui/format.js";
 import { emptyState, errorState, loadingState } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { dayChart } from "./usage-chart.js";
@@ -19,7 +19,7 @@ const PERIODS = ["7", "30", "90"].map((days) => [days, `Last ${days} days`]);
 const GROUPS = ["adapter", "workspace", "owner"].map((group) => [group, `By ${group}`]);
 
 /** @type {Measure} */
-const TURNS = { name: "Turns", of: (row) => row.turns, format: compact };
+const TURNS = { name: "Turns", of: (row) => row.turns, format: exact };
 /** @type {Measure} */
 const COST = { name: "Cost", of: (row) => row.usage.costUsd, format: money };
 /** @type {Measure[]} */

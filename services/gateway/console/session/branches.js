@@ -28,6 +28,15 @@ export function withBranchButtons(sessionId, turnId, line) {
     "div",
     { class: "turn-foot" },
     line,
+    h(
+      "a",
+      {
+        class: "changes",
+        href: `${sessionHref(sessionId, "changes")}?turn=${turnId}`,
+        title: `What turn ${turnId} changed`,
+      },
+      "Diff",
+    ),
     action("Fork", `Fork at turn ${turnId}`, showFork),
     action("Rewind", `Rewind to turn ${turnId}`, showRewind),
   );
@@ -70,7 +79,7 @@ export function rewindMarker({ data, time }) {
 async function showFork(sessionId, turnId) {
   /** @type {[Session, {adapter: string}[]]} */
   const [session, offered] = await Promise.all([read(`session/${sessionId}/session:read`), read("adapters:list")]);
-  const adapters = [...new Set([session.adapter, ...offered.map(({ adapter }) => adapter)])].map((id) => [id]);
+  const adapters = (offered.length ? offered.map(({ adapter }) => adapter) : [session.adapter]).map((id) => [id]);
   showForm(
     {
       title: `Fork at turn ${turnId}`,
@@ -85,7 +94,7 @@ async function showFork(sessionId, turnId) {
     h(
       "div",
       { class: "columns" },
-      field("Adapter", select({ name: "adapter" }, adapters), "Another one is given a transcript."),
+      field("Adapter", select({ name: "adapter" }, adapters, session.adapter), "Another one is given a transcript."),
       field("Title", h("input", { name: "title", maxlength: 200, placeholder: "This one's, marked as a fork" })),
     ),
   );

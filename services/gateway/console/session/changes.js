@@ -1,66 +1,166 @@
-// The tab that shows what changed in the session's files since it began.
+// The tab in which to review what the session or one turn changed, comment on it and push it.
 
-import { read } from "../api/client.js";
-import { button } from "../ui/controls.js";
+import { read, write } from "../api/client.js";
+import { may } from "../api/viewer.js";
+import { sessionHref } from "../route.js";
+import { button, field, select } from "../ui/controls.js";
+import { showDialog, showForm } from "../ui/dialog.js";
 import { diffStat, diffView, linesOf } from "../ui/diff.js";
 import { h } from "../ui/dom.js";
 import { fold } from "../ui/fold.js";
 import { counted } from "../ui/format.js";
+import { showFailure, showSuccess } from "../ui/notices.js";
 import { emptyState, errorState, loadingState } from "../ui/states.js";
+import { whyClosed } from "./composer.js";
+import { fileTree } from "./file-tree.js";
+import { pathsMarker } from "./markers.js";
+import { Review } from "./review.js";
 import { revealed } from "./untrusted.js";
 
-/** @import { Change, Diff } from "../api/types.js" */
+/** @import { Change, Diff, Session, Turn } from "../api/types.js" */
+/** @import { Values } from "../ui/controls.js" */
 /** @import { Line } from "../ui/diff.js" */
 
 const STATUSES = { added: "new", modified: "", deleted: "deleted", renamed: "renamed", type_changed: "type changed" };
+
+const CHANGES_FILES = ["turn.ended", "shell.ran", "file.written", "session.rewound"];
 
 /** Files are unfolded until this many lines show. */
 const UNFOLDED_LINES = 2000;
 
 /**
- * @param {string} sessionId
+ * @param {Session} session
+ * @param {URLSearchParams} query
  * @param {AbortSignal} signal
  */
-export function changesTab(sessionId, signal) {
-  const element = h("div", { class: "stack" }, loadingState());
+export function changesTab(session, query, signal) {
+  const turn = query.get("turn");
+  const review = whyClosed(session) ? undefined : new Review(session.id);
+  const title = h("h2");
+  const results = h("div", { class: "stack" }, loadingState());
+  const outdated = h(
+    "p",
+    { class: "notice warn", hidden: true },
+    "The session has gone on. Refresh to see its changes.",
+  );
   /** @type {string | undefined} */
   let shown;
   let latest = 0;
 
   async function load() {
     const attempt = ++latest;
+    outdated.hidden = true;
     try {
-      const diff = await read(`session/${sessionId}/workspace:diff`, {}, signal);
+      const diff = await read(
+        `session/${session.id}/workspace:diff`,
+        { turn_id: turn ? Number(turn) : undefined },
+        signal,
+      );
       const text = JSON.stringify(diff);
       if (attempt !== latest || text === shown) return;
       shown = text;
-      element.replaceChildren(...diffViews(diff, button("Refresh", load, { class: "small" })));
+      title.textContent = `${counted(diff.changes.length, "file")} changed`;
+      results.replaceChildren(...gapsOf(diff), diffViews(diff, review));
     } catch (error) {
       shown = undefined;
-      element.replaceChildren(errorState(error, load));
+      results.replaceChildren(errorState(error, load));
     }
   }
   void load();
-  // Reading the diff makes a checkpoint, so it is not polled.
-  return {
-    element,
-    notify: (/** @type {string} */ kind) => void (["turn.ended", "shell.ran"].includes(kind) && load()),
-  };
+  const actions = h(
+    "div",
+    { class: "actions" },
+    turnChooser(session.id, turn, signal),
+    button("Refresh", load, { class: "small" }),
+    pushButton(session, signal),
+    review?.element,
+  );
+  // Reading the diff makes a checkpoint, so it is not polled. Nor does it change under a comment that is being written.
+  const isWriting = () => results.contains(document.activeElement) && document.activeElement?.matches("textarea");
+  /** @param {string} kind */
+  function notify(kind) {
+    if (!CHANGES_FILES.includes(kind)) return;
+    if (isWriting()) outdated.hidden = false;
+    else void load();
+  }
+  const bar = h("div", { class: "review-bar" }, title, actions);
+  return { element: h("div", { class: "stack" }, bar, outdated, results), notify };
+}
+
+/**
+ * @param {string} sessionId
+ * @param {string | null} chosen
+ * @param {AbortSignal} signal
+ */
+function turnChooser(sessionId, chosen, signal) {
+  const first = [["", "The whole session"], ...(chosen ? [[chosen, `Turn ${chosen}`]] : [])];
+  const element = select({ "aria-label": "Changes of" }, first, chosen);
+  element.onchange = () =>
+    (location.hash = sessionHref(sessionId, "changes") + (element.value && `?turn=${element.value}`));
+  read(`session/${sessionId}/turns:list`, { newestFirst: true }, signal).then(
+    (/** @type {{items: Turn[]}} */ turns) => {
+      const own = turns.items.filter((turn) => turn.state !== "queued" && !turn.inherited);
+      const choices = own.map(({ turn_id, rewound }) => [
+        String(turn_id),
+        `Turn ${turn_id}${rewound ? " (rewound)" : ""}`,
+      ]);
+      const all = [
+        ...new Map([...first.slice(0, 1), ...choices, ...first.slice(1)].map((choice) => [choice[0], choice])).values(),
+      ];
+      element.replaceChildren(...select({}, all, chosen).options);
+      element.value = chosen ?? "";
+    },
+    showFailure,
+  );
+  return element;
+}
+
+/**
+ * It shows once the workspace is known to be a clone.
+ * @param {Session} session
+ * @param {AbortSignal} signal
+ */
+function pushButton(session, signal) {
+  const { id, workspaceId, archived, destroyed, terminal } = session;
+  if (!workspaceId || !may(session, "change") || archived || destroyed || terminal) return undefined;
+  /** @param {Values} values */
+  async function submit(values) {
+    const { branch, commit, skipped = [] } = await write(`session/${id}/workspace:push`, values);
+    const done = `Pushed ${commit.slice(0, 10)} to ${branch}.`;
+    const leftOut = pathsMarker(`${done} It lacks these:`, skipped, new Date().toISOString());
+    if (leftOut) showDialog("Pushed in part", leftOut);
+    else showSuccess(done);
+  }
+  const show = () =>
+    showForm(
+      { title: "Push the changes", verb: "Push", submit },
+      h("p", {}, "This pushes all that the session has changed until now, in every turn."),
+      field("Branch", h("input", { name: "branch", placeholder: `daybook/${id}`, autocapitalize: "off" })),
+      field(
+        "Commit message",
+        h("textarea", { name: "message", rows: 3, placeholder: "Says which files changed" }),
+        "For what the agent has not committed.",
+      ),
+    );
+  const element = button("Push", show, { class: "small", hidden: true });
+  // A session keeps its clone when its workspace is deleted.
+  const reading = read("workspaces:get", workspaceId, signal).catch(() => ({}));
+  void reading.then((workspace) => (element.hidden = "root" in workspace));
+  return element;
 }
 
 /**
  * @param {Diff} diff
- * @param {HTMLElement} refresh
+ * @param {Review | undefined} review
  */
-function diffViews(diff, refresh) {
-  const title = h("h2", {}, `${counted(diff.changes.length, "file")} changed`);
-  /** @type {HTMLElement[]} */
-  const views = [h("div", { class: "line spread" }, title, refresh), ...gapsOf(diff)];
-  if (!diff.changes.length && !diff.truncated) {
-    views.push(emptyState("No changes", "What the agent changes shows here when its turn ends."));
+function diffViews(diff, review) {
+  if (!diff.changes.length) {
+    return diff.truncated ? "" : emptyState("No changes", "What the agent changes shows here when its turn ends.");
   }
   // Only a line feed ends a line of a patch, where `^` would also match after a carriage return.
   const sections = diff.patch.split(/\n(?=diff --git )/);
+  /** @type {Map<Change, HTMLDetailsElement>} */
+  const views = new Map();
   let next = 0;
   let lineCount = 0;
   for (const change of diff.changes) {
@@ -68,9 +168,16 @@ function diffViews(diff, refresh) {
     next += own.length;
     const lines = own.flatMap((section) => linesOf(revealed(section)));
     lineCount += lines.length;
-    views.push(fileView(change, lines, lineCount <= UNFOLDED_LINES));
+    views.set(change, fileView(change, lines, lineCount <= UNFOLDED_LINES, review));
   }
-  return views;
+  const tree = fileTree(diff.changes, (change) => {
+    const view = views.get(change);
+    if (!view) return;
+    view.open = true;
+    view.querySelector("summary")?.focus({ preventScroll: true });
+    view.scrollIntoView();
+  });
+  return h("div", { class: "review" }, tree, h("div", { class: "stack" }, [...views.values()]));
 }
 
 /**
@@ -103,24 +210,32 @@ function gapsOf({ changes, skipped = [], unsavedTurns = [], setupFiles, truncate
  * @param {Change} change
  * @param {Line[]} lines
  * @param {boolean} isOpen
+ * @param {Review | undefined} review
  */
-function fileView(change, lines, isOpen) {
+function fileView(change, lines, isOpen, review) {
   const name = change.oldPath ? `${change.oldPath} → ${change.path}` : change.path;
   const label = [
     h("span", { class: "path" }, revealed(name)),
-    h("span", { class: "muted" }, traitsOf(change).join(", ")),
+    h("span", { class: "muted" }, traitsOf(change, lines).join(", ")),
     lines.length > 0 && diffStat(lines),
   ];
-  const body = () => (lines.length ? diffView(lines) : h("p", { class: "muted" }, whyNoLines(change)));
+  /** @type {((line: Line, row: HTMLElement) => void) | undefined} */
+  const decorate = review && ((line, row) => review.decorate(change.path, line, row));
+  const body = () =>
+    lines.length ? diffView(lines, change.path, decorate) : h("p", { class: "muted" }, whyNoLines(change));
   const { element } = fold(label, body, isOpen);
   element.classList.add("file");
   return element;
 }
 
-/** @param {Change} change */
-function traitsOf({ status, oldMode, newMode, binary, masked }) {
+/**
+ * @param {Change} change
+ * @param {Line[]} lines
+ */
+function traitsOf({ status, oldMode, newMode, binary, masked }, lines) {
+  const endings = lines.some(({ text }) => text.endsWith("␍")) && "line endings differ";
   const mode = oldMode && `mode ${oldMode} → ${newMode}`;
-  return [STATUSES[status], mode, binary && "binary", masked && "secrets masked"].filter(Boolean);
+  return [STATUSES[status], mode, binary && "binary", endings, masked && "secrets masked"].filter(Boolean);
 }
 
 /** @param {Change} change */

@@ -1,9 +1,12 @@
-// Where prompts are written, and the running turn is cancelled.
+// Where prompts are written, and the running turn is steered or cancelled.
 
 import { write } from "../api/client.js";
-import { can } from "../api/viewer.js";
+import { can, may } from "../api/viewer.js";
 import { button, form } from "../ui/controls.js";
 import { h, patch } from "../ui/dom.js";
+import { keepDraft } from "../ui/drafts.js";
+import { Attachments } from "./attachments.js";
+import { SlashCommands } from "./slash-commands.js";
 
 /** @import { Session } from "../api/types.js" */
 
@@ -23,15 +26,19 @@ export function whyClosed(session) {
   if (session.destroyed) return "This session was destroyed. Its history stays, and it takes no prompts.";
   if (session.archived) return "This session is archived. Unarchive it to send a prompt.";
   if (session.terminal) return "This session runs in a terminal. Prompt it and answer it there.";
-  return can("write") ? "" : "Your token can only watch. To send prompts, sign in with one that has the scope write.";
+  if (!can("write")) return "Your token can only watch. To send prompts, sign in with one that has the scope write.";
+  if (!may(session, "change")) return `You can watch this session. ${session.owner} can share it with you.`;
+  return may(session, "prompt")
+    ? ""
+    : "This session approves in advance, so only its owner or an approver can prompt it.";
 }
 
 export class Composer {
   #input = h("textarea", { rows: 1, placeholder: "Send a prompt", "aria-label": "Prompt", "aria-keyshortcuts": "/" });
+  #attachments = new Attachments(this.#input);
   #buttons = h("div", { class: "actions" });
-  #note = h("p", { class: "notice" });
-  #form = form(() => this.#send("queue"), h("div", { class: "composer" }, this.#input, this.#buttons));
-  element = h("div", { class: "stack", hidden: true }, this.#note, this.#form);
+  #note = h("p", { class: "notice", role: "status" });
+  #form;
   #agent;
   #onSent;
   #isSending = false;
@@ -43,45 +50,71 @@ export class Composer {
   constructor(sessionId, onSent) {
     this.#agent = `session/${sessionId}/agent/main`;
     this.#onSent = onSent;
+    keepDraft(this.#input, `prompt/${sessionId}`);
+    const commands = new SlashCommands(this.#input, sessionId);
+    const { element: attached, picker } = this.#attachments;
+    const box = h("div", { class: "composer" }, commands.element, attached, picker, this.#input, this.#buttons);
+    this.#form = form(() => this.#send("queue"), box);
+    this.element = h("div", { class: "stack", hidden: true }, this.#note, this.#form);
     this.#input.onkeydown = (event) => {
-      // A phone's keyboard has no Shift+Enter, so there Enter stays a new line.
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches)
+      if (event.isComposing) return;
+      if (commands.takesKey(event.key)) {
+        event.preventDefault();
+        event.stopPropagation();
         return;
+      }
+      // A phone's keyboard has no Shift+Enter, so there Enter stays a new line.
+      if (event.key !== "Enter" || event.shiftKey || matchMedia("(pointer: coarse)").matches) return;
       event.preventDefault();
       this.#form.requestSubmit();
     };
   }
 
-  /** @param {Session} session */
-  show(session) {
+  /**
+   * @param {Session} session
+   * @param {number | undefined} turnId The turn that is running, or else the next.
+   */
+  show(session, turnId) {
     const closed = whyClosed(session);
     const isBusy = session.status !== "idle";
     this.element.hidden = false;
     this.#form.hidden = Boolean(closed);
-    patch(this.#note, closed || (session.waiting && WAITS[session.waiting.reason]));
-    const interrupt = { class: "needs-text", title: "Cancel the running turn and send this next", "data-key": "now" };
+    const { waiting } = session;
+    patch(this.#note, closed || (waiting && [WAITS[waiting.reason], waiting.detail].filter(Boolean).join(" ")));
+    const cancel = () => write(`${this.#agent}/prompts:cancel`, { turn_id: turnId });
+    /** @type {(label: string, ifBusy: "steer" | "interrupt", title: string) => HTMLElement} */
+    const send = (label, ifBusy, title) =>
+      button(label, () => this.#send(ifBusy), { class: "needs-text", title, "data-key": `${ifBusy}-${turnId}` });
+    // The last two keep their places, whatever is typed or sent.
     patch(
       this.#buttons,
-      isBusy && button("Cancel turn", () => write(`${this.#agent}/prompts:cancel`), { "data-key": "cancel" }),
-      isBusy && button("Send now", () => this.#send("interrupt"), interrupt),
-      h("button", { class: isBusy ? "primary needs-text" : "primary", "data-key": "send" }, isBusy ? "Queue" : "Send"),
+      isBusy && send("Send now", "interrupt", "Cancel the running turn and send this next"),
+      isBusy && send("Steer", "steer", "Give these words to the running turn"),
+      isBusy && turnId !== undefined && button("Cancel turn", cancel, { "data-key": `cancel-${turnId}` }),
+      h("button", { class: "primary send", "data-key": "send" }, isBusy ? "Queue" : "Send"),
     );
   }
 
   /**
-   * The text stays until it is accepted, so a failure loses nothing.
-   * @param {"queue" | "interrupt"} ifBusy
+   * The text and the files stay until they are accepted, so a failure loses nothing.
+   * @param {"queue" | "steer" | "interrupt"} ifBusy
    */
   async #send(ifBusy) {
     const text = this.#input.value;
-    if (!text.trim() || this.#isSending) return;
+    const { files } = this.#attachments;
+    if ((!text.trim() && !files.length) || this.#isSending) return;
     this.#isSending = true;
     try {
-      await write(`${this.#agent}/prompts:submit`, { input: [{ type: "text", text }], ifBusy });
+      const input = await this.#attachments.after(text);
+      // An interruption names no turn, so a later try could cancel another.
+      const mostTries = ifBusy === "interrupt" ? 1 : undefined;
+      await write(`${this.#agent}/prompts:submit`, { input, ifBusy }, { mostTries });
     } finally {
       this.#isSending = false;
     }
     if (this.#input.value.startsWith(text)) this.#input.value = this.#input.value.slice(text.length);
+    this.#input.dispatchEvent(new Event("input"));
+    this.#attachments.remove(files);
     this.#onSent();
   }
 }

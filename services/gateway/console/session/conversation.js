@@ -1,6 +1,6 @@
 // The transcript tab: the transcript, and below it what waits for an answer, the queue and the composer.
 
-import { can } from "../api/viewer.js";
+import { may } from "../api/viewer.js";
 import { button } from "../ui/controls.js";
 import { h, patch } from "../ui/dom.js";
 import { counted } from "../ui/format.js";
@@ -12,6 +12,7 @@ import { kindOf } from "./log.js";
 import { Plan } from "./plan.js";
 import { Queue } from "./queue.js";
 import { Scroller } from "./scroller.js";
+import { OF_RUNNING_TURN } from "./steps.js";
 import { Transcript } from "./transcript.js";
 
 /** @import { Pending, RewoundRange, Session, SessionEvent } from "../api/types.js" */
@@ -19,6 +20,12 @@ import { Transcript } from "./transcript.js";
 
 export class Conversation {
   plan = new Plan();
+  /** Those of the events that are held. @type {Set<string>} */
+  refusedHosts = new Set();
+  /** What the agent says that its running turn has cost. It is booked when the turn ends. */
+  unbookedUsd = 0;
+  /** The proxy has counted this turn's calls, and those are booked at once. */
+  #isMetered = false;
   #earlier = h("div", { class: "earlier" });
   #end = h("div");
   #log;
@@ -33,6 +40,8 @@ export class Conversation {
   #loading;
   /** @type {RewoundRange[]} */
   #rewound = [];
+  /** @type {number | undefined} */
+  #running;
 
   /**
    * @param {SessionLog} log
@@ -42,10 +51,10 @@ export class Conversation {
   constructor(log, signal, refresh) {
     this.#log = log;
     this.#signal = signal;
-    this.#queue = new Queue(log.id);
+    this.#queue = new Queue();
     this.#transcript = new Transcript(log);
     this.#composer = new Composer(log.id, () => this.scroller.toEnd());
-    this.#cards = new InteractionCards({ onAnswered: refresh });
+    this.#cards = new InteractionCards({ onAnswered: refresh, onDrawn: (card) => this.#reveal(card) });
     this.scroller = new Scroller(
       h("div", { class: "column" }, this.#earlier, this.#transcript.element, this.#end),
       signal,
@@ -57,6 +66,7 @@ export class Conversation {
   /** Draws all the events that the log holds. */
   async draw() {
     const next = (this.#next = new Transcript(this.#log));
+    next.beginWithin(this.#log.lead);
     for (const event of this.#log.inherited.events) next.add(event);
     for (const event of this.#log.events) {
       next.add(event);
@@ -65,7 +75,7 @@ export class Conversation {
     await next.rendered();
     next.openLike(this.#transcript);
     next.showRewound(this.#rewound);
-    this.scroller.growAtTop(() => {
+    this.scroller.keepInView(() => {
       this.#transcript.element.replaceWith(next.element);
       const { unloaded } = this.#log;
       patch(
@@ -105,7 +115,8 @@ export class Conversation {
    * @param {Pending[]} pending
    */
   show(session, pending) {
-    this.#composer.show(session);
+    this.#queue.show(session);
+    this.#composer.show(session, this.#running ?? this.#queue.prompts[0]?.turn_id);
     this.#cards.show(pending);
     this.showBranches(session);
     const isNew =
@@ -122,18 +133,46 @@ export class Conversation {
    * Shows which turns are rewound, and what can be done at the end of one.
    * @param {Session} session
    */
-  showBranches({ rewoundRanges = [], terminal, destroyed, archived }) {
-    const canFork = can("write") && !terminal && !destroyed;
-    this.element.classList.toggle("can-fork", canFork);
-    this.element.classList.toggle("can-rewind", canFork && !archived);
+  showBranches(session) {
+    const { rewoundRanges = [] } = session;
+    const hasCheckpoints = !session.terminal && !session.destroyed;
+    this.element.classList.toggle("can-fork", hasCheckpoints && may(session, "fork"));
+    this.element.classList.toggle("can-rewind", hasCheckpoints && may(session, "change") && !session.archived);
     if (JSON.stringify(rewoundRanges) === JSON.stringify(this.#rewound)) return;
     this.#rewound = rewoundRanges;
     this.#transcript.showRewound(rewoundRanges);
   }
 
+  /**
+   * On a small screen the first card may be out of view. One who is typing is left where they are.
+   * @param {HTMLElement} card
+   */
+  #reveal(card) {
+    const isTyping = document.activeElement?.matches("input, textarea");
+    if (card === this.#cards.element.firstChild && !isTyping) card.scrollIntoView({ block: "nearest" });
+  }
+
+  /**
+   * @param {string} kind Of an event of the running turn.
+   * @param {number | undefined} turnCostUsd
+   */
+  #trackCost(kind, turnCostUsd) {
+    if (kind === "model.called" || kind === "turn.ended") {
+      this.#isMetered = kind === "model.called";
+      this.unbookedUsd = 0;
+    } else if (kind === "usage.updated" && !this.#isMetered) {
+      this.unbookedUsd = turnCostUsd ?? this.unbookedUsd;
+    }
+  }
+
   /** @param {SessionEvent} event */
   #track(event) {
     const kind = kindOf(event);
+    const { turn_id, host } = event.data;
+    if (OF_RUNNING_TURN.test(kind)) this.#running = turn_id ?? this.#running;
+    if (turn_id !== undefined && turn_id === this.#running) this.#trackCost(kind, event.data.turnCostUsd);
+    if (kind === "turn.ended" && turn_id === this.#running) this.#running = undefined;
+    if (kind === "network.refused") this.refusedHosts.add(host);
     if (kind === "plan.updated") this.plan.show(event);
     else if (kind === "turn.queued" || kind === "turn.edited") this.#queue.add(event.data);
     else if (kind === "turn.started" || kind === "turn.ended") this.#queue.remove(event.data.turn_id);

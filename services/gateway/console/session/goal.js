@@ -4,7 +4,7 @@ import { write } from "../api/client.js";
 import { button, field } from "../ui/controls.js";
 import { showForm } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { capitalized, compact, duration } from "../ui/format.js";
+import { capitalized, duration, exact } from "../ui/format.js";
 import { stateStatus } from "../ui/status.js";
 import { whyClosed } from "./composer.js";
 
@@ -34,8 +34,8 @@ export function goalPanel(session, goal, refresh) {
     goal.completionCriterion && h("p", { class: "muted prose" }, `Complete when: ${goal.completionCriterion}`),
     goal.terminalReason &&
       h("p", { class: `notice ${status === "blocked" ? "warn" : ""}` }, capitalized(goal.terminalReason)),
-    spent("Turns", goal.turnsUsed, budget.turns, compact),
-    spent("Tokens", goal.tokensUsed, budget.tokens, compact),
+    spent("Turns", goal.turnsUsed, budget.turns, exact),
+    spent("Tokens", goal.tokensUsed, budget.tokens, exact),
     spent("Time", goal.wallClockMs, budget.wallClockMs, duration),
     canSteer &&
       h(
@@ -54,7 +54,7 @@ export function goalPanel(session, goal, refresh) {
  * @param {number | undefined} budget
  * @param {(value: number) => string} format
  */
-function spent(name, used, budget, format) {
+export function spent(name, used, budget, format) {
   return h(
     "div",
     { class: "budget" },

@@ -1,29 +1,30 @@
-// Cards for open approvals and questions. An approval shows what would be done, above the agent's own options.
+// Cards for open approvals and questions.
 
 import { ApiError, read, write } from "../api/client.js";
 import { can } from "../api/viewer.js";
 import { sessionHref } from "../route.js";
-import { button } from "../ui/controls.js";
 import { h, patch } from "../ui/dom.js";
+import { keepDraft } from "../ui/drafts.js";
 import { capitalized, clock } from "../ui/format.js";
+import { guardIfMoved, isPointedAt } from "../ui/pointer.js";
 import { errorState } from "../ui/states.js";
 import { status } from "../ui/status.js";
-import { kindOf } from "./log.js";
+import { approvalView } from "./approval.js";
+import { whole } from "./call-fields.js";
 import { questionForm } from "./question.js";
-import { toolDetail, updated, whole } from "./tool-detail.js";
 import { revealed } from "./untrusted.js";
 
-/** @import { Pending, Session, SessionEvent } from "../api/types.js" */
+/** @import { Pending, Session } from "../api/types.js" */
 /** @typedef {(response: object) => Promise<void>} Respond */
 
 /**
  * @typedef {object} Options
  * @property {() => void} onAnswered
  * @property {boolean} [namesSession] Whether a card links to its session.
+ * @property {(card: HTMLElement) => void} [onDrawn]
  */
 
 const ALREADY_ANSWERED = 40902;
-const RECENT_EVENTS = 200;
 
 export class InteractionCards {
   element = h("div", { class: "cards" });
@@ -34,20 +35,36 @@ export class InteractionCards {
   /** @param {Options} options */
   constructor(options) {
     this.#options = options;
-    // The next card takes the place of an answered one, and the second half of a double click must not answer it.
-    this.element.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
   }
 
   /** @param {Pending[]} pending */
   show(pending) {
-    this.#cards = new Map(
-      pending.map((each) => {
-        const key = `${each.sessionId}/${each.id}`;
-        return [key, this.#cards.get(key) ?? card(key, each, this.#options)];
-      }),
-    );
+    const waiting = new Map(pending.map((each) => [`${each.sessionId}/${each.id}`, each]));
+    const isHeld = isPointedAt(this.element);
+    const before = [...this.#cards.keys()];
+    for (const [key, element] of this.#cards) {
+      if (waiting.has(key)) continue;
+      // Or the next would slide under a pointer that is about to press this one's button.
+      if (isHeld && !element.dataset.answered) leaveGap(element);
+      else this.#cards.delete(key);
+    }
+    for (const [key, each] of waiting) {
+      if (!this.#cards.has(key)) this.#cards.set(key, card(key, each, this.#options));
+    }
     patch(this.element, [...this.#cards.values()]);
+    guardIfMoved(this.element, before, [...this.#cards.keys()]);
   }
+}
+
+/** @param {HTMLElement} card */
+function leaveGap(card) {
+  card.style.height = `${card.getBoundingClientRect().height}px`;
+  card.className = "gap";
+  card.ariaLabel = "No longer waiting";
+  card.removeAttribute("aria-keyshortcuts");
+  card.replaceChildren(
+    h("p", { class: "muted" }, "This no longer waits. It was answered elsewhere, or its time ran out."),
+  );
 }
 
 /**
@@ -62,9 +79,11 @@ function card(key, pending, options) {
   const element = h("article", { class: "card", ...attributes });
   /** @type {Respond} */
   const respond = async (response) => {
+    element.dataset.answered = "true";
     try {
       await write(`session/${sessionId}/interactions:respond`, { id: pending.id, ...response });
     } catch (error) {
+      delete element.dataset.answered;
       if (!(error instanceof ApiError && error.code === ALREADY_ANSWERED)) throw error;
       throw new Error("Someone answered this first. The transcript shows how.", { cause: error });
     } finally {
@@ -86,9 +105,14 @@ function card(key, pending, options) {
     const note = obstacle && h("p", { class: "actions muted" }, obstacle);
     const body =
       kind === "approval"
-        ? [await subject(pending, session), note || choices(pending, respond)]
+        ? await approvalView(pending, session, note || respond)
         : [note || questionForm(await whole(sessionId, pending.schema ?? {}), respond)];
-    element.replaceChildren(header, h("h3", { class: "prose" }, revealed(title)), ...body);
+    if (element.className === "gap") return;
+    element.replaceChildren(header, h("h2", { class: "prose" }, revealed(title)), ...body);
+    for (const [place, input] of [...element.querySelectorAll("input")].entries()) {
+      if (!["checkbox", "radio"].includes(input.type)) keepDraft(input, `answer/${key}/${place}`);
+    }
+    options.onDrawn?.(element);
   }
   const tryToDraw = () => draw().catch((error) => element.replaceChildren(errorState(error, tryToDraw)));
   void tryToDraw();
@@ -101,39 +125,8 @@ function card(key, pending, options) {
  */
 function whyNot({ kind }, session) {
   if (session.terminal) return "Answer this in the session's terminal.";
-  if (can("approve") || (kind === "question" && can("write"))) return "";
-  return `To answer, sign in with a token that has the scope ${kind === "question" ? "write" : "approve"}.`;
-}
-
-/**
- * An agent may ask with little more than an id, having described the call in the events just before.
- * @param {Pending} pending
- * @param {Session} session
- */
-async function subject({ sessionId, toolCall = {}, turn_id }, { head }) {
-  const recent = { after: Math.max(0, head - RECENT_EVENTS), limit: RECENT_EVENTS };
-  /** @type {SessionEvent[]} */
-  const events = (await read(`session/${sessionId}/events:list`, recent)).items;
-  const described = events
-    .filter((event) => kindOf(event).startsWith("tool."))
-    .map(({ data }) => data)
-    .filter((data) => data.toolCallId === toolCall.toolCallId && data.turn_id === (turn_id ?? undefined));
-  const { element, rendered } = toolDetail(sessionId, [...described, toolCall].reduce(updated, {}));
-  await rendered;
-  return element;
-}
-
-/**
- * @param {Pending} pending
- * @param {Respond} respond
- */
-function choices({ options }, respond) {
-  /** @type {(kind: string) => string} */
-  const look = (kind) => (kind === "allow_once" ? "primary" : kind.startsWith("reject") ? "danger" : "");
-  const buttons = options.map(({ optionId, name, kind }) =>
-    button(name || optionId, () => respond({ optionId }), { class: look(kind), title: kind.replace("_", " ") }),
-  );
-  const canReject = options.some(({ kind }) => kind.startsWith("reject"));
-  const reject = !canReject && button("Reject", () => respond({ decision: "rejected" }), { class: "danger" });
-  return h("div", { class: "actions" }, buttons, reject);
+  if (!session.rights.includes("change")) return `You can only watch this session. ${session.owner} can answer.`;
+  if (can("approve") || (kind === "question" && can("write") && session.rights.includes("prompt"))) return "";
+  const scope = kind === "question" && !can("write") ? "write" : "approve";
+  return `To answer, sign in with a token that has the scope ${scope}.`;
 }

@@ -8,6 +8,8 @@ const PAGE = 1000;
 const EARLIER = 3 * PAGE;
 const SEARCHED = 10 * PAGE;
 const RECONNECT_MS = 500;
+/** These stand between two messages. */
+const ENDS_MESSAGE = /^(turn\.(started|steered|ended)|tool\.\w+|interaction\.resolved)$/;
 /** A full queue, and the running turn. */
 const OPEN_TURNS = 65;
 
@@ -24,6 +26,24 @@ export function isInherited(event) {
   return /\/sessions\/[^/]+\/inherited$/.test(event.source);
 }
 
+/**
+ * A page can end early, at its limit of bytes.
+ * @param {string} id
+ * @param {{after: number, last: number, inherited?: boolean}} range
+ * @param {AbortSignal} [signal]
+ */
+export async function eventsBetween(id, { after, last, inherited }, signal) {
+  /** @type {SessionEvent[]} */
+  const events = [];
+  while (after < last) {
+    const query = { inherited, after, limit: Math.min(PAGE, last - after) };
+    const { items } = await read(`session/${id}/events:list`, query, signal);
+    events.push(...items);
+    after = Number(items.at(-1)?.sequence ?? last);
+  }
+  return events;
+}
+
 export class SessionLog {
   /** In order, with no gap. @type {SessionEvent[]} */
   events = [];
@@ -31,6 +51,11 @@ export class SessionLog {
   earlier = 0;
   /** The same two for what a fork has inherited, which is loaded once all its own events are. */
   inherited = { events: /** @type {SessionEvent[]} */ ([]), earlier: 0 };
+  /**
+   * If the events begin within a message: what it said before them, or null if that is too far back.
+   * @type {string | null}
+   */
+  lead = "";
   #last = 0;
   #signal;
 
@@ -55,12 +80,14 @@ export class SessionLog {
     this.#last = head;
     this.inherited.earlier = inheritedHead;
     if (!this.earlier) await this.#loadInherited(PAGE);
+    this.lead = await this.#leadOf(this.events, this.earlier);
   }
 
   async loadEarlier() {
     if (!this.earlier) return this.#loadInherited(EARLIER);
     const from = Math.max(0, this.earlier - EARLIER);
     const events = await this.#between(from, this.earlier);
+    this.lead = await this.#leadOf(events, from);
     this.events = events.concat(this.events);
     this.earlier = from;
   }
@@ -125,6 +152,25 @@ export class SessionLog {
     return undefined;
   }
 
+  /**
+   * @param {SessionEvent[]} events
+   * @param {number} earlier How many come before them.
+   */
+  async #leadOf(events, earlier) {
+    const first = events.map(kindOf).find((kind) => kind.endsWith(".delta") || ENDS_MESSAGE.test(kind));
+    if (!first?.endsWith(".delta")) return "";
+    let lead = "";
+    for (let to = earlier; to > 0; to -= PAGE) {
+      if (earlier - to >= SEARCHED) return null;
+      for (const event of (await this.#between(Math.max(0, to - PAGE), to)).reverse()) {
+        const kind = kindOf(event);
+        if (kind === first) lead = event.data.text + lead;
+        else if (kind.endsWith(".delta") || ENDS_MESSAGE.test(kind)) return lead;
+      }
+    }
+    return lead;
+  }
+
   /** @param {number} count */
   async #loadInherited(count) {
     const { events, earlier } = this.inherited;
@@ -145,15 +191,8 @@ export class SessionLog {
    * @param {number} last
    * @param {boolean} [inherited]
    */
-  async #between(after, last, inherited) {
-    /** @type {SessionEvent[]} */
-    const events = [];
-    while (after < last) {
-      const { items } = await this.#read("events:list", { inherited, after, limit: Math.min(PAGE, last - after) });
-      events.push(...items);
-      after = Number(items.at(-1)?.sequence ?? last);
-    }
-    return events;
+  #between(after, last, inherited) {
+    return eventsBetween(this.id, { after, last, inherited }, this.#signal);
   }
 
   /**

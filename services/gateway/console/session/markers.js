@@ -4,8 +4,9 @@ import { h } from "../ui/dom.js";
 import { fold } from "../ui/fold.js";
 import { capitalized, clock, compact, money, tokensOf } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
+import { output } from "../ui/output.js";
 import { kindOf } from "./log.js";
-import { asFields, printed, revealed, withoutColours } from "./untrusted.js";
+import { asFields, printed, revealed } from "./untrusted.js";
 
 /** @import { Pending, SessionEvent, Skipped, Usage } from "../api/types.js" */
 /** @import { Tone } from "../ui/status.js" */
@@ -63,6 +64,8 @@ export function markerOf(event, lastRunner) {
       return shellRun(data);
     case "workspace.pushed":
       return marker(`Pushed ${data.commit.slice(0, 10)} to ${data.branch}`, time);
+    case "session.configured":
+      return marker(`Settings changed: ${changesOf(data)}`, time);
     case "file.written":
       return marker(`Wrote ${data.path}`, time);
     case "job.failed":
@@ -101,8 +104,9 @@ export function resolution({ data }, asked) {
   const option = asked?.options?.find(({ optionId }) => optionId === data.optionId);
   const answers = Object.entries(asFields(data.answer)).map(([name, value]) => `${name}: ${printed(value)}`);
   const verb = data.answer ? "Answered" : capitalized(data.decision);
-  const who = data.decision === "cancelled" ? "Left unanswered" : `${verb} by ${data.by}`;
-  const how = option?.kind.endsWith("always") ? option.name : answers.join(", ");
+  const who =
+    data.decision === "cancelled" ? "Left unanswered" : `${verb} by ${data.rule ? `the rule ${data.rule}` : data.by}`;
+  const how = option?.kind.endsWith("always") ? option.name : (data.reason ?? answers.join(", "));
   const text = joined(who, asked?.title) + (how ? ` (${how})` : "");
   return h("p", { class: "resolution" }, icon(data.decision === "approved" ? "check" : "cross"), h("span", {}, text));
 }
@@ -164,9 +168,17 @@ function shellRun({ command, stdout, stderr, exitCode }) {
   return fold(label, () => output(`$ ${command}\n${stdout}${stderr}`)).element;
 }
 
-/** @param {string} text */
-function output(text) {
-  return h("pre", { class: "output" }, withoutColours(text));
+/** @param {{model?: string, mode?: string, permissions?: string, maxUsd?: number | null, rules?: object, network?: object}} change */
+function changesOf({ model, mode, permissions, maxUsd, rules, network }) {
+  const changes = [
+    model && `model ${model}`,
+    mode && `mode ${mode}`,
+    permissions && `permissions ${permissions}`,
+    maxUsd !== undefined && (maxUsd === null ? "no cap" : `cap ${money(maxUsd)}`),
+    rules && "rules",
+    network !== undefined && "network",
+  ];
+  return changes.filter(Boolean).join(", ");
 }
 
 /**

@@ -17,6 +17,17 @@ export class Message {
   /** @type {Set<{element: HTMLElement, text: string}>} */
   #stale = new Set();
   #isScheduled = false;
+  #isPlain;
+
+  /**
+   * @param {string | null} lead What it said before the page's first event. Null is unknown, and then so is its markup.
+   */
+  constructor(lead) {
+    this.#isPlain = lead === null;
+    const lineStart = (lead ?? "").lastIndexOf("\n") + 1;
+    const fence = openFence((lead ?? "").slice(0, lineStart));
+    this.#part.text = (fence && `${fence}\n`) + (lead ?? "").slice(lineStart).slice(-PART_CHARS / 16);
+  }
 
   /** @param {string} text */
   append(text) {
@@ -40,7 +51,9 @@ export class Message {
     const parts = [...this.#stale];
     this.#stale.clear();
     this.#isScheduled = false;
-    return Promise.all(parts.map(async ({ element, text }) => patch(element, await nodesOf(text))));
+    return Promise.all(
+      parts.map(async ({ element, text }) => patch(element, this.#isPlain ? plain(text) : await nodesOf(text))),
+    );
   }
 
   /** @param {string} text */
@@ -59,12 +72,26 @@ function endOfPart(text, known) {
   const blank = text.slice(Math.max(0, known - 2)).search(/\n\n\S/);
   if (blank < 0 && !isFull) return undefined;
   const at = blank >= 0 ? Math.max(0, known - 2) + blank + 2 : text.length;
-  let fence = "";
-  for (const [, marks = ""] of text.slice(0, at).matchAll(/^ {0,3}(`{3,9}|~{3,9})/gm)) {
-    if (!fence) fence = marks;
-    else if (marks.startsWith(fence)) fence = "";
-  }
+  const fence = openFence(text.slice(0, at));
   return fence && !isFull ? undefined : { at, fence: fence && `${fence}\n` };
+}
+
+/**
+ * The line that opened the code block in which the text ends, if it ends in one.
+ * @param {string} text
+ */
+function openFence(text) {
+  let [opening, fence] = ["", ""];
+  for (const [line, marks = "", rest = ""] of text.matchAll(/^ {0,3}(`{3,9}|~{3,9})(.*)$/gm)) {
+    if (!fence) [opening, fence] = [line, marks];
+    else if (marks.startsWith(fence) && !rest.trim()) opening = fence = "";
+  }
+  return opening;
+}
+
+/** @param {string} text */
+function plain(text) {
+  return [h("p", { class: "prose" }, text)];
 }
 
 /**
@@ -77,8 +104,9 @@ async function nodesOf(markdown) {
     // eslint-disable-next-line no-restricted-properties -- The gateway has escaped all that the agent wrote.
     template.innerHTML = await renderMarkdown(markdown);
   } catch {
-    return [h("p", { class: "prose" }, markdown)];
+    return plain(markdown);
   }
+  for (const block of template.content.querySelectorAll("pre, table")) block.setAttribute("tabindex", "0");
   for (const link of template.content.querySelectorAll("a")) {
     Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
   }

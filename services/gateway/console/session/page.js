@@ -11,6 +11,7 @@ import { emptyState, errorState, loadingState } from "../ui/states.js";
 import { changesTab } from "./changes.js";
 import { Conversation } from "./conversation.js";
 import { facts } from "./facts.js";
+import { filesTab } from "./files.js";
 import { goalPanel } from "./goal.js";
 import { sessionHeader } from "./header.js";
 import { SessionLog, kindOf } from "./log.js";
@@ -19,12 +20,13 @@ import { eventsTab } from "./raw-events.js";
 /** @import { Goal, Pending, Session } from "../api/types.js" */
 
 /** The events after which the session, its goal or its interactions may read differently. */
-const CHANGES_STATE = /^(session|run|turn|interaction|goal|usage)\./;
+const CHANGES_STATE = /^(session|run|turn|interaction|goal|usage|model|network)\./;
 
 const TABS = [
   { tab: "", name: "Transcript", key: "1" },
   { tab: "changes", name: "Changes", key: "2" },
   { tab: "events", name: "Events", key: "3" },
+  { tab: "files", name: "Files", key: "4" },
   // On a wide screen the details are always beside the tab.
   { tab: "details", name: "Details", class: "narrow" },
 ];
@@ -85,13 +87,15 @@ async function show(page, id, signal, fail) {
     setPageTitle(session.title || session.id);
     patch(header, sessionHeader(session, refresh));
     patch(goalSection, goalPanel(session, goal, refresh));
-    patch(factsSection, facts(session, workspaces));
+    patch(factsSection, facts(session, workspaces, conversation));
     conversation.show(session, pending);
+    latest = session;
   }
+  let latest = opened;
   // Why a session waits changes with no event, so it is also read now and then.
   const refresh = poll(load, { signal, everyMs: 3000, onError: (error) => isGone(error) && fail(error) });
 
-  const tabs = tabbed(page, log, conversation, signal);
+  const tabs = tabbed(page, log, conversation, () => latest, signal);
   const aside = h("aside", {}, goalSection, conversation.plan.element, factsSection);
   conversation.showBranches(opened);
   await conversation.draw();
@@ -114,9 +118,10 @@ async function show(page, id, signal, fail) {
  * @param {HTMLElement} page
  * @param {SessionLog} log
  * @param {Conversation} conversation
+ * @param {() => Session} session
  * @param {AbortSignal} signal
  */
-function tabbed(page, log, conversation, signal) {
+function tabbed(page, log, conversation, session, signal) {
   const nav = h("nav", { class: "tabs", "aria-label": "Views of the session" });
   const other = h("div", { class: "other-tab", tabindex: -1 });
   /** @type {{element: HTMLElement, notify: (kind: string) => void} | undefined} */
@@ -132,7 +137,8 @@ function tabbed(page, log, conversation, signal) {
     });
     patch(nav, links);
     page.dataset.tab = chosen || "transcript";
-    if (chosen === "changes") current = changesTab(log.id, signal);
+    if (chosen === "changes") current = changesTab(session(), route.query, signal);
+    else if (chosen === "files") current = filesTab(session(), route.query, signal);
     else current = chosen === "events" ? eventsTab(log, () => conversation.loadEarlier()) : undefined;
     other.replaceChildren(current?.element ?? "");
     (current ? other : conversation.scroller.viewport).focus();
@@ -148,5 +154,5 @@ function isGone(error) {
 
 function noSession() {
   const back = h("a", { href: "#/" }, "Go to the sessions");
-  return emptyState("There is no such session", "It was purged, or it belongs to another tenant. ", back, ".");
+  return emptyState("There is no such session", "It was purged, or it is private or another tenant's. ", back, ".");
 }

@@ -4,7 +4,7 @@ import { read } from "../api/client.js";
 import { button } from "../ui/controls.js";
 import { h, patch } from "../ui/dom.js";
 import { clock } from "../ui/format.js";
-import { asList, blockText } from "./untrusted.js";
+import { asFields, asList, asText, blockText } from "./untrusted.js";
 
 /** @import { Prompt } from "../api/types.js" */
 
@@ -17,14 +17,42 @@ export function promptText({ input }) {
 }
 
 /**
+ * Its content blocks, also if they were too large for their event.
+ * @param {string} sessionId
+ * @param {Prompt} prompt
+ */
+export async function wholeInput(sessionId, prompt) {
+  return asList((prompt.blob ? await read(`session/${sessionId}/blobs:get`, prompt.blob) : prompt).input);
+}
+
+/**
  * @param {string} sessionId
  * @param {Prompt} prompt
  * @param {string} time
  */
 export function promptView(sessionId, prompt, time) {
   const sender = ORIGINS[prompt.origin] ?? prompt.actor?.onBehalfOf ?? prompt.actor?.token ?? "Prompt";
-  const text = h("p", { class: "prose" }, promptText(prompt));
-  const showAll = async () => patch(text, promptText(await read(`session/${sessionId}/blobs:get`, prompt.blob)));
-  if (prompt.blob) text.append("… ", button("Show all", showAll, { class: "small" }));
-  return h("div", { class: "prompt" }, h("header", {}, h("strong", {}, sender), clock(time)), text);
+  const blocks = asList(prompt.input).map(asFields);
+  const attached = blocks.filter(({ type }) => type !== "text");
+  /** @param {unknown[]} all */
+  const wordsOf = (all) => promptText({ input: all.filter((block) => asFields(block).type === "text") });
+  const text = h("p", { class: "prose", tabindex: 0 }, wordsOf(blocks));
+  const showAll = async () => patch(text, wordsOf(await wholeInput(sessionId, prompt)));
+  // With attachments beside it, the text is whole.
+  if (prompt.blob && !attached.length) text.append("… ", button("Show all", showAll, { class: "small" }));
+  const tags = attached.map((block) => h("span", { class: "tag" }, attachmentName(block)));
+  return h(
+    "div",
+    { class: "prompt" },
+    h("header", {}, h("strong", {}, sender), clock(time)),
+    text,
+    tags.length > 0 && h("div", { class: "tags" }, tags),
+  );
+}
+
+/** @param {Record<string, unknown>} block */
+function attachmentName({ type, name, uri, resource }) {
+  const address = asText(uri ?? asFields(resource).uri);
+  const last = address.split("/").at(-1) ?? "";
+  return asText(name) || new URLSearchParams(`name=${last.replaceAll("+", "%2B")}`).get("name") || asText(type);
 }

@@ -41,13 +41,27 @@ export class Scroller {
   }
 
   /**
-   * Makes a change that adds content above, while what is in view stays in view.
+   * Makes a change that draws the entries anew, while the one that is being read stays where it is.
    * @param {() => void} change
    */
-  growAtTop(change) {
-    const fromEnd = this.viewport.scrollHeight - this.viewport.scrollTop;
+  keepInView(change) {
+    const { viewport } = this;
+    const { top } = viewport.getBoundingClientRect();
+    const inView = [...viewport.querySelectorAll(".transcript > *")].find(
+      (entry) => entry.getBoundingClientRect().bottom > top,
+    );
+    // The first may be the end of something that now has its start, so an entry is held by its end.
+    const endOfEntry = inView?.getBoundingClientRect().bottom ?? 0;
+    const sequence = inView?.getAttribute("data-sequence") ?? "";
+    const next = inView?.nextElementSibling?.getAttribute("data-sequence") ?? "";
+    const fromEnd = viewport.scrollHeight - viewport.scrollTop;
     change();
-    this.viewport.scrollTop = this.viewport.scrollHeight - fromEnd;
+    /** @param {string} sequence */
+    const entryAt = (sequence) => viewport.querySelector(`.transcript > [data-sequence="${sequence}"]`);
+    const same = entryAt(next)?.previousElementSibling ?? entryAt(sequence);
+    if (same) viewport.scrollTop += same.getBoundingClientRect().bottom - endOfEntry;
+    else viewport.scrollTop = viewport.scrollHeight - fromEnd;
+    this.#top = viewport.scrollTop;
   }
 
   #noteScroll() {

@@ -22,7 +22,7 @@ import { asText } from "./untrusted.js";
 /** @typedef {{kind: "steered", turnId: number, prompt: Prompt}} SteeredStep */
 /** @typedef {{kind: "queued"} | StartedStep | SteeredStep | TextStep | ToolCallStep | EndedStep | {kind: "other"}} Step */
 
-const OF_RUNNING_TURN = /^(turn\.started|turn\.cancelling|text\.|reasoning\.|tool\.)/;
+export const OF_RUNNING_TURN = /^(turn\.started|turn\.cancelling|text\.|reasoning\.|tool\.)/;
 
 export class Steps {
   /** @type {Map<number, Prompt>} */

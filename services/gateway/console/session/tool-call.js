@@ -3,7 +3,8 @@
 import { h, patch } from "../ui/dom.js";
 import { fold } from "../ui/fold.js";
 import { icon } from "../ui/icons.js";
-import { editsOf, toolDetail, updated } from "./tool-detail.js";
+import { CallFields, commandOf, editsOf, exitCodeOf } from "./call-fields.js";
+import { ToolDetail } from "./tool-detail.js";
 import { asText } from "./untrusted.js";
 
 /** @import { Fields } from "../api/types.js" */
@@ -18,53 +19,60 @@ const ICONS = new Map([
   ["think", "thought"],
 ]);
 
-const IN_BODY = ["content", "rawInput", "rawOutput", "locations", "blob"];
-
 export class ToolCall {
-  /** The call, with its updates applied. @type {Fields} */
-  fields = {};
   /** Resolves once its diffs are drawn. @type {Promise<unknown>} */
   rendered = Promise.resolve();
+  #fields;
   #label = h("span", { class: "line" });
   #fold;
+  /** @type {ToolDetail | undefined} */
+  #detail;
+  /** @type {Promise<unknown> | undefined} */
+  #body;
   #hasEdits = false;
   #isScheduled = false;
-  #isBodyStale = false;
-  /** @type {Promise<unknown> | undefined} */
-  #diffs;
 
   /** @param {string} sessionId */
   constructor(sessionId) {
+    this.#fields = new CallFields(sessionId);
     this.#fold = fold(this.#label, () => {
-      const { element, rendered } = toolDetail(sessionId, this.fields);
-      this.#diffs = rendered;
-      return element;
+      this.#detail ??= new ToolDetail();
+      this.#body = this.#detail.draw(this.#fields);
+      return this.#detail.element;
     });
     this.element = this.#fold.element;
   }
 
   /** @param {Fields} update */
   update(update) {
-    this.fields = updated(this.fields, update);
-    this.#isBodyStale ||= IN_BODY.some((name) => name in update);
+    this.#fields.add(update);
     if (this.#isScheduled) return;
     this.#isScheduled = true;
-    // Updates that come together are drawn once.
-    this.rendered = Promise.resolve().then(() => this.#draw());
+    // Updates that come together, or while the last is being drawn, are drawn once.
+    this.rendered = this.rendered.then(() => this.#draw());
   }
 
-  #draw() {
-    const { kind, title, status, toolCallId } = this.fields;
-    const state = asText(status).replace("_", " ");
+  async #draw() {
+    this.#isScheduled = false;
+    const { known } = this.#fields;
+    const { kind, title, status, toolCallId } = known;
+    // A command's exit code may be in what was too large for its event.
+    const isCut = known.blob && kind === "execute" && status === "completed";
+    const exitCode = exitCodeOf(isCut ? await this.#fields.whole().catch(() => known) : known);
+    const state = exitCode ? `exit ${exitCode}` : asText(status).replace("_", " ");
+    const isFault = state === "failed" || Boolean(exitCode);
     patch(
       this.#label,
       icon(ICONS.get(kind) ?? "tool"),
-      h("span", { class: "clip" }, asText(title) || asText(toolCallId) || "Tool call"),
-      state !== "completed" && h("span", { class: state === "failed" ? "fault" : "muted" }, state.slice(0, 20)),
+      h(
+        "span",
+        { class: "clip" },
+        (title === "Shell" && commandOf(known)) || asText(title) || asText(toolCallId) || "Tool call",
+      ),
+      state !== "completed" && h("span", { class: isFault ? "fault" : "muted" }, state.slice(0, 20)),
     );
-    if (!this.#hasEdits && editsOf(this.fields).length) this.element.open = this.#hasEdits = true;
-    if (this.#isBodyStale) this.#fold.redraw();
-    this.#isScheduled = this.#isBodyStale = false;
-    return this.#diffs;
+    if (!this.#hasEdits && editsOf(known).length) this.element.open = this.#hasEdits = true;
+    this.#fold.redraw();
+    return this.#body;
   }
 }

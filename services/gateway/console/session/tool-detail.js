@@ -1,125 +1,101 @@
-// What a tool call does and what it gave: its command, its edits as diffs, its other input and its output.
+// Draws what a tool call does and what it gave. An update changes it in place.
 
-import { read } from "../api/client.js";
 import { renderDiff } from "../api/render.js";
 import { diffStat, diffView, linesOf } from "../ui/diff.js";
-import { h } from "../ui/dom.js";
+import { h, patch } from "../ui/dom.js";
+import { Output } from "../ui/output.js";
 import { explain } from "../ui/states.js";
-import { asFields, asList, asText, blockText, printed, revealed, withoutColours } from "./untrusted.js";
+import { commandOf, editsOf, otherInputOf, outputOf } from "./call-fields.js";
+import { asFields, asList, asText, revealed } from "./untrusted.js";
 
-/** @import { Fields } from "../api/types.js" */
-/** @typedef {{path: string, before: string, after: string}} Edit */
+/** @import { CallFields, Edit } from "./call-fields.js" */
 
-const SHOWN_CHARS = 20_000;
-/** The parts of an input that its diff shows. */
-const EDIT_INPUT = ["file_path", "old_string", "new_string", "content"];
+export class ToolDetail {
+  element = h("div", { class: "tool-detail" });
+  #input = new Output();
+  #output = new Output();
+  /** The edits that are drawn. @type {{json: string, views: Promise<HTMLElement[]>} | undefined} */
+  #edits;
+  #draws = 0;
 
-/**
- * @param {string} sessionId
- * @param {Fields} call
- */
-export function toolDetail(sessionId, call) {
-  const element = h("div", { class: "tool-detail" });
-  const rendered = whole(sessionId, call).then(
-    (fields) => draw(element, fields),
-    (error) => element.append(h("p", { class: "fault" }, explain(error)), output(asText(call.preview))),
-  );
-  return { element, rendered };
-}
-
-/**
- * In ACP an update leaves alone a field that it omits or sets to null.
- * @param {Fields} call
- * @param {Fields} update
- * @returns {Fields}
- */
-export function updated(call, update) {
-  return { ...call, ...Object.fromEntries(Object.entries(update).filter(([, value]) => value !== null)) };
-}
-
-/**
- * The fields, with those that were too large for their event.
- * @param {string} sessionId
- * @param {Fields} fields
- * @returns {Promise<Fields>}
- */
-export async function whole(sessionId, fields) {
-  return fields.blob ? { ...fields, ...(await read(`session/${sessionId}/blobs:get`, fields.blob)) } : fields;
-}
-
-/**
- * ACP's diffs, or else the edit in the input of a terminal agent's tool.
- * @param {Fields} call
- * @returns {Edit[]}
- */
-export function editsOf({ content, rawInput, kind }) {
-  const diffs = asList(content)
-    .map(asFields)
-    .filter(({ type }) => type === "diff");
-  const input = asFields(rawInput);
-  const newText = input.new_string ?? input.content;
-  if (!diffs.length && kind === "edit" && typeof newText === "string") {
-    diffs.push({ path: input.file_path ?? input.path, oldText: input.old_string, newText });
+  constructor() {
+    this.#input.element.dataset.key = "input";
+    this.#output.element.dataset.key = "output";
   }
-  return diffs.map((diff) => ({ path: asText(diff.path), before: asText(diff.oldText), after: asText(diff.newText) }));
+
+  /**
+   * Resolves to whether all of the call could be shown.
+   * @param {CallFields} fields
+   */
+  async draw(fields) {
+    const own = ++this.#draws;
+    let call = fields.known;
+    let failure = "";
+    try {
+      call = await fields.whole();
+    } catch (error) {
+      failure = explain(error);
+    }
+    if (own !== this.#draws) return false;
+    const [command, input, output] = [commandOf(call), otherInputOf(call), outputOf(call)];
+    const [views] = await Promise.all([
+      this.#editViews(editsOf(call), own),
+      this.#input.show(revealed(input)),
+      this.#output.show(failure ? asText(call.preview) : output),
+    ]);
+    if (own !== this.#draws) return false;
+
+    const paths = asList(call.locations).map((location) => asText(asFields(location).path));
+    const isEmpty = !command && !views.length && !input && !output && !failure;
+    patch(
+      this.element,
+      failure && h("p", { class: "fault" }, failure),
+      command && h("pre", { class: "output command", "data-key": "command", tabindex: 0 }, revealed(command)),
+      views,
+      input && this.#input.element,
+      (output || failure) && this.#output.element,
+      isEmpty && h("p", { class: "muted prose" }, revealed(paths.join("\n")) || "The agent gave no details."),
+    );
+    return !failure;
+  }
+
+  /** Shows all of the input and the diffs, however long. Nobody can approve what they cannot see. */
+  unfoldInput() {
+    this.#input.element.querySelector("button")?.click();
+    for (let more; (more = this.element.querySelector(".diff > button")) instanceof HTMLElement;) more.click();
+  }
+
+  /**
+   * @param {Edit[]} edits
+   * @param {number} number
+   */
+  #editViews(edits, number) {
+    const json = JSON.stringify(edits);
+    if (this.#edits?.json !== json) {
+      const views = Promise.all(edits.map((edit, place) => editView(edit, `edit-${number}-${place}`)));
+      this.#edits = { json, views };
+    }
+    return this.#edits.views;
+  }
 }
 
 /**
- * @param {HTMLElement} element
- * @param {Fields} call
+ * @param {Edit} edit
+ * @param {string} key
  */
-async function draw(element, call) {
-  const edits = editsOf(call);
-  const input = asFields(call.rawInput);
-  const command = Array.isArray(input.command) ? input.command.map(quoted).join(" ") : asText(input.command);
-  const shown = [command && "command", ...(edits.length ? EDIT_INPUT : [])];
-  const rest = Object.entries(input).filter(([name]) => !shown.includes(name));
-  const otherInput =
-    input === call.rawInput
-      ? rest.map(([name, value]) => `${name}: ${printed(value)}`)
-      : [printed(call.rawInput ?? "")];
-  const blocks = asList(call.content)
-    .map(asFields)
-    .filter(({ type }) => type === "content");
-  const result = blocks.map(({ content }) => blockText(content)).join("\n") || printed(call.rawOutput ?? "");
-  const paths = asList(call.locations).map((location) => asText(asFields(location).path));
-
-  const parts = [
-    command && h("pre", { class: "output command" }, revealed(command)),
-    ...(await Promise.all(edits.map(editView))),
-    otherInput.join("") && output(revealed(otherInput.join("\n"))),
-    result && output(withoutColours(result)),
-  ].filter(Boolean);
-  if (!parts.length)
-    parts.push(h("p", { class: "muted prose" }, revealed(paths.join("\n")) || "The agent gave no details."));
-  element.append(...parts);
-}
-
-/** @param {Edit} edit */
-async function editView({ path, before, after }) {
+async function editView({ path, before, after }, key) {
   const name = h("span", { class: "path" }, revealed(path));
+  const attributes = { class: "file", "data-key": key };
   try {
     const lines = linesOf(await renderDiff([revealed(before), revealed(after)]));
-    return h("div", { class: "file" }, h("header", {}, name, diffStat(lines)), diffView(lines));
+    return h("div", attributes, h("header", {}, name, diffStat(lines)), diffView(lines, path));
   } catch {
     const note = h("span", { class: "muted" }, "Could not be compared. This is the new text.");
-    return h("div", { class: "file" }, h("header", {}, name, note), output(revealed(after)));
+    return h(
+      "div",
+      attributes,
+      h("header", {}, name, note),
+      h("pre", { class: "output", tabindex: 0 }, revealed(after)),
+    );
   }
-}
-
-/** @param {string} text */
-function output(text) {
-  const element = h("pre", { class: "output" }, text.slice(0, SHOWN_CHARS));
-  const showAll = () => element.replaceChildren(text);
-  if (text.length > SHOWN_CHARS) element.append("\n", h("button", { class: "small", onclick: showAll }, "Show all"));
-  return element;
-}
-
-/**
- * An argument of a command, quoted where its bounds would not show.
- * @param {unknown} argument
- */
-function quoted(argument) {
-  const text = printed(argument);
-  return /^[\w./:=@%+,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

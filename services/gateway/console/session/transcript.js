@@ -7,7 +7,7 @@ import { forkMarker, rewindMarker, withBranchButtons } from "./branches.js";
 import { isInherited, kindOf } from "./log.js";
 import { marker, markerOf, pathsMarker, resolution } from "./markers.js";
 import { Message } from "./message.js";
-import { promptView } from "./prompt.js";
+import { promptText, promptView } from "./prompt.js";
 import { Steps } from "./steps.js";
 import { ToolCall } from "./tool-call.js";
 
@@ -28,6 +28,11 @@ export class Transcript {
   /** The last entry, while more deltas may join it. @type {{kind: string, message: Message} | undefined} */
   #open;
   #runner = "";
+  /** What the first message said before the first event. @type {string | null} */
+  #lead = "";
+  #isRunning = false;
+  /** The prompts that were dropped during the running turn. They show when it ends. @type {HTMLElement[]} */
+  #dropped = [];
   /** The paths that the last checkpoint left out. @type {Set<string>} */
   #skipped = new Set();
 
@@ -36,9 +41,15 @@ export class Transcript {
     this.#log = log;
   }
 
+  /** @param {string | null} lead As the log has it. */
+  beginWithin(lead) {
+    this.#lead = lead;
+  }
+
   /** @param {SessionEvent} event */
   add(event) {
     const step = this.#steps.add(event);
+    this.#isRunning ||= step.kind === "started" || (step.kind === "text" && event.data.turn_id !== undefined);
     switch (step.kind) {
       case "queued":
         // Its prompt is shown when it starts.
@@ -111,8 +122,9 @@ export class Transcript {
    */
   #showText({ kind, text }, event) {
     if (this.#open?.kind === kind) return this.#open.message.append(text);
-    if (!text.trim()) return;
-    const message = new Message();
+    if (!text.trim() && !this.#lead) return;
+    const message = new Message(this.#lead);
+    this.#lead = "";
     if (kind === "text") {
       this.#slowEntries.push(message);
       this.#append(message.element, event);
@@ -145,13 +157,29 @@ export class Transcript {
    */
   #showEnding({ turnId, outcome, hasRun, unstarted }, event) {
     if (!hasRun) {
-      // One that was only taken from the queue must not split the message of the turn that is running.
-      if (outcome === "cancelled") return;
+      if (outcome === "cancelled") return this.#showDropped(turnId, unstarted, event);
       this.#showPrompt(turnId, unstarted, event);
     }
     const line = markerOf(event, this.#runner);
     const hasCheckpoint = hasRun && event.data.saved !== false && !isInherited(event);
-    this.#append(hasCheckpoint ? withBranchButtons(this.#log.id, turnId, line) : line, event);
+    const ending = hasCheckpoint ? withBranchButtons(this.#log.id, turnId, line) : line;
+    const dropped = hasRun ? this.#dropped.splice(0) : [];
+    this.#isRunning &&= !hasRun;
+    this.#append(dropped.length ? h("div", {}, ending, dropped) : ending, event);
+  }
+
+  /**
+   * It must not split the message of a turn that is running.
+   * @param {number} turnId
+   * @param {Prompt | undefined} prompt
+   * @param {SessionEvent} event
+   */
+  #showDropped(turnId, prompt, event) {
+    if (prompt?.origin === "goal") return;
+    const line = marker(`Dropped from the queue: ${prompt ? promptText(prompt) : `turn ${turnId}`}`, event.time);
+    line.classList.add("dropped");
+    if (this.#isRunning) this.#dropped.push(line);
+    else this.#append(line, event);
   }
 
   /** @param {SessionEvent} event */

@@ -2,10 +2,8 @@
 
 /** @import { Fields } from "../api/types.js" */
 
-/* eslint-disable no-control-regex -- Control characters are what these look for. */
-const COLOURS = /\x1b\[[0-9;?]*[A-Za-z]/g;
-const HIDDEN = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]|\r(?!\n|$)/gm;
-/* eslint-enable no-control-regex */
+// eslint-disable-next-line no-control-regex -- Control characters are what it looks for.
+const HIDDEN = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]|\r(?!\n|$)/g;
 
 /** @param {unknown} value */
 export function asText(value) {
@@ -41,11 +39,6 @@ export function blockText(block) {
   const { type, text, uri, resource } = asFields(block);
   if (type === "text") return asText(text);
   return `[${[asText(type), asText(uri ?? asFields(resource).uri)].filter(Boolean).join(": ")}]`;
-}
-
-/** @param {string} text */
-export function withoutColours(text) {
-  return text.replace(COLOURS, "");
 }
 
 /**

@@ -30,8 +30,21 @@ export function form(submit, ...children) {
   element.onsubmit = (event) => {
     event.preventDefault();
     failure.remove();
-    whileBusy(element, () => submit(valuesOf(element))).catch((error) => {
-      failure.textContent = explain(error);
+    const checkAndSubmit = () => {
+      // A browser takes spaces for an answer.
+      const blank = fieldsOf(element).find(({ required, disabled, value }) => required && !disabled && !value.trim());
+      if (blank) throw new Error(`Fill in “${labelOf(blank)}”`);
+      return submit(valuesOf(element));
+    };
+    /** @param {string} path */
+    const labelAt = (path) => {
+      const named = fieldsOf(element).find(
+        ({ name, dataset }) => name === path || dataset.paths?.split(" ").includes(path),
+      );
+      return named && labelOf(named);
+    };
+    whileBusy(element, checkAndSubmit).catch((error) => {
+      failure.textContent = explain(error, labelAt);
       element.lastElementChild?.before(failure);
     });
   };
@@ -80,6 +93,24 @@ export function field(label, control, hint) {
 export function select(attributes, choices, chosen) {
   const options = choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label ?? value));
   return h("select", attributes, options);
+}
+
+/**
+ * @param {Attributes} attributes
+ * @param {Child} label
+ */
+export function checkbox(attributes, label) {
+  return h("label", { class: "check" }, h("input", { type: "checkbox", ...attributes }), label);
+}
+
+/** @param {HTMLFormElement} element */
+export function fieldsOf(element) {
+  return /** @type {HTMLInputElement[]} */ ([...element.querySelectorAll("input, textarea, select")]);
+}
+
+/** @param {HTMLInputElement} control */
+function labelOf(control) {
+  return control.labels?.[0]?.firstElementChild?.textContent || control.ariaLabel || control.name;
 }
 
 /**

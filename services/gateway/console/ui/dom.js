@@ -5,7 +5,7 @@
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
 
 /** Attributes that hold what the user did, which a redraw must leave alone. */
-const USER_STATE = ["open", "aria-busy"];
+const USER_STATE = ["open", "aria-busy", "aria-disabled"];
 
 /**
  * An attribute that is false or absent is left out, and one that is a function is a handler, such as `onclick`.

@@ -22,6 +22,17 @@ export function compact(count) {
   return count === null ? UNKNOWN : COMPACT.format(count);
 }
 
+/** @param {number | null} count */
+export function exact(count) {
+  return count === null ? UNKNOWN : count.toLocaleString("en");
+}
+
+/** @param {number} count */
+export function bytes(count) {
+  if (count < 1000) return `${count} B`;
+  return count < 1e6 ? `${(count / 1e3).toFixed(1)} kB` : `${(count / 1e6).toFixed(1)} MB`;
+}
+
 /** @param {Usage} usage */
 export function tokensOf({ inputTokens, outputTokens }) {
   return inputTokens === null && outputTokens === null ? null : (inputTokens ?? 0) + (outputTokens ?? 0);
@@ -40,10 +51,20 @@ export function capitalized(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-/** @param {number} ms */
+/**
+ * To the minute, or under ten minutes to the second.
+ * @param {number} ms
+ */
 export function duration(ms) {
+  const [hours, minutes, seconds] = [ms / 3_600_000, (ms / 60_000) % 60, (ms / 1000) % 60].map(Math.floor);
+  const parts = [hours && `${hours} h`, minutes && `${minutes} min`, ms < 600_000 && seconds && `${seconds} s`];
+  return parts.filter(Boolean).join(" ") || "0 s";
+}
+
+/** @param {number} ms */
+function roughly(ms) {
   const seconds = Math.floor(ms / 1000);
-  if (seconds < 60) return `${seconds} s`;
+
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
   return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} days`;
 }
@@ -51,7 +72,7 @@ export function duration(ms) {
 /** @param {number} time */
 export function ago(time) {
   const ms = Date.now() - time;
-  return timeElement(new Date(time), ms < 60_000 ? "just now" : `${duration(ms)} ago`);
+  return timeElement(new Date(time), ms < 60_000 ? "just now" : `${roughly(ms)} ago`);
 }
 
 /**

@@ -4,6 +4,8 @@ const SVG = "http://www.w3.org/2000/svg";
 const RING = "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2";
 
 const PATHS = {
+  attach: "M12.5 7.5l-5 5a2.8 2.8 0 0 1-4-4l5.3-5.3a1.9 1.9 0 0 1 2.7 2.7L6.3 11a.9.9 0 0 1-1.3-1.3L9.5 5.2",
+  folder: "M2 3.5h4.5L8 5h6v7.5H2z",
   alert: "M8 2.5l6 11H2zM8 7v3M8 11.8v.1",
   check: "M3 8.5l3.2 3.2L13 4.8",
   chevron: "M6 4l4 4-4 4",

@@ -17,7 +17,21 @@ export function showConnection(isUp) {
 
 /** @param {unknown} error */
 export function showFailure(error) {
-  const notice = h("p", { class: "notice bad", role: "alert" }, explain(error));
+  if (!(error instanceof DOMException && error.name === "AbortError")) show(explain(error), "bad", "alert");
+}
+
+/** @param {string} text */
+export function showSuccess(text) {
+  show(text, "good", "status");
+}
+
+/**
+ * @param {string} text
+ * @param {string} tone
+ * @param {string} role
+ */
+function show(text, tone, role) {
+  const notice = h("p", { class: `notice ${tone}`, role }, text);
   const dismiss = () => notice.remove();
   notice.append(h("button", { class: "quiet", title: "Dismiss", onclick: dismiss }, icon("cross")));
   notices.append(notice);

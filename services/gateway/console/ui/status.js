@@ -30,12 +30,17 @@ export function stateStatus(state) {
   return status(capitalized(state), TONES[state] ?? "plain");
 }
 
+/** @param {"approval" | "question"} kind */
+export function waitStatus(kind) {
+  return status(kind === "approval" ? "Needs approval" : "Needs an answer", "warn");
+}
+
 /** @param {Session} session */
 export function sessionStatus(session) {
   if (session.destroyed) return status("Destroyed", "plain");
   if (session.archived) return status("Archived", "plain");
-  if (session.status === "awaiting_approval") return status("Needs approval", "warn");
-  if (session.status === "awaiting_question") return status("Needs an answer", "warn");
+  if (session.status === "awaiting_approval") return waitStatus("approval");
+  if (session.status === "awaiting_question") return waitStatus("question");
   const reason = session.waiting?.reason;
   return reason ? status(WAITS[reason], reason === "starting" ? "busy" : "warn") : stateStatus(session.status);
 }

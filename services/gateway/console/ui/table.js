@@ -26,5 +26,5 @@ export function table(label, columns, rows, keyOf) {
     return h("tr", { "data-key": keyOf(row) }, cells);
   });
   const element = h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, heads)), h("tbody", {}, body));
-  return h("div", { class: "list" }, element);
+  return h("div", { class: "list", tabindex: 0, role: "group", "aria-label": `${label}, which may scroll` }, element);
 }

@@ -3,10 +3,10 @@
 use std::{cmp::Reverse, collections::HashSet, time::Duration};
 
 use daybook_api::{
-    Action, CheckpointView, NoArg, Page, Paging, SessionFilter, SessionView,
+    Action, CheckpointView, FilterValues, NoArg, Page, Paging, SessionFilter, SessionView,
     action::{
-        CountActiveSessions, GetCheckpoint, ListAdapters, ListRunners, ListSessions, ReadLogs,
-        ReadSession, ReadStatus, SearchSessions,
+        CountActiveSessions, GetCheckpoint, ListAdapters, ListRunners, ListSessionFilters,
+        ListSessions, ReadLogs, ReadSession, ReadStatus, SearchSessions,
     },
 };
 use daybook_bus::RunnerRequest;
@@ -46,6 +46,16 @@ impl Handle for ListSessions {
         let page = filtered_page(call, &filter, text.as_ref()).await?;
         let pools = PoolState::for_sessions(call, &page.items).await?;
         Ok(page.map(|row| view(call, row, &pools)))
+    }
+}
+
+impl Handle for ListSessionFilters {
+    async fn handle(call: &Call, _: NoArg) -> Result<FilterValues> {
+        let found = call
+            .store()
+            .owners_and_adapters(call.tenant(), &call.caller.principal);
+        let (owners, adapters) = found.await?;
+        Ok(FilterValues { owners, adapters })
     }
 }
 

@@ -132,6 +132,7 @@ impl Tour<'_> {
         self.core("sessions:search", json!({"query": "checkpoint runner"}))
             .await;
         self.core("sessions:countActive", workspace.clone()).await;
+        self.core("sessions:listFilters", json!({})).await;
         self.core("interactions:listPending of the tenant", json!({}))
             .await;
         let check = json!({"command": "npm test && git push -f", "rules": {"deny": ["Bash(git push -f *)"]}});

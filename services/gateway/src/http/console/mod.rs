@@ -1,9 +1,11 @@
 //! The web console. It is a static page that calls the same API as any client, with a cookie for a
 //! token.
 
+mod markdown;
 mod oidc;
 mod render;
 mod sign_in;
+mod styled;
 
 use std::sync::Arc;
 
@@ -50,6 +52,8 @@ pub fn router(gateway: Arc<Gateway>) -> Router<Arc<Gateway>> {
         .route("/console/me", get(sign_in::me))
         .route("/console/markdown", post(render::markdown))
         .route("/console/diff", post(render::diff))
+        .route("/console/highlight", post(render::highlight))
+        .route("/console/terminal", post(render::terminal))
         .route(
             "/console/{*path}",
             get(async |Path(path): Path<String>, headers| asset(&path, &headers)),

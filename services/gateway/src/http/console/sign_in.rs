@@ -19,7 +19,7 @@ use crate::{
     Gateway,
     actions::Call,
     auth::{self, Caller},
-    failure::{Failure, Result},
+    failure::{Failure, Result, require},
     http::{self, answer, browser, header, or_error},
     oidc::tokens::{self, CONSOLE_SIGN_IN, SignInToken},
 };
@@ -27,6 +27,8 @@ use crate::{
 const COOKIE_LIFETIME: Duration = Duration::from_hours(7 * 24);
 /// The name of a person's token that exists only for a cookie to stand for.
 const CONSOLE_TOKEN: &str = "console";
+/// Whom a page shows as signed in. Tabs share one cookie, and another can replace it.
+const VIEWER: &str = "daybook-viewer";
 
 pub async fn authenticate(
     gateway: Arc<Gateway>,
@@ -42,6 +44,11 @@ pub async fn authenticate(
     let caller = gateway
         .holder(hash.ok_or_else(auth::unknown)?, &secret)
         .await?;
+    let viewer = format!("{}/{}", caller.tenant.id, caller.principal.id);
+    require(
+        header(headers, VIEWER).is_none_or(|shown| shown == viewer),
+        || Code::OtherViewer.because("another tab has signed in as someone else"),
+    )?;
     Ok(Call::new(gateway, caller))
 }
 
@@ -138,6 +145,7 @@ pub async fn me(State(gateway): State<Arc<Gateway>>, parts: Parts) -> Response {
             name: caller.actor.name().into(),
             id: caller.principal.id,
             person: caller.principal.person,
+            has_directories: gateway.local_roots.has_any(&caller.tenant.id),
             tenant: caller.tenant,
             scopes: caller.scopes,
             default_adapter: gateway.config.default_adapter.clone(),
