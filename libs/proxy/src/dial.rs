@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use daybook_domain::{NetworkPolicy, Target};
 use futures::{FutureExt, future::select_ok};
 use hyper::{
-    Request, Uri,
+    Request, Response, Uri,
+    body::Incoming,
     client::conn::http1::{self, SendRequest},
     header::{HOST, HeaderValue, PROXY_AUTHORIZATION},
 };
@@ -41,8 +42,11 @@ pub struct Dialer {
     outer_proxies: Matcher,
 }
 
+#[derive(Debug, thiserror::Error)]
 pub enum DialError {
+    #[error("{0}")]
     Refused(String),
+    #[error("{0:#}")]
     Failed(anyhow::Error),
 }
 
@@ -57,16 +61,26 @@ pub struct Link {
 pub struct Upstream {
     pub origin: Origin,
     /// It leads to one of these.
-    pub addresses: Vec<SocketAddr>,
-    pub sender: SendRequest<Body>,
+    addresses: Vec<SocketAddr>,
+    sender: SendRequest<Body>,
     /// Set if it leads to the runner's proxy, which takes plain HTTP with whole URLs.
-    pub outer_proxy: Option<Intercept>,
+    outer_proxy: Option<Intercept>,
 }
 
 struct Path {
     /// Those that were checked.
     addresses: Vec<SocketAddr>,
     outer_proxy: Option<Intercept>,
+}
+
+impl Upstream {
+    pub async fn send(&mut self, mut request: Request<Body>) -> Result<Response<Incoming>> {
+        if let Some(proxy) = &self.outer_proxy {
+            *request.uri_mut() = format!("{}{}", self.origin, request.uri()).parse()?;
+            authorize(&mut request, proxy);
+        }
+        Ok(self.sender.send_request(request).await?)
+    }
 }
 
 impl Dialer {
@@ -102,11 +116,20 @@ impl Dialer {
         })
     }
 
+    /// Gives `kept` back if it still serves.
     pub(crate) async fn upstream(
         &self,
+        kept: Option<Upstream>,
         origin: &Origin,
         policy: Option<&NetworkPolicy>,
     ) -> Result<Upstream, DialError> {
+        if let Some(mut kept) = kept
+            && kept.origin == *origin
+            && check_addresses(&origin.target, &kept.addresses, policy).is_ok()
+            && kept.sender.ready().await.is_ok()
+        {
+            return Ok(kept);
+        }
         let path = self.find_path(origin, policy).await?;
         within_time(async {
             let (stream, outer_proxy) = match &path.outer_proxy {
@@ -216,7 +239,7 @@ pub fn check_addresses(
     Ok(())
 }
 
-pub fn authorize(request: &mut Request<Body>, proxy: &Intercept) {
+fn authorize(request: &mut Request<Body>, proxy: &Intercept) {
     if let Some(credential) = proxy.basic_auth() {
         let credential = HeaderValue::clone(credential);
         request

@@ -16,7 +16,7 @@ use hyper::{
 use crate::{
     Proxy,
     answer::{Body, Failure, full},
-    dial::{Upstream, authorize, check_addresses},
+    dial::Upstream,
     model::{self, Purpose},
     origin::Origin,
     refresh,
@@ -129,30 +129,19 @@ impl Forwarder {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .take();
-        if let Some(mut kept) = kept
-            && kept.origin == *origin
-            && check_addresses(&origin.target, &kept.addresses, policy).is_ok()
-            && kept.sender.ready().await.is_ok()
-        {
-            return Ok(kept);
-        }
-        let dialled = self.proxy.shared.dialer.upstream(origin, policy).await;
+        let dialer = &self.proxy.shared.dialer;
+        let dialled = dialer.upstream(kept, origin, policy).await;
         dialled.map_err(|error| self.proxy.explain(&origin.target, error))
     }
 
     pub async fn send(
         &self,
         mut upstream: Upstream,
-        mut request: Request<Body>,
+        request: Request<Body>,
     ) -> Result<Response<Body>, Failure> {
-        let origin = upstream.origin.clone();
-        if let Some(proxy) = &upstream.outer_proxy {
-            let whole_url = format!("{origin}{}", request.uri());
-            *request.uri_mut() = whole_url.parse().map_err(invalid_path)?;
-            authorize(&mut request, proxy);
-        }
-        let sent = upstream.sender.send_request(request).await;
-        let mut response = sent.map_err(|error| Failure::unreachable(&origin.target, error))?;
+        let sent = upstream.send(request).await;
+        let mut response =
+            sent.map_err(|error| Failure::unreachable(&upstream.origin.target, error))?;
         *self.kept.lock().unwrap_or_else(PoisonError::into_inner) = Some(upstream);
         remove_hop_headers(response.headers_mut());
         Ok(response.map(BodyExt::boxed))

@@ -7,6 +7,7 @@
 
 mod abrupt_close;
 mod answer;
+mod client;
 mod dial;
 mod forward;
 mod gatekeeper;
@@ -21,7 +22,8 @@ mod server;
 mod tls;
 mod tunnel;
 
-pub use dial::Dialer;
+pub use client::Client;
+pub use dial::{DialError, Dialer};
 pub use gatekeeper::{CallEnded, Gatekeeper, Receipt};
 pub use git::GitRoutes;
 pub use keyring::{Keyring, Owner, STAND_IN_PREFIX};
