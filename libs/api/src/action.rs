@@ -3,13 +3,13 @@
 use daybook_domain::{
     AdapterInfo, AuditEntry, BlobId, Diff, FileEntry, Goal, Json, Message, Pane, Person, Rewound,
     Right, Role, RoleName, Ruling, RunId, Runner, Scope, SecretName, ShellOutput, Status, TaskId,
-    Tenant, Token, TokenId, TurnRef, WorkspaceId,
+    Tenant, Token, TokenId, TurnRef, WorkspaceId, PullRequest, PullRequestOptions, Schedule, ScheduleName, WebhookDelivery, WebhookName,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Activation, AuditFilter, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken,
+    Activation, AuditFilter, DeliveryArg, NewWebhook, ScheduleView, StoredWebhook, WebhookView, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken,
     DiffQuery, EventQuery, FileQuery, FilterValues, ForkedSession, GoalStart, GoalView,
     HistoryQuery, InteractionResponse, MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES, NewFork,
     NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging,
@@ -203,6 +203,20 @@ actions! {
         "tasks:cancel" Writes Write CancelTask(TaskId) -> TaskView;
         /// Erases a task and the sessions of its attempts.
         "tasks:purge" Configures Admin PurgeTask(TaskId) -> Purged;
+        /// Creates a schedule, or replaces the one of this name.
+        "schedules:put" Configures Admin PutSchedule(Schedule) -> ScheduleView;
+        /// Lists schedules, each with its next time and what came of its last.
+        "schedules:list" Reads Read ListSchedules(Paging) -> Page<ScheduleView>;
+        /// Deletes a schedule. Its tasks go on.
+        "schedules:delete" Configures Admin DeleteSchedule(ScheduleName) -> ();
+        /// Creates a webhook, or replaces and enables the one of this name.
+        "webhooks:put" Configures Admin PutWebhook(NewWebhook) -> StoredWebhook;
+        /// Lists webhooks, without their secrets.
+        "webhooks:list" Reads Admin ListWebhooks(Paging) -> Page<WebhookView>;
+        /// Lists a webhook's recent tries, newest first.
+        "webhooks:deliveries" Reads Admin ListDeliveries(DeliveryArg) -> Page<WebhookDelivery>;
+        /// Deletes a webhook, with what it has yet to deliver.
+        "webhooks:delete" Configures Admin DeleteWebhook(WebhookName) -> ();
         /// Registers a terminal pane in a workspace's lane, replacing one in the same slot.
         "panes:register" Writes Write RegisterPane(NewPane) -> RegisteredPane;
         /// Reads a pane.
@@ -293,6 +307,8 @@ actions! {
         "workspace:diff" Reads Read [Read] DiffWorkspace(DiffQuery) -> Diff;
         /// Commits the clone's changes and pushes them to a branch.
         "workspace:push" Writes Write [Change] PushWorkspace(Push) -> Pushed;
+        /// Pushes, and opens a pull request. Called again, it updates the same one.
+        "pullRequest:open" Writes Write [Change] OpenPullRequest(PullRequestOptions) -> PullRequest;
         /// Lists a directory of its workspace, by name. It starts a run if there is none.
         "files:list" Reads Read [Read] ListFiles(FileQuery) -> Page<FileEntry>;
         /// Reads a payload that was too large for its event.

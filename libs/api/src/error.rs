@@ -52,11 +52,14 @@ codes! {
     40412 NoPane: "No such pane",
     40413 NoFile: "No such file or directory",
     40414 NoPerson: "No such person",
-    40901 Busy: "The session is busy, and `ifBusy` is `reject` or a rewind has waited its time",
+    40415 NoWebhook: "No such webhook",
+    40416 NoSchedule: "No such schedule",
+    40901 Busy:
+        "The session is busy, and `ifBusy` is `reject`, or a rewind or a pull request has waited its time",
     40902 AlreadyAnswered: "The interaction is already answered",
     40903 Closed: "The session is archived or destroyed",
-    40904 JobFailed: "A shell command, a push or work on a file could not be carried out",
-    40905 NotSetUp: "The server lacks a setting that this needs",
+    40904 JobFailed: "A shell command, a push, a pull request or work on a file could not be carried out",
+    40905 NotSetUp: "The server or the workspace lacks a setting that this needs",
     40906 WrongDriver:
         "The session runs in a terminal and cannot be steered, or on a runner and takes no hooks",
     40907 NoCheckpoint:
@@ -144,7 +147,10 @@ impl From<Refusal> for ApiError {
             Refusal::NoTurn(_) => Code::NoTurn,
             Refusal::NoInteraction(_) => Code::NoInteraction,
             Refusal::AlreadyAnswered(_) => Code::AlreadyAnswered,
-            Refusal::Busy | Refusal::NotIdle => Code::Busy,
+            Refusal::Busy | Refusal::NotIdle | Refusal::PullRequestUnderWay => Code::Busy,
+            Refusal::NoForge | Refusal::NoForgeCredential => Code::NotSetUp,
+            Refusal::OtherBranch(_) => return Code::Invalid.at("branch", &refusal),
+            Refusal::Overtaken => Code::Unavailable,
             Refusal::NoEndedTurn
             | Refusal::NeverRan(_)
             | Refusal::NotEnded(_)
@@ -155,7 +161,7 @@ impl From<Refusal> for ApiError {
             Refusal::Archived | Refusal::Destroyed => Code::Closed,
             Refusal::Purged => Code::Purged,
             Refusal::OtherAdapter(_) => Code::OtherAdapter,
-            Refusal::QueueFull | Refusal::TooManyJobs | Refusal::TooManyTasks => Code::QueueFull,
+            Refusal::QueueFull | Refusal::TooManyComments | Refusal::TooManyJobs | Refusal::TooManyTasks => Code::QueueFull,
             Refusal::NoTask => Code::NoTask,
             Refusal::TaskState(_) => Code::TaskState,
             Refusal::NoPane => Code::NoPane,

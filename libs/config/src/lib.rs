@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 pub use adapter::{Adapter, AskAbout, Cloud};
 use anyhow::{Context, Result, anyhow, ensure};
-use daybook_domain::{AdapterId, DEFAULT, PoolId, Price, SandboxKind};
+use daybook_domain::{AdapterId, DEFAULT, LogName, PoolId, Price, SandboxKind};
 pub use local_roots::LocalRoots;
 pub use oidc::OidcConfig;
 use serde::Deserialize;
@@ -23,6 +23,8 @@ pub struct Config {
     pub local_roots: Option<Vec<String>>,
     /// The names under which browsers reach the gateway, besides `localhost` and IP addresses.
     pub hosts: Vec<String>,
+    /// Where links to the console lead, in pull requests and chat messages.
+    pub console_url: Option<String>,
     pub oidc: Option<OidcConfig>,
     pub runner: RunnerConfig,
     pub projector: ProjectorConfig,
@@ -75,6 +77,9 @@ pub struct ProjectorConfig {
     pub terminal_timeout: Duration,
     /// How many of a session's last turns keep their checkpoints.
     pub kept_turns: u32,
+    /// How long a webhook may take nothing before it is disabled.
+    #[serde(with = "humantime_serde")]
+    pub webhook_failure_timeout: Duration,
 }
 
 /// What JetStream keeps. Postgres keeps everything.
@@ -110,7 +115,28 @@ impl Config {
         Ok(config)
     }
 
+    /// The console's page for a log.
+    pub fn link_to(&self, log: &LogName) -> String {
+        let console = match (&self.console_url, self.hosts.first()) {
+            (Some(url), _) => url.trim_end_matches('/').into(),
+            (None, Some(host)) => format!("https://{host}"),
+            (None, None) => "http://localhost:7411".to_owned(),
+        };
+        match log {
+            LogName::Session(session) => format!("{console}/#/sessions/{}", session.id),
+            LogName::Task(_, id) => format!("{console}/#/tasks?text={id}"),
+            LogName::Pane(..) => console,
+        }
+    }
+
     fn check(&self) -> Result<()> {
+        if let Some(url) = &self.console_url {
+            let is_http = url.starts_with("https://") || url.starts_with("http://");
+            ensure!(
+                is_http && !url.contains([' ', '#', '?', '(', ')']),
+                "console_url: write it as in https://daybook.example.com"
+            );
+        }
         for (name, adapter) in &self.adapters {
             adapter
                 .check()
@@ -187,6 +213,7 @@ impl Default for Config {
             default_adapter: AdapterId::known("demo"),
             local_roots: None,
             hosts: Vec::new(),
+            console_url: None,
             oidc: None,
             runner: RunnerConfig::default(),
             projector: ProjectorConfig::default(),
@@ -224,6 +251,7 @@ impl Default for ProjectorConfig {
             lease: Duration::from_secs(12),
             terminal_timeout: Duration::from_hours(1),
             kept_turns: 100,
+            webhook_failure_timeout: Duration::from_hours(24),
         }
     }
 }

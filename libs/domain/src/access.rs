@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Email, Job, Principal, Refusal, Requester, Response, Scope, Session};
+use crate::{Command, Email, Job, Principal, PullRequestOptions, Refusal, Requester, Response, Scope, Session};
 
 /// What the rest of the tenant may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -196,6 +196,10 @@ impl Command {
             | Self::Submit { .. }
             | Self::Edit(..)
             | Self::Respond(_, Response::Answer(_), _)
+            | Self::OpenPullRequest {
+                options: PullRequestOptions { follow: Some(true), .. },
+                ..
+            }
             | Self::CreateGoal { .. }
             | Self::ResumeGoal { .. } => Right::Prompt,
             Self::StartJob { job, .. } => match job {
@@ -203,6 +207,7 @@ impl Command {
                 Job::Shell { .. } | Job::Push { .. } | Job::WriteFile { .. } => Right::Change,
             },
             Self::Rewind { .. }
+            | Self::OpenPullRequest { .. }
             | Self::SetTitle(_)
             | Self::Configure(_)
             | Self::Respond(..)
@@ -212,7 +217,7 @@ impl Command {
             }
             Self::Share(_) => Right::Share,
             Self::Destroy => Right::Destroy,
-            Self::Purge | Self::Recover | Self::Expire { .. } => Right::Purge,
+            Self::Purge | Self::Recover | Self::Expire { .. } | Self::Forge(_) => Right::Purge,
         }
     }
 }

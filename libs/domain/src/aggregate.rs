@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{AttemptResult, DailyUsage, Event, Millis, Recorded, Seq, SessionId, Stored, TaskId};
+use crate::{AttemptResult, DailyUsage, Event, Fault, Millis, Recorded, Seq, SessionId, Stored, TaskId};
 
 /// The state of one kind of log: a session, a task or a pane.
 pub trait LogState: Sized + Serialize + DeserializeOwned {
@@ -38,6 +38,7 @@ pub struct Aggregate<T> {
 pub enum FollowUp {
     /// For [`decide::task::settle`](crate::decide::task::settle).
     SettleAttempt(TaskId, AttemptResult),
+    AddFault(TaskId, Fault),
     StopSession(SessionId),
     PurgeSession(SessionId),
     PurgeTask(TaskId),

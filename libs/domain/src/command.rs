@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Budget, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Network, Origin,
+    AdapterId, Budget, ForgeReport, PullRequestOptions, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Network, Origin,
     Permissions, Prompt, Remarks, Response, Rewound, Rules, RunId, SandboxKind, Seq, SessionAccess,
     SessionConfigured, SessionShared, Settings, TurnEnd, TurnId,
 };
@@ -43,6 +43,14 @@ pub enum Command {
         job: Job,
         start_by: Millis,
     },
+    /// Pushes, and then opens the session's pull request or updates it.
+    OpenPullRequest {
+        options: PullRequestOptions,
+        /// For when neither the options nor an open pull request name one.
+        own_branch: String,
+        start_by: Millis,
+    },
+    Forge(ForgeReport),
     Stop,
     Archive,
     Unarchive,

@@ -160,6 +160,11 @@ impl Session {
         if self.turn.is_some() || self.run.is_none() || self.is_stopping() {
             return None;
         }
+        // Or half of that turn's work could go into the pull request.
+        let mut jobs = self.jobs.iter();
+        if jobs.any(|open| open.job.push_purpose().is_some()) {
+            return None;
+        }
         self.queue.front()
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, FileWritten, GoalChanged,
     GoalCreated, InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef,
     Millis, ModelCalled, ModelRetrying, NetworkRefused, OptionsUpdate, Pane, PaneMoved, PoolId,
-    Principal, RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionAccess, SessionConfigured,
+    Principal, PullRequestChanged, PullRequestFailed, PullRequestRequested, PullRequestReviewed, RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionAccess, SessionConfigured,
     SessionForked, SessionRewound, SessionShared, Settings, ShellRan, TaskEnded, TaskWork,
     TurnEnded, TurnQueued, TurnRef, TurnSteered, WorkspaceId, WorkspacePushed, limit, to_json,
 };
@@ -36,6 +36,8 @@ macro_rules! events {
                     _ => Ok(None),
                 }
             }
+
+            pub const KINDS: &[&str] = &[$($kind,)*];
 
             /// Every type, with what it means and the schema of its data.
             pub fn catalog(schemas: &mut SchemaGenerator) -> Vec<EventType> {
@@ -133,6 +135,20 @@ events! {
     "shell.ran" => ShellRan(ShellRan),
     /// The session's changes were pushed.
     "workspace.pushed" => WorkspacePushed(WorkspacePushed),
+    /// A push for a pull request found that the session has changed nothing.
+    "workspace.unchanged" => WorkspaceUnchanged(JobRef),
+    /// A pull request is to be opened or updated, once the push before this has ended.
+    "pullRequest.requested" => PullRequestRequested(PullRequestRequested),
+    /// The session has a pull request.
+    "pullRequest.opened" => PullRequestOpened(PullRequestChanged),
+    /// Its state or its checks have changed, or it was asked for again.
+    "pullRequest.updated" => PullRequestUpdated(PullRequestChanged),
+    /// It could not be opened or updated.
+    "pullRequest.failed" => PullRequestFailed(PullRequestFailed),
+    /// Its review comments and failed checks have become a turn.
+    "pullRequest.reviewed" => PullRequestReviewed(PullRequestReviewed),
+    /// What came of that turn is posted on it.
+    "pullRequest.answered" => PullRequestAnswered(TurnRef),
     /// A run that was started for a caller to reach the files has them ready.
     "files.opened" => FilesOpened(JobRef),
     /// A caller has written a file.
@@ -259,6 +275,10 @@ impl Event {
         "run.ended",
         "shell.ran",
         "workspace.pushed",
+        "workspace.unchanged",
+        "pullRequest.opened",
+        "pullRequest.updated",
+        "pullRequest.failed",
         "files.opened",
         "file.written",
         "job.failed",
@@ -287,6 +307,7 @@ impl Event {
         match self {
             Self::JobFailed(JobFailed { job_id, .. })
             | Self::FilesOpened(JobRef { job_id })
+            | Self::WorkspaceUnchanged(JobRef { job_id })
             | Self::FileWritten(FileWritten { job_id, .. })
             | Self::WorkspacePushed(WorkspacePushed { job_id, .. }) => Some(*job_id),
             Self::ShellRan(ran) => ran.job_id,
@@ -366,6 +387,8 @@ impl Actor {
 impl Fault {
     /// The kind with which a runner leaves a session to others.
     pub(crate) const UNFIT_RUNNER: &str = "unfit_runner";
+    pub(crate) const PULL_REQUEST: &str = "pull_request";
+
     pub fn new(kind: &str, reason: impl AsRef<str>) -> Self {
         Self {
             kind: kind.into(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Fault, Goal, GoalStatus, Heritage,
-    Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, Life, LogState,
+    Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, JobQueued, Life, LogState,
     Millis, ModelCalled, ModelRetrying, OpenJob, OptionsState, Origin, Outcome, PastRun,
     PermissionOption, QueuedTurn, Recorded, Rewind, Run, RunClaimed, RunEnded, RunReady,
     RunningTurn, Seq, Session, SessionConfigured, SessionCreated, SessionForked, SessionPurged,
@@ -31,6 +31,7 @@ impl LogState for Session {
         }
         if !recorded.event.is_output() {
             session.changed = recorded.seq;
+            session.evolve_pull_request(recorded);
             // A turn starts right after it is queued or another ends. Leaving the time alone spares
             // every index on it.
             if !matches!(
@@ -96,15 +97,7 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         Event::InteractionOpened(opened) => open_interaction(session, opened, seq),
         Event::InteractionResolved(resolved) => resolve_interaction(session, resolved),
 
-        Event::JobQueued(queued) => {
-            session.next_job = queued.job_id.next();
-            session.jobs.push(OpenJob {
-                id: queued.job_id,
-                job: queued.job.clone(),
-                started: false,
-                start_by: queued.start_by,
-            });
-        }
+        Event::JobQueued(queued) => queue_job(session, queued),
         Event::JobStarted(started) => {
             if let Some(job) = session.jobs.iter_mut().find(|job| job.id == started.job_id) {
                 job.started = true;
@@ -112,6 +105,7 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         }
         Event::JobFailed(_)
         | Event::WorkspacePushed(_)
+        | Event::WorkspaceUnchanged(_)
         | Event::FilesOpened(_)
         | Event::FileWritten(_)
         | Event::ShellRan(_) => {
@@ -140,6 +134,13 @@ fn apply(session: &mut Session, recorded: &Recorded) {
         | Event::Reasoning(_)
         | Event::PlanUpdated(_)
         | Event::NetworkRefused(_) => {}
+        // See `evolve_pull_request`.
+        Event::PullRequestRequested(_)
+        | Event::PullRequestOpened(_)
+        | Event::PullRequestUpdated(_)
+        | Event::PullRequestFailed(_)
+        | Event::PullRequestReviewed(_)
+        | Event::PullRequestAnswered(_) => {}
         // These are in other logs.
         Event::TaskQueued(_)
         | Event::TaskStarted(_)
@@ -262,6 +263,16 @@ fn claim_run(session: &mut Session, claimed: &RunClaimed, time: Millis) {
     session
         .grants
         .retain(|grant| !claimed.revoked.contains(grant));
+}
+
+fn queue_job(session: &mut Session, queued: &JobQueued) {
+    session.next_job = queued.job_id.next();
+    session.jobs.push(OpenJob {
+        id: queued.job_id,
+        job: queued.job.clone(),
+        started: false,
+        start_by: queued.start_by,
+    });
 }
 
 fn note_ready(session: &mut Session, ready: &RunReady, seq: Seq) {

@@ -112,6 +112,7 @@ impl Session {
     pub fn settings_of_fork(&self, adapter: Option<AdapterId>) -> Settings {
         let mut settings = Settings::clone(&self.settings);
         settings.task_id = None;
+        settings.pull_request = None;
         if let Some(adapter) = adapter
             && adapter != settings.adapter
         {

@@ -115,6 +115,8 @@ ids! {
     PluginId,
     TaskId,
     RoleName,
+    WebhookName,
+    ScheduleName,
 }
 
 counters! {

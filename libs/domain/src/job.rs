@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Author, JobId, Millis, Skipped};
+use crate::{Author, JobId, Millis, PushPurpose, SessionId, Skipped};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -26,6 +26,9 @@ pub enum Job {
         /// The people whose prompts the session has run.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         contributors: Vec<Author>,
+        /// Absent for `workspace:push`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        purpose: Option<PushPurpose>,
     },
     /// Only has a run make the files ready, so that they can be read or uploaded to.
     OpenFiles {},
@@ -103,10 +106,20 @@ pub struct WorkspacePushed {
     pub job_id: JobId,
     pub branch: String,
     pub commit: String,
+    /// The branch that the session began from, if it began from one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     /// What is in the working directory and not in the commit, besides what git ignores.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Skipped>,
     /// The paths of those that had commits of their own, and were pushed to the same branch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub submodules: Vec<String>,
+}
+
+impl SessionId {
+    /// Where it pushes to by default.
+    pub fn own_branch(&self) -> String {
+        format!("daybook/{self}")
+    }
 }

@@ -88,6 +88,23 @@ pub const FAILED_STARTS: u32 = 3;
 /// kills its runner.
 pub const CONTINUATIONS: u32 = 3;
 
+/// Of a pull request.
+pub const CHECKS: usize = 100;
+pub const URL_BYTES: usize = 2 * KIB;
+pub const DEFAULT_REVIEW_ROUNDS: u32 = 10;
+pub const REVIEW_ROUNDS: u32 = 100;
+/// In one round's prompt. With their names and paths, the texts still fit in an event.
+pub const ROUND_COMMENTS: usize = 50;
+pub const FEEDBACK_BYTES: usize = 100 * KIB;
+pub const CHECK_LOG_BYTES: usize = 8 * KIB;
+/// Of one pull request. The session's state has their ids.
+pub const HEARD_COMMENTS: usize = 1_000;
+/// Of an agent's closing message, on a forge.
+pub const REPLY_CHARS: usize = 8_000;
+/// Of one tenant.
+pub const WEBHOOKS: usize = 50;
+pub const SCHEDULES: usize = 1_000;
+
 pub const DEFAULT_GOAL_TURNS: u64 = 50;
 pub const GOAL_TURNS_WITHOUT_TOOLS: u32 = 3;
 

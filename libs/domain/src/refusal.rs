@@ -102,6 +102,24 @@ pub enum Refusal {
     SessionCap { max_usd: f64 },
     #[error("the role's spending cap for a task is reached: its maxUsd is {max_usd}")]
     RoleCap { max_usd: f64 },
+    #[error(
+        "the repository's forge does not follow from its URL; register the workspace with \
+         git.forge (--forge): github, gitlab or gitea"
+    )]
+    NoForge,
+    #[error("a pull request needs a workspace with git.credential (--credential)")]
+    NoForgeCredential,
+    #[error("the session's open pull request is from {0}; leave out branch, or close that first")]
+    OtherBranch(String),
+    #[error("the session's pull request is being opened or updated already; try again after that")]
+    PullRequestUnderWay,
+    #[error(
+        "the session has heard {} comments of this pull request, and hears no more",
+        limit::HEARD_COMMENTS
+    )]
+    TooManyComments,
+    #[error("the schedule's next time has come")]
+    Overtaken,
     #[error("the session already has a goal; cancel it first")]
     GoalExists,
     #[error("the session has no goal")]

@@ -48,6 +48,7 @@ pub enum Report {
     JobStarting(JobId),
     ShellRan(ShellRan),
     Pushed(WorkspacePushed),
+    NothingToPush(JobId),
     FilesOpened(JobId),
     FileWritten(FileWritten),
     JobFailed(JobFailed),
@@ -166,6 +167,9 @@ impl Report {
             Self::Pushed(pushed) => {
                 limit::truncate(&mut pushed.branch, limit::PREVIEW_CHARS);
                 limit::truncate(&mut pushed.commit, limit::NAME_CHARS);
+                if let Some(base) = &mut pushed.base {
+                    limit::truncate(base, limit::PREVIEW_CHARS);
+                }
                 cut_skipped(&mut pushed.skipped);
                 pushed.submodules.truncate(limit::SUBMODULES);
                 for path in &mut pushed.submodules {
@@ -178,7 +182,7 @@ impl Report {
                     limit::truncate(reason, limit::SKIPPED_CHARS);
                 }
             }
-            Self::FilesOpened(_) => {}
+            Self::FilesOpened(_) | Self::NothingToPush(_) => {}
             Self::JobFailed(failed) => limit::truncate(&mut failed.error, limit::ERROR_CHARS),
             Self::Fault(fault) => {
                 limit::truncate(&mut fault.kind, limit::NAME_CHARS);

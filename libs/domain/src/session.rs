@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Author, Checkpoint, Chosen, DailyUsage, FolderUse, Goal, Grant, Heritage, Interaction,
-    InteractionKind, Job, JobId, Millis, OpenJob, OptionsState, PastRun, Principal, QueuedTurn,
+    InteractionKind, Job, JobId, Millis, OpenJob, OptionsState, PastRun, Principal, PullRequestProgress, QueuedTurn,
     Refusal, Rewind, Run, RunId, RunningTurn, Seq, Settings, Sharing, Stop, TurnId, Usage, name_of,
     to_json,
 };
@@ -54,6 +54,8 @@ pub struct Session {
     /// Who set the goal or last resumed it, and pays for its turns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goal_sender: Option<Principal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<Box<PullRequestProgress>>,
 
     pub run: Option<Run>,
     pub past_run: Option<PastRun>,
@@ -154,6 +156,7 @@ impl Session {
             jobs: Vec::new(),
             goal: None,
             goal_sender: None,
+            pull_request: None,
             run: None,
             past_run: None,
             failed_starts: 0,

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Author, Fields, Json, Network, PluginFiles, PoolId, Refusal, Rules, SecretName,
+    AdapterId, Author, Fields, ForgeKind, Json, Network, PluginFiles, PoolId, PullRequestOptions, Refusal, Rules, SecretName,
     TaskId, WorkspaceId,
 };
 
@@ -56,6 +56,9 @@ pub struct Settings {
     /// The task that it is an attempt at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<TaskId>,
+    /// Its role's, for when that task is done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequestOptions>,
     /// Only for a session in a person's terminal: how long a turn may go without a hook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terminal_timeout_ms: Option<u64>,
@@ -102,6 +105,9 @@ pub struct GitSource {
     /// The secret that holds a token, or `user:password`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential: Option<SecretName>,
+    /// For pull requests. It follows from the URL for the public hosts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forge: Option<ForgeKind>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -156,6 +162,7 @@ impl Settings {
             on_interrupt: OnInterrupt::default(),
             metadata: Fields::default(),
             task_id: None,
+            pull_request: None,
             terminal_timeout_ms: None,
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Actor, AdapterId, DEFAULT, Event, Fault, LogState, Millis, Network, Outcome, Permissions,
-    PoolId, Principal, Recorded, RoleName, Rules, SessionId, Settings, TurnEnded, WorkspaceId,
+    PoolId, Principal, PullRequestOptions, Recorded, RoleName, Rules, SessionId, Settings, TurnEnded, WorkspaceId,
 };
 
 /// A named preset for tasks. It is configuration: a task copies what it uses.
@@ -33,6 +33,9 @@ pub struct Role {
     /// The cap on what each attempt at one of its tasks may spend.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_usd: Option<f64>,
+    /// Opened for each task that is `done` and has changed something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequestOptions>,
     /// How many of its tasks run at once, across all runners.
     #[serde(default = "Role::one")]
     pub max_sessions: u32,
@@ -113,12 +116,20 @@ pub struct AttemptResult {
     /// Of the agent's reply, unless all of it is blank.
     pub last_line: Option<String>,
     pub refused_approvals: u32,
+    /// Its run is still needed, for the role's pull request.
+    pub is_pushing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TaskCommand {
     /// Changes nothing if the task is known, unless it has failed.
     Submit(Arc<TaskWork>),
+    /// For a schedule. It changes nothing if the task is known, and is refused from `until`, when
+    /// the next falls due.
+    SubmitOnce {
+        work: Arc<TaskWork>,
+        until: Millis,
+    },
     Retry(Arc<TaskWork>),
     Cancel,
     /// Fails it if it is open, after a restore from backup.
@@ -154,6 +165,7 @@ impl AttemptResult {
             error: ended.error.clone(),
             last_line: lines.rfind(|line| !line.is_empty()).map(String::from),
             refused_approvals,
+            is_pushing: false,
         }
     }
 

@@ -33,6 +33,8 @@ pub enum Origin {
     Goal,
     /// The turn before was interrupted, and the session's `onInterrupt` is `continue`.
     Continue,
+    /// Its pull request has review comments or failed checks.
+    Review,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

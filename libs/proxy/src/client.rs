@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use bytes::Bytes;
-use daybook_domain::{Admission, NetworkPolicy};
+use daybook_domain::NetworkPolicy;
 use hyper::{
     Request, Response,
     body::Incoming,
@@ -40,13 +40,9 @@ impl Client {
         let Some(origin) = Origin::of(request.uri()) else {
             return Err(DialError::Refused("the URL is not one of HTTP".into()));
         };
-        match policy.map_or(Admission::Allow, |policy| policy.judge(&origin.target)) {
-            Admission::Allow => {}
-            Admission::Ask => {
-                let why = format!("{} is not in the tenant's network.allow", origin.target);
-                return Err(DialError::Refused(why));
-            }
-            Admission::Refuse(why) => return Err(DialError::Refused(why)),
+        if let Some(policy) = policy {
+            let verdict = policy.judge_unattended(&origin.target);
+            verdict.map_err(DialError::Refused)?;
         }
         let mut request = request.map(full);
         let path = request.uri().path_and_query();

@@ -60,6 +60,10 @@ alter table sessions add readers text[];
 create index on sessions (tenant, workspace) where readers is not null;
 alter table logs add is_private boolean not null default false;
 
+-- See `Session::needs_forge`.
+alter table sessions add needs_forge boolean not null default false;
+create index on sessions (log) where needs_forge;
+
 -- Empty unless a person sent the prompts.
 alter table spending add person text not null default '',
     drop constraint spending_pkey,
@@ -338,6 +342,7 @@ begin
         on conflict (log) do update set
             workspace = excluded.workspace, owner = excluded.owner, status = excluded.status,
             adapter = excluded.adapter, readers = excluded.readers,
+            needs_forge = excluded.needs_forge,
             hidden = excluded.hidden, purged = excluded.purged, attached = excluded.attached,
             active = excluded.active, updated_at = excluded.updated_at,
             state = excluded.state, version = excluded.version;

@@ -66,6 +66,7 @@ impl Projection for Session {
             "purged": session.life == Life::Purged,
             "attached": session.run.is_some(),
             "active": session.agenda().is_some(),
+            "needs_forge": session.needs_forge(),
             "updated_at": session.updated_at,
             "state": to_json(session),
             "version": Self::SNAPSHOT_VERSION,

@@ -136,6 +136,11 @@ impl Store {
         Ok(SessionRow::all_of(self.scan("active", after).await?))
     }
 
+    /// The next sessions of any tenant that have something to do on a forge.
+    pub async fn sessions_needing_forge(&self, after: LogKey) -> Result<Vec<SessionRow>> {
+        Ok(SessionRow::all_of(self.scan("needs_forge", after).await?))
+    }
+
     pub async fn count_sessions(
         &self,
         tenant: &TenantId,

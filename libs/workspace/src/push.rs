@@ -16,30 +16,65 @@ use crate::{
 /// Git has no exit code for a branch that has moved on.
 const BEHIND: [&str; 2] = ["(fetch first)", "(non-fast-forward)"];
 
+/// A commit that is ready to be pushed.
+pub struct Staged {
+    origin: Origin,
+    branch: String,
+    commit: String,
+    committed: Committed,
+}
+
 pub struct Pushed {
     pub commit: String,
+    /// The branch that the session began from.
+    pub base: Option<String>,
     pub skipped: Vec<Skipped>,
     pub submodules: Vec<String>,
 }
 
+impl Staged {
+    /// Whether it is still the commit that the session began at.
+    pub fn is_unchanged(&self) -> bool {
+        self.commit == self.origin.commit()
+    }
+}
+
 impl Workspace {
-    /// A submodule goes first, so that the branch can be cloned whatever fails.
-    pub async fn push(
+    /// Commits what is uncommitted, unless the branch is one that may not be pushed to.
+    pub async fn stage(
         &self,
         branch: &str,
         spec: CommitSpec,
         settings: &CloneSettings,
         remotes: &dyn Remotes,
-    ) -> Result<Pushed> {
-        let base = self.folder.repository();
-        let origin = Origin::read(&base)?;
-        let check_branch = async |remote: &Remote| {
-            anyhow::Ok(settings.check_push(branch, remote.head().await?.branch.as_deref())?)
-        };
-        check_branch(&remotes.open(&settings.git.url)?).await?;
+    ) -> Result<Staged> {
+        let origin = Origin::read(&self.folder.repository())?;
+        check_branch(settings, &remotes.open(&settings.git.url)?, branch).await?;
         let committed = self.run_helper(FileJob::Commit(spec), None).await;
-        let Committed { outgoing, skipped } = committed.context("cannot commit")?;
+        let committed: Committed = committed.context("cannot commit")?;
+        let own = committed.outgoing.last().filter(|last| last.place == 0);
+        Ok(Staged {
+            origin,
+            branch: branch.into(),
+            commit: own.context("git gave no commit")?.commit.clone(),
+            committed,
+        })
+    }
 
+    /// A submodule goes first, so that the branch can be cloned whatever fails.
+    pub async fn push(
+        &self,
+        staged: Staged,
+        settings: &CloneSettings,
+        remotes: &dyn Remotes,
+    ) -> Result<Pushed> {
+        let Staged {
+            origin,
+            branch,
+            commit,
+            committed: Committed { outgoing, skipped },
+        } = staged;
+        let branch = branch.as_str();
         let mut submodules = Vec::new();
         for each in &outgoing {
             let repository = origin
@@ -53,7 +88,7 @@ impl Workspace {
             };
             let path = submodule.path.to_string_lossy().into_owned();
             let sent = async {
-                check_branch(&remote).await?;
+                check_branch(settings, &remote, branch).await?;
                 self.send(remote, each, branch).await
             };
             sent.await.with_context(|| {
@@ -63,8 +98,6 @@ impl Workspace {
             })?;
             submodules.push(path);
         }
-        let own = outgoing.last().filter(|last| last.place == 0);
-        let commit = own.context("git gave no commit")?.commit.clone();
         let note = FileJob::NotePushed {
             pushed: outgoing,
             branch: branch.into(),
@@ -73,6 +106,7 @@ impl Workspace {
         self.run_helper::<()>(note, None).await.ok();
         Ok(Pushed {
             commit,
+            base: origin.branch,
             skipped,
             submodules,
         })
@@ -135,6 +169,10 @@ impl Workspace {
             pushed => pushed.map(drop),
         }
     }
+}
+
+async fn check_branch(settings: &CloneSettings, remote: &Remote, branch: &str) -> Result<()> {
+    Ok(settings.check_push(branch, remote.head().await?.branch.as_deref())?)
 }
 
 /// LFS checks each object against its name as it uploads it.

@@ -46,6 +46,9 @@ pub struct Gateway {
 
 #[derive(Args)]
 pub struct Projector {
+    /// Where the gateway of `daybook dev` is.
+    #[arg(long, hide = true)]
+    dev_url: Option<String>,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, env = LISTEN)]
     listen: Option<SocketAddr>,
@@ -116,8 +119,12 @@ impl Gateway {
 
 impl Projector {
     async fn run(self, shutdown: CancellationToken) -> Result<()> {
+        let mut config = Config::load(self.common.config.as_deref())?;
+        if config.hosts.is_empty() {
+            config.console_url = config.console_url.or(self.dev_url);
+        }
         let options = daybook_projector::Options {
-            config: Config::load(self.common.config.as_deref())?,
+            config,
             nats: nats_access::from_environment()?,
             database_url: environment::required(DATABASE_URL)?,
             bucket: environment::bucket()?,

@@ -20,7 +20,7 @@ pub fn rows(items: &[impl Serialize], columns: &[&str]) -> String {
     let mut shown = Vec::new();
     for column in columns {
         match column.strip_suffix('?') {
-            Some(name) if items.iter().all(|item| item[name].is_null()) => {}
+            Some(name) if items.iter().all(|item| value_in(item, name).is_null()) => {}
             Some(name) => shown.push(name),
             None => shown.push(column),
         }
@@ -65,7 +65,7 @@ fn render(mut table: Table) -> String {
 
 /// `usage/costUsd` gives `COST_USD`, `updatedAt` gives `UPDATED`, and `waiting/reason` `WAITING`.
 fn heading(column: &str) -> String {
-    let path = column.trim_end_matches("/reason");
+    let path = column.trim_end_matches("/reason").trim_end_matches("/state");
     let name = path.rsplit('/').next().unwrap_or(path);
     let mut heading = String::new();
     for letter in name.trim_end_matches("At").chars() {
@@ -77,9 +77,12 @@ fn heading(column: &str) -> String {
     heading
 }
 
+fn value_in<'a>(item: &'a Value, column: &str) -> &'a Value {
+    item.pointer(&format!("/{column}")).unwrap_or(&Value::Null)
+}
+
 fn cell(item: &Value, column: &str) -> String {
-    let value = item.pointer(&format!("/{column}")).unwrap_or(&Value::Null);
-    let text = describe(column, value).replace(['\n', '\t'], " ");
+    let text = describe(column, value_in(item, column)).replace(['\n', '\t'], " ");
     if PROSE_COLUMNS.contains(&column) {
         limit::first_chars(&text, PROSE_CHARS).into()
     } else {

@@ -17,6 +17,7 @@ mod viewer;
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
+use daybook_api::{ApiError, Code};
 use daybook_bus::{Access, Bus};
 use daybook_config::{Config, LocalRoots};
 use daybook_health::Monitor;
@@ -116,11 +117,23 @@ pub async fn run(
     });
     tracing::info!(address = %listener.local_addr()?, "listening");
     let by_http = http::listener::serve(listener, http::router(gateway.clone()), shutdown);
-    tokio::join!(by_http, Box::pin(oidc::recheck::serve(&gateway)));
+    tokio::join!(
+        by_http,
+        Box::pin(oidc::recheck::serve(&gateway)),
+        Box::pin(actions::scheduler::serve(&gateway)),
+    );
     Ok(())
 }
 
 impl Gateway {
+    /// `what` needs it.
+    fn require_secret_key(&self, what: &str) -> Result<&SecretKey, ApiError> {
+        self.secret_key.as_ref().ok_or_else(|| {
+            let why = format!("{what} need DAYBOOK_SECRET_KEY, the same on gateways and projectors");
+            Code::NotSetUp.because(why)
+        })
+    }
+
     async fn check(self: Arc<Self>, check: Check) -> Result<(), String> {
         if self.shutdown.is_cancelled() {
             return Err("shutting down".into());

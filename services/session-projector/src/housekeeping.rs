@@ -8,13 +8,13 @@ use daybook_api::{
     Action,
     action::{PurgeSession, PurgeTask},
 };
-use daybook_bus::{Change, CommandReply, CommandRequest, encode, subject};
+use daybook_bus::{Change, CommandRequest};
 use daybook_domain::{AuditEntry, Command, LogName, Millis, TaskCommand, Tenant, TenantId};
 use daybook_store::{ListPosition, LogKey, SessionQuery, Store, TaskQuery};
 use daybook_telemetry::now;
 use tokio::time::sleep;
 
-use crate::projector::{DATABASE_TIMEOUT, Projector, with_timeout};
+use crate::projector::{Projector, with_timeout};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 /// Of sessions, and again of tasks, for each tenant in one pass.
@@ -65,11 +65,8 @@ async fn apply_retention(projector: &Projector, tenant: &Tenant) -> Result<()> {
         let mut request = CommandRequest::internal("retention", &tenant.id, change);
         let target = Some(log.id().into());
         request.audit = Some(AuditEntry::new(&request.requester, action, target, now()));
-        let request = encode(&request);
-        let _: CommandReply = projector
-            .bus
-            .request(subject::COMMAND.into(), request, DATABASE_TIMEOUT)
-            .await?;
+        // One that has changed meanwhile is refused.
+        projector.command(&request).await?.ok();
     }
     Ok(())
 }

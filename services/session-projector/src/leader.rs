@@ -7,7 +7,7 @@ use daybook_store::{Batch, Epoch};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
-    audit_feed, collector, housekeeping,
+    audit_feed, collector, forges, webhooks, housekeeping,
     inbox::{Inbox, TICK},
     indexer, offers, packer,
     projector::{Projector, with_timeout},
@@ -20,9 +20,10 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     let mut background = JoinSet::new();
     let (offers, offered) = mpsc::channel(offers::BACKLOG);
     let (handoff, publishing) = publisher::start(projector.clone(), epoch);
+    let (forge_news, forge_inbox) = mpsc::unbounded_channel();
     let load = async {
         projector.store.record_bucket().await?;
-        let mut term = Term::new(projector.clone(), epoch, handoff, offers).await?;
+        let mut term = Term::new(projector.clone(), epoch, handoff, offers, forge_news).await?;
         term.schedule.tasks = TaskQueues::load(&projector.store).await?;
         anyhow::Ok(term)
     };
@@ -37,6 +38,8 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     background.spawn(collector::serve(projector.clone()));
     background.spawn(packer::serve(projector.clone()));
     background.spawn(indexer::serve(projector.store.clone(), epoch));
+    background.spawn(webhooks::serve(projector.clone()));
+    background.spawn(forges::serve(projector.clone(), forge_inbox));
 
     let mut inbox = Inbox::open(&projector.bus).await?;
     loop {

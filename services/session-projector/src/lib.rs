@@ -8,6 +8,7 @@ mod collector;
 mod condition;
 mod effects;
 mod election;
+mod forges;
 mod housekeeping;
 mod inbox;
 mod indexer;
@@ -23,6 +24,7 @@ mod schedule;
 mod store_requests;
 mod task_queues;
 mod watchlist;
+mod webhooks;
 
 use std::sync::Arc;
 

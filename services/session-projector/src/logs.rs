@@ -11,7 +11,7 @@ use daybook_store::{Batch, Log, LogKey, OpenLog, Projection, Result, Store};
 use daybook_telemetry::trace;
 use lru::LruCache;
 
-use crate::{effects::Effects, schedule::Schedule};
+use crate::{effects::Effects, forges::ForgeNews, schedule::Schedule};
 
 pub trait LogKind: Projection + 'static {
     /// How many stay in memory between rounds.
@@ -75,6 +75,9 @@ impl LogKind for Session {
                 let span = trace::span("commit turn.ended", Some(name.id.as_str()), Some(parent));
                 effects.spans.push(span);
             }
+        }
+        if let Some(session) = log.state() {
+            effects.forge_news.extend(ForgeNews::of(name, session));
         }
         let agenda = log.state().and_then(Session::agenda);
         effects.offers.extend(schedule.watchlist.set(name, agenda));

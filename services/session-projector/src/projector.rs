@@ -3,8 +3,9 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use daybook_bus::{Access, Bus};
+use daybook_bus::{Access, Bus, CommandReply, CommandRequest, encode, subject};
 use daybook_config::Config;
+use daybook_proxy::Dialer;
 use daybook_store::{Bucket, SecretKey, Store};
 use futures::FutureExt;
 
@@ -30,6 +31,9 @@ pub struct Projector {
     /// For elections and rounds alone, so that they never wait for a connection.
     pub leader_store: Store,
     pub store: Store,
+    /// For webhooks and forges, so that however busy they are, no runner waits for a connection.
+    pub outbound_store: Store,
+    pub dialer: Arc<Dialer>,
     /// For commands, reports and all else that is not JetStream's.
     pub bus: Bus,
     /// A server whose disk fails can stop reading a connection that writes to a stream. So streams
@@ -47,6 +51,8 @@ impl Projector {
         Ok(Arc::new(Self {
             leader_store: Store::new(&options.database_url, 1)?,
             store: Store::new(&options.database_url, 11)?.with_bucket(options.bucket),
+            outbound_store: Store::new(&options.database_url, 2)?,
+            dialer: Arc::new(Dialer::from_environment()?),
             bus: connect("projector").await?,
             events_bus: connect("projector-events").await?,
             work_bus: connect("projector-work").await?,
@@ -55,6 +61,14 @@ impl Projector {
             is_dev: options.is_dev,
             condition: Condition::default(),
         }))
+    }
+
+    /// Sends a command as any caller would. It is not repeated.
+    pub async fn command(&self, request: &CommandRequest) -> daybook_bus::Result<CommandReply> {
+        let request = encode(request);
+        self.bus
+            .request(subject::COMMAND.into(), request, DATABASE_TIMEOUT)
+            .await
     }
 }
 

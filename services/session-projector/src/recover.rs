@@ -34,7 +34,9 @@ pub async fn recover(options: Options) -> Result<usize> {
 
     // Its task queues stay empty, so no task starts while others are being ended.
     let (offers, _) = mpsc::channel(1);
-    let mut term = Term::new(projector.clone(), epoch, Handoff::default(), offers).await?;
+    let (forge_news, _) = mpsc::unbounded_channel();
+    let handoff = Handoff::default();
+    let mut term = Term::new(projector.clone(), epoch, handoff, offers, forge_news).await?;
     let mut ended = 0;
     loop {
         let inputs = next_to_end(store).await?;

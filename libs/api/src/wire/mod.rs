@@ -3,6 +3,7 @@
 
 mod account;
 mod agent;
+mod automation;
 mod fork;
 mod options;
 mod pane;
@@ -16,6 +17,7 @@ mod workspace;
 
 pub use account::*;
 pub use agent::*;
+pub use automation::*;
 pub use fork::*;
 pub use options::*;
 pub use pane::*;

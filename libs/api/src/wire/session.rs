@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use daybook_domain::{
     AdapterId, Decision, Email, Fields, ForkedFrom, InteractionId, InteractionKind,
     InteractionOpened, Json, Label, Millis, Network, OnInterrupt, PermissionOption, Permissions,
-    PrincipalId, RewoundRange, Right, Rule, Rules, RunnerId, SandboxKind, Seq, SessionAccess,
+    PrincipalId, PullRequest, RewoundRange, Right, Rule, Rules, RunnerId, SandboxKind, Seq, SessionAccess,
     SessionId, Share, Skipped, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
 };
 use schemars::JsonSchema;
@@ -89,6 +89,8 @@ pub struct SessionView {
     /// The task that it is an attempt at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<ForkedFrom>,
     /// For a fork: the sequence of the last event that it has inherited.

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::{
-    Accepted, Event, Files, Job, JobFailed, JobId, JobQueued, JobRef, Millis, OpenJob, Refusal,
+    Accepted, Event, Files, Job, JobFailed, JobId, JobQueued, JobRef, Millis, OpenJob, PushPurpose, Refusal,
     limit,
 };
 
@@ -60,17 +60,17 @@ impl Draft<'_> {
     }
 
     pub(super) fn end_job(&mut self, id: JobId, result: Event) {
-        if self
-            .session()
-            .jobs
-            .iter()
-            .any(|job| job.id == id && job.started)
-        {
-            self.emit(result);
-        } else {
+        let mut jobs = self.session().jobs.iter();
+        let Some(open) = jobs.find(|job| job.id == id && job.started) else {
             self.invalid_report(format!(
                 "job {id} was reported finished, but is not running"
             ));
+            return;
+        };
+        let purpose = open.job.push_purpose();
+        self.record_job_end(result, purpose);
+        if purpose.is_some() {
+            self.close_idle_attempt();
         }
     }
 
@@ -83,18 +83,24 @@ impl Draft<'_> {
     }
 
     pub(super) fn fail_jobs(&mut self, which: impl Fn(&OpenJob) -> bool, error: &str) {
-        let ids: Vec<_> = self
-            .session()
-            .jobs
-            .iter()
-            .filter(|job| which(job))
-            .map(|job| job.id)
-            .collect();
-        for job_id in ids {
-            self.emit(Event::JobFailed(JobFailed {
-                job_id,
-                error: error.into(),
-            }));
+        let jobs = self.session().jobs.iter().filter(|job| which(job));
+        let failing: Vec<_> = jobs.map(|open| (open.id, open.job.push_purpose())).collect();
+        for (job_id, purpose) in failing {
+            let error = error.into();
+            self.record_job_end(Event::JobFailed(JobFailed { job_id, error }), purpose);
+        }
+    }
+
+    fn record_job_end(&mut self, result: Event, purpose: Option<PushPurpose>) {
+        let error = match &result {
+            Event::JobFailed(failed) => Some(failed.error.clone()),
+            _ => None,
+        };
+        self.emit(result);
+        if let Some(error) = error
+            && purpose == Some(PushPurpose::PullRequest)
+        {
+            self.fail_request(&error);
         }
     }
 }

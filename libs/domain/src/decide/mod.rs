@@ -12,6 +12,7 @@ mod job;
 mod lifecycle;
 mod ownership;
 pub mod pane;
+mod pull_request;
 mod report;
 mod rules;
 mod run;
@@ -94,6 +95,12 @@ pub fn command(
             draft.respond(&id, response, remarks, requester)?
         }
         Command::StartJob { job, start_by } => draft.queue_job(job, start_by)?,
+        Command::OpenPullRequest {
+            options,
+            own_branch,
+            start_by,
+        } => draft.open_pull_request(options, own_branch, start_by, requester)?,
+        Command::Forge(report) => draft.forge_report(report)?,
         Command::Stop => draft.stop_and_save(),
         Command::Archive => draft.archive(),
         Command::Unarchive => draft.unarchive(),

@@ -62,6 +62,9 @@ impl Draft<'_> {
                 None => self.emit(Event::ShellRan(ran)),
             },
             Report::Pushed(pushed) => self.end_job(pushed.job_id, Event::WorkspacePushed(pushed)),
+            Report::NothingToPush(job_id) => {
+                self.end_job(job_id, Event::WorkspaceUnchanged(JobRef { job_id }));
+            }
             Report::FilesOpened(job_id) => {
                 self.end_job(job_id, Event::FilesOpened(JobRef { job_id }));
             }

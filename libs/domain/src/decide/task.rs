@@ -19,12 +19,14 @@ pub fn command(
     let Some(task) = &log.state else {
         return match command {
             TaskCommand::Submit(work) => queue(log, work, waiting, context),
+            TaskCommand::SubmitOnce { until, .. } if until <= context.now => Err(Refusal::Overtaken),
+            TaskCommand::SubmitOnce { work, .. } => queue(log, work, waiting, context),
             _ => Err(Refusal::NoTask),
         };
     };
     if task.purged {
         return match command {
-            TaskCommand::Submit(_) => Err(Refusal::Purged),
+            TaskCommand::Submit(_) | TaskCommand::SubmitOnce { .. } => Err(Refusal::Purged),
             _ => Err(Refusal::NoTask),
         };
     }
@@ -35,6 +37,7 @@ pub fn command(
                 queue(log, work, waiting, context)?;
             }
         }
+        TaskCommand::SubmitOnce { .. } => {}
         TaskCommand::Retry(work) => match task.state {
             TaskState::Failed | TaskState::Cancelled => queue(log, work, waiting, context)?,
             TaskState::Queued | TaskState::Running | TaskState::Done => {
@@ -90,12 +93,17 @@ pub fn command(
 /// Creates the session for an attempt at `work`. Tell the task with [`attempted`].
 pub fn create_session(
     session: &mut Aggregate<Session>,
+    id: &SessionId,
     work: &TaskWork,
     context: Context,
 ) -> Result<(), Refusal> {
+    let mut settings = work.settings.clone();
+    if let Some(options) = &mut Arc::make_mut(&mut settings).pull_request {
+        options.branch.get_or_insert_with(|| id.own_branch());
+    }
     let create = Command::Create {
         title: None,
-        settings: work.settings.clone(),
+        settings,
         chosen: Chosen::default(),
         prompt: Some(Prompt::text(&work.text)),
     };
@@ -132,8 +140,10 @@ pub fn settle(
     result: &AttemptResult,
     now: Millis,
 ) {
-    log.follow_ups
-        .push(FollowUp::StopSession(session_id.clone()));
+    if !result.is_pushing {
+        log.follow_ups
+            .push(FollowUp::StopSession(session_id.clone()));
+    }
     let Some(task) = &log.state else { return };
     if task.running_in() != Some(session_id) {
         return;
@@ -163,6 +173,13 @@ pub fn settle(
             attempt: Some(attempt),
         }),
     );
+}
+
+/// For what goes wrong after its verdict.
+pub fn add_fault(log: &mut Aggregate<Task>, fault: Fault, now: Millis) {
+    if log.state.as_ref().is_some_and(|task| !task.purged) {
+        log.emit(now, Event::Fault(fault));
+    }
 }
 
 fn queue(

@@ -3,7 +3,7 @@
 use super::Draft;
 use crate::{
     Accepted, AttemptResult, Ending, Event, Fault, Fields, FollowUp, IfBusy, Offer, OnInterrupt,
-    Origin, Outcome, Principal, Prompt, QueuedTurn, Refusal, Saved, TurnEnded, TurnId, TurnQueued,
+    Origin, Outcome, Principal, Prompt, QueuedTurn, Refusal, RunningTurn, Saved, TurnEnded, TurnId, TurnQueued,
     TurnRef, Usage, limit,
 };
 
@@ -181,12 +181,17 @@ impl Draft<'_> {
             self.queue_unheard(turn.steers.split_off(heard));
         }
         self.pursue_goal(outcome);
-        if outcome == Outcome::Interrupted && self.may_continue(turn.sender.as_ref()) {
-            self.queue(
-                Prompt::text_from(turn.sender, CONTINUE),
-                Origin::Continue,
-                true,
-            );
+        let is_review = turn.origin == Origin::Review;
+        if is_review && outcome == Outcome::Done {
+            self.push_round();
+        }
+        if outcome == Outcome::Interrupted && self.may_continue(&turn) {
+            let origin = if is_review {
+                Origin::Review
+            } else {
+                Origin::Continue
+            };
+            self.queue(Prompt::text_from(turn.sender, CONTINUE), origin, true);
         }
     }
 
@@ -222,20 +227,25 @@ impl Draft<'_> {
     /// Every turn ends through here, so that a task always learns how its attempt went.
     fn end_turn(&mut self, ended: TurnEnded) {
         let session = self.session();
-        if ended.turn_id == TASK_TURN
-            && let Some(task) = &session.settings.task_id
-        {
-            let result = AttemptResult::new(&ended, session.refused_approvals);
-            let settle = FollowUp::SettleAttempt(task.clone(), result);
-            self.log.follow_ups.push(settle);
-        }
-        self.emit(Event::TurnEnded(ended));
+        let task = session.settings.task_id.clone();
+        let Some(task) = task.filter(|_| ended.turn_id == TASK_TURN) else {
+            self.emit(Event::TurnEnded(ended));
+            return;
+        };
+        let mut result = AttemptResult::new(&ended, session.refused_approvals);
+        self.emit(Event::TurnEnded(ended.clone()));
+        result.is_pushing = self.open_for_task(&ended);
+        let settle = FollowUp::SettleAttempt(task, result);
+        self.log.follow_ups.push(settle);
     }
 
-    fn may_continue(&self, sender: Option<&Principal>) -> bool {
+    /// Nobody is there to send a pull request's feedback again.
+    fn may_continue(&self, turn: &RunningTurn) -> bool {
         let session = self.session();
-        session.settings.on_interrupt == OnInterrupt::Continue
+        let is_wanted =
+            session.settings.on_interrupt == OnInterrupt::Continue || turn.origin == Origin::Review;
+        is_wanted
             && session.interruptions <= limit::CONTINUATIONS
-            && self.check_room(sender).is_ok()
+            && self.check_room(turn.sender.as_ref()).is_ok()
     }
 }

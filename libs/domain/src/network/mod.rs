@@ -113,6 +113,24 @@ impl Network {
 }
 
 impl NetworkPolicy {
+    pub fn of_tenant(tenant: Network) -> Self {
+        Self {
+            tenant,
+            session: None,
+        }
+    }
+
+    /// As [`Self::judge`], where there is nobody to ask.
+    pub fn judge_unattended(&self, target: &Target) -> Result<(), String> {
+        match self.judge(target) {
+            Admission::Allow => Ok(()),
+            Admission::Ask => Err(format!(
+                "{target} is not in the tenant's network.allow, and its network.mode is `ask`"
+            )),
+            Admission::Refuse(reason) => Err(reason),
+        }
+    }
+
     pub fn is_open(&self) -> bool {
         self.tenant.is_open() && self.session.as_ref().is_none_or(Network::is_open)
     }

@@ -6,7 +6,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use daybook_domain::{
-    FilePath, FileWritten, Job, JobFailed, JobId, Report, ShellOutput, ShellRan, Skipped,
+    FilePath, FileWritten, Job, JobFailed, JobId, PushPurpose, Report, ShellOutput, ShellRan, Skipped,
     WorkspacePushed,
     limit::{self, SHELL_OUTPUT_BYTES},
 };
@@ -68,6 +68,7 @@ async fn try_execute(
             message,
             author,
             contributors,
+            purpose,
         } => {
             let spec = CommitSpec {
                 message,
@@ -76,19 +77,7 @@ async fn try_execute(
                 contributors,
                 from_setup: prepared.checkpointer.files_from_setup().await,
             };
-            let remotes = RunRemotes::load(run).await?;
-            let push = workspace.push(&branch, spec, &remotes.settings, &remotes);
-            let mut pushed = Box::pin(push).await?;
-            for skipped in &mut pushed.skipped {
-                skipped.path = run.masker.mask(&skipped.path);
-            }
-            Ok(Report::Pushed(WorkspacePushed {
-                job_id,
-                branch,
-                commit: pushed.commit,
-                skipped: pushed.skipped,
-                submodules: pushed.submodules,
-            }))
+            Box::pin(push(run, prepared, job_id, branch, spec, purpose)).await
         }
         Job::OpenFiles {} => {
             prepared.transfers.expect_request();
@@ -96,6 +85,38 @@ async fn try_execute(
         }
         Job::WriteFile { path, upload } => write_file(run, prepared, job_id, path, &upload).await,
     }
+}
+
+async fn push(
+    run: &Arc<RunContext>,
+    prepared: &Prepared,
+    job_id: JobId,
+    branch: String,
+    spec: CommitSpec,
+    purpose: Option<PushPurpose>,
+) -> Result<Report> {
+    let workspace = &prepared.workspace;
+    let remotes = RunRemotes::load(run).await?;
+    let settings = &remotes.settings;
+    let staged = workspace.stage(&branch, spec, settings, &remotes).await?;
+    if purpose == Some(PushPurpose::PullRequest) && staged.is_unchanged() {
+        return Ok(Report::NothingToPush(job_id));
+    }
+    // If this run is lost, the next must have the commit that the remote has. Without a checkpoint,
+    // the push is all the more needed.
+    prepared.checkpointer.save_and_commit().await.ok();
+    let mut pushed = workspace.push(staged, settings, &remotes).await?;
+    for skipped in &mut pushed.skipped {
+        skipped.path = run.masker.mask(&skipped.path);
+    }
+    Ok(Report::Pushed(WorkspacePushed {
+        job_id,
+        branch,
+        commit: pushed.commit,
+        base: pushed.base,
+        skipped: pushed.skipped,
+        submodules: pushed.submodules,
+    }))
 }
 
 async fn write_file(

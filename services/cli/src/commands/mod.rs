@@ -18,8 +18,10 @@ mod panes;
 mod people;
 mod plugins;
 mod prompts;
+mod pull_requests;
 mod roles;
 mod rules;
+mod schedules;
 mod search;
 mod secrets;
 mod sessions;
@@ -28,6 +30,7 @@ mod tenants;
 mod tokens;
 mod transfers;
 mod usage;
+mod webhooks;
 mod workspaces;
 
 use std::process::ExitCode;
@@ -59,6 +62,9 @@ pub enum RemoteCommand {
     /// List, read and write a session's files
     #[command(subcommand, name = "files", alias = "file")]
     Transfers(transfers::Transfers),
+    /// Open a session's pull request, and show how it stands
+    #[command(subcommand, alias = "pull-request")]
+    Pr(pull_requests::PullRequests),
     /// Keep a session working toward an objective
     #[command(subcommand)]
     Goal(goal::Goal),
@@ -68,6 +74,12 @@ pub enum RemoteCommand {
     /// Define the presets that tasks run with
     #[command(subcommand, alias = "role")]
     Roles(roles::Roles),
+    /// Give a role a task at set times
+    #[command(subcommand, alias = "schedule")]
+    Schedules(schedules::Schedules),
+    /// Have events posted to a URL, or to a chat
+    #[command(subcommand, alias = "webhook")]
+    Webhooks(webhooks::Webhooks),
     /// Try the rules that answer approvals
     #[command(subcommand, alias = "rule")]
     Rules(rules::Rules),
@@ -140,6 +152,9 @@ impl RemoteCommand {
             Self::Transfers(command) => command.run(remote).await?,
             Self::Goal(command) => command.run(remote).await?,
             Self::Roles(command) => command.run(remote).await?,
+            Self::Pr(command) => command.run(remote).await?,
+            Self::Schedules(command) => command.run(remote).await?,
+            Self::Webhooks(command) => command.run(remote).await?,
             Self::Rules(command) => command.run(remote).await?,
             Self::Pane(command) => command.run(remote).await?,
             Self::Workspaces(command) => command.run(remote).await?,

@@ -5,6 +5,7 @@ use clap::{Args, Subcommand};
 use daybook_api::action::{DeleteRole, GetRole, ListRoles, PutRole};
 use daybook_domain::{AdapterId, Permissions, Role, RoleName, WorkspaceId};
 
+use super::pull_requests::Handling;
 use crate::{
     args::{PageArgs, wire_name},
     network_options::NetworkOptions,
@@ -15,7 +16,7 @@ use crate::{
 #[derive(Subcommand)]
 pub enum Roles {
     /// Create a role, or replace it
-    Put(Put),
+    Put(Box<Put>),
     /// List roles
     List(PageArgs),
     /// Show a role
@@ -25,6 +26,7 @@ pub enum Roles {
 }
 
 #[derive(Args)]
+#[command(mut_group("handling", |group| group.requires("pull_request")))]
 pub struct Put {
     name: RoleName,
     #[arg(long, short)]
@@ -47,6 +49,11 @@ pub struct Put {
     /// The most that each attempt at a task may spend
     #[arg(long, value_name = "USD")]
     max_usd: Option<f64>,
+    /// Open a pull request for each task that is done and has changed something
+    #[arg(long)]
+    pull_request: bool,
+    #[command(flatten)]
+    handling: Handling,
     /// How many of its tasks run at once
     #[arg(long, default_value_t = 1)]
     max_sessions: u32,
@@ -88,6 +95,7 @@ impl Put {
             network: self.network.into_network(),
             rules: self.rules.into_rules().unwrap_or_default(),
             max_usd: self.max_usd,
+            pull_request: self.pull_request.then(|| self.handling.into()),
             max_sessions: self.max_sessions,
             max_attempts: self.max_attempts,
         }

@@ -209,6 +209,7 @@ impl List {
             "adapter",
             "owner",
             "access",
+            "pullRequest/state?",
             "updatedAt",
             "title",
         ];

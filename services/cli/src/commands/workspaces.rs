@@ -10,10 +10,10 @@ use daybook_api::{
         CreateOrTouchWorkspace, DeleteWorkspace, GetWorkspace, ListWorkspaces, UpdateWorkspace,
     },
 };
-use daybook_domain::{GitSource, Label, PoolId, SecretName, WorkspaceId};
+use daybook_domain::{ForgeKind, GitSource, Label, PoolId, SecretName, WorkspaceId};
 
 use crate::{
-    args::{PageArgs, absolute},
+    args::{PageArgs, absolute, wire_name},
     network_options::NetworkOptions,
     remote::Remote,
     rule_options::RuleOptions,
@@ -49,6 +49,9 @@ pub struct Add {
     /// The secret that gives access to the repository
     #[arg(long, value_name = "SECRET")]
     credential: Option<SecretName>,
+    /// For pull requests: github, gitlab or gitea [default: as the URL says, for the public hosts]
+    #[arg(long, value_parser = wire_name::<ForgeKind>)]
+    forge: Option<ForgeKind>,
     #[arg(long)]
     pool: Option<PoolId>,
     #[command(flatten)]
@@ -141,11 +144,12 @@ impl Add {
                 url: self.place,
                 git_ref: self.git_ref,
                 credential: self.credential,
+                forge: self.forge,
             });
         } else {
             ensure!(
-                self.git_ref.is_none() && self.credential.is_none(),
-                "--ref and --credential need a git URL"
+                self.git_ref.is_none() && self.credential.is_none() && self.forge.is_none(),
+                "--ref, --credential and --forge need a git URL"
             );
             new.root = Some(absolute(&self.place)?);
         }

@@ -188,7 +188,7 @@ impl Dev {
             (NATS_URL, addresses.nats.services.clone()),
             (SECRET_KEY, dir.credentials.secret_key.clone()),
         ];
-        let mut projector = self.service("projector", &[], dir)?;
+        let mut projector = self.service("projector", &["--dev-url", &addresses.url()], dir)?;
         projector.env.extend(credentials.clone());
         supervisor.start(projector);
 
@@ -254,13 +254,17 @@ impl Dev {
 }
 
 impl Addresses {
-    fn into_runtime_file(self, token: &str) -> RuntimeFile {
+    fn url(&self) -> String {
         let mut gateway = self.gateway;
         if gateway.ip().is_unspecified() {
             gateway.set_ip(Ipv4Addr::LOCALHOST.into());
         }
+        format!("http://{gateway}")
+    }
+
+    fn into_runtime_file(self, token: &str) -> RuntimeFile {
         RuntimeFile {
-            url: format!("http://{gateway}"),
+            url: self.url(),
             token: token.into(),
             tenant: DEFAULT.into(),
             nats_url: self.nats.services,

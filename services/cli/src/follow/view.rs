@@ -3,7 +3,7 @@
 use daybook_acp::parse_or_null;
 use daybook_api::Received;
 use daybook_client::Client;
-use daybook_domain::{
+use daybook_domain::{PullRequest, 
     Conversation, Decision, Event, Fields, ForkedFrom, InteractionId, InteractionOpened,
     InteractionResolved, Restored, SessionId, Step, TurnEnded, TurnId, TurnQueued, TurnRef, limit,
     name_of, text_of,
@@ -258,6 +258,11 @@ fn describe_event(event: &Event) -> Option<String> {
         Event::SessionConfigured(change) => {
             format!("configured: {}", daybook_domain::to_json(change))
         }
+        Event::PullRequestOpened(changed) | Event::PullRequestUpdated(changed) => {
+            let PullRequest { url, state, .. } = &changed.pull_request;
+            format!("pull request {url} is {}", name_of(state))
+        }
+        Event::PullRequestFailed(failed) => format!("no pull request: {}", failed.error),
         Event::NetworkRefused(refused) => format!("refused: {}", refused.reason),
         Event::Fault(fault) => format!("fault ({}): {}", fault.kind, fault.reason),
         Event::GoalCompleted(goal) | Event::GoalBlocked(goal) | Event::GoalPaused(goal) => {

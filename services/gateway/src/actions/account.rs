@@ -197,10 +197,7 @@ impl Handle for PutSecret {
     }
     async fn handle(call: &Call, NewSecret { name, value }: NewSecret) -> Result<SecretView> {
         check_text("value", &value)?;
-        let Some(key) = &call.gateway.secret_key else {
-            let why = "secrets need DAYBOOK_SECRET_KEY, the same on gateways and projectors";
-            return Err(Code::NotSetUp.because(why).into());
-        };
+        let key = call.gateway.require_secret_key("secrets")?;
         let put = async |call: Call| {
             let updated_at = now();
             call.store()

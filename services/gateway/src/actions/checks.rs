@@ -47,6 +47,11 @@ pub fn check_network(call: &Call, network: Option<&Network>) -> Result<()> {
     Ok(within.map_err(|why| Code::Forbidden.at("network", why))?)
 }
 
+pub fn check_branch(path: &str, name: &str) -> Result<()> {
+    check_ref(path, name)?;
+    require(name != "HEAD", || Code::Invalid.at(path, "is not a branch"))
+}
+
 /// A name that git cannot take for an option, a refspec or a revision expression.
 pub fn check_ref(path: &str, name: &str) -> Result<()> {
     let is_plain = name.len() <= 255

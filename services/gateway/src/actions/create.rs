@@ -146,6 +146,7 @@ pub(super) async fn settings(call: &Call, new: NewSession) -> Result<Settings> {
         on_interrupt: new.on_interrupt.unwrap_or_default(),
         metadata,
         task_id: None,
+        pull_request: None,
         terminal_timeout_ms: None,
     })
 }

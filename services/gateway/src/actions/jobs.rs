@@ -10,13 +10,13 @@ use daybook_api::{
     action::{PushWorkspace, RunShell},
 };
 use daybook_domain::{
-    Accepted, Capacity, Command, Event, Job, JobId, Seq, Settings, ShellOutput, Stored,
+    Accepted, Capacity, Command, Event, Job, Seq, Settings, ShellOutput, Stored,
 };
 use daybook_telemetry::now;
 
 use super::{
     call::{Call, Handle, unexpected},
-    checks::{check_optional_text, check_ref, check_text},
+    checks::{check_branch, check_optional_text, check_text},
     waiting::LONGEST_WAIT,
 };
 use crate::failure::{Failure, Result, require};
@@ -64,19 +64,16 @@ impl Handle for RunShell {
 impl Handle for PushWorkspace {
     async fn handle(call: &Call, Push { branch, message }: Push) -> Result<Pushed> {
         if let Some(branch) = &branch {
-            check_ref("branch", branch)?;
+            check_branch("branch", branch)?;
         }
         check_optional_text("message", message.as_deref())?;
         let row = call.load_session().await?;
-        let branch = branch.unwrap_or_else(|| format!("daybook/{}", row.name.id));
-        require(branch != "HEAD", || {
-            Code::Invalid.at("branch", "is not a branch")
-        })?;
         let push = Job::Push {
-            branch,
+            branch: branch.unwrap_or_else(|| row.name.id.own_branch()),
             message,
             author: call.caller.author(),
             contributors: Vec::new(),
+            purpose: None,
         };
         match run(call, &row.session.settings, push).await? {
             Event::WorkspacePushed(pushed) => Ok(Pushed {
@@ -105,6 +102,13 @@ pub(super) async fn capacity_for(call: &Call, settings: &Settings) -> Result<Cap
     Ok(Capacity::of(&runners, &settings.pool, &settings.adapter))
 }
 
+pub(super) async fn start_timeout(call: &Call, settings: &Settings) -> Result<Duration> {
+    Ok(match capacity_for(call, settings).await? {
+        Capacity::NoRunner => NO_RUNNER_TIMEOUT,
+        Capacity::Full | Capacity::Free => START_TIMEOUT,
+    })
+}
+
 /// `None` if the leader finds that there is nothing to do.
 pub(super) async fn run_unless_needless(
     call: &Call,
@@ -112,10 +116,7 @@ pub(super) async fn run_unless_needless(
     job: Job,
 ) -> Result<Option<Event>> {
     let follower = call.follow_session().await?;
-    let start_timeout = match capacity_for(call, settings).await? {
-        Capacity::NoRunner => NO_RUNNER_TIMEOUT,
-        Capacity::Full | Capacity::Free => START_TIMEOUT,
-    };
+    let start_timeout = start_timeout(call, settings).await?;
     let start_by = now().plus(start_timeout);
     let accepted = call.command(Command::StartJob { job, start_by }).await?;
     let (id, since) = match accepted {
@@ -126,27 +127,34 @@ pub(super) async fn run_unless_needless(
 
     let searched = AtomicU64::new(since.0);
     let timeout = start_timeout + 3 * LONGEST_WAIT;
+    let is_end = |event: &Event| event.ended_job() == Some(id);
     match call
-        .wait_until(follower, timeout, || find_end(call, id, &searched))
+        .wait_until(follower, timeout, || find_ending(call, is_end, &searched))
         .await?
     {
         Some(Event::JobFailed(failed)) => Err(Code::JobFailed.because(failed.error).into()),
         Some(event) => Ok(Some(event)),
-        None => {
-            let why = "it has not ended yet; retry with the same Idempotency-Key to go on waiting";
-            Err(Code::Unavailable.because(why).into())
-        }
+        None => Err(not_ended_yet()),
     }
 }
 
-/// Looks for the event that ends the job after the sequence `searched`, and moves that on.
-async fn find_end(call: &Call, job: JobId, searched: &AtomicU64) -> Result<Option<Event>> {
+pub(super) fn not_ended_yet() -> Failure {
+    let why = "it has not ended yet; retry with the same Idempotency-Key to go on waiting";
+    Code::Unavailable.because(why).into()
+}
+
+/// Looks for the first such event after the sequence `searched`, and moves that on.
+pub(super) async fn find_ending(
+    call: &Call,
+    is_wanted: impl Fn(&Event) -> bool,
+    searched: &AtomicU64,
+) -> Result<Option<Event>> {
     let log = call.load_session().await?.log;
     let mut found = None;
     let visit = |stored: Stored| {
-        if Event::ENDINGS.contains(&&*stored.kind)
+        if found.is_none() && Event::ENDINGS.contains(&&*stored.kind)
             && let Some(recorded) = stored.decode()?
-            && recorded.event.ended_job() == Some(job)
+            && is_wanted(&recorded.event)
         {
             found = Some(recorded.event);
         }

@@ -24,14 +24,18 @@ mod panes;
 mod people;
 mod plugins;
 mod prompts;
+mod pull_requests;
 mod rewind;
 mod route;
 mod rules;
+pub mod scheduler;
+mod schedules;
 mod search;
 mod sessions;
 mod tasks;
 mod turn_end;
 mod waiting;
+mod webhooks;
 mod workspace_settings;
 mod workspaces;
 

@@ -288,6 +288,7 @@ fn view(call: &Call, row: SessionRow, pools: &PoolState) -> SessionView {
         network: settings.network.clone(),
         max_usd: settings.max_usd,
         task_id: settings.task_id.clone(),
+        pull_request: session.pull_request().cloned(),
         forked_from: session.forked_from().cloned(),
         inherited_head: session
             .heritage

@@ -11,7 +11,7 @@ use daybook_api::{
 };
 use daybook_bus::{Change, random_id};
 use daybook_domain::{
-    Accepted, LogName, Refusal, Role, RoleName, Rules, Settings, TaskCommand, TaskId, TaskWork,
+    Accepted, Files, LogName, Refusal, Role, RoleName, Rules, Settings, TaskCommand, TaskId, TaskWork,
     limit,
 };
 use daybook_store::{TaskQuery, TaskRow};
@@ -22,7 +22,7 @@ use super::{
     checks::{check_network, check_optional_text, check_size, check_usd},
     create, lifecycle,
     paging::{after_id, page_size, read_position, write_position},
-    rules,
+    pull_requests, rules,
     waiting::wait_time,
     workspaces,
 };
@@ -59,8 +59,14 @@ impl Handle for PutRole {
                 )
             },
         )?;
-        if let Some(id) = &role.workspace_id {
-            workspaces::find(call, id).await?;
+        let files = match &role.workspace_id {
+            Some(id) => workspaces::find(call, id).await?.files,
+            None => Files::Private,
+        };
+        if let Some(options) = &role.pull_request {
+            pull_requests::check_options("pullRequest.", options)?;
+            let unfit = |why| Code::Invalid.at("pullRequest", why);
+            files.forge_access().map_err(unfit)?;
         }
         let put = async |call: Call| {
             check_rules(&call, &role.name, &role.rules).await?;
@@ -109,10 +115,7 @@ impl Handle for SubmitTask {
             text,
             git_ref,
         } = new;
-        require(!text.trim().is_empty(), || {
-            Code::Invalid.at("text", "must not be empty")
-        })?;
-        check_size("text", &text, limit::TASK_BYTES)?;
+        check_task_text(&text)?;
         let id = id.unwrap_or_else(|| TaskId::known(random_id("task")));
         let work = work(call, &id, role, text, git_ref).await?;
         change(call, id, TaskCommand::Submit(work)).await
@@ -172,6 +175,13 @@ impl Handle for PurgeTask {
     }
 }
 
+pub(super) fn check_task_text(text: &str) -> Result<()> {
+    require(!text.trim().is_empty(), || {
+        Code::Invalid.at("text", "must not be empty")
+    })?;
+    check_size("text", &text, limit::TASK_BYTES)
+}
+
 async fn check_rules(call: &Call, name: &RoleName, new: &Rules) -> Result<()> {
     let old = call.store().role(call.tenant(), name).await?;
     rules::check_change(call, &old.map(|role| role.rules).unwrap_or_default(), new)
@@ -179,7 +189,7 @@ async fn check_rules(call: &Call, name: &RoleName, new: &Rules) -> Result<()> {
 
 /// Copies the role as it is now. Its policy was approved when it was put, so a submitter needs no
 /// scope for that.
-async fn work(
+pub(super) async fn work(
     call: &Call,
     id: &TaskId,
     role: RoleName,
@@ -202,6 +212,7 @@ async fn work(
         network: role.network.or(defaults.network),
         max_usd: role.max_usd,
         task_id: Some(id.clone()),
+        pull_request: role.pull_request,
         ..defaults
     };
     create::check_offered(call, &settings).await?;

@@ -48,6 +48,9 @@ pub(super) async fn round(term: &Term, batch: Option<BatchId>, effects: Effects)
     for offer in effects.offers {
         term.offers.try_send(offer).ok();
     }
+    for news in effects.forge_news {
+        term.forge_news.send(news).ok();
+    }
     for session in effects.owed_directives {
         skip_unreadable(send_directive(&term.projector, &sessions[&session.log()]).await)?;
     }

@@ -159,7 +159,7 @@ impl Round<'_> {
     ) -> Result<Decided> {
         let context = self.context(name.tenant()).await?;
         let waiting = match &command {
-            TaskCommand::Submit(work) | TaskCommand::Retry(work) => {
+            TaskCommand::Submit(work) | TaskCommand::SubmitOnce { work, .. } | TaskCommand::Retry(work) => {
                 self.schedule.tasks.waiting(&RoleRef {
                     tenant: name.tenant().clone(),
                     name: work.role.clone(),

@@ -44,6 +44,13 @@ impl Round<'_> {
                 })
                 .await?;
             }
+            FollowUp::AddFault(task, fault) => {
+                let task = LogName::Task(tenant.clone(), task);
+                self.decide(&task, None, |log| {
+                    decide::task::add_fault(log, fault, context.now);
+                })
+                .await?;
+            }
             FollowUp::StopSession(id) => {
                 let session = SessionRef::new(tenant, &id).log();
                 self.decide(&session, None, session_command(Command::Stop))

@@ -26,6 +26,7 @@ use tokio::sync::mpsc;
 use self::commands::Receipts;
 use crate::{
     effects::Effects,
+    forges::ForgeNews,
     inbox::Input,
     logs::{LogKind, Logs},
     offers::Offer,
@@ -49,6 +50,7 @@ pub struct Term {
     pub schedule: Schedule,
     publisher: Handoff,
     offers: mpsc::Sender<Offer>,
+    forge_news: mpsc::UnboundedSender<ForgeNews>,
 }
 
 struct Round<'a> {
@@ -76,6 +78,7 @@ impl Term {
         epoch: Epoch,
         publisher: Handoff,
         offers: mpsc::Sender<Offer>,
+        forge_news: mpsc::UnboundedSender<ForgeNews>,
     ) -> anyhow::Result<Self> {
         let store = &projector.store;
         Ok(Self {
@@ -89,6 +92,7 @@ impl Term {
             projector,
             publisher,
             offers,
+            forge_news,
         })
     }
 }

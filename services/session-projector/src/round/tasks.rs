@@ -55,7 +55,7 @@ impl Round<'_> {
         let session = SessionRef::new(task.tenant(), &id).log();
         let created = self
             .decide(&session, Some(&work.owner), |log| {
-                decide::task::create_session(log, &work, context.clone())
+                decide::task::create_session(log, &id, &work, context.clone())
             })
             .await?;
         self.decide(task, None, |log| {
