@@ -1,23 +1,25 @@
 //! The table of actions. Routes, scopes, OpenAPI and the typed client all come from it.
 
 use daybook_domain::{
-    AdapterInfo, AuditEntry, BlobId, Diff, FileEntry, Goal, Json, Message, Pane, Person, Rewound,
-    Right, Role, RoleName, Ruling, RunId, Runner, Scope, SecretName, ShellOutput, Status, TaskId,
-    Tenant, Token, TokenId, TurnRef, WorkspaceId, PullRequest, PullRequestOptions, Schedule, ScheduleName, WebhookDelivery, WebhookName,
+    AdapterInfo, AuditEntry, BlobId, Diff, FileEntry, Goal, Json, Message, Pane, Person,
+    PullRequest, PullRequestOptions, Rewound, Right, Role, RoleName, Ruling, RunId, Runner,
+    Schedule, ScheduleName, Scope, SecretName, ShellOutput, Status, TaskId, Tenant, Token, TokenId,
+    TurnRef, WebhookDelivery, WebhookName, WorkspaceId,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Activation, AuditFilter, DeliveryArg, NewWebhook, ScheduleView, StoredWebhook, WebhookView, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken,
-    DiffQuery, EventQuery, FileQuery, FilterValues, ForkedSession, GoalStart, GoalView,
-    HistoryQuery, InteractionResponse, MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES, NewFork,
-    NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NoArg, Page, Paging,
-    PendingInteraction, PersonChange, PluginFilter, PluginRef, PluginSource, PluginSwitch,
-    PluginView, PromptEdit, Purged, Push, Pushed, RegisteredPane, RewindTo, RuleCheck, SearchHit,
-    SecretView, SessionChange, SessionFilter, SessionOptions, SessionView, ShareChange, Shell,
-    TaskFilter, TaskView, TaskWait, TenantChange, TenantRef, TenantView, TokenFilter, TurnQuery,
-    TurnView, UsageQuery, UsageRow, WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
+    Activation, AuditFilter, CancelTurn, CheckpointView, CommandView, CreatedSession, CreatedToken,
+    DeliveryArg, DiffQuery, EventQuery, FileQuery, FilterValues, ForkedSession, GoalStart,
+    GoalView, HistoryQuery, InteractionResponse, MAIN_AGENT, MAX_BODY_BYTES, MAX_PROMPT_BODY_BYTES,
+    NewFork, NewGoal, NewPane, NewPrompt, NewSecret, NewSession, NewTask, NewToken, NewWebhook,
+    NoArg, Page, Paging, PendingInteraction, PersonChange, PluginFilter, PluginRef, PluginSource,
+    PluginSwitch, PluginView, PromptEdit, Purged, Push, Pushed, RegisteredPane, RewindTo,
+    RuleCheck, ScheduleView, SearchHit, SecretView, SessionChange, SessionFilter, SessionOptions,
+    SessionView, ShareChange, Shell, StoredWebhook, TaskFilter, TaskView, TaskWait, TenantChange,
+    TenantRef, TenantView, TokenFilter, TurnQuery, TurnView, UsageQuery, UsageRow, WebhookView,
+    WorkspaceArg, WorkspaceChange, WorkspaceList, WorkspaceView,
 };
 
 /// One row of the table, as a type.

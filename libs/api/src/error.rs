@@ -161,7 +161,10 @@ impl From<Refusal> for ApiError {
             Refusal::Archived | Refusal::Destroyed => Code::Closed,
             Refusal::Purged => Code::Purged,
             Refusal::OtherAdapter(_) => Code::OtherAdapter,
-            Refusal::QueueFull | Refusal::TooManyComments | Refusal::TooManyJobs | Refusal::TooManyTasks => Code::QueueFull,
+            Refusal::QueueFull
+            | Refusal::TooManyComments
+            | Refusal::TooManyJobs
+            | Refusal::TooManyTasks => Code::QueueFull,
             Refusal::NoTask => Code::NoTask,
             Refusal::TaskState(_) => Code::TaskState,
             Refusal::NoPane => Code::NoPane,

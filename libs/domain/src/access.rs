@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Email, Job, Principal, PullRequestOptions, Refusal, Requester, Response, Scope, Session};
+use crate::{
+    Command, Email, Job, Principal, PullRequestOptions, Refusal, Requester, Response, Scope,
+    Session,
+};
 
 /// What the rest of the tenant may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -197,7 +200,10 @@ impl Command {
             | Self::Edit(..)
             | Self::Respond(_, Response::Answer(_), _)
             | Self::OpenPullRequest {
-                options: PullRequestOptions { follow: Some(true), .. },
+                options:
+                    PullRequestOptions {
+                        follow: Some(true), ..
+                    },
                 ..
             }
             | Self::CreateGoal { .. }

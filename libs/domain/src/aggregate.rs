@@ -2,7 +2,9 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{AttemptResult, DailyUsage, Event, Fault, Millis, Recorded, Seq, SessionId, Stored, TaskId};
+use crate::{
+    AttemptResult, DailyUsage, Event, Fault, Millis, Recorded, Seq, SessionId, Stored, TaskId,
+};
 
 /// The state of one kind of log: a session, a task or a pane.
 pub trait LogState: Sized + Serialize + DeserializeOwned {

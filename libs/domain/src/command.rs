@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Budget, ForgeReport, PullRequestOptions, Fork, Goal, InteractionId, Job, JobId, LogName, Millis, Network, Origin,
-    Permissions, Prompt, Remarks, Response, Rewound, Rules, RunId, SandboxKind, Seq, SessionAccess,
-    SessionConfigured, SessionShared, Settings, TurnEnd, TurnId,
+    AdapterId, Budget, ForgeReport, Fork, Goal, InteractionId, Job, JobId, LogName, Millis,
+    Network, Origin, Permissions, Prompt, PullRequestOptions, Remarks, Response, Rewound, Rules,
+    RunId, SandboxKind, Seq, SessionAccess, SessionConfigured, SessionShared, Settings, TurnEnd,
+    TurnId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,8 @@ use crate::{
     AdapterId, Attempt, Checkpoint, DailyUsage, Delta, Fields, FileWritten, GoalChanged,
     GoalCreated, InteractionOpened, InteractionResolved, JobFailed, JobId, JobQueued, JobRef,
     Millis, ModelCalled, ModelRetrying, NetworkRefused, OptionsUpdate, Pane, PaneMoved, PoolId,
-    Principal, PullRequestChanged, PullRequestFailed, PullRequestRequested, PullRequestReviewed, RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionAccess, SessionConfigured,
+    Principal, PullRequestChanged, PullRequestFailed, PullRequestRequested, PullRequestReviewed,
+    RunClaimed, RunEnded, RunReady, RunStopping, Seq, SessionAccess, SessionConfigured,
     SessionForked, SessionRewound, SessionShared, Settings, ShellRan, TaskEnded, TaskWork,
     TurnEnded, TurnQueued, TurnRef, TurnSteered, WorkspaceId, WorkspacePushed, limit, to_json,
 };

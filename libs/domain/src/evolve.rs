@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::{
     Answer, Checkpoint, DailyUsage, Decision, EndReason, Event, Fault, Goal, GoalStatus, Heritage,
-    Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, JobQueued, Life, LogState,
-    Millis, ModelCalled, ModelRetrying, OpenJob, OptionsState, Origin, Outcome, PastRun,
+    Interaction, InteractionKind, InteractionOpened, InteractionResolved, Job, JobQueued, Life,
+    LogState, Millis, ModelCalled, ModelRetrying, OpenJob, OptionsState, Origin, Outcome, PastRun,
     PermissionOption, QueuedTurn, Recorded, Rewind, Run, RunClaimed, RunEnded, RunReady,
     RunningTurn, Seq, Session, SessionConfigured, SessionCreated, SessionForked, SessionPurged,
     SessionRewound, SessionUpdated, Settings, Sharing, Stop, ToolRequest, TurnEnded, TurnId,

@@ -72,7 +72,10 @@ impl Schedule {
     /// The same for every gateway, so that a time is one task however many submit it.
     pub fn task_id(&self, due: Millis) -> TaskId {
         let time = DateTime::from_timestamp_millis(due.0).unwrap_or_default();
-        let time = time.to_string().replace(['-', ':'], "").replacen(' ', "T", 1);
+        let time = time
+            .to_string()
+            .replace(['-', ':'], "")
+            .replacen(' ', "T", 1);
         TaskId::known(format!("{}-{}Z", self.name, &time[..13]))
     }
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Author, Checkpoint, Chosen, DailyUsage, FolderUse, Goal, Grant, Heritage, Interaction,
-    InteractionKind, Job, JobId, Millis, OpenJob, OptionsState, PastRun, Principal, PullRequestProgress, QueuedTurn,
-    Refusal, Rewind, Run, RunId, RunningTurn, Seq, Settings, Sharing, Stop, TurnId, Usage, name_of,
-    to_json,
+    InteractionKind, Job, JobId, Millis, OpenJob, OptionsState, PastRun, Principal,
+    PullRequestProgress, QueuedTurn, Refusal, Rewind, Run, RunId, RunningTurn, Seq, Settings,
+    Sharing, Stop, TurnId, Usage, name_of, to_json,
 };
 
 /// The fold of a session's events. Only [`LogState::evolve`](crate::LogState::evolve) changes it.

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdapterId, Author, Fields, ForgeKind, Json, Network, PluginFiles, PoolId, PullRequestOptions, Refusal, Rules, SecretName,
-    TaskId, WorkspaceId,
+    AdapterId, Author, Fields, ForgeKind, Json, Network, PluginFiles, PoolId, PullRequestOptions,
+    Refusal, Rules, SecretName, TaskId, WorkspaceId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Actor, AdapterId, DEFAULT, Event, Fault, LogState, Millis, Network, Outcome, Permissions,
-    PoolId, Principal, PullRequestOptions, Recorded, RoleName, Rules, SessionId, Settings, TurnEnded, WorkspaceId,
+    PoolId, Principal, PullRequestOptions, Recorded, RoleName, Rules, SessionId, Settings,
+    TurnEnded, WorkspaceId,
 };
 
 /// A named preset for tasks. It is configuration: a task copies what it uses.

@@ -112,7 +112,10 @@ pub fn chat_text(
             format!("Pull request {number} of {name} is {state}")
         }
         Event::PullRequestFailed(failed) => {
-            format!("The pull request of {name} failed{}", chat_quote(&failed.error))
+            format!(
+                "The pull request of {name} failed{}",
+                chat_quote(&failed.error)
+            )
         }
         Event::Fault(fault) => format!("A fault in {name}{}", chat_quote(&fault.reason)),
         other => format!("{} in {name}", chat_code(other.kind())),

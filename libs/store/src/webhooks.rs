@@ -123,7 +123,13 @@ impl Store {
         let subscription = to_json(subscription);
         self.execute(
             sql,
-            &[&tenant.as_str(), &name.as_str(), &subscription, &sealed, &now.0],
+            &[
+                &tenant.as_str(),
+                &name.as_str(),
+                &subscription,
+                &sealed,
+                &now.0,
+            ],
         )
         .await
     }
@@ -155,7 +161,9 @@ impl Store {
 
     /// Reads on in the outbox. Returns whether there may be more.
     pub async fn feed_webhooks(&self, now: Millis) -> Result<bool> {
-        let row = self.query_one("select feed_webhooks($1)", &[&now.0]).await?;
+        let row = self
+            .query_one("select feed_webhooks($1)", &[&now.0])
+            .await?;
         Ok(row.get(0))
     }
 
@@ -226,8 +234,11 @@ impl Store {
     pub async fn disable_webhook(&self, webhook: &WebhookRow, fault: &Fault) -> Result<bool> {
         let sql = "update webhooks set fault = $3
                    where key = $1 and updated_at = $2 and fault is null returning 1";
-        self.returns_row(sql, &[&webhook.key.0, &webhook.updated_at.0, &to_json(fault)])
-            .await
+        self.returns_row(
+            sql,
+            &[&webhook.key.0, &webhook.updated_at.0, &to_json(fault)],
+        )
+        .await
     }
 }
 

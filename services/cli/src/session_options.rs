@@ -192,7 +192,7 @@ async fn register_repository(
     {
         url = file_url.into();
     }
-    let git = GitSource {
+    let git = GitSource { forge: None,
         url,
         git_ref: None,
         credential,

@@ -65,7 +65,9 @@ fn render(mut table: Table) -> String {
 
 /// `usage/costUsd` gives `COST_USD`, `updatedAt` gives `UPDATED`, and `waiting/reason` `WAITING`.
 fn heading(column: &str) -> String {
-    let path = column.trim_end_matches("/reason").trim_end_matches("/state");
+    let path = column
+        .trim_end_matches("/reason")
+        .trim_end_matches("/state");
     let name = path.rsplit('/').next().unwrap_or(path);
     let mut heading = String::new();
     for letter in name.trim_end_matches("At").chars() {

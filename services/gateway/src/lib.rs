@@ -129,7 +129,8 @@ impl Gateway {
     /// `what` needs it.
     fn require_secret_key(&self, what: &str) -> Result<&SecretKey, ApiError> {
         self.secret_key.as_ref().ok_or_else(|| {
-            let why = format!("{what} need DAYBOOK_SECRET_KEY, the same on gateways and projectors");
+            let why =
+                format!("{what} need DAYBOOK_SECRET_KEY, the same on gateways and projectors");
             Code::NotSetUp.because(why)
         })
     }

@@ -7,13 +7,14 @@ use daybook_store::{Batch, Epoch};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use crate::{
-    audit_feed, collector, forges, webhooks, housekeeping,
+    audit_feed, collector, forges, housekeeping,
     inbox::{Inbox, TICK},
     indexer, offers, packer,
     projector::{Projector, with_timeout},
     publisher,
     round::{self, Term},
     task_queues::TaskQueues,
+    webhooks,
 };
 
 pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible> {

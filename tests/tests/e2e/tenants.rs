@@ -16,7 +16,9 @@ const CREATE_BY_NAME: [&str; 2] = ["secrets:put", "plugins:install"];
 const NEVER_THE_SAME: &[&str] = &["console:createLink", "runners:list"];
 
 /// These take away what other actions need, so a tour of all actions ends with them, in this order.
-const DESTRUCTIVE: [&str; 16] = [
+const DESTRUCTIVE: [&str; 18] = [
+    "webhooks:delete",
+    "schedules:delete",
     "tasks:cancel",
     "tasks:retry",
     "tasks:purge",
@@ -37,6 +39,9 @@ const DESTRUCTIVE: [&str; 16] = [
 
 /// These take `{}`. Every other action needs a case in [`argument`].
 const NEED_NO_ARGUMENT: &[&str] = &[
+    "webhooks:list",
+    "schedules:list",
+    "pullRequest:open",
     "people:list",
     "audit:list",
     "sessions:list",
@@ -80,7 +85,7 @@ const NEED_NO_ARGUMENT: &[&str] = &[
 pub struct Things {
     tenant: &'static str,
     pub session: &'static str,
-    /// Of the plugin, the secret, the role and the task.
+    /// Of the plugin, the secret, the role, the task, the webhook and the schedule.
     name: &'static str,
     pane: &'static str,
     workspace: Value,
@@ -98,6 +103,8 @@ impl Things {
         api.ok("secrets:put", secret).await;
         let role = json!({"name": OURS, "instructions": content});
         api.ok("roles:put", role).await;
+        api.ok("schedules:put", schedule(OURS, content)).await;
+        api.ok("webhooks:put", webhook(OURS)).await;
         let task = json!({"id": OURS, "role": OURS, "text": format!("say {content}\nhang")});
         api.ok("tasks:submit", task).await;
         until("the task to run", async || {
@@ -171,6 +178,17 @@ fn plugin(name: &str, description: &str) -> Value {
     ])
 }
 
+fn schedule(name: &str, text: &str) -> Value {
+    let mut schedule = crate::schedules::yearly(name, text);
+    schedule["role"] = json!(name);
+    schedule
+}
+
+/// For a type that these tests never cause, at a name that no host has.
+fn webhook(name: &str) -> Value {
+    json!({"name": name, "url": "https://hooks.invalid/", "types": ["pullRequest.answered"]})
+}
+
 /// A valid argument about `things`. An action that has none here fails the tests.
 pub fn argument(action: &str, things: &Things) -> Value {
     let Things {
@@ -196,6 +214,9 @@ pub fn argument(action: &str, things: &Things) -> Value {
         "rules:check" => json!({"command": "ls"}),
         "roles:put" => json!({"name": name, "workspaceId": workspace}),
         "roles:get" | "roles:delete" => json!(name),
+        "schedules:put" => schedule(name, "replaced"),
+        "webhooks:put" => webhook("another"),
+        "schedules:delete" | "webhooks:delete" | "webhooks:deliveries" => json!(name),
         "tasks:submit" => json!({"role": name, "text": "x"}),
         "tasks:wait" => json!({"id": name, "waitMs": 1}),
         "tasks:get" | "tasks:retry" | "tasks:cancel" | "tasks:purge" => json!(name),
@@ -259,6 +280,8 @@ async fn first_tenants_view(stack: &Stack) -> Vec<Value> {
         "tasks",
         "panes",
         "tokens",
+        "webhooks",
+        "schedules",
     ] {
         view.push(stack.api.ok(&format!("{kind}:list"), json!({})).await);
     }
@@ -291,8 +314,10 @@ async fn first_tenants_secret(stack: &Stack) -> Value {
 /// An answer as text, without what differs between any two requests.
 fn comparable(mut answer: Answer) -> String {
     answer.body["request_id"].take();
-    if let Some(time) = answer.body.pointer_mut("/data/updatedAt") {
-        time.take();
+    for field in ["/data/updatedAt", "/data/secret"] {
+        if let Some(value) = answer.body.pointer_mut(field) {
+            value.take();
+        }
     }
     answer.body.to_string()
 }

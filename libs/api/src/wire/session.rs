@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use daybook_domain::{
     AdapterId, Decision, Email, Fields, ForkedFrom, InteractionId, InteractionKind,
     InteractionOpened, Json, Label, Millis, Network, OnInterrupt, PermissionOption, Permissions,
-    PrincipalId, PullRequest, RewoundRange, Right, Rule, Rules, RunnerId, SandboxKind, Seq, SessionAccess,
-    SessionId, Share, Skipped, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
+    PrincipalId, PullRequest, RewoundRange, Right, Rule, Rules, RunnerId, SandboxKind, Seq,
+    SessionAccess, SessionId, Share, Skipped, Status, TaskId, TurnId, Usage, Waiting, WorkspaceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};

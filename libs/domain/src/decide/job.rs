@@ -2,8 +2,8 @@
 
 use super::Draft;
 use crate::{
-    Accepted, Event, Files, Job, JobFailed, JobId, JobQueued, JobRef, Millis, OpenJob, PushPurpose, Refusal,
-    limit,
+    Accepted, Event, Files, Job, JobFailed, JobId, JobQueued, JobRef, Millis, OpenJob, PushPurpose,
+    Refusal, limit,
 };
 
 impl Draft<'_> {
@@ -84,7 +84,9 @@ impl Draft<'_> {
 
     pub(super) fn fail_jobs(&mut self, which: impl Fn(&OpenJob) -> bool, error: &str) {
         let jobs = self.session().jobs.iter().filter(|job| which(job));
-        let failing: Vec<_> = jobs.map(|open| (open.id, open.job.push_purpose())).collect();
+        let failing: Vec<_> = jobs
+            .map(|open| (open.id, open.job.push_purpose()))
+            .collect();
         for (job_id, purpose) in failing {
             let error = error.into();
             self.record_job_end(Event::JobFailed(JobFailed { job_id, error }), purpose);

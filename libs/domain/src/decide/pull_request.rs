@@ -204,7 +204,10 @@ impl Draft<'_> {
         let earlier = self.session().open_pull_request();
         let same = earlier.filter(|earlier| earlier.number == number);
         let follow = asked.options.follow.or(same.map(|same| same.follow));
-        let max_rounds = asked.options.max_rounds.or(same.map(|same| same.max_rounds));
+        let max_rounds = asked
+            .options
+            .max_rounds
+            .or(same.map(|same| same.max_rounds));
         limit::truncate(&mut url, limit::URL_BYTES);
         let pull_request = PullRequest {
             url,

@@ -19,7 +19,9 @@ pub fn command(
     let Some(task) = &log.state else {
         return match command {
             TaskCommand::Submit(work) => queue(log, work, waiting, context),
-            TaskCommand::SubmitOnce { until, .. } if until <= context.now => Err(Refusal::Overtaken),
+            TaskCommand::SubmitOnce { until, .. } if until <= context.now => {
+                Err(Refusal::Overtaken)
+            }
             TaskCommand::SubmitOnce { work, .. } => queue(log, work, waiting, context),
             _ => Err(Refusal::NoTask),
         };

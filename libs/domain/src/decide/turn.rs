@@ -3,8 +3,8 @@
 use super::Draft;
 use crate::{
     Accepted, AttemptResult, Ending, Event, Fault, Fields, FollowUp, IfBusy, Offer, OnInterrupt,
-    Origin, Outcome, Principal, Prompt, QueuedTurn, Refusal, RunningTurn, Saved, TurnEnded, TurnId, TurnQueued,
-    TurnRef, Usage, limit,
+    Origin, Outcome, Principal, Prompt, QueuedTurn, Refusal, RunningTurn, Saved, TurnEnded, TurnId,
+    TurnQueued, TurnRef, Usage, limit,
 };
 
 const CONTINUE: &str =
@@ -170,7 +170,7 @@ impl Draft<'_> {
             usage,
             metered: turn.metered.is_some(),
             final_text: turn.final_text().into(),
-            traceparent: turn.traceparent,
+            traceparent: turn.traceparent.take(),
         });
 
         // A cancel is meant for all that the turn was told.

@@ -42,7 +42,9 @@ impl Feedback {
         }
         for comment in &self.comments {
             let place = match (&comment.path, comment.line) {
-                (Some(path), Some(line)) => format!(" on {}", inline_code(&format!("{path}:{line}"))),
+                (Some(path), Some(line)) => {
+                    format!(" on {}", inline_code(&format!("{path}:{line}")))
+                }
                 (Some(path), None) => format!(" on {}", inline_code(path)),
                 (None, _) => String::new(),
             };

@@ -114,6 +114,7 @@ fn large_report(choice: usize, filler: Filler) -> Report {
             },
         }),
         12 => Report::Pushed(WorkspacePushed {
+            base: Some("b".repeat(2_000)),
             job_id,
             branch: text.clone(),
             commit: text,
@@ -164,6 +165,7 @@ fn given_large_commands(filler: Filler) -> Scenario {
             setup: Some(argument()),
             env: [("NAME".into(), argument())].into(),
             ..CloneSettings::new(GitSource {
+                forge: None,
                 url: argument(),
                 git_ref: None,
                 credential: None,

@@ -11,12 +11,15 @@ mod lifecycle;
 mod memory;
 mod network;
 mod properties;
+mod pull_requests;
 mod rules;
 mod runs;
+mod schedules;
 mod spending;
 mod steering;
 mod tasks;
 mod turns;
+mod webhooks;
 
 use std::sync::Arc;
 

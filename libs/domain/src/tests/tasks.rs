@@ -36,7 +36,13 @@ fn submitted(max_attempts: u32) -> Aggregate<Task> {
 /// An attempt's session, with its turn running.
 fn running_attempt() -> Scenario {
     let mut session = Scenario::default();
-    decide::task::create_session(&mut session.aggregate, &work(1), Context::default()).unwrap();
+    decide::task::create_session(
+        &mut session.aggregate,
+        &SessionId::known("attempt"),
+        &work(1),
+        Context::default(),
+    )
+    .unwrap();
     session.after([Step::Claim("r1"), starting(0)])
 }
 
@@ -129,7 +135,9 @@ fn a_task_whose_turn_comes_at_the_spending_cap_fails_without_a_session() {
         usd_left: Some(0.0),
         ..Context::default()
     };
-    let refusal = decide::task::create_session(&mut session, &work(1), at_cap).unwrap_err();
+    let refusal =
+        decide::task::create_session(&mut session, &SessionId::known("attempt"), &work(1), at_cap)
+            .unwrap_err();
     decide::task::attempted(&mut task, Err(refusal), Millis(0));
     assert_eq!(
         (task.state.unwrap().state, session.state),

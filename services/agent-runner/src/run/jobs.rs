@@ -6,8 +6,8 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use daybook_domain::{
-    FilePath, FileWritten, Job, JobFailed, JobId, PushPurpose, Report, ShellOutput, ShellRan, Skipped,
-    WorkspacePushed,
+    FilePath, FileWritten, Job, JobFailed, JobId, PushPurpose, Report, ShellOutput, ShellRan,
+    Skipped, WorkspacePushed,
     limit::{self, SHELL_OUTPUT_BYTES},
 };
 use daybook_workspace::CommitSpec;

@@ -82,7 +82,9 @@ impl PullRequests {
                     ..handling.into()
                 };
                 let client = remote.following_client();
-                let opened = client.call_on::<OpenPullRequest>(&session, &options).await?;
+                let opened = client
+                    .call_on::<OpenPullRequest>(&session, &options)
+                    .await?;
                 remote.print(&opened, || terminal::line(one_line(&opened.url)));
             }
             Self::Show { session } => {

@@ -50,7 +50,14 @@ impl Webhooks {
         match self {
             Self::Put(put) => put.run(remote).await,
             Self::List(page) => {
-                let columns = ["name", "types", "format", "disabled", "url", "fault/reason?"];
+                let columns = [
+                    "name",
+                    "types",
+                    "format",
+                    "disabled",
+                    "url",
+                    "fault/reason?",
+                ];
                 remote.list::<ListWebhooks>(&page.into(), &columns).await
             }
             Self::Deliveries { name, page } => {

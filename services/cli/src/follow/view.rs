@@ -3,10 +3,10 @@
 use daybook_acp::parse_or_null;
 use daybook_api::Received;
 use daybook_client::Client;
-use daybook_domain::{PullRequest, 
+use daybook_domain::{
     Conversation, Decision, Event, Fields, ForkedFrom, InteractionId, InteractionOpened,
-    InteractionResolved, Restored, SessionId, Step, TurnEnded, TurnId, TurnQueued, TurnRef, limit,
-    name_of, text_of,
+    InteractionResolved, PullRequest, Restored, SessionId, Step, TurnEnded, TurnId, TurnQueued,
+    TurnRef, limit, name_of, text_of,
 };
 use serde_json::Value;
 

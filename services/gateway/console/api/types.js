@@ -19,6 +19,7 @@
  * @property {string} [title]
  * @property {string} [workspaceId]
  * @property {string} [taskId]
+ * @property {PullRequest} [pullRequest]
  * @property {ForkedFrom} [forkedFrom]
  * @property {number} [inheritedHead]
  * @property {RewoundRange[]} [rewoundRanges]
@@ -43,6 +44,18 @@
  * @property {Usage} usage
  * @property {number} createdAt
  * @property {number} updatedAt
+ */
+
+/**
+ * @typedef {object} PullRequest
+ * @property {string} url
+ * @property {number} number
+ * @property {"open" | "merged" | "closed"} state
+ * @property {{name: string, state: "pending" | "passed" | "failed" | "skipped", url?: string}[]} checks
+ * @property {boolean} follow
+ * @property {number} rounds
+ * @property {number} maxRounds
+ * @property {string} [problem]
  */
 
 /**

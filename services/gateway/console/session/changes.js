@@ -14,6 +14,7 @@ import { emptyState, errorState, loadingState } from "../ui/states.js";
 import { whyClosed } from "./composer.js";
 import { fileTree } from "./file-tree.js";
 import { pathsMarker } from "./markers.js";
+import { showPullRequestForm } from "./pull-request.js";
 import { Review } from "./review.js";
 import { revealed } from "./untrusted.js";
 
@@ -72,7 +73,7 @@ export function changesTab(session, query, signal) {
     { class: "actions" },
     turnChooser(session.id, turn, signal),
     button("Refresh", load, { class: "small" }),
-    pushButton(session, signal),
+    pushButtons(session, signal),
     review?.element,
   );
   // Reading the diff makes a checkpoint, so it is not polled. Nor does it change under a comment that is being written.
@@ -116,11 +117,11 @@ function turnChooser(sessionId, chosen, signal) {
 }
 
 /**
- * It shows once the workspace is known to be a clone.
+ * They show once the workspace is known to be a clone.
  * @param {Session} session
  * @param {AbortSignal} signal
  */
-function pushButton(session, signal) {
+function pushButtons(session, signal) {
   const { id, workspaceId, archived, destroyed, terminal } = session;
   if (!workspaceId || !may(session, "change") || archived || destroyed || terminal) return undefined;
   /** @param {Values} values */
@@ -143,10 +144,15 @@ function pushButton(session, signal) {
       ),
     );
   const element = button("Push", show, { class: "small", hidden: true });
+  const showCurrentForm = async () => showPullRequestForm(await read(`session/${id}/session:read`));
+  const pullRequest = button("Pull request", showCurrentForm, { class: "small", hidden: true });
   // A session keeps its clone when its workspace is deleted.
   const reading = read("workspaces:get", workspaceId, signal).catch(() => ({}));
-  void reading.then((workspace) => (element.hidden = "root" in workspace));
-  return element;
+  void reading.then((workspace) => {
+    element.hidden = "root" in workspace;
+    pullRequest.hidden = element.hidden || ("git" in workspace && !workspace.git.credential);
+  });
+  return [element, pullRequest];
 }
 
 /**

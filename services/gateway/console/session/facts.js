@@ -11,6 +11,7 @@ import { rulesView } from "../ui/rules.js";
 import { emptyState } from "../ui/states.js";
 import { parentLink } from "./branches.js";
 import { spent } from "./goal.js";
+import { pullRequestPanel } from "./pull-request.js";
 import { showSettings } from "./settings.js";
 
 /** @import { Session } from "../api/types.js" */
@@ -48,6 +49,8 @@ export function facts(session, workspaces, { refusedHosts, unbookedUsd }) {
   const known = rows.flatMap(([name, value]) => (value ? [h("dt", {}, name), h("dd", {}, value)] : []));
   const canChange = may(session, "change") && !session.archived && !session.destroyed;
   return [
+    session.pullRequest &&
+      h("section", { class: "stack", "data-key": "pull-request" }, pullRequestPanel(session.pullRequest)),
     h("h2", {}, "Details"),
     h("dl", { class: "facts" }, known),
     maxUsd && cost !== null ? spent("Spent", cost, maxUsd, money) : null,

@@ -27,6 +27,7 @@ const UNSAVED = "Not saved: what this turn did is lost if the session moves";
 const NOTES = {
   "session.archived": "The session was archived",
   "session.destroyed": "The session was destroyed",
+  "workspace.unchanged": "Nothing has changed, so no pull request was opened",
   "goal.created": "Goal set",
   "goal.paused": "Goal paused",
   "goal.resumed": "Goal resumed",
@@ -64,6 +65,12 @@ export function markerOf(event, lastRunner) {
       return shellRun(data);
     case "workspace.pushed":
       return marker(`Pushed ${data.commit.slice(0, 10)} to ${data.branch}`, time);
+    case "pullRequest.opened":
+      return marker(`Opened pull request #${data.number}`, time);
+    case "pullRequest.updated":
+      return data.state === "open" ? undefined : marker(`Pull request #${data.number} was ${data.state}`, time);
+    case "pullRequest.failed":
+      return marker(joined("No pull request was opened", data.error), time, "bad");
     case "session.configured":
       return marker(`Settings changed: ${changesOf(data)}`, time);
     case "file.written":

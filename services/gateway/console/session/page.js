@@ -20,7 +20,7 @@ import { eventsTab } from "./raw-events.js";
 /** @import { Goal, Pending, Session } from "../api/types.js" */
 
 /** The events after which the session, its goal or its interactions may read differently. */
-const CHANGES_STATE = /^(session|run|turn|interaction|goal|usage|model|network)\./;
+const CHANGES_STATE = /^(session|run|turn|interaction|goal|usage|model|network|pullRequest)\./;
 
 const TABS = [
   { tab: "", name: "Transcript", key: "1" },

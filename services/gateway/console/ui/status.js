@@ -7,7 +7,7 @@ import { capitalized } from "./format.js";
 /** @typedef {"plain" | "busy" | "good" | "warn" | "bad"} Tone */
 
 /** @type {Record<string, Tone>} */
-const TONES = { running: "busy", active: "busy", done: "good", complete: "good", failed: "bad", blocked: "warn" };
+const TONES = { running: "busy", active: "busy", done: "good", complete: "good", failed: "bad", blocked: "warn", open: "busy", merged: "good", pending: "busy", passed: "good" };
 
 const WAITS = {
   no_runner: "No runner",
@@ -25,7 +25,7 @@ export function status(label, tone) {
   return h("span", { class: `status ${tone}` }, label);
 }
 
-/** @param {string} state A task's state or a goal's status. */
+/** @param {string} state Of a task, a goal, a pull request or a check. */
 export function stateStatus(state) {
   return status(capitalized(state), TONES[state] ?? "plain");
 }

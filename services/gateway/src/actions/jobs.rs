@@ -9,9 +9,7 @@ use daybook_api::{
     Code, Push, Pushed, Shell,
     action::{PushWorkspace, RunShell},
 };
-use daybook_domain::{
-    Accepted, Capacity, Command, Event, Job, Seq, Settings, ShellOutput, Stored,
-};
+use daybook_domain::{Accepted, Capacity, Command, Event, Job, Seq, Settings, ShellOutput, Stored};
 use daybook_telemetry::now;
 
 use super::{
@@ -152,7 +150,8 @@ pub(super) async fn find_ending(
     let log = call.load_session().await?.log;
     let mut found = None;
     let visit = |stored: Stored| {
-        if found.is_none() && Event::ENDINGS.contains(&&*stored.kind)
+        if found.is_none()
+            && Event::ENDINGS.contains(&&*stored.kind)
             && let Some(recorded) = stored.decode()?
             && is_wanted(&recorded.event)
         {

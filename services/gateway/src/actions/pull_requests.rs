@@ -67,16 +67,25 @@ pub(super) fn check_options(prefix: &str, options: &PullRequestOptions) -> Resul
         !title.contains(char::is_control) && title.chars().count() <= limit::TITLE_CHARS
     };
     require(options.title.as_deref().is_none_or(is_one_line), || {
-        let why = format!("must be one line, of up to {} characters", limit::TITLE_CHARS);
+        let why = format!(
+            "must be one line, of up to {} characters",
+            limit::TITLE_CHARS
+        );
         Code::Invalid.at(&path("title"), why)
     })?;
-    let body = options.body.as_deref().filter(|body| !body.trim().is_empty());
+    let body = options
+        .body
+        .as_deref()
+        .filter(|body| !body.trim().is_empty());
     check_optional_text(&path("body"), body)?;
     let rounds = 1..=limit::REVIEW_ROUNDS;
-    require(options.max_rounds.is_none_or(|most| rounds.contains(&most)), || {
-        let why = format!("must be from 1 to {}", limit::REVIEW_ROUNDS);
-        Code::Invalid.at(&path("maxRounds"), why)
-    })
+    require(
+        options.max_rounds.is_none_or(|most| rounds.contains(&most)),
+        || {
+            let why = format!("must be from 1 to {}", limit::REVIEW_ROUNDS);
+            Code::Invalid.at(&path("maxRounds"), why)
+        },
+    )
 }
 
 /// It waits for one that is under way, such as its role's, and then updates that.

@@ -70,7 +70,12 @@ async fn run(gateway: &Arc<Gateway>, row: &ScheduleRow) -> Result<()> {
     Ok(gateway.store.advance_schedule(row, &run, next).await?)
 }
 
-async fn submit(gateway: &Arc<Gateway>, row: &ScheduleRow, id: &TaskId, until: Millis) -> Result<()> {
+async fn submit(
+    gateway: &Arc<Gateway>,
+    row: &ScheduleRow,
+    id: &TaskId,
+    until: Millis,
+) -> Result<()> {
     let store = &gateway.store;
     if let Some(person) = &row.owner.person
         && let Some(person) = store.person(&row.tenant, person).await?
@@ -94,7 +99,14 @@ async fn submit(gateway: &Arc<Gateway>, row: &ScheduleRow, id: &TaskId, until: M
     };
     let call = Call::new(gateway.clone(), caller);
     let schedule = &row.schedule;
-    let work = tasks::work(&call, id, schedule.role.clone(), schedule.text.clone(), None).await?;
+    let work = tasks::work(
+        &call,
+        id,
+        schedule.role.clone(),
+        schedule.text.clone(),
+        None,
+    )
+    .await?;
     let submit = TaskCommand::SubmitOnce { work, until };
     call.change(Change::Task(id.clone(), submit)).await?;
     Ok(())

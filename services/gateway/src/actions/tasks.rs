@@ -11,8 +11,8 @@ use daybook_api::{
 };
 use daybook_bus::{Change, random_id};
 use daybook_domain::{
-    Accepted, Files, LogName, Refusal, Role, RoleName, Rules, Settings, TaskCommand, TaskId, TaskWork,
-    limit,
+    Accepted, Files, LogName, Refusal, Role, RoleName, Rules, Settings, TaskCommand, TaskId,
+    TaskWork, limit,
 };
 use daybook_store::{TaskQuery, TaskRow};
 

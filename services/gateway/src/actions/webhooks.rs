@@ -144,7 +144,9 @@ async fn check_url(call: &Call, text: &str) -> Result<String> {
         return Err(invalid("must begin with https:// or http://"));
     };
     if !url.username().is_empty() || url.password().is_some() {
-        return Err(invalid("must hold no user or password; check the signature"));
+        return Err(invalid(
+            "must hold no user or password; check the signature",
+        ));
     }
     url.set_fragment(None);
     let host = url.host_str().zip(url.port_or_known_default());

@@ -102,7 +102,7 @@ impl Follower {
                 return;
             }
         }
-        std::future::pending().await
+        std::future::pending::<()>().await;
     }
 
     /// Returns how long to wait before the next.
@@ -124,7 +124,9 @@ impl Follower {
                 }
                 (*wait, true)
             }
-            Trouble::Forge(daybook_forge::Error::Unavailable(_)) => (pause_after(failing_for), true),
+            Trouble::Forge(daybook_forge::Error::Unavailable(_)) => {
+                (pause_after(failing_for), true)
+            }
             Trouble::Forge(daybook_forge::Error::Refused(_)) | Trouble::Refused(_) => {
                 (REFUSED_PAUSE.max(pause_after(failing_for)), false)
             }
@@ -286,7 +288,9 @@ impl Follower {
             self.reply(connection, opened, round).await?;
         } else if let Some(progress) = session.listening() {
             let forge = &mut connection.forge;
-            let feedback = self.listener.listen(forge, progress, opened.number, &status);
+            let feedback = self
+                .listener
+                .listen(forge, progress, opened.number, &status);
             if let Some(feedback) = feedback.await? {
                 self.report(ForgeReport::Feedback(feedback)).await?;
             }
@@ -310,7 +314,10 @@ impl Follower {
         let id = &self.session.id;
         let comments = forge.comments(opened.number).await?;
         let mut posted = Ok(());
-        if !comments.iter().any(|comment| round.is_answered_by(comment, id)) {
+        if !comments
+            .iter()
+            .any(|comment| round.is_answered_by(comment, id))
+        {
             let reply = round.reply(access.kind, opened, id, &self.link());
             posted = forge.comment(opened.number, &reply).await;
         }

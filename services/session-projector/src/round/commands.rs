@@ -159,12 +159,12 @@ impl Round<'_> {
     ) -> Result<Decided> {
         let context = self.context(name.tenant()).await?;
         let waiting = match &command {
-            TaskCommand::Submit(work) | TaskCommand::SubmitOnce { work, .. } | TaskCommand::Retry(work) => {
-                self.schedule.tasks.waiting(&RoleRef {
-                    tenant: name.tenant().clone(),
-                    name: work.role.clone(),
-                })
-            }
+            TaskCommand::Submit(work)
+            | TaskCommand::SubmitOnce { work, .. }
+            | TaskCommand::Retry(work) => self.schedule.tasks.waiting(&RoleRef {
+                tenant: name.tenant().clone(),
+                name: work.role.clone(),
+            }),
             TaskCommand::Cancel
             | TaskCommand::Recover
             | TaskCommand::Purge

@@ -129,7 +129,12 @@ impl Courier {
     }
 
     /// Returns whether the endpoint took it.
-    async fn send(&mut self, endpoint: &Endpoint, event: &Stored, message: Message) -> Result<bool> {
+    async fn send(
+        &mut self,
+        endpoint: &Endpoint,
+        event: &Stored,
+        message: Message,
+    ) -> Result<bool> {
         let network = self.work.tenant.network_or_default(self.projector.is_dev);
         let policy = NetworkPolicy::of_tenant(network);
         let id = message.id.clone();

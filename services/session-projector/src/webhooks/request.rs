@@ -77,7 +77,9 @@ pub async fn post(
 }
 
 fn sign(secret: &str, message: &Message, seconds: i64) -> Option<String> {
-    let key = BASE64_STANDARD.decode(secret.strip_prefix("whsec_")?).ok()?;
+    let key = BASE64_STANDARD
+        .decode(secret.strip_prefix("whsec_")?)
+        .ok()?;
     let mut mac = Hmac::<Sha256>::new_from_slice(&key).ok()?;
     mac.update(format!("{}.{seconds}.", message.id).as_bytes());
     mac.update(message.body.as_bytes());
