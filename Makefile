@@ -61,17 +61,19 @@ lint: build ## Check formats, lints and types in every language
 	git grep -lE '^#!.*\b(ba)?sh$$' | xargs shellcheck
 	tests/python/lint
 	scripts/lint-console
+	scripts/lint-typescript
 	DAYBOOK_BINARY=$(DAYBOOK) deploy/tests/lint
 
 bench: release ## Measure beside sandbox-agent; ARGS=--help lists the parts
 	scripts/bench $(ARGS)
 
-dist: release ## Pack the program, the manual and the chart in target/dist
+dist: release ## Pack the program, the manual, the chart and the clients in target/dist
 	scripts/dist
 
-spec: build ## Write docs/openapi.json and docs/asyncapi.json from the types
+spec: build ## Write docs/openapi.json and docs/asyncapi.json from the types, and the clients' types from those
 	$(DAYBOOK) admin spec openapi > docs/openapi.json
 	$(DAYBOOK) admin spec asyncapi > docs/asyncapi.json
+	scripts/generate-clients
 
 stored: build ## Write this release's sample in tests/stored, under a host name that is nobody's
 	bwrap --dev-bind / / --unshare-uts --hostname sample \

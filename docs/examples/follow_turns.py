@@ -1,6 +1,6 @@
 """Prints each turn as it ends. The consumer is durable, so a restart goes on where the last one stopped.
 
-pip install nats-py
+pip install nats-py ./clients/python
 DAYBOOK_NATS_URL=nats://user:password@host:4222 python follow_turns.py [TENANT]
 """
 
@@ -10,6 +10,8 @@ import os
 import sys
 
 import nats
+
+from daybook.types import CloudEvent, TurnEnded
 
 
 async def main(tenant: str = "default") -> None:
@@ -24,7 +26,7 @@ async def main(tenant: str = "default") -> None:
         except TimeoutError:
             continue
         # After a crash an event may come twice, with the same `source` and `id`.
-        event = json.loads(message.data)
+        event: CloudEvent[str, TurnEnded] = json.loads(message.data)
         session, turn = event["source"].rsplit("/", 1)[1], event["data"]
         print(f"{session} turn {turn['turn_id']} {turn['outcome']}: {turn['finalText']}", flush=True)
         await message.ack_sync()

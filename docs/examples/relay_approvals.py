@@ -1,8 +1,9 @@
-"""Relays every approval in a tenant to a person, and their decision back, over NATS alone. It asks on the
-terminal; to ask in a chat room, change `ask_person`. The token needs the scopes read, approve and delegate.
+"""Relays every approval in a tenant to a person, and their decision back. It asks on the terminal; to ask in
+a chat room, change `ask_person`. The token needs the scopes read, approve and delegate.
 
-pip install nats-py
-DAYBOOK_NATS_URL=nats://user:password@host:4222 DAYBOOK_TOKEN=... python relay_approvals.py [TENANT]
+pip install nats-py ./clients/python
+export DAYBOOK_URL=... DAYBOOK_TOKEN=...
+DAYBOOK_NATS_URL=nats://user:password@host:4222 python relay_approvals.py [TENANT]
 """
 
 import asyncio
@@ -10,10 +11,11 @@ import getpass
 import json
 import os
 import sys
-from typing import Any
 
 import nats
-from nats.aio.client import Client
+
+from daybook import ApiError, Client
+from daybook.types import InteractionOpened
 
 GONE_OR_ANSWERED = (40401, 40405, 40902)
 
@@ -25,24 +27,15 @@ def ask_person(session: str, title: str) -> tuple[str, bool]:
     return getpass.getuser(), input().strip().lower() in ("y", "yes")
 
 
-async def call(client: Client, path: str, argument: object, person: str | None = None) -> Any:
-    headers = {"Authorization": f"Bearer {os.environ['DAYBOOK_TOKEN']}"}
-    if person:
-        headers["Daybook-On-Behalf-Of"] = person
-    reply = await client.request(f"daybook.rpc.{path}", json.dumps(argument).encode(), 30, headers=headers)
-    envelope = json.loads(reply.data)
-    if envelope["code"] not in (0, *GONE_OR_ANSWERED):
-        sys.exit(f"{path}: {envelope['msg']}")
-    return envelope["data"]
-
-
-async def relay(client: Client, session: str, opened: dict[str, Any]) -> None:
+def relay(session_id: str, opened: InteractionOpened) -> None:
     # A policy or another person may have answered it, and an event may come twice.
-    pending = await call(client, f"session.{session}.interactions:listPending", {}) or []
+    pending = Client().session(session_id).call("interactions:listPending")
     if opened["kind"] == "approval" and any(each["id"] == opened["id"] for each in pending):
-        person, approves = await asyncio.to_thread(ask_person, session, opened["title"])
-        response = {"id": opened["id"], "decision": "approved" if approves else "rejected"}
-        await call(client, f"session.{session}.interactions:respond", response, person)
+        person, approves = ask_person(session_id, opened["title"])
+        session = Client(on_behalf_of=person).session(session_id)
+        session.call(
+            "interactions:respond", {"id": opened["id"], "decision": "approved" if approves else "rejected"}
+        )
 
 
 async def main(tenant: str = "default") -> None:
@@ -59,7 +52,11 @@ async def main(tenant: str = "default") -> None:
         except TimeoutError:
             continue
         event = json.loads(message.data)
-        await relay(client, event["source"].rsplit("/", 1)[1], event["data"])
+        try:
+            await asyncio.to_thread(relay, event["source"].rsplit("/", 1)[1], event["data"])
+        except ApiError as error:
+            if error.code not in GONE_OR_ANSWERED:
+                raise
         await message.ack()
 
 

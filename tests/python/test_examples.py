@@ -1,4 +1,4 @@
-"""The programs in docs/examples, connected as a deployment's bots are: as a tenant's own NATS user."""
+"""The Python programs in docs/examples, connected as a deployment's bots are: as a tenant's own NATS user."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import nats
 import pytest
 
-from harness import DAYBOOK, REPOSITORY, running_stack, until
+from harness import DAYBOOK, PYTHON_CLIENT, REPOSITORY, running_stack, until
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +44,7 @@ def example(stack, nats_urls):
         **stack.env,
         "DAYBOOK_NATS_URL": nats_urls("tenant-default"),
         "DAYBOOK_TOKEN": token,
+        "PYTHONPATH": str(PYTHON_CLIENT),
         "USER": "ada",
     }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import running_stack
+from harness import PYTHON_CLIENT, running_stack
 
 EXAMPLES = int(os.environ.get("DAYBOOK_FUZZ_EXAMPLES", "3"))
 SEED = int(os.environ.get("DAYBOOK_FUZZ_SEED", "1"))
@@ -39,7 +39,8 @@ def test_no_request_gets_a_server_error_or_an_answer_outside_the_schema(stack):
         # A stream has no end to wait for.
         "--exclude-operation-id=session_events",
     ]
-    hooks = {"SCHEMATHESIS_HOOKS": "fuzz_hooks", "PYTHONPATH": str(Path(__file__).parent)}
+    imports = os.pathsep.join([str(Path(__file__).parent), str(PYTHON_CLIENT)])
+    hooks = {"SCHEMATHESIS_HOOKS": "fuzz_hooks", "PYTHONPATH": imports}
     subprocess.run(command, cwd=stack.folder, env=stack.env | hooks, check=True)
 
     assert len(stack.api.items("tenants:list")) > 1, "nothing got through"

@@ -50,4 +50,4 @@ def stop_sessions(stack: Stack) -> Iterator[None]:
     yield
     for session in stack.api.items("sessions:list"):
         if session["attached"]:
-            stack.api.call(f"session/{session['id']}/session:stop")
+            stack.api.client.session(session["id"]).call("session:stop")

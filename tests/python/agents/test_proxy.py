@@ -45,7 +45,7 @@ def tenant(stack, provider):
     tenant = Tenant(stack, network={"mode": "listed"}, monthlyUsd=100)
     yield tenant
     for session in tenant.api.items("sessions:list"):
-        tenant.api.call(f"session/{session['id']}/session:stop")
+        tenant.api.client.session(session["id"]).call("session:stop")
 
 
 def new_session(tenant, adapter, **settings):

@@ -1,6 +1,6 @@
-"""The client with which all Python tests call Daybook.
+"""What all Python tests add to the client in clients/python.
 
-deploy/tests links to this folder and runs on the system's Python, so use only the standard library here.
+deploy/tests links to both and runs on the system's Python, so use only that and the standard library here.
 """
 
 from .api import Api, Json, Refused, Session, data_of

@@ -1,49 +1,47 @@
-"""A client of the RPC."""
+"""Conveniences for tests, on top of the Python client."""
 
-import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from .transport import CONNECTION_ERRORS, Http, Response
-from .waiting import until
+import daybook
+
+from .transport import Http
+from .waiting import TIMEOUT, until
 
 Json = dict[str, Any]
-
-
-class Refused(Exception):
-    """An error envelope."""
-
-    def __init__(self, path: str, envelope: Json) -> None:
-        super().__init__(f"{path}: {envelope}")
-        self.code: int = envelope["code"]
+Refused = daybook.ApiError
 
 
 class Api:
-    """With `retries`, it repeats a request through an outage, under one idempotency key, as the API asks
-    of its callers. Without, an outage fails the test."""
+    """With `retries`, it repeats a request through an outage. Without, an outage fails the test."""
 
-    def __init__(self, url: str, token: str, *, retries: bool = False) -> None:
+    def __init__(
+        self, url: str, token: str, *, retries: bool = False, on_behalf_of: str | None = None
+    ) -> None:
         self.url = url
         self.token = token
         self.retries = retries
+        self.client = daybook.Client(
+            url,
+            token,
+            on_behalf_of=on_behalf_of,
+            timeout=TIMEOUT,
+            retry_timeout=TIMEOUT if retries else 0,
+            # A server that is only slow, on a busy machine, is no outage.
+            probe_timeout=10 if retries else TIMEOUT,
+        )
+        # For requests that are not actions.
         self.headers = {"Authorization": f"Bearer {token}"}
+        if on_behalf_of:
+            self.headers["Daybook-On-Behalf-Of"] = on_behalf_of
         self.http = Http(url, self.headers)
 
-    def call(self, path: str, argument: object = None) -> Any:
-        post = self._post_until_answered if self.retries else self.http.post
-        envelope = post(f"/api/v2/{path}", {} if argument is None else argument).json()
-        if envelope["code"] != 0:
-            raise Refused(path, envelope)
-        return envelope["data"]
+    def call(self, action: str, argument: object = None) -> Any:
+        return self.client.call_untyped(action, argument)
 
-    def items(self, path: str, **argument: object) -> list[Json]:
+    def items(self, action: str, **argument: object) -> list[Json]:
         """The items of every page."""
-        page = self.call(path, argument)
-        items: list[Json] = page["items"]
-        while page["has_more"]:
-            page = self.call(path, {**argument, "cursor": page["cursor"]})
-            items += page["items"]
-        return items
+        return list(self.client.items_untyped(action, argument))
 
     def with_token(self, *scopes: str, **details: object) -> "Api":
         """A client whose new token has only these scopes."""
@@ -53,42 +51,28 @@ class Api:
     def create_session(self, **settings: object) -> "Session":
         return Session(self, self.call("sessions:create", settings)["id"])
 
-    def _post_until_answered(self, path: str, argument: object) -> Response:
-        headers = {"Idempotency-Key": uuid.uuid4().hex}
-
-        def attempt() -> Response | None:
-            try:
-                response = self.http.post(path, argument, headers)
-            except CONNECTION_ERRORS:
-                return None
-            return None if response.status_code == 503 else response
-
-        return until(f"an answer to {path}", attempt)
-
 
 @dataclass
 class Session:
     api: Api
     id: str
 
-    def call(self, action: str, argument: object = None) -> Any:
-        return self.api.call(f"session/{self.id}/{action}", argument)
+    @property
+    def client(self) -> daybook.Session:
+        return self.api.client.session(self.id)
 
-    def call_agent(self, action: str, argument: object = None) -> Any:
-        return self.call(f"agent/main/{action}", argument)
+    def call(self, action: str, argument: object = None) -> Any:
+        return self.client.call_untyped(action, argument)
+
+    call_agent = call
 
     def submit(self, text: str) -> int:
-        return int(self.call_agent("prompts:submit", {"input": [{"type": "text", "text": text}]})["turn_id"])
+        return self.client.submit(text)["turn_id"]
 
     def ended(self, turn_id: int) -> Json:
         """Waits for the turn to end, whatever its outcome."""
-
-        def turn_if_ended() -> Json | None:
-            turn: Json = self.call("turns:get", {"turn_id": turn_id, "waitMs": 5000})
-            return turn if turn["state"] == "ended" else None
-
         try:
-            return until(f"turn {turn_id} of {self.id} to end", turn_if_ended)
+            return dict(self.client.wait_for_turn(turn_id, timeout=TIMEOUT))
         except TimeoutError as error:
             error.add_note(f"The turn: {self.call('turns:get', {'turn_id': turn_id})}")
             error.add_note(f"The agent's stderr: {self.call('session:logs')}")
@@ -104,8 +88,7 @@ class Session:
         return self.reply(self.submit(text))
 
     def shell(self, command: str) -> Json:
-        result: Json = self.call_agent("shell:run", {"command": command})
-        return result
+        return dict(self.client.call("shell:run", {"command": command}))
 
     def pending(self) -> Json:
         """Waits for an approval or a question, and fails at once if the work ends without one."""
@@ -120,13 +103,13 @@ class Session:
         self.call("interactions:respond", {"id": interaction["id"], "decision": decision})
 
     def events(self) -> list[Json]:
-        return self.api.items(f"session/{self.id}/events:list")
+        return list(self.client.items("events:list"))
 
     def data_of(self, kind: str) -> list[Json]:
         return data_of(kind, self.events())
 
     def messages(self) -> list[tuple[str, str]]:
-        return [(each["role"], each["text"]) for each in self.api.items(f"session/{self.id}/messages:list")]
+        return [(each["role"], each["text"]) for each in self.client.items("messages:list")]
 
 
 def data_of(kind: str, events: list[Json]) -> list[Json]:

@@ -1,4 +1,4 @@
-"""HTTP requests to one server, each on a new connection, so that a restart of the server breaks none."""
+"""Plain HTTP requests, for what the Python client does not call: probes, MCP, sign-in, and other servers."""
 
 import json
 import urllib.error

@@ -2,7 +2,7 @@
 
 from client import TIMEOUT, Api, Json, Refused, Session, Viewer, until
 
-from .stack import DAYBOOK, REPOSITORY, SCRIPTED_AGENT, Stack, running_stack
+from .stack import DAYBOOK, PYTHON_CLIENT, REPOSITORY, SCRIPTED_AGENT, Stack, running_stack
 
 # The console's tests know it by this name.
 PATIENCE = TIMEOUT
@@ -10,6 +10,7 @@ PATIENCE = TIMEOUT
 __all__ = [
     "DAYBOOK",
     "PATIENCE",
+    "PYTHON_CLIENT",
     "REPOSITORY",
     "SCRIPTED_AGENT",
     "TIMEOUT",

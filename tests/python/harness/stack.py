@@ -13,6 +13,7 @@ from client import TIMEOUT, Api, Json, until
 from client.transport import CONNECTION_ERRORS
 
 REPOSITORY = Path(__file__).resolve().parents[3]
+PYTHON_CLIENT = REPOSITORY / "clients/python/src"
 BINARIES = Path(os.environ.get("DAYBOOK_BIN_DIR") or REPOSITORY / "target/debug").resolve()
 DAYBOOK = BINARIES / "daybook"
 SCRIPTED_AGENT = BINARIES / "scripted-agent"

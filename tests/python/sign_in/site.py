@@ -146,9 +146,7 @@ class Site:
         return Api(self.stack.url, self.terminal.token())
 
     def bot_for(self, account: Account) -> Api:
-        bot = Api(self.stack.url, self.admin.token)
-        bot.headers["Daybook-On-Behalf-Of"] = account.email
-        return bot
+        return Api(self.stack.url, self.admin.token, on_behalf_of=account.email)
 
     def person(self, email: str) -> Json | None:
         return next((each for each in self.admin.items("people:list") if each["email"] == email), None)
