@@ -53,7 +53,7 @@ export class Session extends Calls<SessionActions> {
   }
 
   /** `path` is from the session's working directory. */
-  async getFile(path: string, { signal }: ReadOptions = {}): Promise<Buffer> {
+  async getFile(path: string, { signal }: ReadOptions = {}): Promise<Uint8Array> {
     const request = { method: "GET", path: this.#filePath(path), signal } as const;
     const attempt = async (silenceMs: number) => {
       const answer = await this.transport.send(request, silenceMs);

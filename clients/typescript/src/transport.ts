@@ -67,7 +67,9 @@ export class Transport {
     const probing = new AbortController();
     this.#untilFrozen(probing.signal).then(
       () => connection.abort(this.#unreachable(`it has not answered for ${this.timeouts.probeMs} ms`)),
-      () => "The response began first.",
+      () => {
+        // The response began first.
+      },
     );
     const sent = fetch(`${this.url}/api/v2/${request.path}`, {
       method: request.method,
@@ -139,15 +141,15 @@ export class Transport {
   }
 }
 
-export async function readBody(answer: Answer): Promise<Buffer> {
+export async function readBody(answer: Answer): Promise<Uint8Array> {
   const chunks = [];
   for await (const chunk of answer.chunks) chunks.push(chunk);
   return Buffer.concat(chunks);
 }
 
-function parseEnvelope(body: Buffer): Envelope {
+function parseEnvelope(body: Uint8Array): Envelope {
   try {
-    return (JSON.parse(body.toString()) as Envelope | null) ?? {};
+    return (JSON.parse(new TextDecoder().decode(body)) as Envelope | null) ?? {};
   } catch {
     return {};
   }

@@ -39,7 +39,7 @@ class Api:
     def call(self, action: str, argument: object = None) -> Any:
         return self.client.call_untyped(action, argument)
 
-    def items(self, action: str, **argument: object) -> list[Json]:
+    def items(self, action: str, /, **argument: object) -> list[Json]:
         """The items of every page."""
         return list(self.client.items_untyped(action, argument))
 

@@ -135,3 +135,12 @@ def test_a_file_is_written_once_and_read_whole(driver, relay, session):
     assert (driver.cwd / "download").read_bytes() == content
     assert [written["path"] for written in session.data_of("file.written")] == [path]
     assert driver.run("get", session.id, "missing")[0]["code"] == 40413
+
+
+def test_a_large_upload_that_is_refused_at_once_gives_the_refusal(driver, stack, session):
+    (driver.cwd / "upload").write_bytes(bytes(30_000_000))
+    reader = {"DAYBOOK_URL": stack.url, "DAYBOOK_TOKEN": stack.api.with_token("read").token}
+
+    [refusal] = driver.run("put", session.id, "large", **reader)
+
+    assert refusal.get("code") == 40301, refusal

@@ -1,7 +1,6 @@
 """One attempt at a request: sends it, notices a frozen gateway, and reads the envelope."""
 
 import json
-import ssl
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
@@ -10,13 +9,13 @@ from http.client import HTTPException, HTTPResponse
 from typing import Any
 from urllib.error import URLError
 from urllib.parse import quote, urlsplit
-from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request, UnknownHandler
+from urllib.request import Request
 
 from ._errors import ApiError, BadAnswerError, OverdueError, UnreachableError
+from ._opener import opener_for
 from ._retry import Timeouts
 
 CONNECTION_ERRORS = (OSError, HTTPException)
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PIECE_BYTES = 64 * 1024
 
 
@@ -30,14 +29,7 @@ class Transport:
         self._headers = {"Authorization": header_value("the token", f"Bearer {token.strip()}")}
         if on_behalf_of is not None:
             self._headers["Daybook-On-Behalf-Of"] = header_value("on_behalf_of", on_behalf_of)
-        # It has no handler of redirects, which would carry the token to wherever they lead.
-        self._opener = OpenerDirector()
-        self._opener.add_handler(HTTPHandler())
-        self._opener.add_handler(UnknownHandler())
-        if parts.scheme == "https":
-            self._opener.add_handler(HTTPSHandler(context=ssl.create_default_context()))
-        if parts.hostname not in LOOPBACK:
-            self._opener.add_handler(ProxyHandler())
+        self._opener = opener_for(parts)
 
     def send(
         self, method: str, path: str, headers: Mapping[str, str], timeout: float, body: bytes | None = None
