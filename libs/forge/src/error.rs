@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hyper::StatusCode;
+use serde_json::Value;
 
 /// The messages are for users, and never hold the credential.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -67,5 +68,35 @@ fn none_on<T>(statuses: &[StatusCode], result: Result<T, Failure>) -> Result<Opt
             ..
         }) if statuses.contains(&status) => Ok(None),
         Err(failure) => Err(failure),
+    }
+}
+
+/// What the body of an error says, in any of the forges' shapes.
+pub fn own_words(body: &[u8]) -> String {
+    let Ok(json) = serde_json::from_slice::<Value>(body) else {
+        let text = String::from_utf8_lossy(body);
+        let is_page = text.trim_start().starts_with('<');
+        return if is_page { String::new() } else { text.into() };
+    };
+    let mut parts = Vec::new();
+    for name in ["message", "error", "error_description", "errors"] {
+        collect_words(&json[name], &mut parts);
+    }
+    parts.join("; ")
+}
+
+fn collect_words(value: &Value, parts: &mut Vec<String>) {
+    match value {
+        Value::Null => {}
+        Value::String(text) => parts.push(text.clone()),
+        Value::Array(items) => {
+            for item in items {
+                collect_words(item, parts);
+            }
+        }
+        _ => match value.get("message") {
+            Some(message) => collect_words(message, parts),
+            None => parts.push(value.to_string()),
+        },
     }
 }

@@ -145,7 +145,8 @@ impl Gitlab<'_> {
         let commit = escape(&pipeline.sha);
         let path = format!("{}/repository/commits/{commit}", self.repository);
         let commit = if_allowed(self.api.get::<Commit>(&path).await)?;
-        Ok(commit.is_some_and(|commit| commit.parent_ids.iter().any(|parent| parent == head)))
+        let parents = commit.map(|commit| commit.parent_ids).unwrap_or_default();
+        Ok(matches!(parents.as_slice(), [_, merged] if merged == head))
     }
 
     async fn checks(&mut self, pipeline: Pipeline) -> Result<Vec<CheckRun>, Failure> {
@@ -158,9 +159,10 @@ impl Gitlab<'_> {
         checks.extend(self.jobs(&format!("{pipeline_path}/bridges")).await?);
         // What other services report, and the jobs again.
         let statuses = format!(
-            "{}/repository/commits/{}/statuses?pipeline_id={}",
+            "{}/repository/commits/{}/statuses?ref={}&pipeline_id={}",
             self.repository,
             escape(&pipeline.sha),
+            escape(&pipeline.reference),
             pipeline.id
         );
         checks.extend(self.jobs(&statuses).await?);
@@ -233,6 +235,8 @@ struct MergeRequest {
 struct Pipeline {
     id: u64,
     sha: String,
+    #[serde(rename = "ref")]
+    reference: String,
     status: String,
     web_url: Option<String>,
     yaml_errors: Option<String>,

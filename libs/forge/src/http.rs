@@ -22,7 +22,7 @@ use url::Url;
 use crate::{
     address::Credential,
     cache::{Answer, Cache},
-    error::{Error, Failure},
+    error::{Error, Failure, own_words},
     log::{Tail, plain},
     rate_limit,
 };
@@ -384,32 +384,27 @@ fn has_next_page(headers: &HeaderMap) -> bool {
     })
 }
 
-/// What the body of an error says, in any of the forges' shapes.
-fn own_words(body: &[u8]) -> String {
-    let Ok(json) = serde_json::from_slice::<Value>(body) else {
-        let text = String::from_utf8_lossy(body);
-        let is_page = text.trim_start().starts_with('<');
-        return if is_page { String::new() } else { text.into() };
-    };
-    let mut parts = Vec::new();
-    for name in ["message", "error", "error_description", "errors"] {
-        collect_words(&json[name], &mut parts);
-    }
-    parts.join("; ")
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn collect_words(value: &Value, parts: &mut Vec<String>) {
-    match value {
-        Value::Null => {}
-        Value::String(text) => parts.push(text.clone()),
-        Value::Array(items) => {
-            for item in items {
-                collect_words(item, parts);
-            }
+    #[test]
+    fn a_call_that_has_left_the_forge_carries_no_credential() {
+        #[expect(deprecated, reason = "it is the provider that Daybook is built with")]
+        let provider = rustls::crypto::ring::default_provider();
+        provider.install_default().unwrap();
+        let api = Api::new(
+            ForgeKind::Github,
+            Url::parse("https://git.example/").unwrap(),
+            Credential::parse(ForgeKind::Github, "t0ken").unwrap(),
+            Arc::new(Dialer::from_environment().unwrap()),
+        );
+        let mut call = api.call(Method::GET, "log").unwrap();
+
+        for has_left in [false, true] {
+            call.has_left = has_left;
+            let request = api.request(&call).unwrap();
+            assert_eq!(request.headers().contains_key(AUTHORIZATION), !has_left);
         }
-        _ => match value.get("message") {
-            Some(message) => collect_words(message, parts),
-            None => parts.push(value.to_string()),
-        },
     }
 }

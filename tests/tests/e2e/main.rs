@@ -14,6 +14,7 @@ mod exclusive;
 mod export;
 mod failover;
 mod files;
+mod forge;
 mod frozen_gateway;
 mod git_server;
 mod goals;

@@ -125,7 +125,7 @@ impl Gitea<'_> {
     }
 
     /// The path of the log of the commit's job that has this page. The numbers in a page's URL are
-    /// not the ids that the API takes.
+    /// not the ids that the API takes, and Gitea 1.25 lists runs to the repository's owner alone.
     pub async fn find_log(&mut self, commit: &str, page: &str) -> Result<Option<String>, Failure> {
         let actions = format!("{}/actions", self.repository);
         let path = format!("{actions}/runs?head_sha={}", escape(commit));

@@ -33,12 +33,19 @@ impl Gitea<'_> {
         if !includes(&assignees, login) {
             return Ok(false);
         }
-        let teams = self.teams().await?;
-        if teams.iter().all(Team::can_write) {
+        let path = format!("{}/teams", self.repository);
+        let teams: Vec<Team> = match self.api.get(&path).await {
+            // Its owner is no organization.
+            Err(failure) if failure.status == Some(StatusCode::METHOD_NOT_ALLOWED) => {
+                return Ok(true);
+            }
+            teams => if_allowed(teams)?.unwrap_or_default(),
+        };
+        // Every repository has the owners' team, so a list without it is not whole.
+        let mut is_in_doubt = !teams.iter().any(Team::is_owners);
+        if !is_in_doubt && teams.iter().all(Team::can_write) {
             return Ok(true);
         }
-
-        let mut is_in_doubt = false;
         for team in teams.iter().filter(|team| team.can_write()) {
             match self.is_member(team, login).await? {
                 Some(true) => return Ok(true),
@@ -60,20 +67,10 @@ impl Gitea<'_> {
         Ok(false)
     }
 
-    async fn teams(&mut self) -> Result<Vec<Team>, Failure> {
-        match self.api.get(&format!("{}/teams", self.repository)).await {
-            // Its owner is no organization.
-            Err(failure) if failure.status == Some(StatusCode::METHOD_NOT_ALLOWED) => {
-                Ok(Vec::new())
-            }
-            teams => teams,
-        }
-    }
-
     /// `None` if the credential may not know.
     async fn is_member(&mut self, team: &Team, login: &str) -> Result<Option<bool>, Failure> {
         // A team's members are hidden from outsiders, but who owns the organization is not.
-        if team.permission == "owner" {
+        if team.is_owners() {
             let repository: Repository = self.api.get(self.repository).await?;
             let organization = escape(&repository.owner.login);
             let path = format!("users/{}/orgs/{organization}/permissions", escape(login));
@@ -113,6 +110,10 @@ struct Team {
 }
 
 impl Team {
+    fn is_owners(&self) -> bool {
+        self.permission == "owner"
+    }
+
     fn can_write(&self) -> bool {
         let for_code = self.units_map.as_ref().and_then(|map| map.get("repo.code"));
         matches!(self.permission.as_str(), "admin" | "owner")
