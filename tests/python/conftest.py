@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import SCRIPTED_AGENT, Api, Stack, running_stack
+from harness.gitea import Gitea, running_gitea
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +49,12 @@ def stack(tmp_path_factory: pytest.TempPathFactory, config: str) -> Iterator[Sta
     """Shared by the tests that need none of their own."""
     with running_stack(tmp_path_factory.mktemp("stack"), config) as stack:
         yield stack
+
+
+@pytest.fixture(scope="session")
+def gitea(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Gitea]:
+    with running_gitea(tmp_path_factory.mktemp("gitea")) as gitea:
+        yield gitea
 
 
 @pytest.fixture

@@ -31,6 +31,7 @@ PAGES = [
     "steering",
     "tasks",
     "terminals",
+    "webhooks",
 ]
 BLOCK = re.compile(r"^(<!-- not run: .*? -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NEW_REPOSITORY = """
@@ -93,11 +94,11 @@ def test_the_json_is_valid(page):
 def test_every_error_code_and_event_type_is_explained():
     errors = json.loads((DOCS / "openapi.json").read_text())["components"]["responses"]["Error"]
     codes = set(re.findall(r"^- (\d{5}):", errors["description"], re.MULTILINE))
-    types = set(re.findall(r'"const": "daybook\.([a-z.]+)"', (DOCS / "asyncapi.json").read_text()))
+    types = set(re.findall(r'"const": "daybook\.([a-zA-Z.]+)"', (DOCS / "asyncapi.json").read_text()))
 
     assert codes == set(re.findall(r"\b[45]\d{4}\b", read("api")))
     assert types
-    assert types - set(re.findall(r"`([a-z.]+)`", read("events"))) == set()
+    assert types - set(re.findall(r"`([a-zA-Z.]+)`", read("events"))) == set()
 
 
 def anchors(file):

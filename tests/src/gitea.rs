@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, process::Command};
 
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -70,12 +70,57 @@ impl Gitea {
 
     /// Calls its API as the user.
     pub async fn call(&self, method: Method, path: &str, body: Value) -> Value {
+        self.call_as(Self::USER, method, path, body).await
+    }
+
+    pub async fn call_as(&self, user: &str, method: Method, path: &str, body: Value) -> Value {
+        Self::succeed(self.request(user, method, path).json(&body)).await
+    }
+
+    pub fn request(&self, user: &str, method: Method, path: &str) -> RequestBuilder {
         let request = reqwest::Client::new().request(method, format!("{}/api/v1{path}", self.url));
-        let request = request.basic_auth(Self::USER, Some(Self::PASSWORD));
-        let answer = request.json(&body).send().await.unwrap();
-        let (status, text) = (answer.status(), answer.text().await.unwrap());
-        assert!(status.is_success(), "{path}: {status} {text}");
+        request.basic_auth(user, Some(Self::PASSWORD))
+    }
+
+    /// Sends a request that must succeed.
+    pub async fn succeed(request: RequestBuilder) -> Value {
+        let answer = request.send().await.unwrap();
+        let (url, status) = (answer.url().clone(), answer.status());
+        let text = answer.text().await.unwrap();
+        assert!(status.is_success(), "{url}: {status} {text}");
         serde_json::from_str(&text).unwrap_or_default()
+    }
+
+    /// Everyone has the same password.
+    pub async fn sign_up(&self, user: &str) {
+        let password = Self::PASSWORD;
+        let form = format!(
+            "user_name={user}&email={user}@example.com&password={password}&retype={password}"
+        );
+        let request = reqwest::Client::new().post(format!("{}/user/sign_up", self.url));
+        let request = request.header("content-type", "application/x-www-form-urlencoded");
+        Self::succeed(request.body(form)).await;
+    }
+
+    /// With the scopes that the manual asks for.
+    pub async fn token_of(&self, user: &str) -> String {
+        let scopes = [
+            "write:repository",
+            "write:issue",
+            "read:organization",
+            "read:user",
+        ];
+        let new = json!({"name": "daybook", "scopes": scopes});
+        let path = format!("/users/{user}/tokens");
+        let token = self.call_as(user, Method::POST, &path, new).await;
+        token["sha1"].as_str().unwrap().into()
+    }
+
+    /// `repository` is `OWNER/NAME`.
+    pub async fn add_collaborator(&self, repository: &str, user: &str, permission: &str) {
+        let path = format!("/repos/{repository}/collaborators/{user}");
+        let access = json!({"permission": permission});
+        self.call(Method::PUT, &path, access).await;
     }
 
     /// Returns its URL.

@@ -62,6 +62,12 @@ export interface TenantActions {
   "rules:check": { argument?: types.RuleCheck; answer: types.Ruling };
   /** Lists the live runners of the tenant's pools. Needs the scope `read`. */
   "runners:list": { argument?: types.Paging; answer: types.RunnerPage; item: types.Runner };
+  /** Deletes a schedule. Its tasks go on. Needs the scope `admin`. */
+  "schedules:delete": { argument: types.Id; answer: types.SchedulesDeleteAnswer };
+  /** Lists schedules, each with its next time and what came of its last. Needs the scope `read`. */
+  "schedules:list": { argument?: types.Paging; answer: types.ScheduleViewPage; item: types.ScheduleView };
+  /** Creates a schedule, or replaces the one of this name. Needs the scope `admin`. */
+  "schedules:put": { argument: types.Schedule; answer: types.ScheduleView };
   /** Deletes a secret. Needs the scope `admin`. */
   "secrets:delete": { argument: types.Id; answer: types.SecretsDeleteAnswer };
   /** Lists the names of secrets. Needs the scope `admin`. */
@@ -106,6 +112,14 @@ export interface TenantActions {
   "tokens:revoke": { argument: types.Id; answer: types.TokensRevokeAnswer };
   /** Sums tokens and cost. Needs the scope `read`. */
   "usage:report": { argument?: types.UsageQuery; answer: types.UsageReportAnswer };
+  /** Deletes a webhook, with what it has yet to deliver. Needs the scope `admin`. */
+  "webhooks:delete": { argument: types.Id; answer: types.WebhooksDeleteAnswer };
+  /** Lists a webhook's recent tries, newest first. Needs the scope `admin`. */
+  "webhooks:deliveries": { argument: types.DeliveryArg; answer: types.WebhookDeliveryPage; item: types.WebhookDelivery };
+  /** Lists webhooks, without their secrets. Needs the scope `admin`. */
+  "webhooks:list": { argument?: types.Paging; answer: types.WebhookViewPage; item: types.WebhookView };
+  /** Creates a webhook, or replaces and enables the one of this name. Needs the scope `admin`. */
+  "webhooks:put": { argument: types.NewWebhook; answer: types.StoredWebhook };
   /** Registers a directory or a git URL, or marks the known one as last used. Needs the scope `write`. */
   "workspaces:createOrTouch": { argument: types.WorkspaceArg; answer: types.WorkspaceView };
   /** Forgets a workspace. Its files and its sessions stay. Needs the scope `write`. */
@@ -151,6 +165,8 @@ export interface SessionActions {
   "prompts:edit": { argument: types.PromptEdit; answer: types.TurnView };
   /** Queues a turn or steers the running one, and can wait for it to end. Needs the scope `write`. */
   "prompts:submit": { argument: types.NewPrompt; answer: types.TurnView };
+  /** Pushes, and opens a pull request. Called again, it updates the same one. Needs the scope `write`. */
+  "pullRequest:open": { argument?: types.PullRequestOptions; answer: types.PullRequest };
   /** Says what would become of an approval in it, and which rule decides. Needs the scope `read`. */
   "rules:check": { argument?: types.RuleCheck; answer: types.Ruling };
   /** Stops and hides it. Needs the scope `write`. */

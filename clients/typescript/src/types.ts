@@ -8,7 +8,9 @@ export type AgentPromptsCancelAnswer = TurnRef | null;
 export type Outcome = "done" | "failed" | "cancelled" | "interrupted";
 export type Label = string;
 export type ChangeStatus = "added" | "deleted" | "renamed" | "modified" | "type_changed";
+export type CheckState = "pending" | "passed" | "failed" | "skipped";
 export type ChunkId = string;
+export type ForgeKind = "gitlab" | "github" | "gitea";
 export type ConsoleCreateLinkAnswer = string;
 /**
  * What the rest of the tenant may do.
@@ -24,12 +26,17 @@ export type NetworkMode = "listed" | "ask" | "public" | "open";
  */
 export type Share = "view" | "edit";
 export type Permissions = "ask" | "reject" | "allow-reads" | "allow-edits" | "allow-all";
+export type PullRequestState = "open" | "merged" | "closed";
 export type Right = "read" | "fork" | "change" | "destroy" | "share" | "purge" | "stop" | "prompt";
 export type Rule = string;
 export type Status = "idle" | "awaiting_approval" | "awaiting_question" | "running";
 export type WaitReason = "starting" | "agent_silent" | "no_runner" | "pool_full" | "model_retry";
 export type Scope = "read" | "write" | "approve" | "exec" | "delegate" | "hook" | "admin" | "operator";
 export type Decision = "approved" | "rejected" | "cancelled";
+/**
+ * A webhook's name, or an object with it.
+ */
+export type DeliveryArg = Id | DeliveryQuery;
 export type Email = string;
 export type EndReason = "idle" | "start_failed" | "stopped" | "drained" | "exited" | "killed" | "lost";
 export type ExportFormat = "markdown" | "jsonl";
@@ -91,6 +98,10 @@ export type Job =
          * With none, it says which files changed.
          */
         message?: string | null;
+        /**
+         * Absent for `workspace:push`.
+         */
+        purpose?: PushPurpose | null;
       };
     }
   | {
@@ -102,13 +113,15 @@ export type Job =
         upload: string;
       };
     };
+export type PushPurpose = "pullRequest" | "review";
 export type Speaker = "user" | "assistant";
 export type OnInterrupt = "wait" | "continue";
+export type WebhookFormat = "cloudevents" | "slack";
 export type NoArg = Record<string, never>;
 /**
  * Why a turn was queued.
  */
-export type Origin = "prompt" | "plugin" | "goal" | "continue";
+export type Origin = "prompt" | "plugin" | "goal" | "continue" | "review";
 export type PanesRemoveAnswer = null;
 export type PluginState = "ok" | "error";
 export type PluginsListAnswer = PluginView[];
@@ -128,6 +141,7 @@ export type Tool = "Bash" | "Read" | "Edit" | "WebFetch" | "mcp";
  * What becomes of a run's files when it is told to stop.
  */
 export type Stop = "save" | "discard";
+export type SchedulesDeleteAnswer = null;
 export type SecretsDeleteAnswer = null;
 export type SessionBlobsGetAnswer = unknown;
 export type SessionCheckpointGetAnswer = CheckpointView | null;
@@ -145,6 +159,7 @@ export type TurnState = "queued" | "running" | "ended";
  */
 export type UsageGroup = "day" | "adapter" | "workspace" | "owner" | "person";
 export type UsageReportAnswer = UsageRow[];
+export type WebhooksDeleteAnswer = null;
 export type WorkspaceArg = string | NewWorkspace;
 export type WorkspacesDeleteAnswer = null;
 /**
@@ -341,6 +356,17 @@ export interface Change {
   path: string;
   status: ChangeStatus;
 }
+/**
+ * A check of a pull request's last commit, such as a job of its CI.
+ */
+export interface Check {
+  name: string;
+  state: CheckState;
+  /**
+   * Always one of HTTP.
+   */
+  url?: string | null;
+}
 export interface Checkpoint {
   /**
    * In a checkpoint of 0.1.0, which has no manifest: its files, as a compressed tar.
@@ -435,6 +461,10 @@ export interface GitSource {
    */
   credential?: Id | null;
   /**
+   * For pull requests. It follows from the URL for the public hosts.
+   */
+  forge?: ForgeKind | null;
+  /**
    * A branch, tag or commit. The default is the repository's own.
    */
   ref?: string | null;
@@ -494,6 +524,7 @@ export interface CreatedSession {
     [k: string]: Share;
   };
   permissions: Permissions;
+  pullRequest?: PullRequest | null;
   /**
    * The parts of its log that rewinds have taken out of the conversation, newest first.
    */
@@ -553,6 +584,26 @@ export interface Network {
    */
   allow?: HostPattern[];
   mode: NetworkMode;
+}
+export interface PullRequest {
+  branch: string;
+  /**
+   * Failed ones come first.
+   */
+  checks: Check[];
+  follow: boolean;
+  maxRounds: number;
+  number: number;
+  /**
+   * Why it is not being kept up to date or followed, for as long as that lasts.
+   */
+  problem?: string | null;
+  /**
+   * How many prompts its feedback has become, since it was last asked for.
+   */
+  rounds: number;
+  state: PullRequestState;
+  url: string;
 }
 /**
  * The events with a sequence between these two, and neither of them.
@@ -646,6 +697,11 @@ export interface DailyUsage {
   turns: number;
   usage: Usage;
   workspaceId?: Id | null;
+}
+export interface DeliveryQuery {
+  cursor?: string | null;
+  limit?: number | null;
+  name: Id;
 }
 export interface Delta {
   /**
@@ -869,6 +925,7 @@ export interface ForkedSession {
     [k: string]: Share;
   };
   permissions: Permissions;
+  pullRequest?: PullRequest | null;
   /**
    * The parts of its log that rewinds have taken out of the conversation, newest first.
    */
@@ -1349,6 +1406,22 @@ export interface NewToken {
    */
   tenant?: Id | null;
 }
+export interface NewWebhook {
+  format?: WebhookFormat | null;
+  name: Id;
+  /**
+   * Gives a webhook that exists a new secret.
+   */
+  rotateSecret?: boolean | null;
+  /**
+   * Event types without `daybook.`, such as `turn.ended`, `pullRequest.*` or `*`.
+   */
+  types: string[];
+  /**
+   * One that the tenant's `network` allows.
+   */
+  url: string;
+}
 /**
  * Give `root` or `git`.
  */
@@ -1599,6 +1672,95 @@ export interface PromptEdit {
    */
   turn_id: number;
 }
+export interface PullRequestChanged {
+  branch: string;
+  /**
+   * Failed ones come first.
+   */
+  checks: Check[];
+  follow: boolean;
+  maxRounds: number;
+  number: number;
+  /**
+   * Why it is not being kept up to date or followed, for as long as that lasts.
+   */
+  problem?: string | null;
+  /**
+   * It is what the last `pullRequest.requested` has led to.
+   */
+  requested?: boolean;
+  /**
+   * How many prompts its feedback has become, since it was last asked for.
+   */
+  rounds: number;
+  state: PullRequestState;
+  url: string;
+}
+export interface PullRequestFailed {
+  error: string;
+}
+/**
+ * When a pull request is asked for again, what is left out stays as it is.
+ */
+export interface PullRequestOptions {
+  /**
+   * The default is the branch that the session began from, or else the repository's own.
+   */
+  base?: string | null;
+  /**
+   * A link to the session is added, and who asked. A task's default is its closing message.
+   */
+  body?: string | null;
+  /**
+   * The default is `daybook/SESSION_ID`.
+   */
+  branch?: string | null;
+  draft?: boolean | null;
+  /**
+   * Review comments and failed checks come back as prompts, and a merge or a close archives the
+   * session.
+   */
+  follow?: boolean | null;
+  /**
+   * How many such prompts there may be. The default is 10.
+   */
+  maxRounds?: number | null;
+  /**
+   * The default is the session's.
+   */
+  title?: string | null;
+}
+export interface PullRequestRequested {
+  /**
+   * Whom its description credits.
+   */
+  askedBy: string;
+  branch: string;
+  options: PullRequestOptions;
+  /**
+   * Who pays for the turns that its feedback starts.
+   */
+  sender?: Principal | null;
+  /**
+   * A role opens it, and no caller waits.
+   */
+  unattended?: boolean;
+}
+export interface PullRequestReviewed {
+  /**
+   * The names of the failed checks in it, which are those of `commit`.
+   */
+  checks: string[];
+  /**
+   * The ids of the comments in that turn's prompt.
+   */
+  comments: string[];
+  commit: string;
+  /**
+   * From 0 in each session.
+   */
+  turn_id: number;
+}
 export interface Purged {
   /**
    * The sessions that still have a copy of some of what was erased: its forks, and theirs.
@@ -1693,6 +1855,10 @@ export interface Role {
   name: Id;
   network?: Network | null;
   permissions?: Permissions;
+  /**
+   * Opened for each task that is `done` and has changed something.
+   */
+  pullRequest?: PullRequestOptions | null;
   /**
    * No `allow` or `ask` rule overrides the `permissions` `reject`.
    */
@@ -1867,6 +2033,60 @@ export interface RunnerPage {
   has_more: boolean;
   items: Runner[];
 }
+export interface Schedule {
+  /**
+   * Minute, hour, day of the month, month and day of the week, or a name such as `@daily`.
+   */
+  cron: string;
+  name: Id;
+  role: Id;
+  /**
+   * Of each task.
+   */
+  text: string;
+  /**
+   * Such as `Europe/Berlin`.
+   */
+  timeZone?: string;
+}
+/**
+ * What came of the last time that a schedule fell due.
+ */
+export interface ScheduleRun {
+  /**
+   * Milliseconds since the Unix epoch.
+   */
+  dueAt: number;
+  /**
+   * Why there is no task, as when its role is gone.
+   */
+  fault?: Fault | null;
+  taskId?: Id | null;
+}
+export interface ScheduleView {
+  cron: string;
+  last?: ScheduleRun | null;
+  name: Id;
+  /**
+   * Milliseconds since the Unix epoch.
+   */
+  nextAt?: number | null;
+  /**
+   * Who put it, and owns its tasks.
+   */
+  owner: string;
+  role: Id;
+  text: string;
+  timeZone: string;
+}
+export interface ScheduleViewPage {
+  /**
+   * Pass it back for the next page.
+   */
+  cursor?: string | null;
+  has_more: boolean;
+  items: ScheduleView[];
+}
 export interface SearchHit {
   sessionId: Id;
   /**
@@ -2005,6 +2225,10 @@ export interface Settings {
    */
   plugins?: PluginFiles[];
   pool: Id;
+  /**
+   * Its role's, for when that task is done.
+   */
+  pullRequest?: PullRequestOptions | null;
   roleRules?: Rules;
   /**
    * Its own. Those of its role, its workspace and its tenant hold too.
@@ -2187,6 +2411,7 @@ export interface SessionView {
     [k: string]: Share;
   };
   permissions: Permissions;
+  pullRequest?: PullRequest | null;
   /**
    * The parts of its log that rewinds have taken out of the conversation, newest first.
    */
@@ -2311,6 +2536,13 @@ export interface ShellRan {
    * Output past the limit was left out.
    */
   truncated?: boolean;
+}
+export interface StoredWebhook {
+  name: Id;
+  /**
+   * Signs its deliveries. It is given only when it is new.
+   */
+  secret?: string | null;
 }
 export interface TaskEnded {
   head?: string | null;
@@ -2702,6 +2934,76 @@ export interface UsageUpdatedData {
   [k: string]: unknown;
 }
 /**
+ * One try at delivering an event.
+ */
+export interface WebhookDelivery {
+  /**
+   * From 1.
+   */
+  attempt: number;
+  durationMs: number;
+  error?: string | null;
+  /**
+   * The `id` of the CloudEvent.
+   */
+  event: string;
+  /**
+   * Its `webhook-id`.
+   */
+  id: string;
+  ok: boolean;
+  /**
+   * Absent if there was no answer.
+   */
+  status?: number | null;
+  /**
+   * Milliseconds since the Unix epoch.
+   */
+  time: number;
+  type: string;
+}
+export interface WebhookDeliveryPage {
+  /**
+   * Pass it back for the next page.
+   */
+  cursor?: string | null;
+  has_more: boolean;
+  items: WebhookDelivery[];
+}
+export interface WebhookView {
+  /**
+   * Put it again to enable it. It then gets all that it has missed.
+   */
+  disabled: boolean;
+  /**
+   * Since when every try has failed.
+   */
+  failingSince?: number | null;
+  /**
+   * Why it is disabled.
+   */
+  fault?: Fault | null;
+  format: WebhookFormat;
+  name: Id;
+  types: string[];
+  /**
+   * Milliseconds since the Unix epoch.
+   */
+  updatedAt: number;
+  /**
+   * Absent if it was stored under another `DAYBOOK_SECRET_KEY`.
+   */
+  url?: string | null;
+}
+export interface WebhookViewPage {
+  /**
+   * Pass it back for the next page.
+   */
+  cursor?: string | null;
+  has_more: boolean;
+  items: WebhookView[];
+}
+/**
  * The fields are those of a new workspace. One that is left out stays as it is, and an empty
  * `setup` removes it. Sessions that exist keep what they began with.
  */
@@ -2751,6 +3053,10 @@ export interface WorkspaceView {
   usedAt: number;
 }
 export interface WorkspacePushed {
+  /**
+   * The branch that the session began from, if it began from one.
+   */
+  base?: string | null;
   branch: string;
   commit: string;
   jobId: number;
@@ -2791,6 +3097,12 @@ export type SessionEvent =
   | CloudEvent<"daybook.model.retrying", ModelRetrying>
   | CloudEvent<"daybook.network.refused", NetworkRefused>
   | CloudEvent<"daybook.plan.updated", PlanUpdatedData>
+  | CloudEvent<"daybook.pullRequest.answered", TurnRef>
+  | CloudEvent<"daybook.pullRequest.failed", PullRequestFailed>
+  | CloudEvent<"daybook.pullRequest.opened", PullRequestChanged>
+  | CloudEvent<"daybook.pullRequest.requested", PullRequestRequested>
+  | CloudEvent<"daybook.pullRequest.reviewed", PullRequestReviewed>
+  | CloudEvent<"daybook.pullRequest.updated", PullRequestChanged>
   | CloudEvent<"daybook.reasoning.delta", Delta>
   | CloudEvent<"daybook.run.claimed", RunClaimed>
   | CloudEvent<"daybook.run.ended", RunEnded>
@@ -2816,7 +3128,8 @@ export type SessionEvent =
   | CloudEvent<"daybook.turn.started", TurnRef>
   | CloudEvent<"daybook.turn.steered", TurnSteered>
   | CloudEvent<"daybook.usage.updated", UsageUpdatedData>
-  | CloudEvent<"daybook.workspace.pushed", WorkspacePushed>;
+  | CloudEvent<"daybook.workspace.pushed", WorkspacePushed>
+  | CloudEvent<"daybook.workspace.unchanged", JobRef>;
 
 export type Event =
   | SessionEvent

@@ -192,7 +192,8 @@ async fn register_repository(
     {
         url = file_url.into();
     }
-    let git = GitSource { forge: None,
+    let git = GitSource {
+        forge: None,
         url,
         git_ref: None,
         credential,

@@ -7,15 +7,9 @@ use daybook_domain::{CheckState, ForgeKind, PullRequestState};
 use daybook_forge::{Change, Error, Forge, NewPullRequest};
 use daybook_proxy::Dialer;
 use daybook_tests::prelude::*;
-use reqwest::{Client, Method, RequestBuilder};
+use reqwest::{Client, Method};
 
 const BRANCH: &str = "daybook/fix+a&b#1";
-const SCOPES: [&str; 4] = [
-    "write:repository",
-    "write:issue",
-    "read:organization",
-    "read:user",
-];
 
 /// A private repository with a branch that adds `src/cart.rs`.
 struct Shop {
@@ -33,7 +27,7 @@ impl Shop {
         provider.install_default().ok();
         let gitea = Gitea::start().await;
         for user in ["helper", "writer", "reader", "stranger"] {
-            sign_up(&gitea, user).await;
+            gitea.sign_up(user).await;
         }
         let mut repositories = "/user/repos".to_owned();
         if owner != Gitea::USER {
@@ -46,10 +40,8 @@ impl Shop {
         });
         gitea.call(Method::POST, &repositories, new).await;
 
-        let token = json!({"name": "daybook", "scopes": SCOPES});
-        let token = post_as(&gitea, "helper", "/users/helper/tokens", token).await;
         let name = format!("{owner}/shop");
-        let forge = forge_of(&gitea, &name, token["sha1"].as_str().unwrap());
+        let forge = forge_of(&gitea, &name, &gitea.token_of("helper").await);
         let shop = Self { gitea, name, forge };
         let content = BASE64_STANDARD.encode("one\ntwo\nthree\nfour\n");
         let file = json!({"content": content, "new_branch": BRANCH});
@@ -78,7 +70,7 @@ impl Shop {
 
     async fn post_as(&self, user: &str, path: &str, body: Value) -> Value {
         let path = format!("/repos/{}{path}", self.name);
-        post_as(&self.gitea, user, &path, body).await
+        self.gitea.call_as(user, Method::POST, &path, body).await
     }
 
     async fn pull(&self) -> Value {
@@ -86,9 +78,8 @@ impl Shop {
     }
 
     async fn add_collaborator(&self, user: &str, permission: &str) {
-        let path = format!("/collaborators/{user}");
-        let access = json!({"permission": permission});
-        self.call(Method::PUT, &path, access).await;
+        let gitea = &self.gitea;
+        gitea.add_collaborator(&self.name, user, permission).await;
     }
 
     /// Of the organization `acme`. `permission` is for the code and the pull requests alone.
@@ -111,27 +102,6 @@ fn forge_of(gitea: &Gitea, repository: &str, credential: &str) -> Forge {
     let dialer = Arc::new(Dialer::from_environment().unwrap());
     let url = format!("{}/{repository}.git", gitea.url);
     Forge::new(ForgeKind::Gitea, &url, credential, dialer).unwrap()
-}
-
-async fn sign_up(gitea: &Gitea, user: &str) {
-    let password = Gitea::PASSWORD;
-    let form =
-        format!("user_name={user}&email={user}@example.com&password={password}&retype={password}");
-    let request = Client::new().post(format!("{}/user/sign_up", gitea.url));
-    let request = request.header("content-type", "application/x-www-form-urlencoded");
-    succeed(request.body(form)).await;
-}
-
-async fn post_as(gitea: &Gitea, user: &str, path: &str, body: Value) -> Value {
-    let request = Client::new().post(format!("{}/api/v1{path}", gitea.url));
-    succeed(request.basic_auth(user, Some(Gitea::PASSWORD)).json(&body)).await
-}
-
-async fn succeed(request: RequestBuilder) -> Value {
-    let answer = request.send().await.unwrap();
-    let (status, text) = (answer.status(), answer.text().await.unwrap());
-    assert!(status.is_success(), "{status} {text}");
-    serde_json::from_str(&text).unwrap_or_default()
 }
 
 fn draft() -> NewPullRequest {
@@ -377,12 +347,12 @@ async fn fail_a_job(shop: &Shop, log: &[&str]) {
     let path = "/actions/runners/registration-token";
     let token = shop.call(Method::POST, path, json!({})).await["token"].take();
     let runner = json!({"name": "tests", "token": token, "labels": ["here"]});
-    let runner = succeed(post("Register", runner)).await["runner"].take();
+    let runner = Gitea::succeed(post("Register", runner)).await["runner"].take();
     let call = async |method: &str, body: Value| {
         let request = post(method, body)
             .header("x-runner-uuid", runner["uuid"].as_str().unwrap())
             .header("x-runner-token", runner["token"].as_str().unwrap());
-        succeed(request).await
+        Gitea::succeed(request).await
     };
 
     let task = eventually("a job", async || {

@@ -26,7 +26,8 @@ impl Team {
         );
         stack.sh(stack.folder("app", &[("a.txt", "one\n")]), &script);
         for (user, permission) in [("bot", "write"), ("grace", "write"), ("eve", "read")] {
-            gitea.add_collaborator("app", user, permission).await;
+            gitea.sign_up(user).await;
+            gitea.add_collaborator("ada/app", user, permission).await;
         }
         let secret = json!({"name": "GIT", "value": gitea.token_of("bot").await});
         stack.api.ok("secrets:put", secret).await;
@@ -96,14 +97,18 @@ impl Team {
 async fn a_schedule_leads_to_a_merged_pull_request_with_the_projector_killed_along_the_way() {
     let mut team = Team::start().await;
     let api = team.stack.api.clone();
-    let role = json!({"name": "fixer", "workspaceId": team.workspace, "pullRequest": {"follow": true}});
+    let role =
+        json!({"name": "fixer", "workspaceId": team.workspace, "pullRequest": {"follow": true}});
     api.ok("roles:put", role).await;
     let text = "Add two\nsh echo two >> a.txt\nsay I added it, @grace.";
     let ada = api.with_header("Daybook-On-Behalf-Of", "Ada L");
     ada.ok("schedules:put", yearly("nightly", text)).await;
     miss_years(&team.stack).await;
 
-    let task = eventually("a task", async || api.items("tasks:list", json!({})).await.pop()).await;
+    let task = eventually("a task", async || {
+        api.items("tasks:list", json!({})).await.pop()
+    })
+    .await;
     let session = team.attempt_at(&task["id"]).await;
     team.replace_projector();
     let opened = session.until("pullRequest.opened").await.last()["data"].clone();
@@ -113,7 +118,12 @@ async fn a_schedule_leads_to_a_merged_pull_request_with_the_projector_killed_alo
         "html_url": opened["url"], "title": "Add two", "base": {"ref": "main"}, "head": {"ref": branch},
     });
     let link = format!("https://daybook.test/#/sessions/{}", session.id);
-    assert_mentions!(pull["body"], &link, "Ada L", "```text\\nI added it, @grace.");
+    assert_mentions!(
+        pull["body"],
+        &link,
+        "Ada L",
+        "```text\\nI added it, @grace."
+    );
     session.until_reads(json!({"attached": false})).await;
 
     // The scripted agent does what the lines of the comment say.
@@ -130,7 +140,14 @@ async fn a_schedule_leads_to_a_merged_pull_request_with_the_projector_killed_alo
     team.stack.add_projector();
 
     let prompt = team.stack.agents.await_prompts(2).await.remove(1);
-    assert_mentions!(prompt, "grace", "a.txt:2", "Nearly.", "ci/test", "2 is not 3");
+    assert_mentions!(
+        prompt,
+        "grace",
+        "a.txt:2",
+        "Nearly.",
+        "ci/test",
+        "2 is not 3"
+    );
     assert!(!prompt.contains("evil"), "{prompt}");
     let failing = json!({"state": "open", "checks": [{"name": "ci/test", "state": "failed"}]});
     session.until_reads(json!({"pullRequest": failing})).await;
@@ -180,7 +197,14 @@ async fn asked_for_again_it_is_the_same_one_and_keeps_what_is_left_out() {
     assert_eq!((&one["number"], &other["number"]), (&json!(1), &json!(1)));
     assert_has!(team.read("/pulls/1").await, {"draft": true, "base": {"ref": "stable"}});
     session.shell("echo three >> a.txt").await;
-    let again = ["pr", "open", &session.id, "--title", "Second", "--draft=false"];
+    let again = [
+        "pr",
+        "open",
+        &session.id,
+        "--title",
+        "Second",
+        "--draft=false",
+    ];
     assert_eq!(team.stack.cli(&again).await.ok().trim(), one["url"]);
 
     let pulls = team.read("/pulls?state=all").await;
@@ -188,7 +212,9 @@ async fn asked_for_again_it_is_the_same_one_and_keeps_what_is_left_out() {
     assert_mentions!(pulls[0]["body"], "Closes #9", "Daybook session");
     let branch = one["branch"].as_str().unwrap();
     assert_eq!(team.on_branch(branch, "tail -n1 a.txt"), "three\n");
-    let elsewhere = session.call("pullRequest:open", json!({"branch": "b"})).await;
+    let elsewhere = session
+        .call("pullRequest:open", json!({"branch": "b"}))
+        .await;
     assert_mentions!(elsewhere.refused(40001), branch);
 
     let close = json!({"state": "closed"});
@@ -216,7 +242,10 @@ async fn a_role_opens_none_for_a_task_that_changes_nothing_and_a_failure_is_the_
     }
 
     let idle = team.attempt_at(&json!("idle")).await;
-    assert_eq!(idle.until("run.ended").await.count("workspace.unchanged"), 1);
+    assert_eq!(
+        idle.until("run.ended").await.count("workspace.unchanged"),
+        1
+    );
     let lost = team.attempt_at(&json!("lost")).await;
     lost.until("pullRequest.failed").await;
     let faults = api.ok("tasks:get", json!("lost")).await["faults"].take();
@@ -249,8 +278,11 @@ async fn a_round_outlives_its_runner_takes_a_reviewers_commit_and_stops_at_the_l
     })
     .await;
     // A person who lends their own token is still heard.
-    team.comment("bot", "sh git pull -q --no-rebase origin fix; echo more >> b.txt")
-        .await;
+    team.comment(
+        "bot",
+        "sh git pull -q --no-rebase origin fix; echo more >> b.txt",
+    )
+    .await;
     assert_mentions!(team.replies(3).await[2], "pushed", "last round of 2");
     assert_mentions!(team.stack.agents.prompts()[3], "Someone else has pushed");
     assert_eq!(team.on_branch("fix", "cat b.txt"), "hers\nmore\n");
@@ -271,7 +303,9 @@ async fn a_round_outlives_its_runner_takes_a_reviewers_commit_and_stops_at_the_l
 async fn a_credential_that_stops_working_shows_on_the_session() {
     let team = Team::start().await;
     let session = team.session_with_change().await;
-    session.ok("pullRequest:open", json!({"follow": true})).await;
+    session
+        .ok("pullRequest:open", json!({"follow": true}))
+        .await;
 
     let secret = json!({"name": "GIT", "value": "expired-token"});
     team.stack.api.ok("secrets:put", secret).await;

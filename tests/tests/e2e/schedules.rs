@@ -44,9 +44,8 @@ async fn of_the_times_that_an_outage_missed_the_latest_is_one_task_whoever_tries
 
     let listed = until_dealt_with(&stack).await.remove(0);
     assert_eq!(listed["nextAt"], put["nextAt"]);
-    let days_between = (put["nextAt"].as_i64().unwrap()
-        - listed["last"]["dueAt"].as_i64().unwrap())
-        / 86_400_000;
+    let days_between =
+        (put["nextAt"].as_i64().unwrap() - listed["last"]["dueAt"].as_i64().unwrap()) / 86_400_000;
     assert!((365..=366).contains(&days_between), "{listed}");
     let id = &listed["last"]["taskId"];
     assert_mentions!(id, "nightly-20", "15T0300Z");
@@ -63,7 +62,16 @@ async fn of_the_times_that_an_outage_missed_the_latest_is_one_task_whoever_tries
 #[tokio::test]
 async fn a_schedule_falls_due_by_the_clock() {
     let stack = with_role().await;
-    let put = ["schedules", "put", "often", "--cron", "* * * * *", "-r", "fixer", "say hi"];
+    let put = [
+        "schedules",
+        "put",
+        "often",
+        "--cron",
+        "* * * * *",
+        "-r",
+        "fixer",
+        "say hi",
+    ];
     let next = stack.cli(&[&["--json"], &put[..]].concat()).await.json()["nextAt"].take();
     assert_eq!(next.as_i64().unwrap() % 60_000, 0);
 
@@ -83,7 +91,9 @@ async fn a_time_that_can_have_no_task_says_why_and_holds_up_no_other() {
     let stack = with_role().await;
     let person = json!({"email": "ada@example.com", "scopes": ["read", "write", "admin"]});
     stack.api.ok("people:put", person).await;
-    let ada = stack.api.with_header("Daybook-On-Behalf-Of", "ada@example.com");
+    let ada = stack
+        .api
+        .with_header("Daybook-On-Behalf-Of", "ada@example.com");
     ada.ok("schedules:put", yearly("adas", "hi")).await;
     stack.api.ok("schedules:put", yearly("bots", "hi")).await;
     let disable = json!({"email": "ada@example.com", "disabled": true});

@@ -23,7 +23,9 @@ async fn with_webhook(config: &str, types: &[&str]) -> (Stack, Receiver) {
 async fn until_listed(stack: &Stack, fields: Value) -> Value {
     eventually(&fields.to_string(), async || {
         let listed = stack.api.items("webhooks:list", json!({})).await;
-        listed.into_iter().find(|webhook| includes(webhook, &fields))
+        listed
+            .into_iter()
+            .find(|webhook| includes(webhook, &fields))
     })
     .await
 }
@@ -31,13 +33,22 @@ async fn until_listed(stack: &Stack, fields: Value) -> Value {
 async fn until_delivered(stack: &Stack) {
     let behind = "(select from outbox where batch > (select batch from readers where name = \
                   'webhooks') union all select from webhook_backlog) behind";
-    until("deliveries", async || stack.postgres.count(behind).await == 0).await;
+    until("deliveries", async || {
+        stack.postgres.count(behind).await == 0
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn every_event_arrives_in_order_through_failures_and_a_killed_leader() {
     let (mut stack, receiver) = with_webhook("", &["*"]).await;
-    receiver.answer(|body| if body.contains(r#""text":"7 ""#) { 500 } else { 200 });
+    receiver.answer(|body| {
+        if body.contains(r#""text":"7 ""#) {
+            500
+        } else {
+            200
+        }
+    });
     let (stuck, other) = (stack.session().await, stack.session().await);
     stuck.run("count 20").await;
     other.run("say hello").await;
@@ -67,7 +78,10 @@ async fn every_event_arrives_in_order_through_failures_and_a_killed_leader() {
     let id = &tries[0].headers["webhook-id"];
     assert!(tries.len() >= 3 && tries.iter().all(|post| post.headers["webhook-id"] == id));
     let with_that_id = |post: &&Posted| post.headers["webhook-id"] == id;
-    assert_eq!(receiver.posts().iter().filter(with_that_id).count(), tries.len());
+    assert_eq!(
+        receiver.posts().iter().filter(with_that_id).count(),
+        tries.len()
+    );
 }
 
 #[tokio::test]
@@ -114,7 +128,11 @@ async fn a_dead_endpoint_is_disabled_with_a_fault_and_misses_nothing_once_it_is_
     let first = stack.session().await;
 
     let disabled = until_listed(&stack, json!({"disabled": true})).await;
-    assert_mentions!(disabled["fault"]["reason"], "307", "no redirect is followed");
+    assert_mentions!(
+        disabled["fault"]["reason"],
+        "307",
+        "no redirect is followed"
+    );
     let tries = stack.api.items("webhooks:deliveries", json!("bot")).await;
     assert_eq!(receiver.posts().len(), tries.len());
     let audited = json!({"action": "webhooks:disable"});
@@ -151,7 +169,9 @@ async fn the_tenants_network_holds_when_it_is_put_and_at_each_delivery() {
     stack.session().await;
 
     let refused = eventually("a try", async || {
-        let tries = stack.api.items("webhooks:deliveries", json!({"name": "bot"}));
+        let tries = stack
+            .api
+            .items("webhooks:deliveries", json!({"name": "bot"}));
         tries.await.pop()
     })
     .await;
@@ -168,7 +188,13 @@ async fn what_a_purge_erases_is_not_delivered_later() {
     receiver.until_posts(1).await;
 
     session.just("session:purge").await;
-    receiver.answer(|body| if body.contains("session.created") { 503 } else { 200 });
+    receiver.answer(|body| {
+        if body.contains("session.created") {
+            503
+        } else {
+            200
+        }
+    });
     until_delivered(&stack).await;
 
     assert_eq!(receiver.events_of(&session.id).kinds(), ["session.purged"]);
@@ -190,11 +216,21 @@ async fn its_secret_is_given_once_and_neither_that_nor_its_url_is_stored_in_the_
     for text in [secret.strip_prefix("whsec_").unwrap(), "T0-password"] {
         assert!(stack.postgres.tables_holding(text).await.is_empty());
     }
-    let rotate = ["webhooks", "put", "bot", &url, "--types=*", "--rotate-secret"];
+    let rotate = [
+        "webhooks",
+        "put",
+        "bot",
+        &url,
+        "--types=*",
+        "--rotate-secret",
+    ];
     let rotated = stack.cli(&rotate).await.ok();
     assert!(rotated.starts_with("whsec_") && rotated.trim() != secret);
     let listed = stack.cli(&["webhooks", "list"]).await.ok();
-    assert!(listed.contains(&url) && !listed.contains("whsec_"), "{listed}");
+    assert!(
+        listed.contains(&url) && !listed.contains("whsec_"),
+        "{listed}"
+    );
 
     for (field, value, cause) in [
         ("types", json!([]), "at least one"),
@@ -218,7 +254,14 @@ async fn a_chat_gets_a_link_to_the_approval_that_waits_and_none_that_a_policy_an
     let (stack, chat) = tokio::join!(Stack::with(config), Receiver::start());
     allow(&stack, &[&chat]).await;
     let types = "--types=interaction.opened";
-    let put = ["webhooks", "put", "chat", &chat.url, types, "--format=slack"];
+    let put = [
+        "webhooks",
+        "put",
+        "chat",
+        &chat.url,
+        types,
+        "--format=slack",
+    ];
     stack.cli(&put).await.ok();
 
     let unasked = stack.api.create(json!({"permissions": "allow-all"})).await;

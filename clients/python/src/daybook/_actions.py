@@ -94,6 +94,15 @@ class TenantActions(Calls):
     def call(self, action: Literal["runners:list"], argument: types.Paging = ..., *, idempotency_key: str | None = ...) -> types.RunnerPage:
         "Lists the live runners of the tenant's pools. Needs the scope `read`."
     @overload
+    def call(self, action: Literal["schedules:delete"], argument: types.Id, *, idempotency_key: str | None = ...) -> types.SchedulesDeleteAnswer:
+        "Deletes a schedule. Its tasks go on. Needs the scope `admin`."
+    @overload
+    def call(self, action: Literal["schedules:list"], argument: types.Paging = ..., *, idempotency_key: str | None = ...) -> types.ScheduleViewPage:
+        "Lists schedules, each with its next time and what came of its last. Needs the scope `read`."
+    @overload
+    def call(self, action: Literal["schedules:put"], argument: types.Schedule, *, idempotency_key: str | None = ...) -> types.ScheduleView:
+        "Creates a schedule, or replaces the one of this name. Needs the scope `admin`."
+    @overload
     def call(self, action: Literal["secrets:delete"], argument: types.Id, *, idempotency_key: str | None = ...) -> types.SecretsDeleteAnswer:
         "Deletes a secret. Needs the scope `admin`."
     @overload
@@ -160,6 +169,18 @@ class TenantActions(Calls):
     def call(self, action: Literal["usage:report"], argument: types.UsageQuery = ..., *, idempotency_key: str | None = ...) -> types.UsageReportAnswer:
         "Sums tokens and cost. Needs the scope `read`."
     @overload
+    def call(self, action: Literal["webhooks:delete"], argument: types.Id, *, idempotency_key: str | None = ...) -> types.WebhooksDeleteAnswer:
+        "Deletes a webhook, with what it has yet to deliver. Needs the scope `admin`."
+    @overload
+    def call(self, action: Literal["webhooks:deliveries"], argument: types.DeliveryArg, *, idempotency_key: str | None = ...) -> types.WebhookDeliveryPage:
+        "Lists a webhook's recent tries, newest first. Needs the scope `admin`."
+    @overload
+    def call(self, action: Literal["webhooks:list"], argument: types.Paging = ..., *, idempotency_key: str | None = ...) -> types.WebhookViewPage:
+        "Lists webhooks, without their secrets. Needs the scope `admin`."
+    @overload
+    def call(self, action: Literal["webhooks:put"], argument: types.NewWebhook, *, idempotency_key: str | None = ...) -> types.StoredWebhook:
+        "Creates a webhook, or replaces and enables the one of this name. Needs the scope `admin`."
+    @overload
     def call(self, action: Literal["workspaces:createOrTouch"], argument: types.WorkspaceArg, *, idempotency_key: str | None = ...) -> types.WorkspaceView:
         "Registers a directory or a git URL, or marks the known one as last used. Needs the scope `write`."
     @overload
@@ -197,6 +218,9 @@ class TenantActions(Calls):
     def items(self, action: Literal["runners:list"], argument: types.Paging = ...) -> Iterator[types.Runner]:
         "Lists the live runners of the tenant's pools. Needs the scope `read`."
     @overload
+    def items(self, action: Literal["schedules:list"], argument: types.Paging = ...) -> Iterator[types.ScheduleView]:
+        "Lists schedules, each with its next time and what came of its last. Needs the scope `read`."
+    @overload
     def items(self, action: Literal["secrets:list"], argument: types.Paging = ...) -> Iterator[types.SecretView]:
         "Lists the names of secrets. Needs the scope `admin`."
     @overload
@@ -214,6 +238,12 @@ class TenantActions(Calls):
     @overload
     def items(self, action: Literal["tokens:list"], argument: types.TokenFilter = ...) -> Iterator[types.Token]:
         "Lists tokens, without their secrets. Needs the scope `admin`."
+    @overload
+    def items(self, action: Literal["webhooks:deliveries"], argument: types.DeliveryArg) -> Iterator[types.WebhookDelivery]:
+        "Lists a webhook's recent tries, newest first. Needs the scope `admin`."
+    @overload
+    def items(self, action: Literal["webhooks:list"], argument: types.Paging = ...) -> Iterator[types.WebhookView]:
+        "Lists webhooks, without their secrets. Needs the scope `admin`."
     @overload
     def items(self, action: Literal["workspaces:list"], argument: types.Paging = ...) -> Iterator[types.WorkspaceView]:
         "Lists workspaces by lane. Needs the scope `read`."
@@ -271,6 +301,9 @@ class SessionActions(Calls):
     @overload
     def call(self, action: Literal["prompts:submit"], argument: types.NewPrompt, *, idempotency_key: str | None = ...) -> types.TurnView:
         "Queues a turn or steers the running one, and can wait for it to end. Needs the scope `write`."
+    @overload
+    def call(self, action: Literal["pullRequest:open"], argument: types.PullRequestOptions = ..., *, idempotency_key: str | None = ...) -> types.PullRequest:
+        "Pushes, and opens a pull request. Called again, it updates the same one. Needs the scope `write`."
     @overload
     def call(self, action: Literal["rules:check"], argument: types.RuleCheck = ..., *, idempotency_key: str | None = ...) -> types.Ruling:
         "Says what would become of an approval in it, and which rule decides. Needs the scope `read`."

@@ -47,6 +47,9 @@ class CancelTurn(TypedDict):
 ChangeStatus: TypeAlias = Literal["added", "deleted", "renamed", "modified", "type_changed"]
 
 
+CheckState: TypeAlias = Literal["pending", "passed", "failed", "skipped"]
+
+
 class Choices(TypedDict):
     """An agent's models and modes, with those in use."""
 
@@ -181,6 +184,9 @@ class Folders(TypedDict):
     home: str
 
 
+ForgeKind: TypeAlias = Literal["gitlab", "github", "gitea"]
+
+
 class GoalStart(TypedDict):
     start: NotRequired[bool | None]
     """Queue its next turn now."""
@@ -251,22 +257,6 @@ class Job2(TypedDict):
     shell: Shell1
 
 
-class Push1(TypedDict):
-    author: NotRequired[Author | None]
-    """With none, it is the session's."""
-
-    branch: str
-    contributors: NotRequired[list[Author]]
-    """The people whose prompts the session has run."""
-
-    message: NotRequired[str | None]
-    """With none, it says which files changed."""
-
-
-class Job3(TypedDict):
-    push: Push1
-
-
 class Job4(TypedDict):
     """Only has a run make the files ready, so that they can be read or uploaded to."""
 
@@ -284,19 +274,9 @@ class Job5(TypedDict):
     writeFile: WriteFile
 
 
-Job: TypeAlias = Job1 | Job2 | Job3 | Job4 | Job5
-
-
 class JobFailed(TypedDict):
     error: str
     jobId: int
-
-
-class JobQueued(TypedDict):
-    job: Job
-    jobId: int
-    startBy: int
-    """Milliseconds since the Unix epoch."""
 
 
 class JobRef(TypedDict):
@@ -384,7 +364,7 @@ class NoArg(TypedDict):
 OnInterrupt: TypeAlias = Literal["wait", "continue"]
 
 
-Origin: TypeAlias = Literal["prompt", "plugin", "goal", "continue"]
+Origin: TypeAlias = Literal["prompt", "plugin", "goal", "continue", "review"]
 
 
 Outcome: TypeAlias = Literal["done", "failed", "cancelled", "interrupted"]
@@ -517,6 +497,64 @@ class PromptEdit(TypedDict):
     """From 0 in each session."""
 
 
+class PullRequestFailed(TypedDict):
+    error: str
+
+
+class PullRequestOptions(TypedDict):
+    """When a pull request is asked for again, what is left out stays as it is."""
+
+    base: NotRequired[str | None]
+    """The default is the branch that the session began from, or else the repository's own."""
+
+    body: NotRequired[str | None]
+    """A link to the session is added, and who asked. A task's default is its closing message."""
+
+    branch: NotRequired[str | None]
+    """The default is `daybook/SESSION_ID`."""
+
+    draft: NotRequired[bool | None]
+    follow: NotRequired[bool | None]
+    """
+    Review comments and failed checks come back as prompts, and a merge or a close archives the
+    session.
+    """
+
+    maxRounds: NotRequired[int | None]
+    """How many such prompts there may be. The default is 10."""
+
+    title: NotRequired[str | None]
+    """The default is the session's."""
+
+
+class PullRequestRequested(TypedDict):
+    askedBy: str
+    """Whom its description credits."""
+
+    branch: str
+    options: PullRequestOptions
+    sender: NotRequired[Principal | None]
+    """Who pays for the turns that its feedback starts."""
+
+    unattended: NotRequired[bool]
+    """A role opens it, and no caller waits."""
+
+
+class PullRequestReviewed(TypedDict):
+    checks: list[str]
+    """The names of the failed checks in it, which are those of `commit`."""
+
+    comments: list[str]
+    """The ids of the comments in that turn's prompt."""
+
+    commit: str
+    turn_id: int
+    """From 0 in each session."""
+
+
+PullRequestState: TypeAlias = Literal["open", "merged", "closed"]
+
+
 class Purged(TypedDict):
     forks: list[Id]
     """The sessions that still have a copy of some of what was erased: its forks, and theirs."""
@@ -528,6 +566,9 @@ class Push(TypedDict):
 
     message: NotRequired[str | None]
     """For the commit of what is uncommitted. The default says which files changed."""
+
+
+PushPurpose: TypeAlias = Literal["pullRequest", "review"]
 
 
 class RegisteredPane(TypedDict):
@@ -629,6 +670,57 @@ class RunEnded(TypedDict):
 
 
 SandboxKind: TypeAlias = Literal["bubblewrap", "landlock", "none"]
+
+
+class Schedule(TypedDict):
+    cron: str
+    """Minute, hour, day of the month, month and day of the week, or a name such as `@daily`."""
+
+    name: Id
+    role: Id
+    text: str
+    """Of each task."""
+
+    timeZone: NotRequired[str]
+    """Such as `Europe/Berlin`."""
+
+
+class ScheduleRun(TypedDict):
+    """What came of the last time that a schedule fell due."""
+
+    dueAt: int
+    """Milliseconds since the Unix epoch."""
+
+    fault: NotRequired[Fault | None]
+    """Why there is no task, as when its role is gone."""
+
+    taskId: NotRequired[Id | None]
+
+
+class ScheduleView(TypedDict):
+    cron: str
+    last: NotRequired[ScheduleRun | None]
+    name: Id
+    nextAt: NotRequired[int | None]
+    """Milliseconds since the Unix epoch."""
+
+    owner: str
+    """Who put it, and owns its tasks."""
+
+    role: Id
+    text: str
+    timeZone: str
+
+
+class ScheduleViewPage(TypedDict):
+    cursor: NotRequired[str | None]
+    """Pass it back for the next page."""
+
+    has_more: bool
+    items: list[ScheduleView]
+
+
+SchedulesDeleteAnswer: TypeAlias = None
 
 
 Scope: TypeAlias = Literal["read", "write", "approve", "exec", "delegate", "hook", "admin", "operator"]
@@ -789,6 +881,12 @@ Status: TypeAlias = Literal["idle", "awaiting_approval", "awaiting_question", "r
 
 
 Stop: TypeAlias = Literal["save", "discard"]
+
+
+class StoredWebhook(TypedDict):
+    name: Id
+    secret: NotRequired[str | None]
+    """Signs its deliveries. It is given only when it is new."""
 
 
 TaskState: TypeAlias = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -956,7 +1054,76 @@ class Waiting(TypedDict):
     """Milliseconds since the Unix epoch."""
 
 
+class WebhookDelivery(TypedDict):
+    """One try at delivering an event."""
+
+    attempt: int
+    """From 1."""
+
+    durationMs: int
+    error: NotRequired[str | None]
+    event: str
+    """The `id` of the CloudEvent."""
+
+    id: str
+    """Its `webhook-id`."""
+
+    ok: bool
+    status: NotRequired[int | None]
+    """Absent if there was no answer."""
+
+    time: int
+    """Milliseconds since the Unix epoch."""
+
+    type: str
+
+
+class WebhookDeliveryPage(TypedDict):
+    cursor: NotRequired[str | None]
+    """Pass it back for the next page."""
+
+    has_more: bool
+    items: list[WebhookDelivery]
+
+
+WebhookFormat: TypeAlias = Literal["cloudevents", "slack"]
+
+
+class WebhookView(TypedDict):
+    disabled: bool
+    """Put it again to enable it. It then gets all that it has missed."""
+
+    failingSince: NotRequired[int | None]
+    """Since when every try has failed."""
+
+    fault: NotRequired[Fault | None]
+    """Why it is disabled."""
+
+    format: WebhookFormat
+    name: Id
+    types: list[str]
+    updatedAt: int
+    """Milliseconds since the Unix epoch."""
+
+    url: NotRequired[str | None]
+    """Absent if it was stored under another `DAYBOOK_SECRET_KEY`."""
+
+
+class WebhookViewPage(TypedDict):
+    cursor: NotRequired[str | None]
+    """Pass it back for the next page."""
+
+    has_more: bool
+    items: list[WebhookView]
+
+
+WebhooksDeleteAnswer: TypeAlias = None
+
+
 class WorkspacePushed(TypedDict):
+    base: NotRequired[str | None]
+    """The branch that the session began from, if it began from one."""
+
     branch: str
     commit: str
     jobId: int
@@ -1093,6 +1260,15 @@ class Change(TypedDict):
     status: ChangeStatus
 
 
+class Check(TypedDict):
+    """A check of a pull request's last commit, such as a job of its CI."""
+
+    name: str
+    state: CheckState
+    url: NotRequired[str | None]
+    """Always one of HTTP."""
+
+
 class Checkpoint(TypedDict):
     archive: NotRequired[Id | None]
     """In a checkpoint of 0.1.0, which has no manifest: its files, as a compressed tar."""
@@ -1182,6 +1358,12 @@ class DailyUsage(TypedDict):
     workspaceId: NotRequired[Id | None]
 
 
+class DeliveryQuery(TypedDict):
+    cursor: NotRequired[str | None]
+    limit: NotRequired[int | None]
+    name: Id
+
+
 class Diff(TypedDict):
     """What changed in a session's files since it began, or in one turn."""
 
@@ -1251,6 +1433,9 @@ class ForkedFrom(TypedDict):
 class GitSource(TypedDict):
     credential: NotRequired[Id | None]
     """The secret that holds a token, or `user:password`."""
+
+    forge: NotRequired[ForgeKind | None]
+    """For pull requests. It follows from the URL for the public hosts."""
 
     ref: NotRequired[str | None]
     """A branch, tag or commit. The default is the repository's own."""
@@ -1360,6 +1545,35 @@ class InteractionResponse(TypedDict):
 
     remember: NotRequired[RememberArg | None]
     """Adds to the session's `allow` rules, or with a refusal to its `deny` rules."""
+
+
+class Push1(TypedDict):
+    author: NotRequired[Author | None]
+    """With none, it is the session's."""
+
+    branch: str
+    contributors: NotRequired[list[Author]]
+    """The people whose prompts the session has run."""
+
+    message: NotRequired[str | None]
+    """With none, it says which files changed."""
+
+    purpose: NotRequired[PushPurpose | None]
+    """Absent for `workspace:push`."""
+
+
+class Job3(TypedDict):
+    push: Push1
+
+
+Job: TypeAlias = Job1 | Job2 | Job3 | Job4 | Job5
+
+
+class JobQueued(TypedDict):
+    job: Job
+    jobId: int
+    startBy: int
+    """Milliseconds since the Unix epoch."""
 
 
 class Message(TypedDict):
@@ -1495,6 +1709,19 @@ class NewToken(TypedDict):
     """For operators. A new tenant is created, with the pool `default`."""
 
 
+class NewWebhook(TypedDict):
+    format: NotRequired[WebhookFormat | None]
+    name: Id
+    rotateSecret: NotRequired[bool | None]
+    """Gives a webhook that exists a new secret."""
+
+    types: list[str]
+    """Event types without `daybook.`, such as `turn.ended`, `pullRequest.*` or `*`."""
+
+    url: str
+    """One that the tenant's `network` allows."""
+
+
 class NewWorkspace(TypedDict):
     """Give `root` or `git`."""
 
@@ -1620,6 +1847,45 @@ class PersonPage(TypedDict):
 PluginsListCommandsAnswer: TypeAlias = list[CommandView]
 
 
+class PullRequest(TypedDict):
+    branch: str
+    checks: list[Check]
+    """Failed ones come first."""
+
+    follow: bool
+    maxRounds: int
+    number: int
+    problem: NotRequired[str | None]
+    """Why it is not being kept up to date or followed, for as long as that lasts."""
+
+    rounds: int
+    """How many prompts its feedback has become, since it was last asked for."""
+
+    state: PullRequestState
+    url: str
+
+
+class PullRequestChanged(TypedDict):
+    branch: str
+    checks: list[Check]
+    """Failed ones come first."""
+
+    follow: bool
+    maxRounds: int
+    number: int
+    problem: NotRequired[str | None]
+    """Why it is not being kept up to date or followed, for as long as that lasts."""
+
+    requested: NotRequired[bool]
+    """It is what the last `pullRequest.requested` has led to."""
+
+    rounds: int
+    """How many prompts its feedback has become, since it was last asked for."""
+
+    state: PullRequestState
+    url: str
+
+
 class Pushed(TypedDict):
     branch: str
     commit: str
@@ -1648,6 +1914,9 @@ class Role(TypedDict):
     name: Id
     network: NotRequired[Network | None]
     permissions: NotRequired[Permissions]
+    pullRequest: NotRequired[PullRequestOptions | None]
+    """Opened for each task that is `done` and has changed something."""
+
     rules: NotRequired[Rules]
     """No `allow` or `ask` rule overrides the `permissions` `reject`."""
 
@@ -1938,6 +2207,7 @@ class SessionView(TypedDict):
     """Those that it is shared with, by email."""
 
     permissions: Permissions
+    pullRequest: NotRequired[PullRequest | None]
     rewoundRanges: NotRequired[list[RewoundRange]]
     """The parts of its log that rewinds have taken out of the conversation, newest first."""
 
@@ -2259,6 +2529,7 @@ class CreatedSession(TypedDict):
     """Those that it is shared with, by email."""
 
     permissions: Permissions
+    pullRequest: NotRequired[PullRequest | None]
     rewoundRanges: NotRequired[list[RewoundRange]]
     """The parts of its log that rewinds have taken out of the conversation, newest first."""
 
@@ -2293,6 +2564,9 @@ class CreatedSession(TypedDict):
     waiting: NotRequired[Waiting | None]
     workspaceId: NotRequired[Id | None]
     workspaceRules: NotRequired[Rules]
+
+
+DeliveryArg: TypeAlias = Id | DeliveryQuery
 
 
 class Files2(TypedDict):
@@ -2344,6 +2618,7 @@ class ForkedSession(TypedDict):
     """Those that it is shared with, by email."""
 
     permissions: Permissions
+    pullRequest: NotRequired[PullRequest | None]
     rewoundRanges: NotRequired[list[RewoundRange]]
     """The parts of its log that rewinds have taken out of the conversation, newest first."""
 
@@ -2408,6 +2683,9 @@ class Settings(TypedDict):
     """The plugins whose files its runs get."""
 
     pool: Id
+    pullRequest: NotRequired[PullRequestOptions | None]
+    """Its role's, for when that task is done."""
+
     roleRules: NotRequired[Rules]
     rules: NotRequired[Rules]
     """Its own. Those of its role, its workspace and its tenant hold too."""
@@ -2494,6 +2772,12 @@ SessionEvent: TypeAlias = (
     | CloudEvent[Literal["daybook.model.retrying"], ModelRetrying]
     | CloudEvent[Literal["daybook.network.refused"], NetworkRefused]
     | CloudEvent[Literal["daybook.plan.updated"], PlanUpdatedData]
+    | CloudEvent[Literal["daybook.pullRequest.answered"], TurnRef]
+    | CloudEvent[Literal["daybook.pullRequest.failed"], PullRequestFailed]
+    | CloudEvent[Literal["daybook.pullRequest.opened"], PullRequestChanged]
+    | CloudEvent[Literal["daybook.pullRequest.requested"], PullRequestRequested]
+    | CloudEvent[Literal["daybook.pullRequest.reviewed"], PullRequestReviewed]
+    | CloudEvent[Literal["daybook.pullRequest.updated"], PullRequestChanged]
     | CloudEvent[Literal["daybook.reasoning.delta"], Delta]
     | CloudEvent[Literal["daybook.run.claimed"], RunClaimed]
     | CloudEvent[Literal["daybook.run.ended"], RunEnded]
@@ -2520,6 +2804,7 @@ SessionEvent: TypeAlias = (
     | CloudEvent[Literal["daybook.turn.steered"], TurnSteered]
     | CloudEvent[Literal["daybook.usage.updated"], UsageUpdatedData]
     | CloudEvent[Literal["daybook.workspace.pushed"], WorkspacePushed]
+    | CloudEvent[Literal["daybook.workspace.unchanged"], JobRef]
 )
 
 Event: TypeAlias = (

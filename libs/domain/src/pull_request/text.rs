@@ -2,21 +2,20 @@
 //! words go in blocks of code, where they mention nobody and close nothing.
 
 use super::{Feedback, PullRequest, PullRequestRequested, ReviewRound};
-use crate::{Comment, ForgeKind, Outcome, SessionId, limit};
+use crate::{Comment, Outcome, SessionId, limit};
 
 /// It ends each of Daybook's comments. The account does not tell them apart, since a person may
 /// lend their own token.
 const MARK: &str = "<!-- daybook:";
 
 impl PullRequestRequested {
-    pub fn description(&self, forge: ForgeKind, link: &str) -> String {
+    pub fn description(&self, link: &str) -> String {
         let asked_by = inline_code(&self.asked_by);
         let footer = format!("Made in [a Daybook session]({link}), at the request of {asked_by}.");
-        let text = match &self.options.body {
+        match &self.options.body {
             Some(body) => format!("{}\n\n---\n\n{footer}", body.trim_end()),
             None => footer,
-        };
-        without_commands(forge, text)
+        }
     }
 
     /// The body for a task whose role gives none.
@@ -63,13 +62,7 @@ impl Feedback {
 }
 
 impl ReviewRound {
-    pub fn reply(
-        &self,
-        forge: ForgeKind,
-        opened: &PullRequest,
-        session: &SessionId,
-        link: &str,
-    ) -> String {
+    pub fn reply(&self, opened: &PullRequest, session: &SessionId, link: &str) -> String {
         let result = match (self.outcome, &self.push_error, &self.pushed) {
             (Some(Outcome::Done), Some(error), _) => {
                 format!("could not push its changes:\n{}", fenced(error))
@@ -92,7 +85,7 @@ impl ReviewRound {
             ));
         }
         parts.push(self.mark(session));
-        without_commands(forge, parts.join("\n\n"))
+        parts.join("\n\n")
     }
 
     pub fn is_answered_by(&self, comment: &Comment, session: &SessionId) -> bool {
@@ -112,22 +105,6 @@ impl Comment {
     fn last_line(&self) -> &str {
         self.body.trim_end().lines().last().unwrap_or_default()
     }
-}
-
-/// GitLab would carry out a line such as `/merge`, with the workspace's credential.
-fn without_commands(forge: ForgeKind, text: String) -> String {
-    if forge != ForgeKind::Gitlab {
-        return text;
-    }
-    let mut safe = String::new();
-    for line in text.replace('\r', "").split_inclusive('\n') {
-        if line.trim_start().starts_with('/') {
-            // A space of no width, which does not show in a block of code either.
-            safe.push('\u{200b}');
-        }
-        safe.push_str(line);
-    }
-    safe
 }
 
 /// The fence is longer than any that the text could close it with.

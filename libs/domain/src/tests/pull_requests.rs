@@ -98,16 +98,11 @@ fn prompt_of(scenario: &Scenario) -> String {
     text_of(&queued.input)
 }
 
-fn reply_of(scenario: &Scenario, forge: ForgeKind) -> String {
+fn reply_of(scenario: &Scenario) -> String {
     let session = scenario.session();
     let opened = session.pull_request().unwrap();
     let round = session.round_to_answer().unwrap();
-    round.reply(
-        forge,
-        opened,
-        &SessionId::known("s"),
-        "https://daybook.test",
-    )
+    round.reply(opened, &SessionId::known("s"), "https://daybook.test")
 }
 
 const ROUND: &[&str] = &["turn.queued", "pullRequest.reviewed"];
@@ -169,7 +164,7 @@ fn a_round_is_one_prompt_one_push_and_one_reply_and_nothing_is_heard_twice() {
     assert_eq!(scenario.session().directive().unwrap().turn, None);
     assert!(!scenario.session().awaits_forge());
     let scenario = scenario.after(pushed(1, "c1"));
-    let reply = reply_of(&scenario, ForgeKind::Github);
+    let reply = reply_of(&scenario);
     assert!(
         reply.contains("pushed c1.\n\n```text\nRenamed.\n```"),
         "{reply}"
@@ -193,7 +188,7 @@ fn after_its_last_round_it_says_so_and_hears_nothing_until_it_is_asked_again() {
     for turn in 0..2 {
         let new = feedback("c0", vec![comment(&turn.to_string(), "Again")], &[]);
         scenario = scenario.after([new, starting(turn), stops(turn, "refusal")]);
-        let reply = reply_of(&scenario, ForgeKind::Github);
+        let reply = reply_of(&scenario);
         assert!(reply.contains("could not finish"), "{reply}");
         assert_eq!(reply.contains("last round"), turn == 1, "{reply}");
         scenario = scenario.after([forge(ForgeReport::Answered(TurnId(turn)))]);
@@ -312,22 +307,19 @@ fn a_tasks_run_stays_for_its_push_and_a_failure_reaches_the_task() {
 }
 
 #[test]
-fn an_agents_words_and_a_callers_are_no_commands_on_a_forge() {
+fn an_agents_words_and_a_callers_name_cannot_leave_their_block_of_code() {
     let heard = feedback("c0", vec![comment("1", "Rename it")], &[]);
     let scenario = given_open(followed())
-        .after([heard, starting(0), says(0, "```\n/merge\n@everyone")])
+        .after([heard, starting(0), says(0, "```\n@everyone")])
         .after([stops(0, "end_turn")])
         .after(pushed(1, "c1"));
-    let reply = reply_of(&scenario, ForgeKind::Gitlab);
-    assert!(
-        reply.contains("````text\n```\n\u{200b}/merge\n@everyone\n````"),
-        "{reply}"
-    );
+    let reply = reply_of(&scenario);
+    assert!(reply.contains("````text\n```\n@everyone\n````"), "{reply}");
 
     let asked = PullRequestRequested {
         branch: "b".into(),
         options: PullRequestOptions {
-            body: Some("Closes #1\r\n\r/approve".into()),
+            body: Some("Closes #1\r\n".into()),
             ..PullRequestOptions::default()
         },
         asked_by: "`@all".into(),
@@ -335,8 +327,8 @@ fn an_agents_words_and_a_callers_are_no_commands_on_a_forge() {
         unattended: false,
     };
     assert_eq!(
-        asked.description(ForgeKind::Gitlab, "https://daybook.test"),
-        "Closes #1\n\u{200b}/approve\n\n---\n\n\
+        asked.description("https://daybook.test"),
+        "Closes #1\n\n---\n\n\
          Made in [a Daybook session](https://daybook.test), at the request of `'@all`."
     );
 }

@@ -12,6 +12,8 @@ const MOST_POLLS: u32 = 10;
 
 #[derive(Default)]
 pub struct Listener {
+    /// Why the last poll left a comment unheard whose author may be a writer.
+    pub doubt: Option<String>,
     /// The ids of comments by people who could not write to the repository.
     passed_over: HashSet<String>,
     /// The ids and the names that the last poll found.
@@ -77,18 +79,26 @@ impl Listener {
     ) -> Result<Vec<Comment>, Error> {
         let mut writers = HashMap::new();
         let mut heard = Vec::new();
+        self.doubt = None;
         for comment in forge.comments(number).await? {
             if !progress.is_new_comment(&comment) || self.passed_over.contains(&comment.id) {
                 continue;
             }
             if !writers.contains_key(&comment.author) {
-                let is_writer = forge.is_writer(&comment.author).await?;
+                let is_writer = match forge.is_writer(&comment.author).await {
+                    Ok(is_writer) => Some(is_writer),
+                    Err(Error::Refused(why)) => {
+                        self.doubt.get_or_insert(why);
+                        None
+                    }
+                    Err(error) => return Err(error),
+                };
                 writers.insert(comment.author.clone(), is_writer);
             }
-            if writers[&comment.author] {
-                heard.push(comment);
-            } else {
-                self.passed_over.insert(comment.id);
+            match writers[&comment.author] {
+                Some(true) => heard.push(comment),
+                Some(false) => drop(self.passed_over.insert(comment.id)),
+                None => {}
             }
         }
         Ok(heard)

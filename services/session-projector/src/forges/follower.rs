@@ -181,16 +181,15 @@ impl Follower {
     ) -> Result<Duration, Trouble> {
         if let Some(request) = session.request_for_forge() {
             connection.account.check_limit()?;
-            self.open(connection, session, request).await?;
+            self.open(&mut connection.forge, session, request).await?;
             return Ok(SHORTEST_PAUSE);
         }
         let Some(opened) = session.open_pull_request() else {
             return Ok(SHORTEST_PAUSE);
         };
-        let account = connection.account.clone();
-        let _turn = account.turn_to_poll().await;
-        account.check_limit()?;
-        self.poll(connection, session, opened).await
+        let _turn = connection.account.turn_to_poll().await;
+        connection.account.check_limit()?;
+        self.poll(&mut connection.forge, session, opened).await
     }
 
     /// The secret is read each time, so that a new value is used at once.
@@ -221,14 +220,13 @@ impl Follower {
 
     async fn open(
         &self,
-        connection: &mut Connection,
+        forge: &mut Forge,
         session: &Session,
         request: &OpenRequest,
     ) -> Result<(), Trouble> {
-        let Connection { forge, access, .. } = connection;
         let asked = &request.asked;
         let options = &asked.options;
-        let description = asked.description(access.kind, &self.link());
+        let description = asked.description(&self.link());
         let began_from = session.pull_request.as_ref();
         let began_from = began_from.and_then(|progress| progress.base.clone());
         let title = options.title.clone().or(session.title.clone());
@@ -264,11 +262,11 @@ impl Follower {
     /// Returns how long to wait before the next.
     async fn poll(
         &mut self,
-        connection: &mut Connection,
+        forge: &mut Forge,
         session: &Session,
         opened: &PullRequest,
     ) -> Result<Duration, Trouble> {
-        let status = connection.forge.status(opened.number).await?;
+        let status = forge.status(opened.number).await?;
         let mut sighting = Sighting {
             number: opened.number,
             state: status.state,
@@ -285,9 +283,8 @@ impl Follower {
         }
         let mut pause = pause_after(now().since(session.updated_at));
         if let Some(round) = session.round_to_answer() {
-            self.reply(connection, opened, round).await?;
+            self.reply(forge, opened, round).await?;
         } else if let Some(progress) = session.listening() {
-            let forge = &mut connection.forge;
             let feedback = self
                 .listener
                 .listen(forge, progress, opened.number, &status);
@@ -298,7 +295,8 @@ impl Follower {
                 pause = SHORTEST_PAUSE;
             }
         }
-        if sighting.problem.take().is_some() {
+        if sighting.problem != self.listener.doubt {
+            sighting.problem.clone_from(&self.listener.doubt);
             self.report(ForgeReport::Seen(sighting)).await?;
         }
         Ok(pause)
@@ -306,11 +304,10 @@ impl Follower {
 
     async fn reply(
         &self,
-        connection: &mut Connection,
+        forge: &mut Forge,
         opened: &PullRequest,
         round: &ReviewRound,
     ) -> Result<(), Trouble> {
-        let Connection { forge, access, .. } = connection;
         let id = &self.session.id;
         let comments = forge.comments(opened.number).await?;
         let mut posted = Ok(());
@@ -318,7 +315,7 @@ impl Follower {
             .iter()
             .any(|comment| round.is_answered_by(comment, id))
         {
-            let reply = round.reply(access.kind, opened, id, &self.link());
+            let reply = round.reply(opened, id, &self.link());
             posted = forge.comment(opened.number, &reply).await;
         }
         // A credential that may not comment must not stop the next round.

@@ -1,0 +1,79 @@
+"""A real Gitea, whose one user has the repository `app`."""
+
+import os
+import shutil
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from client import until
+from client.transport import CONNECTION_ERRORS, Http
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+SETTINGS = """
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+[security]
+INSTALL_LOCK = true
+[cron.update_checker]
+ENABLED = false
+"""
+
+
+@dataclass
+class Gitea:
+    url: str
+    token: str
+
+    @property
+    def repository(self) -> str:
+        return f"{self.url}/ada/app.git"
+
+    def call(self, path: str, body: object = None) -> Any:
+        """With a body, it posts."""
+        http = Http(f"{self.url}/api/v1", {"Authorization": f"token {self.token}"})
+        response = http.get(path) if body is None else http.post(path, body)
+        response.raise_for_status()
+        return response.json() if response.body else None
+
+
+@contextmanager
+def running_gitea(folder: Path) -> Iterator[Gitea]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (folder / "app.ini").write_text(SETTINGS.format(port=port))
+    program = shutil.which("gitea") or CACHE / "daybook/gitea/bin/gitea"
+    command = [str(program), "--config", str(folder / "app.ini"), "--work-path", str(folder)]
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": os.environ.get("USER", "root")}
+
+    def run(arguments: str) -> str:
+        return subprocess.check_output([*command, *arguments.split()], env=env, text=True)
+
+    run("migrate")
+    run("admin user create --username ada --email ada@example.com --random-password --must-change-password=false")
+    token = run("admin user generate-access-token --username ada --scopes all --raw").split()[-1]
+    gitea = Gitea(f"http://127.0.0.1:{port}", token)
+
+    def is_up() -> bool:
+        with suppress(*CONNECTION_ERRORS):
+            return bool(gitea.call("/version"))
+        return False
+
+    with subprocess.Popen([*command, "web"], env=env, stdout=subprocess.DEVNULL) as server:
+        try:
+            until("Gitea", is_up)
+            gitea.call("/user/repos", {"name": "app", "private": True, "auto_init": True})
+            yield gitea
+        finally:
+            server.kill()
