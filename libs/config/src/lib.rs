@@ -120,7 +120,7 @@ impl Config {
         let console = match (&self.console_url, self.hosts.first()) {
             (Some(url), _) => url.trim_end_matches('/').into(),
             (None, Some(host)) => format!("https://{host}"),
-            (None, None) => "http://localhost:7411".to_owned(),
+            (None, None) => "http://localhost:7410".to_owned(),
         };
         match log {
             LogName::Session(session) => format!("{console}/#/sessions/{}", session.id),

@@ -111,7 +111,7 @@ async fn a_schedule_leads_to_a_merged_pull_request_with_the_projector_killed_alo
     .await;
     let session = team.attempt_at(&task["id"]).await;
     team.replace_projector();
-    let opened = session.until("pullRequest.opened").await.last()["data"].clone();
+    let opened = session.until("pullRequest.opened").await.last().clone();
     let pull = team.read("/pulls/1").await;
     let branch = format!("daybook/{}", session.id);
     assert_has!(pull, {

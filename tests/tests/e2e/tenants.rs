@@ -255,6 +255,8 @@ async fn call(api: &Api, action: &Info, things: &Things) -> Answer {
 /// So that each finds what it needs.
 pub fn in_workable_order() -> Vec<Info> {
     let mut actions = action::ALL.to_vec();
+    // It needs a forge, and has tests of its own.
+    actions.retain(|action| action.name != "pullRequest:open");
     // It needs the turn that waits behind the approval.
     actions.sort_by_key(|action| action.name != "prompts:edit");
     // `None` sorts first, and the sort is stable.
@@ -314,10 +316,9 @@ async fn first_tenants_secret(stack: &Stack) -> Value {
 /// An answer as text, without what differs between any two requests.
 fn comparable(mut answer: Answer) -> String {
     answer.body["request_id"].take();
-    for field in ["/data/updatedAt", "/data/secret"] {
-        if let Some(value) = answer.body.pointer_mut(field) {
-            value.take();
-        }
+    if let Some(data) = answer.body["data"].as_object_mut() {
+        data.remove("updatedAt");
+        data.remove("secret");
     }
     answer.body.to_string()
 }

@@ -41,15 +41,17 @@ async fn until_delivered(stack: &Stack) {
 
 #[tokio::test]
 async fn every_event_arrives_in_order_through_failures_and_a_killed_leader() {
+    const FAILING: &str = r#""finalText":"one""#;
     let (mut stack, receiver) = with_webhook("", &["*"]).await;
     receiver.answer(|body| {
-        if body.contains(r#""text":"7 ""#) {
+        if body.contains(FAILING) {
             500
         } else {
             200
         }
     });
     let (stuck, other) = (stack.session().await, stack.session().await);
+    stuck.run("say one").await;
     stuck.run("count 20").await;
     other.run("say hello").await;
 
@@ -57,13 +59,13 @@ async fn every_event_arrives_in_order_through_failures_and_a_killed_leader() {
         receiver.events_of(&other.id).count("turn.ended") == 1
     })
     .await;
-    let second_try = json!({"ok": false, "status": 500, "attempt": 2, "type": "text.delta"});
+    let second_try = json!({"ok": false, "status": 500, "attempt": 2, "type": "turn.ended"});
     until("a second try", async || {
         let tries = stack.api.items("webhooks:deliveries", json!("bot")).await;
         tries.iter().any(|each| includes(each, &second_try))
     })
     .await;
-    assert_eq!(receiver.events_of(&stuck.id).text(), counted(7));
+    assert_eq!(receiver.events_of(&stuck.id).text(), "one");
     stack.projectors[0].kill();
     receiver.answer(|_| 200);
     stack.add_projector();
@@ -74,7 +76,7 @@ async fn every_event_arrives_in_order_through_failures_and_a_killed_leader() {
         assert_eq!(delivered.lines, session.events().await.lines);
     }
     let mut tries = receiver.posts();
-    tries.retain(|post| post.body.contains(r#""text":"7 ""#));
+    tries.retain(|post| post.body.contains(FAILING));
     let id = &tries[0].headers["webhook-id"];
     assert!(tries.len() >= 3 && tries.iter().all(|post| post.headers["webhook-id"] == id));
     let with_that_id = |post: &&Posted| post.headers["webhook-id"] == id;
