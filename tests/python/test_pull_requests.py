@@ -2,7 +2,7 @@
 
 import subprocess
 
-from client import until
+from client import Session, until
 from harness import DAYBOOK, REPOSITORY, TIMEOUT
 from test_manual import BLOCK
 
@@ -22,7 +22,7 @@ def test_the_guide_leads_from_a_ticket_to_a_pull_request_that_links_to_this_cons
 
     stack.api.call("schedules:delete", "deps")
     [attempt] = stack.api.call("tasks:get", "ticket-42")["attempts"]
-    session = stack.api.session(attempt["sessionId"])
+    session = Session(stack.api, attempt["sessionId"])
     opened = until("the pull request", lambda: session.call("session:read").get("pullRequest"))
     pull = gitea.call(f"/repos/ada/app/pulls/{opened['number']}")
     assert pull["title"] == "Add a note"
