@@ -10,7 +10,7 @@ use crate::{Process, free_port, process::succeed, until};
 
 pub struct Gitea {
     pub url: String,
-    _process: Process,
+    pub process: Process,
     _dir: TempDir,
 }
 
@@ -63,7 +63,7 @@ impl Gitea {
         .await;
         Self {
             url,
-            _process: process,
+            process,
             _dir: dir,
         }
     }

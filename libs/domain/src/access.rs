@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Command, Email, Job, Principal, PullRequestOptions, Refusal, Requester, Response, Scope,
-    Session,
-};
+use crate::{Command, Email, Job, Principal, Refusal, Requester, Response, Scope, Session};
 
 /// What the rest of the tenant may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -199,13 +196,6 @@ impl Command {
             | Self::Submit { .. }
             | Self::Edit(..)
             | Self::Respond(_, Response::Answer(_), _)
-            | Self::OpenPullRequest {
-                options:
-                    PullRequestOptions {
-                        follow: Some(true), ..
-                    },
-                ..
-            }
             | Self::CreateGoal { .. }
             | Self::ResumeGoal { .. } => Right::Prompt,
             Self::StartJob { job, .. } => match job {

@@ -92,6 +92,8 @@ pub const CONTINUATIONS: u32 = 3;
 pub const CHECKS: usize = 100;
 pub const URL_BYTES: usize = 2 * KIB;
 pub const DEFAULT_REVIEW_ROUNDS: u32 = 10;
+/// Of one that nobody waits for.
+pub const FAILED_PUSHES: u32 = 3;
 pub const REVIEW_ROUNDS: u32 = 100;
 /// In one round's prompt. With their names and paths, the texts still fit in an event.
 pub const ROUND_COMMENTS: usize = 50;

@@ -105,6 +105,12 @@ impl Forge {
         })
     }
 
+    /// Whether it answers, and shows the repository to the credential.
+    pub async fn probe(&mut self) -> Result<(), Error> {
+        let _: serde::de::IgnoredAny = self.api.get(&self.repository).await?;
+        Ok(())
+    }
+
     /// If the branch already has an open pull request, returns that one unchanged.
     pub async fn open(&mut self, new: &NewPullRequest) -> Result<Opened, Error> {
         if let Some(found) = on_forge!(self.find_open(&new.branch))? {
@@ -157,6 +163,7 @@ impl Forge {
             Err(failure) if failure.is_refusal() => String::new(),
             Err(failure) => return Err(failure.error),
         };
+        let log = log::up_to_last_error(&log);
         let text = if log.trim().is_empty() {
             &check.summary
         } else {

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 
+use chrono::DateTime;
+
 /// Escapes and redrawn progress bars can make a log many times longer than its text.
 const RAW_BYTES_PER_BYTE: usize = 8;
-const FEWEST_RAW_BYTES: usize = 64 << 10;
+const FEWEST_RAW_BYTES: usize = 512 << 10;
 const MOST_RAW_BYTES: usize = 8 << 20;
 
 pub struct Tail {
@@ -49,6 +51,21 @@ pub fn plain(text: &str) -> String {
         let mut shown = anstream::adapter::strip_str(last_drawn).to_string();
         shown.retain(|character| character == '\t' || !character.is_control());
         lines.push(shown);
+    }
+    lines.join("\n")
+}
+
+/// Actions stamps each line with its time, and ends a log with pages of cleaning up.
+pub fn up_to_last_error(log: &str) -> String {
+    let mut lines = Vec::new();
+    for line in log.lines() {
+        lines.push(match line.split_once(' ') {
+            Some((time, rest)) if DateTime::parse_from_rfc3339(time).is_ok() => rest,
+            Some(_) | None => line,
+        });
+    }
+    if let Some(last) = lines.iter().rposition(|line| line.starts_with("##[error]")) {
+        lines.truncate(last + 1);
     }
     lines.join("\n")
 }

@@ -284,7 +284,7 @@ async fn a_round_outlives_its_runner_takes_a_reviewers_commit_and_stops_at_the_l
     )
     .await;
     assert_mentions!(team.replies(3).await[2], "pushed", "last round of 2");
-    assert_mentions!(team.stack.agents.prompts()[3], "Someone else has pushed");
+    assert_mentions!(team.stack.agents.prompts()[3], "commits that you lack");
     assert_eq!(team.on_branch("fix", "cat b.txt"), "hers\nmore\n");
 
     team.comment("grace", "say one more").await;
@@ -297,6 +297,26 @@ async fn a_round_outlives_its_runner_takes_a_reviewers_commit_and_stops_at_the_l
     assert_eq!(team.stack.agents.prompts().len(), 4);
     session.ok("pullRequest:open", json!({})).await;
     assert_mentions!(team.replies(4).await[3], "one more");
+}
+
+#[tokio::test]
+async fn a_roles_pull_request_waits_for_a_forge_that_is_down() {
+    let mut team = Team::start().await;
+    let api = team.stack.api.clone();
+    let role = json!({"name": "fixer", "workspaceId": team.workspace, "pullRequest": {}});
+    api.ok("roles:put", role).await;
+    let task = json!({"id": "t", "role": "fixer", "text": "sh touch b\nwait outage"});
+    api.ok("tasks:submit", task).await;
+    team.stack.agents.await_prompts(1).await;
+
+    team.gitea.process.kill();
+    team.stack.open_gate("outage");
+    let session = team.attempt_at(&json!("t")).await;
+    session.until("job.failed").await;
+    team.gitea.process.restart();
+
+    session.until("pullRequest.opened").await;
+    assert_has!(api.ok("tasks:get", json!("t")).await, {"faults": []});
 }
 
 #[tokio::test]

@@ -100,9 +100,9 @@ impl Draft<'_> {
         };
         self.emit(result);
         if let Some(error) = error
-            && purpose == Some(PushPurpose::PullRequest)
+            && let Some(purpose) = purpose
         {
-            self.fail_request(&error);
+            self.after_failed_push(purpose, &error);
         }
     }
 }

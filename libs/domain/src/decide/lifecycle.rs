@@ -3,8 +3,9 @@
 use super::Draft;
 use crate::{
     Accepted, Checkpoint, Chosen, DailyUsage, Empty, EndReason, Ending, Event, Fault, FollowUp,
-    IfBusy, Life, Millis, Notes, Origin, Outcome, Prompt, Refusal, RunEnded, RunStopping,
-    SessionCreated, SessionPurged, SessionUpdated, Stop, Usage, limit, text_of, title_of,
+    IfBusy, Life, Millis, Notes, Origin, Outcome, Prompt, PushPurpose, Refusal, RunEnded,
+    RunStopping, SessionCreated, SessionPurged, SessionUpdated, Stop, Usage, limit, text_of,
+    title_of,
 };
 
 impl Draft<'_> {
@@ -77,6 +78,7 @@ impl Draft<'_> {
     pub(super) fn stop(&mut self, files: Stop) -> Accepted {
         self.interrupt_goal("the session was stopped");
         self.end_queued(|_| true, Outcome::Cancelled, None);
+        self.give_up_pushes("the session was stopped");
         self.fail_jobs(|job| !job.started, "the session was stopped");
         if self.session().settings.in_terminal() {
             self.close_terminal_turn("the session was stopped");
@@ -113,6 +115,7 @@ impl Draft<'_> {
         let stopping = self.stop(Stop::Discard);
         if self.session().life == Life::Live {
             self.remove_goal();
+            self.give_up(PushPurpose::PullRequest, "the session was destroyed");
             self.emit(Event::SessionDestroyed(Empty {}));
         }
         stopping
@@ -121,6 +124,7 @@ impl Draft<'_> {
     pub(super) fn recover(&mut self) -> Accepted {
         self.emit(Event::Fault(Fault::new("recover", super::RESTORED)));
         self.interrupt_goal(super::RESTORED);
+        self.give_up_pushes(super::RESTORED);
         self.fail_jobs(|_| true, super::RESTORED);
         self.finish(
             Ending::Interrupted(super::RESTORED.into()),

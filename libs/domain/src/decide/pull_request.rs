@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::Draft;
 use crate::{
-    Accepted, Author, Event, Fault, Feedback, FollowUp, ForgeReport, Job, JobFailed, JobQueued,
-    Millis, OpenRequest, Origin, Outcome, Prompt, PullRequest, PullRequestChanged,
-    PullRequestFailed, PullRequestOptions, PullRequestRequested, PullRequestReviewed,
-    PullRequestState, PushPurpose, Refusal, Requester, RunStopping, Seq, Sighting, Stop, TurnEnded,
-    TurnRef, limit,
+    Accepted, Author, Event, Fault, Feedback, FollowUp, ForgeReport, Job, JobQueued, Millis,
+    OpenRequest, Origin, Outcome, Prompt, PullRequest, PullRequestChanged, PullRequestFailed,
+    PullRequestOptions, PullRequestRequested, PullRequestReviewed, PullRequestState, PushAttempts,
+    PushPurpose, Refusal, Requester, Right, RunStopping, Seq, Sighting, Stop, TurnEnded, TurnRef,
+    limit,
 };
 
 /// How long a push that no caller waits for may wait for a runner.
@@ -25,6 +25,10 @@ impl Draft<'_> {
         requester: &Requester,
     ) -> Result<Accepted, Refusal> {
         let current = self.session().open_pull_request();
+        // It grants more rounds, whose words the agent acts on.
+        if options.follow.or(current.map(|opened| opened.follow)) == Some(true) {
+            self.session().permit(requester, Right::Prompt)?;
+        }
         let current = current.map(|opened| opened.branch.clone());
         if let (Some(current), Some(named)) = (&current, &options.branch)
             && current != named
@@ -82,13 +86,14 @@ impl Draft<'_> {
             } => self.note_opened(request, url, number),
             ForgeReport::NotOpened { request, error } => {
                 if self.request_at(request).is_some() {
-                    self.fail_request(&error);
+                    self.give_up(PushPurpose::PullRequest, &error);
                 }
             }
+            ForgeReport::Reachable => self.repeat_failed_pushes(),
             ForgeReport::Seen(sighting) => self.note_sighting(sighting),
             ForgeReport::Feedback(feedback) => self.begin_round(feedback)?,
             ForgeReport::Answered(turn_id) => {
-                let round = self.session().round_to_answer();
+                let round = self.session().round_for_forge();
                 if round.is_some_and(|round| round.turn_id == turn_id) {
                     self.emit(Event::PullRequestAnswered(TurnRef { turn_id }));
                 }
@@ -97,37 +102,72 @@ impl Draft<'_> {
         Ok(Accepted::Done)
     }
 
-    /// For a turn of a round that is done.
-    pub(super) fn push_round(&mut self) {
+    /// For a push that nobody waits for. No limit on jobs refuses it, or a turn's work would not
+    /// reach its pull request.
+    pub(super) fn queue_own_push(&mut self, purpose: PushPurpose) {
         let session = self.session();
-        let Some(opened) = session.open_pull_request() else {
-            return;
+        let branch = match purpose {
+            PushPurpose::PullRequest => self.open_request().map(|request| &request.asked.branch),
+            PushPurpose::Review => session.open_pull_request().map(|opened| &opened.branch),
         };
-        let push = Job::Push {
-            branch: opened.branch.clone(),
+        let Some(branch) = branch else { return };
+        let job = Job::Push {
+            branch: branch.clone(),
             message: None,
             author: None,
             contributors: session.contributors.clone(),
-            purpose: Some(PushPurpose::Review),
+            purpose: Some(purpose),
         };
-        self.queue_own_push(push);
+        self.emit(Event::JobQueued(JobQueued {
+            job_id: session.next_job,
+            job,
+            start_by: self.context.now.plus(UNATTENDED_WAIT),
+        }));
     }
 
-    /// A push can be repeated, since its commit is saved before it is sent.
-    pub(super) fn repeat_lost_pushes(&mut self) {
-        for open in self.session().jobs.clone() {
-            let progress = self.session().pull_request.as_ref();
-            let may_repeat =
-                progress.is_some_and(|progress| progress.failed_pushes < limit::CONTINUATIONS);
-            let is_lost_push = open.started && open.job.push_purpose().is_some();
-            if is_lost_push && may_repeat && self.check_open().is_ok() {
-                self.emit(Event::JobFailed(JobFailed {
-                    job_id: open.id,
-                    error: "its run ended before it did, so it is queued again".into(),
-                }));
-                self.queue_own_push(open.job);
+    /// One that a caller waits for is not repeated.
+    pub(super) fn after_failed_push(&mut self, purpose: PushPurpose, error: &str) {
+        let is_awaited = purpose == PushPurpose::PullRequest
+            && self
+                .open_request()
+                .is_some_and(|request| !request.asked.unattended);
+        let attempts = self.push_attempts(purpose);
+        if is_awaited || attempts.is_some_and(|push| push.failures >= limit::FAILED_PUSHES) {
+            self.give_up(purpose, error);
+        }
+    }
+
+    /// So that no push starts another run.
+    pub(super) fn give_up_pushes(&mut self, why: &str) {
+        for purpose in PushPurpose::ALL {
+            if self.session().has_push_for(purpose) || self.awaits_repeat(purpose) {
+                self.give_up(purpose, why);
             }
         }
+    }
+
+    pub(super) fn give_up(&mut self, purpose: PushPurpose, error: &str) {
+        if self
+            .push_attempts(purpose)
+            .is_none_or(|push| push.is_given_up)
+        {
+            return;
+        }
+        let fault = Fault::new(Fault::PULL_REQUEST, error);
+        let mut turn_id = None;
+        if purpose == PushPurpose::Review {
+            let progress = self.session().pull_request.as_ref();
+            turn_id = progress.and_then(|progress| Some(progress.round.as_ref()?.turn_id));
+        } else if self
+            .open_request()
+            .is_some_and(|request| request.asked.unattended)
+        {
+            self.tell_task(fault.clone());
+        }
+        self.emit(Event::PullRequestFailed(PullRequestFailed {
+            turn_id,
+            error: fault.reason,
+        }));
     }
 
     /// An attempt's agent was kept for the push alone.
@@ -147,8 +187,8 @@ impl Draft<'_> {
         self.check_open()?;
         let session = self.session();
         session.settings.files.forge_access()?;
-        let progress = session.pull_request.as_ref();
-        if progress.is_some_and(|progress| progress.request.is_some()) {
+        // A push that was given up may still be running.
+        if self.open_request().is_some() || session.has_push_for(PushPurpose::PullRequest) {
             return Err(Refusal::PullRequestUnderWay);
         }
         let push = Job::Push {
@@ -163,32 +203,31 @@ impl Draft<'_> {
         Ok(accepted)
     }
 
-    /// No limit on jobs refuses it, or a turn's work would not reach its pull request.
-    fn queue_own_push(&mut self, job: Job) {
-        self.emit(Event::JobQueued(JobQueued {
-            job_id: self.session().next_job,
-            job,
-            start_by: self.context.now.plus(UNATTENDED_WAIT),
-        }));
+    fn repeat_failed_pushes(&mut self) {
+        for purpose in PushPurpose::ALL {
+            if self.awaits_repeat(purpose) {
+                self.queue_own_push(purpose);
+            }
+        }
+    }
+
+    fn awaits_repeat(&self, purpose: PushPurpose) -> bool {
+        let attempts = self.push_attempts(purpose);
+        attempts.is_some_and(PushAttempts::is_to_be_repeated)
+            && !self.session().has_push_for(purpose)
+    }
+
+    fn push_attempts(&self, purpose: PushPurpose) -> Option<&PushAttempts> {
+        self.session().pull_request.as_ref()?.attempts(purpose)
+    }
+
+    fn open_request(&self) -> Option<&OpenRequest> {
+        self.session().pull_request.as_ref()?.request.as_ref()
     }
 
     fn request_at(&self, seq: Seq) -> Option<&OpenRequest> {
         let request = self.session().request_for_forge();
         request.filter(|request| request.seq == seq)
-    }
-
-    pub(super) fn fail_request(&mut self, error: &str) {
-        let progress = self.session().pull_request.as_ref();
-        let Some(request) = progress.and_then(|progress| progress.request.as_ref()) else {
-            return;
-        };
-        let fault = Fault::new(Fault::PULL_REQUEST, error);
-        if request.asked.unattended {
-            self.tell_task(fault.clone());
-        }
-        self.emit(Event::PullRequestFailed(PullRequestFailed {
-            error: fault.reason,
-        }));
     }
 
     fn tell_task(&mut self, fault: Fault) {
@@ -271,7 +310,7 @@ impl Draft<'_> {
         }
         self.check_room(progress.sender.as_ref())?;
 
-        let text = feedback.prompt(opened, progress.commit.as_deref());
+        let text = feedback.prompt(opened, progress);
         let prompt = Prompt::text_from(progress.sender.clone(), &text);
         let turn_id = self.queue(prompt, Origin::Review, false);
         let comments = feedback.comments.into_iter().map(|comment| comment.id);

@@ -103,7 +103,6 @@ impl Draft<'_> {
         };
         self.finish(ending, Usage::default(), steers_heard);
         self.close_interactions(|_| true);
-        self.repeat_lost_pushes();
         let error = "its run ended before it did; it may have run in part, and is not run again";
         self.fail_jobs(|job| job.started, error);
         self.emit(Event::RunEnded(ended));

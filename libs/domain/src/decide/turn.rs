@@ -3,8 +3,8 @@
 use super::Draft;
 use crate::{
     Accepted, AttemptResult, Ending, Event, Fault, Fields, FollowUp, IfBusy, Offer, OnInterrupt,
-    Origin, Outcome, Principal, Prompt, QueuedTurn, Refusal, RunningTurn, Saved, TurnEnded, TurnId,
-    TurnQueued, TurnRef, Usage, limit,
+    Origin, Outcome, Principal, Prompt, PushPurpose, QueuedTurn, Refusal, RunningTurn, Saved,
+    TurnEnded, TurnId, TurnQueued, TurnRef, Usage, limit,
 };
 
 const CONTINUE: &str =
@@ -183,7 +183,7 @@ impl Draft<'_> {
         self.pursue_goal(outcome);
         let is_review = turn.origin == Origin::Review;
         if is_review && outcome == Outcome::Done {
-            self.push_round();
+            self.queue_own_push(PushPurpose::Review);
         }
         if outcome == Outcome::Interrupted && self.may_continue(&turn) {
             let origin = if is_review {

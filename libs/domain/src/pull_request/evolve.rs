@@ -1,7 +1,11 @@
 //! How events change the progress of a session's pull request.
 
-use super::{OpenRequest, PullRequestChanged, PullRequestProgress, PushPurpose, ReviewRound};
-use crate::{Event, Origin, PullRequestState, Recorded, Session, TurnId, WorkspacePushed, limit};
+use super::{
+    OpenRequest, PullRequestChanged, PullRequestProgress, PushAttempts, PushPurpose, ReviewRound,
+};
+use crate::{
+    Event, Millis, Origin, PullRequestState, Recorded, Session, TurnId, WorkspacePushed, limit,
+};
 
 impl Session {
     /// It comes before the rest of the fold, which forgets the turn or the job that an event ends.
@@ -11,6 +15,7 @@ impl Session {
                 seq: recorded.seq,
                 since: recorded.time,
                 asked: asked.clone(),
+                push: PushAttempts::default(),
             });
         }
         let Some(mut progress) = self.pull_request.take() else {
@@ -24,12 +29,16 @@ impl Session {
             Event::PullRequestOpened(changed) | Event::PullRequestUpdated(changed) => {
                 progress.change(changed);
             }
-            Event::PullRequestFailed(_) | Event::WorkspaceUnchanged(_) => {
-                progress.request = None;
-                progress.failed_pushes = 0;
+            Event::SessionRewound(_) => progress.may_have_diverged = true,
+            Event::PullRequestFailed(failed) if failed.turn_id.is_some() => {
+                if let Some(round) = &mut progress.round {
+                    round.push.error = Some(failed.error.clone());
+                    round.push.is_given_up = true;
+                }
             }
+            Event::PullRequestFailed(_) | Event::WorkspaceUnchanged(_) => progress.request = None,
             Event::PullRequestReviewed(reviewed) => {
-                progress.begin_round(reviewed.turn_id, &reviewed.commit);
+                progress.begin_round(reviewed.turn_id, &reviewed.commit, recorded.time);
                 progress.heard_comments.extend(reviewed.comments.clone());
                 progress.heard_checks.extend(reviewed.checks.clone());
             }
@@ -42,12 +51,11 @@ impl Session {
                 }
             }
             Event::WorkspacePushed(pushed) => progress.note_push(pushed, purpose),
-            Event::JobFailed(failed) if purpose.is_some() => {
-                progress.failed_pushes += 1;
-                if let Some(round) = &mut progress.round
-                    && purpose == Some(PushPurpose::Review)
-                {
-                    round.push_error = Some(failed.error.clone());
+            Event::JobFailed(failed) => {
+                progress.may_have_diverged |= purpose.is_some();
+                if let Some(attempts) = progress.attempts_mut(purpose) {
+                    attempts.failures += 1;
+                    attempts.error = Some(failed.error.clone());
                 }
             }
             _ => {}
@@ -85,15 +93,15 @@ impl PullRequestProgress {
         self.opened = Some(new.clone());
     }
 
-    fn begin_round(&mut self, turn_id: TurnId, commit: &str) {
+    fn begin_round(&mut self, turn_id: TurnId, commit: &str, now: Millis) {
         self.round = Some(ReviewRound {
             turn_id,
+            since: now,
             outcome: None,
             closing_text: String::new(),
             pushed: None,
-            push_error: None,
+            push: PushAttempts::default(),
         });
-        self.failed_pushes = 0;
         if self.commit_of_heard_checks != commit {
             self.commit_of_heard_checks = commit.into();
             self.heard_checks.clear();
@@ -110,12 +118,21 @@ impl PullRequestProgress {
         }
         let earlier = self.commit.replace(pushed.commit.clone());
         self.base.clone_from(&pushed.base);
-        self.failed_pushes = 0;
-        if let Some(round) = &mut self.round {
-            round.push_error = None;
-            if earlier != self.commit {
-                round.pushed.clone_from(&self.commit);
-            }
+        self.may_have_diverged = false;
+        if let Some(attempts) = self.attempts_mut(purpose) {
+            attempts.error = None;
+        }
+        if let Some(round) = &mut self.round
+            && earlier != self.commit
+        {
+            round.pushed.clone_from(&self.commit);
+        }
+    }
+
+    fn attempts_mut(&mut self, purpose: Option<PushPurpose>) -> Option<&mut PushAttempts> {
+        match purpose? {
+            PushPurpose::PullRequest => self.request.as_mut().map(|request| &mut request.push),
+            PushPurpose::Review => self.round.as_mut().map(|round| &mut round.push),
         }
     }
 }

@@ -88,6 +88,9 @@ pub struct PullRequestChanged {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PullRequestFailed {
+    /// Set if it is the push of this round that has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<TurnId>,
     pub error: String,
 }
 
@@ -123,6 +126,8 @@ pub enum ForgeReport {
         request: Seq,
         error: String,
     },
+    /// The forge answers, so a push that has failed may work now.
+    Reachable,
     Seen(Sighting),
     Feedback(Feedback),
     Answered(TurnId),
@@ -167,8 +172,8 @@ pub struct PullRequestProgress {
     pub commit: Option<String>,
     /// The branch that the session began from.
     pub base: Option<String>,
-    /// In a row.
-    pub failed_pushes: u32,
+    /// A push has failed since the last that worked, or the session was rewound.
+    may_have_diverged: bool,
     heard_comments: BTreeSet<String>,
     heard_checks: BTreeSet<String>,
     commit_of_heard_checks: String,
@@ -179,17 +184,27 @@ pub struct OpenRequest {
     pub seq: Seq,
     pub since: Millis,
     pub asked: PullRequestRequested,
+    pub push: PushAttempts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PushAttempts {
+    pub failures: u32,
+    /// Of the last, if that has failed.
+    pub error: Option<String>,
+    pub(crate) is_given_up: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReviewRound {
     /// Its first. One that is interrupted has another after it.
     pub turn_id: TurnId,
+    since: Millis,
     outcome: Option<Outcome>,
     closing_text: String,
     /// The commit, if it is a new one.
     pushed: Option<String>,
-    push_error: Option<String>,
+    pub push: PushAttempts,
 }
 
 /// What it takes to reach a session's repository on its forge.
@@ -233,17 +248,17 @@ impl Session {
 
     /// Whether it waits for something to be done there.
     pub fn awaits_forge(&self) -> bool {
-        self.request_for_forge().is_some() || self.round_to_answer().is_some()
+        self.request_for_forge().is_some() || self.round_for_forge().is_some()
     }
 
-    /// Once its branch is pushed.
+    /// Once its push has ended.
     pub fn request_for_forge(&self) -> Option<&OpenRequest> {
         let request = self.pull_request.as_ref()?.request.as_ref();
         request.filter(|_| !self.has_push_for(PushPurpose::PullRequest))
     }
 
     /// Once its turn and its push have ended.
-    pub fn round_to_answer(&self) -> Option<&ReviewRound> {
+    pub fn round_for_forge(&self) -> Option<&ReviewRound> {
         let round = self.pull_request.as_ref()?.round.as_ref()?;
         let queued = self.queue.iter().map(|turn| turn.origin);
         let mut origins = queued.chain(self.turn.as_ref().map(|turn| turn.origin));
@@ -272,6 +287,17 @@ impl Job {
             Self::Push { purpose, .. } => *purpose,
             _ => None,
         }
+    }
+}
+
+impl PushPurpose {
+    pub(crate) const ALL: [Self; 2] = [Self::PullRequest, Self::Review];
+}
+
+impl PushAttempts {
+    /// A push can be repeated, since its commit is saved before it is sent.
+    pub fn is_to_be_repeated(&self) -> bool {
+        self.error.is_some() && !self.is_given_up
     }
 }
 
@@ -311,6 +337,13 @@ impl PullRequestProgress {
     pub fn is_new_failure(&self, commit: &str, name: &str) -> bool {
         let name = limit::first_chars(name, limit::NAME_CHARS);
         self.commit_of_heard_checks != commit || !self.heard_checks.contains(name)
+    }
+
+    pub(crate) fn attempts(&self, purpose: PushPurpose) -> Option<&PushAttempts> {
+        match purpose {
+            PushPurpose::PullRequest => self.request.as_ref().map(|request| &request.push),
+            PushPurpose::Review => self.round.as_ref().map(|round| &round.push),
+        }
     }
 
     pub(crate) fn has_heard_too_many(&self) -> bool {

@@ -1,7 +1,7 @@
 //! What Daybook writes on a forge, and what it tells an agent of what others wrote there. Their
 //! words go in blocks of code, where they mention nobody and close nothing.
 
-use super::{Feedback, PullRequest, PullRequestRequested, ReviewRound};
+use super::{Feedback, PullRequest, PullRequestProgress, PullRequestRequested, ReviewRound};
 use crate::{Comment, Outcome, SessionId, limit};
 
 /// It ends each of Daybook's comments. The account does not tell them apart, since a person may
@@ -26,16 +26,16 @@ impl PullRequestRequested {
 }
 
 impl Feedback {
-    /// `pushed` is the last commit that the session knows its branch to have.
-    pub(crate) fn prompt(&self, opened: &PullRequest, pushed: Option<&str>) -> String {
+    pub(crate) fn prompt(&self, opened: &PullRequest, progress: &PullRequestProgress) -> String {
         let PullRequest { url, branch, .. } = opened;
         let mut parts = vec![format!(
             "The pull request {url} has feedback. Make the changes that it calls for. They are \
-             pushed for you when your turn ends, and your last message is posted as the reply."
+             pushed for you when your turn ends, and your last message is posted as the reply. Do \
+             not amend or rebase a commit that has been pushed."
         )];
-        if pushed != Some(&self.commit) {
+        if progress.may_have_diverged || progress.commit.as_ref() != Some(&self.commit) {
             parts.push(format!(
-                "Someone else has pushed to its branch. First commit your work, and run \
+                "Its branch may have commits that you lack. First commit your work, and run \
                  `git pull --no-rebase origin {branch}`."
             ));
         }
@@ -63,7 +63,7 @@ impl Feedback {
 
 impl ReviewRound {
     pub fn reply(&self, opened: &PullRequest, session: &SessionId, link: &str) -> String {
-        let result = match (self.outcome, &self.push_error, &self.pushed) {
+        let result = match (self.outcome, &self.push.error, &self.pushed) {
             (Some(Outcome::Done), Some(error), _) => {
                 format!("could not push its changes:\n{}", fenced(error))
             }
@@ -92,8 +92,9 @@ impl ReviewRound {
         comment.last_line() == self.mark(session)
     }
 
+    /// Nobody can tell it in advance, and a restore from backup does not bring it round again.
     fn mark(&self, session: &SessionId) -> String {
-        format!("{MARK}{session}:{} -->", self.turn_id)
+        format!("{MARK}{session}:{} -->", self.since.0)
     }
 }
 

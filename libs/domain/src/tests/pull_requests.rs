@@ -101,7 +101,7 @@ fn prompt_of(scenario: &Scenario) -> String {
 fn reply_of(scenario: &Scenario) -> String {
     let session = scenario.session();
     let opened = session.pull_request().unwrap();
-    let round = session.round_to_answer().unwrap();
+    let round = session.round_for_forge().unwrap();
     round.reply(opened, &SessionId::known("s"), "https://daybook.test")
 }
 
@@ -228,18 +228,87 @@ fn a_lost_run_costs_a_round_neither_its_turn_nor_its_push() {
         .after([Step::Claim("r2")])
         .after(reports.map(|report| Step::Report("r2", report)))
         .when(Step::LeaseExpired("r2"))
-        .then(&["job.failed", "job.queued", "run.ended"]);
+        .then(&["job.failed", "run.ended"])
+        .when(forge(ForgeReport::Reachable))
+        .then(&["job.queued"])
+        .when(forge(ForgeReport::Reachable))
+        .then(&[]);
     assert!(scenario.session().needs_run());
 }
 
+fn push_fails(job: u64) -> [Step; 2] {
+    let failure = JobFailed {
+        job_id: JobId(job),
+        error: "it is behind".into(),
+    };
+    [Report::JobStarting(JobId(job)), Report::JobFailed(failure)].map(report)
+}
+
+fn given_round_pushing() -> Scenario {
+    let heard = feedback("c0", vec![comment("1", "Squash it")], &[]);
+    given_open(followed()).after([heard, starting(0), stops(0, "end_turn")])
+}
+
 #[test]
-fn a_push_that_keeps_losing_its_run_fails_the_request() {
-    let mut scenario = given([create_with(on_forge), open(followed())]);
-    for (job, run) in (0..).zip(["r1", "r2", "r3", "r4"]) {
-        let starting = Step::Report(run, Report::JobStarting(JobId(job)));
-        scenario = scenario.after([Step::Claim(run), starting, Step::LeaseExpired(run)]);
-    }
-    scenario.then(&["job.failed", "pullRequest.failed", "run.ended"]);
+fn a_rounds_push_is_tried_three_times_and_the_next_round_is_told_to_pull() {
+    let scenario = given_round_pushing()
+        .after(push_fails(1))
+        .after([forge(ForgeReport::Reachable)])
+        .after(push_fails(2))
+        .after([forge(ForgeReport::Reachable)])
+        .after(push_fails(3))
+        .then(&["job.failed", "pullRequest.failed"])
+        .when(forge(ForgeReport::Reachable))
+        .then(&[]);
+    assert!(reply_of(&scenario).contains("it is behind"));
+
+    let scenario = scenario
+        .after([forge(ForgeReport::Answered(TurnId(0)))])
+        .when(feedback("c0", vec![comment("2", "Again")], &[]));
+    assert!(prompt_of(&scenario).contains("git pull"));
+}
+
+#[test]
+fn a_push_is_not_repeated_for_a_caller_who_waits_or_after_a_stop() {
+    given([create_with(on_forge), open(followed()), Step::Claim("r1")])
+        .after(push_fails(0))
+        .then(&["job.failed", "pullRequest.failed"]);
+    given_round_pushing()
+        .after([report(Report::JobStarting(JobId(1)))])
+        .when(Step::Command(Command::Stop))
+        .then(&["pullRequest.failed", "run.stopping"])
+        .after([Step::LeaseExpired("r1")])
+        .when(forge(ForgeReport::Reachable))
+        .then(&[]);
+}
+
+#[test]
+fn a_destroy_answers_a_caller_who_waits() {
+    given([create_with(on_forge), open(followed()), Step::Claim("r1")])
+        .after(pushed(0, "c0"))
+        .when(Step::Command(Command::Destroy))
+        .then(&["run.stopping", "pullRequest.failed", "session.destroyed"]);
+}
+
+#[test]
+fn more_rounds_need_the_right_to_prompt() {
+    let mut editor = Requester::internal("editor");
+    editor.principal = Some(Principal {
+        id: PrincipalId::known("editor"),
+        name: "editor".into(),
+        person: None,
+    });
+    let allow_all = SessionConfigured {
+        permissions: Some(Permissions::AllowAll),
+        ..SessionConfigured::default()
+    };
+    let Step::Command(again) = open(PullRequestOptions::default()) else {
+        unreachable!()
+    };
+    given_open(followed())
+        .after([Step::Command(Command::Configure(allow_all))])
+        .when(Step::CommandBy(editor, again))
+        .then_refused(Refusal::ApprovesInAdvance("ada".into()));
 }
 
 #[test]
@@ -290,15 +359,16 @@ fn a_tasks_run_stays_for_its_push_and_a_failure_reaches_the_task() {
         .then(&["workspace.unchanged", "run.stopping"]);
     assert!(!unchanged.session().needs_forge());
 
-    let failure = JobFailed {
-        job_id: JobId(0),
+    let failing = pushing()
+        .after(push_fails(0))
+        .then(&["job.failed", "run.stopping"]);
+    let not_opened = ForgeReport::NotOpened {
+        request: failing.session().request_for_forge().unwrap().seq,
         error: "no access".into(),
     };
-    let failed = pushing().when(report(Report::JobFailed(failure))).then(&[
-        "job.failed",
-        "pullRequest.failed",
-        "run.stopping",
-    ]);
+    let failed = failing
+        .when(forge(not_opened))
+        .then(&["pullRequest.failed"]);
     let fault = Fault::new("pull_request", "no access");
     assert_eq!(
         failed.follow_ups,

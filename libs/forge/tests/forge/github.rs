@@ -195,3 +195,42 @@ async fn a_writer_is_a_person_with_write_access() {
         assert!(forge.is_writer("ada").await.is_err(), "{status}");
     }
 }
+
+#[tokio::test]
+async fn the_jobs_of_actions_are_read_where_check_runs_are_refused_or_share_a_name() {
+    let twins = [
+        run(1, "test", Some("failure")),
+        run(2, "test", Some("success")),
+    ];
+    for check_runs in [Reply::new(403, "{}"), json!({"check_runs": twins}).into()] {
+        let (mock, mut forge) = github().await;
+        mock.on(format!("GET {SHOP}/commits/c0ffee/check-runs"), check_runs);
+        let workflow = |id, name| json!({"id": id, "name": name, "event": "push"});
+        let workflows = json!({"workflow_runs": [workflow(10, "API"), workflow(20, "Web")]});
+        mock.on(format!("GET {SHOP}/actions/runs"), workflows);
+        for (workflow, job) in [10, 20].into_iter().zip(&twins) {
+            let path = format!("GET {SHOP}/actions/runs/{workflow}/jobs");
+            mock.on(path, json!({"jobs": [job]}));
+        }
+        let time = "2027-01-03T02:30:00.1234567Z";
+        let cleaning = format!("{time} Post job cleanup.\n").repeat(2_000);
+        let log = format!("{time} 2 is not 3\n{time} ##[error]Exit code 1.\n{cleaning}");
+        mock.on(
+            format!("GET {SHOP}/actions/jobs/1/logs"),
+            Reply::new(200, log),
+        );
+
+        let checks = forge.status(7).await.unwrap().checks;
+
+        let shown: Vec<_> = checks.iter().map(|run| &run.check).collect();
+        assert_eq!(
+            json!(shown),
+            json!([
+                {"name": "API / test (push)", "state": "failed"},
+                {"name": "Web / test (push)", "state": "passed"},
+            ])
+        );
+        let tail = forge.log_tail(&checks[0], 8_000).await.unwrap();
+        assert_eq!(tail, "2 is not 3\n##[error]Exit code 1.");
+    }
+}

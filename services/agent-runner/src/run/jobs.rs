@@ -96,6 +96,7 @@ async fn push(
     purpose: Option<PushPurpose>,
 ) -> Result<Report> {
     let workspace = &prepared.workspace;
+    let _only_push = prepared.pushing.lock().await;
     let remotes = RunRemotes::load(run).await?;
     let settings = &remotes.settings;
     let staged = workspace.stage(&branch, spec, settings, &remotes).await?;

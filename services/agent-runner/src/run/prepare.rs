@@ -23,6 +23,8 @@ pub struct Prepared {
     pub checkpointer: Arc<Checkpointer>,
     pub transfers: Arc<Transfers>,
     pub egress: Egress,
+    /// Held during a push. Two would share git's index, and the folder of what is to be sent.
+    pub pushing: tokio::sync::Mutex<()>,
     /// The folder's, for as long as the run lasts.
     pub label: Label,
 }
@@ -125,6 +127,7 @@ pub async fn workspace(run: &Arc<RunContext>, folder: Arc<Folder>) -> Result<Pre
         workspace,
         checkpointer: Arc::new(checkpointer),
         egress,
+        pushing: Default::default(),
         label,
     })
 }

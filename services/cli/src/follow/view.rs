@@ -262,7 +262,7 @@ fn describe_event(event: &Event) -> Option<String> {
             let PullRequest { url, state, .. } = &changed.pull_request;
             format!("pull request {url} is {}", name_of(state))
         }
-        Event::PullRequestFailed(failed) => format!("no pull request: {}", failed.error),
+        Event::PullRequestFailed(failed) => format!("pull request failed: {}", failed.error),
         Event::NetworkRefused(refused) => format!("refused: {}", refused.reason),
         Event::Fault(fault) => format!("fault ({}): {}", fault.kind, fault.reason),
         Event::GoalCompleted(goal) | Event::GoalBlocked(goal) | Event::GoalPaused(goal) => {

@@ -70,7 +70,7 @@ export function markerOf(event, lastRunner) {
     case "pullRequest.updated":
       return data.state === "open" ? undefined : marker(`Pull request #${data.number} was ${data.state}`, time);
     case "pullRequest.failed":
-      return marker(joined("No pull request was opened", data.error), time, "bad");
+      return marker(joined("The pull request was not opened or updated", data.error), time, "bad");
     case "session.configured":
       return marker(`Settings changed: ${changesOf(data)}`, time);
     case "file.written":

@@ -30,10 +30,8 @@ impl Handle for OpenPullRequest {
             Event::PullRequestOpened(changed) | Event::PullRequestUpdated(changed) => {
                 changed.requested
             }
-            _ => matches!(
-                event,
-                Event::PullRequestFailed(_) | Event::WorkspaceUnchanged(_)
-            ),
+            Event::PullRequestFailed(failed) => failed.turn_id.is_none(),
+            _ => matches!(event, Event::WorkspaceUnchanged(_)),
         };
         let follower = call.follow_session().await?;
         let searched = AtomicU64::new(since.0);

@@ -19,6 +19,8 @@ pub struct Listener {
     /// The ids and the names that the last poll found.
     found: Vec<String>,
     polls: u32,
+    /// What it last gave, and for what. A session at its cap refuses that again and again.
+    given: Option<(Vec<String>, Feedback)>,
 }
 
 impl Listener {
@@ -51,6 +53,12 @@ impl Listener {
             return Ok(None);
         }
 
+        if let Some((found, given)) = &self.given
+            && *found == self.found
+            && given.commit == status.head
+        {
+            return Ok(Some(given.clone()));
+        }
         let mut failures = Vec::new();
         for (place, run) in failed.into_iter().enumerate() {
             let mut log = String::new();
@@ -68,6 +76,7 @@ impl Listener {
         };
         feedback.cut_to_fit();
         self.polls = 0;
+        self.given = Some((self.found.clone(), feedback.clone()));
         Ok(Some(feedback))
     }
 

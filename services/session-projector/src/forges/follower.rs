@@ -10,7 +10,10 @@ use daybook_domain::{
 };
 use daybook_forge::{Forge, NewPullRequest};
 use daybook_telemetry::now;
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::{
     account::{Account, Accounts},
@@ -145,9 +148,10 @@ impl Follower {
             if is_brief || (may_pass && is_patient) {
                 return pause;
             }
+            let push_error = request.push.error.clone();
             let not_opened = ForgeReport::NotOpened {
                 request: request.seq,
-                error: format!("the branch is pushed, but {why}"),
+                error: push_error.unwrap_or_else(|| format!("the branch is pushed, but {why}")),
             };
             self.report(not_opened).await.ok();
             self.failing_since = None;
@@ -181,12 +185,22 @@ impl Follower {
     ) -> Result<Duration, Trouble> {
         if let Some(request) = session.request_for_forge() {
             connection.account.check_limit()?;
-            self.open(&mut connection.forge, session, request).await?;
+            if request.push.is_to_be_repeated() {
+                self.repeat_push(&mut connection.forge).await?;
+            } else {
+                self.open(&mut connection.forge, session, request).await?;
+            }
             return Ok(SHORTEST_PAUSE);
         }
         let Some(opened) = session.open_pull_request() else {
             return Ok(SHORTEST_PAUSE);
         };
+        let round = session.round_for_forge();
+        if round.is_some_and(|round| round.push.is_to_be_repeated()) {
+            connection.account.check_limit()?;
+            self.repeat_push(&mut connection.forge).await?;
+            return Ok(SHORTEST_PAUSE);
+        }
         let _turn = connection.account.turn_to_poll().await;
         connection.account.check_limit()?;
         self.poll(&mut connection.forge, session, opened).await
@@ -216,6 +230,13 @@ impl Follower {
             access,
             credential,
         })
+    }
+
+    /// The forge is the git server too, so its outage uses up none of a push's tries.
+    async fn repeat_push(&self, forge: &mut Forge) -> Result<(), Trouble> {
+        sleep(SHORTEST_PAUSE).await;
+        forge.probe().await?;
+        self.report(ForgeReport::Reachable).await
     }
 
     async fn open(
@@ -282,7 +303,7 @@ impl Follower {
             return Ok(Duration::ZERO);
         }
         let mut pause = pause_after(now().since(session.updated_at));
-        if let Some(round) = session.round_to_answer() {
+        if let Some(round) = session.round_for_forge() {
             self.reply(forge, opened, round).await?;
         } else if let Some(progress) = session.listening() {
             let feedback = self

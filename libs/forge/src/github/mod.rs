@@ -1,17 +1,18 @@
 //! GitHub, and GitHub Enterprise.
 
+mod checks;
+
 use chrono::{DateTime, Utc};
-use daybook_domain::{CheckState, Comment, PullRequestState};
+use daybook_domain::{Comment, PullRequestState};
 use hyper::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use crate::{
-    Change, CheckRun, NewPullRequest, Opened, Status,
+    Change, NewPullRequest, Opened, Status,
     address::escape,
-    checks::{Log, latest_of_each_name},
     comments::{Dated, GHOST},
-    error::{Failure, if_allowed, if_found},
+    error::{Failure, if_found},
     http::Api,
 };
 
@@ -73,18 +74,7 @@ impl Github<'_> {
     pub async fn status(&mut self, number: u64) -> Result<Status, Failure> {
         let path = format!("{}/pulls/{number}", self.repository);
         let pull: Pull = self.api.get(&path).await?;
-        let commit = format!("{}/commits/{}", self.repository, escape(&pull.head.sha));
-
-        let path = format!("{commit}/check-runs");
-        let runs = self.api.list_within(&path, |page: Runs| page.check_runs);
-        let runs = if_allowed(runs.await)?.unwrap_or_default();
-        let path = format!("{commit}/status");
-        let statuses = self.api.list_within(&path, |page: Statuses| page.statuses);
-        let statuses = if_allowed(statuses.await)?.unwrap_or_default();
-
-        let mut checks = Vec::new();
-        checks.extend(runs.into_iter().map(|run| run.into_check(self.repository)));
-        checks.extend(statuses.into_iter().map(CommitStatus::into_check));
+        let checks = self.checks(&pull.head.sha).await?;
         let state = match pull.state.as_str() {
             "closed" if pull.merged => PullRequestState::Merged,
             "closed" => PullRequestState::Closed,
@@ -93,7 +83,7 @@ impl Github<'_> {
         Ok(Status {
             state,
             head: pull.head.sha,
-            checks: latest_of_each_name(checks),
+            checks,
         })
     }
 
@@ -217,81 +207,6 @@ struct Graphql {
 #[derive(Deserialize)]
 struct GraphqlError {
     message: String,
-}
-
-#[derive(Deserialize)]
-struct Runs {
-    check_runs: Vec<Run>,
-}
-
-#[derive(Deserialize)]
-struct Run {
-    id: u64,
-    name: String,
-    conclusion: Option<String>,
-    html_url: Option<String>,
-    output: Output,
-    app: Option<App>,
-}
-
-#[derive(Deserialize)]
-struct Output {
-    title: Option<String>,
-    summary: Option<String>,
-    text: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct App {
-    slug: Option<String>,
-}
-
-impl Run {
-    fn into_check(self, repository: &str) -> CheckRun {
-        let state = match self.conclusion.as_deref() {
-            None => CheckState::Pending,
-            Some("success") => CheckState::Passed,
-            Some("failure" | "timed_out" | "startup_failure") => CheckState::Failed,
-            // It waits for a person.
-            Some("action_required") => CheckState::Pending,
-            Some(_) => CheckState::Skipped,
-        };
-        let mut check = CheckRun::new(self.id, self.name, state)
-            .with_url(self.html_url.as_deref())
-            .with_summary([self.output.title, self.output.summary, self.output.text]);
-        // A job of Actions has the id of its check run.
-        if self.app.and_then(|app| app.slug).as_deref() == Some("github-actions") {
-            check.log = Log::At(format!("{repository}/actions/jobs/{}/logs", self.id));
-        }
-        check
-    }
-}
-
-#[derive(Deserialize)]
-struct Statuses {
-    statuses: Vec<CommitStatus>,
-}
-
-#[derive(Deserialize)]
-struct CommitStatus {
-    id: u64,
-    context: String,
-    state: String,
-    description: Option<String>,
-    target_url: Option<String>,
-}
-
-impl CommitStatus {
-    fn into_check(self) -> CheckRun {
-        let state = match self.state.as_str() {
-            "success" => CheckState::Passed,
-            "failure" | "error" => CheckState::Failed,
-            _ => CheckState::Pending,
-        };
-        CheckRun::new(self.id, self.context, state)
-            .with_url(self.target_url.as_deref())
-            .with_summary([self.description])
-    }
 }
 
 /// A comment of the conversation, or on a line.
