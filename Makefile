@@ -5,7 +5,7 @@ SEED ?= 1
 FAULTS ?= 1000
 
 .PHONY: help dev build release lint bench dist spec stored
-.PHONY: test test-agents test-faults test-checker test-versions test-containers test-compose test-k8s
+.PHONY: test test-agents test-limits test-faults test-checker test-versions test-containers test-compose test-k8s
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -30,6 +30,9 @@ test: build ## Run the tests, against real servers and a real browser
 test-agents: build ## Run five real agents against a mock model
 	tests/python/agents/run $(ARGS)
 
+test-limits: build ## Reach the limits that take minutes or gigabytes, all at once
+	cargo test --locked --workspace --test e2e -- --ignored --test-threads 32 limits::slow $(ARGS)
+
 test-faults: build ## Inject FAULTS faults, chosen by SEED, and check every promise
 	SEED=$(SEED) FAULTS=$(FAULTS) cargo test --locked --workspace --test e2e -- --nocapture campaign::
 
@@ -39,7 +42,7 @@ test-checker: build ## Show that the campaign fails without each of three safegu
 test-versions: build ## Run the end-to-end tests on the pinned NATS and Postgres, behind PgBouncer
 	@scripts/need tmux python node seaweedfs gitea toolchains
 	servers=$$(scripts/fetch-servers) && eval "$$servers" && \
-		cargo test --locked --workspace --test e2e -- --include-ignored --skip stored::sample $(ARGS)
+		cargo test --locked --workspace --test e2e -- --include-ignored --skip stored::sample --skip limits::slow $(ARGS)
 
 test-containers: build ## Run the end-to-end tests with Postgres and NATS in Docker
 	@scripts/need seaweedfs gitea toolchains

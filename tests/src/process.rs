@@ -93,6 +93,23 @@ impl Process {
 
     /// Kills what it has started, however indirectly, with this last argument.
     pub async fn kill_descendant(&self, argument: &str) {
+        let pid = self.signal_descendant(argument, Signal::KILL).await;
+        let is_dead = async || {
+            let system = processes();
+            let process = system.process(sysinfo::Pid::from_u32(pid));
+            process.is_none_or(|found| found.status() == ProcessStatus::Zombie)
+        };
+        crate::until("its end", is_dead).await;
+    }
+
+    /// Waits for a descendant with this last argument, and returns its id.
+    pub async fn signal_descendant(&self, argument: &str, signal: Signal) -> u32 {
+        let pid = crate::eventually(argument, async || self.find_descendant(argument)).await;
+        kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
+        pid
+    }
+
+    fn find_descendant(&self, argument: &str) -> Option<u32> {
         let system = processes();
         let mut family = vec![self.pid()];
         while let Some(pid) = family.pop() {
@@ -100,17 +117,10 @@ impl Process {
             let process = system.process(sysinfo::Pid::from_u32(pid));
             if process.is_some_and(|found| found.cmd().last().is_some_and(|last| last == argument))
             {
-                let killed = Pid::from_raw(pid.cast_signed()).unwrap();
-                kill_process(killed, Signal::KILL).unwrap();
-                let is_dead = async || {
-                    let system = processes();
-                    let process = system.process(sysinfo::Pid::from_u32(pid));
-                    process.is_none_or(|found| found.status() == ProcessStatus::Zombie)
-                };
-                return crate::until("its end", is_dead).await;
+                return Some(pid);
             }
         }
-        panic!("it has started no {argument}");
+        None
     }
 
     pub fn has_exited(&mut self) -> bool {

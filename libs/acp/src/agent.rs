@@ -350,3 +350,31 @@ fn stop_reason(reply: &Value) -> Result<String, Error> {
         )),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Stdio;
+
+    use super::*;
+
+    /// Nothing is written before the first `await`, so each message waits.
+    #[tokio::test]
+    async fn an_agent_is_given_up_once_over_4096_messages_wait_for_it() {
+        let mut child = tokio::process::Command::new("cat")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let mut agent = Agent::new(child.stdin.take().unwrap(), child.stdout.take().unwrap());
+
+        for _ in 0..4_096 {
+            agent.cancel();
+        }
+        assert!(agent.buffered().is_none());
+
+        agent.cancel();
+        let gone = agent.buffered();
+        assert!(matches!(gone, Some(Incoming::Gone(Error::Misbehaved(_)))));
+    }
+}

@@ -102,3 +102,28 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         self.ended = read == 0;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1024 * 1024;
+
+    async fn first_line(bytes: usize, ending: &[u8]) -> Line {
+        let text = vec![b'x'; bytes];
+        Lines::new(AsyncReadExt::chain(text.as_slice(), ending))
+            .next()
+            .await
+    }
+
+    #[tokio::test]
+    async fn a_line_is_dropped_past_32_mib_and_given_up_past_128() {
+        assert!(matches!(
+            first_line(32 * MIB - 1, b"\n").await,
+            Line::Whole(_)
+        ));
+        assert!(first_line(32 * MIB, b"\n").await == Line::Oversized(32 * MIB + 1));
+        assert!(first_line(128 * MIB, b"\n").await == Line::Oversized(128 * MIB + 1));
+        assert!(first_line(128 * MIB + 1, b"\n").await == Line::Endless);
+    }
+}

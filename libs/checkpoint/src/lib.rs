@@ -8,6 +8,8 @@
 mod chunk;
 mod content;
 mod entry;
+#[cfg(test)]
+mod fuzz;
 mod manifest;
 mod path;
 #[cfg(test)]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Entry, Error, LARGEST_CHUNK, RelativePath, Source, content::get_some, read_content,
+    Entry, Error, Kind, LARGEST_CHUNK, RelativePath, Source, content::get_some, read_content,
     write_content,
 };
 
@@ -102,9 +102,15 @@ impl Manifest {
             Ok(())
         };
         read_pages(source, &outline.pages, add).await?;
-        let mut left_out = Vec::new();
+        let mut left_out: Vec<(RelativePath, i64)> = Vec::new();
         if let Some(list) = outline.left_out {
             left_out = parse(&read_content(source, list).await?)?;
+        }
+        for (path, _) in &left_out {
+            // The empty path is the session's folder, which may have been unreadable.
+            if !path.as_bytes().is_empty() {
+                check_plain(path)?;
+            }
         }
         Ok(Self {
             header: outline.header,
@@ -143,14 +149,22 @@ pub async fn read_pages<S: Source>(
         for page in &pages {
             for line in page.data()?.split_inclusive(|byte| *byte == b'\n') {
                 let (path, entry): (RelativePath, Entry) = parse(line)?;
-                if !path.is_plain() {
-                    return Err(Error::Damaged(format!("it has the path {path}")).into());
+                check_plain(&path)?;
+                if let Kind::FromBase { path: in_base } = &entry.kind {
+                    check_plain(in_base)?;
                 }
                 each(path, entry)?;
             }
         }
     }
     Ok(())
+}
+
+fn check_plain(path: &RelativePath) -> Result<(), Error> {
+    if path.is_plain() {
+        return Ok(());
+    }
+    Err(Error::Damaged(format!("it has the path {path}")))
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {

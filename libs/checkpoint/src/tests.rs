@@ -145,3 +145,19 @@ fn damage_is_noticed() {
     block_on(Manifest::read(&store, escaping)).unwrap_err();
     decode_chunks(vec![0; 39].into()).unwrap_err();
 }
+
+#[test]
+fn a_path_that_leads_out_is_refused_as_left_out_and_as_the_source_of_a_copy() {
+    let outside = RelativePath::new("../x");
+    let mut left_out = Manifest::default();
+    left_out.left_out.insert(outside.clone(), 0);
+    let mut copied = Manifest::default();
+    let copy = Entry::new(Kind::FromBase { path: outside });
+    copied.entries.insert(RelativePath::new("work/x"), copy);
+
+    for manifest in [left_out, copied] {
+        let mut store = Memory::default();
+        let id = manifest.write(|children, data| store.add(children, data));
+        block_on(Manifest::read(&store, id.unwrap())).unwrap_err();
+    }
+}

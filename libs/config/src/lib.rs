@@ -311,6 +311,37 @@ mod tests {
     }
 
     #[test]
+    fn the_defaults_are_the_manuals_limits() {
+        let Config {
+            runner,
+            projector,
+            events,
+            ..
+        } = Config::parse("").unwrap();
+        let minutes = Duration::from_mins;
+        assert_eq!(runner.start_timeout, minutes(1));
+        assert_eq!(runner.silence_timeout, minutes(30));
+        assert_eq!(runner.silence_notice(), Duration::from_secs(30));
+        assert_eq!(runner.idle_timeout, minutes(10));
+        assert_eq!(runner.setup_timeout, minutes(20));
+        assert_eq!(runner.checkpoint_interval, minutes(1));
+        assert_eq!(runner.drain_timeout, minutes(2));
+        assert_eq!(runner.max_checkpoint_bytes, 256 << 20);
+        assert_eq!(runner.cache_bytes(), 20 << 30);
+        assert_eq!(projector.lease, Duration::from_secs(12));
+        assert_eq!(projector.terminal_timeout, minutes(60));
+        assert_eq!(events.max_age, Duration::from_hours(7 * 24));
+        assert_eq!(events.max_bytes, 1 << 30);
+    }
+
+    #[test]
+    fn a_runner_has_at_most_2000_runs() {
+        let config = Config::parse("runner.max_runs = 2000").unwrap();
+        assert_eq!(config.runner.max_runs(0), 2_000);
+        Config::parse("runner.max_runs = 2001").unwrap_err();
+    }
+
+    #[test]
     fn the_default_number_of_runs_follows_the_memory() {
         let runs = [0, 4, 8, 256].map(|gib| RunnerConfig::default().max_runs(gib << 30));
         assert_eq!(runs, [1, 5, 12, 64]);

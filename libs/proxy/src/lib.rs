@@ -19,6 +19,8 @@ mod prices;
 mod providers;
 mod refresh;
 mod server;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod tunnel;
 

@@ -12,16 +12,22 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// `None` unless it is an absolute `http` or `https` URL.
+    /// `None` unless it is an absolute `http` or `https` URL, with a valid port if it has one.
     pub fn of(uri: &Uri) -> Option<Self> {
         let is_tls = match uri.scheme_str()? {
             "https" => true,
             "http" => false,
             _ => return None,
         };
-        let port = uri.port_u16().unwrap_or(default_port(is_tls));
+        let host = uri.host()?;
+        // `Uri` takes a port that it cannot read for none.
+        let host_and_port = uri.authority()?.as_str().rsplit('@').next()?;
+        let port = match host_and_port.strip_prefix(host)? {
+            "" | ":" => default_port(is_tls),
+            _ => uri.port_u16()?,
+        };
         Some(Self {
-            target: Target::new(uri.host()?, port)?,
+            target: Target::new(host, port)?,
             is_tls,
         })
     }

@@ -324,3 +324,23 @@ impl Drop for Folder {
 fn read_label(folder: &Path) -> Option<Label> {
     serde_json::from_slice(&fs::read(folder.join(LABEL)).ok()?).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn space_is_short_under_2_gib_and_the_disk_is_full_under_32_mib() {
+        let data_dir = tempfile::tempdir().unwrap();
+        let folders = Folders::open(data_dir.path()).unwrap();
+        let with_room = |bytes| {
+            folders.set_quota_left(bytes);
+            (folders.is_short_of_space(), folders.is_disk_full())
+        };
+
+        assert_eq!(with_room(2 << 30), (false, false));
+        assert_eq!(with_room((2 << 30) - 1), (true, false));
+        assert_eq!(with_room(32 << 20), (true, false));
+        assert_eq!(with_room((32 << 20) - 1), (true, true));
+    }
+}

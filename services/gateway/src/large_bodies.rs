@@ -75,4 +75,18 @@ mod tests {
         drop(first);
         assert!(reserve("busy").is_some());
     }
+
+    #[test]
+    fn a_tenant_has_room_for_32_mib_and_a_gateway_for_64() {
+        let bodies = LargeBodies::new();
+        let reserve = |tenant: &str, bytes| {
+            let tenant = tenant.parse().unwrap();
+            bodies.reserve(&tenant, bytes).now_or_never()
+        };
+
+        let _first = [(32 << 20) - 1, 1].map(|bytes| reserve("first", bytes).unwrap());
+        assert!(reserve("first", 1).is_none());
+        let _second = reserve("second", 32 << 20).unwrap();
+        assert!(reserve("third", 1).is_none());
+    }
 }

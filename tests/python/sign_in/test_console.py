@@ -147,3 +147,21 @@ def test_sign_ins_by_token_and_by_link_are_audited(site):
     assert outcomes("payments", actor=unfit["id"]) == {("token", 40301)}
     assert outcomes("payments", actor="test") == {("link", 0)}
     assert outcomes("default", actor="-") >= {("token", 40101), ("link", 40101)}
+
+
+def test_a_persons_hundred_and_first_sign_in_ends_the_oldest(site):
+    ada = site.account("payments")
+    oldest = site.sign_in(ada)
+    # Copies of its token stand for 98 later sign-ins.
+    site.sql(f"""
+        insert into tokens (hash, id, tenant, person, body)
+        select hash || n, id || n, tenant, person, body::jsonb || jsonb_build_object(
+            'id', id || n, 'createdAt', (body::json ->> 'createdAt')::bigint + 1)
+        from tokens, generate_series(1, 98) n where person = '{site.person(ada.email)["id"]}'
+    """)
+
+    hundredth = site.sign_in(ada)
+    assert me(oldest)["code"] == 0
+
+    site.sign_in(ada)
+    assert (me(oldest)["code"], me(hundredth)["code"]) == (40101, 0)

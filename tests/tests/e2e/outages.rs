@@ -217,11 +217,13 @@ async fn a_work_queue_that_has_wedged_is_replaced() {
         .await
         .unwrap();
     stack.start_services().await;
+    let start = std::time::Instant::now();
 
     assert_eq!(
         stack.session().await.run("say through").await["text"],
         "through"
     );
 
+    assert!(start.elapsed().as_secs() >= 15);
     assert_mentions!(stack.projectors[0].log(), "its stream is replaced");
 }

@@ -318,3 +318,30 @@ async fn a_credential_that_stops_working_shows_on_the_session() {
     assert_mentions!(problem, "401");
     assert!(!session.events().await.mention("expired-token"));
 }
+
+#[tokio::test]
+async fn a_round_has_the_last_8_kib_of_the_logs_of_five_failed_checks() {
+    let team = Team::start().await;
+    let session = team.session_with_change().await;
+    session
+        .ok("pullRequest:open", json!({"branch": "fix"}))
+        .await;
+    let head = team.on_branch("fix", "git rev-parse HEAD");
+    for number in 0..6 {
+        // A status has no log, so its description stands for one.
+        let log = format!("<{}>", "~".repeat(8 * 1024 - 1));
+        let status =
+            json!({"context": format!("check-{number}"), "state": "failure", "description": log});
+        team.post("ada", &format!("/statuses/{}", head.trim()), status)
+            .await;
+    }
+
+    session
+        .ok("pullRequest:open", json!({"follow": true}))
+        .await;
+
+    let prompt = &team.stack.agents.await_prompts(2).await[1];
+    assert_eq!(prompt.matches("check-").count(), 6);
+    assert_eq!(prompt.matches('~').count(), 5 * (8 * 1024 - 1));
+    assert!(!prompt.contains("<~"));
+}

@@ -43,13 +43,7 @@ async fn until_delivered(stack: &Stack) {
 async fn every_event_arrives_in_order_through_failures_and_a_killed_leader() {
     const FAILING: &str = r#""finalText":"one""#;
     let (mut stack, receiver) = with_webhook("", &["*"]).await;
-    receiver.answer(|body| {
-        if body.contains(FAILING) {
-            500
-        } else {
-            200
-        }
-    });
+    receiver.answer(|body| if body.contains(FAILING) { 500 } else { 200 });
     let (stuck, other) = (stack.session().await, stack.session().await);
     stuck.run("say one").await;
     stuck.run("count 20").await;

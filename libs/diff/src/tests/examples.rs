@@ -171,6 +171,26 @@ fn each_limit_costs_only_the_files_past_it() {
 }
 
 #[test]
+fn a_diffs_usual_limits_are_the_manuals() {
+    let usual = Limits::default();
+    assert_eq!(usual.patch_bytes, 8 << 20);
+    assert_eq!(usual.file_bytes, 16 << 20);
+    assert_eq!(usual.read_bytes, 256 << 20);
+    assert_eq!(usual.files, 100_000);
+    assert_eq!(usual.time, Duration::from_secs(20));
+}
+
+#[test]
+fn a_million_lines_of_both_versions_together_are_compared() {
+    let is_omitted = |lines: usize| {
+        let diff = diff_of(&[("f", "old\n")], &[("f", &"\n".repeat(lines - 1))]);
+        diff.changes[0].omitted.is_some()
+    };
+    assert!(!is_omitted(1_000_000));
+    assert!(is_omitted(1_000_001));
+}
+
+#[test]
 fn a_file_of_very_many_lines_is_compared_only_where_it_changed() {
     let blank = "\n".repeat(600_000);
     let once = diff_of(&[("f", &blank)], &[("f", &format!("{blank}end\n"))]);

@@ -116,7 +116,7 @@ fn a_huge_text_keeps_its_end() {
     transcript.add(Seq(2), text(Some(0), "the end"));
 
     let turn = transcript.into_turn(TurnId(0));
-    assert_eq!(turn.text.len(), limit::READ_TURN_BYTES);
+    assert_eq!(turn.text.len(), 16 * 1024 * 1024);
     assert!(turn.text.ends_with("the end"));
     assert!(turn.truncated);
 }

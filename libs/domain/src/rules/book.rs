@@ -241,11 +241,14 @@ impl<'a> RuleBook<'a> {
                 continue;
             }
             let rule = Rule::exactly(part, &self.folders)?;
-            if !rule.allows(part, &self.folders) || rules.len() == limit::REMEMBERED_RULES {
+            if !rule.allows(part, &self.folders) {
                 return None;
             }
             if !rules.contains(&rule) {
                 rules.push(rule);
+            }
+            if rules.len() > limit::REMEMBERED_RULES {
+                return None;
             }
         }
         Some(rules)

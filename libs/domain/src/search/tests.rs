@@ -151,3 +151,26 @@ fn of_a_flood_the_start_and_the_closing_message_are_kept() {
     assert!(passages[0].text.starts_with("first "));
     assert!(passages.last().unwrap().text.ends_with("\nlast\n"));
 }
+
+#[test]
+fn what_is_past_the_indexed_part_of_a_turn_a_prompt_or_a_command_is_not_found() {
+    let ending_at = |chars: usize| " ".repeat(chars - "needle".len()) + "needle";
+    let is_kept = |events: &[(&'static str, Value)]| {
+        let passages = passages_of(events, events.len());
+        texts(&passages).iter().any(|text| text.contains("needle"))
+    };
+    let command = |chars| ("shell.ran", json!({"command": ending_at(chars)}));
+    assert!(is_kept(&[command(2_000)]));
+    assert!(!is_kept(&[command(2_001)]));
+
+    let prompt = |chars| {
+        let input = json!([{"type": "text", "text": ending_at(chars)}]);
+        ("turn.queued", json!({"turn_id": 0, "input": input}))
+    };
+    assert!(is_kept(&[prompt(256 * 1024)]));
+    assert!(!is_kept(&[prompt(256 * 1024 + 1)]));
+
+    let turn = |bytes: usize| [delta(&" ".repeat(bytes)), delta("needle")];
+    assert!(is_kept(&turn(1023 * 1024)));
+    assert!(!is_kept(&turn(1025 * 1024)));
+}

@@ -139,7 +139,7 @@ fn a_rewind_names_what_no_turns_checkpoint_holds_once() {
 #[test]
 fn the_rewinds_that_a_state_keeps_are_bounded() {
     let mut scenario = given_two_turns(|_| {});
-    for _ in 0..limit::REWINDS {
+    for _ in 0..1_000 {
         scenario = scenario.when_rewound_to(0);
         scenario.assert_not_refused();
     }

@@ -211,7 +211,7 @@ fn assert_all_fit(log: &[Recorded]) {
     for recorded in log {
         let stored = recorded.store(Some(&actor));
         let bytes = stored.data.len();
-        assert!(bytes <= limit::EVENT_BYTES, "{}: {bytes}", stored.kind);
+        assert!(bytes <= 512 * KIB, "{}: {bytes}", stored.kind);
     }
 }
 

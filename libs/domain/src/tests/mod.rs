@@ -8,6 +8,7 @@ mod goals;
 mod hooks;
 mod interactions;
 mod lifecycle;
+mod limits;
 mod memory;
 mod network;
 mod properties;

@@ -76,11 +76,23 @@ fn words_for_an_agent_that_cannot_take_them_go_first_but_never_before_what_they_
 
 #[test]
 fn a_turn_holds_only_so_many_steers() {
-    let steers = (0..limit::STEERS).map(|_| steer("a"));
     given_steerable()
-        .after(steers)
+        .after(vec![steer("a"); 63])
+        .when(steer("the last"))
+        .then(&["turn.steered"])
         .when(steer("one more"))
         .then(&["turn.queued"]);
+}
+
+#[test]
+fn a_turn_holds_128_kib_of_steers() {
+    let of_size = |bytes: usize| steer(&"x".repeat(bytes - Prompt::text("").input.text().len()));
+    for (bytes, event) in [(1_024, "turn.steered"), (1_025, "turn.queued")] {
+        given_steerable()
+            .after([of_size(127 * 1_024)])
+            .when(of_size(bytes))
+            .then(&[event]);
+    }
 }
 
 #[test]

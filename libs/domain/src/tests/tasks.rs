@@ -116,15 +116,32 @@ fn a_known_id_changes_nothing_unless_it_failed() {
 
 #[test]
 fn a_full_queue_refuses_a_task() {
-    let submit = TaskCommand::Submit(work(1));
-    let waiting = limit::QUEUED_TASKS;
-    let answer = decide::task::command(
-        &mut Aggregate::default(),
-        submit,
-        waiting,
-        Context::default(),
-    );
-    assert_eq!(answer, Err(Refusal::TooManyTasks));
+    let submit_behind = |waiting| {
+        let submit = TaskCommand::Submit(work(1));
+        decide::task::command(
+            &mut Aggregate::default(),
+            submit,
+            waiting,
+            Context::default(),
+        )
+    };
+    submit_behind(9_999).unwrap();
+    assert_eq!(submit_behind(10_000), Err(Refusal::TooManyTasks));
+}
+
+#[test]
+fn a_task_is_not_retried_after_a_hundred_attempts() {
+    let mut task = Aggregate::default();
+    for _ in 0..100 {
+        command(&mut task, TaskCommand::Submit(work(1)));
+        attempt(&mut task, [stops(0, "refusal")]);
+    }
+
+    let again = TaskCommand::Submit(work(1));
+    let answer = decide::task::command(&mut task, again, 0, Context::default());
+
+    let reason = "it has had 100 attempts; use a new id";
+    assert_eq!(answer, Err(Refusal::TaskState(reason.into())));
 }
 
 #[test]

@@ -73,6 +73,19 @@ async fn a_list_without_end_is_refused() {
 }
 
 #[tokio::test]
+async fn an_answer_of_over_16_mib_is_refused() {
+    let (mock, mut forge) = github().await;
+    let of_size = |bytes: usize| Reply::new(200, "[]".to_owned() + &" ".repeat(bytes - 2));
+
+    mock.on(page(1), of_size(16 << 20));
+    assert_eq!(forge.comments(7).await.unwrap(), []);
+
+    mock.on(page(1), of_size((16 << 20) + 1));
+    let error = forge.comments(7).await.unwrap_err();
+    assert!(error.to_string().contains("more than 16 MiB"), "{error}");
+}
+
+#[tokio::test]
 async fn each_kind_of_rate_limit_stops_all_calls() {
     // The forge's clock is far from ours. This date is 1,700,000,000.
     let refusal = |status| Reply::new(status, "{}").with("date", "Tue, 14 Nov 2023 22:13:20 GMT");

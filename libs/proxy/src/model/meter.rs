@@ -1,10 +1,9 @@
 //! Follows one call's answer as it passes, and hands in its receipt exactly once, however it ends.
 
 use hyper::StatusCode;
-use serde_json::Value;
 
 use super::{
-    Api, MESSAGE_BYTES,
+    Api, MESSAGE_BYTES, messages,
     request::{BYTES_PER_TOKEN, CallRequest},
     usage::Tally,
 };
@@ -45,23 +44,17 @@ impl Meter {
 
     pub fn read_whole(&mut self, body: &[u8]) {
         // Unless it is asked for events, Gemini streams an array.
-        let messages = match serde_json::from_slice(body) {
-            Ok(Value::Array(messages)) => messages,
-            Ok(message) => vec![message],
-            Err(_) => return,
-        };
-        for message in &messages {
-            self.tally.read(self.api, message);
-        }
-        self.tally.is_complete = true;
+        let is_json = messages::parse_each(body, |message| {
+            self.tally.read(self.api, &message);
+        });
+        self.tally.is_complete |= is_json;
     }
 
     /// The next bytes of a stream of server-sent events. These APIs put each on one line.
     pub fn read_stream(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if self.line.len() < MESSAGE_BYTES {
-                self.line.extend_from_slice(piece);
-            }
+            let room = MESSAGE_BYTES - self.line.len();
+            self.line.extend_from_slice(&piece[..piece.len().min(room)]);
             if piece.ends_with(b"\n") {
                 self.read_line();
             }
@@ -76,7 +69,7 @@ impl Meter {
                 true
             }
             Some(data) => {
-                serde_json::from_slice(data).is_ok_and(|event| self.tally.read(self.api, &event))
+                messages::parse(data).is_some_and(|event| self.tally.read(self.api, &event))
             }
             None => false,
         };
@@ -124,7 +117,7 @@ mod tests {
     use std::sync::mpsc;
 
     use daybook_domain::BilledTokens;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::{super::request::tests::call_to, *};
 

@@ -1,6 +1,9 @@
 //! A call to a model: asks whether it may start, sends it, and counts what it used.
 
 mod api;
+#[cfg(test)]
+mod fuzz;
+mod messages;
 mod meter;
 mod request;
 mod usage;

@@ -140,3 +140,28 @@ impl Cache {
             .remove(path);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_entry_goes_after_seven_days_unused() {
+        let data_dir = tempfile::tempdir().unwrap();
+        let cache = Cache::open(data_dir.path(), u64::MAX).unwrap();
+        let [younger, older] = [7 * 24 - 1, 7 * 24 + 1].map(|hours| {
+            let entry = cache.root.join(hours.to_string());
+            fs::create_dir(&entry).unwrap();
+            let used_at = SystemTime::now() - Duration::from_hours(hours);
+            fs::File::open(&entry)
+                .unwrap()
+                .set_modified(used_at)
+                .unwrap();
+            entry
+        });
+
+        cache.trim().await;
+
+        assert!(younger.exists() && !older.exists());
+    }
+}

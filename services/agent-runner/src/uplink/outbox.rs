@@ -141,3 +141,30 @@ impl SendQueue {
         self.arrived.notify_one();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use daybook_domain::{Delta, RunId, SessionId, SessionRef, TenantId};
+
+    use super::*;
+
+    #[test]
+    fn there_is_no_room_while_256_kib_are_not_committed() {
+        let run = RunIdentity {
+            id: RunId::known("run"),
+            session: SessionRef {
+                tenant: TenantId::known("tenant"),
+                id: SessionId::known("session"),
+            },
+            revoked: tokio_util::sync::CancellationToken::new(),
+        };
+        let has_room_after = |bytes| {
+            let outbox = Outbox::new(run.clone(), Arc::default());
+            outbox.push(Report::Text(Delta::new(None, "x".repeat(bytes))));
+            outbox.has_room()
+        };
+
+        assert!(has_room_after(256 * 1024 - 1));
+        assert!(!has_room_after(256 * 1024));
+    }
+}

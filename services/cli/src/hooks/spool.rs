@@ -168,3 +168,38 @@ fn total_bytes(files: &[PathBuf]) -> u64 {
     let found = files.iter().filter_map(|file| file.metadata().ok());
     found.map(|metadata| metadata.len()).sum()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Adds a hook to a spool with files of these sizes.
+    fn is_dropped_after(sizes: &[u64], event: &HookEvent) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        for (number, size) in sizes.iter().enumerate() {
+            let file = File::create(folder.path().join(format!("-{number}.hook")));
+            file.unwrap().set_len(*size).unwrap();
+        }
+        let spool = Spool {
+            folder: folder.path().into(),
+            server: Server {
+                url: String::new(),
+                token: String::new(),
+            },
+        };
+        spool.add(event).unwrap();
+        let newest = fs::read_to_string(spool.waiting().last().unwrap()).unwrap();
+        newest.contains(HOOKS_DROPPED)
+    }
+
+    #[test]
+    fn a_spool_holds_2000_hooks_or_64_mib() {
+        let event: HookEvent = serde_json::from_str(r#"{"hook_type":"Stop","data":{}}"#).unwrap();
+        let others = (64 << 20) - to_json(&event).len() as u64;
+
+        assert!(!is_dropped_after(&[0; 1_999], &event));
+        assert!(is_dropped_after(&[0; 2_000], &event));
+        assert!(!is_dropped_after(&[others], &event));
+        assert!(is_dropped_after(&[others + 1], &event));
+    }
+}

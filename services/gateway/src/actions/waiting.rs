@@ -62,3 +62,17 @@ impl Call {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_cut_to_ten_minutes() {
+        let millis = |wait_ms| wait_time(Some(wait_ms)).as_millis();
+        assert_eq!(
+            [599_999, 600_000, 600_001].map(millis),
+            [599_999, 600_000, 600_000]
+        );
+    }
+}

@@ -23,9 +23,18 @@ const WRITE_TIMEOUT: Duration = Duration::from_mins(1);
 /// How long requests under way get to finish at shutdown.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn serve(mut listener: TcpListener, router: Router, shutdown: CancellationToken) {
+pub async fn serve(listener: TcpListener, router: Router, shutdown: CancellationToken) {
+    serve_at_most(CONNECTIONS, listener, router, shutdown).await;
+}
+
+async fn serve_at_most(
+    most_connections: usize,
+    mut listener: TcpListener,
+    router: Router,
+    shutdown: CancellationToken,
+) {
     let connections = TaskTracker::new();
-    let slots = Arc::new(Semaphore::new(CONNECTIONS));
+    let slots = Arc::new(Semaphore::new(most_connections));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
@@ -64,4 +73,56 @@ pub async fn serve(mut listener: TcpListener, router: Router, shutdown: Cancella
     tokio::time::timeout(SHUTDOWN_TIMEOUT, connections.wait())
         .await
         .ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind;
+
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpStream,
+    };
+
+    use super::*;
+
+    async fn ask(connection: &mut TcpStream) {
+        connection
+            .write_all(b"GET / HTTP/1.1\r\n\r\n")
+            .await
+            .unwrap();
+    }
+
+    async fn await_answer(connection: &mut TcpStream) {
+        let mut answer = [0; 1_000];
+        let length = connection.read(&mut answer).await.unwrap();
+        assert!(answer[..length].starts_with(b"HTTP/1.1 404"));
+    }
+
+    #[tokio::test]
+    async fn a_connection_past_the_limit_waits_until_another_closes() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve_at_most(
+            1,
+            listener,
+            Router::new(),
+            CancellationToken::new(),
+        ));
+        let mut first = TcpStream::connect(address).await.unwrap();
+        let mut second = TcpStream::connect(address).await.unwrap();
+
+        ask(&mut second).await;
+        for _ in 0..10 {
+            ask(&mut first).await;
+            await_answer(&mut first).await;
+        }
+        assert_eq!(
+            second.try_read(&mut [0]).unwrap_err().kind(),
+            ErrorKind::WouldBlock
+        );
+
+        drop(first);
+        await_answer(&mut second).await;
+    }
 }

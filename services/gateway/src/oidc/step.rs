@@ -45,8 +45,8 @@ mod tests {
         let start = Millis(0);
         let sealed = 7_u8.seal(&key, start);
 
-        assert_eq!(u8::open(&sealed, &key, start), Some(7));
-        assert_eq!(u8::open(&sealed, &key, start.plus(STEP_LIFETIME)), None);
+        assert_eq!(u8::open(&sealed, &key, Millis(599_999)), Some(7));
+        assert_eq!(u8::open(&sealed, &key, Millis(600_000)), None);
         assert_eq!(u8::open(&sealed, &other_key, start), None);
         assert_eq!(u16::open(&sealed, &key, start), None);
     }

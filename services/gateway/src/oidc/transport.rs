@@ -53,3 +53,31 @@ impl<'c> AsyncHttpClient<'c> for Transport {
         Box::pin(self.send(request))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::{Router, extract::Path, http::Request, routing::get};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_providers_answer_of_over_1_mib_is_refused() {
+        #[expect(deprecated, reason = "it is the provider that Daybook is built with")]
+        let provider = rustls::crypto::ring::default_provider();
+        provider.install_default().ok();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let issuer = format!("http://{}", listener.local_addr().unwrap());
+        let filler = get(async |Path(bytes): Path<usize>| "x".repeat(bytes));
+        tokio::spawn(axum::serve(listener, Router::new().route("/{bytes}", filler)).into_future());
+        let transport = Transport::new(&issuer).unwrap();
+        let answer_of = |bytes: usize| {
+            let request = Request::get(format!("{issuer}/{bytes}")).body(Vec::new());
+            transport.send(request.unwrap())
+        };
+
+        assert_eq!(answer_of(1 << 20).await.unwrap().body().len(), 1 << 20);
+        let refused = answer_of((1 << 20) + 1).await;
+        assert!(matches!(refused, Err(TransportError::TooLarge)));
+    }
+}

@@ -242,3 +242,30 @@ fn a_folder_is_packed_without_its_own_keys_and_what_does_not_fit_is_named() {
     unzipped.read_to_string(&mut tar).unwrap();
     assert!(!tar.contains("private"));
 }
+
+#[test]
+fn a_plugin_has_up_to_16_mib_in_20000_files() {
+    let filler = "x".repeat((16 << 20) - KIT.1.len());
+    plugin_of(&[KIT, ("filler", &filler)]);
+    let too_large = refusal(&[KIT, ("filler", &filler), ("more", "x")], None);
+    assert!(too_large.contains("more than 16 MiB"), "{too_large}");
+
+    let names: Vec<_> = (0..20_000).map(|number| number.to_string()).collect();
+    let mut files = vec![KIT];
+    files.extend(names.iter().map(|name| (name.as_str(), "")));
+    plugin_of(&files[..20_000]);
+    assert!(refusal(&files, None).contains("more than 20000 files"));
+}
+
+#[test]
+fn a_plugins_manifest_has_up_to_10000_values() {
+    // The object, the name and the array are three.
+    let manifest = |values: usize| json!({"name": "kit", "x": vec![0; values - 3]}).to_string();
+
+    plugin_of(&[(MANIFEST, &manifest(10_000))]);
+    let too_many = refusal(&[(MANIFEST, &manifest(10_001))], None);
+    assert!(
+        too_many.contains("more than 10000 JSON values"),
+        "{too_many}"
+    );
+}

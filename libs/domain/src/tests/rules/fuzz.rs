@@ -2,8 +2,8 @@
 
 use proptest::{collection::vec, prelude::*, sample::select};
 
-use super::{Allow, Ask, Deny, allowing, assert_all, command, denying, edit, judge};
-use crate::{Rule, RuleBook, Rules, limit, tests::seeded};
+use super::{Allow, Ask, Deny, allowing, assert_all, command, denying, edit, fetch, judge};
+use crate::{Rule, RuleBook, Rules, ToolRequest, limit, tests::seeded};
 
 /// With `·` between them.
 const SHELL: &str = " · ·\n·a·é·x=·a[·]·1·99999999999·'·''·\"·\\·`·$·$(·$((·${·$[·(·)·\
@@ -11,12 +11,39 @@ const SHELL: &str = " · ·\n·a·é·x=·a[·]·1·99999999999·'·''·\"·\\·
                      sh -c ·env -i ·cd ·cat ·watch ·timeout 1 ";
 const PATTERN: &str = "a·b·é· ·*·**·?·/·~·.·[·]·-·!·\\·'·\"·:·)";
 
+const RULE: &str = "Bash(·Read(·Edit(·WebFetch(·domain:·mcp__·__·(·)·a·é·\0· ·*·**·/·//·~·.·..·\
+                    [·]·\\·'·:·:*·https://·@";
+
 fn text_of(pieces: &'static str, most: usize) -> impl Strategy<Value = String> {
     vec(select(Vec::from_iter(pieces.split('·'))), 0..most).prop_map(|pieces| pieces.concat())
 }
 
 proptest! {
-    #![proptest_config(proptest::test_runner::Config { cases: 3_000, ..seeded() })]
+    // `PROPTEST_CASES` can only raise it.
+    #![proptest_config(proptest::test_runner::Config {
+        cases: seeded().cases.max(3_000),
+        ..seeded()
+    })]
+
+    /// Rules are stored as text, and parsed again whenever a log is read.
+    #[test]
+    fn any_rule_is_refused_or_reads_back_and_judges(
+        tool in select(&["Bash(", "Read(", "Edit(", "WebFetch(domain:", "mcp__", ""][..]),
+        pattern in text_of(RULE, 6),
+        end in select(&[")", ""][..]),
+        subject in text_of(RULE, 6),
+    ) {
+        let text = format!("{tool}{pattern}{end}");
+        if let Ok(rule) = text.parse::<Rule>() {
+            prop_assert_eq!(rule.to_string().parse::<Rule>().ok(), Some(rule));
+            let mcp = ToolRequest::Mcp(format!("mcp__{subject}"));
+            let url = fetch(&format!("https://{subject}"));
+            for request in [command(&subject), edit(&subject), url, mcp] {
+                prop_assert_ne!(judge(&allowing(&[&text]), &request).verdict, Deny);
+                judge(&denying(&[&text]), &request);
+            }
+        }
+    }
 
     #[test]
     fn any_line_gets_a_verdict_and_what_is_remembered_allows_it(line in text_of(SHELL, 14)) {

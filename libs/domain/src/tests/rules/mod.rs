@@ -3,6 +3,7 @@
 mod agents;
 mod commands;
 mod fuzz;
+mod limits;
 mod sessions;
 
 use RuleVerdict::{Allow, Ask, Deny};

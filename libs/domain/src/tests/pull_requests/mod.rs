@@ -1,3 +1,5 @@
+mod limits;
+
 use super::*;
 
 fn on_forge(settings: &mut Settings) {

@@ -1,14 +1,94 @@
 //! Just under a limit it works. Past it the refusal is clear, and memory stays bounded.
+//! `tests/limits.tsv` names the tests of each row of `docs/limits.md`.
+
+mod agents;
+mod map;
+#[cfg(target_os = "linux")]
+mod proxy;
+mod requests;
+mod runners;
+mod slow_clients;
+mod slow_gateway;
+#[cfg(target_os = "linux")]
+mod slow_proxy;
+mod slow_runs;
+
+use std::time::{Duration, Instant};
 
 use daybook_tests::prelude::*;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpListener, TcpStream},
 };
 
 const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
 /// For a debug build, which takes about 50 before it does anything.
 const MEGABYTES: u64 = 250;
+
+/// Fails if `work` ends before this many seconds, or does not end. Its clock must start within it.
+async fn not_before<T>(seconds: u64, work: impl Future<Output = T>) -> T {
+    let limit = Duration::from_secs(seconds);
+    let start = Instant::now();
+    let ended = tokio::time::timeout(limit + 2 * TIMEOUT, work).await;
+    let result = ended.unwrap_or_else(|_| panic!("it goes on long after {limit:?}"));
+    // Daybook's deadlines are in whole milliseconds.
+    let took = start.elapsed() + Duration::from_millis(1);
+    assert!(took >= limit, "it ended after {took:?}, before {limit:?}");
+    result
+}
+
+/// As [`Answer::to`], for an answer that takes longer than that waits.
+async fn late_answer(request: reqwest::RequestBuilder) -> Answer {
+    let response = request.send().await.unwrap();
+    Answer {
+        status: response.status().as_u16(),
+        body: response.json().await.unwrap(),
+    }
+}
+
+async fn late_call(session: &Session, action: &str, arg: Value) -> Answer {
+    let request = session
+        .api
+        .request(reqwest::Method::POST, &session.path(action));
+    late_answer(request.json(&arg)).await
+}
+
+/// Sends a request's head, with `headers` that each end their line, and none of its body.
+async fn send_head(api: &Api, method_and_path: &str, headers: &str) -> TcpStream {
+    let address = api.url.trim_start_matches("http://");
+    let mut connection = TcpStream::connect(address).await.unwrap();
+    let token = &api.token;
+    let head =
+        format!("{method_and_path} HTTP/1.1\r\nauthorization: Bearer {token}\r\n{headers}\r\n");
+    connection.write_all(head.as_bytes()).await.unwrap();
+    connection
+}
+
+async fn reply(connection: &mut TcpStream) -> String {
+    let mut reply = vec![0; 1_000];
+    let read = connection.read(&mut reply).await.unwrap();
+    String::from_utf8_lossy(&reply[..read]).into_owned()
+}
+
+/// It takes connections, and answers nothing. With it comes its address.
+async fn silent_server() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    (listener, address)
+}
+
+/// Returns its address.
+async fn serve(router: axum::Router) -> String {
+    let (listener, address) = silent_server().await;
+    tokio::spawn(axum::serve(listener, router).into_future());
+    address
+}
+
+async fn set_network(stack: &Stack, mode: &str, allow: &[&str]) {
+    let tenant = json!({"id": "default", "network": {"mode": mode, "allow": allow}});
+    stack.api.ok("tenants:put", tenant).await;
+}
 
 #[track_caller]
 fn assert_bounded(stack: &Stack) {
@@ -188,11 +268,6 @@ async fn idle_and_slow_connections_hold_up_no_other() {
         "heard"
     );
 
-    let reply = async |connection: &mut TcpStream| {
-        let mut reply = vec![0; 1_000];
-        let read = connection.read(&mut reply).await.unwrap();
-        String::from_utf8_lossy(&reply[..read]).into_owned()
-    };
     let header = |kibibytes| format!("filler: {}", "x".repeat(kibibytes * KIB));
     let mut large_head = connect(&format!("{request}{}\r\n\r\n", header(60))).await;
     assert_mentions!(reply(&mut large_head).await, "200 OK");
