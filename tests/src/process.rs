@@ -1,6 +1,7 @@
 //! A child process that a test can kill, freeze and start again.
 
 use std::{
+    ffi::OsString,
     fs::File,
     net::TcpListener,
     os::unix::process::CommandExt,
@@ -93,7 +94,9 @@ impl Process {
 
     /// Kills what it has started, however indirectly, with this last argument.
     pub async fn kill_descendant(&self, argument: &str) {
-        let pid = self.signal_descendant(argument, Signal::KILL).await;
+        let found = self.find_descendant(|words| words.last().is_some_and(|last| last == argument));
+        let pid = found.unwrap_or_else(|| panic!("it has started no {argument}"));
+        kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::KILL).unwrap();
         let is_dead = async || {
             let system = processes();
             let process = system.process(sysinfo::Pid::from_u32(pid));
@@ -102,21 +105,20 @@ impl Process {
         crate::until("its end", is_dead).await;
     }
 
-    /// Waits for a descendant with this last argument, and returns its id.
-    pub async fn signal_descendant(&self, argument: &str, signal: Signal) -> u32 {
-        let pid = crate::eventually(argument, async || self.find_descendant(argument)).await;
-        kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
-        pid
+    /// Waits for its `daybook internal NAME`, and freezes that and not the sandbox around it.
+    pub async fn freeze_helper(&self, name: &str) {
+        let is_helper = |words: &[OsString]| matches!(words, [_, kind, last] if kind == "internal" && last == name);
+        let pid = crate::eventually(name, async || self.find_descendant(is_helper)).await;
+        kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::STOP).unwrap();
     }
 
-    fn find_descendant(&self, argument: &str) -> Option<u32> {
+    fn find_descendant(&self, is_wanted: impl Fn(&[OsString]) -> bool) -> Option<u32> {
         let system = processes();
         let mut family = vec![self.pid()];
         while let Some(pid) = family.pop() {
             family.extend(children_of(pid));
             let process = system.process(sysinfo::Pid::from_u32(pid));
-            if process.is_some_and(|found| found.cmd().last().is_some_and(|last| last == argument))
-            {
+            if process.is_some_and(|found| is_wanted(found.cmd())) {
                 return Some(pid);
             }
         }

@@ -6,7 +6,7 @@ use async_nats::HeaderMap;
 use daybook_tests::prelude::*;
 use futures::{StreamExt, stream};
 use reqwest::Method;
-use tokio::io::AsyncWriteExt;
+use tokio::{io::AsyncWriteExt, time::timeout};
 
 use super::{MIB, late_answer, late_call, not_before, reply, send_head};
 
@@ -123,9 +123,10 @@ async fn the_1025th_nats_request_at_once_is_refused() {
         sent.await.unwrap();
     }
 
-    assert_eq!(not_before(0, codes.next()).await.unwrap(), 42901);
+    let first = timeout(TIMEOUT, codes.next()).await.unwrap();
+    assert_eq!(first.unwrap(), 42901);
     stack.open_gate("go");
-    let others: Vec<_> = not_before(0, codes.take(1_024).collect()).await;
+    let others: Vec<_> = timeout(TIMEOUT, codes.take(1_024).collect()).await.unwrap();
     assert_eq!(others, [0; 1_024]);
 }
 

@@ -94,9 +94,9 @@ async fn a_file_is_read_for_secrets_for_90_seconds() {
         .session(&session.id);
 
     // The search is frozen, so that it costs no processor.
-    let (answer, _) = tokio::join!(
+    let (answer, ()) = tokio::join!(
         not_before(90, late_answer(reader.file(Method::GET, "large"))),
-        stack.runners[0].signal_descendant("files", Signal::STOP),
+        stack.runners[0].freeze_helper("files"),
     );
 
     assert_mentions!(answer.refused(40904), "90s");
@@ -106,9 +106,7 @@ async fn with_frozen_tracker(config: &str) -> (Stack, Session) {
     let stack = Stack::with(config).await;
     let session = stack.session().await;
     session.run("sh echo 1 > file").await;
-    stack.runners[0]
-        .signal_descendant("tracker", Signal::STOP)
-        .await;
+    stack.runners[0].freeze_helper("tracker").await;
     (stack, session)
 }
 
