@@ -129,7 +129,11 @@ services:
   projector:
     <<: *trusted
     command: [projector]
-    environment: *trusted-environment
+    environment:
+      <<: *trusted-environment
+      # For forges and webhooks. Set only if .env or the shell sets them.
+      HTTPS_PROXY:
+      NO_PROXY:
 
   # Each holds one run at a time, so its limits are the run's. Sessions' folders are in the container itself, so that
   # replicas share none. Checkpoints are in Postgres or S3.

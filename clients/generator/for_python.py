@@ -109,7 +109,8 @@ def calls_class(name: str, actions: list[Action]) -> str:
 
 
 def overload(method: str, action: Action, options: str, result: str) -> str:
-    argument = f"argument: types.{action.argument}" + ("" if action.needs_argument else " = ...")
+    kind = action.query if method == "items" else action.argument
+    argument = f"argument: types.{kind}" + ("" if action.needs_argument else " = ...")
     return (
         "    @overload\n"
         f'    def {method}(self, action: Literal["{action.name}"], {argument}{options}) -> {result}:\n'

@@ -24,6 +24,8 @@ class Action:
     answer: str
     # The type of its items, if it answers with a page.
     item: str | None
+    # The form of its argument that can take a cursor.
+    query: str
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Spec:
             needs_argument=argument_schema.get("type") != "object" or "required" in argument_schema,
             answer=answer,
             item=item,
+            query=self._object_among(argument),
         )
 
     def _read_events(self, asyncapi: Json) -> list[Event]:
@@ -94,6 +97,13 @@ class Spec:
                     is_of_session=key in channels["sessions"]["messages"],
                 )
         return sorted(events.values(), key=lambda event: event.type)
+
+    def _object_among(self, name: str) -> str:
+        for choice in self._definitions[name].get("anyOf", []):
+            chosen = str(choice.get("$ref", "")).removeprefix(DEFINITIONS)
+            if self._definitions.get(chosen, {}).get("type") == "object":
+                return chosen
+        return name
 
     def _name_of(self, schema: Json, name_if_inline: str) -> str:
         if "$ref" in schema:

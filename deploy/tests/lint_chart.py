@@ -115,6 +115,7 @@ class Chart(unittest.TestCase):
         }
         gateway = tomllib.loads(texts["Deployment/daybook-gateway"]["data"]["daybook.toml"])
         self.assertEqual(gateway["hosts"], ["other.example.com", "daybook.example.com"])
+        self.assertEqual(gateway["console_url"], "https://daybook.example.com")
         self.assertEqual(gateway["adapters"], EVERYTHING["config"]["adapters"])
         start = partial(run, os.environ["DAYBOOK_BINARY"], "gateway", "--config=/dev/stdin", env={})
         for found in texts.values():

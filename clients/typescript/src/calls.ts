@@ -21,6 +21,8 @@ export interface CallOptions extends ReadOptions {
 type Inputs<Action, Options> = Action extends { argument: infer Argument }
   ? [argument: Argument, options?: Options]
   : [argument?: Field<Required<Action>, "argument">, options?: Options];
+// Only an object can take a cursor.
+type Listing<Action> = Action extends { argument: infer Argument } ? { argument: Exclude<Argument, string> } : Action;
 type Field<Action, Name> = Action[Name & keyof Action];
 type Lists<Actions> = {
   [Name in keyof Actions]: Actions[Name] extends { item: unknown } ? Name : never;
@@ -47,7 +49,7 @@ export class Calls<Actions> {
   /** The items of a list. Each page is fetched when it is reached. */
   items<Name extends Lists<Actions> & string>(
     action: Name,
-    ...inputs: Inputs<Actions[Name], ReadOptions>
+    ...inputs: Inputs<Listing<Actions[Name]>, ReadOptions>
   ): AsyncGenerator<Field<Actions[Name], "item">, void>;
   items(action: string, argument?: unknown, options?: ReadOptions): AsyncGenerator<unknown, void> {
     return this.itemsUntyped(action, argument as object | undefined, options);

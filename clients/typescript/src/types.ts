@@ -1698,6 +1698,10 @@ export interface PullRequestChanged {
 }
 export interface PullRequestFailed {
   error: string;
+  /**
+   * Set if it is the push of this round that has failed.
+   */
+  turn_id?: number | null;
 }
 /**
  * When a pull request is asked for again, what is left out stays as it is.
@@ -2991,7 +2995,7 @@ export interface WebhookView {
    */
   updatedAt: number;
   /**
-   * Absent if it was stored under another `DAYBOOK_SECRET_KEY`.
+   * For a chat, only its origin. Absent if it was stored under another `DAYBOOK_SECRET_KEY`.
    */
   url?: string | null;
 }

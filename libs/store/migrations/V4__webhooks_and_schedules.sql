@@ -62,6 +62,8 @@ begin
     if not found then
         return false;
     end if;
+    -- As in `lock_webhooks`. A webhook that is being put or deleted is seen whole, or not at all.
+    perform pg_advisory_xact_lock(hashtext('webhooks'));
     if exists (select from webhooks) then
         insert into webhook_backlog (webhook, log, position, through, due_at)
         select webhooks.key, logs.key, min(spans.first) - 1, max(spans.last), now
@@ -102,6 +104,10 @@ begin
         failures = case when retry_at is null then 0 else failures + 1 end,
         due_at = coalesce(retry_at, now)
     where webhook = own_webhook and log = own_log;
+    -- What it failed at may have been passed over since, as after a purge.
+    update webhooks set failing_since = null
+    where key = own_webhook and failing_since is not null
+        and not exists (select from webhook_backlog where webhook = own_webhook and failures > 0);
 end $$;
 
 -- See src/schedules.rs.

@@ -91,10 +91,10 @@ impl Store {
         rows.iter().map(WebhookRow::read).collect()
     }
 
-    /// The same, and no other can be put until this transaction ends.
+    /// The same. Until this transaction ends, none can be put or deleted, and their reader waits.
     pub async fn lock_webhooks(&self, tenant: &TenantId) -> Result<Vec<WebhookRow>> {
-        let sql = "select pg_advisory_xact_lock(hashtext('webhooks'), hashtext($1))";
-        self.execute(sql, &[&tenant.as_str()]).await?;
+        let sql = "select pg_advisory_xact_lock(hashtext('webhooks'))";
+        self.execute(sql, &[]).await?;
         self.webhooks(tenant).await
     }
 

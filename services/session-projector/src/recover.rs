@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use daybook_bus::{Change, CommandRequest};
-use daybook_domain::{Command, Millis, TaskCommand, TenantId};
+use daybook_domain::{Command, Fault, Millis, ScheduleRun, TaskCommand, TenantId};
 use daybook_store::{LogKey, Reader, Store};
 use daybook_telemetry::now;
 use tokio::sync::mpsc;
@@ -47,6 +47,8 @@ pub async fn recover(options: Options) -> Result<usize> {
         round::play(&mut term, inputs).await?;
     }
 
+    pass_over_schedules(store).await?;
+
     projector.bus.reset_streams().await?;
     let max_age_ms = projector.config.events.max_age.as_millis() as u64;
     let oldest_kept = Millis(now().0.saturating_sub_unsigned(max_age_ms));
@@ -54,6 +56,23 @@ pub async fn recover(options: Options) -> Result<usize> {
     store.publish_audit_again(oldest_kept).await?;
     store.resign(epoch).await?;
     Ok(ended)
+}
+
+/// A time that has come since the backup may have had its task.
+async fn pass_over_schedules(store: &Store) -> Result<()> {
+    let now = now();
+    for row in store.due_schedules(now, usize::MAX).await? {
+        let timetable = row.schedule.timetable()?;
+        let why = "it may have run before the database was restored";
+        let run = ScheduleRun {
+            due_at: timetable.latest_by(now).unwrap_or(now),
+            task_id: None,
+            fault: Some(Fault::new("recover", why)),
+        };
+        let next = timetable.next_after(now);
+        store.advance_schedule(&row, &run, next).await?;
+    }
+    Ok(())
 }
 
 /// Tasks go first, or the end of an attempt's session would queue its task again.

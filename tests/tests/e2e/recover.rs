@@ -3,6 +3,8 @@
 use async_nats::jetstream::consumer::pull;
 use daybook_tests::prelude::*;
 
+use crate::schedules::{miss_years, yearly};
+
 #[tokio::test]
 async fn what_ran_after_the_backup_does_not_run_again() {
     let mut stack = Stack::start().await;
@@ -34,6 +36,8 @@ async fn what_ran_after_the_backup_does_not_run_again() {
         .create_consumer_on_stream(bot, "DAYBOOK_EVENTS")
         .await
         .unwrap();
+    stack.api.ok("roles:put", json!({"name": "fixer"})).await;
+    stack.api.ok("schedules:put", yearly("nightly", "hi")).await;
     let backup = stack.postgres.dump();
     stack.open_gate("go");
     session.ended(2).await;
@@ -49,7 +53,9 @@ async fn what_ran_after_the_backup_does_not_run_again() {
     assert_mentions!(recover(&stack).await.failed(), "stop them all first");
 
     stack.projectors[0].kill();
+    stack.gateways[0].kill();
     stack.postgres.restore(&backup).await;
+    miss_years(&stack).await;
     assert_mentions!(recover(&stack).await.stderr, "in 4 sessions and tasks");
     stack.projectors[0].restart();
     stack.gateways[0].restart();
@@ -62,6 +68,8 @@ async fn what_ran_after_the_backup_does_not_run_again() {
         json!(stack.api.items("tasks:list", json!({})).await),
         [failed, failed]
     );
+    let schedules = stack.api.items("schedules:list", json!({})).await;
+    assert_eq!(schedules[0]["last"]["fault"]["kind"], "recover");
     assert_eq!(session.run("recall").await["text"], "blue");
     assert_eq!(stack.agents.await_prompts(6).await.len(), 6);
     session.just("session:stop").await;

@@ -109,6 +109,25 @@ async fn a_time_that_can_have_no_task_says_why_and_holds_up_no_other() {
 }
 
 #[tokio::test]
+async fn a_schedule_makes_no_task_once_its_owners_grant_has_lapsed() {
+    let stack = with_role().await;
+    let person = json!({"email": "ada@example.com", "scopes": ["read", "write", "admin"]});
+    stack.api.ok("people:put", person).await;
+    let ada = stack
+        .api
+        .with_header("Daybook-On-Behalf-Of", "ada@example.com");
+    ada.ok("schedules:put", yearly("adas", "hi")).await;
+    let lapse = r#"update people set body = (body::jsonb || '{"grantedUntil": 1}')::text"#;
+    stack.postgres.execute(lapse).await;
+
+    miss_years(&stack).await;
+
+    let listed = until_dealt_with(&stack).await;
+    assert_mentions!(listed[0]["last"]["fault"], "must sign in again");
+    assert!(stack.api.items("tasks:list", json!({})).await.is_empty());
+}
+
+#[tokio::test]
 async fn a_mistake_is_refused_with_its_field() {
     let stack = with_role().await;
     for (field, value, code) in [

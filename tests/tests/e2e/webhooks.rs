@@ -198,6 +198,20 @@ async fn what_a_purge_erases_is_not_delivered_later() {
 }
 
 #[tokio::test]
+async fn it_is_no_longer_failing_once_what_it_failed_at_is_purged() {
+    let (stack, receiver) = with_webhook("", &["session.created"]).await;
+    receiver.answer(|_| 503);
+    let session = stack.session().await;
+    receiver.until_posts(2).await;
+
+    session.just("session:purge").await;
+    until_delivered(&stack).await;
+
+    let listed = stack.api.items("webhooks:list", json!({})).await;
+    assert_eq!(listed[0]["failingSince"], Value::Null);
+}
+
+#[tokio::test]
 async fn its_secret_is_given_once_and_neither_that_nor_its_url_is_stored_in_the_clear() {
     let (stack, receiver) = tokio::join!(Stack::start(), Receiver::start());
     allow(&stack, &[&receiver]).await;
@@ -274,4 +288,6 @@ async fn a_chat_gets_a_link_to_the_approval_that_waits_and_none_that_a_policy_an
     );
     let posts: Vec<_> = chat.posts().iter().map(Posted::json).collect();
     assert_has!(json!(posts), [{"text": text}]);
+    let listed = stack.api.items("webhooks:list", json!({})).await;
+    assert_eq!(listed[0]["url"], format!("http://{}", chat.address));
 }

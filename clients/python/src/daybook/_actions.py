@@ -239,7 +239,7 @@ class TenantActions(Calls):
     def items(self, action: Literal["tokens:list"], argument: types.TokenFilter = ...) -> Iterator[types.Token]:
         "Lists tokens, without their secrets. Needs the scope `admin`."
     @overload
-    def items(self, action: Literal["webhooks:deliveries"], argument: types.DeliveryArg) -> Iterator[types.WebhookDelivery]:
+    def items(self, action: Literal["webhooks:deliveries"], argument: types.DeliveryQuery) -> Iterator[types.WebhookDelivery]:
         "Lists a webhook's recent tries, newest first. Needs the scope `admin`."
     @overload
     def items(self, action: Literal["webhooks:list"], argument: types.Paging = ...) -> Iterator[types.WebhookView]:

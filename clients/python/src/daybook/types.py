@@ -499,6 +499,8 @@ class PromptEdit(TypedDict):
 
 class PullRequestFailed(TypedDict):
     error: str
+    turn_id: NotRequired[int | None]
+    """Set if it is the push of this round that has failed."""
 
 
 class PullRequestOptions(TypedDict):
@@ -1106,7 +1108,7 @@ class WebhookView(TypedDict):
     """Milliseconds since the Unix epoch."""
 
     url: NotRequired[str | None]
-    """Absent if it was stored under another `DAYBOOK_SECRET_KEY`."""
+    """For a chat, only its origin. Absent if it was stored under another `DAYBOOK_SECRET_KEY`."""
 
 
 class WebhookViewPage(TypedDict):

@@ -22,7 +22,10 @@
 {{- $_ = set $runner "max_disk_bytes" (include "daybook.bytes" .pool.diskLimit | mulf 0.8 | int64) }}
 {{- $config = mergeOverwrite $config .pool.config (dict "runner" $runner) }}
 {{- else if .root.Values.ingress.enabled }}
-{{- $_ := set $config "hosts" (append ($config.hosts | default list) .root.Values.ingress.host | uniq) }}
+{{- $ingress := .root.Values.ingress }}
+{{- $_ := set $config "hosts" (append ($config.hosts | default list) $ingress.host | uniq) }}
+{{- $url := printf "%s://%s" (ternary "https" "http" (ne $ingress.tlsSecret "")) $ingress.host }}
+{{- $_ = set $config "console_url" ($config.console_url | default $url) }}
 {{- end }}
 {{- include "daybook.toml" (dict "prefix" "" "table" $config) | trim }}
 {{- end }}

@@ -23,7 +23,7 @@ pub struct NewWebhook {
 #[serde(rename_all = "camelCase")]
 pub struct WebhookView {
     pub name: WebhookName,
-    /// Absent if it was stored under another `DAYBOOK_SECRET_KEY`.
+    /// For a chat, only its origin. Absent if it was stored under another `DAYBOOK_SECRET_KEY`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     pub types: Vec<String>,

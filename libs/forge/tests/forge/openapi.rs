@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use axum::{
@@ -22,8 +25,10 @@ use crate::{
     prism::Prism,
 };
 
-const OPERATIONS: [&str; 13] = [
+const OPERATIONS: [&str; 15] = [
     "actions/download-job-logs-for-workflow-run",
+    "actions/list-jobs-for-workflow-run",
+    "actions/list-workflow-runs-for-repo",
     "checks/list-for-ref",
     "issues/create-comment",
     "issues/list-comments",
@@ -51,6 +56,7 @@ async fn the_calls_fit_enterprise_server() {
 async fn hold_against(description: &str) {
     let relay = Arc::new(Relay {
         prism: Prism::start(description, &OPERATIONS).await,
+        refuses_check_runs: AtomicBool::new(false),
         called: Mutex::default(),
         faults: Mutex::default(),
     });
@@ -60,6 +66,10 @@ async fn hold_against(description: &str) {
 
     write(&mut forge).await;
     read(&mut forge).await;
+    relay.refuses_check_runs.store(true, Ordering::Relaxed);
+    let checks = forge.status(1347).await.unwrap().checks;
+    let is_job = |name: &str| name.starts_with("Build / build");
+    assert!(checks.iter().any(|run| is_job(&run.check.name)));
 
     assert_eq!(*relay.faults.lock().unwrap(), [""; 0]);
     assert_eq!(Vec::from_iter(&*relay.called.lock().unwrap()), OPERATIONS);
@@ -117,6 +127,8 @@ async fn read(forge: &mut Forge) {
 /// Prism would: a parameter that the description does not have.
 struct Relay {
     prism: Prism,
+    /// As for a fine-grained token.
+    refuses_check_runs: AtomicBool,
     called: Mutex<BTreeSet<String>>,
     faults: Mutex<Vec<String>>,
 }
@@ -129,6 +141,9 @@ async fn pass_on(
     headers: HeaderMap,
     body: Bytes,
 ) -> (StatusCode, String) {
+    if relay.refuses_check_runs.load(Ordering::Relaxed) && uri.path().ends_with("/check-runs") {
+        return (StatusCode::FORBIDDEN, "{}".into());
+    }
     let target = uri.to_string().replacen("/api/v3", &relay.prism.url, 1);
     let mut request = Request::new(body);
     *request.method_mut() = method.clone();

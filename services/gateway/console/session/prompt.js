@@ -9,7 +9,12 @@ import { asFields, asList, asText, blockText } from "./untrusted.js";
 /** @import { Prompt } from "../api/types.js" */
 
 /** @type {Record<string, string>} */
-const ORIGINS = { goal: "Goal", review: "Feedback on the pull request", continue: "Continued after an interruption", plugin: "Plugin command" };
+const ORIGINS = {
+  goal: "Goal",
+  review: "Feedback on the pull request",
+  continue: "Continued after an interruption",
+  plugin: "Plugin command",
+};
 
 /** @param {{input: unknown}} prompt */
 export function promptText({ input }) {

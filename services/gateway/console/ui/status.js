@@ -7,7 +7,18 @@ import { capitalized } from "./format.js";
 /** @typedef {"plain" | "busy" | "good" | "warn" | "bad"} Tone */
 
 /** @type {Record<string, Tone>} */
-const TONES = { running: "busy", active: "busy", done: "good", complete: "good", failed: "bad", blocked: "warn", open: "busy", merged: "good", pending: "busy", passed: "good" };
+const TONES = {
+  running: "busy",
+  active: "busy",
+  done: "good",
+  complete: "good",
+  failed: "bad",
+  blocked: "warn",
+  open: "busy",
+  merged: "good",
+  pending: "busy",
+  passed: "good",
+};
 
 const WAITS = {
   no_runner: "No runner",

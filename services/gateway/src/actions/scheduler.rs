@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use daybook_api::Code;
 use daybook_bus::Change;
-use daybook_domain::{Fault, Millis, ScheduleRun, TaskCommand, TaskId};
+use daybook_domain::{Fault, Millis, ScheduleRun, Scope, TaskCommand, TaskId};
 use daybook_store::ScheduleRow;
 use daybook_telemetry::now;
 use futures::{StreamExt, stream};
@@ -80,9 +80,17 @@ async fn submit(
     if let Some(person) = &row.owner.person
         && let Some(person) = store.person(&row.tenant, person).await?
     {
+        let email = &person.email;
         require(!person.disabled, || {
-            let email = &person.email;
             Code::Forbidden.because(format!("{email} is disabled; put the schedule again"))
+        })?;
+        let mut scopes = vec![Scope::Write];
+        if person.granted_until.is_some() {
+            person.limit(&mut scopes);
+        }
+        require(!person.has_lapsed(now()) && !scopes.is_empty(), || {
+            let why = format!("{email} is no longer granted `write`, or must sign in again");
+            Code::Forbidden.because(why)
         })?;
     }
     let tenant = store.tenant(&row.tenant).await?;

@@ -8,7 +8,9 @@ use daybook_api::{
     WebhookView,
     action::{DeleteWebhook, ListDeliveries, ListWebhooks, PutWebhook},
 };
-use daybook_domain::{NetworkPolicy, Subscription, Target, WebhookDelivery, WebhookName, limit};
+use daybook_domain::{
+    NetworkPolicy, Subscription, Target, WebhookDelivery, WebhookFormat, WebhookName, limit,
+};
 use daybook_store::{Endpoint, SecretKey, WebhookRow};
 use daybook_telemetry::now;
 use serde_json::json;
@@ -25,10 +27,8 @@ use crate::failure::{Failure, Result, require};
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Handle for PutWebhook {
-    /// The path of a chat's URL is its password.
     fn subject(new: &NewWebhook) -> Subject {
-        let origin = Url::parse(&new.url).map(|url| url.origin().ascii_serialization());
-        let details = json!({"origin": origin.ok(), "types": new.types});
+        let details = json!({"origin": origin_of(&new.url), "types": new.types});
         Subject::named(&new.name).with_details(&details)
     }
 
@@ -113,6 +113,7 @@ impl Handle for DeleteWebhook {
 
     async fn handle(call: &Call, name: WebhookName) -> Result<()> {
         let delete = async |call: Call| {
+            call.store().lock_webhooks(call.tenant()).await?;
             let existed = call.store().delete_webhook(call.tenant(), &name).await?;
             require(existed, unknown)
         };
@@ -168,9 +169,13 @@ async fn check_url(call: &Call, text: &str) -> Result<String> {
 
 fn view(row: WebhookRow, key: Option<&SecretKey>) -> WebhookView {
     let endpoint = key.and_then(|key| row.endpoint(key));
+    let url = endpoint.and_then(|endpoint| match row.subscription.format {
+        WebhookFormat::Cloudevents => Some(endpoint.url),
+        WebhookFormat::Slack => origin_of(&endpoint.url),
+    });
     WebhookView {
         name: row.name,
-        url: endpoint.map(|endpoint| endpoint.url),
+        url,
         types: row.subscription.types,
         format: row.subscription.format,
         disabled: row.fault.is_some(),
@@ -178,6 +183,11 @@ fn view(row: WebhookRow, key: Option<&SecretKey>) -> WebhookView {
         failing_since: row.failing_since,
         updated_at: row.updated_at,
     }
+}
+
+/// The path of a chat's URL is its password.
+fn origin_of(url: &str) -> Option<String> {
+    Some(Url::parse(url).ok()?.origin().ascii_serialization())
 }
 
 fn unknown() -> ApiError {

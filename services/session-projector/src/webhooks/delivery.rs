@@ -21,6 +21,8 @@ use crate::projector::Projector;
 /// the webhook or to the tenant's `network`, takes effect.
 const TURN: Duration = Duration::from_millis(250);
 const UNREADABLE_PAUSE: Duration = Duration::from_mins(5);
+/// An endpoint that gave no answer is spared every other log's try for this long.
+const UNREACHABLE_PAUSE: Duration = Duration::from_secs(1);
 /// In the audit trail.
 const DISABLE: &str = "webhooks:disable";
 
@@ -64,15 +66,23 @@ impl Courier {
             log,
             position,
             through,
+            failures,
             ..
         } = &self.work;
+        // After a failure, the next event is the one to try.
+        let page = if *failures > 0 { 1 } else { PAGE_EVENTS };
         let store = &self.projector.outbound_store;
-        let events = store.events(log.key, *position, *through, PAGE_EVENTS);
+        let events = store.events(log.key, *position, *through, page);
         let events = events.await?;
         let last = events.last().map_or(*through, |last| last.seq);
 
         let began = Instant::now();
         for event in &events {
+            // Another projector may be sending these by now.
+            if !self.projector.condition.leads() {
+                sleep(TURN).await;
+                return Ok(());
+            }
             let Some(message) = self.message(event).await? else {
                 continue;
             };
@@ -176,7 +186,11 @@ impl Courier {
             position: Seq(event.seq.0 - 1),
             delivery: Some(delivery),
             retry_at: Some(retry_at),
-            rest_until: (status == Some(StatusCode::TOO_MANY_REQUESTS)).then_some(retry_at),
+            rest_until: match status {
+                Some(StatusCode::TOO_MANY_REQUESTS) => Some(retry_at),
+                Some(_) => None,
+                None => Some(now.plus(UNREACHABLE_PAUSE)),
+            },
         };
         self.save(&failed).await?;
         let patience = self.projector.config.projector.webhook_failure_timeout;

@@ -47,7 +47,10 @@ pub async fn serve(projector: Arc<Projector>) {
     };
     loop {
         if let Err(error) = with_timeout(dispatcher.start_due()).await {
-            tracing::debug!(%error, "webhooks are put off");
+            // An outage of Postgres is logged by the leader.
+            if !error.is_transient() {
+                tracing::warn!(%error, "webhooks are put off");
+            }
             sleep(POLL_INTERVAL).await;
         }
         dispatcher.wait().await;
