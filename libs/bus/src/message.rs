@@ -121,7 +121,7 @@ pub struct RunReports {
     pub reports: Vec<Json>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HeldRun {
     pub session: SessionRef,
     pub run: RunId,

@@ -6,7 +6,7 @@ use async_nats::Subject;
 use bytes::Bytes;
 use daybook_domain::{LogName, Runner, SessionRef};
 
-use crate::{forges::ForgeNews, offers::Offer, task_queues::RoleRef};
+use crate::{forges::ForgeNews, task_queues::RoleRef};
 
 #[derive(Default)]
 pub struct Effects {
@@ -20,7 +20,6 @@ pub struct Effects {
 
     // These leave the leader only after the commit.
     pub replies: Vec<Reply>,
-    pub offers: Vec<Offer>,
     pub forge_news: Vec<ForgeNews>,
     pub owed_directives: HashSet<SessionRef>,
     /// Each lasts until the round is committed and announced.

@@ -23,6 +23,7 @@ mod round;
 mod schedule;
 mod store_requests;
 mod task_queues;
+mod waiting;
 mod watchlist;
 mod webhooks;
 

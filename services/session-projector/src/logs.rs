@@ -1,10 +1,7 @@
 //! The logs that the leader has in memory. Sessions, tasks and panes are loaded, cached, decided on
 //! and committed in one way, and differ only in their [`LogKind`].
 
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    num::NonZero,
-};
+use std::collections::{HashMap, hash_map::Entry};
 
 use daybook_domain::{Event, LogName, Pane, Recorded, Session, Stored, Task};
 use daybook_store::{Batch, Log, LogKey, OpenLog, Projection, Result, Store};
@@ -14,7 +11,7 @@ use lru::LruCache;
 use crate::{effects::Effects, forges::ForgeNews, schedule::Schedule};
 
 pub trait LogKind: Projection + 'static {
-    /// How many stay in memory between rounds.
+    /// How many stay in memory between rounds, besides one for each live session.
     const CACHED: usize;
 
     fn cache(caches: &mut Caches) -> &mut Cache<Self>;
@@ -80,7 +77,7 @@ impl LogKind for Session {
             effects.forge_news.extend(ForgeNews::of(name, session));
         }
         let agenda = log.state().and_then(Session::agenda);
-        effects.offers.extend(schedule.watchlist.set(name, agenda));
+        schedule.watchlist.set(name, agenda);
         effects.owed_directives.insert(name.clone());
     }
 }
@@ -161,19 +158,20 @@ impl Logs {
             .chain(panes.new_events())
     }
 
-    pub fn end_round(&mut self) {
-        self.caches.sessions.end_round();
-        self.caches.tasks.end_round();
-        self.caches.panes.end_round();
+    pub fn end_round(&mut self, live_sessions: usize) {
+        self.caches
+            .sessions
+            .end_round(Session::CACHED + live_sessions);
+        self.caches.tasks.end_round(Task::CACHED);
+        self.caches.panes.end_round(Pane::CACHED);
     }
 }
 
 impl<T: LogKind> Cache<T> {
     fn new() -> Self {
-        let capacity = NonZero::new(T::CACHED).expect("a cache has room");
         Self {
             in_round: HashMap::new(),
-            idle: LruCache::new(capacity),
+            idle: LruCache::unbounded(),
         }
     }
 
@@ -197,13 +195,16 @@ impl<T: LogKind> Cache<T> {
             .map(|open| (open.log(), open.uncommitted_stored()))
     }
 
-    fn end_round(&mut self) {
+    fn end_round(&mut self, capacity: usize) {
         // Not `drain`: one large round must not leave every later one a large table to walk.
         for (name, mut log) in std::mem::take(&mut self.in_round) {
             if log.state().is_some() {
                 log.committed();
                 self.idle.put(name, log);
             }
+        }
+        while self.idle.len() > capacity {
+            self.idle.pop_lru();
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Puts sessions that need a run on their pool's work queue. An offer may be lost: the watchlist
-//! makes it again.
+//! Puts sessions that need a run on their pool's work queue. An offer may be lost: it is made
+//! again for as long as the session waits.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +7,7 @@ use async_nats::{
     HeaderMap, Request, RequestErrorKind, header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE,
 };
 use daybook_bus::{Work, encode, streams, subject};
-use daybook_domain::{AdapterId, Agenda, PoolId, SessionRef};
+use daybook_domain::{AdapterId, PoolId, SessionRef};
 use tokio::sync::mpsc;
 
 use crate::projector::Projector;
@@ -24,19 +24,9 @@ pub enum Offer {
 }
 
 pub struct WorkItem {
-    session: SessionRef,
-    pool: PoolId,
-    adapter: AdapterId,
-}
-
-impl WorkItem {
-    pub fn new(session: &SessionRef, agenda: &Agenda) -> Self {
-        Self {
-            session: session.clone(),
-            pool: agenda.pool.clone(),
-            adapter: agenda.adapter.clone(),
-        }
-    }
+    pub session: SessionRef,
+    pub pool: PoolId,
+    pub adapter: AdapterId,
 }
 
 pub async fn serve(projector: Arc<Projector>, mut offers: mpsc::Receiver<Offer>) {

@@ -61,7 +61,8 @@ def running_gitea(folder: Path) -> Iterator[Gitea]:
         return subprocess.check_output([*command, *arguments.split()], env=env, text=True)
 
     run("migrate")
-    run("admin user create --username ada --email ada@example.com --random-password --must-change-password=false")
+    account = "--username ada --email ada@example.com"
+    run(f"admin user create {account} --random-password --must-change-password=false")
     token = run("admin user generate-access-token --username ada --scopes all --raw").split()[-1]
     gitea = Gitea(f"http://127.0.0.1:{port}", token)
 

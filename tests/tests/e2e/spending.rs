@@ -195,3 +195,22 @@ async fn sessions_that_wait_for_their_tenant_leave_the_queue_to_others() {
         assert_eq!(session.ended(0).await["outcome"], "done");
     }
 }
+
+#[tokio::test]
+async fn a_tenants_first_turn_waits_for_only_the_front_of_anothers_backlog() {
+    let stack = Stack::with("runner.max_runs = 1").await;
+    let team = stack.api.as_member("team", &["read", "write"]).await;
+    let busy = team.create(json!({"prompt": "say busy\nwait go"})).await;
+    busy.until("text.delta").await;
+    for _ in 0..30 {
+        team.create(json!({"prompt": "say backlog"})).await;
+    }
+    let session = stack.api.create(json!({"prompt": "say first"})).await;
+
+    stack.open_gate("go");
+
+    assert_eq!(session.ended(0).await["text"], "first");
+    let prompts = stack.agents.prompts();
+    let place = prompts.iter().position(|prompt| prompt == "say first");
+    assert!(place.unwrap() < 25, "{prompts:?}");
+}

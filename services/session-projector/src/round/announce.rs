@@ -45,9 +45,6 @@ pub(super) async fn round(term: &Term, batch: Option<BatchId>, effects: Effects)
             metrics::count_ending(name.tenant(), &recorded.event);
         }
     }
-    for offer in effects.offers {
-        term.offers.try_send(offer).ok();
-    }
     for news in effects.forge_news {
         term.forge_news.send(news).ok();
     }

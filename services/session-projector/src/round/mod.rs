@@ -132,7 +132,11 @@ pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<bool> {
 
     let effects = round.effects;
     announce::round(term, batch, effects).await?;
-    term.logs.end_round();
+    let watchlist = &mut term.schedule.watchlist;
+    for offer in watchlist.waiting.take_offers() {
+        term.offers.try_send(offer).ok();
+    }
+    term.logs.end_round(watchlist.live_sessions());
     Ok(batch.is_some())
 }
 

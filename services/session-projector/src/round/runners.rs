@@ -12,7 +12,7 @@ use daybook_domain::{
 use daybook_store::{ReportMark, Result};
 
 use super::{Round, skip_unreadable};
-use crate::effects::Heartbeat;
+use crate::{effects::Heartbeat, waiting::Setback};
 
 /// A runner moves what is larger than this to a blob. Its event could not be published.
 const REPORT_BYTES: usize = 2 * limit::INLINE_BYTES;
@@ -69,7 +69,7 @@ impl Round<'_> {
                         .revoked
                         .extend(runs.drain(..).map(|held| held.run));
                 }
-                self.schedule.watchlist.note_runner(&runner);
+                self.schedule.watchlist.waiting.note_runner(&runner);
                 let lease = if leaving { Duration::ZERO } else { lease };
                 self.effects.heartbeats.push(Heartbeat { runner, lease });
                 for held in runs {
@@ -100,16 +100,19 @@ impl Round<'_> {
         self.schedule
             .watchlist
             .renew(pool, session, &claimant.run_id);
+        self.schedule.watchlist.waiting.note_moved(session);
         let claim = self
             .decide_session(session, |log, context| {
                 decide::claim(log, pool, claimant, at_limit, context)
             })
             .await?;
         if claim == Claim::Unfit {
-            self.schedule.watchlist.note_declined(session);
+            let waiting = &mut self.schedule.watchlist.waiting;
+            waiting.note_setback(session, Setback::UnfitRunner);
         }
         if claim == Claim::Later {
-            self.schedule.watchlist.hold_back(session);
+            let waiting = &mut self.schedule.watchlist.waiting;
+            waiting.note_setback(session, Setback::TenantIsFull);
             let idle = Agenda::run_to_evict(self.schedule.watchlist.runs_of(tenant)).cloned();
             if let Some(idle) = idle {
                 self.decide_session(&idle, decide::evict).await?;

@@ -4,17 +4,11 @@ use daybook_domain::{RunId, Session, SessionRef, decide};
 use daybook_store::Result;
 
 use super::{Round, skip_unreadable};
-use crate::offers::Offer;
 
 impl Round<'_> {
     pub(super) async fn tick(&mut self) -> Result<()> {
         let lease = self.config.projector.lease;
         let due = self.schedule.watchlist.tick(lease, self.now);
-        self.schedule.watchlist.measure_queues();
-        self.effects
-            .offers
-            .extend(due.stuck_pools.into_iter().map(Offer::ResetQueue));
-        self.effects.offers.extend(due.offers);
         for (session, run) in due.expired_leases {
             if self.has_time_for(&session) {
                 skip_unreadable(self.expire_lease(&session, &run).await)?;
@@ -43,9 +37,7 @@ impl Round<'_> {
         // The agent's output can put a deadline off, and does not update the watchlist by itself.
         let log = self.open::<Session>(&session.log()).await?;
         let agenda = log.state().and_then(Session::agenda);
-        self.effects
-            .offers
-            .extend(self.schedule.watchlist.set(session, agenda));
+        self.schedule.watchlist.set(session, agenda);
         Ok(())
     }
 }

@@ -42,6 +42,7 @@ impl Daybook {
         let text = format!(
             "default_adapter = 'scripted'\n\
              runner.max_runs = 2000\n\
+             adapters.simulated.command = ['on-no-real-runner']\n\
              adapters.scripted.command = [{agent:?}]"
         );
         fs::write(&config, text).unwrap();
@@ -109,7 +110,7 @@ impl Daybook {
 
     pub async fn listen(&self, session: &Session) -> Listener {
         let path = format!("/api/v2/session/{}/events", session.id);
-        Listener::open(self.api.request(Method::GET, &path)).await
+        Listener::open(session.api.request(Method::GET, &path)).await
     }
 }
 
@@ -159,15 +160,7 @@ impl Host<'_> {
     /// A session with a viewer. Daybook starts its agent at the first prompt.
     pub async fn open(&self) -> Conversation<'_> {
         match self {
-            Self::Daybook(daybook) => {
-                let session = daybook.api.create(json!({})).await;
-                Conversation {
-                    host: self,
-                    path: session.path("prompts:submit"),
-                    listener: daybook.listen(&session).await,
-                    session,
-                }
-            }
+            Self::Daybook(daybook) => self.open_in(daybook, &daybook.api).await,
             Self::Peer { api, .. } => {
                 let path = format!("/v1/acp/s{}", rand::random::<u64>());
                 let version = json!({"protocolVersion": 1});
@@ -182,6 +175,25 @@ impl Host<'_> {
                     listener,
                 }
             }
+        }
+    }
+
+    /// The peer has no tenants.
+    pub async fn open_for_another_tenant(&self) -> Conversation<'_> {
+        let Self::Daybook(daybook) = self else {
+            return self.open().await;
+        };
+        let api = daybook.api.as_member("other", &["read", "write"]).await;
+        self.open_in(daybook, &api).await
+    }
+
+    async fn open_in(&self, daybook: &Daybook, api: &Api) -> Conversation<'_> {
+        let session = api.create(json!({})).await;
+        Conversation {
+            host: self,
+            path: session.path("prompts:submit"),
+            listener: daybook.listen(&session).await,
+            session,
         }
     }
 

@@ -26,7 +26,8 @@ pub async fn around_floods(hosts: &[Host<'_>]) {
         stream_all(&mut sessions[..16], 25_000, |_| "stamps 25000 0 64".into()).await;
         after[host].extend(paced(sessions, 50).await);
 
-        let mut flooder = hosts[host].warm(1).await.remove(0);
+        let mut flooder = hosts[host].open_for_another_tenant().await;
+        flooder.prompt("hello").await;
         let flood = format!("stamps-for {} 64", (SECONDS + 1) * 1_000);
         let ((), delays) = tokio::join!(flooder.stream_uncounted(&flood), paced(sessions, 50));
         during[host].extend(delays);
@@ -34,7 +35,7 @@ pub async fn around_floods(hosts: &[Host<'_>]) {
     }
     table::percentiles("64 sessions × 50/s", &mut calm);
     table::percentiles("The same just after a flood", &mut after);
-    table::percentiles("The same while another floods", &mut during);
+    table::percentiles("The same while another tenant floods", &mut during);
 }
 
 pub async fn in_a_crowd(hosts: &[Host<'_>]) {

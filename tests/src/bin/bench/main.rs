@@ -1,12 +1,14 @@
 //! The benchmarks. `make bench` runs them, and docs/performance.md has their method and figures.
 
 mod checkpoints;
+mod fleet;
 mod footprint;
 mod host;
 mod latency;
 mod listener;
 mod proxy;
 mod seed;
+mod simulated;
 mod starts;
 mod table;
 mod throughput;
@@ -33,6 +35,9 @@ struct Options {
     /// How long `soak` lasts
     #[arg(long, default_value_t = 10)]
     minutes: u64,
+    /// How many sessions `fleet` has
+    #[arg(long, default_value_t = 10_000)]
+    sessions: usize,
     /// What `proxy` runs behind its client
     #[arg(long, hide = true)]
     read_stamps: bool,
@@ -56,6 +61,10 @@ enum Part {
     Reading,
     /// 250 and 1,000 sessions at once, and memory
     Crowd,
+    /// Thousands of live sessions on simulated runners, and a failover among them
+    Fleet,
+    /// A tenant's first turn while thousands of another's sessions wait
+    Backlog,
     /// What a run's proxy adds to a model's chunk, and takes from a download
     Proxy,
     /// Every action, tool, page and command, on a small and a large store
@@ -73,8 +82,9 @@ impl Part {
             | Self::Turns
             | Self::Checkpoints
             | Self::Starts
+            | Self::Backlog
             | Self::Crowd => true,
-            Self::Reading | Self::Proxy | Self::Wide | Self::Soak => false,
+            Self::Reading | Self::Fleet | Self::Proxy | Self::Wide | Self::Soak => false,
         }
     }
 }
@@ -131,6 +141,8 @@ async fn main() {
                 latency::many_viewers(&daybook).await;
             }
             Part::Crowd => latency::in_a_crowd(&hosts).await,
+            Part::Fleet => fleet::live_sessions(&daybook, options.sessions).await,
+            Part::Backlog => fleet::behind_a_backlog(&hosts).await,
             Part::Proxy => unreachable!("it starts a Daybook of its own"),
             Part::Wide => wide::compare(&daybook).await,
             Part::Soak => footprint::soak(&daybook, options.minutes).await,
