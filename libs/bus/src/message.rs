@@ -135,6 +135,10 @@ pub struct Confirmation {
     pub committed: Vec<(RunId, ReportNo)>,
     /// Runs that no longer hold their session.
     pub revoked: Vec<RunId>,
+    /// Runs that send so much that they would delay another tenant. Each pauses, and then sends a
+    /// smaller share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slowed: Vec<RunId>,
     /// How long the other runs' leases last from the heartbeat.
     pub lease_ms: u64,
 }

@@ -1,6 +1,6 @@
 //! How much memory this process and its descendants have, and whether they have run out of it.
 
-use std::fs;
+use std::{fs, sync::LazyLock};
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
@@ -17,6 +17,11 @@ pub fn memory_bytes() -> Option<u64> {
 
 /// How many processes of this control group the kernel has killed for memory. 0 if that is unknown.
 pub fn memory_kills() -> u64 {
+    static FILE: LazyLock<Option<String>> = LazyLock::new(file_of_kills);
+    FILE.as_deref().and_then(kills_in).unwrap_or(0)
+}
+
+fn file_of_kills() -> Option<String> {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let own_group = groups.lines().find_map(|line| line.strip_prefix("0::"));
     // Version 2 of control groups, and version 1 as a container shows it.
@@ -24,10 +29,11 @@ pub fn memory_kills() -> u64 {
         format!("/sys/fs/cgroup{}/memory.events", own_group.unwrap_or("")),
         "/sys/fs/cgroup/memory/memory.oom_control".into(),
     ];
-    let count_in = |file: &String| {
-        let text = fs::read_to_string(file).ok()?;
-        let count = text.lines().find_map(|line| line.strip_prefix("oom_kill "));
-        count?.parse().ok()
-    };
-    files.iter().find_map(count_in).unwrap_or(0)
+    files.into_iter().find(|file| kills_in(file).is_some())
+}
+
+fn kills_in(file: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    let count = text.lines().find_map(|line| line.strip_prefix("oom_kill "));
+    count?.parse().ok()
 }

@@ -325,44 +325,94 @@ where parent is null and tenant = 'default'
 
 alter table runners add heard_at timestamptz not null default now();
 
--- Each element is a JSON array of rows, or null.
-create or replace function write_read_models(models text[]) returns void
+-- It grows with each change that `tenant_limits` would show, so the leader need not read that again.
+create table limits_version (version bigint not null) with (fillfactor = 10);
+insert into limits_version values (0);
+
+create function raise_limits_version() returns trigger language plpgsql as $$
+begin
+    update limits_version set version = version + 1;
+    return null;
+end $$;
+
+create trigger limits_changed after insert or update of body on tenants
+    execute function raise_limits_version();
+
+-- A row for each key, with nulls where it has no receipt. `offset 0` keeps each lookup on the index.
+create function find_receipts(tenants text[], keys text[]) returns table (
+    version bigint, tenant text, key text, fingerprint text, log bigint, answer text,
+    expires_at bigint
+) language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off
+as $$
+begin
+    return query
+    select (select limits.version from limits_version limits), found.*
+    from unnest(tenants, keys) as wanted (tenant, key) left join lateral (
+        select * from receipts
+        where receipts.tenant = wanted.tenant and receipts.key = wanted.key offset 0
+    ) found on true;
+end $$;
+
+-- What a commit writes, as src/rows.rs sends it.
+
+create type span_row as (log bigint, first bigint, last bigint, lines bytea);
+create type log_row as (
+    key bigint, tenant text, kind text, id text, head bigint, last_event_at bigint, run text,
+    report bigint, is_private boolean);
+create type receipt_row as (
+    tenant text, key text, fingerprint text, log bigint, answer text, expires_at bigint);
+create type runner_row as (pool text, id text, info text, lease_ms bigint);
+create type session_row as (
+    log bigint, tenant text, workspace text, owner text, status text, hidden boolean,
+    purged boolean, attached boolean, active boolean, updated_at bigint, state text,
+    version smallint, adapter text, readers text[], needs_forge boolean);
+create type turn_row as (log bigint, turn bigint, queued bigint, started bigint, ended bigint);
+create type spending_row as (
+    sign integer, tenant text, day bigint, adapter text, workspace text, owner text, person text,
+    turns bigint, input_tokens text, output_tokens text, cached_tokens text, cost_usd text);
+create type task_row as (
+    log bigint, tenant text, role text, status text, updated_at bigint, state text,
+    version smallint);
+create type pane_row as (
+    log bigint, tenant text, workspace text, session text, state text, version smallint);
+create type checkpoint_row as (log bigint, seq bigint, roots bytea[], is_saved boolean);
+create type read_models as (
+    sessions session_row[], turns turn_row[], spending spending_row[], tasks task_row[],
+    panes pane_row[], checkpoints checkpoint_row[]);
+
+drop function write_read_models;
+create function write_read_models(models read_models) returns void
 language plpgsql as $$
 declare
-    new_sessions text := models[1];
-    new_turns text := models[2];
-    new_spending text := models[3];
-    new_tasks text := models[4];
-    new_panes text := models[5];
-    new_checkpoints text := models[6];
+    updated bigint;
 begin
-    if new_sessions is not null then
-        insert into sessions
-        select * from json_populate_recordset(null::sessions, new_sessions::json)
-        on conflict (log) do update set
-            workspace = excluded.workspace, owner = excluded.owner, status = excluded.status,
-            adapter = excluded.adapter, readers = excluded.readers,
-            needs_forge = excluded.needs_forge,
-            hidden = excluded.hidden, purged = excluded.purged, attached = excluded.attached,
-            active = excluded.active, updated_at = excluded.updated_at,
-            state = excluded.state, version = excluded.version;
+    if cardinality(models.sessions) > 0 then
+        -- Not an upsert, which would run the trigger for new sessions each time.
+        update sessions set
+            workspace = new.workspace, owner = new.owner, status = new.status,
+            adapter = new.adapter, readers = new.readers, needs_forge = new.needs_forge,
+            hidden = new.hidden, purged = new.purged, attached = new.attached,
+            active = new.active, updated_at = new.updated_at,
+            state = new.state, version = new.version
+        from unnest(models.sessions) as new where sessions.log = new.log;
+        get diagnostics updated = row_count;
+        if updated < cardinality(models.sessions) then
+            insert into sessions select * from unnest(models.sessions) on conflict do nothing;
+        end if;
     end if;
-    if new_turns is not null then
-        insert into turns select * from json_populate_recordset(null::turns, new_turns::json)
+    if cardinality(models.turns) > 0 then
+        insert into turns select * from unnest(models.turns)
         on conflict (log, turn) do update set
             queued = coalesce(excluded.queued, turns.queued),
             started = coalesce(excluded.started, turns.started),
             ended = coalesce(excluded.ended, turns.ended);
     end if;
-    if new_spending is not null then
+    if cardinality(models.spending) > 0 then
         insert into spending as total
         select tenant, day, adapter, workspace, owner, sum(sign * turns),
-            sum(sign * input_tokens), sum(sign * output_tokens),
-            sum(sign * cached_tokens), sum(sign * cost_usd), person
-        from json_to_recordset(new_spending::json) as (
-            sign integer, tenant text, day bigint, adapter text, workspace text, owner text,
-            person text, turns bigint,
-            input_tokens numeric, output_tokens numeric, cached_tokens numeric, cost_usd numeric)
+            sum(sign * input_tokens::numeric), sum(sign * output_tokens::numeric),
+            sum(sign * cached_tokens::numeric), sum(sign * cost_usd::numeric), person
+        from unnest(models.spending)
         group by tenant, day, adapter, workspace, owner, person
         on conflict (tenant, day, adapter, workspace, owner, person) do update set
             turns = total.turns + excluded.turns,
@@ -371,59 +421,56 @@ begin
             cached_tokens = add_known(total.cached_tokens, excluded.cached_tokens),
             cost_usd = add_known(total.cost_usd, excluded.cost_usd);
     end if;
-    if new_tasks is not null then
-        insert into tasks select * from json_populate_recordset(null::tasks, new_tasks::json)
+    if cardinality(models.tasks) > 0 then
+        insert into tasks select * from unnest(models.tasks)
         on conflict (log) do update set
             role = excluded.role, status = excluded.status, updated_at = excluded.updated_at,
             state = excluded.state, version = excluded.version;
     end if;
-    if new_panes is not null then
-        insert into panes select * from json_populate_recordset(null::panes, new_panes::json)
+    if cardinality(models.panes) > 0 then
+        insert into panes select * from unnest(models.panes)
         on conflict (log) do update set
             workspace = excluded.workspace, session = excluded.session,
             state = excluded.state, version = excluded.version;
     end if;
-    if new_checkpoints is not null then
-        insert into checkpoints
-        select * from json_populate_recordset(null::checkpoints, new_checkpoints::json);
+    if cardinality(models.checkpoints) > 0 then
+        insert into checkpoints select * from unnest(models.checkpoints);
     end if;
 end $$;
 
 -- A whole group commit is one statement, so a leader that freezes can never be left holding a lock.
--- Returns the outbox batch, 0 if there were no events, and null if the caller no longer leads.
+-- `new_batch` is its place in the outbox, 0 if there were no events, and null if the caller no
+-- longer leads. Its plans are made once, perhaps on empty tables, so they may use only indexes.
 drop function commit_batch;
 create function commit_batch(
-    own_epoch bigint,
-    span_logs bigint[], span_firsts bigint[], span_lasts bigint[], span_lines bytea[],
-    new_logs text, new_receipts text, models text[],
-    to_collect bigint[], kept_uploads text[], new_runners text, new_audit text
-) returns bigint
-language plpgsql
-set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
-declare
-    new_batch bigint := 0;
+    own_epoch bigint, spans span_row[], new_logs log_row[], new_receipts receipt_row[],
+    models read_models, to_collect bigint[], kept_uploads text[], new_runners runner_row[],
+    new_audit text, out new_batch bigint, out limits bigint
+) language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_hashjoin = off
+set enable_mergejoin = off set jit = off as $$
 begin
-    update leader set renewed_at = clock_timestamp() where sole and epoch = own_epoch;
+    update leader set renewed_at = clock_timestamp() where sole and epoch = own_epoch
+    returning 0, (select version from limits_version) into new_batch, limits;
     if not found then
-        return null;
+        return;
     end if;
 
-    if cardinality(span_logs) > 0 then
-        insert into events
-        select unnest(span_logs), unnest(span_firsts), unnest(span_lasts), unnest(span_lines);
-        insert into outbox (logs, firsts, lasts) values (span_logs, span_firsts, span_lasts)
+    if cardinality(spans) > 0 then
+        with added as (insert into events select * from unnest(spans) returning log, first, last)
+        insert into outbox (logs, firsts, lasts)
+        select array_agg(log), array_agg(first), array_agg(last) from added
         returning batch into new_batch;
     end if;
-    if new_logs is not null then
-        insert into logs select * from json_populate_recordset(null::logs, new_logs::json)
+    if cardinality(new_logs) > 0 then
+        insert into logs select * from unnest(new_logs)
         on conflict (key) do update set
             head = excluded.head, last_event_at = excluded.last_event_at,
             run = excluded.run, report = excluded.report;
     end if;
-    if new_receipts is not null then
+    if cardinality(new_receipts) > 0 then
         -- A gateway may just have used the key for configuration. That must not fail the batch.
-        insert into receipts
-        select * from json_populate_recordset(null::receipts, new_receipts::json)
+        insert into receipts select * from unnest(new_receipts)
         on conflict (tenant, key) do update set
             fingerprint = excluded.fingerprint, log = excluded.log,
             answer = excluded.answer, expires_at = excluded.expires_at;
@@ -440,15 +487,13 @@ begin
     if cardinality(kept_uploads) > 0 then
         delete from uploads where id = any (kept_uploads);
     end if;
-    if new_runners is not null then
+    if cardinality(new_runners) > 0 then
         insert into runners
         select pool, id, info, now() + lease_ms * interval '1 millisecond', now()
-        from json_to_recordset(new_runners::json)
-            as (pool text, id text, info text, lease_ms bigint)
+        from unnest(new_runners)
         on conflict (pool, id) do update set
             info = excluded.info, expires_at = excluded.expires_at, heard_at = excluded.heard_at;
     end if;
-    return new_batch;
 end $$;
 
 -- Returns the reader's place in the outbox, or null if a later save has been made.

@@ -109,3 +109,8 @@ begin
         update audit set count = count + 1 where number = earlier;
     end if;
 end $$;
+
+create trigger cap_added after insert on people for each row
+    when (new.monthly_usd is not null) execute function raise_limits_version();
+create trigger cap_changed after update on people for each row
+    when (old.monthly_usd is distinct from new.monthly_usd) execute function raise_limits_version();

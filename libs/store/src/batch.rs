@@ -4,15 +4,14 @@
 use std::{collections::HashMap, time::Duration};
 
 use daybook_domain::{
-    AuditEntry, DailyUsage, Event, Millis, PoolId, Recorded, ReportNo, RunId, Runner, RunnerId,
-    Seq, Stored, TenantId, to_json,
+    AuditEntry, DailyUsage, Event, PoolId, Recorded, Runner, RunnerId, Stored, TenantId, to_json,
 };
-use serde::Serialize;
 
 use crate::{
-    Epoch, Error, Log, LogKey, Projection, Receipt, Result, Store,
+    Epoch, Error, LimitsVersion, Log, Projection, Receipt, Result, Store,
     columns::bigint,
-    read_models::{JsonRows, ReadModels},
+    read_models::ReadModels,
+    rows::{LogRow, ReceiptRow, RunnerRow, SpanRow},
     span::Span,
 };
 
@@ -22,10 +21,10 @@ pub struct BatchId(pub i64);
 
 #[derive(Default)]
 pub struct Batch {
-    spans: SpanColumns,
-    logs: JsonRows,
-    receipts: JsonRows,
-    audit: JsonRows,
+    spans: Vec<SpanRow>,
+    logs: Vec<LogRow>,
+    receipts: Vec<ReceiptRow>,
+    audit: Vec<serde_json::Value>,
     models: ReadModels,
     /// The sessions that may have chunks to let go of.
     to_collect: Vec<i64>,
@@ -34,55 +33,34 @@ pub struct Batch {
     runners: HashMap<(PoolId, RunnerId), RunnerRow>,
 }
 
-#[derive(Default)]
-struct SpanColumns {
-    logs: Vec<i64>,
-    firsts: Vec<i64>,
-    lasts: Vec<i64>,
-    lines: Vec<Vec<u8>>,
-}
-
-#[derive(Serialize)]
-struct LogRow<'a> {
-    key: LogKey,
-    tenant: &'a TenantId,
-    kind: &'a str,
-    id: &'a str,
-    head: Seq,
-    last_event_at: Millis,
-    run: Option<&'a RunId>,
-    report: ReportNo,
-    is_private: bool,
-}
-
-#[derive(Serialize)]
-struct RunnerRow {
-    pool: PoolId,
-    id: RunnerId,
-    info: String,
-    lease_ms: i64,
+pub struct Commit {
+    /// `None` if it had no events.
+    pub batch: Option<BatchId>,
+    pub limits: LimitsVersion,
 }
 
 impl Batch {
     /// `log` is as it stands after `events`. A log is added at most once.
     pub(crate) fn add_log(&mut self, log: &Log, events: &[Stored]) {
         let report = log.last_report.as_ref();
-        self.logs.push(&LogRow {
-            key: log.key,
-            tenant: log.name.tenant(),
-            kind: log.name.kind(),
-            id: log.name.id(),
-            head: log.head,
-            last_event_at: log.last_event_at,
-            run: report.map(|mark| &mark.run),
-            report: report.map(|mark| mark.number).unwrap_or_default(),
+        self.logs.push(LogRow {
+            key: log.key.0,
+            tenant: log.name.tenant().as_str().into(),
+            kind: log.name.kind().into(),
+            id: log.name.id().into(),
+            head: bigint(log.head.0),
+            last_event_at: log.last_event_at.0,
+            run: report.map(|mark| mark.run.as_str().into()),
+            report: report.map_or(0, |mark| bigint(mark.number.0)),
             is_private: log.is_private,
         });
         for span in Span::cut(events) {
-            self.spans.logs.push(log.key.0);
-            self.spans.firsts.push(bigint(span.first.0));
-            self.spans.lasts.push(bigint(span.last.0));
-            self.spans.lines.push(span.lines);
+            self.spans.push(SpanRow {
+                log: log.key.0,
+                first: bigint(span.first.0),
+                last: bigint(span.last.0),
+                lines: span.lines,
+            });
         }
     }
 
@@ -110,12 +88,19 @@ impl Batch {
         }
     }
 
-    pub fn add_receipt(&mut self, receipt: &Receipt) {
-        self.receipts.push(receipt);
+    pub fn add_receipt(&mut self, receipt: Receipt) {
+        self.receipts.push(ReceiptRow {
+            tenant: receipt.tenant.as_str().into(),
+            key: receipt.key,
+            fingerprint: receipt.fingerprint,
+            log: receipt.log.map(|log| log.0),
+            answer: receipt.answer,
+            expires_at: receipt.expires_at.0,
+        });
     }
 
     pub fn add_to_audit(&mut self, tenant: &TenantId, entry: &AuditEntry) {
-        self.audit.push(&crate::audit::columns(tenant, entry));
+        self.audit.push(crate::audit::columns(tenant, entry));
     }
 
     /// The blobs that came with this command now belong to its session.
@@ -126,43 +111,42 @@ impl Batch {
     /// The runner counts as live for `lease` from the commit.
     pub fn add_runner(&mut self, runner: &Runner, lease: Duration) {
         let row = RunnerRow {
-            pool: runner.pool.clone(),
-            id: runner.id.clone(),
+            pool: runner.pool.to_string(),
+            id: runner.id.to_string(),
             info: to_json(runner),
             lease_ms: bigint(lease.as_millis()),
         };
-        self.runners.insert((row.pool.clone(), row.id.clone()), row);
+        self.runners
+            .insert((runner.pool.clone(), runner.id.clone()), row);
     }
 }
 
 impl Store {
-    /// Commits if `epoch` still leads, even with nothing to write. Returns the outbox batch if
-    /// there were events.
-    pub async fn commit(&self, epoch: Epoch, batch: Batch) -> Result<Option<BatchId>> {
-        let runners = JsonRows::from_iter(batch.runners.values());
+    /// Commits if `epoch` still leads, even with nothing to write.
+    pub async fn commit(&self, epoch: Epoch, batch: Batch) -> Result<Commit> {
+        let audit = (!batch.audit.is_empty()).then(|| to_json(&batch.audit));
         let row = self
             .query_one(
-                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+                "select * from commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9)",
                 &[
                     &epoch.0,
-                    &batch.spans.logs,
-                    &batch.spans.firsts,
-                    &batch.spans.lasts,
-                    &batch.spans.lines,
-                    &batch.logs.finish(),
-                    &batch.receipts.finish(),
+                    &batch.spans,
+                    &batch.logs,
+                    &batch.receipts,
                     &batch.models.finish(),
                     &batch.to_collect,
                     &batch.kept_uploads,
-                    &runners.finish(),
-                    &batch.audit.finish(),
+                    &Vec::from_iter(batch.runners.into_values()),
+                    &audit,
                 ],
             )
             .await?;
-        match row.get(0) {
-            None => Err(Error::Deposed),
-            Some(0) => Ok(None),
-            Some(id) => Ok(Some(BatchId(id))),
-        }
+        let batch = match row.get("new_batch") {
+            None => return Err(Error::Deposed),
+            Some(0) => None,
+            Some(id) => Some(BatchId(id)),
+        };
+        let limits = LimitsVersion(row.get("limits"));
+        Ok(Commit { batch, limits })
     }
 }

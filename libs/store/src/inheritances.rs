@@ -2,7 +2,7 @@
 //! Like a large prompt it is an upload, and stays only if the command that makes the fork commits.
 
 use daybook_domain::{
-    BlobId, InheritanceId, RewoundRange, Seq, SessionId, SessionRef, Stored, TurnId,
+    BlobId, InheritanceId, RewoundRange, Seq, SessionId, SessionRef, Stored, TurnId, to_json,
 };
 use serde::Serialize;
 
@@ -11,7 +11,6 @@ use crate::{
     columns::{bigint, parsed},
     events::read_span,
     history::turn_row,
-    read_models::JsonRows,
     span::{SPAN_BYTES, Span},
 };
 
@@ -35,7 +34,7 @@ struct Copier<'a> {
     head: Seq,
     unwritten: Vec<Stored>,
     unwritten_bytes: usize,
-    unwritten_turns: JsonRows,
+    unwritten_turns: Vec<InheritedTurn>,
 }
 
 #[derive(Serialize)]
@@ -63,7 +62,7 @@ impl Store {
             head: Seq(0),
             unwritten: Vec::new(),
             unwritten_bytes: 0,
-            unwritten_turns: JsonRows::default(),
+            unwritten_turns: Vec::new(),
         };
         let rewound = parent.session.rewound_as_of(until);
         let turns = self.conversation(parent, until, usize::MAX).await?;
@@ -229,7 +228,7 @@ impl Copier<'_> {
                 self.write().await?;
             }
         }
-        self.unwritten_turns.push(&InheritedTurn {
+        self.unwritten_turns.push(InheritedTurn {
             inheritance: self.key.0,
             turn: turn.id,
             queued,
@@ -261,7 +260,8 @@ impl Copier<'_> {
                 .execute(sql, &[&self.key.0, &first, &last, &size, &span.pack()])
                 .await?;
         }
-        if let Some(turns) = std::mem::take(&mut self.unwritten_turns).finish() {
+        if !self.unwritten_turns.is_empty() {
+            let turns = to_json(&std::mem::take(&mut self.unwritten_turns));
             let sql = "insert into inherited_turns
                        select * from json_populate_recordset(null::inherited_turns, $1::text::json)";
             self.store.execute(sql, &[&turns]).await?;

@@ -95,8 +95,19 @@ impl Store {
         row.as_ref().map(Log::from_row).transpose()
     }
 
-    /// Zero for a log that has not begun.
-    pub async fn head(&self, name: &LogName) -> Result<Seq> {
-        Ok(self.log(name).await?.map_or(Seq(0), |log| log.head))
+    /// In the same order. Zero for a log that has not begun.
+    pub async fn heads(&self, names: &[&LogName]) -> Result<Vec<Seq>> {
+        let tenants: Vec<_> = names.iter().map(|name| name.tenant().as_str()).collect();
+        let kinds: Vec<_> = names.iter().map(|name| name.kind()).collect();
+        let ids: Vec<_> = names.iter().map(|name| name.id()).collect();
+        let sql = "
+            select coalesce((
+                select head from logs
+                where (tenant, kind, id) = (wanted.tenant, wanted.kind, wanted.id)), 0) as head
+            from unnest($1::text[], $2::text[], $3::text[])
+                with ordinality as wanted (tenant, kind, id, place)
+            order by place";
+        let rows = self.query(sql, &[&tenants, &kinds, &ids]).await?;
+        Ok(rows.iter().map(|row| Seq(unsigned(row, "head"))).collect())
     }
 }

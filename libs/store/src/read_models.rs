@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use daybook_domain::{
-    Checkpoint, DailyUsage, Event, Life, LogState, Pane, PrincipalId, Recorded, Seq, Session, Task,
-    TurnId, WorkspaceId, to_json,
+    Checkpoint, DailyUsage, Event, Life, LogState, Pane, PrincipalId, Recorded, Session, Task,
+    TurnId, WorkspaceId, name_of, to_json,
 };
-use serde::Serialize;
-use serde_json::json;
 
-use crate::{Log, LogKey};
+use crate::{
+    Log, LogKey,
+    columns::bigint,
+    rows::{CheckpointRow, ModelRows, PaneRow, SessionRow, SpendingRow, TaskRow, TurnRow},
+};
 
 /// How one kind of log is kept in a table of its own: a snapshot, beside the columns to list it by.
 pub trait Projection: LogState + Send + Sync {
@@ -28,25 +30,8 @@ pub trait Projection: LogState + Send + Sync {
 
 #[derive(Default)]
 pub struct ReadModels {
-    sessions: JsonRows,
+    rows: ModelRows,
     turns: HashMap<(LogKey, TurnId), TurnRow>,
-    spending: JsonRows,
-    tasks: JsonRows,
-    panes: JsonRows,
-    checkpoints: JsonRows,
-}
-
-/// Rows as the JSON array that the SQL functions take.
-#[derive(Default)]
-pub(crate) struct JsonRows(String);
-
-#[derive(Serialize)]
-struct TurnRow {
-    log: LogKey,
-    turn: TurnId,
-    queued: Option<Seq>,
-    started: Option<Seq>,
-    ended: Option<Seq>,
 }
 
 impl Projection for Session {
@@ -54,23 +39,25 @@ impl Projection for Session {
 
     fn add_row(models: &mut ReadModels, log: &Log, session: Option<&Self>) {
         let Some(session) = session else { return };
-        models.sessions.push(&json!({
-            "log": log.key,
-            "tenant": log.name.tenant(),
-            "workspace": session.settings.workspace_id,
-            "owner": session.owner,
-            "readers": session.sharing.readers(),
-            "adapter": session.settings.adapter,
-            "status": session.status(),
-            "hidden": session.archived || session.life != Life::Live,
-            "purged": session.life == Life::Purged,
-            "attached": session.run.is_some(),
-            "active": session.agenda().is_some(),
-            "needs_forge": session.needs_forge(),
-            "updated_at": session.updated_at,
-            "state": to_json(session),
-            "version": Self::SNAPSHOT_VERSION,
-        }));
+        let settings = &session.settings;
+        let readers = session.sharing.readers();
+        models.rows.sessions.push(SessionRow {
+            log: log.key.0,
+            tenant: log.name.tenant().to_string(),
+            workspace: settings.workspace_id.as_ref().map(ToString::to_string),
+            owner: session.owner.clone(),
+            readers: readers.map(|readers| readers.into_iter().map(String::from).collect()),
+            adapter: settings.adapter.to_string(),
+            status: name_of(&session.status()),
+            hidden: session.archived || session.life != Life::Live,
+            purged: session.life == Life::Purged,
+            attached: session.run.is_some(),
+            active: session.agenda().is_some(),
+            needs_forge: session.needs_forge(),
+            updated_at: session.updated_at.0,
+            state: to_json(session),
+            version: Self::SNAPSHOT_VERSION,
+        });
     }
 
     fn checkpoint(&self) -> Option<&Checkpoint> {
@@ -87,15 +74,15 @@ impl Projection for Task {
 
     fn add_row(models: &mut ReadModels, log: &Log, task: Option<&Self>) {
         let Some(task) = task else { return };
-        models.tasks.push(&json!({
-            "log": log.key,
-            "tenant": log.name.tenant(),
-            "role": task.work.role,
-            "status": if task.purged { None } else { Some(task.state) },
-            "updated_at": task.updated_at,
-            "state": to_json(task),
-            "version": Self::SNAPSHOT_VERSION,
-        }));
+        models.rows.tasks.push(TaskRow {
+            log: log.key.0,
+            tenant: log.name.tenant().to_string(),
+            role: task.work.role.to_string(),
+            status: (!task.purged).then(|| name_of(&task.state)),
+            updated_at: task.updated_at.0,
+            state: to_json(task),
+            version: Self::SNAPSHOT_VERSION,
+        });
     }
 }
 
@@ -103,21 +90,21 @@ impl Projection for Pane {
     const TABLE: &str = "panes";
 
     fn add_row(models: &mut ReadModels, log: &Log, pane: Option<&Self>) {
-        models.panes.push(&json!({
-            "log": log.key,
-            "tenant": log.name.tenant(),
-            "workspace": pane.map(|pane| &pane.workspace_id),
-            "session": pane.map(|pane| &pane.session_id),
-            "state": pane.map(to_json),
-            "version": Self::SNAPSHOT_VERSION,
-        }));
+        models.rows.panes.push(PaneRow {
+            log: log.key.0,
+            tenant: log.name.tenant().to_string(),
+            workspace: pane.map(|pane| pane.workspace_id.to_string()),
+            session: pane.and_then(|pane| Some(pane.session_id.as_ref()?.to_string())),
+            state: pane.map(to_json),
+            version: Self::SNAPSHOT_VERSION,
+        });
     }
 }
 
 impl ReadModels {
     /// Call it for each new event.
     pub(crate) fn add_event(&mut self, log: LogKey, recorded: &Recorded) {
-        let seq = Some(recorded.seq);
+        let seq = Some(bigint(recorded.seq.0));
         match &recorded.event {
             Event::TurnQueued(queued) | Event::TurnEdited(queued) => {
                 self.turn(log, queued.turn_id).queued = seq;
@@ -155,17 +142,11 @@ impl ReadModels {
     }
 
     /// The argument of `write_read_models`.
-    pub(crate) fn finish(self) -> [Option<String>; 6] {
-        let turns = JsonRows::from_iter(self.turns.values());
-        [
-            self.sessions,
-            turns,
-            self.spending,
-            self.tasks,
-            self.panes,
-            self.checkpoints,
-        ]
-        .map(JsonRows::finish)
+    pub(crate) fn finish(self) -> ModelRows {
+        ModelRows {
+            turns: self.turns.into_values().collect(),
+            ..self.rows
+        }
     }
 
     fn add_checkpoint(
@@ -174,67 +155,45 @@ impl ReadModels {
         recorded: &Recorded,
         checkpoint: Option<&Checkpoint>,
     ) {
-        let as_bytea = |root| format!("\\x{root}");
-        let roots: Option<Vec<_>> =
-            checkpoint.map(|checkpoint| checkpoint.roots().into_iter().map(as_bytea).collect());
-        self.checkpoints.push(&json!({
-            "log": log,
-            "seq": recorded.seq,
-            "roots": roots,
-            "is_saved": matches!(recorded.event, Event::CheckpointSaved(_)),
-        }));
+        let roots = checkpoint.map(Checkpoint::roots);
+        self.rows.checkpoints.push(CheckpointRow {
+            log: log.0,
+            seq: bigint(recorded.seq.0),
+            roots: roots.map(|roots| roots.iter().map(|root| root.0.to_vec()).collect()),
+            is_saved: matches!(recorded.event, Event::CheckpointSaved(_)),
+        });
     }
 
-    fn add_spending(&mut self, log: &Log, entry: &DailyUsage, sign: i8) {
-        self.spending.push(&json!({
-            "sign": sign,
-            "tenant": log.name.tenant(),
-            "day": entry.day,
-            "adapter": entry.adapter,
-            "workspace": entry.workspace_id.as_ref().map_or("", WorkspaceId::as_str),
-            "owner": entry.owner,
-            "person": entry.person.as_ref().map_or("", PrincipalId::as_str),
-            "turns": entry.turns,
-            "input_tokens": entry.usage.input_tokens,
-            "output_tokens": entry.usage.output_tokens,
-            "cached_tokens": entry.usage.cached_tokens,
-            "cost_usd": entry.usage.cost_usd,
-        }));
+    fn add_spending(&mut self, log: &Log, entry: &DailyUsage, sign: i32) {
+        let usage = &entry.usage;
+        let workspace = entry.workspace_id.as_ref();
+        self.rows.spending.push(SpendingRow {
+            sign,
+            tenant: log.name.tenant().to_string(),
+            day: entry.day.0,
+            adapter: entry.adapter.to_string(),
+            workspace: workspace.map_or("", WorkspaceId::as_str).into(),
+            owner: entry.owner.clone(),
+            person: entry.person.as_ref().map_or("", PrincipalId::as_str).into(),
+            turns: bigint(entry.turns),
+            input_tokens: usage.input_tokens.as_ref().map(to_json),
+            output_tokens: usage.output_tokens.as_ref().map(to_json),
+            cached_tokens: usage.cached_tokens.as_ref().map(to_json),
+            cost_usd: usage
+                .cost_usd
+                .filter(|usd| usd.is_finite())
+                .as_ref()
+                .map(to_json),
+        });
     }
 
     fn turn(&mut self, log: LogKey, turn: TurnId) -> &mut TurnRow {
         self.turns.entry((log, turn)).or_insert(TurnRow {
-            log,
-            turn,
+            log: log.0,
+            turn: bigint(turn.0),
             queued: None,
             started: None,
             ended: None,
         })
-    }
-}
-
-impl JsonRows {
-    pub(crate) fn push(&mut self, row: &impl Serialize) {
-        self.0.push(if self.0.is_empty() { '[' } else { ',' });
-        self.0.push_str(&to_json(row));
-    }
-
-    /// `None` if there are no rows.
-    pub(crate) fn finish(self) -> Option<String> {
-        if self.0.is_empty() {
-            None
-        } else {
-            Some(self.0 + "]")
-        }
-    }
-}
-
-impl<T: Serialize> FromIterator<T> for JsonRows {
-    fn from_iter<I: IntoIterator<Item = T>>(rows: I) -> Self {
-        let mut all = Self::default();
-        for row in rows {
-            all.push(&row);
-        }
-        all
     }
 }

@@ -23,6 +23,8 @@ impl Store {
                    delete from sessions; delete from shown_sessions; delete from turns;
                    delete from spending; delete from tasks; delete from panes;
                    delete from checkpoints;
+                   set local enable_hashjoin = off; set local enable_mergejoin = off;
+                   set local enable_seqscan = off;
                    update readers set epoch = (select epoch from leader) where name = 'search';
                    insert into backlog select 'search', key, 0 from logs where kind <> 'pane'
                    on conflict (reader, log) do update set position = 0;";

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use daybook_domain::{Millis, TenantId};
-use serde::Serialize;
 
-use crate::{LogKey, Result, Store, columns::parsed};
+use crate::{LimitsVersion, LogKey, Result, Store, columns::parsed};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Receipt {
     pub tenant: TenantId,
     pub key: String,
@@ -25,21 +24,25 @@ impl Receipt {
 }
 
 impl Store {
-    pub async fn receipts(&self, keys: &[(&TenantId, &str)]) -> Result<Vec<Receipt>> {
-        if keys.is_empty() {
-            return Ok(Vec::new());
-        }
+    pub async fn receipt(&self, tenant: &TenantId, key: &str) -> Result<Option<Receipt>> {
+        Ok(self.receipts(&[(tenant, key)]).await?.0.pop())
+    }
+
+    /// With the version of the limits, which is all else that the leader must read for a command.
+    pub async fn receipts(
+        &self,
+        keys: &[(&TenantId, &str)],
+    ) -> Result<(Vec<Receipt>, LimitsVersion)> {
         let tenants: Vec<_> = keys.iter().map(|(tenant, _)| tenant.as_str()).collect();
         let keys: Vec<_> = keys.iter().map(|(_, key)| *key).collect();
-        // `offset 0` keeps each lookup on the index, however small the table was when the plan was
-        // made.
-        let sql = "
-            select found.* from unnest($1::text[], $2::text[]) as wanted (tenant, key),
-            lateral (
-                select * from receipts where tenant = wanted.tenant and key = wanted.key offset 0
-            ) found";
+        let sql = "select * from find_receipts($1, $2)";
         let mut receipts = Vec::new();
+        let mut version = LimitsVersion::default();
         for row in self.query(sql, &[&tenants, &keys]).await? {
+            version = LimitsVersion(row.get("version"));
+            if row.get::<_, Option<&str>>("key").is_none() {
+                continue;
+            }
             receipts.push(Receipt {
                 tenant: parsed(&row, "tenant")?,
                 key: row.get("key"),
@@ -49,14 +52,14 @@ impl Store {
                 expires_at: Millis(row.get("expires_at")),
             });
         }
-        Ok(receipts)
+        Ok((receipts, version))
     }
 
     /// The key's receipt, if it has one. Until this transaction ends, no other gets an answer.
     pub async fn lock_receipt(&self, tenant: &TenantId, key: &str) -> Result<Option<Receipt>> {
         let sql = "select pg_advisory_xact_lock(hashtextextended($1, hashtext($2)))";
         self.execute(sql, &[&key, &tenant.as_str()]).await?;
-        Ok(self.receipts(&[(tenant, key)]).await?.pop())
+        self.receipt(tenant, key).await
     }
 
     /// For a write to configuration: a command's receipt commits with its events. Returns false if

@@ -17,7 +17,6 @@ use tokio_postgres::{Row, types::ToSql};
 use crate::{
     Epoch, Error, Log, LogKey, Result, Store,
     columns::{bigint, unsigned},
-    read_models::JsonRows,
 };
 
 /// A term is rare if no more passages than this have it. About here, the two ways cost the same.
@@ -69,12 +68,12 @@ impl Store {
         passages: &[Passage],
     ) -> Result<()> {
         let corpus = Corpus::of(&log.name);
-        let mut rows = JsonRows::default();
+        let mut rows = Vec::new();
         for passage in passages {
             let found = terms(&passage.text).into_iter();
             let distinct: BTreeSet<_> = found.map(|term| term.folded).collect();
             let hashes: Vec<_> = distinct.iter().map(|term| corpus.hash(term)).collect();
-            rows.push(&json!({
+            rows.push(json!({
                 "log": log.key,
                 "number": passage.number,
                 "turn": passage.turn_id,
@@ -84,9 +83,10 @@ impl Store {
                 "text": passage.text,
             }));
         }
-        let Some(rows) = rows.finish() else {
+        if rows.is_empty() {
             return Ok(());
-        };
+        }
+        let rows = daybook_domain::to_json(&rows);
         let sql = "select where put_passages($1, $2, $3, $4)";
         if self
             .returns_row(sql, &[&epoch.0, &log.key.0, &is_start, &rows])

@@ -14,6 +14,7 @@ pub enum Parent<'a> {
     RpcToken,
 }
 
+#[derive(Clone)]
 pub struct TokenRow {
     pub token: Token,
     pub tenant: Tenant,
@@ -28,6 +29,10 @@ pub struct TenantLimits {
     /// Spares the others a sum for each of their people.
     pub has_capped_people: bool,
 }
+
+/// While it stays the same, so do all tenants' [`TenantLimits`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LimitsVersion(pub(crate) i64);
 
 impl Store {
     pub async fn tenant(&self, id: &TenantId) -> Result<Option<Tenant>> {

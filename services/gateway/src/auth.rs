@@ -130,7 +130,7 @@ impl Gateway {
                 token: None,
             });
         }
-        let found = self.store.token_by_hash(&hash).await?.ok_or_else(unknown)?;
+        let found = self.token(&hash).await?.ok_or_else(unknown)?;
         let TokenRow {
             token,
             tenant,
@@ -179,6 +179,10 @@ impl Gateway {
         }
     }
 
+    async fn token(&self, hash: &str) -> daybook_store::Result<Option<TokenRow>> {
+        self.tokens.read(hash, self.store.token_by_hash(hash)).await
+    }
+
     pub fn is_rpc_token(&self, hash: &str) -> bool {
         self.rpc_token.as_ref().is_some_and(|rpc| rpc.hash == hash)
     }
@@ -195,7 +199,7 @@ impl Gateway {
         // While Postgres is unavailable nothing can be taken away, so only its "no" counts.
         let mut now = caller.clone();
         if caller.token.is_some()
-            && let Ok(found) = self.store.token_by_hash(&caller.hash).await
+            && let Ok(found) = self.token(&caller.hash).await
         {
             let Some(row) = found else {
                 return false;

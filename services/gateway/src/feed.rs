@@ -7,7 +7,7 @@ use std::{
     collections::HashMap,
     io::Write,
     sync::{Arc, Mutex, MutexGuard, Weak},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -18,7 +18,7 @@ use daybook_telemetry::{metrics, now};
 use futures::StreamExt;
 use tokio::{
     sync::broadcast::{self, error::RecvError},
-    time::timeout,
+    time::{sleep, timeout_at},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,13 +26,16 @@ use crate::failure::Result;
 
 /// After this long without a message, a feed reads the log's head.
 const QUIET_TIME: Duration = Duration::from_secs(1);
+/// The quiet feeds are found this often, and share one query.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const HEADS_AT_ONCE: usize = 2_000;
 /// A follower further behind than this many messages reads from Postgres instead.
 const BACKLOG: usize = 32;
 
 pub struct Feeds {
     bus: Bus,
-    store: Store,
     open: OpenFeeds,
+    _poller: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone, Default)]
@@ -41,8 +44,13 @@ struct OpenFeeds(Arc<Mutex<HashMap<LogName, Weak<Feed>>>>);
 struct Feed {
     name: LogName,
     open: OpenFeeds,
-    updates: broadcast::Sender<Update>,
+    outlet: Arc<Outlet>,
     _relay: AbortOnDropHandle<()>,
+}
+
+struct Outlet {
+    updates: broadcast::Sender<Update>,
+    sent_at: Mutex<Instant>,
 }
 
 #[derive(Clone)]
@@ -63,21 +71,22 @@ pub struct Follower {
 
 impl Feeds {
     pub fn new(bus: Bus, store: Store) -> Self {
+        let open = OpenFeeds::default();
+        let poller = tokio::spawn(poll_quiet_feeds(open.clone(), store));
         Self {
             bus,
-            store,
-            open: OpenFeeds::default(),
+            open,
+            _poller: AbortOnDropHandle::new(poller),
         }
     }
 
     pub async fn follow(&self, name: LogName) -> Result<Follower> {
-        let known = self.open.lock().get(&name).and_then(Weak::upgrade);
-        let feed = match known {
+        let feed = match self.open.find(&name) {
             Some(feed) => feed,
             None => self.start_feed(name).await?,
         };
         Ok(Follower {
-            updates: feed.updates.subscribe(),
+            updates: feed.outlet.updates.subscribe(),
             _feed: feed,
         })
     }
@@ -85,27 +94,57 @@ impl Feeds {
     async fn start_feed(&self, name: LogName) -> Result<Arc<Feed>> {
         let subscription = self.bus.nats.subscribe(subject::live(&name)).await;
         let messages = subscription.map_err(daybook_bus::Error::nats)?;
-        let updates = broadcast::Sender::new(BACKLOG);
-        let relay = tokio::spawn(relay(
-            messages,
-            updates.clone(),
-            self.store.clone(),
-            name.clone(),
-        ));
+        let outlet = Arc::new(Outlet {
+            updates: broadcast::Sender::new(BACKLOG),
+            sent_at: Mutex::new(Instant::now()),
+        });
+        let relay = tokio::spawn(relay(messages, outlet.clone()));
         let feed = Arc::new(Feed {
             name: name.clone(),
             open: self.open.clone(),
-            updates,
+            outlet,
             _relay: AbortOnDropHandle::new(relay),
         });
-        self.open.lock().insert(name, Arc::downgrade(&feed));
-        Ok(feed)
+        Ok(self.open.add(&feed).unwrap_or(feed))
     }
 }
 
 impl OpenFeeds {
+    fn find(&self, name: &LogName) -> Option<Arc<Feed>> {
+        self.lock().get(name).and_then(Weak::upgrade)
+    }
+
+    /// Returns the log's feed instead, if another follower has started one meanwhile.
+    fn add(&self, feed: &Arc<Feed>) -> Option<Arc<Feed>> {
+        let mut open = self.lock();
+        let other = open.get(&feed.name).and_then(Weak::upgrade);
+        if other.is_none() {
+            open.insert(feed.name.clone(), Arc::downgrade(feed));
+        }
+        other
+    }
+
+    fn quiet(&self) -> Vec<Arc<Feed>> {
+        // The lock is released first, since dropping a feed takes it.
+        let mut feeds: Vec<_> = self.lock().values().filter_map(Weak::upgrade).collect();
+        let now = Instant::now();
+        feeds.retain(|feed| now - *feed.outlet.sent_at() >= QUIET_TIME);
+        feeds
+    }
+
     fn lock(&self) -> MutexGuard<'_, HashMap<LogName, Weak<Feed>>> {
         self.0.lock().expect("nothing panics under this lock")
+    }
+}
+
+impl Outlet {
+    fn send(&self, update: Update) {
+        *self.sent_at() = Instant::now();
+        self.updates.send(update).ok();
+    }
+
+    fn sent_at(&self) -> MutexGuard<'_, Instant> {
+        self.sent_at.lock().expect("nothing panics under this lock")
     }
 }
 
@@ -137,36 +176,38 @@ impl Follower {
     }
 }
 
-/// Something is sent at least every [`QUIET_TIME`], so followers need no timers of their own.
-async fn relay(
-    mut messages: async_nats::Subscriber,
-    updates: broadcast::Sender<Update>,
-    store: Store,
-    name: LogName,
-) {
+async fn relay(mut messages: async_nats::Subscriber, outlet: Arc<Outlet>) {
     let mut head = Seq(0);
-    loop {
-        let update = match timeout(QUIET_TIME, messages.next()).await {
-            Ok(None) => return,
-            Ok(Some(message)) => {
-                let Ok((mut live, lines)) = unframe::<LiveEvents>(&message.payload) else {
-                    continue;
-                };
-                let follows_gap = head > Seq(0) && live.first > head.next();
-                live.ends_something |= follows_gap;
-                head = live.last;
-                metrics::DELIVERY_SECONDS.observe(now().since(live.time).as_secs_f64());
-                Update::Events {
-                    live,
-                    frames: frames_of(&live, &lines),
-                }
-            }
-            Err(_) => match timeout(QUIET_TIME, store.head(&name)).await {
-                Ok(Ok(stored)) => Update::Head(stored),
-                Ok(Err(_)) | Err(_) => Update::Head(head),
-            },
+    while let Some(message) = messages.next().await {
+        let Ok((mut live, lines)) = unframe::<LiveEvents>(&message.payload) else {
+            continue;
         };
-        updates.send(update).ok();
+        let follows_gap = head > Seq(0) && live.first > head.next();
+        live.ends_something |= follows_gap;
+        head = live.last;
+        metrics::DELIVERY_SECONDS.observe(now().since(live.time).as_secs_f64());
+        let frames = frames_of(&live, &lines);
+        outlet.send(Update::Events { live, frames });
+    }
+}
+
+/// Each feed gets an update even while Postgres is unavailable, so followers need no timers of
+/// their own.
+async fn poll_quiet_feeds(open: OpenFeeds, store: Store) {
+    loop {
+        sleep(POLL_INTERVAL).await;
+        let quiet = open.quiet();
+        let deadline = tokio::time::Instant::now() + QUIET_TIME;
+        for feeds in quiet.chunks(HEADS_AT_ONCE) {
+            let names: Vec<_> = feeds.iter().map(|feed| &feed.name).collect();
+            let heads = match timeout_at(deadline, store.heads(&names)).await {
+                Ok(Ok(heads)) => heads,
+                Ok(Err(_)) | Err(_) => vec![Seq(0); feeds.len()],
+            };
+            for (feed, head) in feeds.iter().zip(heads) {
+                feed.outlet.send(Update::Head(head));
+            }
+        }
     }
 }
 

@@ -12,6 +12,7 @@ mod mcp;
 mod nats_rpc;
 mod oidc;
 pub mod plugin;
+mod shared_reads;
 mod viewer;
 
 use std::{path::PathBuf, sync::Arc};
@@ -21,7 +22,7 @@ use daybook_api::{ApiError, Code};
 use daybook_bus::{Access, Bus};
 use daybook_config::{Config, LocalRoots};
 use daybook_health::Monitor;
-use daybook_store::{Bucket, SecretKey, Store};
+use daybook_store::{Bucket, SecretKey, Store, TokenRow};
 use daybook_telemetry::Check;
 use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -31,6 +32,7 @@ use crate::{
     feed::Feeds,
     large_bodies::LargeBodies,
     oidc::Oidc,
+    shared_reads::SharedReads,
 };
 
 /// Each takes a thread, and memory in proportion to its files.
@@ -57,6 +59,8 @@ struct Gateway {
     feeds: Feeds,
     diffs: Arc<Semaphore>,
     large_bodies: LargeBodies,
+    /// By their hashes.
+    tokens: SharedReads<Option<TokenRow>>,
     recent_tokens: RecentTokens,
     secret_key: Option<SecretKey>,
     rpc_token: Option<RpcToken>,
@@ -93,6 +97,7 @@ pub async fn run(
         feeds: Feeds::new(bus.clone(), store.clone()),
         diffs: Semaphore::new(DIFFS_AT_ONCE).into(),
         large_bodies: LargeBodies::new(),
+        tokens: SharedReads::default(),
         recent_tokens: RecentTokens::default(),
         rpc_token: options
             .rpc_token

@@ -39,8 +39,8 @@ pub struct Caches {
 
 pub struct Cache<T> {
     /// Those that this round has used. None is evicted before its events are committed.
-    in_round: HashMap<LogName, OpenLog<T>>,
-    idle: LruCache<LogName, OpenLog<T>>,
+    in_round: HashMap<LogName, Box<OpenLog<T>>>,
+    idle: LruCache<LogName, Box<OpenLog<T>>>,
 }
 
 impl LogKind for Session {
@@ -133,10 +133,11 @@ impl Logs {
             return Ok(entry.insert(log));
         }
         if let Some(log) = store.open_log(name).await? {
-            return Ok(entry.insert(log));
+            return Ok(entry.insert(Box::new(log)));
         }
         self.last_key = LogKey(self.last_key.0 + 1);
-        Ok(entry.insert(OpenLog::new(Log::new(self.last_key, name.clone()))))
+        let log = OpenLog::new(Log::new(self.last_key, name.clone()));
+        Ok(entry.insert(Box::new(log)))
     }
 
     pub fn write_to(&mut self, batch: &mut Batch) {
@@ -179,7 +180,7 @@ impl<T: LogKind> Cache<T> {
         self.in_round.contains_key(name) || self.idle.contains(name)
     }
 
-    pub fn in_round(&self) -> &HashMap<LogName, OpenLog<T>> {
+    pub fn in_round(&self) -> &HashMap<LogName, Box<OpenLog<T>>> {
         &self.in_round
     }
 

@@ -4,6 +4,7 @@
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use daybook_domain::{Report, ReportNo};
@@ -20,6 +21,9 @@ const UNCONFIRMED_BYTES: usize = 256 * 1024;
 /// One run's share of a batch.
 const SHARE_BYTES: usize = 128 * 1024;
 const SHARE_REPORTS: usize = 512;
+/// For a run that the leader has slowed.
+const SLOWED_SHARE_BYTES: usize = 16 * 1024;
+const SLOWED_PAUSE: Duration = Duration::from_millis(10);
 
 /// Clones share their reports.
 #[derive(Clone)]
@@ -37,8 +41,9 @@ struct Shared {
 #[derive(Default)]
 struct State {
     reports: ReportBuffer,
-    /// Whether the outbox is in the send queue, or in the batch that is on its way.
+    /// Whether the outbox is in the send queue, in the batch that is on its way, or pausing.
     scheduled: bool,
+    is_slowed: bool,
 }
 
 /// The outboxes that have something to send, in turn.
@@ -98,17 +103,28 @@ impl Outbox {
 
     /// The oldest unconfirmed reports.
     pub(super) fn share(&self) -> Share {
-        lock(&self.shared.state)
-            .reports
-            .oldest(SHARE_REPORTS, SHARE_BYTES)
+        let mut state = lock(&self.shared.state);
+        let bytes = if state.is_slowed {
+            SLOWED_SHARE_BYTES
+        } else {
+            SHARE_BYTES
+        };
+        state.reports.oldest(SHARE_REPORTS, bytes)
     }
 
     /// Lets go of the reports up to `committed`, and queues again if there are more.
-    pub(super) fn confirm(&self, committed: ReportNo) {
+    pub(super) fn confirm(&self, committed: ReportNo, is_slowed: bool) {
         let mut state = lock(&self.shared.state);
         state.reports.confirm(committed);
+        state.is_slowed = is_slowed;
         state.scheduled = state.reports.bytes() > 0;
-        if state.scheduled {
+        if state.scheduled && is_slowed {
+            let outbox = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(SLOWED_PAUSE).await;
+                outbox.shared.send_queue.push(outbox.clone());
+            });
+        } else if state.scheduled {
             self.shared.send_queue.push(self.clone());
         }
         self.shared.confirmed.notify_waiters();

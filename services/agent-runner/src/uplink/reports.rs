@@ -34,7 +34,10 @@ pub async fn send_reports(projector: Projector, queue: Arc<SendQueue>) {
         let committed: HashMap<_, _> = confirmation.committed.into_iter().collect();
         for outbox in outboxes {
             match committed.get(&outbox.run().id) {
-                Some(number) => outbox.confirm(*number),
+                Some(number) => {
+                    let is_slowed = confirmation.slowed.contains(&outbox.run().id);
+                    outbox.confirm(*number, is_slowed);
+                }
                 None => outbox.run().revoked.cancel(),
             }
         }

@@ -1,5 +1,7 @@
 //! What a dev stack shows once it is ready: the demo's turn if it was asked for, and what to try.
 
+use std::fs;
+
 use anyhow::Result;
 use daybook_api::{NewSession, action::CreateSession};
 use daybook_domain::{AdapterId, Json, Permissions, Runner, SandboxKind, Seq, name_of};
@@ -34,8 +36,7 @@ pub async fn print(remote: &Remote, dir: &DataDir, runner: &Runner) {
     let agent = names.iter().find(|name| **name != DEMO).unwrap_or(&DEMO);
     let sandbox = describe_sandbox(runner);
     let data = dir.path.display();
-    let program = std::env::args().next().unwrap_or_else(|| "daybook".into());
-    let daybook = dir.command_prefix() + &program;
+    let daybook = dir.command_prefix() + &own_command();
     terminal::out(&format!(
         r#"
 Daybook is ready at {url}
@@ -52,6 +53,18 @@ In another terminal, in a project's folder, try:
 Ctrl-C stops it all.
 "#
     ));
+}
+
+/// What starts this very program from any folder.
+fn own_command() -> String {
+    let own = std::env::current_exe().and_then(fs::canonicalize).ok();
+    let on_path = which::which("daybook").ok();
+    match own {
+        Some(own) if on_path.and_then(|path| path.canonicalize().ok()).as_ref() != Some(&own) => {
+            format!("'{}'", own.display())
+        }
+        Some(_) | None => "daybook".into(),
+    }
 }
 
 fn describe_sandbox(runner: &Runner) -> String {

@@ -91,8 +91,8 @@ impl Call {
         let Some(idempotency) = &self.idempotency else {
             return Ok(None);
         };
-        let key = [(self.tenant(), idempotency.key.as_str())];
-        let Some(receipt) = self.store().receipts(&key).await?.pop() else {
+        let stored = self.store().receipt(self.tenant(), &idempotency.key);
+        let Some(receipt) = stored.await? else {
             return Ok(None);
         };
         if receipt.fingerprint != idempotency.fingerprint {

@@ -12,7 +12,7 @@ use daybook_store::{Batch, LogKey, Receipt, Result, Store};
 use daybook_telemetry::trace;
 
 use super::Round;
-use crate::{inbox::Input, task_queues::RoleRef};
+use crate::{inbox::Input, limits::Limits, task_queues::RoleRef};
 
 /// Far longer than a gateway repeats a command for.
 const REQUEST_ID_LIFETIME: Duration = Duration::from_mins(30);
@@ -201,8 +201,9 @@ impl Round<'_> {
 }
 
 impl Receipts {
-    /// Reads, in one query, any that these inputs already have.
-    pub(super) async fn load(store: &Store, inputs: &[Input]) -> Result<Self> {
+    /// Reads any that these inputs already have. The same query checks `limits`, so that a new
+    /// limit holds from the next request.
+    pub(super) async fn load(store: &Store, inputs: &[Input], limits: &mut Limits) -> Result<Self> {
         let mut wanted = Vec::new();
         for input in inputs {
             if let Input::Command { request, .. } = input {
@@ -210,8 +211,12 @@ impl Receipts {
             }
         }
         let mut stored = HashMap::new();
-        for receipt in store.receipts(&wanted).await? {
-            stored.insert((receipt.tenant.clone(), receipt.key.clone()), receipt);
+        if !wanted.is_empty() {
+            let (receipts, version) = store.receipts(&wanted).await?;
+            limits.note_version(version);
+            for receipt in receipts {
+                stored.insert((receipt.tenant.clone(), receipt.key.clone()), receipt);
+            }
         }
         Ok(Self {
             stored,
@@ -219,8 +224,8 @@ impl Receipts {
         })
     }
 
-    pub(super) fn write_to(&self, batch: &mut Batch) {
-        for receipt in self.new.values() {
+    pub(super) fn write_to(&mut self, batch: &mut Batch) {
+        for (_, receipt) in self.new.drain() {
             batch.add_receipt(receipt);
         }
     }

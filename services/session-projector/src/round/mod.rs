@@ -17,7 +17,7 @@ use std::{
 use daybook_config::Config;
 use daybook_domain::{
     Actor, Aggregate, AuditEntry, FollowUp, LogName, Millis, PrincipalId, Session, SessionRef,
-    Tenant, TenantId, decide::Context,
+    TenantId, decide::Context,
 };
 use daybook_store::{Batch, BatchId, Epoch, Error, OpenLog, Result, Store};
 use daybook_telemetry::metrics;
@@ -26,8 +26,10 @@ use tokio::sync::mpsc;
 use self::commands::Receipts;
 use crate::{
     effects::Effects,
+    floods::Floods,
     forges::ForgeNews,
     inbox::Input,
+    limits::Limits,
     logs::{LogKind, Logs},
     offers::Offer,
     projector::{Projector, with_timeout},
@@ -47,6 +49,8 @@ pub struct Term {
     projector: Arc<Projector>,
     epoch: Epoch,
     logs: Logs,
+    limits: Limits,
+    floods: Floods,
     pub schedule: Schedule,
     publisher: Handoff,
     offers: mpsc::Sender<Offer>,
@@ -61,8 +65,9 @@ struct Round<'a> {
     schedule: &'a mut Schedule,
     now: Millis,
     began: Instant,
-    tenants: HashMap<TenantId, Option<Tenant>>,
-    /// Of those in `tenants` that have people with a cap.
+    limits: &'a mut Limits,
+    floods: &'a mut Floods,
+    /// Of the tenants that have people with a cap, once this round has needed it.
     usd_left_of_people: HashMap<TenantId, Arc<BTreeMap<PrincipalId, f64>>>,
     audit: Vec<(TenantId, AuditEntry)>,
     receipts: Receipts,
@@ -84,6 +89,8 @@ impl Term {
         Ok(Self {
             epoch,
             logs: Logs::new(with_timeout(store.last_log_key()).await?),
+            limits: Limits::default(),
+            floods: Floods::default(),
             schedule: Schedule {
                 watchlist: Watchlist::load(store).await?,
                 tasks: TaskQueues::default(),
@@ -99,18 +106,21 @@ impl Term {
 
 /// Returns whether it wrote any events.
 pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<bool> {
+    let store = &term.projector.leader_store;
+    let receipts = Receipts::load(store, &inputs, &mut term.limits).await?;
     let mut round = Round {
-        store: &term.projector.leader_store,
+        store,
         config: &term.projector.config,
         is_dev: term.projector.is_dev,
         logs: &mut term.logs,
         schedule: &mut term.schedule,
         now: daybook_telemetry::now(),
         began: Instant::now(),
-        tenants: HashMap::new(),
+        limits: &mut term.limits,
+        floods: &mut term.floods,
         usd_left_of_people: HashMap::new(),
         audit: Vec::new(),
-        receipts: Receipts::load(&term.projector.leader_store, &inputs).await?,
+        receipts,
         follow_ups: VecDeque::new(),
         effects: Effects::default(),
     };
@@ -202,17 +212,23 @@ impl Round<'_> {
 
     async fn context(&mut self, tenant: &TenantId) -> Result<Context> {
         let mut context = self.context_without_cap();
-        let is_dev = self.is_dev;
-        let Some(limits) = self.tenant(tenant).await? else {
+        let Some(limits) = self.limits.of(self.store, tenant).await? else {
             return Ok(context);
         };
-        context.tenant_network_is_open = limits.network_or_default(is_dev).is_open();
-        context.tenant_rules = Arc::new(limits.rules.clone());
-        if let Some(cap) = limits.monthly_usd {
+        let network = limits.tenant.network_or_default(self.is_dev);
+        context.tenant_network_is_open = network.is_open();
+        context.tenant_rules = Arc::new(limits.tenant.rules.clone());
+        let has_capped_people = limits.has_capped_people;
+        if let Some(cap) = limits.tenant.monthly_usd {
             context.usd_left = Some(cap - self.spent_this_month(tenant).await?);
         }
-        if let Some(people) = self.usd_left_of_people.get(tenant) {
-            context.usd_left_of_people = people.clone();
+        if has_capped_people {
+            if !self.usd_left_of_people.contains_key(tenant) {
+                let people = self.store.usd_left_of_people(tenant, self.now).await?;
+                self.usd_left_of_people
+                    .insert(tenant.clone(), people.into());
+            }
+            context.usd_left_of_people = self.usd_left_of_people[tenant].clone();
         }
         Ok(context)
     }
@@ -233,23 +249,6 @@ impl Round<'_> {
         Ok(usd)
     }
 
-    /// Read afresh in each round that needs it, so that a new limit holds from the next request.
-    async fn tenant(&mut self, id: &TenantId) -> Result<Option<&Tenant>> {
-        if !self.tenants.contains_key(id) {
-            let limits = self.store.tenant_limits(id).await?;
-            if limits
-                .as_ref()
-                .is_some_and(|limits| limits.has_capped_people)
-            {
-                let people = self.store.usd_left_of_people(id, self.now).await?;
-                self.usd_left_of_people.insert(id.clone(), people.into());
-            }
-            self.tenants
-                .insert(id.clone(), limits.map(|limits| limits.tenant));
-        }
-        Ok(self.tenants[id].as_ref())
-    }
-
     async fn commit(&mut self, epoch: Epoch) -> Result<Option<BatchId>> {
         let began = Instant::now();
         let mut batch = Batch::default();
@@ -266,7 +265,8 @@ impl Round<'_> {
         }
         let committed = self.store.commit(epoch, batch).await?;
         metrics::COMMIT_SECONDS.observe(began.elapsed().as_secs_f64());
-        Ok(committed)
+        self.limits.note_version(committed.limits);
+        Ok(committed.batch)
     }
 }
 

@@ -88,11 +88,8 @@ impl Round<'_> {
         claimant: Claimant,
     ) -> Result<Claim> {
         let tenant = &session.tenant;
-        let at_limit = match self
-            .tenant(tenant)
-            .await?
-            .and_then(|tenant| tenant.max_runs)
-        {
+        let limits = self.limits.of(self.store, tenant).await?;
+        let at_limit = match limits.and_then(|limits| limits.tenant.max_runs) {
             Some(max) => self.schedule.watchlist.runs_of(tenant).count() >= max as usize,
             None => false,
         };
@@ -148,6 +145,7 @@ impl Round<'_> {
             return Ok(());
         };
         let applied = log.log().reports_applied(&run);
+        let bytes = reports.iter().map(|report| report.text().len()).sum();
         let reports: Vec<_> = unapplied(&reports, first, applied)
             .iter()
             .map(read_report)
@@ -166,6 +164,9 @@ impl Round<'_> {
             number,
         };
         self.open::<Session>(&name).await?.set_last_report(mark);
+        if self.floods.should_slow(&session.tenant, bytes, self.began) {
+            confirmation.slowed.push(run.clone());
+        }
         confirmation.committed.push((run, number));
         Ok(())
     }
