@@ -50,6 +50,23 @@ impl Journal {
             .collect()
     }
 
+    /// The answers to agents' own requests.
+    pub fn results(&self) -> Vec<Value> {
+        let messages = self.messages.lock().unwrap();
+        messages
+            .iter()
+            .filter_map(|message| message.get("result").cloned())
+            .collect()
+    }
+
+    /// Whether any message has this text.
+    pub fn mention(&self, text: &str) -> bool {
+        let messages = self.messages.lock().unwrap();
+        messages
+            .iter()
+            .any(|message| message.to_string().contains(text))
+    }
+
     /// The text of each prompt, its blocks one to a line.
     pub fn prompts(&self) -> Vec<String> {
         self.params("session/prompt")

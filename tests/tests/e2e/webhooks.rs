@@ -30,7 +30,7 @@ async fn until_listed(stack: &Stack, fields: Value) -> Value {
     .await
 }
 
-async fn until_delivered(stack: &Stack) {
+pub async fn until_delivered(stack: &Stack) {
     let behind = "(select from outbox where batch > (select batch from readers where name = \
                   'webhooks') union all select from webhook_backlog) behind";
     until("deliveries", async || {

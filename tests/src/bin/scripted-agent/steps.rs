@@ -117,7 +117,9 @@ impl Turn<'_> {
             "question" => self.ask_question()?,
             "drain" => {
                 let reply = self.request(json!(0), "craft/drainMidTurnQueue", json!({}))?;
-                self.say(&reply["result"]["messages"].to_string())?;
+                if !flag("--quiet") {
+                    self.say(&reply["result"]["messages"].to_string())?;
+                }
             }
             "request" => {
                 let reply = self.request(json!(0), rest, json!({}))?;

@@ -1,5 +1,5 @@
 //! Two gateways, two projectors, three runners, three NATS nodes and Postgres, with a breakable
-//! link on every path.
+//! link on every path. A provider of models and an endpoint for webhooks stand outside.
 
 use std::sync::{Arc, Mutex};
 
@@ -7,17 +7,29 @@ use daybook_bus::{Access, Bus};
 use daybook_tests::prelude::*;
 use futures::StreamExt;
 
+use super::provider::{PRICES, Provider, REAL_KEY};
+
+/// The scripted agent, with a key and a way to be steered.
+pub const ADAPTER: &str = "campaign";
+/// Each delivery is a commit, so the agents' output is left out.
+pub const WEBHOOK_TYPES: [&str; 4] = ["session.*", "run.*", "turn.*", "model.*"];
+
 const CONFIG: &str =
     "projector.lease = '3s'\nevents.replicas = 3\nrunner.max_runs = 5\nrunner.drain_timeout = '1s'";
 
-/// Notes which projector won each election, and which made each commit of events.
+/// Notes which projector won each election, which made each commit of events, and each write of a
+/// role.
 const WITNESS: &str = "
     create table witness (place serial, deed text, who text default session_user);
     create function witness() returns trigger language plpgsql as $$
         begin insert into witness (deed) values (tg_argv[0]); return null; end $$;
     create trigger elected after update of epoch on leader
         for each row execute function witness('elected');
-    create trigger wrote after insert on events execute function witness('wrote');";
+    create trigger wrote after insert on events execute function witness('wrote');
+    create table role_writes (name text, body text);
+    create function note_role() returns trigger language plpgsql as $$
+        begin insert into role_writes values (new.name, new.body); return null; end $$;
+    create trigger put after insert or update on roles for each row execute function note_role();";
 
 pub struct Cluster {
     /// Its NATS is the first node.
@@ -30,6 +42,8 @@ pub struct Cluster {
     /// As clients reach them.
     pub gateways: Vec<Api>,
     pub links: Vec<(String, Link)>,
+    pub provider: Provider,
+    pub receiver: Receiver,
     /// What JetStream held before each wipe, in its order.
     pub published: Vec<String>,
     /// What a plain NATS subscriber received.
@@ -40,7 +54,8 @@ impl Cluster {
     /// Its disks have room for what clients write during this many faults.
     pub async fn start(faults: u64) -> Self {
         let disk_megabytes = Disk::SMALL_MEGABYTES + faults;
-        let mut stack = Stack::servers(CONFIG).await;
+        let provider = Provider::start().await;
+        let mut stack = Stack::servers(&config(&provider)).await;
         let mut other_nodes = stack.make_nats_a_cluster().await;
         let postgres_disk = stack.postgres_on_disk(disk_megabytes).await;
         let last_node = &mut other_nodes[1];
@@ -55,6 +70,8 @@ impl Cluster {
             other_nodes,
             gateways: Vec::new(),
             links: Vec::new(),
+            provider,
+            receiver: Receiver::start().await,
             published: Vec::new(),
             overheard: Arc::default(),
         };
@@ -82,14 +99,7 @@ impl Cluster {
             cluster.stack.add_runner();
         }
         cluster.stack.api.until_runners(3).await;
-        cluster
-            .stack
-            .api
-            .ok(
-                "roles:put",
-                json!({"name": "worker", "maxSessions": 2, "maxAttempts": 3}),
-            )
-            .await;
+        cluster.set_up_tenant().await;
         cluster.overhear().await;
         cluster.until_jetstream_is_whole().await;
         cluster
@@ -150,6 +160,22 @@ impl Cluster {
             .extend(eventually("the whole feed", read).await);
     }
 
+    async fn set_up_tenant(&self) {
+        let api = &self.stack.api;
+        let role = json!({"name": "worker", "maxSessions": 2, "maxAttempts": 3});
+        api.ok("roles:put", role).await;
+        let key = json!({"name": "MODEL_API_KEY", "value": REAL_KEY});
+        api.ok("secrets:put", key).await;
+        let network = json!({"mode": "listed", "allow": [self.receiver.address]});
+        api.ok("tenants:put", json!({"id": "default", "network": network}))
+            .await;
+        let webhook = json!({"name": "bot", "url": self.receiver.url, "types": WEBHOOK_TYPES});
+        api.ok("webhooks:put", webhook).await;
+        // The endpoint has faults of its own.
+        self.receiver
+            .answer(|_| if rand::random_ratio(1, 50) { 500 } else { 204 });
+    }
+
     /// Gives the next service that starts its own links, and its own Postgres user.
     async fn wire(&mut self, name: &str) {
         let link = self.link(format!("{name} to NATS"));
@@ -204,4 +230,21 @@ impl Cluster {
             }
         });
     }
+}
+
+fn config(provider: &Provider) -> String {
+    let address = &provider.address;
+    format!(
+        "{CONFIG}\n{PRICES}\n\
+         [adapters.{ADAPTER}]\n\
+         command = ['$AGENT', '--quiet', '$DIR']\n\
+         state = ['.scripted']\n\
+         read = ['$DIR/gates']\n\
+         steering = 'drain'\n\
+         pass_env = ['MODEL_API_KEY']\n\
+         key_hosts = ['{address}']\n\
+         env.JOURNAL = '$DIR/gates/journal'\n\
+         env.GATES = '$DIR/gates'\n\
+         env.MODEL_BASE_URL = 'http://{address}'"
+    )
 }

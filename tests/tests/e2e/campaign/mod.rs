@@ -6,10 +6,19 @@ mod checker;
 mod clients;
 mod cluster;
 mod nemesis;
+mod provider;
+mod script;
 
 use std::cell::{Cell, RefCell};
 
-use self::{checker::Record, clients::Clients, cluster::Cluster};
+use self::{
+    checker::{Record, Summary},
+    clients::Clients,
+    cluster::Cluster,
+};
+
+/// With this many faults, there is time for every kind of work.
+const LONG_CAMPAIGN: u64 = 100;
 
 #[tokio::test]
 async fn no_promise_breaks_under_faults() {
@@ -33,15 +42,18 @@ async fn no_promise_breaks_under_faults() {
     let (injected, ()) = tokio::join!(unrest, clients.work(seed));
 
     let record = Record::collect(&mut cluster, clients.told.take()).await;
-    println!(
-        "Seed {seed}, {faults} faults: {injected:?}\n{}",
-        record.summary()
-    );
-    let violations = record.violations();
+    let summary = Summary::of(&record);
+    println!("Seed {seed}, {faults} faults: {injected:?}\n{summary}");
+    let violations = checker::violations(&record);
     assert!(
         violations.is_empty(),
         "{} violations:\n{}",
         violations.len(),
         violations[..violations.len().min(20)].join("\n")
+    );
+    let lacking = summary.lacking();
+    assert!(
+        faults < LONG_CAMPAIGN || lacking.is_empty(),
+        "there were no {lacking:?}"
     );
 }
