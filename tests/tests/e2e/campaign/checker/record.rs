@@ -88,10 +88,14 @@ impl Record {
     }
 }
 
-/// Stops the runners, so that no more events come, and waits until all have gone out.
+/// Stops the runners and the gateways, so that no more events come, and waits until all have gone
+/// out. A gateway could still be working on a request that its client gave up.
 async fn settle(cluster: &mut Cluster) {
     cluster.receiver.answer(|_| 204);
     let stack = &mut cluster.stack;
+    for gateway in &mut stack.gateways {
+        gateway.kill();
+    }
     for runner in &mut stack.runners {
         runner.signal(Signal::TERM);
     }

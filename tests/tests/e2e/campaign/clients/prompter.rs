@@ -171,7 +171,10 @@ impl Prompter<'_> {
         let turn = ended["turn_id"].as_u64().unwrap();
         self.ended.insert(turn);
         // One that has spoken has reached its agent, whatever became of it.
-        if ended["saved"] == true && ended["finalText"] != "" && ended["finalText"].is_string() {
+        let has_spoken = ended["finalText"]
+            .as_str()
+            .is_some_and(|text| !text.is_empty());
+        if ended["saved"] == true && has_spoken {
             self.saved.push(turn);
         }
         self.note(|told| told.viewed.extend(seen.lines));
