@@ -36,8 +36,8 @@ test-limits: build ## Reach the limits that take minutes or gigabytes, all at on
 test-faults: build ## Inject FAULTS faults, chosen by SEED, and check every promise
 	SEED=$(SEED) FAULTS=$(FAULTS) cargo test --locked --workspace --test e2e -- --nocapture campaign::
 
-test-checker: build ## Show that the campaign fails without each of three safeguards
-	scripts/test-checker
+test-checker: build ## Show that the campaign fails without each of six safeguards; ARGS=P11 picks one
+	scripts/test-checker $(ARGS)
 
 test-versions: build ## Run the end-to-end tests on the pinned NATS and Postgres, behind PgBouncer
 	@scripts/need tmux python node seaweedfs gitea toolchains
