@@ -4,7 +4,8 @@
 /// Notes a violation of a promise unless the condition holds.
 macro_rules! check {
     ($found:ident, $holds:expr, $($message:tt)+) => {
-        if !$holds {
+        let holds: bool = $holds;
+        if !holds {
             $found.push(format!($($message)+));
         }
     };

@@ -64,11 +64,12 @@ impl Record {
         let answers_before_rebuild = answers(&api, logs.keys(), &told).await;
         stack.cli(&["admin", "rebuild"]).await.ok();
         let answers_after_rebuild = answers(&api, logs.keys(), &told).await;
+        let overheard = cluster.overheard.lock().unwrap().clone();
         Self {
             told,
             logs,
             published: cluster.published.clone(),
-            overheard: cluster.overheard.lock().unwrap().clone(),
+            overheard,
             posts: cluster.receiver.posts(),
             received: count_received_tags(stack),
             agents_were_sent_key: stack.agents.mention(REAL_KEY),
