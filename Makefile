@@ -5,7 +5,8 @@ SEED ?= 1
 FAULTS ?= 1000
 
 .PHONY: help dev build release lint bench dist spec stored
-.PHONY: test test-agents test-limits test-faults test-checker test-versions test-containers test-compose test-k8s
+.PHONY: test test-clients test-console test-network
+.PHONY: test-agents test-limits test-faults test-checker test-versions test-containers test-compose test-k8s
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -21,11 +22,21 @@ release: ## The same, optimised
 	@scripts/need $(SERVERS)
 	cargo build --locked --workspace --release
 
-test: build ## Run the tests, against real servers and a real browser
-	@scripts/need tmux python node chromium firefox seaweedfs gitea toolchains
+test: build ## Run the tests, against real servers
+	@scripts/need tmux python node seaweedfs gitea toolchains
 	cargo test --locked --workspace
-	tests/python/run
-	[ "$$(uname)" != Linux ] || tests/python/network/run
+
+test-clients: build ## Test the clients, the protocols and the manual's examples from outside
+	@scripts/need tmux python node chromium
+	tests/python/run --ignore tests/python/console --ignore tests/python/sign_in
+
+test-console: build ## Test the console and signing in, in Chromium and Firefox
+	@scripts/need python node chromium firefox
+	tests/python/run tests/python/console tests/python/sign_in
+
+test-network: build ## Test the proxy, the guards and the caps, in a private network
+	@scripts/need python node toolchains
+	tests/python/network/run
 
 test-agents: build ## Run five real agents against a mock model
 	tests/python/agents/run $(ARGS)

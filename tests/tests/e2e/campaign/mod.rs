@@ -6,7 +6,7 @@ mod checker;
 mod clients;
 mod cluster;
 mod nemesis;
-mod provider;
+pub mod provider;
 mod script;
 
 use std::cell::{Cell, RefCell};

@@ -2,6 +2,7 @@
 //! the promises. Each folder of tests/stored is one release's, written by `make stored`.
 
 mod sample;
+mod sample_of_teams;
 
 use std::{fs, path::PathBuf};
 

@@ -6,10 +6,15 @@ use std::{collections::BTreeMap, fs};
 use daybook_tests::prelude::*;
 use futures::StreamExt;
 
+use super::sample_of_teams;
+use crate::campaign::provider::Provider;
+
 #[tokio::test]
 #[ignore = "it writes files in the checkout; run `make stored`"]
 async fn write() {
-    let mut stack = Stack::servers("[projector]\nlease = '2s'").await;
+    let provider = Provider::start().await;
+    let config = sample_of_teams::config(&provider);
+    let mut stack = Stack::servers(&format!("[projector]\nlease = '2s'\n{config}")).await;
     let traffic = stack
         .nats
         .connect()
@@ -22,6 +27,9 @@ async fn write() {
     a_lost_task(&mut stack).await;
     a_session_to_resume(&stack).await;
     goals_and_a_push(&stack).await;
+    sample_of_teams::a_steered_session_and_its_fork(&stack).await;
+    sample_of_teams::a_pull_request(&stack).await;
+    sample_of_teams::automation(&stack).await;
     for (id, action) in [
         ("archived", "archive"),
         ("destroyed", "destroy"),
@@ -62,10 +70,15 @@ async fn write() {
         "tenants",
         "plugins",
         "sessions",
+        "people",
+        "webhooks",
+        "schedules",
+        "audit",
     ];
     let mut paths = Vec::from(lists.map(|list| format!("/api/v2/{list}:list")));
     paths.push("/api/v2/usage:report".into());
-    for session in ["kept", "goals", "archived", "destroyed"].map(|id| stack.api.session(id)) {
+    let sessions = ["kept", "goals", "archived", "destroyed", "steered", "fork", "reviewed"];
+    for session in sessions.map(|id| stack.api.session(id)) {
         let reads = [
             "session:read",
             "turns:list",
