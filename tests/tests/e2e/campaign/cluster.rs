@@ -17,15 +17,18 @@ pub const WEBHOOK_TYPES: [&str; 4] = ["session.*", "run.*", "turn.*", "model.*"]
 const CONFIG: &str =
     "projector.lease = '3s'\nevents.replicas = 3\nrunner.max_runs = 5\nrunner.drain_timeout = '1s'";
 
-/// Notes which projector won each election, which made each commit of events, and each write of a
-/// role.
+/// Notes which projector won each election, which made each commit, and each write of a role. A
+/// commit with no events only renews the term, and a replaced leader makes those first.
 const WITNESS: &str = "
     create table witness (place serial, deed text, who text default session_user);
+    create index on witness (place) where deed = 'elected';
     create function witness() returns trigger language plpgsql as $$
         begin insert into witness (deed) values (tg_argv[0]); return null; end $$;
     create trigger elected after update of epoch on leader
         for each row execute function witness('elected');
     create trigger wrote after insert on events execute function witness('wrote');
+    create trigger renewed after update on leader
+        for each row when (old.epoch = new.epoch) execute function witness('wrote');
     create table role_writes (name text, body text);
     create function note_role() returns trigger language plpgsql as $$
         begin insert into role_writes values (new.name, new.body); return null; end $$;
@@ -111,6 +114,14 @@ impl Cluster {
         } else {
             &mut self.other_nodes[number - 1]
         }
+    }
+
+    /// The number of the projector that was elected last.
+    pub async fn leader(&self) -> usize {
+        let sql = "select who from witness where deed = 'elected' order by place desc limit 1";
+        let postgres = self.stack.postgres.connect().await;
+        let user: String = postgres.query_one(sql, &[]).await.unwrap().get(0);
+        user.trim_start_matches("projector").parse().unwrap()
     }
 
     /// With no connection left over from a fault.

@@ -13,6 +13,8 @@ const STEPS: [u64; 8] = [1, 1, 1, 1, 2, 2, 3, 9];
 /// After this many faults all is mended, until the clients are at work again. Faults on a dead
 /// cluster prove little.
 const WAVE: u64 = 10;
+/// After this many, a leader is replaced while it lives, which chance alone seldom brings about.
+const FAULTS_PER_OUSTING: u64 = 5 * WAVE;
 const BURSTING_TURNS: usize = 6;
 const BURST_TIME: Duration = Duration::from_secs(3);
 /// In the middle of their burst.
@@ -112,8 +114,20 @@ pub async fn strike(
             .await;
             println!("recovered in {:.1?}", began.elapsed());
         }
+        if (step + 1) % FAULTS_PER_OUSTING == 0 {
+            oust_leader(cluster).await;
+        }
     }
     counts
+}
+
+/// Freezes it until the other has taken over. It wakes up believing that it still leads.
+async fn oust_leader(cluster: &mut Cluster) {
+    let leader = cluster.leader().await;
+    cluster.stack.projectors[leader].signal(Signal::STOP);
+    until("another leader", async || cluster.leader().await != leader).await;
+    cluster.stack.projectors[leader].signal(Signal::CONT);
+    println!("ousted projector{leader}");
 }
 
 /// Has several turns send their tool updates at the same moment.
