@@ -121,12 +121,16 @@ pub async fn strike(
     counts
 }
 
-/// Freezes it until the other has taken over. It wakes up believing that it still leads.
-async fn oust_leader(cluster: &mut Cluster) {
+/// Holds its next commit back until the other has taken over. A freeze would not do: a leader that
+/// wakes from one finds that NATS has been quiet, and ends its term by itself.
+async fn oust_leader(cluster: &Cluster) {
     let leader = cluster.leader().await;
-    cluster.stack.projectors[leader].signal(Signal::STOP);
+    let wanted = format!("projector{leader} to Postgres");
+    let mut links = cluster.links.iter();
+    let (_, link) = links.find(|(name, _)| *name == wanted).unwrap();
+    link.set(Some(Trouble::Stall));
     until("another leader", async || cluster.leader().await != leader).await;
-    cluster.stack.projectors[leader].signal(Signal::CONT);
+    link.set(None);
     println!("ousted projector{leader}");
 }
 
