@@ -13,6 +13,8 @@ const STEPS: [u64; 8] = [1, 1, 1, 1, 2, 2, 3, 9];
 /// After this many faults all is mended, until the clients are at work again. Faults on a dead
 /// cluster prove little.
 const WAVE: u64 = 10;
+/// After this many, a leader is replaced while it lives, which chance alone seldom brings about.
+const FAULTS_PER_OUSTING: u64 = 5 * WAVE;
 const BURSTING_TURNS: usize = 6;
 const BURST_TIME: Duration = Duration::from_secs(3);
 /// In the middle of their burst.
@@ -112,8 +114,24 @@ pub async fn strike(
             .await;
             println!("recovered in {:.1?}", began.elapsed());
         }
+        if (step + 1) % FAULTS_PER_OUSTING == 0 {
+            oust_leader(cluster).await;
+        }
     }
     counts
+}
+
+/// Holds its next commit back until the other has taken over. A freeze would not do: a leader that
+/// wakes from one finds that NATS has been quiet, and ends its term by itself.
+async fn oust_leader(cluster: &Cluster) {
+    let leader = cluster.leader().await;
+    let wanted = format!("projector{leader} to Postgres");
+    let mut links = cluster.links.iter();
+    let (_, link) = links.find(|(name, _)| *name == wanted).unwrap();
+    link.set(Some(Trouble::Stall));
+    until("another leader", async || cluster.leader().await != leader).await;
+    link.set(None);
+    println!("ousted projector{leader}");
 }
 
 /// Has several turns send their tool updates at the same moment.
