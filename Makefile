@@ -5,7 +5,7 @@ SEED ?= 1
 FAULTS ?= 1000
 
 .PHONY: help dev build release lint bench dist spec stored
-.PHONY: test test-agents test-limits test-faults test-checker test-versions test-containers test-compose test-k8s
+.PHONY: test test-agents test-limits test-faults test-checker test-versions test-containers test-compose test-k8s test-upgrade
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -56,6 +56,10 @@ test-compose: release ## Test docker-compose.yml on a Docker engine
 test-k8s: release ## Test the Helm chart on a cluster
 	@scripts/need seaweedfs
 	DAYBOOK_BINARY=$(RELEASE) deploy/tests/k8s $(ARGS)
+
+test-upgrade: release ## Upgrade 0.1.0 by the changelog's steps; ARGS=dev, compose or chart picks one
+	@scripts/need seaweedfs
+	DAYBOOK_BINARY=$(RELEASE) deploy/tests/upgrade $(ARGS)
 
 lint: build ## Check formats, lints and types in every language
 	@scripts/need shellcheck

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from client import Api, Session, data_of, until
+from harness.checkout import Checkout
 from harness.sessions import new_session
 from harness.stack import Stack
 from harness.steps import failure_of, passed
@@ -97,5 +98,5 @@ def from_up_to_down_and_up(stack: Stack) -> None:
 
 
 def test(folder: Path) -> None:
-    with Stack(folder) as stack:
+    with Stack(folder, Checkout.current()) as stack:
         from_up_to_down_and_up(stack)

@@ -10,6 +10,7 @@ from pathlib import Path
 import runs
 from client import Api, until
 from harness import images, object_store
+from harness.checkout import Checkout
 from harness.sessions import new_session
 from harness.stack import Stack
 from harness.steps import FIXTURES, passed, run
@@ -65,7 +66,7 @@ def traces_reach_the_collector(stack: Stack, api: Api) -> None:
 
 
 def test(folder: Path) -> None:
-    with Stack(folder) as stack:
+    with Stack(folder, Checkout.current()) as stack:
         use_own_servers(stack)
         use_one_small_runner(stack)
         stack.compose("up", "--detach", "own-nats", "object-store", "neighbour", "collector")

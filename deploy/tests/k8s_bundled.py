@@ -20,18 +20,22 @@ from harness.subscriber import Subscriber
 SESSIONS = 8
 # Ten seconds of streaming.
 COUNT = 50
+BUNDLED: Json = {"bundled": {"enabled": True}}
 
 
-def install(release: Release) -> None:
-    values: Json = {"bundled": {"enabled": True}}
-    release.install(values)
-    # A cluster without DNS needs the addresses, which exist only now.
-    if "STAND_INS" in os.environ:
-        names = ("daybook-postgres", "daybook-nats")
-        aliases = [{"ip": release.address(name), "hostnames": [name]} for name in names]
-        pod = {"pod": {"hostAliases": aliases}}
-        values |= {"gateway": pod, "projector": pod, "poolDefaults": pod}
-    release.install(values)
+def bundled_values(release: Release) -> Json:
+    """For a release that is installed. A cluster without DNS needs its servers' addresses."""
+    if "STAND_INS" not in os.environ:
+        return BUNDLED
+    names = ("daybook-postgres", "daybook-nats")
+    aliases = [{"ip": release.address(name), "hostnames": [name]} for name in names]
+    pod = {"pod": {"hostAliases": aliases}}
+    return BUNDLED | {"gateway": pod, "projector": pod, "poolDefaults": pod}
+
+
+def install(release: Release, values: Json) -> None:
+    release.install(BUNDLED | values)
+    release.install(bundled_values(release) | values)
     release.settle()
 
 
@@ -191,7 +195,7 @@ def a_reinstall_keeps_everything(release: Release, session: Session) -> None:
     before = session.events()
     release.helm("uninstall", "daybook")
     until("the pods to go", lambda: not release.pods())
-    install(release)
+    install(release, {})
     session.api = release.connect(session.api.token)
     assert session.events() == before
     assert session.shell("cat note.txt")["stdout"] == "kept\n"
@@ -202,7 +206,7 @@ def test(images: Images, folder: Path) -> None:
     if "STAND_INS" in os.environ:
         add_volumes(folder)
     with Release(images) as release:
-        install(release)
+        install(release, {})
         api = release.connect(release.secret("daybook-services", "rpc-token"))
         passed("installed with the bundled servers, under the restricted Pod Security Standard")
         agents_are_confined(release, api)

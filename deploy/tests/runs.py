@@ -4,7 +4,7 @@ pool of one runner, with the settings below, on which `neighbour` is the name of
 import json
 
 from client import Api, Json, Session, until
-from harness.sessions import new_session
+from harness.sessions import new_session, output_of
 from harness.steps import passed
 
 KEY = "the-real-key-of-the-tests"
@@ -27,12 +27,6 @@ def interpreter(api: Api) -> Session:
 
 def as_agent(session: Session, command: str) -> str:
     return session.ask(f"sh({command!r})")
-
-
-def output_of(session: Session, command: str) -> str:
-    result = session.shell(command)
-    assert result["exitCode"] == 0, result
-    return str(result["stdout"])
 
 
 def a_private_neighbour_stays_unreached(api: Api, address: str) -> None:

@@ -14,7 +14,7 @@ from typing import Self
 from client import Api, Json, until
 
 from .images import Images
-from .steps import CHART, FIXTURES, run
+from .steps import FIXTURES, run
 
 
 class Namespace:
@@ -96,7 +96,8 @@ class Release(Namespace):
         sets = [f"{key}.repository=daybook-test-{name},{key}.tag={tag}" for key, name in images.items()]
         sets += [f"bundled.{server}.image={image}" for server, image in self.images.servers.items()]
         sources = (f"--values={FIXTURES / 'values.yaml'}", "--values=-", f"--set-string={','.join(sets)}")
-        self.helm("upgrade", "--install", "daybook", CHART, *sources, *options, stdin=json.dumps(values))
+        chart = self.images.chart
+        self.helm("upgrade", "--install", "daybook", chart, *sources, *options, stdin=json.dumps(values))
 
     def settle(self) -> None:
         """Waits until every pod is of the newest revision and ready, and the old ones are gone."""

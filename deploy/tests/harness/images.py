@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .checkout import PREBUILT, Checkout
 from .steps import FIXTURES, REPOSITORY, run
-
-PREBUILT = "target/release/daybook"
 
 
 @dataclass
@@ -20,19 +19,12 @@ class Images:
     tag: str
     # By component, if the chart's own cannot be pulled.
     servers: dict[str, str]
+    # Of the same release.
+    chart: Path
 
     @property
     def runner(self) -> str:
         return f"daybook-test-extended:{self.tag}"
-
-
-def copy_checkout(folder: Path) -> None:
-    """Copies the deployment files and the binary, so that a test never reads the user's own .env."""
-    shutil.copytree(REPOSITORY / "deploy", folder / "deploy", ignore=shutil.ignore_patterns("tests"))
-    for name in ("docker-compose.yml", ".dockerignore"):
-        shutil.copy(REPOSITORY / name, folder)
-    (folder / PREBUILT).parent.mkdir(parents=True)
-    shutil.copy(os.environ["DAYBOOK_BINARY"], folder / PREBUILT)
 
 
 def stand_ins() -> dict[str, str]:
@@ -63,12 +55,12 @@ def extend(runner: str, tag: str) -> None:
 
 
 @contextmanager
-def in_cluster(folder: Path) -> Iterator[Images]:
+def in_cluster(folder: Path, checkout: Checkout) -> Iterator[Images]:
     """Builds both images and one with the test's agent, and hands them to the cluster with LOAD_IMAGES."""
-    copy_checkout(folder)
+    checkout.copy_to(folder)
     bases = stand_ins()
     servers = {name: bases[f"{name.upper()}_IMAGE"] for name in ("postgres", "nats") if bases}
-    images = Images(secrets.token_hex(4), servers)
+    images = Images(secrets.token_hex(4), servers, checkout.root / "deploy/helm/daybook")
     services, runner = (f"daybook-test-{target}:{images.tag}" for target in ("services", "runner"))
     settings = {"PREBUILT": PREBUILT, "AGENTS": "", **bases}
     arguments = [f"--build-arg={name}={value}" for name, value in settings.items()]

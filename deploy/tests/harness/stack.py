@@ -11,6 +11,7 @@ from typing import Self
 from client import Api, Json
 
 from . import images
+from .checkout import PREBUILT, Checkout
 from .steps import run
 from .subscriber import Subscriber
 
@@ -18,11 +19,11 @@ from .subscriber import Subscriber
 class Stack:
     """Removed when its `with` ends, after showing what went wrong in it."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, checkout: Checkout) -> None:
         self.folder = folder
         self.name = f"daybook-test-{secrets.token_hex(3)}"
-        images.copy_checkout(folder)
-        settings = {"PREBUILT": images.PREBUILT, "AGENTS": "", "PORT": "0", "NATS_PORT": "0"}
+        checkout.copy_to(folder)
+        settings = {"PREBUILT": PREBUILT, "AGENTS": "", "PORT": "0", "NATS_PORT": "0"}
         lines = [f"DAYBOOK_{name}={value}" for name, value in (settings | images.stand_ins()).items()]
         self.add_to_env(*lines)
 
@@ -35,6 +36,8 @@ class Stack:
         self.compose("--profile=telemetry", "down", "--volumes")
         if built := run("docker", "images", "--format={{.Repository}}", f"{self.name}-*").split():
             run("docker", "rmi", *built)
+        # Those that a second build took the names from.
+        run("docker", "image", "prune", "--force", f"--filter=label=com.docker.compose.project={self.name}")
 
     def add_to_env(self, *lines: str) -> None:
         with (self.folder / ".env").open("a") as env:
