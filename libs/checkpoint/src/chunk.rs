@@ -72,10 +72,6 @@ impl Chunk {
         ChunkProof(*hash.finalize().first_chunk().expect("a hash is longer"))
     }
 
-    pub fn encoded_size(&self) -> usize {
-        size_of::<ChunkId>() * (1 + self.children.len()) + 8 + self.compressed.len()
-    }
-
     /// Appends it to a message of chunks.
     pub fn encode(&self, message: &mut Vec<u8>) {
         message.put_slice(&self.id.0);

@@ -18,7 +18,9 @@ impl Memory {
         let chunk = Chunk::new(children.into(), data);
         let id = chunk.id;
         if !self.chunks.contains_key(&id) {
-            self.new_bytes += chunk.encoded_size();
+            let mut message = Vec::new();
+            chunk.encode(&mut message);
+            self.new_bytes += message.len();
             self.chunks.insert(id, chunk);
         }
         Ok(id)

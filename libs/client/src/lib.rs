@@ -44,7 +44,7 @@ pub struct Client {
 impl Client {
     pub fn new(url: &str, token: &str) -> Result<Self> {
         let parsed = match Url::parse(url) {
-            Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => parsed,
+            Ok(parsed) if daybook_domain::is_http(&parsed) => parsed,
             _ => {
                 let message = format!("{url:?} is not a URL such as http://127.0.0.1:7410");
                 return Err(Error::Invalid(message));

@@ -60,7 +60,6 @@ pub struct Assignment {
     pub rewound_at: Option<Seq>,
     pub open_network: bool,
     /// The tools that have `deny` or `ask` rules.
-    #[serde(default)]
     pub restricted: Vec<Tool>,
     /// What people have approved for the whole session.
     pub grants: Vec<Grant>,

@@ -71,6 +71,8 @@ pub enum FileError {
     NotADirectory,
     #[error("it holds one of the session's secrets, so reading it needs the scope `exec`")]
     HoldsSecret,
+    #[error("git ignores it or it is in .git, so reading it needs the scope `exec`")]
+    Ignored,
     #[error("too many of the session's files are being read or written")]
     TooMany,
     #[error("no run has the session's files open")]

@@ -78,7 +78,6 @@ pub struct Ready {
     pub missing: Vec<Skipped>,
     pub sandbox: SandboxKind,
     pub can_steer: bool,
-    #[serde(default)]
     pub made_to_ask: Vec<Tool>,
     pub folders: Option<Folders>,
     pub options: Box<Choices>,

@@ -1,7 +1,7 @@
 //! Where a repository's API is, and how to sign in to it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use daybook_domain::ForgeKind;
+use daybook_domain::{ForgeKind, is_http};
 use daybook_mask::SecretFinder;
 use hyper::header::HeaderValue;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
@@ -108,10 +108,6 @@ pub fn escape(text: &str) -> PercentEncode<'_> {
 /// `None` unless it is safe as a link.
 pub fn web_url(text: &str) -> Option<String> {
     Url::parse(text).ok().filter(is_http).map(String::from)
-}
-
-fn is_http(url: &Url) -> bool {
-    matches!(url.scheme(), "http" | "https")
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use daybook_domain::Fields;
 pub use environment::secrets_in_environment;
 pub use secret_finder::SecretFinder;
 
-pub const MASK: &[u8] = b"***";
+pub const MASK: &[u8] = daybook_domain::MASK.as_bytes();
 
 /// Masks these secrets and all well-known tokens in a hook's payload.
 pub fn mask_hook(data: &mut Fields, secrets: Vec<String>) {

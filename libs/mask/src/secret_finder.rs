@@ -62,11 +62,4 @@ impl SecretFinder {
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         cover(text, self.find_all(text.as_bytes()))
     }
-
-    /// Overwrites secrets without moving a byte, so that a database file still opens.
-    pub fn overwrite(&self, bytes: &mut [u8]) {
-        for range in self.find_all(bytes) {
-            bytes[range].fill(b'*');
-        }
-    }
 }

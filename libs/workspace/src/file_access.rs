@@ -12,7 +12,7 @@ use tokio::{
 
 use crate::{
     Workspace, helper_client,
-    protocol::{FileJob, ListSpec, Placed, Request},
+    protocol::{FileJob, ListSpec, Placed, ReadSpec, Request},
 };
 
 /// Of the line before a file's bytes, and of the helper's last words.
@@ -39,12 +39,11 @@ impl Workspace {
             .await
     }
 
-    /// A file that holds one of `secrets` is refused.
-    pub async fn read_file(&self, path: FilePath, secrets: Vec<String>) -> Result<Download> {
+    pub async fn read_file(&self, spec: ReadSpec) -> Result<Download> {
         self.check_intact()?;
         let request = Request {
             root: self.root().into(),
-            job: FileJob::Read { path, secrets },
+            job: FileJob::Read(spec),
         };
         let started = helper_client::start(self.jail(), &request).await;
         let (helper, stdout) = started.map_err(FileError::failed)?;

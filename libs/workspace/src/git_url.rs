@@ -1,5 +1,6 @@
 //! The forms that a git remote's address can have.
 
+use daybook_domain::is_http;
 use url::Url;
 
 /// Where a submodule is, by its entry in `.gitmodules` and the URL of the repository that has it.
@@ -43,10 +44,6 @@ fn over_same_http(listed: &str, parent: &str) -> Option<String> {
     };
     let origin = parent.origin().ascii_serialization();
     (ssh.host_str() == parent.host_str()).then(|| format!("{origin}{}", ssh.path()))
-}
-
-pub fn is_http(url: &Url) -> bool {
-    matches!(url.scheme(), "http" | "https")
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ pub use git_config::GitConfig;
 pub use layout::{DECLARATION_FILE, HOME};
 pub use origin::{Origin, Repository};
 pub use project::ProjectPrograms;
-pub use protocol::{CommitSpec, ListSpec, Placed};
+pub use protocol::{CommitSpec, ListSpec, Placed, ReadSpec};
 pub use push::Pushed;
 pub use remote::{Credential, Remote, RemoteAccess, Remotes};
 pub use tracker::serve_tracker;

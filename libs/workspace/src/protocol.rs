@@ -58,11 +58,8 @@ pub enum FileJob {
     },
     /// This and the next two answer with a `Result`, whose error is a `FileError`.
     List(ListSpec),
-    /// Answers with the file's size, and then its bytes, unless it holds one of the secrets.
-    Read {
-        path: FilePath,
-        secrets: Vec<String>,
-    },
+    /// Answers with the file's size, and then its bytes.
+    Read(ReadSpec),
     /// Its bytes follow the request. Answers with [`Placed`].
     Write {
         path: FilePath,
@@ -78,6 +75,15 @@ pub struct ListSpec {
     pub limit: usize,
     /// A name that holds one of them is left out.
     pub secrets: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadSpec {
+    pub path: FilePath,
+    /// A file that holds one of them is refused.
+    pub secrets: Vec<String>,
+    /// Whether it may be in `.git`, or one that git ignores. Those are where people keep keys.
+    pub with_ignored: bool,
 }
 
 #[derive(Serialize, Deserialize)]

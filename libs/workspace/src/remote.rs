@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use daybook_domain::{SandboxKind, limit};
 use daybook_mask::SecretFinder;
-use daybook_sandbox::{Jail, PROXY_VARIABLES, Process, inherited};
+use daybook_sandbox::{Jail, Process, inherited};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use url::Url;
 
@@ -88,13 +88,12 @@ impl Credential {
 impl Remote {
     /// `jail` has nothing writable yet. `timeout` is for each git command.
     pub fn new(
-        mut jail: Jail,
+        jail: Jail,
         url: &str,
         access: RemoteAccess,
         credential: Option<Credential>,
         timeout: Duration,
     ) -> Result<Self> {
-        jail.env.extend(inherited(&PROXY_VARIABLES));
         let mut remote = Self {
             jail,
             url: url.into(),

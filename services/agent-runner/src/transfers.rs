@@ -10,7 +10,7 @@ use std::{
 
 use daybook_bus::{FILE_PART_BYTES, FileAnswer, FileRequest};
 use daybook_domain::{FileError, FilePath, limit};
-use daybook_workspace::{Download, ListSpec, Placed, Workspace};
+use daybook_workspace::{Download, ListSpec, Placed, ReadSpec, Workspace};
 use tokio::{
     io::AsyncWriteExt,
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -126,8 +126,12 @@ impl Transfers {
                 with_secrets,
             } => {
                 let slot = self.slot().await?;
-                let secrets = self.secrets_to_withhold(with_secrets);
-                let download = self.workspace.read_file(path, secrets).await?;
+                let spec = ReadSpec {
+                    path,
+                    secrets: self.secrets_to_withhold(with_secrets),
+                    with_ignored: with_secrets,
+                };
+                let download = self.workspace.read_file(spec).await?;
                 answer = FileAnswer::Size(download.size);
                 self.keep(transfer, Direction::Down(download.into()), slot);
             }

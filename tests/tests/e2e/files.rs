@@ -269,3 +269,19 @@ async fn a_reader_gets_no_secret_and_a_browser_runs_nothing() {
     let listed = reader.api.tool("files_list", read(".")).await;
     assert_has!(listed["files"], [{"name": "a.html"}, {"name": "key"}]);
 }
+
+#[tokio::test]
+async fn what_git_ignores_is_read_only_with_exec() {
+    let stack = Stack::start().await;
+    let session = stack.session().await;
+    let files = "git init -q; echo .env > .gitignore; echo KEY=1 > .env; ln -s .env link";
+    session.shell(files).await;
+    let reader = stack.api.as_member("default", &["read"]).await;
+    let reader = reader.session(&session.id);
+
+    for path in [".env", "link", ".git/config"] {
+        assert_mentions!(get(&reader, path).await.refused(40301), "ignores", "exec");
+    }
+    assert_eq!(reader.get_file(".gitignore").await, b".env\n"[..]);
+    assert_eq!(session.get_file(".env").await, b"KEY=1\n"[..]);
+}

@@ -1,4 +1,4 @@
-//! A git HTTP server that demands a credential: `git http-backend` behind a few lines of CGI.
+//! A git HTTP server that may demand a credential: `git http-backend` behind a few lines of CGI.
 
 use std::{path::PathBuf, process::Stdio};
 
@@ -11,14 +11,15 @@ use base64::prelude::*;
 use tokio::io::AsyncWriteExt;
 
 /// Serves the repositories under `root`, and returns its URL.
-pub async fn serve(root: PathBuf, credential: &str) -> String {
-    let wanted = format!("Basic {}", BASE64_STANDARD.encode(credential));
+pub async fn serve(root: PathBuf, credential: Option<&str>) -> String {
+    let wanted = credential.map(|own| format!("Basic {}", BASE64_STANDARD.encode(own)));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let handle = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
-        if headers
-            .get("authorization")
-            .is_none_or(|given| *given != wanted)
+        if let Some(wanted) = wanted
+            && headers
+                .get("authorization")
+                .is_none_or(|given| *given != wanted)
         {
             return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic")]).into_response();
         }

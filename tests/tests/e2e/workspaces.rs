@@ -162,7 +162,7 @@ async fn a_private_repository_is_cloned_and_pushed_with_a_credential_that_the_ag
     const PASSWORD: &str = "s3cret-of-the-repository";
     let stack = Stack::start().await;
     let bare = origin(&stack);
-    let url = crate::git_server::serve(stack.path("code"), &format!("bot:{PASSWORD}")).await
+    let url = crate::git_server::serve(stack.path("code"), Some(&format!("bot:{PASSWORD}"))).await
         + "/origin.git";
     let without = in_clone(&stack, json!({"git": {"url": url}})).await;
     assert_mentions!(without.run("hello").await["error"], "git clone");

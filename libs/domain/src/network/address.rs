@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
-use url::Host;
+use url::{Host, Url};
 
 /// A host in its one spelling, so that `0x7f.1` and `EXAMPLE.com.` pass for nothing else.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +25,12 @@ impl Target {
             host: parse_host(host)?,
             port,
         })
+    }
+
+    /// `None` unless it is HTTP or HTTPS.
+    pub fn of_url(url: &str) -> Option<Self> {
+        let url = Url::parse(url).ok().filter(is_http)?;
+        Self::new(url.host_str()?, url.port_or_known_default()?)
     }
 
     pub fn of_address(address: IpAddr, port: u16) -> Self {
@@ -48,6 +54,10 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.host, self.port)
     }
+}
+
+pub fn is_http(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
 }
 
 pub fn is_public(address: IpAddr) -> bool {

@@ -6,7 +6,7 @@ mod pattern;
 
 use std::net::IpAddr;
 
-pub use address::{Target, is_public};
+pub use address::{Target, is_http, is_public};
 pub use pattern::HostPattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -118,6 +118,20 @@ impl NetworkPolicy {
             tenant,
             session: None,
         }
+    }
+
+    /// For the runner's own git. A narrow mode is meant for the agent, and the repository may be on
+    /// a private host. But where its submodules, LFS objects and redirects lead is the choice of
+    /// whoever can commit to it, so those get no other private address.
+    pub fn for_git(&self, repository_url: &str) -> Self {
+        let mut network = self.tenant.clone();
+        network.mode = network.mode.max(NetworkMode::Public);
+        if let Some(own) = Target::of_url(repository_url)
+            && !own.address().is_some_and(address::is_link_local)
+        {
+            network.allow.push(own.into());
+        }
+        Self::of_tenant(network)
     }
 
     /// As [`Self::judge`], where there is nobody to ask.

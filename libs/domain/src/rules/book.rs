@@ -89,7 +89,8 @@ impl<'a> RuleBook<'a> {
             return Ruling::without_rule(RuleVerdict::Allow, "it is Daybook's own tool".into());
         }
         let has_rules = self.levels.iter().any(|(_, rules)| !rules.is_empty());
-        let analysis = if has_rules || !self.made_to_ask.is_empty() {
+        let looks_at_paths = self.permissions == Permissions::AllowEdits;
+        let analysis = if has_rules || looks_at_paths || !self.made_to_ask.is_empty() {
             self.analyse(tool_request)
         } else {
             Analysis::default()
@@ -210,6 +211,10 @@ impl<'a> RuleBook<'a> {
     fn by_permissions(&self, tool_kind: &str, analysis: &Analysis) -> Ruling {
         let reads = matches!(tool_kind, "read" | "search");
         let edits = matches!(tool_kind, "edit" | "move" | "delete");
+        if self.permissions == Permissions::AllowEdits && analysis.edits_git_folder() {
+            let why = "git runs what `.git` names, so `allow-edits` does not cover it";
+            return Ruling::without_rule(RuleVerdict::Ask, why.into());
+        }
         let verdict = match self.permissions {
             Permissions::Reject => RuleVerdict::Deny,
             Permissions::AllowAll => RuleVerdict::Allow,

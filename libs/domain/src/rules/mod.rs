@@ -11,6 +11,7 @@ mod rule;
 mod shell;
 mod tool_request;
 
+pub use analysis::MASK;
 pub use book::{RuleBook, RuleLevel, RuleVerdict, Ruling};
 pub use path_pattern::Folders;
 pub use rule::{Rule, Tool};

@@ -220,3 +220,26 @@ fn a_name_that_cannot_be_looked_up_is_refused_if_it_is_of_a_private_kind() {
         assert_eq!(verdict.is_ok(), is_allowed, "{name}");
     }
 }
+
+#[test]
+fn the_runners_git_reaches_its_repository_and_no_other_private_address() {
+    let listed = policy(network(NetworkMode::Listed, &["10.0.0.9"]), None);
+    let git = listed.for_git("http://10.0.0.5:3000/app.git");
+    for (host, port, is_allowed) in [
+        ("10.0.0.5", 3000, true),
+        ("10.0.0.9", 80, true),
+        ("example.com", 443, true),
+        ("10.0.0.5", 5432, false),
+        ("10.0.0.6", 3000, false),
+    ] {
+        let verdict = git.judge_unattended(&target(host, port));
+        assert_eq!(verdict.is_ok(), is_allowed, "{host}:{port}");
+    }
+
+    let link_local = listed.for_git("http://169.254.0.1/app.git");
+    assert!(
+        link_local
+            .judge_unattended(&target("169.254.0.1", 80))
+            .is_err()
+    );
+}

@@ -17,7 +17,7 @@ use daybook_mask::SecretFinder;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 
 use crate::{
-    protocol::{ListSpec, Placed},
+    protocol::{ListSpec, Placed, ReadSpec},
     tracker::scrub::Scrubber,
 };
 
@@ -74,11 +74,17 @@ pub fn list(spec: ListSpec) -> Result<FileListing> {
     Ok(listing)
 }
 
-pub fn open(path: &FilePath, secrets: Vec<String>) -> Result<OpenFile> {
+pub fn open(spec: ReadSpec) -> Result<OpenFile> {
     let directory = working_directory()?;
-    let path = native(path);
+    let path = &directory
+        .canonicalize(native(&spec.path))
+        .map_err(explain)?;
     if !directory.metadata(path).map_err(explain)?.is_file() {
         return Err(FileError::NotAFile);
+    }
+    let is_in_git = path.iter().any(|name| name.eq_ignore_ascii_case(".git"));
+    if !spec.with_ignored && (is_in_git || is_ignored(path)) {
+        return Err(FileError::Ignored);
     }
     // A pipe that has just taken the file's place would block an ordinary open.
     let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
@@ -89,7 +95,7 @@ pub fn open(path: &FilePath, secrets: Vec<String>) -> Result<OpenFile> {
     let mut open = OpenFile {
         when_opened: file.metadata().map_err(explain)?,
         file,
-        secrets: SecretFinder::new(secrets),
+        secrets: SecretFinder::new(spec.secrets),
     };
     // Once its first bytes are sent, a refusal could no longer say why.
     if open.secrets.is_some() {

@@ -10,7 +10,10 @@ use daybook_sandbox::{Exit, Jail, PROXY_VARIABLES, inherited};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::{context::RunContext, gate::Gate};
+use super::{
+    context::RunContext,
+    gate::{Gate, Traffic},
+};
 
 /// A run's own servers are there.
 const LOOPBACK: &str = "localhost,127.0.0.1,::1,0.0.0.0";
@@ -27,7 +30,27 @@ pub struct Egress {
 impl Egress {
     /// Guards `jail`, unless the run's network is open.
     pub async fn open(run: &Arc<RunContext>, jail: &mut Jail) -> Result<Self> {
-        let gate = Arc::new(Gate::new(run.clone()));
+        Self::open_for(Traffic::Session, run, jail).await
+    }
+
+    /// For the git that the runner starts to reach `repository_url`. It has no servers of its own,
+    /// so loopback too goes through the proxy.
+    pub async fn for_git(
+        run: &Arc<RunContext>,
+        jail: &mut Jail,
+        repository_url: &str,
+    ) -> Result<Self> {
+        let traffic = Traffic::Git {
+            repository_url: repository_url.into(),
+        };
+        let egress = Self::open_for(traffic, run, jail).await?;
+        jail.env
+            .retain(|name, _| !name.eq_ignore_ascii_case("NO_PROXY"));
+        Ok(egress)
+    }
+
+    async fn open_for(traffic: Traffic, run: &Arc<RunContext>, jail: &mut Jail) -> Result<Self> {
+        let gate = Arc::new(Gate::new(run.clone(), traffic));
         let is_open = run.assignment.open_network;
         let exit = if is_open {
             Exit::unguarded()?

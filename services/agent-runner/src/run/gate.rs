@@ -24,8 +24,16 @@ const POLICY_LIFETIME: Duration = Duration::from_secs(1);
 /// In a turn, so that a scan cannot fill the log.
 const MOST_REFUSED_HOSTS: usize = 100;
 
+pub enum Traffic {
+    /// The agent's, `setup`'s and that of shell commands.
+    Session,
+    /// The runner's clones, fetches and pushes.
+    Git { repository_url: String },
+}
+
 pub struct Gate {
     run: Arc<RunContext>,
+    traffic: Traffic,
     policy: tokio::sync::Mutex<Option<Fetched>>,
     refused: Mutex<Refused>,
     /// Where its sandbox fetches from, if only the runner can reach its remote.
@@ -45,9 +53,10 @@ struct Refused {
 }
 
 impl Gate {
-    pub fn new(run: Arc<RunContext>) -> Self {
+    pub fn new(run: Arc<RunContext>, traffic: Traffic) -> Self {
         Self {
             run,
+            traffic,
             policy: None.into(),
             refused: Mutex::default(),
             upstream_copy: OnceLock::new(),
@@ -61,7 +70,13 @@ impl Gate {
     /// While no projector answers, the last one holds.
     async fn policy(&self) -> anyhow::Result<Arc<NetworkPolicy>> {
         let mut known = self.policy.lock().await;
-        let fetch = self.run.store.network();
+        let fetch = async {
+            let policy = self.run.store.network().await?;
+            anyhow::Ok(match &self.traffic {
+                Traffic::Session => policy,
+                Traffic::Git { repository_url } => policy.for_git(repository_url),
+            })
+        };
         let policy = match &*known {
             None => Arc::new(fetch.await?),
             Some(known) if known.at.elapsed() < POLICY_LIFETIME => return Ok(known.policy.clone()),

@@ -4,15 +4,23 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use daybook_domain::{CloneSettings, Files};
+use daybook_sandbox::{Jail, PROXY_VARIABLES, inherited};
 use daybook_workspace::{BaseRequest, Checkout, Credential, Remote, RemoteAccess, Remotes};
 use url::Url;
 
-use super::context::RunContext;
+use super::{context::RunContext, egress::Egress};
 
 pub struct RunRemotes {
     run: Arc<RunContext>,
     pub settings: CloneSettings,
     credential: Option<Credential>,
+    /// `None` if the run's network is open.
+    guard: Option<Guard>,
+}
+
+struct Guard {
+    jail: Jail,
+    _egress: Egress,
 }
 
 impl RunRemotes {
@@ -27,7 +35,17 @@ impl RunRemotes {
             let secret = secret.with_context(|| format!("the secret {name} does not exist"))?;
             credential = Some(Credential::parse(secret));
         }
+        let mut guard = None;
+        if !run.assignment.open_network {
+            let mut jail = run.new_jail()?;
+            let egress = Egress::for_git(run, &mut jail, &settings.git.url).await?;
+            guard = Some(Guard {
+                jail,
+                _egress: egress,
+            });
+        }
         Ok(Self {
+            guard,
             run: run.clone(),
             settings: (**settings).clone(),
             credential,
@@ -91,7 +109,14 @@ impl Remotes for RunRemotes {
         } else {
             RemoteAccess::Http
         };
+        let jail = if let (RemoteAccess::Http, Some(guard)) = (&access, &self.guard) {
+            guard.jail.clone()
+        } else {
+            let mut jail = self.run.new_jail()?;
+            jail.env.extend(inherited(&PROXY_VARIABLES));
+            jail
+        };
         let timeout = self.run.config().setup_timeout;
-        Remote::new(self.run.new_jail()?, url, access, credential, timeout)
+        Remote::new(jail, url, access, credential, timeout)
     }
 }

@@ -279,7 +279,7 @@ fn refusal(path: &FilePath, error: &FileError) -> Failure {
     let code = match error {
         FileError::NotFound => Code::NoFile,
         FileError::NotAFile | FileError::NotADirectory => Code::Invalid,
-        FileError::Outside | FileError::HoldsSecret => Code::Forbidden,
+        FileError::Outside | FileError::HoldsSecret | FileError::Ignored => Code::Forbidden,
         FileError::TooMany => Code::QueueFull,
         FileError::NoRun => Code::Unavailable,
         FileError::Failed(_) => Code::JobFailed,

@@ -141,7 +141,7 @@ async fn check_url(call: &Call, text: &str) -> Result<String> {
     let invalid = |why| Failure::from(Code::Invalid.at("url", why));
     check_size("url", &text, limit::URL_BYTES)?;
     let url = Url::parse(text).ok();
-    let Some(mut url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
+    let Some(mut url) = url.filter(daybook_domain::is_http) else {
         return Err(invalid("must begin with https:// or http://"));
     };
     if !url.username().is_empty() || url.password().is_some() {

@@ -88,3 +88,32 @@ async fn a_push_after_a_pull_keeps_the_commit_that_a_reviewer_moved_a_submodule_
     let refusal = session.call("workspace:push", json!({})).await;
     assert_mentions!(refusal.refused(40904), "git submodule update");
 }
+
+#[tokio::test]
+async fn a_submodule_on_another_private_host_is_fetched_only_once_the_tenant_lists_it() {
+    for sandbox in super::SANDBOXES {
+        let stack = Stack::start().await;
+        let own = crate::git_server::serve(stack.path("code"), None).await;
+        let other = crate::git_server::serve(stack.path("code"), None).await;
+        with_submodule(&stack, "true").await;
+        let repoint = format!(
+            "git config -f .gitmodules submodule.lib.url {other}/lib.git; \
+             git commit -qam move; git push -q origin main"
+        );
+        in_source(&stack, &repoint);
+        let git = json!({"git": {"url": format!("{own}/upstream.git")}});
+        let workspace = register(&stack, git).await;
+        let new = json!({"workspaceId": workspace, "sandbox": sandbox});
+
+        let session = stack.api.create(new.clone()).await;
+        assert_eq!(session.shell("cat a.txt; ls lib").await["stdout"], "a\n");
+        let refused = &session.events().await.of("network.refused")[0];
+        assert_eq!(format!("http://127.0.0.1:{}", refused["port"]), other);
+
+        let network = json!({"mode": "listed", "allow": [other.strip_prefix("http://")]});
+        let tenant = json!({"id": "default", "network": network});
+        stack.api.ok("tenants:put", tenant).await;
+        let session = stack.api.create(new).await;
+        assert_eq!(session.shell("cat lib/l.txt").await["stdout"], "1\n");
+    }
+}

@@ -77,7 +77,15 @@ async fn write() {
     ];
     let mut paths = Vec::from(lists.map(|list| format!("/api/v2/{list}:list")));
     paths.push("/api/v2/usage:report".into());
-    let sessions = ["kept", "goals", "archived", "destroyed", "steered", "fork", "reviewed"];
+    let sessions = [
+        "kept",
+        "goals",
+        "archived",
+        "destroyed",
+        "steered",
+        "fork",
+        "reviewed",
+    ];
     for session in sessions.map(|id| stack.api.session(id)) {
         let reads = [
             "session:read",
@@ -196,7 +204,8 @@ async fn a_session_to_resume(stack: &Stack) {
 
 async fn goals_and_a_push(stack: &Stack) {
     crate::workspaces::origin(stack);
-    let url = crate::git_server::serve(stack.path("code"), "bot:sample").await + "/origin.git";
+    let url =
+        crate::git_server::serve(stack.path("code"), Some("bot:sample")).await + "/origin.git";
     stack
         .api
         .ok("secrets:put", json!({"name": "GIT", "value": "bot:sample"}))

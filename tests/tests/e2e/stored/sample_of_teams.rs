@@ -19,8 +19,11 @@ pub async fn a_steered_session_and_its_fork(stack: &Stack) {
     let api = &stack.api;
     let key = json!({"name": "MODEL_API_KEY", "value": "sample-model-key"});
     api.ok("secrets:put", key).await;
-    api.ok("people:put", json!({"email": "ada@example.com", "monthlyUsd": 100}))
-        .await;
+    api.ok(
+        "people:put",
+        json!({"email": "ada@example.com", "monthlyUsd": 100}),
+    )
+    .await;
     let network = json!({"mode": "listed"});
     let new = json!({"id": "steered", "adapter": "metered", "network": network});
     let session = api.create(new).await;
@@ -32,7 +35,10 @@ pub async fn a_steered_session_and_its_fork(stack: &Stack) {
     let message = json!({"type": "system", "subtype": "api_retry", "error_status": 529});
     let retry =
         json!({"jsonrpc": "2.0", "method": "_claude/sdkMessage", "params": {"message": message}});
-    let mut edit = Session::input(&format!("raw {}\nsleep 1500\nsay back\nsleep 1500", json!(format!("{retry}\n"))));
+    let mut edit = Session::input(&format!(
+        "raw {}\nsleep 1500\nsay back\nsleep 1500",
+        json!(format!("{retry}\n"))
+    ));
     edit["turn_id"] = session.submit("say a draft").await.into();
     session.ok("prompts:edit", edit).await;
     let mut steer = Session::input(
@@ -43,7 +49,9 @@ pub async fn a_steered_session_and_its_fork(stack: &Stack) {
     session.ok("prompts:submit", steer).await;
     session.ended(1).await;
 
-    session.ok("session:configure", json!({"model": "large"})).await;
+    session
+        .ok("session:configure", json!({"model": "large"}))
+        .await;
     session.ok("session:share", json!({"access": "view"})).await;
     session.ok("session:fork", json!({"id": "fork"})).await;
     session.ok("session:rewind", json!({"turn_id": 0})).await;
@@ -76,7 +84,9 @@ pub async fn a_pull_request(stack: &Stack) {
     let options = json!({"base": "main", "follow": true});
     session.ok("pullRequest:open", options).await;
     let comment = json!({"body": "Add three.\nsh echo three >> a.txt"});
-    gitea.call(Method::POST, "/repos/ada/app/issues/1/comments", comment).await;
+    gitea
+        .call(Method::POST, "/repos/ada/app/issues/1/comments", comment)
+        .await;
     session.until("pullRequest.answered").await;
     until("Gitea to merge", async || {
         let merge = gitea.request("ada", Method::POST, "/repos/ada/app/pulls/1/merge");

@@ -304,3 +304,18 @@ fn a_refusal_is_remembered_only_if_it_is_clear_what_was_refused() {
     assert_eq!(against("git push"), "Bash(git push)".parse().ok());
     assert_eq!(against("git push && echo done"), None);
 }
+
+#[test]
+fn allow_edits_does_not_cover_the_git_folder() {
+    let settings = settings(Permissions::AllowEdits, Rules::default());
+    let book_rules = Rules::default();
+    let book = RuleBook::new(&book_rules, &settings, None);
+    for (paths, verdict) in [
+        ("src/a.rs .gitignore .github/ci.yml", Allow),
+        ("src/a.rs .git/hooks/pre-commit", Ask),
+        ("src/../.GIT/config", Ask),
+        ("lib/.git", Ask),
+    ] {
+        assert_eq!(book.judge(&edit(paths), "edit").verdict, verdict, "{paths}");
+    }
+}

@@ -1,11 +1,14 @@
 //! Times every action, MCP tool, hook, console route and CLI command, first on a small store and
 //! then on a large one.
 
+mod automation;
+mod recorded;
+mod surfaces;
+
 use std::{collections::BTreeMap, fs, path::PathBuf, time::Instant};
 
 use daybook_api::action;
 use daybook_tests::prelude::*;
-use reqwest::Method;
 
 use crate::{
     host::Daybook,
@@ -21,6 +24,7 @@ struct Tour<'a> {
     times: &'a mut BTreeMap<String, Delays>,
     /// The workspace of the seeded sessions.
     workspace: &'a Value,
+    forge_workspace: &'a Value,
     long: Session,
     /// One that the projector has never loaded.
     cold: Session,
@@ -42,6 +46,9 @@ pub async fn compare(daybook: &Daybook) {
         .ok("workspaces:createOrTouch", json!(code.path()))
         .await;
 
+    let gitea = Gitea::start().await;
+    let forge_workspace = automation::workspace_on(&gitea, daybook).await;
+
     let mut stores = Vec::new();
     for (name, sessions, long_events) in [("small", 200, 10_000), ("large", 100_000, 1_000_000)] {
         seed::fill(
@@ -58,6 +65,7 @@ pub async fn compare(daybook: &Daybook) {
                 daybook,
                 times,
                 workspace: &workspace,
+                forge_workspace: &forge_workspace,
                 long: daybook.api.session(&format!("{name}-long")),
                 cold: daybook.api.session(&format!("{name}-{number}")),
                 code: code.path().into(),
@@ -100,7 +108,11 @@ impl Tour<'_> {
         self.settings().await;
         self.a_session().await;
         self.a_task().await;
-        self.other_surfaces().await;
+        self.a_webhook().await;
+        self.a_pull_request().await;
+        self.recorded_turns().await;
+        self.tools().await;
+        self.routes().await;
         self.commands().await;
     }
 
@@ -288,105 +300,6 @@ impl Tour<'_> {
         }
     }
 
-    async fn a_task(&mut self) {
-        self.core("roles:put", json!({"name": "worker"})).await;
-        self.core("roles:get", json!("worker")).await;
-        let id = self
-            .core("tasks:submit", json!({"role": "worker", "text": "fail"}))
-            .await["id"]
-            .take();
-        self.core("tasks:wait", json!({"id": id, "waitMs": 30_000}))
-            .await;
-        for action in ["get", "retry", "cancel", "purge"] {
-            self.core(&format!("tasks:{action}"), id.clone()).await;
-        }
-        self.core("roles:delete", json!("worker")).await;
-    }
-
-    async fn other_surfaces(&mut self) {
-        let id = self
-            .tool("create", json!({"prompt": "ask edit\nhang"}))
-            .await["sessionId"]
-            .take();
-        let asked = self.daybook.api.session(id.as_str().unwrap()).asked().await;
-        self.tool(
-            "answer",
-            json!({"sessionId": id, "id": asked["id"], "decision": "approved"}),
-        )
-        .await;
-        self.tool("cancel", json!({"sessionId": id})).await;
-        self.tool("send", json!({"sessionId": id, "prompt": "hello"}))
-            .await;
-        self.tool("read", json!({"sessionId": self.long.id})).await;
-        self.tool("list", json!({})).await;
-        self.tool("search", json!({"query": seed::RARE_WORD})).await;
-        self.tool("files_list", json!({"sessionId": id})).await;
-
-        let markdown = json!([&seed::prose()[..20_000]]).to_string();
-        for (name, method, path, body) in [
-            (
-                "POST a hook",
-                Method::POST,
-                "/api/hooks/event",
-                json!({"hook_type": "UserPromptSubmit", "data": hook()}).to_string(),
-            ),
-            (
-                "GET a lane's sessions",
-                Method::GET,
-                "/api/sessions?lane=1",
-                String::new(),
-            ),
-            ("console: the page", Method::GET, "/", String::new()),
-            (
-                "console: who is signed in",
-                Method::GET,
-                "/console/me",
-                String::new(),
-            ),
-            (
-                "console: 20 kB of Markdown",
-                Method::POST,
-                "/console/markdown",
-                markdown,
-            ),
-        ] {
-            let request = self.daybook.api.request(method, path).body(body);
-            self.time(name, async {
-                request.send().await?.error_for_status()?.bytes().await
-            })
-            .await
-            .unwrap();
-        }
-    }
-
-    /// The others are a process's start and one action.
-    async fn commands(&mut self) {
-        let long = self.long.id.clone();
-        let lines = [
-            "run hello",
-            "send LONG hello",
-            "sessions list",
-            "sessions show LONG",
-            "search quokka",
-            "pending",
-            "usage",
-            "doctor",
-            "hook",
-        ];
-        for line in lines {
-            let args = line.replace("LONG", &long);
-            let mut command =
-                Dev::command(&self.daybook.dev.home, &args.split(' ').collect::<Vec<_>>());
-            command.current_dir(&self.code);
-            self.time(
-                &format!("daybook {line}"),
-                Ran::of(command.into(), &hook().to_string()),
-            )
-            .await
-            .ok();
-        }
-    }
-
     /// `name` begins with the action.
     async fn core(&mut self, name: &str, arg: Value) -> Value {
         self.time(
@@ -403,22 +316,7 @@ impl Tour<'_> {
             .data()
     }
 
-    async fn tool(&mut self, name: &str, arguments: Value) -> Value {
-        let data = self
-            .time(
-                &format!("MCP {name}"),
-                self.daybook.api.tool(name, arguments),
-            )
-            .await;
-        assert!(data["error"].is_null(), "{data}");
-        data
-    }
-
     async fn time<T>(&mut self, name: &str, work: impl Future<Output = T>) -> T {
         self.times.entry(name.into()).or_default().time(work).await
     }
-}
-
-fn hook() -> Value {
-    json!({"hook_event_name": "Stop", "session_id": "terminal", "prompt": "hello"})
 }
