@@ -117,6 +117,7 @@ impl Report {
                 | Self::Asked { .. }
         )
     }
+
     /// Cuts what would make too large an event. A runner that keeps to the limits loses nothing.
     pub(crate) fn cut_to_fit(&mut self) {
         match self {

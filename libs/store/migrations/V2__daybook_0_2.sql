@@ -445,13 +445,13 @@ drop function commit_batch;
 create function commit_batch(
     own_epoch bigint, spans span_row[], new_logs log_row[], new_receipts receipt_row[],
     models read_models, to_collect bigint[], kept_uploads text[], new_runners runner_row[],
-    new_audit text, out new_batch bigint, out limits bigint
+    new_audit text, out new_batch bigint
 ) language plpgsql
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_hashjoin = off
 set enable_mergejoin = off set jit = off as $$
 begin
     update leader set renewed_at = clock_timestamp() where sole and epoch = own_epoch
-    returning 0, (select version from limits_version) into new_batch, limits;
+    returning 0 into new_batch;
     if not found then
         return;
     end if;

@@ -8,7 +8,7 @@ use daybook_domain::{
 };
 
 use crate::{
-    Epoch, Error, LimitsVersion, Log, Projection, Receipt, Result, Store,
+    Epoch, Error, Log, Projection, Receipt, Result, Store,
     columns::bigint,
     read_models::ReadModels,
     rows::{LogRow, ReceiptRow, RunnerRow, SpanRow},
@@ -31,12 +31,6 @@ pub struct Batch {
     kept_uploads: Vec<String>,
     /// One statement cannot update a row twice, so only a runner's last heartbeat is kept.
     runners: HashMap<(PoolId, RunnerId), RunnerRow>,
-}
-
-pub struct Commit {
-    /// `None` if it had no events.
-    pub batch: Option<BatchId>,
-    pub limits: LimitsVersion,
 }
 
 impl Batch {
@@ -122,12 +116,12 @@ impl Batch {
 }
 
 impl Store {
-    /// Commits if `epoch` still leads, even with nothing to write.
-    pub async fn commit(&self, epoch: Epoch, batch: Batch) -> Result<Commit> {
+    /// Commits if `epoch` still leads, even with nothing to write. `None` if it had no events.
+    pub async fn commit(&self, epoch: Epoch, batch: Batch) -> Result<Option<BatchId>> {
         let audit = (!batch.audit.is_empty()).then(|| to_json(&batch.audit));
         let row = self
             .query_one(
-                "select * from commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                "select commit_batch($1, $2, $3, $4, $5, $6, $7, $8, $9)",
                 &[
                     &epoch.0,
                     &batch.spans,
@@ -141,12 +135,10 @@ impl Store {
                 ],
             )
             .await?;
-        let batch = match row.get("new_batch") {
-            None => return Err(Error::Deposed),
-            Some(0) => None,
-            Some(id) => Some(BatchId(id)),
-        };
-        let limits = LimitsVersion(row.get("limits"));
-        Ok(Commit { batch, limits })
+        match row.get("commit_batch") {
+            None => Err(Error::Deposed),
+            Some(0) => Ok(None),
+            Some(id) => Ok(Some(BatchId(id))),
+        }
     }
 }

@@ -48,7 +48,7 @@ mod workspaces;
 
 pub use accounts::StoredRefreshToken;
 pub use audit::{AuditQuery, AuditRow};
-pub use batch::{Batch, BatchId, Commit};
+pub use batch::{Batch, BatchId};
 pub use checkpoints::{NoCheckpoint, TurnCheckpoints};
 pub use error::{Error, Result};
 pub use events::PAGE_EVENTS;

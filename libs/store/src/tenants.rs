@@ -40,6 +40,13 @@ impl Store {
         Ok(self.query_json(sql, &[&id.as_str()]).await?.pop())
     }
 
+    pub async fn limits_version(&self) -> Result<LimitsVersion> {
+        let row = self
+            .query_one("select version from limits_version", &[])
+            .await?;
+        Ok(LimitsVersion(row.get("version")))
+    }
+
     pub async fn tenant_limits(&self, id: &TenantId) -> Result<Option<TenantLimits>> {
         let sql = "select body, exists (
                        select from people where tenant = $1 and monthly_usd is not null)

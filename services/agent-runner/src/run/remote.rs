@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use daybook_domain::{CloneSettings, Files};
+use daybook_domain::{CloneSettings, Files, Target};
 use daybook_sandbox::{Jail, PROXY_VARIABLES, inherited};
 use daybook_workspace::{BaseRequest, Checkout, Credential, Remote, RemoteAccess, Remotes};
 use url::Url;
@@ -14,7 +14,7 @@ pub struct RunRemotes {
     run: Arc<RunContext>,
     pub settings: CloneSettings,
     credential: Option<Credential>,
-    /// `None` if the run's network is open.
+    /// `None` if the run's network is open, or its repository is on the runner's loopback.
     guard: Option<Guard>,
 }
 
@@ -36,7 +36,9 @@ impl RunRemotes {
             credential = Some(Credential::parse(secret));
         }
         let mut guard = None;
-        if !run.assignment.open_network {
+        // git-lfs never uses a proxy for loopback.
+        let is_on_loopback = Target::of_url(&settings.git.url).is_some_and(|own| own.is_loopback());
+        if !run.assignment.open_network && !is_on_loopback {
             let mut jail = run.new_jail()?;
             let egress = Egress::for_git(run, &mut jail, &settings.git.url).await?;
             guard = Some(Guard {

@@ -201,8 +201,7 @@ impl Round<'_> {
 }
 
 impl Receipts {
-    /// Reads any that these inputs already have. The same query checks `limits`, so that a new
-    /// limit holds from the next request.
+    /// Reads any that these inputs already have. The same query checks `limits`.
     pub(super) async fn load(store: &Store, inputs: &[Input], limits: &mut Limits) -> Result<Self> {
         let mut wanted = Vec::new();
         for input in inputs {

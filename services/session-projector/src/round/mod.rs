@@ -107,6 +107,7 @@ impl Term {
 /// Returns whether it wrote any events.
 pub async fn play(term: &mut Term, inputs: Vec<Input>) -> Result<bool> {
     let store = &term.projector.leader_store;
+    term.limits.begin_round();
     let receipts = Receipts::load(store, &inputs, &mut term.limits).await?;
     let mut round = Round {
         store,
@@ -265,8 +266,7 @@ impl Round<'_> {
         }
         let committed = self.store.commit(epoch, batch).await?;
         metrics::COMMIT_SECONDS.observe(began.elapsed().as_secs_f64());
-        self.limits.note_version(committed.limits);
-        Ok(committed.batch)
+        Ok(committed)
     }
 }
 

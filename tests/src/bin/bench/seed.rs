@@ -140,7 +140,7 @@ impl Seeder {
         let committed = self.store.commit(self.epoch, batch).await.unwrap();
         // As if they were published, which nothing here measures.
         let progress = Progress {
-            through: committed.batch.unwrap(),
+            through: committed.unwrap(),
             ..Progress::default()
         };
         self.publisher.save(&progress).await.unwrap();

@@ -90,10 +90,9 @@ async fn a_push_after_a_pull_keeps_the_commit_that_a_reviewer_moved_a_submodule_
 }
 
 #[tokio::test]
-async fn a_submodule_on_another_private_host_is_fetched_only_once_the_tenant_lists_it() {
+async fn a_submodule_on_a_private_host_is_fetched_only_once_the_tenant_lists_it() {
     for sandbox in super::SANDBOXES {
         let stack = Stack::start().await;
-        let own = crate::git_server::serve(stack.path("code"), None).await;
         let other = crate::git_server::serve(stack.path("code"), None).await;
         with_submodule(&stack, "true").await;
         let repoint = format!(
@@ -101,12 +100,12 @@ async fn a_submodule_on_another_private_host_is_fetched_only_once_the_tenant_lis
              git commit -qam move; git push -q origin main"
         );
         in_source(&stack, &repoint);
-        let git = json!({"git": {"url": format!("{own}/upstream.git")}});
+        let git = json!({"git": {"url": format!("file://{}", stack.folder("upstream.git", &[]))}});
         let workspace = register(&stack, git).await;
         let new = json!({"workspaceId": workspace, "sandbox": sandbox});
 
         let session = stack.api.create(new.clone()).await;
-        assert_eq!(session.shell("cat a.txt; ls lib").await["stdout"], "a\n");
+        assert_eq!(session.shell("cat a.txt; ls lib").await, "a\n");
         let refused = &session.events().await.of("network.refused")[0];
         assert_eq!(format!("http://127.0.0.1:{}", refused["port"]), other);
 
@@ -114,6 +113,6 @@ async fn a_submodule_on_another_private_host_is_fetched_only_once_the_tenant_lis
         let tenant = json!({"id": "default", "network": network});
         stack.api.ok("tenants:put", tenant).await;
         let session = stack.api.create(new).await;
-        assert_eq!(session.shell("cat lib/l.txt").await["stdout"], "1\n");
+        assert_eq!(session.shell("cat lib/l.txt").await, "1\n");
     }
 }
