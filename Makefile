@@ -27,15 +27,15 @@ test: build ## Run the tests, against real servers
 	cargo test --locked --workspace
 
 test-clients: build ## Test the clients, the protocols and the manual's examples from outside
-	@scripts/need tmux python node chromium
+	@scripts/need tmux python node chromium gitea
 	tests/python/run --ignore tests/python/console --ignore tests/python/sign_in
 
 test-console: build ## Test the console and signing in, in Chromium and Firefox
-	@scripts/need python node chromium firefox
+	@scripts/need python node chromium firefox gitea
 	tests/python/run tests/python/console tests/python/sign_in
 
 test-network: build ## Test the proxy, the guards and the caps, in a private network
-	@scripts/need python node toolchains
+	@scripts/need python node gitea toolchains
 	tests/python/network/run
 
 test-agents: build ## Run five real agents against a mock model

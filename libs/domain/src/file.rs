@@ -69,9 +69,9 @@ pub enum FileError {
     NotAFile,
     #[error("it is not a directory, or a file is in the place of one")]
     NotADirectory,
-    #[error("it holds one of the session's secrets, so reading it needs the scope `exec`")]
+    #[error("it holds one of the session's secrets, so reading it needs `exec` and edit access")]
     HoldsSecret,
-    #[error("git ignores it or it is in .git, so reading it needs the scope `exec`")]
+    #[error("git ignores it or it is in .git, so reading it needs `exec` and edit access")]
     Ignored,
     #[error("too many of the session's files are being read or written")]
     TooMany,

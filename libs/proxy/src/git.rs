@@ -3,7 +3,10 @@
 //! Git is pointed at a route of the proxy's for each of their hosts. The credential is added only
 //! to a read of one of them.
 
+use std::sync::Arc;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
+use daybook_domain::NetworkPolicy;
 use http_body_util::BodyExt;
 use hyper::{
     Method, Request, Response, StatusCode, Uri,
@@ -28,6 +31,7 @@ pub struct GitRoutes {
     url: String,
     token: String,
     hosts: Vec<GitHost>,
+    policy: Option<Arc<NetworkPolicy>>,
 }
 
 struct GitHost {
@@ -35,6 +39,7 @@ struct GitHost {
     /// Their paths, without `.git`.
     repositories: Vec<String>,
     authorization: Option<HeaderValue>,
+    policy: Option<Arc<NetworkPolicy>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -59,12 +64,14 @@ struct Batch {
 }
 
 impl GitRoutes {
-    pub fn new(proxy_port: u16) -> Self {
+    /// The addresses of their hosts are checked against `policy`, in place of the run's own.
+    pub fn new(proxy_port: u16, policy: Option<NetworkPolicy>) -> Self {
         let token = format!("/git-{}", Uuid::new_v4().simple());
         Self {
             url: format!("http://127.0.0.1:{proxy_port}{token}"),
             token,
             hosts: Vec::new(),
+            policy: policy.map(Arc::new),
         }
     }
 
@@ -84,6 +91,7 @@ impl GitRoutes {
                 origin,
                 repositories: Vec::new(),
                 authorization: credential.and_then(basic),
+                policy: self.policy.clone(),
             });
             self.hosts.len() - 1
         });
@@ -173,13 +181,14 @@ impl GitHost {
         })
     }
 
-    /// A run reaches its own repositories whatever its `network`.
     async fn send(
         &self,
         forwarder: &Forwarder,
         request: Request<Body>,
     ) -> Result<Response<Body>, Failure> {
-        let upstream = forwarder.connect_under(&self.origin, None).await?;
+        let upstream = forwarder
+            .connect_under(&self.origin, self.policy.as_deref())
+            .await?;
         forwarder.send(upstream, request).await
     }
 
@@ -265,7 +274,7 @@ mod tests {
 
     #[test]
     fn only_a_read_of_its_own_repository_gets_the_credential() {
-        let mut routes = GitRoutes::new(1);
+        let mut routes = GitRoutes::new(1, None);
         routes.add("https://git.test/team/app.git/", None);
         let operation = |method, path: &str| routes.hosts[0].operation(&method, path);
         let object = format!("/team/app.git/info/lfs/objects/{}", "a".repeat(64));

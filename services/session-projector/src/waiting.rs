@@ -258,7 +258,7 @@ impl Queue {
         let has_room = self
             .last_room
             .is_some_and(|said| said.elapsed() < lease / 2);
-        let should_move = has_room && !self.offered().all(Waiter::is_held_back);
+        let should_move = has_room && self.offered().next().is_some();
         let is_stuck = should_move && self.last_moved.elapsed() > STUCK_TIMEOUT;
         if is_stuck || !should_move {
             self.last_moved = Instant::now();

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,9 +18,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 SETTINGS = """
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 [server]
-HTTP_ADDR = 127.0.0.1
+HTTP_ADDR = {address}
 HTTP_PORT = {port}
-ROOT_URL = http://127.0.0.1:{port}/
+ROOT_URL = http://{host}:{port}/
+LFS_START_SERVER = true
 DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]
@@ -47,12 +49,19 @@ class Gitea:
         response.raise_for_status()
         return response.json() if response.body else None
 
+    def push(self, branch: str, script: str) -> None:
+        """Pushes what the script commits in a new clone."""
+        url = self.repository.replace("://", f"://ada:{self.token}@")
+        steps = f"git clone -q {url} .\n{script}\ngit push -q origin HEAD:refs/heads/{branch}"
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(["sh", "-ec", steps], cwd=folder, env={"PATH": os.environ["PATH"]}, check=True)
+
 
 @contextmanager
-def running_gitea(folder: Path) -> Iterator[Gitea]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    (folder / "app.ini").write_text(SETTINGS.format(port=port))
+def running_gitea(folder: Path, host: str = "127.0.0.1") -> Iterator[Gitea]:
+    with socket.create_server((host, 0)) as free:
+        address, port = free.getsockname()
+    (folder / "app.ini").write_text(SETTINGS.format(address=address, host=host, port=port))
     program = shutil.which("gitea") or CACHE / "daybook/gitea/bin/gitea"
     command = [str(program), "--config", str(folder / "app.ini"), "--work-path", str(folder)]
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": os.environ.get("USER", "root")}
@@ -64,7 +73,7 @@ def running_gitea(folder: Path) -> Iterator[Gitea]:
     account = "--username ada --email ada@example.com"
     run(f"admin user create {account} --random-password --must-change-password=false")
     token = run("admin user generate-access-token --username ada --scopes all --raw").split()[-1]
-    gitea = Gitea(f"http://127.0.0.1:{port}", token)
+    gitea = Gitea(f"http://{host}:{port}", token)
 
     def is_up() -> bool:
         with suppress(*CONNECTION_ERRORS):

@@ -271,17 +271,36 @@ async fn a_reader_gets_no_secret_and_a_browser_runs_nothing() {
 }
 
 #[tokio::test]
-async fn what_git_ignores_is_read_only_with_exec() {
+async fn what_git_ignores_is_read_only_by_who_could_run_a_command() {
     let stack = Stack::start().await;
-    let session = stack.session().await;
-    let files = "git init -q; echo .env > .gitignore; echo KEY=1 > .env; ln -s .env link";
-    session.shell(files).await;
-    let reader = stack.api.as_member("default", &["read"]).await;
-    let reader = reader.session(&session.id);
+    let files = [
+        (".gitignore", ".env\nbuild/\n"),
+        ("app/.env", "KEY=1\n"),
+        ("app/build/key", "KEY=2\n"),
+        ("app/main.rs", "fn main() {}\n"),
+    ];
+    let checkout = stack.folder("checkout", &files);
+    stack.sh(
+        &checkout,
+        "git init -q; git init -q app/build; git init -q app/lib; ln -s .env app/link",
+    );
+    let workspace = stack
+        .api
+        .ok("workspaces:createOrTouch", json!(checkout))
+        .await;
+    let new = json!({"workspaceId": workspace["id"], "access": "view"});
+    let session = stack.api.create(new).await;
 
-    for path in [".env", "link", ".git/config"] {
-        assert_mentions!(get(&reader, path).await.refused(40301), "ignores", "exec");
+    for scopes in [&["read"][..], &["read", "exec"]] {
+        let viewer = stack
+            .api
+            .as_member("default", scopes)
+            .await
+            .session(&session.id);
+        for path in ["app/.env", "app/link", "app/build/key", ".git/config"] {
+            assert_mentions!(get(&viewer, path).await.refused(40301), "ignores", "exec");
+        }
+        assert_eq!(viewer.get_file("app/main.rs").await, b"fn main() {}\n"[..]);
     }
-    assert_eq!(reader.get_file(".gitignore").await, b".env\n"[..]);
-    assert_eq!(session.get_file(".env").await, b"KEY=1\n"[..]);
+    assert_eq!(session.get_file("app/.env").await, b"KEY=1\n"[..]);
 }

@@ -129,7 +129,12 @@ impl NetworkPolicy {
         if let Some(own) = Target::of_url(repository_url)
             && !own.address().is_some_and(address::is_link_local)
         {
-            network.allow.push(own.into());
+            // Plain HTTP is often redirected there.
+            let over_tls = Target {
+                port: 443,
+                ..own.clone()
+            };
+            network.allow.extend([own.into(), over_tls.into()]);
         }
         Self::of_tenant(network)
     }

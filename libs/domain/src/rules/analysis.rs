@@ -84,15 +84,6 @@ impl Analysis {
         parts.filter_map(|(part, standing)| (*standing == Standing::Direct).then_some(part))
     }
 
-    pub fn edits_git_folder(&self) -> bool {
-        self.direct_parts().any(|part| match part {
-            Part::File(Tool::Edit, path) => path
-                .split('/')
-                .any(|name| name.eq_ignore_ascii_case(".git")),
-            _ => false,
-        })
-    }
-
     /// About how many bytes each rule is held against.
     pub fn size(&self) -> usize {
         let size = |part: &Part| match part {

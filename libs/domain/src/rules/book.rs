@@ -89,8 +89,7 @@ impl<'a> RuleBook<'a> {
             return Ruling::without_rule(RuleVerdict::Allow, "it is Daybook's own tool".into());
         }
         let has_rules = self.levels.iter().any(|(_, rules)| !rules.is_empty());
-        let looks_at_paths = self.permissions == Permissions::AllowEdits;
-        let analysis = if has_rules || looks_at_paths || !self.made_to_ask.is_empty() {
+        let analysis = if has_rules || !self.made_to_ask.is_empty() {
             self.analyse(tool_request)
         } else {
             Analysis::default()
@@ -109,7 +108,7 @@ impl<'a> RuleBook<'a> {
             Some(ruling) => Some(ruling),
             None => self.allowance(tool_request, &analysis),
         };
-        by_rule.unwrap_or_else(|| self.by_permissions(tool_kind, &analysis))
+        by_rule.unwrap_or_else(|| self.by_permissions(tool_request, tool_kind, &analysis))
     }
 
     /// For a refusal. `None` if the call has several parts, since any one may be the reason.
@@ -208,11 +207,19 @@ impl<'a> RuleBook<'a> {
         rules.find(|(_, rule)| rule.allows(part, &self.folders))
     }
 
-    fn by_permissions(&self, tool_kind: &str, analysis: &Analysis) -> Ruling {
+    fn by_permissions(
+        &self,
+        tool_request: &ToolRequest,
+        tool_kind: &str,
+        analysis: &Analysis,
+    ) -> Ruling {
         let reads = matches!(tool_kind, "read" | "search");
         let edits = matches!(tool_kind, "edit" | "move" | "delete");
-        if self.permissions == Permissions::AllowEdits && analysis.edits_git_folder() {
-            let why = "git runs what `.git` names, so `allow-edits` does not cover it";
+        if self.permissions == Permissions::AllowEdits
+            && edits
+            && tool_request.may_edit_git_folder()
+        {
+            let why = "it may change `.git`, where git finds programs to run";
             return Ruling::without_rule(RuleVerdict::Ask, why.into());
         }
         let verdict = match self.permissions {

@@ -143,6 +143,18 @@ impl ToolRequest {
         }
     }
 
+    pub(super) fn may_edit_git_folder(&self) -> bool {
+        let is_in_git = |path: &String| {
+            path.split('/')
+                .any(|name| name.eq_ignore_ascii_case(".git"))
+        };
+        match self {
+            Self::Edit(paths) => paths.iter().any(is_in_git),
+            Self::Unseen(tools) => tools.contains(&Tool::Edit),
+            _ => false,
+        }
+    }
+
     fn unseen(kind: &str) -> Self {
         Self::Unseen(match kind {
             "execute" => vec![Tool::Bash, Tool::Read, Tool::Edit, Tool::Mcp],

@@ -227,6 +227,7 @@ fn the_runners_git_reaches_its_repository_and_no_other_private_address() {
     let git = listed.for_git("http://10.0.0.5:3000/app.git");
     for (host, port, is_allowed) in [
         ("10.0.0.5", 3000, true),
+        ("10.0.0.5", 443, true),
         ("10.0.0.9", 80, true),
         ("example.com", 443, true),
         ("10.0.0.5", 5432, false),

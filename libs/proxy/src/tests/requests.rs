@@ -171,7 +171,7 @@ fn fuzz(
 #[test]
 fn any_request_on_a_git_route_is_answered_and_only_a_read_reaches_the_server() {
     let prepare = |listening: &Listening, server: &str| {
-        let mut routes = GitRoutes::new(listening.proxy.port());
+        let mut routes = GitRoutes::new(listening.proxy.port(), None);
         let url = routes.add(
             &format!("http://{server}/team/app"),
             Some(("bot", "secret")),

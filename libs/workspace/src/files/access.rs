@@ -18,7 +18,7 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 
 use crate::{
     protocol::{ListSpec, Placed, ReadSpec},
-    tracker::scrub::Scrubber,
+    tracker::{rules::is_covered_by_ignore_files, scrub::Scrubber},
 };
 
 /// A listing ends early once it is this large, to fit in a message.
@@ -74,7 +74,8 @@ pub fn list(spec: ListSpec) -> Result<FileListing> {
     Ok(listing)
 }
 
-pub fn open(spec: ReadSpec) -> Result<OpenFile> {
+/// `checkout` is the one around the working directory, if there is one.
+pub fn open(spec: ReadSpec, checkout: Option<PathBuf>) -> Result<OpenFile> {
     let directory = working_directory()?;
     let path = &directory
         .canonicalize(native(&spec.path))
@@ -82,8 +83,7 @@ pub fn open(spec: ReadSpec) -> Result<OpenFile> {
     if !directory.metadata(path).map_err(explain)?.is_file() {
         return Err(FileError::NotAFile);
     }
-    let is_in_git = path.iter().any(|name| name.eq_ignore_ascii_case(".git"));
-    if !spec.with_ignored && (is_in_git || is_ignored(path)) {
+    if !spec.with_ignored && is_kept_from_git(path, checkout).map_err(explain)? {
         return Err(FileError::Ignored);
     }
     // A pipe that has just taken the file's place would block an ordinary open.
@@ -193,6 +193,19 @@ fn destination(directory: &Dir, path: &Path) -> io::Result<PathBuf> {
     }
     directory.create_dir_all(parent)?;
     Ok(directory.canonicalize(parent)?.join(name))
+}
+
+fn is_kept_from_git(path: &Path, checkout: Option<PathBuf>) -> io::Result<bool> {
+    if path.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+        return Ok(true);
+    }
+    let work = std::env::current_dir()?;
+    if let Some(top) = checkout
+        && let Ok(below_top) = work.strip_prefix(&top)
+    {
+        return Ok(is_covered_by_ignore_files(&top, &below_top.join(path)));
+    }
+    Ok(is_covered_by_ignore_files(&work, path))
 }
 
 /// By the repository that is nearest to the file.

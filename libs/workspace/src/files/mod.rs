@@ -53,7 +53,7 @@ pub fn serve_files_helper() -> Result<()> {
         }
         FileJob::Commit(spec) => answer(&mut output, &commit::commit(&root, &spec)?)?,
         FileJob::List(spec) => answer(&mut output, &access::list(spec))?,
-        FileJob::Read(spec) => match access::open(spec) {
+        FileJob::Read(spec) => match access::open(spec, baseline::top(&root.join(BASELINE))) {
             Ok(file) => {
                 answer(&mut output, &Ok::<_, ()>(file.size()))?;
                 output.flush()?;

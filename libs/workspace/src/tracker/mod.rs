@@ -14,7 +14,7 @@ mod originals;
 mod places;
 mod pristine;
 mod restore;
-mod rules;
+pub(crate) mod rules;
 mod save;
 mod scan;
 pub(crate) mod scrub;

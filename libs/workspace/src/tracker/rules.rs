@@ -178,27 +178,9 @@ impl Rules {
     /// Reads a directory's ignore files again if they have changed, and returns whether they had.
     pub fn refresh(&self, own: &mut OwnRules, path: &RelativePath, places: &Places) -> bool {
         let directory = places.on_disk(path);
-        let git_dir = common_git_dir(&directory);
-        let is_repository =
-            git_dir.is_some() || (self.work_is_repository && path.as_path() == Path::new(WORK));
-        let mut files = Vec::new();
-        if is_repository {
-            files.extend(self.global_excludes.clone());
-            files.extend(git_dir.map(|git_dir| git_dir.join("info/exclude")));
-        }
-        // Git follows a link to either of those, and none to a `.gitignore`.
-        let mut files: Vec<_> = files.iter().flat_map(fs::canonicalize).collect();
-        files.push(directory.join(".gitignore"));
-        let mut sources = Vec::new();
-        for file in files {
-            // Reading a pipe would never end.
-            if let Ok(stat) = Stat::of(&file)
-                && stat.is_file()
-                && stat.size <= LARGEST_IGNORE_FILE
-            {
-                sources.push((file, stat));
-            }
-        }
+        let is_repository = common_git_dir(&directory).is_some()
+            || (self.work_is_repository && path.as_path() == Path::new(WORK));
+        let sources = ignore_files(&directory, is_repository, self.global_excludes.as_deref());
         if !own.is_unsettled && own.is_repository == is_repository && own.sources == sources {
             return false;
         }
@@ -253,6 +235,54 @@ impl Scope {
         }
         false
     }
+}
+
+/// Whether an ignore file in `top` or below covers the file at `path`, which is relative to `top`.
+/// It asks no repository, so it also works where git would find none, or refuse to read it.
+pub fn is_covered_by_ignore_files(top: &Path, path: &Path) -> bool {
+    let global_excludes = global_excludes(top);
+    let mut scope = Scope::default();
+    let mut walked = RelativePath::new(WORK);
+    let mut on_disk = top.to_owned();
+    for name in path {
+        let is_repository = on_disk == top || common_git_dir(&on_disk).is_some();
+        for (file, _) in ignore_files(&on_disk, is_repository, global_excludes.as_deref()) {
+            scope.matchers.extend(matcher(&walked, &file));
+        }
+        walked = walked.join(name);
+        on_disk.push(name);
+        if scope.ignores(&walked, on_disk.is_dir()) {
+            return true;
+        }
+    }
+    false
+}
+
+/// Those that a directory adds, the weakest first.
+fn ignore_files(
+    directory: &Path,
+    is_repository: bool,
+    global_excludes: Option<&Path>,
+) -> Vec<(PathBuf, Stat)> {
+    let mut files = Vec::new();
+    if is_repository {
+        files.extend(global_excludes.map(PathBuf::from));
+        files.extend(common_git_dir(directory).map(|git_dir| git_dir.join("info/exclude")));
+    }
+    // Git follows a link to either of those, and none to a `.gitignore`.
+    let mut files: Vec<_> = files.iter().flat_map(fs::canonicalize).collect();
+    files.push(directory.join(".gitignore"));
+    let mut sources = Vec::new();
+    for file in files {
+        // Reading a pipe would never end.
+        if let Ok(stat) = Stat::of(&file)
+            && stat.is_file()
+            && stat.size <= LARGEST_IGNORE_FILE
+        {
+            sources.push((file, stat));
+        }
+    }
+    sources
 }
 
 fn global_excludes(work: &Path) -> Option<PathBuf> {

@@ -100,7 +100,7 @@ impl Cloner<'_> {
         remotes: &RunRemotes,
     ) -> Result<()> {
         workspace.use_clone(origin);
-        let mut routes = GitRoutes::new(self.egress.proxy.port());
+        let mut routes = GitRoutes::new(self.egress.proxy.port(), remotes.policy().await?);
         for repository in &origin.repositories {
             let url = &repository.url;
             let mut credential = None;

@@ -68,7 +68,7 @@ impl Gate {
     }
 
     /// While no projector answers, the last one holds.
-    async fn policy(&self) -> anyhow::Result<Arc<NetworkPolicy>> {
+    pub async fn policy(&self) -> anyhow::Result<Arc<NetworkPolicy>> {
         let mut known = self.policy.lock().await;
         let fetch = async {
             let policy = self.run.store.network().await?;

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use daybook_domain::{CloneSettings, Files, Target};
+use daybook_domain::{CloneSettings, Files, NetworkPolicy, Target};
 use daybook_sandbox::{Jail, PROXY_VARIABLES, inherited};
 use daybook_workspace::{BaseRequest, Checkout, Credential, Remote, RemoteAccess, Remotes};
 use url::Url;
@@ -20,7 +20,7 @@ pub struct RunRemotes {
 
 struct Guard {
     jail: Jail,
-    _egress: Egress,
+    egress: Egress,
 }
 
 impl RunRemotes {
@@ -41,10 +41,7 @@ impl RunRemotes {
         if !run.assignment.open_network && !is_on_loopback {
             let mut jail = run.new_jail()?;
             let egress = Egress::for_git(run, &mut jail, &settings.git.url).await?;
-            guard = Some(Guard {
-                jail,
-                _egress: egress,
-            });
+            guard = Some(Guard { jail, egress });
         }
         Ok(Self {
             guard,
@@ -52,6 +49,16 @@ impl RunRemotes {
             settings: (**settings).clone(),
             credential,
         })
+    }
+
+    /// `None` if git is not guarded.
+    pub async fn policy(&self) -> Result<Option<NetworkPolicy>> {
+        let Some(guard) = &self.guard else {
+            return Ok(None);
+        };
+        Ok(Some(Arc::unwrap_or_clone(
+            guard.egress.gate.policy().await?,
+        )))
     }
 
     pub fn base_request<'a>(&'a self, began_at: Option<&'a str>) -> BaseRequest<'a> {

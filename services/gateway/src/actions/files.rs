@@ -60,7 +60,7 @@ impl Handle for ListFiles {
             path: path.clone(),
             after: FilePath::from_hex(&cursor).ok_or_else(bad_cursor)?,
             limit: page_size(query.limit)?,
-            with_secrets: may_read_secrets(call),
+            with_secrets: may_read_secrets(call).await?,
         };
         let (_, FileAnswer::Listing(listing)) = ask_a_run(call, &path, request).await? else {
             return Err(Failure::internal("a runner gave no listing"));
@@ -80,7 +80,7 @@ pub async fn download(call: &Call, path: &[u8]) -> Result<Download> {
     let request = FileRequest::Download {
         transfer: id.clone(),
         path: path.clone(),
-        with_secrets: may_read_secrets(call),
+        with_secrets: may_read_secrets(call).await?,
     };
     let (holder, FileAnswer::Size(size)) = ask_a_run(call, &path, request).await? else {
         return Err(Failure::internal("a runner gave no size"));
@@ -258,8 +258,12 @@ async fn ask_a_run(
 }
 
 /// Whoever can run a command can have it encode a file, which no mask would see.
-fn may_read_secrets(call: &Call) -> bool {
-    call.caller.has(Scope::Exec)
+async fn may_read_secrets(call: &Call) -> Result<bool> {
+    let session = call.load_session().await?.session;
+    let may_change = session
+        .permit(&call.caller.requester(), Right::Change)
+        .is_ok();
+    Ok(may_change && call.caller.has(Scope::Exec))
 }
 
 fn parse_path(path: &[u8]) -> Result<FilePath> {

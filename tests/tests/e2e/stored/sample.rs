@@ -60,6 +60,32 @@ async fn write() {
         let kind = event_type.kind;
         assert!(events.count(kind) > 0, "the sample has no {kind}");
     }
+    let answers = answers_to_reads(&stack).await;
+    let traffic = traffic.take_until(tokio::time::sleep(std::time::Duration::from_millis(200)));
+    let messages = one_of_each_shape(traffic.collect().await);
+
+    let folder = super::folder().join(env!("CARGO_PKG_VERSION"));
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(
+        folder.join("database.sql.zst"),
+        zstd::encode_all(stack.postgres.dump().as_bytes(), 19).unwrap(),
+    )
+    .unwrap();
+    for (name, lines) in [
+        ("events", events.lines),
+        ("answers", answers),
+        ("messages", messages),
+    ] {
+        fs::write(
+            folder.join(format!("{name}.jsonl")),
+            lines.join("\n") + "\n",
+        )
+        .unwrap();
+    }
+}
+
+/// Each as its path and its answer.
+async fn answers_to_reads(stack: &Stack) -> Vec<String> {
     let lists = [
         "workspaces",
         "tasks",
@@ -101,27 +127,7 @@ async fn write() {
     for path in paths {
         answers.push(json!([path, stack.api.post(&path, "").await.data()]).to_string());
     }
-    let traffic = traffic.take_until(tokio::time::sleep(std::time::Duration::from_millis(200)));
-    let messages = one_of_each_shape(traffic.collect().await);
-
-    let folder = super::folder().join(env!("CARGO_PKG_VERSION"));
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(
-        folder.join("database.sql.zst"),
-        zstd::encode_all(stack.postgres.dump().as_bytes(), 19).unwrap(),
-    )
-    .unwrap();
-    for (name, lines) in [
-        ("events", events.lines),
-        ("answers", answers),
-        ("messages", messages),
-    ] {
-        fs::write(
-            folder.join(format!("{name}.jsonl")),
-            lines.join("\n") + "\n",
-        )
-        .unwrap();
-    }
+    answers
 }
 
 async fn a_lost_task(stack: &mut Stack) {

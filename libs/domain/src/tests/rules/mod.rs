@@ -315,7 +315,10 @@ fn allow_edits_does_not_cover_the_git_folder() {
         ("src/a.rs .git/hooks/pre-commit", Ask),
         ("src/../.GIT/config", Ask),
         ("lib/.git", Ask),
+        (".git/hooks/***/../pre-commit", Ask),
     ] {
         assert_eq!(book.judge(&edit(paths), "edit").verdict, verdict, "{paths}");
     }
+    let too_large = ToolRequest::Unseen(vec![crate::Tool::Edit]);
+    assert_eq!(book.judge(&too_large, "edit").verdict, Ask);
 }
