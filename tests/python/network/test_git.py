@@ -28,7 +28,9 @@ def test_it_pushes_and_clones_with_lfs(tenant, gitea, sandbox):
 
     reader = session_in(tenant, gitea, sandbox, ref=sandbox)
 
-    assert shell_runs(reader, "git fetch -q && git show HEAD:a.bin | tail -n 1; cat a.bin") == "size 6\nlarge\n"
+    assert (
+        shell_runs(reader, "git fetch -q && git show HEAD:a.bin | tail -n 1; cat a.bin") == "size 6\nlarge\n"
+    )
     assert refused_hosts(writer) == refused_hosts(reader) == []
 
 

@@ -9,7 +9,7 @@ use std::{
 
 use daybook_bus::{
     Access, Bus, ClaimReply, Confirmation, DirectiveMessage, FromRunner, HeldRun, PROTOCOL,
-    RunReports, Work, encode, random_id, subject,
+    RunReports, StoreRequest, Work, encode, frame, random_id, subject,
 };
 use daybook_domain::{
     AdapterId, AdapterInfo, Claimant, Delta, Json, Offer, PoolId, Report, ReportNo, RunId, Runner,
@@ -77,6 +77,7 @@ impl SimulatedRunner {
         while self.runs().len() < self.slots {
             let pulled = self.bus.pull_work(&self.pool, &adapter, REQUEST_TIMEOUT);
             let Ok(Some(delivery)) = pulled.await else {
+                self.ask_for_queue(&adapter).await;
                 sleep(RETRY_PAUSE).await;
                 continue;
             };
@@ -84,6 +85,14 @@ impl SimulatedRunner {
             self.claim(session).await;
             self.bus.reply(&delivery, "+ACK".into()).await;
         }
+    }
+
+    /// A failure shows at the next pull.
+    async fn ask_for_queue(&self, adapter: &AdapterId) {
+        let request = frame(&StoreRequest::Queue(adapter.clone()), &[]);
+        let subject = subject::store(&self.pool);
+        let asking = self.bus.request_bytes(subject, request, REQUEST_TIMEOUT);
+        drop(asking.await);
     }
 
     async fn claim(&self, session: SessionRef) {
