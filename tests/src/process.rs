@@ -3,7 +3,6 @@
 use std::{
     ffi::OsString,
     fs::File,
-    net::TcpListener,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
@@ -15,6 +14,7 @@ use rustix::process::{
     waitid,
 };
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use tokio::net::TcpSocket;
 
 pub(crate) const NOBODY: u32 = 65_534;
 
@@ -203,11 +203,19 @@ pub fn free_port() -> u16 {
     loop {
         let port: u16 = rand::random_range(2_000..10_000);
         let lock = File::create(folder.join(port.to_string())).unwrap();
-        if lock.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", port)).is_ok() {
+        if lock.try_lock().is_ok() && can_bind(port) {
             RESERVED.lock().unwrap().push(lock);
             return port;
         }
     }
+}
+
+/// It does not listen: a child that another thread forks holds the socket until its exec, and would
+/// keep the server from the port.
+fn can_bind(port: u16) -> bool {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], port).into()).is_ok()
 }
 
 /// Each reserved port keeps a file open until the tests end.
