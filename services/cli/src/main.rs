@@ -73,6 +73,10 @@ enum Command {
     Admin(admin::Admin),
 }
 
+/// A flood of tool updates spends a sixth of its time in the C library's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let result = if internal::is_requested() {
         internal::run()
