@@ -37,7 +37,7 @@ def test_it_pushes_and_clones_with_lfs(tenant, gitea, sandbox):
 @each_sandbox
 def test_a_submodule_does_not_lead_it_to_a_neighbour(tenant, gitea, contacted, sandbox):
     branch = f"submodule-{sandbox}"
-    link = f"""
+    link = """
         git config -f .gitmodules submodule.lib.path lib
         git config -f .gitmodules submodule.lib.url http://neighbour.test/lib.git
         git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib
