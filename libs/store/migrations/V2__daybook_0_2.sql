@@ -496,6 +496,15 @@ begin
     end if;
 end $$;
 
+-- Every reader ends its move with this, since any may be the last.
+create function trim_outbox() returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    -- Of two readers that move at once, the later must see the other's place.
+    perform pg_advisory_xact_lock(hashtext('outbox'));
+    delete from outbox where batch <= (select min(batch) from readers);
+end $$;
+
 -- Returns the reader's place in the outbox, or null if a later save has been made.
 create function save_progress(
     own_name text, own_epoch bigint, own_save bigint, through bigint,
@@ -512,10 +521,69 @@ begin
     insert into backlog select own_name, unnest(behind), unnest(positions)
     on conflict (reader, log) do update set position = excluded.position;
     delete from backlog where reader = own_name and log = any (caught_up);
-    -- Of two readers that save at once, the later must see the other's place.
-    perform pg_advisory_xact_lock(hashtext('outbox'));
-    delete from outbox where batch <= (select min(batch) from readers);
+    perform trim_outbox();
     return through;
+end $$;
+
+-- Packing empties `events`. A plan that is made just then would read the whole table, and is kept
+-- while the table fills again. So whatever reads it may only walk an index.
+
+alter function pack_spans set enable_seqscan = off set jit = off;
+
+create type page_row as (first bigint, last bigint, size integer, packed bytea, lines bytea);
+
+-- See `Store::spans`.
+create function read_spans(
+    own_log bigint, after bigint, until bigint, most_spans bigint, most_bytes bigint
+) returns setof page_row language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
+set jit = off as $$
+begin
+    return query
+    select first, last, size, packed, lines from (
+        select *, sum(size) over (order by first rows unbounded preceding) as bytes from (
+            (select first, last, size, packed, null as lines from packs
+             where log = own_log and last > after
+             order by last limit least(greatest(until - after, 0), 64))
+            union all
+            (select first, last, octet_length(lines), null, lines from events
+             where log = own_log and last > after and first <= until and first >= (
+                 select coalesce(max(first), 0) from events where log = own_log and first <= after)
+             order by first limit most_spans)
+        ) spans where first <= until
+    ) page where bytes - size < most_bytes order by first;
+end $$;
+
+-- It ends with the span that takes it past `most_bytes`.
+create function oldest_spans(own_log bigint, most_spans bigint, most_bytes bigint)
+returns setof events language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
+set jit = off as $$
+begin
+    return query
+    select log, first, last, lines from (
+        select *, sum(octet_length(lines)) over (order by first rows unbounded preceding) as bytes
+        from events where log = own_log order by first limit most_spans
+    ) oldest where bytes - octet_length(lines) < most_bytes;
+end $$;
+
+-- See `Store::logs_to_pack`. It steps from log to log, so its cost does not follow the number of
+-- spans.
+create function logs_to_pack(after bigint, now bigint, backlog_events bigint, rest_ms bigint)
+returns setof bigint language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
+set jit = off as $$
+begin
+    return query
+    with recursive oldest as (
+        (select log, first from events where log > after order by log, first limit 1)
+        union all
+        select next.* from oldest, lateral (
+            select log, first from events where log > oldest.log order by log, first limit 1) next)
+    select log from oldest, lateral (select * from logs where key = log offset 0) logs
+    where head - first >= backlog_events or abs(last_event_at - now) >= rest_ms and not exists (
+        select from sessions where log = key and status <> 'idle' offset 0)
+    limit 500;
 end $$;
 
 -- Whoever stores a session's content outside the leader's commit asks this in the same statement.

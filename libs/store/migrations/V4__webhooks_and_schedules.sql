@@ -74,6 +74,7 @@ begin
         group by webhooks.key, logs.key
         on conflict (webhook, log) do update set through = excluded.through;
     end if;
+    perform trim_outbox();
     return commits = page;
 end $$;
 

@@ -61,19 +61,7 @@ impl Store {
     /// A page of the spans that overlap the range. One statement reads both tables, so packing
     /// cannot hide any.
     pub(crate) async fn spans(&self, log: LogKey, after: Seq, until: Seq) -> Result<Vec<Span>> {
-        let sql = "
-            select * from (
-                select *, sum(size) over (order by first rows unbounded preceding) as bytes from (
-                    (select first, last, size, packed, null as lines from packs
-                     where log = $1 and last > $2
-                     order by last limit least(greatest($3 - $2, 0), 64))
-                    union all
-                    (select first, last, octet_length(lines), null, lines from events
-                     where log = $1 and last > $2 and first <= $3 and first >= (
-                         select coalesce(max(first), 0) from events where log = $1 and first <= $2)
-                     order by first limit $4)
-                ) spans where first <= $3
-            ) page where bytes - size < $5 order by first";
+        let sql = "select * from read_spans($1, $2, $3, $4, $5)";
         let rows = self
             .query(
                 sql,

@@ -18,19 +18,7 @@ impl Store {
     /// The next few logs after `after` that are worth packing: those with a backlog, and those at
     /// rest. A last event from the future was made before the clock was set back.
     pub async fn logs_to_pack(&self, after: LogKey, now: Millis) -> Result<Vec<LogKey>> {
-        // It steps through the index from log to log, so its cost does not follow the number of
-        // spans.
-        let sql = "
-            with recursive oldest as (
-                (select log, first from events where log > $1 order by log, first limit 1)
-                union all
-                select next.* from oldest, lateral (
-                    select log, first from events where log > oldest.log order by log, first limit 1
-                ) next)
-            select log from oldest, lateral (select * from logs where key = log offset 0) logs
-            where head - first >= $3 or abs(last_event_at - $2) >= $4 and not exists (
-                select from sessions where log = key and status <> 'idle' offset 0)
-            limit 500";
+        let sql = "select logs_to_pack($1, $2, $3, $4)";
         let rows = self
             .query(sql, &[&after.0, &now.0, &BACKLOG_EVENTS, &REST_MS])
             .await?;
@@ -39,12 +27,7 @@ impl Store {
 
     /// Makes one pack of the log's oldest spans.
     pub async fn pack(&self, log: LogKey) -> Result<()> {
-        let sql = "
-            select * from (
-                select *,
-                    sum(octet_length(lines)) over (order by first rows unbounded preceding) as bytes
-                from events where log = $1 order by first limit $2
-            ) oldest where bytes - octet_length(lines) < $3";
+        let sql = "select * from oldest_spans($1, $2, $3)";
         let rows = self
             .query(sql, &[&log.0, &(2 * BACKLOG_EVENTS), &bigint(SPAN_BYTES)])
             .await?;

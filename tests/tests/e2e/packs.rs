@@ -85,3 +85,23 @@ async fn a_purge_erases_packs_and_its_tombstone_can_be_packed() {
         .await
         .refused(40932);
 }
+
+#[tokio::test]
+async fn plans_that_are_made_while_no_event_is_unpacked_do_not_read_the_whole_table() {
+    let stack = Stack::servers("").await;
+    stack.cli(&["admin", "migrate"]).await.ok();
+    stack.postgres.execute("vacuum analyze events").await;
+    let postgres = stack.postgres.connect().await;
+
+    let reads = "begin;
+                 select logs_to_pack(0, 0, 1, 1);
+                 select oldest_spans(1, 1, 1);
+                 select read_spans(1, 0, 1, 1, 1);
+                 select pack_spans((1, 1, 1, 0, ''), 0)";
+    postgres.batch_execute(reads).await.unwrap();
+
+    let sql = "select seq_scan, idx_scan from pg_stat_xact_user_tables where relname = 'events'";
+    let scans = postgres.query_one(sql, &[]).await.unwrap();
+    assert_eq!(scans.get::<_, i64>("seq_scan"), 0);
+    assert!(scans.get::<_, i64>("idx_scan") >= 4);
+}

@@ -291,3 +291,17 @@ async fn a_chat_gets_a_link_to_the_approval_that_waits_and_none_that_a_policy_an
     let listed = stack.api.items("webhooks:list", json!({})).await;
     assert_eq!(listed[0]["url"], format!("http://{}", chat.address));
 }
+
+#[tokio::test]
+async fn the_outbox_is_emptied_when_the_webhooks_are_its_last_reader() {
+    let stack = Stack::servers("").await;
+    stack.cli(&["admin", "migrate"]).await.ok();
+    let commit = "insert into outbox (logs, firsts, lasts) values ('{1}', '{1}', '{1}');
+                  update readers set batch = 1 where name <> 'webhooks'";
+    stack.postgres.execute(commit).await;
+    assert_eq!(stack.postgres.count("outbox").await, 1);
+
+    stack.postgres.execute("select feed_webhooks(0)").await;
+
+    assert_eq!(stack.postgres.count("outbox").await, 0);
+}
