@@ -4,7 +4,12 @@ use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
 use daybook_store::{Batch, Epoch};
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{
+    runtime::Handle,
+    sync::mpsc,
+    task::{JoinSet, spawn_blocking},
+};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     audit_feed, collector, forges, housekeeping,
@@ -37,8 +42,11 @@ pub async fn lead(projector: &Arc<Projector>, epoch: Epoch) -> Result<Infallible
     background.spawn(audit_feed::serve(projector.clone()));
     background.spawn(housekeeping::serve(projector.clone()));
     background.spawn(collector::serve(projector.clone()));
-    background.spawn(packer::serve(projector.clone()));
-    background.spawn(indexer::serve(projector.store.clone(), epoch));
+    background.spawn(on_own_thread(packer::serve(projector.clone())));
+    background.spawn(on_own_thread(indexer::serve(
+        projector.store.clone(),
+        epoch,
+    )));
     background.spawn(webhooks::serve(projector.clone()));
     background.spawn(forges::serve(projector.clone(), forge_inbox));
 
@@ -62,4 +70,14 @@ async fn keep_renewing(projector: &Projector, epoch: Epoch) -> Result<Infallible
         tokio::time::sleep(TICK).await;
         with_timeout(projector.leader_store.commit(epoch, Batch::default())).await?;
     }
+}
+
+/// For work that computes for milliseconds on end, which on a worker of the runtime would hold up
+/// rounds. Dropping the future stops the work, and a panic in the work ends the future.
+async fn on_own_thread(work: impl Future<Output = ()> + Send + 'static) {
+    let stop = CancellationToken::new();
+    let _stop_on_drop = stop.clone().drop_guard();
+    let runtime = Handle::current();
+    let thread = spawn_blocking(move || runtime.block_on(stop.run_until_cancelled(work)));
+    thread.await.ok();
 }
