@@ -163,6 +163,10 @@ impl Session {
             .path(&self.id)
     }
 
+    pub fn export_path(&self) -> String {
+        format!("/api/v2/session/{}/export", self.id)
+    }
+
     pub async fn call(&self, action: &str, arg: Value) -> Answer {
         self.api.post(&self.path(action), arg).await
     }

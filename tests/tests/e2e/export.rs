@@ -117,7 +117,7 @@ async fn a_turn_too_long_for_a_list_of_messages_is_whole_and_a_purge_cuts_its_ex
     assert_eq!(lengths.iter().sum::<usize>(), 17_000_000);
     assert!(lengths.len() > 1, "it was all held at once");
 
-    let path = format!("/api/v2/session/{}/export", session.id);
+    let path = session.export_path();
     let request = stack.api.request(reqwest::Method::GET, &path);
     let begun = request.send().await.unwrap();
     session.just("session:purge").await;

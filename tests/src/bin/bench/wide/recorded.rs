@@ -5,7 +5,7 @@ use std::fs;
 use daybook_tests::prelude::*;
 use reqwest::Method;
 
-use super::{Tour, surfaces::export_path};
+use super::Tour;
 
 const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/console/recorded");
 /// Each time with tool calls of its own.
@@ -39,7 +39,7 @@ impl Tour<'_> {
             let export = self
                 .daybook
                 .api
-                .request(Method::GET, &export_path(&session));
+                .request(Method::GET, &session.export_path());
             self.fetch(&format!("{agent}: its export"), export).await;
             session.just("session:stop").await;
         }

@@ -60,7 +60,7 @@ impl Tour<'_> {
         }
         for (name, path) in [
             ("GET a lane's sessions", "/api/sessions?lane=1"),
-            ("GET an export", &export_path(&self.cold)),
+            ("GET an export", &self.cold.export_path()),
             ("console: the page", "/"),
             ("console: who is signed in", "/console/me"),
         ] {
@@ -119,10 +119,6 @@ impl Tour<'_> {
         let answer = async { request.send().await?.error_for_status()?.bytes().await };
         self.time(name, answer).await.unwrap();
     }
-}
-
-pub fn export_path(session: &Session) -> String {
-    format!("/api/v2/session/{}/export", session.id)
 }
 
 fn hook() -> Value {
