@@ -4,7 +4,7 @@ use daybook_api::action::Access;
 use daybook_tests::prelude::*;
 
 use super::trail;
-use crate::tenants::{Things, argument, in_workable_order};
+use crate::every_action::{Things, argument, in_workable_order};
 
 #[tokio::test]
 async fn every_change_of_configuration_is_recorded_once_with_who_asked_and_no_secret() {

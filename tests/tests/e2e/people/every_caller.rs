@@ -8,7 +8,7 @@ use daybook_tests::prelude::*;
 use reqwest::{Method, RequestBuilder};
 
 use super::person;
-use crate::tenants::{Things, argument, member_without};
+use crate::every_action::{Things, argument, member_without};
 
 /// The private session's id, its title and its words.
 const HUSH: &str = "hush";
