@@ -15,6 +15,7 @@ use tokio::{
 };
 
 use crate::{
+    chunk::ChunkLines,
     handshake::Selectors,
     incoming::{Error, Incoming, TurnEnd},
     lines::{ENDLESS_LINE_BYTES, Line, Lines, MAX_LINE_BYTES},
@@ -32,6 +33,7 @@ const MAX_UNWRITTEN: usize = 4_096;
 
 pub struct Agent {
     lines: Lines<ChildStdout>,
+    chunk_lines: ChunkLines,
     stdin: Option<mpsc::Sender<String>>,
     pub(crate) updates: Updates,
     /// Read, and not yet handed on.
@@ -70,6 +72,7 @@ impl Agent {
         });
         Self {
             lines: Lines::new(stdout),
+            chunk_lines: ChunkLines::default(),
             stdin: Some(sender),
             updates: Updates::default(),
             backlog: VecDeque::new(),
@@ -225,7 +228,9 @@ impl Agent {
     }
 
     fn read(&mut self, line: &str) -> Option<Incoming> {
-        if let Some(text) = self.updates.read_plain_chunk(line) {
+        if let Some(chunk) = self.chunk_lines.read(line)
+            && let Some(text) = self.updates.read_text(&chunk)
+        {
             return Some(text);
         }
         // The other repairs come later, since a chunk of text may end in half of a character.

@@ -6,7 +6,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use crate::{incoming::Incoming, message::Message, request, update::Updates};
+use crate::{chunk::ChunkLines, incoming::Incoming, message::Message, request, update::Updates};
 
 const LINES: [&str; 5] = [
     concat!(
@@ -95,6 +95,17 @@ proptest! {
         for json in lines.iter().filter_map(|line| stored_json(line, &mut updates)) {
             prop_assert!(!json.contains(['\n', '\r']), "{json}");
             prop_assert!(serde_json::from_str::<serde_json::Value>(&json).is_ok(), "{json}");
+        }
+    }
+
+    #[test]
+    fn a_line_is_the_same_chunk_after_any_other(
+        lines in prop::collection::vec(damaged_line(), 0..40),
+    ) {
+        let mut after_others = ChunkLines::default();
+        for line in &lines {
+            let mut alone = ChunkLines::default();
+            prop_assert_eq!(after_others.read(line), alone.read(line));
         }
     }
 }

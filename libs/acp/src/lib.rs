@@ -2,6 +2,7 @@
 //! only what the specification allows, and keeps every update's own JSON.
 
 mod agent;
+mod chunk;
 #[cfg(test)]
 mod fuzz;
 mod handshake;

@@ -5,7 +5,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    incoming::Incoming, meter::Meter, repair::repair, request::RecentCalls, subagents::Subagents,
+    chunk::{Chunk, ChunkKind},
+    incoming::Incoming,
+    meter::Meter,
+    repair::repair,
+    request::RecentCalls,
+    subagents::Subagents,
     surrogates::Joiner,
 };
 
@@ -28,37 +33,6 @@ struct Messages {
     line_breaks_at_end: usize,
 }
 
-/// As much of an update as a chunk of text needs, read in one pass since text is most of what
-/// agents send.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Chunk<'a> {
-    #[serde(borrow)]
-    update: Option<Box<Chunk<'a>>>,
-    #[serde(borrow)]
-    session_id: Option<&'a RawValue>,
-    session_update: Option<ChunkKind>,
-    #[serde(borrow)]
-    message_id: Option<&'a RawValue>,
-    #[serde(borrow)]
-    content: Option<TextBlock<'a>>,
-    #[serde(borrow, rename = "_meta")]
-    meta: Option<&'a RawValue>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum ChunkKind {
-    AgentMessageChunk,
-    AgentThoughtChunk,
-}
-
-#[derive(Deserialize)]
-struct TextBlock<'a> {
-    #[serde(borrow)]
-    text: &'a RawValue,
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Params<'a> {
@@ -68,37 +42,15 @@ struct Params<'a> {
     update: &'a RawValue,
 }
 
-#[derive(Deserialize)]
-struct Notification<'a> {
-    method: &'a str,
-    #[serde(borrow)]
-    params: Chunk<'a>,
-}
-
 impl Updates {
     pub fn begin_turn(&mut self) {
         self.meter.begin_turn();
         self.text_messages = Messages::default();
         self.reasoning_messages = Messages::default();
     }
-    /// Reads a line that is a chunk of text and nothing else, without first looking for the message
-    /// in it.
-    pub fn read_plain_chunk(&mut self, line: &str) -> Option<Incoming> {
-        let Notification { method, params } = serde_json::from_str(line).ok()?;
-        if method == "session/update" {
-            self.read_text(&params)
-        } else {
-            None
-        }
-    }
 
     /// Some agents put an update's fields directly in `params`.
     pub fn read(&mut self, params: &str) -> Incoming {
-        if let Ok(chunk) = serde_json::from_str(params)
-            && let Some(incoming) = self.read_text(&chunk)
-        {
-            return incoming;
-        }
         let (session_id, update) = match serde_json::from_str(params) {
             Ok(Params { session_id, update }) => (session_id, update.get()),
             Err(_) => (None, params),
@@ -109,6 +61,12 @@ impl Updates {
         // In an event, this name means that the rest was moved to a blob.
         fields.remove("blob");
         let name = fields.get::<String>("sessionUpdate");
+        if name.as_ref().is_some_and(|name| name.ends_with("_chunk"))
+            && let Some(chunk) = Chunk::in_params(params)
+            && let Some(incoming) = self.read_text(&chunk)
+        {
+            return incoming;
+        }
         let speaker = self.subagents.speaker(session_id.map(RawValue::get));
         if name.as_deref() == Some("subagent_update")
             && let Some(call) = self.subagents.read_update(&fields, speaker.as_deref())
@@ -138,25 +96,22 @@ impl Updates {
         Incoming::Update(kind, fields)
     }
 
-    fn read_text(&mut self, params: &Chunk) -> Option<Incoming> {
-        let chunk = params.update.as_deref().unwrap_or(params);
-        let kind = chunk.session_update?;
-        let literal = chunk.content.as_ref()?.text.get();
-        let session_id = params.session_id.map(RawValue::get);
-        if self.subagents.speaker(session_id).is_some() {
+    /// `None` for a subagent's, and for a text that is no string.
+    pub fn read_text(&mut self, chunk: &Chunk) -> Option<Incoming> {
+        if self.subagents.speaker(chunk.session_id).is_some() {
             return None;
         }
-        let mut text = match kind {
-            ChunkKind::AgentMessageChunk => self.text.decode(literal)?,
-            ChunkKind::AgentThoughtChunk => self.reasoning.decode(literal)?,
+        let mut text = match chunk.kind {
+            ChunkKind::AgentMessageChunk => self.text.decode(chunk.text)?,
+            ChunkKind::AgentThoughtChunk => self.reasoning.decode(chunk.text)?,
         };
         if text.is_empty()
             && let Some(meta) = chunk.meta
         {
-            self.meter.note_model_call(meta.get());
+            self.meter.note_model_call(meta);
         }
-        let id = chunk.message_id.map(RawValue::get);
-        Some(match kind {
+        let id = chunk.message_id;
+        Some(match chunk.kind {
             ChunkKind::AgentMessageChunk if self.text_messages.part(id, &mut text) => {
                 Incoming::NextMessage(text)
             }
