@@ -16,6 +16,9 @@ use crate::{
     limit, to_json,
 };
 
+/// Most objects then take one allocation to build.
+const USUAL_BYTES: usize = 256;
+
 /// The members of a JSON object, in the order of their names and each name once.
 #[derive(Clone, Default, PartialEq)]
 pub struct Fields {
@@ -23,7 +26,7 @@ pub struct Fields {
     text: Box<str>,
 }
 
-/// Both parts are JSON: the name has its quotes.
+/// The name is as it is written between its quotes, and the value is JSON.
 #[derive(Clone, Copy)]
 struct Member<'a> {
     name: &'a str,
@@ -38,9 +41,8 @@ impl Fields {
 
     /// A member's value, as JSON.
     pub fn text_of(&self, name: &str) -> Option<&str> {
-        let name = quoted(name);
-        let mut members = self.members();
-        let member = members.find(|member| order(member.name) >= order(&name))?;
+        let name = escaped(name);
+        let member = self.members().find(|member| member.name >= &*name)?;
         (member.name == name).then_some(member.value)
     }
 
@@ -66,7 +68,7 @@ impl Fields {
     pub fn insert(&mut self, name: &str, value: &impl Serialize) {
         let value = Json::of(value);
         let new = Member {
-            name: &quoted(name),
+            name: &escaped(name),
             value: value.text(),
         };
         *self = Self::of(self.members().chain([new]));
@@ -74,7 +76,7 @@ impl Fields {
 
     pub fn remove(&mut self, name: &str) {
         if self.contains(name) {
-            let name = quoted(name);
+            let name = escaped(name);
             *self = Self::of(self.members().filter(|member| member.name != name));
         }
     }
@@ -95,7 +97,7 @@ impl Fields {
     #[must_use]
     pub fn select(&self, names: &[&str], max_bytes: usize) -> Self {
         Self::of(self.members().filter(|member| {
-            member.value.len() <= max_bytes && names.contains(&&*json_text::decode(member.name))
+            member.value.len() <= max_bytes && names.iter().any(|name| escaped(name) == member.name)
         }))
     }
 
@@ -114,7 +116,7 @@ impl Fields {
         if !self.members().any(|member| is_long(&member)) {
             return;
         }
-        let mut builder = Builder::default();
+        let mut builder = Builder::new();
         for member in self.members() {
             if is_long(&member) {
                 builder.push(member.name, shorten(member.value).text());
@@ -164,7 +166,7 @@ impl Fields {
     }
 
     fn of<'a>(members: impl Iterator<Item = Member<'a>>) -> Self {
-        let mut builder = Builder::default();
+        let mut builder = Builder::new();
         for member in members {
             builder.push(member.name, member.value);
         }
@@ -185,7 +187,7 @@ impl Fields {
             let colon = json_text::string_end(text, start);
             let end = json_text::value_end(text, colon + 1);
             let member = Member {
-                name: &text[start..colon],
+                name: &text[start + 1..colon - 1],
                 value: &text[colon + 1..end],
             };
             start = end + 1;
@@ -194,22 +196,24 @@ impl Fields {
     }
 }
 
-/// A name as it is written in the text, which is one way only.
-fn quoted(name: &str) -> String {
+/// A name as it is written between its quotes, which is one way only.
+fn escaped(name: &str) -> Cow<'_, str> {
+    let needs_escape = |byte| matches!(byte, ..b' ' | b'"' | b'\\');
     if name.starts_with(RESERVED_PREFIX) {
-        to_json(&format!("_{name}"))
+        Cow::Owned(format!("_{}", between_quotes(name)))
+    } else if name.bytes().any(needs_escape) {
+        Cow::Owned(between_quotes(name))
     } else {
-        to_json(name)
+        Cow::Borrowed(name)
     }
 }
 
-/// What a quoted name is sorted by.
-fn order(name: &str) -> &str {
-    &name[..name.len() - 1]
+fn between_quotes(name: &str) -> String {
+    let literal = to_json(name);
+    literal[1..literal.len() - 1].into()
 }
 
 /// Takes members in any order. Of those with one name, the last counts.
-#[derive(Default)]
 struct Builder {
     text: String,
     spans: Vec<Span>,
@@ -223,11 +227,19 @@ struct Span {
 }
 
 impl Builder {
+    fn new() -> Self {
+        Self {
+            text: String::with_capacity(USUAL_BYTES),
+            spans: Vec::new(),
+        }
+    }
+
     fn push(&mut self, name: &str, value: &str) {
-        self.text.reserve(name.len() + value.len() + ",:}".len());
+        self.text
+            .reserve(name.len() + value.len() + r#","":}"#.len());
         self.text.push(if self.text.is_empty() { '{' } else { ',' });
         let start = self.position();
-        self.text.push_str(name);
+        self.text.extend(["\"", name, "\""]);
         let colon = self.position();
         self.text.push(':');
         self.text.push_str(value);
@@ -247,7 +259,7 @@ impl Builder {
         if spans.is_empty() {
             return Fields::default();
         }
-        let name = |span: &Span| order(&text[span.start as usize..span.colon as usize]);
+        let name = |span: &Span| &text[span.start as usize + 1..span.colon as usize - 1];
         if !spans.is_sorted_by(|a, b| name(a) < name(b)) {
             spans.sort_unstable_by(|a, b| name(a).cmp(name(b)).then(b.start.cmp(&a.start)));
             spans.dedup_by(|a, b| name(a) == name(b));
@@ -289,9 +301,9 @@ impl<'de> Deserialize<'de> for Fields {
             }
 
             fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Fields, M::Error> {
-                let mut builder = Builder::default();
+                let mut builder = Builder::new();
                 while let Some((name, value)) = map.next_entry::<String, Json>()? {
-                    builder.push(&quoted(&name), value.text());
+                    builder.push(&escaped(&name), value.text());
                 }
                 Ok(builder.finish())
             }

@@ -12,16 +12,17 @@ pub const RESERVED_PREFIX: &str = "$serde_json::private::";
 /// Puts `_` before each reserved name. `None` if there is none. Other text may surround the JSON.
 pub fn rename_reserved(json: &str) -> Option<String> {
     let mut rewrite = Rewrite::of(json);
-    for quote in memchr::memchr_iter(b'"', json.as_bytes()) {
-        let content = &json[quote + 1..];
+    for start in memchr::memchr2_iter(b'$', b'\\', json.as_bytes()) {
+        let (before, content) = json.split_at(start);
         let begins_with_dollar = content.starts_with('$') || content.starts_with(r"\u0024");
-        if !begins_with_dollar || json[..quote].ends_with('\\') {
+        if !begins_with_dollar || !before.ends_with('"') || before.ends_with(r#"\""#) {
             continue;
         }
+        let quote = start - 1;
         let end = string_end(json, quote);
         let is_name = json[end..].trim_ascii_start().starts_with(':');
         if is_name && decode(&json[quote..end]).starts_with(RESERVED_PREFIX) {
-            rewrite.replace(quote + 1..quote + 1, "_");
+            rewrite.replace(start..start, "_");
         }
     }
     rewrite.finish()
@@ -72,7 +73,7 @@ pub(crate) fn replace_strings(json: &str, replace: impl Fn(&str) -> Cow<str>) ->
 }
 
 /// The text of a string that is given with its quotes. It is empty if that is not sound Unicode.
-pub(crate) fn decode(literal: &str) -> Cow<'_, str> {
+fn decode(literal: &str) -> Cow<'_, str> {
     if let Some(content) = literal.get(1..literal.len() - 1)
         && !content.contains('\\')
     {

@@ -1,5 +1,7 @@
 //! Gathers the text of a log's events into passages: short pieces, each from one turn.
 
+use memchr::memmem;
+
 use crate::{BlobId, Delta, Fields, Json, Seq, Stored, TurnId, limit, text_of};
 
 const PASSAGE_BYTES: usize = 4 * 1024;
@@ -148,10 +150,10 @@ impl Passages {
     /// Agents repeat a call's command in its title and in its updates.
     fn add_line(&mut self, turn_id: Option<TurnId>, line: &str) {
         let line = limit::first_chars(line, LINE_CHARS);
-        let is_known = self
-            .open_passage(turn_id)
-            .is_some_and(|open| open.text.contains(&format!("\n{line}\n")));
-        if !is_known && !self.is_full(turn_id) {
+        let is_in = |open: &Passage| {
+            memmem::find(open.text.as_bytes(), format!("\n{line}\n").as_bytes()).is_some()
+        };
+        if !self.is_full(turn_id) && !self.open_passage(turn_id).is_some_and(is_in) {
             self.add_paragraph(turn_id, line);
         }
     }
