@@ -530,6 +530,12 @@ end $$;
 
 alter function pack_spans set enable_seqscan = off set jit = off;
 
+create function erase_spans(own_log bigint, tombstone bigint) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    delete from events where log = own_log and last < tombstone;
+end $$;
+
 create type page_row as (first bigint, last bigint, size integer, packed bytea, lines bytea);
 
 -- See `Store::spans`.

@@ -21,7 +21,7 @@ impl Store {
                        checkpoints as (delete from checkpoints where log = $1),
                        passages as (delete from passages where log = $1),
                        receipts as (delete from receipts where log = $1)
-                   delete from events where log = $1 and last < $2";
+                   select erase_spans($1, $2)";
         self.execute(sql, &[&log.key.0, &tombstone]).await?;
         // A statement of its own, so that it sees a pack that was made while the first waited for
         // its spans.

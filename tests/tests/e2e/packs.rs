@@ -97,11 +97,12 @@ async fn plans_that_are_made_while_no_event_is_unpacked_do_not_read_the_whole_ta
                  select logs_to_pack(0, 0, 1, 1);
                  select oldest_spans(1, 1, 1);
                  select read_spans(1, 0, 1, 1, 1);
+                 select erase_spans(1, 1);
                  select pack_spans((1, 1, 1, 0, ''), 0)";
     postgres.batch_execute(reads).await.unwrap();
 
     let sql = "select seq_scan, idx_scan from pg_stat_xact_user_tables where relname = 'events'";
     let scans = postgres.query_one(sql, &[]).await.unwrap();
     assert_eq!(scans.get::<_, i64>("seq_scan"), 0);
-    assert!(scans.get::<_, i64>("idx_scan") >= 4);
+    assert!(scans.get::<_, i64>("idx_scan") >= 5);
 }
