@@ -1,4 +1,4 @@
-//! Sends every run's reports in shared batches, one batch at a time. What gathers meanwhile goes in
+//! Sends every run's reports in shared batches. What gathers while they are on their way goes in
 //! the next.
 
 use std::{collections::HashMap, sync::Arc};
@@ -22,9 +22,18 @@ struct Batch {
     reports: Vec<RunReports>,
 }
 
+/// Two batches at a time, so that one travels while the other commits. A run is in only one of
+/// them, which keeps its reports in order.
 pub async fn send_reports(projector: Projector, queue: Arc<SendQueue>) {
+    tokio::join!(
+        send_batches(&projector, &queue),
+        send_batches(&projector, &queue)
+    );
+}
+
+async fn send_batches(projector: &Projector, queue: &SendQueue) {
     loop {
-        let Batch { outboxes, reports } = next_batch(&queue);
+        let Batch { outboxes, reports } = next_batch(queue);
         if outboxes.is_empty() {
             queue.wait_for_arrival().await;
             continue;
