@@ -77,7 +77,10 @@ services:
   postgres:
     <<: *lasting
     image: ${DAYBOOK_POSTGRES_IMAGE:-postgres:17-bookworm}
+    # Small WAL files, since commits wait while each new one is filled. The total stays as usual.
+    command: [postgres, -c, max_wal_size=1GB]
     environment:
+      POSTGRES_INITDB_ARGS: --wal-segsize=1
       POSTGRES_USER: daybook
       POSTGRES_PASSWORD_FILE: /run/daybook/password
     shm_size: 256m

@@ -62,6 +62,8 @@ pub async fn start(dir: &DataDir, supervisor: &mut Supervisor) -> Result<String>
         // No Unix socket.
         ["-k", ""],
         ["-c", "dynamic_shared_memory_type=mmap"],
+        // The usual size, which `initdb` lowers along with that of the files.
+        ["-c", "max_wal_size=1GB"],
     ];
     supervisor.start(Program {
         name: "postgres",
@@ -124,6 +126,8 @@ impl Home {
             "--auth=scram-sha-256",
             "--encoding=UTF8",
             "--locale=C",
+            // Commits wait while each new file of the WAL is filled with zeros: 50 ms for 16 MB.
+            "--wal-segsize=1",
         ];
         let command = self.launch(initdb, &args).command();
         let folder = File::open(&self.path)?;

@@ -76,17 +76,6 @@ impl Daybook {
         }
     }
 
-    /// Commits otherwise wait each time that Postgres fills a new file of 16 MB with zeros.
-    pub async fn warm_wal(&self) {
-        let run = async |sql| self.postgres.batch_execute(sql).await.unwrap();
-        run("alter system set min_wal_size = '1GB'").await;
-        run("select pg_reload_conf()").await;
-        for _ in 0..64 {
-            run("select pg_logical_emit_message(false, '', ''), pg_switch_wal()").await;
-        }
-        run("checkpoint").await;
-    }
-
     pub fn pid(&self, service: &str) -> u32 {
         self.runtime["pids"][service].as_u64().unwrap() as u32
     }

@@ -32,9 +32,6 @@ struct Options {
     /// Have Postgres wait this long before each commit, as on a cloud disk
     #[arg(long, default_value_t = 0)]
     commit_delay_ms: u64,
-    /// Give Postgres 1 GB of WAL files to reuse, as a server has that has been busy before
-    #[arg(long)]
-    warm_wal: bool,
     /// How long `soak` lasts
     #[arg(long, default_value_t = 10)]
     minutes: u64,
@@ -130,11 +127,6 @@ async fn main() {
             }
             if let Some(program) = &options.peer {
                 hosts.push(Host::peer(program).await);
-            }
-        }
-        if options.warm_wal {
-            for daybook in hosts.iter().filter_map(Host::daybook) {
-                daybook.warm_wal().await;
             }
         }
         match part {

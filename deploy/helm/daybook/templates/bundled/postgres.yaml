@@ -4,7 +4,10 @@ containers:
     image: {{ quote .Values.bundled.postgres.image }}
     {{- include "daybook.confined" . | nindent 4 }}
     resources: {{ toJson .Values.bundled.postgres.resources }}
+    # Small WAL files, since commits wait while each new one is filled. The total stays as usual.
+    args: [postgres, -c, max_wal_size=1GB]
     env:
+      - {name: POSTGRES_INITDB_ARGS, value: --wal-segsize=1}
       - {name: POSTGRES_USER, value: daybook}
       - name: POSTGRES_PASSWORD
         valueFrom: {secretKeyRef: {name: {{ include "daybook.name" . }}-passwords, key: postgres}}
