@@ -1,15 +1,17 @@
 DAYBOOK := target/debug/daybook
 RELEASE := target/release/daybook
 SERVERS := cc git git-lfs postgres nats bubblewrap
+# The modules of the end-to-end tests that need programs from conda-forge.
+INTEGRATIONS := on_gitea:: on_s3:: own_machine::toolchains::
 SEED ?= 1
 FAULTS ?= 1000
 
 .PHONY: help dev build release lint bench dist spec stored
-.PHONY: test test-clients test-console test-network
+.PHONY: test test-integrations test-clients test-console test-network
 .PHONY: test-agents test-limits test-faults test-checker test-versions test-containers test-compose test-k8s test-upgrade
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
 
 dev: build ## Start a whole stack on this machine, and run a demo turn
 	@$(DAYBOOK) dev --demo $(ARGS)
@@ -23,8 +25,12 @@ release: ## The same, optimised
 	cargo build --locked --workspace --release
 
 test: build ## Run the tests, against real servers
-	@scripts/need tmux python node seaweedfs gitea toolchains
-	cargo test --locked --workspace
+	@scripts/need tmux python node
+	cargo test --locked --workspace -- $(addprefix --skip ,$(INTEGRATIONS))
+
+test-integrations: build ## Run the end-to-end tests with Gitea, an S3 server and a user's toolchains
+	@scripts/need seaweedfs gitea toolchains
+	cargo test --locked --workspace --test e2e -- $(INTEGRATIONS)
 
 test-clients: build ## Test the clients, the protocols and the manual's examples from outside
 	@scripts/need tmux python node chromium gitea
@@ -94,5 +100,6 @@ spec: build ## Write docs/openapi.json and docs/asyncapi.json from the types, an
 	scripts/generate-clients
 
 stored: build ## Write this release's sample in tests/stored, under a host name that is nobody's
+	@scripts/need gitea
 	bwrap --dev-bind / / --unshare-uts --hostname sample \
 		cargo test --locked --workspace --test e2e -- --ignored stored::sample

@@ -1,0 +1,4 @@
+//! Pull requests, on a real Gitea.
+
+mod forge;
+mod pull_requests;
