@@ -1,6 +1,6 @@
 //! What can go wrong with Postgres or the object store, and whether trying again can help.
 
-use std::{error::Error as _, time::Duration};
+use std::{error::Error as _, iter::successors, time::Duration};
 
 use tokio_postgres::error::SqlState;
 
@@ -47,8 +47,11 @@ impl Error {
             Self::Connect(_) | Self::Timeout(_) | Self::Deposed | Self::Objects(_) => true,
             Self::Query(error) => is_transient(error),
             Self::Migration(error) => {
-                let cause = error.source().and_then(|cause| cause.downcast_ref());
-                cause.is_some_and(is_transient)
+                // Refinery wraps the driver's error once or twice, by the step that failed.
+                let mut causes = successors(error.source(), |&cause| cause.source());
+                causes
+                    .find_map(|cause| cause.downcast_ref())
+                    .is_some_and(is_transient)
             }
             Self::Url(_) | Self::Encoding(_) | Self::Unreadable(_) | Self::ObjectSettings(_) => {
                 false

@@ -227,3 +227,30 @@ async fn a_work_queue_that_has_wedged_is_replaced() {
     assert!(start.elapsed().as_secs() >= 15);
     assert_mentions!(stack.projectors[0].log(), "its stream is replaced");
 }
+
+#[tokio::test]
+async fn a_service_that_loses_postgres_while_it_checks_the_migrations_tries_again() {
+    const WAITING: &str = "pg_stat_activity where wait_event_type = 'Lock'";
+    let mut stack = Stack::start().await;
+
+    for service in ["projector", "gateway"] {
+        let holder = stack.postgres.connect().await;
+        let lock = "begin; lock table refinery_schema_history";
+        holder.batch_execute(lock).await.unwrap();
+        match service {
+            "projector" => stack.projectors[0].restart(),
+            _ => stack.gateways[0].restart(),
+        }
+        until("it to read the migrations", async || {
+            stack.postgres.count(WAITING).await == 1
+        })
+        .await;
+
+        let end_connection = format!("select pg_terminate_backend(pid, 10000) from {WAITING}");
+        stack.postgres.execute(&end_connection).await;
+        holder.batch_execute("commit").await.unwrap();
+
+        Stack::until_ready(&stack.api).await;
+        assert_has!(stack.session().await.run("hello").await, {"outcome": "done"});
+    }
+}

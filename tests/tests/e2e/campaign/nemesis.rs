@@ -113,12 +113,27 @@ pub async fn strike(
             })
             .await;
             println!("recovered in {:.1?}", began.elapsed());
+            assert_all_services_run(cluster);
         }
         if (step + 1) % FAULTS_PER_OUSTING == 0 {
             oust_leader(cluster).await;
         }
     }
     counts
+}
+
+/// Clients would not notice, since each service has a replica.
+fn assert_all_services_run(cluster: &mut Cluster) {
+    let stack = &mut cluster.stack;
+    for (name, replicas) in [
+        ("gateway", &mut stack.gateways),
+        ("projector", &mut stack.projectors),
+        ("runner", &mut stack.runners),
+    ] {
+        for (number, replica) in replicas.iter_mut().enumerate() {
+            assert!(!replica.has_exited(), "{name}{number} has exited by itself");
+        }
+    }
 }
 
 /// Holds its next commit back until the other has taken over. A freeze would not do: a leader that
