@@ -1,6 +1,6 @@
 //! What a session's agent offers, and changing what the session uses.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use daybook_api::{
     NoArg, SessionChange, SessionOptions, SessionView,
@@ -21,16 +21,16 @@ use super::{
 };
 use crate::failure::{Failure, Result};
 
-/// An agent lists its commands a moment after its session is open.
-const COMMANDS_DELAY: Duration = Duration::from_millis(300);
+/// An agent lists its commands a moment after its session is open, or never.
+const COMMANDS_TIMEOUT: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Handle for ReadOptions {
     async fn handle(call: &Call, _: NoArg) -> Result<SessionOptions> {
         let mut row = call.load_session().await?;
         // An agent that cannot start says why at the first prompt.
         if ask_agent_if_unknown(call, &row).await.unwrap_or(false) {
-            tokio::time::sleep(COMMANDS_DELAY).await;
-            row = call.load_session().await?;
+            row = wait_for_commands(call).await?;
         }
         let choices = read_choices(call, &row).await?;
         let mut commands = Vec::new();
@@ -107,6 +107,17 @@ async fn ask_agent_if_unknown(call: &Call, row: &SessionRow) -> Result<bool> {
     own.intent = None;
     jobs::run_unless_needless(&own, settings, Job::ListOptions {}).await?;
     Ok(true)
+}
+
+async fn wait_for_commands(call: &Call) -> Result<SessionRow> {
+    let began = Instant::now();
+    loop {
+        let row = call.load_session().await?;
+        if row.session.options.commands_at.is_some() || began.elapsed() >= COMMANDS_TIMEOUT {
+            return Ok(row);
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
 }
 
 async fn read_choices(call: &Call, row: &SessionRow) -> Result<Choices> {

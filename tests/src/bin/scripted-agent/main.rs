@@ -4,7 +4,8 @@
 //! Flags change how it opens a session: `--load-only`, `--forgetful`, `--needs-auth`,
 //! `--spoiled-by-load`, `--dies-loading`, `--dies-once-loaded`, `--fails-to-start`, `--stubborn`.
 //! With `--capable` it takes steers, images and a system prompt, and lists its models, modes and
-//! commands. If `JOURNAL` is a Unix socket, it is sent every message that arrives.
+//! commands, the last after a pause with `--late-commands`. If `JOURNAL` is a Unix socket, it is
+//! sent every message that arrives.
 
 mod steps;
 
@@ -140,6 +141,10 @@ impl Agent {
         };
         self.reply(id, reply)?;
         if method == "session/new" && flag("--capable") {
+            if flag("--late-commands") {
+                self.out.flush()?;
+                std::thread::sleep(std::time::Duration::from_millis(700));
+            }
             let commands = [json!({"name": "compact", "description": "Forget the details"})];
             self.update(
                 json!({"sessionUpdate": "available_commands_update", "availableCommands": commands}),

@@ -29,6 +29,15 @@ async fn a_new_session_lists_its_options_and_a_stopped_one_remembers_them() {
 }
 
 #[tokio::test]
+async fn the_first_listing_waits_for_commands_that_come_late() {
+    let adapter = "adapters.late.command = ['$AGENT', '--capable', '--late-commands']";
+    let stack = Stack::with(adapter).await;
+    let session = stack.api.create(json!({"adapter": "late"})).await;
+
+    assert_has!(session.just("session:options").await, {"commands": [{"name": "compact"}]});
+}
+
+#[tokio::test]
 async fn a_choice_reaches_the_agent_before_its_next_turn_and_again_in_a_new_run() {
     let stack = Stack::start().await;
     let session = capable(&stack).await;
