@@ -133,10 +133,14 @@ def test_it_completes_a_goal_through_the_goal_tool_unasked(stack, adapter):
 
 @each_agent
 def test_cached_tokens_are_counted_apart_from_input(stack, adapter):
-    usage = stack.api.create_session(adapter=adapter, prompt="@@SAY_a").ended(0)["usage"]
+    session = stack.api.create_session(adapter=adapter, prompt="@@SAY_a")
+    usage = session.ended(0)["usage"]
 
+    # Codex and opencode make a side call too.
+    calls = [call.get("turn_id") for call in session.data_of("model.called")].count(0)
+    assert calls in (1, 2)
     counted = (usage["inputTokens"], usage["cachedTokens"], usage["outputTokens"])
-    assert counted == (INPUT_TOKENS - CACHED_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS)
+    assert counted == (calls * (INPUT_TOKENS - CACHED_TOKENS), calls * CACHED_TOKENS, calls * OUTPUT_TOKENS)
     assert usage["costUsd"] != 0
 
 
