@@ -138,7 +138,7 @@ def test_cached_tokens_are_counted_apart_from_input(stack, adapter):
 
     # Codex and opencode make a side call too.
     calls = [call.get("turn_id") for call in session.data_of("model.called")].count(0)
-    assert calls in (1, 2)
+    assert calls == 1 or (calls == 2 and adapter in ("codex", "opencode"))
     counted = (usage["inputTokens"], usage["cachedTokens"], usage["outputTokens"])
     assert counted == (calls * (INPUT_TOKENS - CACHED_TOKENS), calls * CACHED_TOKENS, calls * OUTPUT_TOKENS)
     assert usage["costUsd"] != 0
